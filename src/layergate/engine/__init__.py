@@ -1,0 +1,1 @@
+"""Runs SQL. Everything that is particular to DuckDB belongs here."""

@@ -1,0 +1,68 @@
+"""Every name and value reaches SQL through these functions, so a user's text stays text."""
+
+from collections.abc import Iterable
+from datetime import date, datetime, time
+from decimal import Decimal
+
+from layergate.project.nodes import Relation
+from layergate.text import spans
+
+
+def quote(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def quote_all(names: Iterable[str]) -> str:
+    return ", ".join(map(quote, names))
+
+
+def table(relation: Relation) -> str:
+    return ".".join(quote(part) for part in (relation.database, relation.schema, relation.name) if part)
+
+
+def literal(value: object) -> str:
+    match value:
+        case None:
+            return "null"
+        case bool():
+            return str(value).lower()
+        case int():
+            return f"({value})" if value < 0 else str(value)
+        case Decimal():
+            return f"({value:f})"
+        case float():
+            return f"'{float(value)!r}'::double"
+        case datetime():
+            return f"'{value.isoformat()}'::{'timestamptz' if value.tzinfo else 'timestamp'}"
+        case date():
+            return f"'{value.isoformat()}'::date"
+        case time():
+            return f"'{value.isoformat()}'::time"
+        case str():
+            parts = ["'" + part.replace("'", "''") + "'" for part in value.split("\0")]
+            return parts[0] if len(parts) == 1 else f"({' || chr(0) || '.join(parts)})"
+    raise TypeError(f"{type(value).__name__} has no SQL literal")
+
+
+def all_of(*conditions: str) -> str:
+    needed = [condition for condition in conditions if condition != "true"]
+    return " and ".join(f"({condition})" for condition in needed) or "true"
+
+
+def any_of(*conditions: str) -> str:
+    needed = [condition for condition in conditions if condition != "false"]
+    return " or ".join(f"({condition})" for condition in needed) or "false"
+
+
+def among(value: str, literals: Iterable[str]) -> str:
+    members = ", ".join(dict.fromkeys(literals))
+    return f"{value} in ({members})" if members else "false"
+
+
+def on_days(day: str, days: Iterable[date]) -> str:
+    """Written as ranges, which let the engine skip the blocks of other days."""
+    runs = spans(days)
+    if len(runs) > 20:
+        return among(day, map(literal, sorted(days)))
+    overall = f"{day} between {literal(runs[0][0])} and {literal(runs[-1][1])}" if len(runs) > 1 else "true"
+    return all_of(overall, any_of(*(f"{day} between {literal(first)} and {literal(last)}" for first, last in runs)))

@@ -1,0 +1,1 @@
+"""Configuration, layers, lineage and asset levels, as plain data."""

@@ -1,0 +1,97 @@
+"""layergate.yml."""
+
+import os
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo, available_timezones
+
+from jinja2 import StrictUndefined, TemplateError
+from jinja2.sandbox import SandboxedEnvironment
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from layergate.errors import UserError, did_you_mean
+from layergate.project.yamlfile import Document, Key, read_document
+
+CONFIG_FILE = "layergate.yml"
+STATE_DIR = ".layergate"
+INPUTS = ("source", "seed", "snapshot")
+"""What a layer can read besides other layers."""
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Layer(Strict):
+    reads: list[str] = []
+
+
+DEFAULT_LAYERS = {
+    "buffer": Layer(reads=["source"]),
+    "ods": Layer(reads=["source", "buffer"]),
+    "dim": Layer(reads=["seed", "ods", "dim", "tmp"]),
+    "dwd": Layer(reads=["ods", "dim", "dwd", "tmp"]),
+    "tmp": Layer(reads=["ods", "dim", "dwd", "dws", "tmp"]),
+    "dws": Layer(reads=["dwd", "dim", "dws", "tmp"]),
+    "app": Layer(reads=["dws", "dwd", "dim", "tmp"]),
+}
+
+
+class Config(Strict):
+    timezone: str = "UTC"
+    layers: dict[str, Layer] = DEFAULT_LAYERS
+    ledger: str = Field(default=f"sqlite:///{STATE_DIR}/ledger.db", repr=False)
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_a_zone(cls, name: str) -> str:
+        try:
+            return ZoneInfo(name).key
+        except (KeyError, ValueError, OSError):
+            hint = did_you_mean(name, sorted(available_timezones()))
+            raise ValueError(f"should be a name such as America/New_York.{hint}") from None
+
+    @field_validator("layers")
+    @classmethod
+    def _read_known_layers(cls, layers: dict[str, Layer]) -> dict[str, Layer]:
+        known = [*layers, *INPUTS]
+        for name, layer in layers.items():
+            for read in layer.reads:
+                if read not in known:
+                    raise ValueError(f"has `{name}` reading `{read}`, which is no layer.{did_you_mean(read, known)}")
+        return layers
+
+    def yesterday(self) -> date:
+        """The business day of a build that names none."""
+        return datetime.now(UTC).astimezone(ZoneInfo(self.timezone)).date() - timedelta(1)
+
+
+def load_config(root: Path) -> Config:
+    if not (root / CONFIG_FILE).is_file():
+        raise UserError(f"There is no {CONFIG_FILE} in {root}. Run `layergate init` there, or pass --project-dir.")
+    document = read_document(root / CONFIG_FILE, root)
+    return document.parse(Config, with_env_vars(document, document.data), known=list(Layer.model_fields))
+
+
+def with_env_vars(document: Document, value: Any, *keys: Key) -> Any:
+    """`value`, which sits under `keys`, with each `{{ env_var(...) }}` filled in."""
+    if isinstance(value, dict):
+        return {key: with_env_vars(document, member, *keys, key) for key, member in value.items()}
+    if isinstance(value, list):
+        return [with_env_vars(document, member, *keys, index) for index, member in enumerate(value)]
+    if not isinstance(value, str) or not ("{{" in value or "{%" in value):
+        return value
+
+    def env_var(name: str, default: str | None = None) -> str:
+        found = os.environ.get(name, default)
+        if found is None:
+            raise UserError(f"The environment variable {name} is not set.", document.at(*keys))
+        return found
+
+    jinja = SandboxedEnvironment(undefined=StrictUndefined)
+    jinja.filters.update(dict.fromkeys(["as_text", "as_native", "as_number", "as_bool"], str))
+    try:
+        return jinja.from_string(value).render(env_var=env_var)
+    except (TemplateError, TypeError) as error:
+        raise UserError(f"Cannot fill in this value: {error}.", document.at(*keys)) from None

@@ -1,0 +1,99 @@
+"""A project as a graph: lineage between nodes, and the asset levels that follow from it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from layergate.errors import UserError, did_you_mean
+from layergate.project.config import INPUTS, Config
+from layergate.project.nodes import NO_LEVEL, Node, Product
+
+
+@dataclass(frozen=True)
+class Project:
+    name: str
+    root: Path
+    config: Config
+    nodes: Mapping[str, Node]
+    products: Sequence[Product] = ()
+    disabled: frozenset[str] = frozenset()
+    """Names of nodes that are switched off for this target. Their suites are not a mistake."""
+
+    def named(self, name: str) -> Node:
+        for node in self.nodes.values():
+            if node.name == name:
+                return node
+        raise UserError(f"There is no model `{name}`.{did_you_mean(name, (n.name for n in self.nodes.values()))}")
+
+    def parents(self, node: Node | Product) -> list[Node]:
+        return [self.nodes[parent] for parent in node.parents if parent in self.nodes]
+
+    def children(self, node: Node) -> list[Node]:
+        return self._children.get(node.id, [])
+
+    def ancestors(self, node: Node | Product) -> list[Node]:
+        """Nearest first."""
+        return _reach(self.parents(node), self.parents)
+
+    def descendants(self, node: Node) -> list[Node]:
+        """Nearest first."""
+        return _reach(self.children(node), self.children)
+
+    def inputs(self, node: Node) -> list[Node]:
+        """The stored tables, views and sources that a node's SQL reads, seen through ephemeral models."""
+        reached = _reach(self.parents(node), lambda parent: [] if parent.holds_rows else self.parents(parent))
+        return [parent for parent in reached if parent.holds_rows]
+
+    def products_of(self, node: Node) -> list[Product]:
+        """The products that a node reaches, highest level first."""
+        return self._products.get(node.id, [])
+
+    def level(self, node: Node) -> str:
+        return self._levels.get(node.id, NO_LEVEL)
+
+    def tags(self, node: Node) -> list[str]:
+        return [self.level(node), *(f"{p.level}-{p.name}" for p in self.products_of(node) if p.level != NO_LEVEL)]
+
+    def layers(self) -> list[str]:
+        """The layers that hold a node, from the inputs to the products."""
+        used = {node.layer for node in self.nodes.values()}
+        return [layer for layer in dict.fromkeys([*INPUTS, *self.config.layers, *sorted(used)]) if layer in used]
+
+    @cached_property
+    def _children(self) -> dict[str, list[Node]]:
+        children = defaultdict(list)
+        for node in self.nodes.values():
+            for parent in node.parents:
+                children[parent].append(node)
+        return children
+
+    @cached_property
+    def _products(self) -> dict[str, list[Product]]:
+        reached = defaultdict(list)
+        for product in sorted(self.products, key=lambda product: (product.level, product.name)):
+            for node in self.ancestors(product):
+                reached[node.id].append(product)
+        return reached
+
+    @cached_property
+    def _levels(self) -> dict[str, str]:
+        claims = [(node.own_level, [node]) for node in self.nodes.values() if node.own_level != NO_LEVEL]
+        claims += [(product.level, self.parents(product)) for product in self.products]
+        levels: dict[str, str] = {}
+        for level, nodes in sorted(claims, key=lambda claim: claim[0]):
+            for node in _reach(nodes, lambda child: [] if child.id in levels else self.parents(child)):
+                levels.setdefault(node.id, level)
+        return levels
+
+
+def _reach(start: Iterable[Node], step: Callable[[Node], Iterable[Node]]) -> list[Node]:
+    found = list({node.id: node for node in start}.values())
+    seen = {node.id for node in found}
+    for node in found:  # grows as it is walked
+        for other in step(node):
+            if other.id not in seen:
+                seen.add(other.id)
+                found.append(other)
+    return found

@@ -1,0 +1,55 @@
+"""Reads the keys that layergate takes from dbt's `meta`. Other keys belong to other tools."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from layergate.errors import Location, UserError
+from layergate.project.nodes import LEVELS, NO_LEVEL
+
+
+@dataclass(frozen=True)
+class Meta:
+    values: Mapping[str, Any]
+    name: str
+    where: Location
+
+    def owner(self) -> str | None:
+        owner = self.values.get("owner")
+        if isinstance(owner, Mapping):
+            owner = owner.get("name") or owner.get("email")
+        return ", ".join(map(str, owner)) if isinstance(owner, list) else str(owner) if owner else None
+
+    def level(self) -> str:
+        level = str(self.values.get("asset_level") or NO_LEVEL).strip().capitalize()
+        if level not in (*LEVELS, NO_LEVEL):
+            raise self._mistake("asset_level", f"one of {', '.join(LEVELS)}")
+        return level
+
+    def partition(self) -> str | None:
+        column = self.values.get("partition")
+        if column is not None and not isinstance(column, str):
+            raise self._mistake("partition", "the name of one date or timestamp column")
+        return column
+
+    def lifecycle_days(self) -> int | None:
+        lifecycle = str(self.values.get("lifecycle", "forever")).strip().lower()
+        if lifecycle == "forever":
+            return None
+        if match := re.fullmatch(r"([1-9]\d{0,4}) ?(d|days?)", lifecycle):
+            return int(match[1])
+        raise self._mistake("lifecycle", "`forever` or a number of days such as `90d`")
+
+    def deadline(self) -> str | None:
+        deadline = self.values.get("deadline")
+        if deadline is None:
+            return None
+        if isinstance(deadline, int) and deadline >= 60:  # dbt's YAML reads an unquoted 9:30 as 570
+            deadline = f"{deadline // 60}:{deadline % 60:02}"
+        if match := re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)(:00)?", str(deadline).strip()):
+            return f"{int(match[1]):02}:{match[2]}"
+        raise self._mistake("deadline", 'a time of day such as "09:00"')
+
+    def _mistake(self, key: str, expected: str) -> UserError:
+        return UserError(f"`{key}: {self.values[key]}` on {self.name} should be {expected}.", self.where)

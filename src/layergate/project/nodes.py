@@ -1,0 +1,88 @@
+"""What layergate knows about each part of a dbt project."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+LEVELS = ("A1", "A2", "A3", "A4")
+NO_LEVEL = "Ax"
+"""Sorts after every level, so the highest of several levels is their `min`."""
+
+
+@dataclass(frozen=True)
+class Relation:
+    database: str | None
+    schema: str | None
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.schema}.{self.name}" if self.schema else self.name
+
+
+@dataclass(frozen=True)
+class ColumnDoc:
+    name: str
+    description: str = ""
+    type: str | None = None
+    pii: bool = False
+
+
+@dataclass(frozen=True)
+class DbtTest:
+    """A `not_null`, `unique` or `accepted_values` test that joins the gate."""
+
+    id: str
+    name: str
+    kind: str
+    column: str
+    """SQL, as dbt takes it: usually a name, but any expression will do."""
+    values: tuple[Any, ...]
+    quote: bool
+    path: str
+
+
+@dataclass(frozen=True)
+class Node:
+    """A model, seed, snapshot or source. A source is named `<source>.<table>`."""
+
+    id: str
+    name: str
+    kind: Literal["model", "seed", "snapshot", "source"]
+    path: str
+    layer: str
+    materialized: str
+    relation: Relation
+    parents: tuple[str, ...] = ()
+    description: str = ""
+    code: str = ""
+    language: str = "sql"
+    owner: str | None = None
+    partition: str | None = None
+    """The declared partition column. Without one it is `dt`, where the model has that."""
+    lifecycle_days: int | None = None
+    own_level: str = NO_LEVEL
+    columns: tuple[ColumnDoc, ...] = ()
+    all_columns: tuple[str, ...] | None = None
+    """Every column, where that is known before the model runs: from a contract or a seed's header."""
+    unique_key: tuple[str, ...] = ()
+    tests: tuple[DbtTest, ...] = ()
+    unversioned_name: str | None = None
+    meta: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def holds_rows(self) -> bool:
+        return self.materialized not in ("ephemeral", "table_function")
+
+
+@dataclass(frozen=True)
+class Product:
+    """A dbt exposure."""
+
+    id: str
+    name: str
+    path: str
+    parents: tuple[str, ...]
+    level: str = NO_LEVEL
+    deadline: str | None = None
+    owner: str | None = None
+    description: str = ""

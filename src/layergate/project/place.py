@@ -1,0 +1,61 @@
+"""Finds a project and its dbt target as dbt would, without importing dbt."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from layergate.errors import UserError
+from layergate.project.config import with_env_vars
+from layergate.project.yamlfile import read_document
+
+DBT_PROJECT_FILE = "dbt_project.yml"
+
+
+@dataclass(frozen=True)
+class Place:
+    """The three options that every command takes."""
+
+    project_dir: Path | None = None
+    profiles_dir: Path | None = None
+    target: str | None = None
+
+    @property
+    def root(self) -> Path:
+        given = self.project_dir or _env("PROJECT_DIR")
+        for folder in [Path(given).resolve()] if given else [Path.cwd(), *Path.cwd().parents]:
+            if (folder / DBT_PROJECT_FILE).is_file():
+                return folder
+        where = given or "this folder or above it"
+        raise UserError(f"There is no {DBT_PROJECT_FILE} in {where}. Pass --project-dir, or run `layergate init`.")
+
+    @property
+    def profiles(self) -> Path:
+        given = self.profiles_dir or _env("PROFILES_DIR")
+        if given:
+            return Path(given).resolve()
+        nearby = (folder for folder in (self.root, Path.cwd()) if (folder / "profiles.yml").is_file())
+        return next(nearby, Path.home() / ".dbt")
+
+    def target_name(self) -> str:
+        if given := self.target or _env("TARGET"):
+            return given
+        profile = _env("PROFILE") or _setting(self.root / DBT_PROJECT_FILE, self.root, "profile") or ""
+        if not (self.profiles / "profiles.yml").is_file():
+            raise UserError(f"There is no profiles.yml in {self.profiles}. Pass --profiles-dir or --target.")
+        return _setting(self.profiles / "profiles.yml", self.root, profile, "target") or "default"
+
+    def dbt_flags(self) -> list[str]:
+        target = ["--target", self.target] if self.target else []
+        return ["--project-dir", str(self.root), "--profiles-dir", str(self.profiles), *target]
+
+
+def _env(name: str) -> str | None:
+    return os.environ.get(f"DBT_ENGINE_{name}") or os.environ.get(f"DBT_{name}")
+
+
+def _setting(file: Path, root: Path, *keys: str) -> str | None:
+    document = read_document(file, root, repeats_allowed=True)
+    value = document.written
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return with_env_vars(document, value, *keys)

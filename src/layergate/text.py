@@ -1,0 +1,55 @@
+"""Small pieces of wording that messages and pages share."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from datetime import date, timedelta
+from decimal import Decimal
+
+
+def count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def some(items: Sequence[object], limit: int = 5) -> str:
+    rest = f" and {len(items) - limit:,} more" if len(items) > limit else ""
+    return ", ".join(map(str, items[:limit])) + rest
+
+
+def without_secrets(text: str) -> str:
+    """Masks passwords in URLs and connection strings, and the values of dbt's DBT_ENV_SECRET variables."""
+    for name, secret in os.environ.items():
+        if name.startswith("DBT_ENV_SECRET") and secret.strip():
+            text = text.replace(secret, "*****")
+    return re.sub(r"(://[^\s/:@]*:)[^\s/]+(?=@)|(password=)[^\s&']+", r"\1\2*****", text, flags=re.I)
+
+
+def shown(value: object, width: int = 60) -> str:
+    """A data value on one line. Control characters are escaped, so data cannot drive a terminal."""
+    if value is None:
+        return "NULL"
+    if isinstance(value, list | tuple | set):
+        return f"[{some([shown(member, width) for member in value], 8)}]"
+    if isinstance(value, dict):
+        return ", ".join(f"{key}: {shown(member, width)}" for key, member in value.items())
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float | Decimal):
+        return f"{value:.15g}"
+    text = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in without_secrets(str(value))) or "''"
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def spans(days: Iterable[date]) -> list[tuple[date, date]]:
+    """Runs of consecutive days, each as its first and last day."""
+    runs: list[tuple[date, date]] = []
+    for day in sorted(set(days)):
+        if runs and runs[-1][1] + timedelta(1) == day:
+            runs[-1] = (runs[-1][0], day)
+        else:
+            runs.append((day, day))
+    return runs
+
+
+def day_list(days: Iterable[date], limit: int = 5) -> str:
+    return some([str(first) if first == last else f"{first} to {last}" for first, last in spans(days)], limit)
