@@ -1,0 +1,76 @@
+"""Joins a node's layer suite, its own suite and its dbt tests into the one list of rules that gates it."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import great_expectations.expectations as gxe
+
+from layergate.engine.sql import literal
+from layergate.errors import Location, UserError, did_you_mean
+from layergate.project.graph import Project
+from layergate.project.nodes import DbtTest, Node
+from layergate.rules.rule import Rule, Suite, default_id
+
+
+def assemble(project: Project, node: Node, suites: Sequence[Suite]) -> Suite:
+    """A later suite's rule replaces an earlier one's of the same id."""
+    rules = {rule.id: rule for suite in suites for rule in suite.rules}
+    if errors := [error for rule in rules.values() for error in _mistakes(project, node, rule)]:
+        raise UserError.of_all(errors)
+    for test in node.tests:
+        rule = _from_dbt_test(test)
+        twin = rules.get(rule.id)
+        if twin and test.kind != "accepted_values" and _is_strict(twin):
+            rules[rule.id] = replace(twin, dbt_tests=(*twin.dbt_tests, test.id))
+        else:
+            rule = replace(rule, id=test.name) if twin else rule
+            rules[rule.id] = rule
+    for key in node.unique_key if rules else ():
+        rule = _null_key_rule(node, key)
+        twin = rules.get(rule.id)
+        if not (twin and _is_strict(twin)):
+            rule = replace(rule, id=f"unique_key:{key}") if twin else rule
+            rules[rule.id] = rule
+    pattern = next((suite.pattern for suite in reversed(suites) if suite.pattern), None)
+    return Suite(tuple(rules.values()), pattern)
+
+
+def _mistakes(project: Project, node: Node, rule: Rule) -> Iterator[UserError]:
+    if node.all_columns is not None and rule.type != "expect_column_to_exist":
+        for name in rule.columns:
+            if name.lower() not in map(str.lower, node.all_columns):
+                yield UserError(
+                    f"{node.name} has no column `{name}`.{did_you_mean(name, node.all_columns)}", rule.where
+                )
+
+
+def _is_strict(rule: Rule) -> bool:
+    """Whether it blocks on any one failing row."""
+    lenient = rule.expectation.mostly != 1 or rule.expectation.row_condition or rule.after_publish
+    return rule.severity == "critical" and not lenient and rule.id.lower() == _plain_id(rule).lower()
+
+
+def _plain_id(rule: Rule) -> str:
+    """The default id, with the quotes of a dbt test's `"name"` left out."""
+    return re.sub(r':"([^"]+)"$', r":\1", default_id(rule.expectation))
+
+
+def _sql_rule(expectation: gxe.Expectation, path: str, dbt_tests: tuple[str, ...] = ()) -> Rule:
+    rule = Rule("", expectation, Location(path), is_sql=True, dbt_tests=dbt_tests)
+    return replace(rule, id=_plain_id(rule))
+
+
+def _from_dbt_test(test: DbtTest) -> Rule:
+    if test.kind == "accepted_values":
+        members = [literal(str(value)) if test.quote else str(value) for value in test.values]
+        expectation = gxe.ExpectColumnValuesToBeInSet(column=test.column, value_set=members)
+    else:
+        kind = gxe.ExpectColumnValuesToBeUnique if test.kind == "unique" else gxe.ExpectColumnValuesToNotBeNull
+        expectation = kind(column=test.column)
+    return _sql_rule(expectation, test.path, (test.id,))
+
+
+def _null_key_rule(node: Node, key: str) -> Rule:
+    why = f"{key} is in the unique_key and must not be null (a NULL never matches, so its row would be added again)"
+    return _sql_rule(gxe.ExpectColumnValuesToNotBeNull(column=key, description=why), node.path)

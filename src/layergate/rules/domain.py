@@ -1,0 +1,119 @@
+"""The rows that a rule is asked about, and how SQL sees their values."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Any
+
+from layergate.engine.columns import FLOATS, Columns, Kind
+from layergate.engine.sql import quote
+from layergate.engine.warehouse import Warehouse
+
+Day = date | None
+"""None stands for all the rows where they are not cut into days, and for rows without a day where they are."""
+
+POSITION = quote("layergate position")
+
+
+class Unsupported(Exception):
+    """SQL would not give GX's answer, so GX's pandas engine runs the rule."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    source: str
+    """What follows `from`: a table, or a query in brackets."""
+    columns: Columns
+    timezone: str = "UTC"
+    day: str | None = None
+    """SQL for each row's day, where the rows are judged day by day."""
+    days: Mapping[Day, int] = field(default_factory=dict)
+    """The days to judge then, with their row counts."""
+    tables: Callable[[str], str] = quote
+    """SQL for another table that a rule names."""
+
+    @property
+    def day_or_null(self) -> str:
+        return self.day or "null::date"
+
+    @property
+    def numbered(self) -> str:
+        """The source with each row's `POSITION`."""
+        return f"(select *, row_number() over () as {POSITION} from {self.source})"
+
+
+@dataclass(frozen=True)
+class Value:
+    """A column as GX sees it: NaN is missing, and enums and UUIDs are text."""
+
+    sql: str
+    kind: Kind
+
+    def __str__(self) -> str:
+        return self.sql
+
+    def require(self, *kinds: Kind) -> None:
+        if self.kind not in kinds:
+            raise Unsupported
+
+
+@dataclass(frozen=True)
+class Domain:
+    warehouse: Warehouse
+    rows: Rows
+    within: str = "true"
+    """The rule's row condition."""
+    is_sql: bool = False
+
+    def value(self, name: str) -> Value:
+        if self.is_sql:
+            plain = sql_column(name)
+            return Value(f"({name})" if plain is None else quote(self.rows.columns[plain].name), Kind.OTHER)
+        column = self.rows.columns[name]
+        sql = quote(column.name)
+        if column.kind in FLOATS:
+            return Value(f"nullif({sql}, 'nan'::{column.type})", column.kind)
+        return Value(f"{sql}::varchar" if column.kind is Kind.TEXT and column.type != "VARCHAR" else sql, column.kind)
+
+    def over(self, order: str = "") -> str:
+        """A window over the rows that are judged together."""
+        return f"over ({f'partition by {self.rows.day} ' if self.rows.day else ''}{order and f'order by {order}'})"
+
+
+@dataclass(frozen=True)
+class Measure:
+    """How to get one metric for each day."""
+
+    sql: str | None
+    """An aggregate, which joins the others in one scan; or a query of (day, value) rows; or nothing to ask."""
+    finish: Callable[[Any], Any] = lambda value: value
+    """Turns the engine's value, which is None for a day without rows, into GX's."""
+    is_query: bool = False
+
+
+def known(value: Any) -> Measure:
+    return Measure(None, lambda _: value)
+
+
+def counted(condition: str) -> Measure:
+    return Measure("count(*)" if condition == "true" else f"count_if({condition})", lambda n: n or 0)
+
+
+def sql_column(sql: str) -> str | None:
+    """The column that a piece of SQL names, if it is no more than a name."""
+    match = re.fullmatch(r'\s*(?:([^\W\d]\w*)|"((?:[^"]|"")+)")\s*', sql)
+    return match and (match[1] or match[2].replace('""', '"'))
+
+
+def comparable(values: Sequence[Value]) -> None:
+    """SQL compares these as pandas does only if they are of one family."""
+    families = {
+        Kind.DECIMAL: Kind.INTEGER,
+        Kind.FLOAT: Kind.INTEGER,
+        Kind.DOUBLE: Kind.INTEGER,
+        Kind.DATE: Kind.TIMESTAMP,
+    }
+    kinds = {families.get(value.kind, value.kind) for value in values}
+    if len(kinds) > 1 or Kind.OTHER in kinds:
+        raise Unsupported

@@ -1,0 +1,71 @@
+"""Runs a rule on GX's own pandas engine, over only the columns that it reads."""
+
+import threading
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from great_expectations.execution_engine import PandasExecutionEngine
+from great_expectations.expectations import Expectation
+from great_expectations.validator.validator import Validator
+
+from layergate.engine.columns import Kind
+from layergate.engine.sql import quote
+from layergate.engine.warehouse import Warehouse
+from layergate.errors import UserError
+from layergate.rules.domain import POSITION, Day, Rows
+from layergate.rules.rule import columns_of
+from layergate.rules.verdict import Finding
+
+_DAY = "layergate day"
+_ONE_AT_A_TIME = threading.Lock()  # silencing warnings changes the whole process
+
+
+class EngineError(UserError):
+    """GX could not evaluate the rule. Its message can quote data values."""
+
+
+class _QuietValidator(Validator):
+    def _determine_progress_bars(self) -> bool:
+        return False
+
+
+def judge_on_pandas(
+    warehouse: Warehouse, rows: Rows, expectation: Expectation, days: Sequence[Day]
+) -> tuple[dict[Day, Finding], str | None]:
+    """The findings, and the unexpected rows as the part of a query from `from` on."""
+    selected = [f"{rows.day_or_null} as {quote(_DAY)}", *_needed(rows, expectation)]
+    frame = warehouse.frame(f"select {', '.join(selected)} from {rows.source}")
+    by_day = frame.pop(_DAY)
+    findings, positions = {}, []
+    for day in days:
+        part = frame if not rows.day else frame[by_day.isna() if day is None else by_day == day]
+        answer = _validate(part, expectation)
+        result = dict(answer.result or {})
+        positions += [index + 1 for index in result.pop("unexpected_index_list", None) or []]
+        for complete_only in ("unexpected_list", "unexpected_index_query"):
+            result.pop(complete_only, None)
+        findings[day] = Finding(bool(answer.success), result)
+    if not positions:
+        return findings, None
+    return findings, f"from {rows.numbered} where {POSITION} in (select p from {warehouse.hold(p=positions)})"
+
+
+def _needed(rows: Rows, expectation: Expectation) -> list[str]:
+    named = {rows.columns[name].name for name in columns_of(expectation) if name in rows.columns}
+    condition = str(getattr(expectation, "row_condition", None) or "").lower()
+    wanted = [c for c in rows.columns if not named or c.name in named or c.name.lower() in condition]
+    return [f"{quote(c.name)}::varchar as {quote(c.name)}" if c.kind is Kind.TEXT else quote(c.name) for c in wanted]
+
+
+def _validate(frame: Any, expectation: Expectation) -> Any:
+    engine = PandasExecutionEngine()
+    engine.load_batch_data("batch", frame)
+    complete = {"result_format": "COMPLETE", "return_unexpected_index_query": False}
+    runtime = {"result_format": complete, "catch_exceptions": False}
+    with _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"):
+        try:
+            [answer] = _QuietValidator(engine).graph_validate([expectation.configuration], runtime)
+        except Exception as error:
+            raise EngineError(f"GX could not run it: {str(error).strip().splitlines()[0]}") from error
+    return answer

@@ -1,0 +1,47 @@
+"""Asks GX which metrics a rule needs, and finds the SQL for each."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from great_expectations.expectations import Expectation
+
+from layergate.engine.warehouse import Warehouse
+from layergate.rules.aggregates import AGGREGATES
+from layergate.rules.conditions import condition_sql
+from layergate.rules.domain import Domain, Measure, Rows, Unsupported, counted, known
+from layergate.rules.rowtests import ROW_METRICS, RowTest, considered_rows, row_test
+
+
+@dataclass(frozen=True)
+class Plan:
+    expectation: Expectation
+    measures: dict[str, Measure]
+    """By the name under which the expectation reads each metric."""
+    test: RowTest | None
+    runtime: dict[str, Any]
+
+
+def plan(warehouse: Warehouse, rows: Rows, expectation: Expectation, *, is_sql: bool) -> Plan:
+    """Raises `Unsupported` if any of the metrics has no SQL."""
+    runtime = {"result_format": expectation.result_format}
+    dependencies = expectation.get_validation_dependencies(runtime_configuration=runtime)
+    domain = Domain(warehouse, rows, is_sql=is_sql)
+    # Taken from the expectation, as GX drops it from the metrics of expect_column_pair_values_to_be_in_set.
+    domain = replace(domain, within=condition_sql(domain, getattr(expectation, "row_condition", None)))
+    measures, own_test = {}, None
+    for key, metric in dependencies.metric_configurations.items():
+        kwargs, arguments = dict(metric.metric_domain_kwargs), dict(metric.metric_value_kwargs)
+        name, _, summary = metric.metric_name.rpartition(".")
+        if metric.metric_name in AGGREGATES:
+            measures[key] = AGGREGATES[metric.metric_name](domain, **(kwargs | arguments))
+        elif name not in ROW_METRICS:
+            raise Unsupported
+        elif summary == "unexpected_count":
+            test = row_test(domain, name, kwargs, arguments)
+            measures[key] = test.count()
+            own_test = test if name == getattr(expectation, "map_metric", None) else own_test
+        elif summary == "filtered_row_count":
+            measures[key] = counted(considered_rows(domain, name, kwargs)[1])
+        else:  # the unexpected values themselves, which are fetched later and only if there are any
+            measures[key] = known([] if summary == "unexpected_values" else None)
+    return Plan(expectation, measures, own_test, {"result_format": dependencies.result_format})

@@ -1,0 +1,175 @@
+"""Reads one suite file. GX would drop a mistyped rule and pass; here every mistake is an error with its line."""
+
+import re
+import warnings
+from difflib import get_close_matches
+from typing import Any, Literal
+
+from great_expectations.core.suite_parameters import build_suite_parameters
+from great_expectations.expectations import Expectation
+from great_expectations.expectations.registry import get_expectation_impl, list_registered_expectation_implementations
+from pydantic import BaseModel, ConfigDict
+
+from layergate.errors import UserError, did_you_mean
+from layergate.project.config import Strict
+from layergate.project.yamlfile import Document, Key
+from layergate.rules.conditiontext import check_condition_text
+from layergate.rules.rule import Rule, Suite, default_id
+
+MAX_RULES = 2_000
+SEVERITIES = ("critical", "warning", "info")
+TEXT_ARGUMENTS = re.compile(r"column(_A|_B|_list|_set)?|regex(_list)?|like_pattern(_list)?|strftime_format")
+
+
+class SuiteMeta(BaseModel):
+    pattern: Literal["audit-write-publish", "write-audit-publish"] | None = None
+
+
+class RuleMeta(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+    id: str | None = None
+    scope: Literal["batch", "table"] = "batch"
+    quarantine: bool = False
+    position: Literal["before_publish", "after_publish"] = "before_publish"
+
+
+class RuleEntry(Strict):
+    type: str
+    kwargs: dict[str, Any] | None = None
+    severity: str | None = None
+    meta: dict[str, Any] | None = None
+    description: str | None = None
+    notes: Any = None
+    id: Any = None
+    rendered_content: Any = None
+
+
+class SuiteEntry(Strict):
+    expectations: list[Any] | None
+    meta: dict[str, Any] | None = None
+    suite_parameters: dict[str, Any] | None = None
+    name: Any = None
+    notes: Any = None
+    id: Any = None
+
+
+def read_suite(document: Document) -> Suite:
+    if document.data is None:
+        return Suite()
+    if isinstance(document.data, list):
+        raise UserError("Put the list of rules under a line `expectations:`.", document.at())
+    suite = document.parse(SuiteEntry, document.data)
+    entries = suite.expectations or []
+    if len(entries) > MAX_RULES:
+        raise UserError(f"The suite has {len(entries):,} rules; the limit is {MAX_RULES:,}.", document.at())
+    pattern = _meta(document, SuiteMeta, suite.meta, "meta").pattern
+    rules: dict[str, Rule] = {}
+    errors = []
+    for index in range(len(entries)):
+        try:
+            rule = _rule(document, index, suite.suite_parameters or {})
+            if twin := rules.get(rule.id):
+                problem = f"The rule at {twin.where} has the id `{rule.id}` too. Give one of them `meta: {{id: ...}}`."
+                raise UserError(problem, rule.where)
+            rules[rule.id] = rule
+        except UserError as error:
+            errors.append(error)
+    if errors:
+        raise UserError.of_all(errors)
+    return Suite(tuple(rules.values()), pattern)
+
+
+def instantiate(kind: type[Expectation], **kwargs: Any) -> Expectation:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)  # GX warns of each row condition given as text
+        return kind(**kwargs)
+
+
+def _rule(document: Document, index: int, parameters: dict[str, Any]) -> Rule:
+    keys = ("expectations", index)
+    data = document.data["expectations"][index]
+    kind = _kind(document, data, keys)
+    entry = document.parse(RuleEntry, data, *keys)
+    meta = _meta(document, RuleMeta, entry.meta, *keys, "meta")
+    written = document.written["expectations"][index].get("kwargs") or {}
+    given = dict(entry.kwargs or {})
+    severity = str(entry.severity or given.pop("severity", None) or "critical").lower()
+    if severity not in SEVERITIES:
+        problem = f"Unknown severity `{severity}`.{did_you_mean(severity, SEVERITIES)}"
+        raise UserError(problem, document.at(*keys, "severity"))
+    arguments = [name for name in kind.__fields__ if name not in ("meta", "severity", "library_metadata")]
+    for name in given:
+        if name not in arguments:
+            problem = f"{entry.type} takes no argument `{name}`.{did_you_mean(name, arguments)}"
+            raise UserError(problem, document.at(*keys, "kwargs", name))
+    kwargs = {name: written[name] if TEXT_ARGUMENTS.fullmatch(name) else value for name, value in given.items()}
+    try:
+        kwargs, substituted = build_suite_parameters(kwargs, parameters, interactive_evaluation=True)
+        check_condition_text(kwargs.get("row_condition"), kwargs.get("condition_parser"))
+        kwargs = {"description": entry.description, **kwargs, "severity": severity}
+        expectation = instantiate(kind, **kwargs)
+        _check_arguments(expectation)
+    except Exception as error:  # GX's validators raise many kinds
+        name, problem = _explain(error, entry.type)
+        raise UserError(problem, document.at(*keys, "kwargs", name)) from None
+    return Rule(
+        id=meta.id or default_id(expectation),
+        expectation=expectation,
+        where=document.at(*keys),
+        table_scope=meta.scope == "table",
+        quarantine=meta.quarantine,
+        after_publish=meta.position == "after_publish",
+        kwargs=kwargs,
+        written={name: value for name, value in written.items() if name not in substituted},
+    )
+
+
+def _kind(document: Document, data: Any, keys: tuple[Key, ...]) -> type[Expectation]:
+    if not isinstance(data, dict) or not isinstance(data.get("type"), str):
+        raise UserError("Each rule starts with `- type: expect_...`.", document.at(*keys))
+    known = list_registered_expectation_implementations()
+    if data["type"] not in known:
+        problem = f"Unknown expectation `{data['type']}`.{did_you_mean(data['type'], known)}"
+        raise UserError(problem, document.at(*keys, "type"))
+    kind = get_expectation_impl(data["type"])
+    for key in [key for key in data if key not in RuleEntry.model_fields]:
+        if home := "meta" if key in RuleMeta.model_fields else "kwargs" if key in kind.__fields__ else None:
+            raise UserError(f"`{key}` belongs under `{home}:`.", document.at(*keys, key))
+    return kind
+
+
+def _meta(document: Document, model: Any, meta: dict[str, Any] | None, *keys: Key) -> Any:
+    """`meta` is free-form in GX, so only a key that is nearly one of ours counts as a mistake."""
+    for key in meta or {}:
+        if key not in model.model_fields and get_close_matches(key.lower(), model.model_fields, cutoff=0.8):
+            raise UserError(f"Unknown key `{key}`.{did_you_mean(key, model.model_fields)}", document.at(*keys, key))
+        if key == "severity":
+            raise UserError("`severity` belongs beside `type`, not under `meta`.", document.at(*keys, key))
+    return document.parse(model, meta, *keys)
+
+
+def _check_arguments(expectation: Expectation) -> None:
+    """Mistakes that GX would only meet once there is data."""
+    low, high = getattr(expectation, "min_value", None), getattr(expectation, "max_value", None)
+    if type(low) is type(high) and low is not None and low > high:
+        raise UserError("`min_value` is above `max_value`.")
+    for regex in [getattr(expectation, "regex", ""), *getattr(expectation, "regex_list", [])]:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                re.compile(re.sub(r"\\[pP]\{\w+\}", "x", regex))  # pandas takes \p{L}, which `re` does not
+        except re.error as error:
+            raise UserError(f"`{regex}` is not a valid regex: {error.msg}.") from None
+
+
+def _explain(error: Exception, kind: str) -> tuple[str, str]:
+    """The argument at fault, if GX names one, and what is wrong with it."""
+    if not hasattr(error, "errors"):
+        return "", str(error)
+    problems = error.errors()
+    name = str(problems[0]["loc"][0])
+    if problems[0]["type"] == "value_error.missing" and len(problems[0]["loc"]) == 1:
+        return name, f"{kind} needs the argument `{name}`."
+    if name in ("min_value", "max_value"):
+        return name, f"`{name}` should be a number or an ISO date such as 2024-06-01, with no thousands separator."
+    subject = kind if name == "__root__" else f"`{name}`"
+    return name, f"{subject}: {problems[0]['msg'].rstrip('.')}."

@@ -1,0 +1,88 @@
+"""Finds a project's suite files and gives each node its rules. Imports GX only if there is a rule."""
+
+import os
+from collections import defaultdict
+from pathlib import Path
+
+from layergate.errors import Location, UserError, did_you_mean
+from layergate.project.graph import Project
+from layergate.project.nodes import Node
+from layergate.project.yamlfile import read_document
+from layergate.rules.rule import Suite
+
+SUITES_DIR = "expectations"
+LAYER_SUITE = "_layer"
+
+
+def load_suites(project: Project) -> dict[str, Suite]:
+    """Each gated node's rules, by node id: its layer's, its own, and its dbt tests."""
+    files = _suite_files(project.root)
+    if not files and not any(node.tests for node in project.nodes.values()):
+        return {}
+    from layergate.rules.assembly import assemble
+    from layergate.rules.suitefile import read_suite
+
+    errors: list[UserError] = []
+    by_name = defaultdict(list)
+    for node in project.nodes.values():
+        for name in {node.name, node.unversioned_name or node.name}:
+            by_name[name].append(node)
+    found: dict[tuple[str, str], tuple[Location, Suite]] = {}
+    for file in files:
+        where = Location(file.relative_to(project.root).as_posix(), 1)
+        try:
+            is_layer = file.stem == LAYER_SUITE
+            subjects = [("layer", _layer(project, file, where))] if is_layer else _nodes(project, by_name, file, where)
+            suite = read_suite(read_document(file, project.root))
+            for subject in subjects:
+                if subject in found:
+                    raise UserError(
+                        f"{found[subject][0].path} is a suite for the same {subject[0]}. Merge them.", where
+                    )
+                found[subject] = (where, suite)
+        except UserError as error:
+            errors.append(error)
+
+    suites = {}
+    for node in project.nodes.values():
+        parts = [found[key][1] for key in (("layer", node.layer), ("model", node.id)) if key in found]
+        try:
+            if node.holds_rows and (suite := assemble(project, node, parts)).rules:
+                suites[node.id] = suite
+        except UserError as error:
+            errors.append(error)
+    if errors:
+        raise UserError.of_all(errors)
+    return suites
+
+
+def _suite_files(root: Path) -> list[Path]:
+    found = []
+    for folder, _, names in os.walk(root / SUITES_DIR, followlinks=True):
+        for file in (Path(folder, name) for name in names):
+            hidden = any(part.startswith(".") for part in file.relative_to(root).parts)
+            if not hidden and file.suffix.lower() in (".yml", ".yaml", ".json"):
+                found.append(file)
+    return sorted(found)
+
+
+def _layer(project: Project, file: Path, where: Location) -> str:
+    layers = [*project.config.layers, *project.layers()]
+    folder = file.parent.relative_to(project.root / SUITES_DIR).as_posix()
+    if folder not in layers:
+        raise UserError(f"A layer suite goes in {SUITES_DIR}/<layer>/.{did_you_mean(file.parent.name, layers)}", where)
+    return folder
+
+
+def _nodes(project: Project, by_name: dict[str, list[Node]], file: Path, where: Location) -> list[tuple[str, str]]:
+    nodes = by_name.get(file.stem, [])
+    if not nodes and file.stem not in project.disabled:
+        hint = did_you_mean(file.stem, [*by_name, LAYER_SUITE])
+        raise UserError(
+            f"This suite matches nothing: no model, seed, snapshot or source is `{file.stem}`.{hint}", where
+        )
+    for node in nodes:
+        if not node.holds_rows:
+            problem = f"{node.name} is materialized as {node.materialized}, so there is nothing to audit."
+            raise UserError(f"{problem} Make it a table, or move the rules to a model that reads it.", where)
+    return [("model", node.id) for node in nodes]
