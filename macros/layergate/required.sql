@@ -1,0 +1,11 @@
+{# layergate 0.1.0. Written by `layergate init`; do not edit. #}
+
+{# The on-run-start hook. Without the package nothing would be audited, so dbt must not go on. #}
+{% macro layergate_required() %}
+  {%- if execute and flags.WHICH != 'compile' and flags.WHICH != 'generate' and layergate_version is not defined -%}
+    {{ exceptions.raise_compiler_error(
+      "This project is gated by layergate, which is not active. Install it in the same environment as dbt, "
+      ~ "and keep layergate.yml beside dbt_project.yml."
+    ) }}
+  {%- endif -%}
+{% endmacro %}

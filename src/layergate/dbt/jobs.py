@@ -1,0 +1,54 @@
+"""Reads from dbt's configuration what an audit needs to know about a build."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from layergate.dbt.microbatch import REFRESH_SUFFIX
+from layergate.gate.job import Snapshot
+from layergate.project.nodes import Relation
+
+AUDIT_SCHEMA = "audit"
+_COPYING_STRATEGIES = (None, "default", "append", "delete+insert", "merge", "microbatch")
+_STRATEGY_MACRO = re.compile(
+    r"get_(incremental_(default|append|delete_insert|merge|microbatch)|(delete_insert_)?merge)_sql"
+)
+
+
+def describe_build(model: Any, context: dict[str, Any], own_macros: set[str]) -> dict[str, Any]:
+    """The fields of a `Job` that depend on how dbt will build this model."""
+    config = model.config
+    return {
+        "target": Relation(model.database, model.schema, model.alias),
+        "audit_table": audit_tables(model, context),
+        "copies_batch": config.materialized == "incremental" and _copies_batch(config, own_macros),
+        "syncs_columns": config.on_schema_change == "sync_all_columns",
+        "has_post_hooks": bool(config.post_hook),
+        "is_one_of_many": bool(getattr(model, "batch", None)) and not model.alias.endswith(REFRESH_SUFFIX),
+        "snapshot": _snapshot(model) if model.resource_type == "snapshot" else None,
+    }
+
+
+def audit_tables(model: Any, context: dict[str, Any]) -> Callable[[str], Relation]:
+    def audit_table(suffix: str) -> Relation:
+        schema = context["generate_schema_name"](AUDIT_SCHEMA, model).strip()
+        name = f"{model.name}_v{model.version}" if getattr(model, "version", None) else model.name
+        return Relation(model.database, schema, name + suffix)
+
+    return audit_table
+
+
+def _copies_batch(config: Any, own_macros: set[str]) -> bool:
+    customised = any(key.startswith("merge_") and value for key, value in config.to_dict().items())
+    overridden = any(map(_STRATEGY_MACRO.fullmatch, own_macros))
+    return config.incremental_strategy in _COPYING_STRATEGIES and not customised and not overridden
+
+
+def _snapshot(model: Any) -> Snapshot:
+    config, names = model.config, model.config.snapshot_table_column_names
+    current = f"{names['dbt_valid_to']} is null"
+    if config.dbt_valid_to_current:
+        current = f"({current} or {names['dbt_valid_to']} = {config.dbt_valid_to_current})"
+    if config.get("hard_deletes") == "new_record":
+        current += f" and {names['dbt_is_deleted']} is distinct from 'True'"
+    return Snapshot(f"select * from (\n{model.compiled_code}\n)", current)

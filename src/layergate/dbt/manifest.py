@@ -1,0 +1,137 @@
+"""Reads a dbt manifest as a `Project`."""
+
+import csv
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PurePath
+from typing import Any
+
+from layergate.errors import Location
+from layergate.project.config import Config
+from layergate.project.graph import Project
+from layergate.project.meta import Meta
+from layergate.project.nodes import ColumnDoc, DbtTest, Node, Product, Relation
+
+BUILT = ("model", "seed", "snapshot")
+_NAME = r'(?:[^\W\d]\w*|"[^"]+")'
+
+
+def read_project(
+    manifest: Any, root: Path, config: Config, tests: Mapping[str, Sequence[DbtTest]] | None = None
+) -> Project:
+    found = [node for node in manifest.nodes.values() if node.resource_type in BUILT and not node.is_external_node]
+    nodes = [
+        _node(node, config, (tests or {}).get(node.unique_id, ())) for node in [*manifest.sources.values(), *found]
+    ]
+    return Project(
+        name=manifest.metadata.project_name or root.name,
+        root=root,
+        config=config,
+        nodes={node.id: node for node in nodes},
+        products=[_product(exposure) for exposure in manifest.exposures.values()],
+        disabled=frozenset(
+            name for same in manifest.disabled.values() for node in same for name in (node.name, _name(node))
+        ),
+    )
+
+
+def add_level_tags(manifest: Any, root: Path) -> None:
+    project = read_project(manifest, root, Config())
+    for node in project.nodes.values():
+        tagged = manifest.nodes.get(node.id) or manifest.sources[node.id]
+        tagged.tags = list(dict.fromkeys([*tagged.tags, *project.tags(node)]))
+    for product in project.products:
+        exposure = manifest.exposures[product.id]
+        exposure.tags = list(dict.fromkeys([*exposure.tags, product.level, f"{product.level}-{product.name}"]))
+
+
+def _name(node: Any) -> str:
+    if node.resource_type == "source":
+        return f"{node.source_name}.{node.name}"
+    return f"{node.name}_v{node.version}" if getattr(node, "version", None) else node.name
+
+
+def _meta(thing: Any) -> dict[str, Any]:
+    """dbt keeps `meta` in several places, depending on its version and on where it was written."""
+    config = getattr(thing, "config", None)
+    return {**getattr(thing, "source_meta", {}), **(thing.meta or {}), **(getattr(config, "meta", None) or {})}
+
+
+def _path(path: str) -> str:
+    return PurePath(path.split("://")[-1]).as_posix()
+
+
+def _node(node: Any, config: Config, tests: Sequence[DbtTest]) -> Node:
+    kind, path = node.resource_type.value, _path(node.original_file_path)
+    meta = Meta(_meta(node), _name(node), Location(_path(getattr(node, "patch_path", None) or path)))
+    is_source = kind == "source"
+    return Node(
+        id=node.unique_id,
+        name=_name(node),
+        kind=kind,
+        path=path,
+        layer=kind if is_source else _layer(node, config),
+        materialized=kind if is_source else node.config.materialized,
+        relation=Relation(node.database, node.schema, node.identifier),
+        parents=tuple(node.depends_on_nodes),
+        description=node.description,
+        code=getattr(node, "raw_code", ""),
+        language=str(getattr(node, "language", "sql")),
+        owner=meta.owner(),
+        partition=meta.partition(),
+        lifecycle_days=meta.lifecycle_days(),
+        own_level=meta.level(),
+        columns=tuple(_column(column) for column in node.columns.values()),
+        all_columns=None if is_source else _all_columns(node),
+        unique_key=() if is_source else _unique_key(node.config),
+        tests=tuple(tests),
+        unversioned_name=None if is_source else node.name,
+        meta=meta.values,
+    )
+
+
+def _column(column: Any) -> ColumnDoc:
+    pii = str(_meta(column).get("pii") or "").lower() not in ("", "false", "no")  # anything else withholds
+    return ColumnDoc(column.name.strip('"'), column.description, column.data_type, pii)
+
+
+def _layer(node: Any, config: Config) -> str:
+    folders = PurePath(node.path).parent.parts
+    unlisted = folders[0] if folders and node.resource_type == "model" else node.resource_type.value
+    return next((folder for folder in folders if folder in config.layers), unlisted)
+
+
+def _all_columns(node: Any) -> tuple[str, ...] | None:
+    if node.config.post_hook:  # which can add columns
+        return None
+    if node.resource_type == "seed":
+        try:
+            with Path(node.root_path, node.original_file_path).open(encoding="utf-8-sig", newline="") as file:
+                return tuple(name.strip() for name in next(csv.reader(file, delimiter=node.config.delimiter)))
+        except (OSError, UnicodeDecodeError, StopIteration, csv.Error):
+            return None  # dbt reports it
+    return tuple(name.strip('"') for name in node.columns) if node.config.contract.enforced else None
+
+
+def _unique_key(config: Any) -> tuple[str, ...]:
+    key = config.unique_key if config.materialized in ("incremental", "snapshot") else None
+    if isinstance(key, str):
+        is_list = re.fullmatch(rf"\s*\(?\s*{_NAME}(\s*,\s*{_NAME})*\s*\)?\s*", key)
+        return tuple(re.findall(_NAME, key)) if is_list else (key,)
+    return tuple(key or ())
+
+
+def _product(exposure: Any) -> Product:
+    path = _path(exposure.original_file_path)
+    meta = Meta(_meta(exposure), exposure.name, Location(path))
+    email = exposure.owner.email
+    return Product(
+        id=exposure.unique_id,
+        name=exposure.name,
+        path=path,
+        parents=tuple(exposure.depends_on.nodes),
+        level=meta.level(),
+        deadline=meta.deadline(),
+        owner=exposure.owner.name or (", ".join(email) if isinstance(email, list) else email),
+        description=exposure.description,
+    )

@@ -1,0 +1,143 @@
+"""Every patch to dbt. They are checked at start-up, and are idle in a project without layergate.yml."""
+
+import functools
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dbt.adapters.factory import get_adapter
+from dbt.parser.manifest import ManifestLoader
+from dbt.task.freshness import FreshnessTask
+from dbt.task.run import MicrobatchBatchRunner, MicrobatchModelRunner, ModelRunner, RunTask
+from dbt.task.test import TestResultData, TestRunner, TestTask
+
+from layergate import __version__
+from layergate.dbt.manifest import add_level_tags
+from layergate.dbt.output import as_dbt_errors
+from layergate.project.config import CONFIG_FILE
+
+if TYPE_CHECKING:
+    from layergate.dbt.session import Session
+
+SUPPORTED = ("1.10.", "1.11.")
+Original = Callable[..., Any]
+
+_patches: list[tuple[type, str, Original]] = []
+_session: "Session | None" = None
+
+
+def _patch(owner: type, name: str) -> Callable[[Original], Original]:
+    """Register a wrapper, which is called with dbt's own method and then that method's arguments."""
+
+    def register(wrapper: Original) -> Original:
+        _patches.append((owner, name, wrapper))
+        return wrapper
+
+    return register
+
+
+@functools.cache
+def install() -> None:
+    missing = [f"{owner.__name__}.{name}" for owner, name, _ in _patches if not hasattr(owner, name)]
+    if missing or not version("dbt-core").startswith(SUPPORTED):
+        lacking = f", which lacks {', '.join(missing)}" if missing else ""
+        raise RuntimeError(
+            f"layergate cannot gate dbt-core {version('dbt-core')}{lacking}. Install 'dbt-core>=1.10,<1.12'."
+        )
+    originals = [getattr(owner, name) for owner, name, _ in _patches]
+    for (owner, name, wrapper), original in zip(_patches, originals, strict=True):
+        setattr(owner, name, _wrapped(wrapper, original))
+
+
+def _wrapped(wrapper: Original, original: Original) -> Original:
+    @functools.wraps(original)
+    def method(*args: Any, **kwargs: Any) -> Any:
+        with as_dbt_errors():
+            return wrapper(original, *args, **kwargs)
+
+    return method
+
+
+def _is_ours(config: Any) -> bool:
+    return Path(config.project_root, CONFIG_FILE).is_file()
+
+
+@_patch(ManifestLoader, "load")
+def _tag_levels(load: Original, loader: Any) -> Any:
+    """After dbt has saved its parse, so that a level that is taken away leaves no tag behind."""
+    manifest = load(loader)
+    if _is_ours(loader.root_project):
+        add_level_tags(manifest, Path(loader.root_project.project_root))
+    return manifest
+
+
+@_patch(RunTask, "safe_run_hooks")
+def _announce(run_hooks: Original, task: Any, adapter: Any, hook_type: Any, context: dict[str, Any]) -> Any:
+    """The hook that `layergate init` adds stops dbt unless it finds this variable."""
+    ours = {"layergate_version": __version__} if _is_ours(task.config) else {}
+    return run_hooks(task, adapter, hook_type, context | ours)
+
+
+@_patch(RunTask, "execute_with_hooks")
+def _run_gated(execute: Original, task: Any, selected: Any) -> Any:
+    global _session
+    if not _is_ours(task.config) or isinstance(task, TestTask | FreshnessTask):
+        return execute(task, selected)
+    from layergate.dbt.session import Session
+
+    session = Session(task, get_adapter(task.config), selected)
+    with session.running(task.node_results):
+        _session = session
+        try:
+            return execute(task, selected)
+        finally:
+            _session = None
+
+
+@_patch(RunTask, "_handle_result")
+def _record(handle: Original, task: Any, result: Any) -> None:
+    handle(task, result)
+    if _session:
+        _session.finished(result)
+
+
+@_patch(ModelRunner, "compile_and_execute")
+def _run_node(run: Original, runner: Any, *args: Any) -> Any:
+    node = _session and _session.project.nodes.get(runner.node.unique_id)
+    if not _session or not node or node.materialized == "ephemeral" or isinstance(runner, MicrobatchBatchRunner):
+        return run(runner, *args)
+    from layergate.dbt.sources import check_sources
+
+    _session.journal.start(node)
+    check_sources(_session, runner.adapter, node)
+    result = run(runner, *args)
+    _session.summarise(node, result)
+    return result
+
+
+@_patch(ModelRunner, "_execute_model")
+@_patch(MicrobatchBatchRunner, "_execute_model")
+def _gate(execute: Original, runner: Any, hook_ctx: Any, config: Any, model: Any, context: Any, macro: Any) -> Any:
+    build = functools.partial(execute, runner, hook_ctx, config, model, context, macro)
+    if not _session or model.unique_id not in _session.suites:
+        return build()
+    from layergate.dbt.gating import build_gated  # imports GX
+
+    return build_gated(_session, runner.adapter, model, context, macro, build)
+
+
+@_patch(MicrobatchModelRunner, "execute")
+def _refresh_whole(execute: Original, runner: Any, model: Any, manifest: Any) -> Any:
+    from layergate.dbt.microbatch import is_full_refresh, refresh_aside
+
+    if _session and model.unique_id in _session.suites and is_full_refresh(runner, model):
+        return refresh_aside(runner, model, lambda aside: execute(runner, aside, manifest))
+    return execute(runner, model, manifest)
+
+
+@_patch(TestRunner, "execute_data_test")
+def _skip_judged_test(execute: Original, runner: Any, test: Any, manifest: Any) -> Any:
+    if _session and test.unique_id in _session.passed_tests and not test.should_store_failures:
+        return TestResultData(failures=0, should_warn=False, should_error=False, adapter_response={})
+    return execute(runner, test, manifest)

@@ -1,0 +1,1 @@
+"""Audits one candidate before it is published, and says what came of it."""

@@ -1,0 +1,41 @@
+"""Everything that an audit needs to know about the build it guards."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from layergate.project.graph import Project
+from layergate.project.nodes import Node, Relation
+from layergate.project.pii import Withheld
+from layergate.rules.rule import Rule, Suite
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    select: str
+    current: str
+    """The condition for a row to be the current version of its key."""
+
+
+@dataclass(frozen=True)
+class Job:
+    project: Project
+    node: Node
+    suite: Suite
+    target: Relation
+    withheld: Callable[[], Withheld]
+    audit_table: Callable[[str], Relation] | None = None
+    """Where the node's audit table with a given suffix lives. A source has none."""
+    is_trial: bool = False
+    """An `--empty` or `--sample` build, whose rows say nothing about the table as a whole."""
+    copies_batch: bool = False
+    """The incremental strategy writes the batch's rows and changes no others."""
+    syncs_columns: bool = False
+    has_post_hooks: bool = False
+    is_one_of_many: bool = False
+    """A microbatch that is published by itself."""
+    snapshot: Snapshot | None = None
+
+    @property
+    def rules(self) -> list[Rule]:
+        in_build = [rule for rule in self.suite.rules if not rule.after_publish]
+        return [rule for rule in in_build if rule.judges_rows] if self.is_trial else in_build

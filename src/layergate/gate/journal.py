@@ -1,0 +1,70 @@
+"""One build's entries in the ledger, written as its models start and finish."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import date, datetime
+
+from layergate.ledger.database import LedgerError
+from layergate.ledger.ledger import Ledger
+from layergate.ledger.records import Entry, ModelResult, now
+from layergate.project.graph import Project
+from layergate.project.nodes import Node
+
+
+class Journal:
+    def __init__(self, project: Project, ledger: Ledger, warn: Callable[[str], None]) -> None:
+        self._project = project
+        self._ledger = ledger
+        self._warn = warn
+        self._last = ledger.latest(with_rules=False)
+        self._behind = {node_id for node_id, result in self._last.items() if _is_behind(result)}
+        self._started: dict[str, datetime] = {}
+        self.recorded: dict[str, ModelResult] = {}
+        self._run_id = 0
+        self._has_warned = False
+
+    def open(self, invocation_id: str, command: str, business_day: date) -> None:
+        order = {layer: position for position, layer in enumerate(self._project.layers())}
+        nodes = sorted(self._project.nodes.values(), key=lambda node: (order[node.layer], node.name))
+        entries = [Entry(node.id, node.name, node.layer, self._project.level(node)) for node in nodes]
+        self._run_id = self._ledger.start_run(invocation_id, command, business_day, entries)
+
+    def start(self, node: Node) -> None:
+        """If the build dies now, this is the entry that remains."""
+        self._started[node.id] = now()
+        with self._without_failing_the_build():
+            self._ledger.record(self._run_id, ModelResult(node.id, "interrupted"))
+
+    def record(self, result: ModelResult) -> None:
+        result = replace(result, started_at=self._started.get(result.node_id) or now(), finished_at=now())
+        self._last[result.node_id] = self.recorded[result.node_id] = result
+        (self._behind.add if _is_behind(result) else self._behind.discard)(result.node_id)
+        with self._without_failing_the_build():
+            self._ledger.record(self._run_id, result)
+
+    def stale_from(self, node: Node) -> list[str]:
+        """The upstream models that this one's inputs are waiting for."""
+        causes: list[str] = []
+        for parent in self._project.inputs(node) if self._behind else ():
+            if parent.id in self._behind:
+                last = self._last[parent.id]
+                causes += last.stale_from if last.status == "published" else [parent.name]
+        return list(dict.fromkeys(causes))
+
+    def close(self, status: str) -> None:
+        with self._without_failing_the_build():
+            self._ledger.finish_run(self._run_id, status)
+
+    @contextmanager
+    def _without_failing_the_build(self) -> Iterator[None]:
+        try:
+            yield
+        except LedgerError as error:
+            if not self._has_warned:
+                self._warn(f"{error} The gates still hold, but this build's record is incomplete.")
+            self._has_warned = True
+
+
+def _is_behind(result: ModelResult) -> bool:
+    return result.status != "published" or bool(result.stale_from)

@@ -1,0 +1,117 @@
+"""What a user reads when a model passes, warns or is blocked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rich.cells import cell_len, set_cell_size
+
+from layergate.ledger.records import ModelResult, RuleResult
+from layergate.project.graph import Project
+from layergate.project.nodes import NO_LEVEL, Node, Product
+from layergate.text import count, some
+
+WIDTH = 120
+RULES_SAMPLED = 3
+
+Section = tuple[str, Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Aftermath:
+    """What a block leaves behind, in lines ready to print."""
+
+    kept: Sequence[str]
+    skipped: Sequence[Node]
+    next: Sequence[str]
+    heading: str = "BLOCKED"
+
+
+def passed(result: ModelResult) -> str:
+    """A few words to follow dbt's own OK."""
+    failed = [rule for rule in result.rules if not rule.success]
+    warnings = sum(rule.warns for rule in failed)
+    parts = [f"{count(len(result.rules) - len(failed), 'rule')} passed"]
+    parts += [count(warnings, "warning")] if warnings else []
+    parts += [f"{len(failed) - warnings} noted"] if len(failed) > warnings else []
+    return ", ".join(parts)
+
+
+def warned(project: Project, node: Node, result: ModelResult) -> str:
+    rules = [rule for rule in result.rules if rule.warns]
+    heading = f"WARNING  {_subject(project, node, result, rules)}: published, with {count(len(rules), 'warning')}"
+    return _layout(heading, _rule_sections(rules, samples=False))
+
+
+def stale(node: Node, causes: Sequence[str]) -> str:
+    return f"STALE  {node.name} is built on old data: the last build of {some(causes)} did not publish."
+
+
+def blocked(project: Project, node: Node, result: ModelResult, aftermath: Aftermath) -> str:
+    rules = [rule for rule in result.rules if rule.blocks]
+    failed = f"{len(rules)} of {count(len(result.rules), 'rule')} failed"
+    sections = _rule_sections(rules, samples=True)
+    sections += _rule_sections([rule for rule in result.rules if rule.warns], samples=False)
+    sections += [("Kept", aftermath.kept), ("Affects", _affected(project, node, aftermath)), ("Next", aftermath.next)]
+    return _layout(f"{aftermath.heading}  {_subject(project, node, result, rules)}: {failed}", sections)
+
+
+def _subject(project: Project, node: Node, result: ModelResult, rules: Sequence[RuleResult]) -> str:
+    level = project.level(node)
+    days = sorted({day for rule in rules for day in rule.failed_days})
+    if not days and result.first_day and result.first_day == result.last_day:
+        days = [str(result.first_day)]
+    return node.name + (f" ({level})" if level != NO_LEVEL else "") + (f", {some(days, 3)}" if days else "")
+
+
+def _rule_sections(rules: Sequence[RuleResult], *, samples: bool) -> list[Section]:
+    sections: list[Section] = []
+    for position, rule in enumerate(rules):
+        label = "Error" if rule.errored else "Warning" if rule.warns else "Failed"
+        found = f"cannot be evaluated. {rule.detail}" if rule.errored else rule.detail
+        sections.append((label, [*f"{rule.sentence}: {found}".splitlines(), rule.location]))
+        if samples and rule.sample and position < RULES_SAMPLED:
+            sections.append(("Sample", sample_lines(rule)))
+    return sections
+
+
+def sample_lines(rule: RuleResult) -> list[str]:
+    """The sample as a table, folded into several where its rows are wider than a terminal."""
+    bands: list[list[str]] = [[""] * len(rule.sample)]
+    for column in zip(*rule.sample, strict=True):
+        width = max(map(cell_len, column))
+        if bands[-1][0] and cell_len(bands[-1][0]) + width > WIDTH - 12:
+            bands.append([""] * len(rule.sample))
+        bands[-1] = [f"{line}{set_cell_size(cell, width)}  " for line, cell in zip(bands[-1], column, strict=True)]
+    lines = [line.rstrip() for band in bands for line in ["", *band]][1:]
+    rows = len(rule.sample) - 1
+    total = rule.unexpected_count or 0
+    return [*lines, f"({rows} of {count(total, 'row')})"] if total > rows else lines
+
+
+def _affected(project: Project, node: Node, aftermath: Aftermath) -> list[str]:
+    lines = []
+    if aftermath.skipped:
+        lines.append(f"{count(len(aftermath.skipped), 'skipped model')}: {some([n.name for n in aftermath.skipped])}")
+    products = project.products_of(node)
+    lines += [_product(project, product) for product in products[:5]]
+    lines += [f"and {count(len(products) - 5, 'more product')}"] if len(products) > 5 else []
+    if owners := list(dict.fromkeys(n.owner for n in [node, *aftermath.skipped] if n.owner)):
+        lines.append(f"model owner{'s' if len(owners) > 1 else ''}: {some(owners)}")
+    return lines or ["No other model or product."]
+
+
+def _product(project: Project, product: Product) -> str:
+    facts = [product.level] if product.level != NO_LEVEL else []
+    facts += [f"due {product.deadline} {project.config.timezone}"] if product.deadline else []
+    return (
+        product.name
+        + (f" ({', '.join(facts)})" if facts else "")
+        + (f", owner {product.owner}" if product.owner else "")
+    )
+
+
+def _layout(heading: str, sections: Sequence[Section]) -> str:
+    lines = (
+        f"  {label if i == 0 else '':<10}{line}".rstrip() for label, body in sections for i, line in enumerate(body)
+    )
+    return "\n".join([heading, *lines])

@@ -1,0 +1,1 @@
+"""The record of every run, model and rule, in a database of its own."""

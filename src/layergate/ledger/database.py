@@ -1,0 +1,84 @@
+"""Opens the ledger's database and brings its tables up to date."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+from layergate.errors import Location, UserError
+from layergate.ledger.tables import REVISION
+from layergate.project.config import CONFIG_FILE
+from layergate.text import without_secrets
+
+
+class LedgerError(UserError):
+    pass
+
+
+class Database:
+    def __init__(self, address: str, root: Path) -> None:
+        try:
+            url = sa.make_url(address)
+            is_file = url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:")
+            self.file = root / Path(str(url.database)).expanduser() if is_file else None
+            self._engine = sa.create_engine(url.set(database=str(self.file)) if self.file else url)
+        except ImportError as error:
+            raise UserError(f"The ledger needs a driver: pip install {error.name}", Location(CONFIG_FILE)) from None
+        except (ArgumentError, ValueError):
+            problem = "`ledger` should be a SQLAlchemy URL such as sqlite:///.layergate/ledger.db."
+            raise UserError(problem, Location(CONFIG_FILE)) from None
+        self._name = str(self.file or url.set(query={}).render_as_string(hide_password=True))
+        self._is_current = False
+        if self.file:
+            sa.event.listen(self._engine, "connect", _configure_sqlite)
+
+    @contextmanager
+    def transaction(self, *, write: bool = False) -> Iterator[sa.Connection]:
+        try:
+            if not self._is_current:
+                self._migrate()
+            with self._begin(write) as connection:
+                yield connection
+        except (DBAPIError, OSError) as error:
+            cause = without_secrets(str(getattr(error, "orig", error)).strip().splitlines()[0])
+            damaged = "malformed" in cause or "not a database" in cause
+            fix = "Restore it, or move it away to start a new one." if damaged else "Check that it can be written to."
+            raise LedgerError(f"Cannot use the ledger {self._name}: {cause}. {fix}") from None
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def _begin(self, write: bool) -> Iterator[sa.Connection]:
+        with self._engine.begin() as connection:
+            if self.file:  # the driver's own BEGIN comes too late for reads and for DDL
+                connection.exec_driver_sql("begin immediate" if write else "begin")
+            yield connection
+
+    def _migrate(self) -> None:
+        if self.file:
+            self.file.parent.mkdir(parents=True, exist_ok=True)
+        with self._begin(write=False) as connection:
+            has_version = sa.inspect(connection).has_table("layergate_version")
+            revision = has_version and connection.scalar(sa.text("select version_num from layergate_version"))
+        if revision and revision > REVISION:
+            raise LedgerError(f"The ledger {self._name} was written by a newer layergate. Upgrade layergate.")
+        if revision != REVISION:
+            from alembic import command, config  # slow to import, and rarely needed
+
+            settings = config.Config()
+            settings.set_main_option("script_location", "layergate.ledger:migrations")
+            with self._begin(write=True) as connection:
+                settings.attributes["connection"] = connection
+                command.upgrade(settings, "head")
+        self._is_current = True
+
+
+def _configure_sqlite(connection: Any, _: Any) -> None:
+    connection.isolation_level = None
+    connection.execute("pragma busy_timeout = 10000")
+    connection.execute("pragma journal_mode = wal")  # readers and the build never wait for each other
+    connection.execute("pragma synchronous = normal")

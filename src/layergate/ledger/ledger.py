@@ -1,0 +1,109 @@
+"""Reads and writes one dbt target's runs and results."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, fields, replace
+from datetime import date
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import sqlalchemy as sa
+
+from layergate.ledger.database import Database
+from layergate.ledger.lock import BuildLock
+from layergate.ledger.records import Entry, ModelResult, RuleResult, Run, now
+from layergate.ledger.tables import model_results, nodes, rule_results, runs
+from layergate.project.config import Config
+
+Record = TypeVar("Record", Entry, ModelResult, RuleResult, Run)
+
+
+class Ledger:
+    def __init__(self, root: Path, config: Config, target: str) -> None:
+        self.target = target
+        self.database = Database(config.ledger, root)
+        self.lock = BuildLock(root, target)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.database.close()
+
+    def start_run(self, invocation_id: str, command: str, business_day: date, entries: Iterable[Entry]) -> int:
+        """Call it with the lock held: any run that is still open then has died."""
+        listed = [asdict(entry) | {"target": self.target, "position": i} for i, entry in enumerate(entries)]
+        run = {"invocation_id": invocation_id, "command": command, "business_day": business_day, "started_at": now()}
+        with self.database.transaction(write=True) as db:
+            db.execute(runs.update().filter_by(target=self.target, status="running").values(status="interrupted"))
+            db.execute(nodes.delete().filter_by(target=self.target))
+            if listed:
+                db.execute(nodes.insert(), listed)
+            return _insert(db, runs, run | {"target": self.target, "status": "running"})
+
+    def finish_run(self, run_id: int, status: str) -> None:
+        with self.database.transaction(write=True) as db:
+            db.execute(runs.update().filter_by(id=run_id).values(status=status, finished_at=now()))
+
+    def record(self, run_id: int, result: ModelResult) -> None:
+        """Replaces what this run has recorded for the node so far."""
+        values = {name: value for name, value in vars(result).items() if name != "rules"}
+        with self.database.transaction(write=True) as db:
+            db.execute(model_results.delete().filter_by(run_id=run_id, node_id=result.node_id, finished_at=None))
+            result_id = _insert(db, model_results, values | {"run_id": run_id})
+            if result.rules:
+                keys = ({"model_result_id": result_id, "position": i} for i in range(len(result.rules)))
+                db.execute(rule_results.insert(), [vars(r) | key for r, key in zip(result.rules, keys, strict=True)])
+
+    def last_run(self) -> Run | None:
+        if self._is_absent():
+            return None
+        with self.database.transaction() as db:
+            row = db.execute(runs.select().filter_by(target=self.target).order_by(runs.c.id.desc()).limit(1)).first()
+        run = _record(Run, row._mapping) if row else None
+        if run and run.status == "running" and not self.lock.is_held():
+            return replace(run, status="interrupted")
+        return run
+
+    def entries(self) -> list[Entry]:
+        if self._is_absent():
+            return []
+        with self.database.transaction() as db:
+            found = db.execute(nodes.select().filter_by(target=self.target).order_by(nodes.c.position))
+            return [_record(Entry, row) for row in found.mappings()]
+
+    def latest(self, *, with_rules: bool = True) -> dict[str, ModelResult]:
+        """Each node's last result. A node that is being built now keeps its result from before."""
+        run = self.last_run()
+        if run is None:
+            return {}
+        newest = sa.select(sa.func.max(model_results.c.id)).join(runs).where(runs.c.target == self.target)
+        if run.status == "running":
+            newest = newest.where((runs.c.id < run.id) | model_results.c.finished_at.is_not(None))
+        newest = newest.group_by(model_results.c.node_id)
+        rules = defaultdict(list)
+        with self.database.transaction() as db:
+            query = rule_results.select().where(rule_results.c.model_result_id.in_(newest))
+            for row in db.execute(query.order_by(rule_results.c.position)).mappings() if with_rules else ():
+                rules[row["model_result_id"]].append(_record(RuleResult, row))
+            found = db.execute(model_results.select().where(model_results.c.id.in_(newest))).mappings()
+            return {row["node_id"]: _record(ModelResult, {**row, "rules": rules[row["id"]]}) for row in found}
+
+    def unfinished(self, run: Run) -> list[str]:
+        """The nodes that a run has started and not finished."""
+        with self.database.transaction() as db:
+            return list(db.scalars(sa.select(model_results.c.node_id).filter_by(run_id=run.id, finished_at=None)))
+
+    def _is_absent(self) -> bool:
+        """Reading a ledger that does not exist yet should not create it."""
+        return self.database.file is not None and not self.database.file.exists()
+
+
+def _insert(db: sa.Connection, table: sa.Table, values: Mapping[str, Any]) -> int:
+    key = db.execute(table.insert(), values).inserted_primary_key
+    assert key is not None
+    return key[0]
+
+
+def _record(kind: type[Record], row: Mapping[Any, Any]) -> Record:
+    return kind(**{field.name: row[field.name] for field in fields(kind)})

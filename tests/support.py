@@ -1,0 +1,168 @@
+"""Temporary dbt projects, driven as a user would drive them."""
+
+import json
+import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
+import textwrap
+import traceback
+from importlib import import_module
+from pathlib import Path
+
+import duckdb
+import yaml
+
+REPOSITORY = Path(__file__).parents[1]
+ENTRY_POINTS = {"dbt": ("dbt.cli.main", "cli"), "layergate": ("layergate.cli.main", "main")}
+
+# Each command gets a process of its own, forked from one that has already paid for the imports.
+PROCESSES = multiprocessing.get_context("forkserver")
+PROCESSES.set_forkserver_preload(
+    [
+        "support",
+        "dbt.cli.main",
+        "dbt.adapters.duckdb",
+        "layergate.dbt.gating",
+        "layergate.rules.assembly",
+        "alembic.command",
+    ]
+)
+
+
+def _run_entry_point(command, folder, environment, out, err):
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    for stream, path in ((1, out), (2, err)):
+        os.dup2(os.open(path, os.O_WRONLY), stream)
+    sys.argv = list(command)
+    module, function = ENTRY_POINTS[command[0]]
+    try:
+        getattr(import_module(module), function)()
+    except Exception:
+        traceback.print_exc()
+        raise SystemExit(70) from None
+
+
+class Running:
+    def __init__(self, command, folder, env=None):
+        self.command = [str(part) for part in command]
+        self._streams = [tempfile.NamedTemporaryFile("r", encoding="utf-8") for _ in range(2)]  # noqa: SIM115
+        environment = os.environ | {"DO_NOT_TRACK": "1", "DBT_USE_COLORS": "false"} | (env or {})
+        arguments = (self.command, folder, environment, *(stream.name for stream in self._streams))
+        self.process = PROCESSES.Process(target=_run_entry_point, args=arguments)
+        self.process.start()
+
+    def wait(self):
+        self.process.join(300)
+        if self.process.is_alive():
+            self.process.kill()
+        with self._streams[0] as out, self._streams[1] as err:
+            done = subprocess.CompletedProcess(self.command, self.process.exitcode, out.read(), err.read())
+        done.output = done.stdout + done.stderr
+        print("$", *self.command, f"\n{done.output}")  # pytest shows it when a test fails
+        assert "Traceback" not in done.output
+        assert "Unhandled error" not in done.output
+        assert "py.warnings" not in done.output
+        return done
+
+
+def run(*command, cwd, env=None):
+    return Running(command, cwd, env).wait()
+
+
+def rule(kind, *, severity=None, meta=None, **kwargs):
+    """`kind` is the type without `expect_`."""
+    entry = {"type": f"expect_{kind}", "kwargs": kwargs, "severity": severity, "meta": meta}
+    return {key: value for key, value in entry.items() if value}
+
+
+def not_null(column, **more):
+    return rule("column_values_to_not_be_null", column=column, **more)
+
+
+def unique(column, **more):
+    return rule("column_values_to_be_unique", column=column, **more)
+
+
+def between(column, low=None, high=None, **more):
+    return rule("column_values_to_be_between", column=column, min_value=low, max_value=high, **more)
+
+
+class Project:
+    def __init__(self, root):
+        self.root = Path(root)
+
+    @classmethod
+    def create(cls, root, **profile):
+        project = cls(root)
+        assert run("layergate", "init", root, cwd=Path(root).parent).returncode == 0
+        if profile:
+            profiles = yaml.safe_load(project.read("profiles.yml"))
+            next(iter(profiles.values()))["outputs"]["dev"].update(profile)
+            project.write("profiles.yml", profiles)
+        return project
+
+    def write(self, path, content):
+        file = self.root / path
+        file.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, bytes):
+            file.write_bytes(content)
+        else:
+            text = textwrap.dedent(content).lstrip("\n") if isinstance(content, str) else yaml.safe_dump(content)
+            file.write_text(text, encoding="utf-8")
+        return file
+
+    def read(self, path):
+        return (self.root / path).read_text(encoding="utf-8")
+
+    def model(self, name, sql, *rules, pattern=None, **config):
+        """Its layer is the first word of its name."""
+        settings = "{{ config(" + ", ".join(f"{key}={value!r}" for key, value in config.items()) + ") }}\n"
+        self.write(f"models/{name.split('_')[0]}/{name}.sql", (settings if config else "") + textwrap.dedent(sql))
+        if rules:
+            self.suite(name, *rules, pattern=pattern)
+
+    def suite(self, name, *rules, pattern=None):
+        meta = {"meta": {"pattern": pattern}} if pattern else {}
+        self.write(f"expectations/{name.split('_')[0]}/{name}.yml", {"expectations": list(rules)} | meta)
+
+    def start(self, *command, env=None):
+        return Running(command, self.root, env)
+
+    def dbt(self, *arguments, env=None):
+        return self.start("dbt", *arguments, env=env).wait()
+
+    def layergate(self, *arguments, env=None):
+        return self.start("layergate", *arguments, env=env).wait()
+
+    def build(self, *arguments, passes=True, env=None):
+        done = self.dbt("build", *arguments, env=env)
+        assert done.returncode == (0 if passes else 1)
+        return done.output
+
+    def rows(self, sql):
+        with duckdb.connect(self.root / "warehouse.duckdb") as connection:
+            return connection.execute(sql).fetchall()
+
+    def table(self, name, columns="*"):
+        """Sorted rows, or None if there is no such table."""
+        return self.rows(f"select {columns} from {name} order by all") if name in self.tables() else None
+
+    def tables(self):
+        found = self.rows("select table_schema, table_name from information_schema.tables")
+        return {name if schema == "main" else f"{schema}.{name}" for schema, name in found}
+
+    def results(self, *arguments):
+        return {
+            model["name"]: model
+            for model in json.loads(self.layergate("status", "--json", *arguments).stdout)["models"]
+        }
+
+    def status(self):
+        return {name: model["status"] for name, model in self.results().items()}
+
+    def rules(self, name):
+        return {entry["id"]: entry for entry in self.results(name)[name]["rules"]}
