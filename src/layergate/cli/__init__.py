@@ -1,0 +1,1 @@
+"""The `layergate` command: arguments in, rendering out."""

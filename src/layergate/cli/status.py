@@ -1,0 +1,93 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.table import Table
+from rich.text import Text
+
+from layergate.cli.options import Json, ProfilesDir, ProjectDir, Target, console, print_json
+from layergate.project.place import Place
+from layergate.text import count, some
+
+if TYPE_CHECKING:
+    from layergate.commands.status import ModelStatus, Status
+
+COLOURS = {"published": "green", "blocked": "red", "error": "red", "skipped": "yellow", "interrupted": "yellow"}
+
+
+def status(
+    model: Annotated[str | None, typer.Argument(help="Show this model's rules.")] = None,
+    json: Json = False,
+    project_dir: ProjectDir = None,
+    profiles_dir: ProfilesDir = None,
+    target: Target = None,
+) -> None:
+    """Show the last result of each model, also while a build is running. Exits with 1 if any did not publish.
+
+    Example: `layergate status dwd_flights_departures`
+    """
+    from layergate.commands.status import read_status
+
+    found = read_status(Place(project_dir, profiles_dir, target), model)
+    if json:
+        print_json(found.as_json())
+    else:
+        _print_run(found)
+        if model and found.models:
+            _print_model(found.models[0])
+        elif found.models:
+            _print_models(found)
+    raise typer.Exit(0 if found.is_healthy else 1)
+
+
+def _print_run(found: Status) -> None:
+    run = found.run
+    if run is None:
+        typer.echo(f"Nothing has been built for the target {found.target} yet. Run `dbt build`.")
+        return
+    typer.echo(f"Target {found.target}: `dbt {run.command}` {run.status}, started {found.local(run.started_at)}")
+    if found.building:
+        typer.echo(f"Building now: {some(found.building)}")
+
+
+def _print_models(found: Status) -> None:
+    table = Table("Model", "Level", "Status", "Rules", "Note", box=None, pad_edge=False)
+    table.columns[0].overflow = "fold"
+    for model in found.models:
+        result = model.result
+        rules = f"{sum(rule.success for rule in result.rules)}/{len(result.rules)}" if result.rules else "-"
+        table.add_row(
+            model.entry.name, model.entry.level, Text(result.status, COLOURS[result.status]), rules, _note(model)
+        )
+    console().print(table)
+    if troubled := next((m for m in found.models if m.result.status in ("blocked", "error")), None):
+        typer.echo(f"For the details: layergate status {troubled.entry.name}")
+
+
+def _note(model: ModelStatus) -> str:
+    result = model.result
+    notes = [rule.sentence for rule in result.rules if rule.blocks][:1]
+    notes += [count(warnings, "warning")] if (warnings := sum(rule.warns for rule in result.rules)) else []
+    notes += [f"stale: waits for {some(result.stale_from)}"] if result.stale_from else []
+    notes += ["checked, not guarded"] if result.rules and not result.guarded else []
+    return "; ".join(notes)
+
+
+def _print_model(model: ModelStatus) -> None:
+    entry, result = model.entry, model.result
+    facts = [
+        result.status,
+        *([count(result.rows, "row") + " in the batch"] if result.rows is not None else []),
+        _note(model),
+    ]
+    typer.echo(f"\n{entry.name} ({entry.layer}, {entry.level}): {', '.join(filter(None, facts))}")
+    if result.rules:
+        table = Table("Result", "Severity", "Rule", "Found", "Id", box=None, pad_edge=False)
+        table.columns[-1].overflow = "fold"
+        for rule in result.rules:
+            verdict = Text("passed", "green") if rule.success else Text("failed", "red" if rule.blocks else "yellow")
+            table.add_row(verdict, rule.severity, rule.sentence, rule.detail, rule.id)
+        console().print(table)
+    if result.message:
+        typer.echo(f"\n{result.message}")

@@ -1,0 +1,1 @@
+"""What each command does: wires the packages below together."""

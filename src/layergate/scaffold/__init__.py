@@ -1,0 +1,1 @@
+"""Writes projects and models for users to own."""

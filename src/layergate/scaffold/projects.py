@@ -1,0 +1,69 @@
+"""The three things that `layergate init` can do."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from string import Template
+
+from layergate.errors import Location, UserError
+from layergate.project.config import CONFIG_FILE, DEFAULT_LAYERS, STATE_DIR
+from layergate.project.place import DBT_PROJECT_FILE
+from layergate.project.yamlfile import read_document
+from layergate.scaffold.changes import Changes
+from layergate.scaffold.hook import with_hook
+
+EXAMPLE = ("dbt_project.yml", "profiles.yml", CONFIG_FILE, "models", "expectations", "macros", "data")
+_PACKAGE = Path(__file__).parents[1]
+BUNDLE = _PACKAGE / "bundle" if (_PACKAGE / "bundle").is_dir() else _PACKAGE.parents[1]
+"""The example and the macros: inside an installed wheel, or at the root of a checkout."""
+
+
+def create_example(changes: Changes) -> None:
+    if (changes.root / DBT_PROJECT_FILE).exists() and _setting(changes.root, "name") != _setting(BUNDLE, "name"):
+        raise UserError(f"{changes.root} holds another dbt project. Write the example to a new folder.")
+    for path in _bundled(*EXAMPLE):
+        changes.write(path, (BUNDLE / path).read_bytes())
+    changes.write(".gitignore", _template("gitignore"))
+
+
+def create_empty(changes: Changes) -> None:
+    name = re.sub(r"[^a-z0-9]+", "_", changes.root.name.lower()).strip("_")
+    name = name if re.match(r"[a-z]", name) and name not in ("dbt", "dbt_duckdb") else f"warehouse_{name}".rstrip("_")
+    changes.write(DBT_PROJECT_FILE, Template(_template(DBT_PROJECT_FILE)).substitute(name=name))
+    changes.write("profiles.yml", Template(_template("profiles.yml")).substitute(name=name))
+    changes.write(".gitignore", _template("gitignore"))
+    for layer in DEFAULT_LAYERS:
+        changes.write(f"models/{layer}/.gitkeep", "")
+    adopt(changes)
+
+
+def adopt(changes: Changes) -> None:
+    folders = _setting(changes.root, "macro-paths")
+    if folders is not None and not (isinstance(folders, list) and folders):
+        raise UserError('`macro-paths` must name a folder, such as ["macros"].', Location(DBT_PROJECT_FILE))
+    text = (changes.root / DBT_PROJECT_FILE).read_bytes().decode()
+    hooked = with_hook(text)
+    for path in _bundled("macros/layergate"):
+        copy = path.replace("macros", folders[0], 1) if folders else path
+        changes.write(copy, (BUNDLE / path).read_bytes(), report_kept=True)
+    changes.write(CONFIG_FILE, _template(CONFIG_FILE))
+    changes.write("expectations/README.md", _template("expectations.md"))
+    changes.write(f"{STATE_DIR}/.gitignore", "*\n")
+    if hooked != text:
+        changes.edit(DBT_PROJECT_FILE, hooked, "an on-run-start hook, which stops dbt where layergate is missing,")
+
+
+def _setting(root: Path, key: str) -> object:
+    settings = read_document(root / DBT_PROJECT_FILE, root, repeats_allowed=True).data
+    return settings.get(key) if isinstance(settings, dict) else None
+
+
+def _bundled(*tops: str) -> Iterator[str]:
+    for top in tops:
+        for file in sorted((BUNDLE / top).rglob("*")) or [BUNDLE / top]:
+            if file.is_file() and "__pycache__" not in file.parts:
+                yield file.relative_to(BUNDLE).as_posix()
+
+
+def _template(name: str) -> str:
+    return (Path(__file__).parent / "templates" / name).read_text(encoding="utf-8")

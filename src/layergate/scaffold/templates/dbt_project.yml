@@ -1,0 +1,13 @@
+name: $name
+profile: $name
+
+flags:
+  send_anonymous_usage_stats: false
+
+# Stops dbt where layergate is not installed.
+on-run-start:
+  - "{{ layergate_required() }}"
+
+models:
+  # A table can hold bad rows back. A view cannot: it shows whatever its parents hold.
+  +materialized: table

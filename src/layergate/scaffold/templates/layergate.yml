@@ -1,0 +1,15 @@
+# With this file in place, `dbt build` audits each model before it is published. Every key is optional.
+
+timezone: UTC  # where a business day starts and ends, such as America/New_York
+
+# A model's layer is its folder. Names and order are yours; these are the defaults.
+# layers:
+#   buffer: {reads: [source]}
+#   ods:    {reads: [source, buffer]}
+#   dim:    {reads: [seed, ods, dim, tmp]}
+#   dwd:    {reads: [ods, dim, dwd, tmp]}
+#   tmp:    {reads: [ods, dim, dwd, dws, tmp]}
+#   dws:    {reads: [dwd, dim, dws, tmp]}
+#   app:    {reads: [dws, dwd, dim, tmp]}
+
+# ledger: sqlite:///.layergate/ledger.db
