@@ -1,0 +1,26 @@
+seeds:
+  - name: airlines
+    description: One row per airline, as published.
+    config:
+      meta: {owner: reference-data}
+      column_types: {carrier: varchar, name: varchar}
+  - name: airports
+    description: One row per airport, from OpenFlights. It lacks four Caribbean airports that flights go to.
+    config:
+      meta: {owner: reference-data}
+      column_types:
+        {faa: varchar, name: varchar, lat: double, lon: double, alt: integer, tz: integer, dst: varchar, tzone: varchar}
+  - name: planes
+    description: One row per aircraft in the FAA's registry. It lacks about a sixth of the tail numbers flown.
+    config:
+      meta: {owner: reference-data}
+      column_types:
+        tailnum: varchar
+        year: integer
+        type: varchar
+        manufacturer: varchar
+        model: varchar
+        engines: integer
+        seats: integer
+        speed: integer
+        engine: varchar

@@ -1,0 +1,5 @@
+expectations:
+  - type: expect_column_values_to_not_be_null
+    kwargs: {column: dt}
+  - type: expect_column_values_to_not_be_null
+    kwargs: {column: _file}

@@ -1,0 +1,5 @@
+expectations:
+  - type: expect_column_values_to_not_be_null
+    kwargs: {column: origin}
+  - type: expect_column_values_to_not_be_null
+    kwargs: {column: time_hour}

@@ -1,0 +1,1 @@
+timezone: America/New_York  # where a business day starts and ends

@@ -1,0 +1,12 @@
+models:
+  - name: dim_common_dates
+    description: One row per day from 2010 to 2039.
+    config:
+      meta: {owner: reference-data, lifecycle: forever}
+    columns:
+      - name: calendar_date
+        description: "Join `dt` to it."
+      - name: weekday
+        description: Its English name.
+      - name: is_weekend
+        description: Saturday or Sunday.

@@ -1,0 +1,9 @@
+select
+    dt,
+    carrier,
+    count(*) as flights,
+    count(*) filter (where is_cancelled) as cancelled_flights,
+    count(*) filter (where is_late) as late_flights,
+    sum(greatest(coalesce(departure_delay_minutes, 0), 0))::bigint as delay_minutes
+from {{ ref('dwd_flights_departures') }}
+group by dt, carrier

@@ -1,0 +1,27 @@
+exposures:
+  - name: morning_report
+    type: dashboard
+    description: Yesterday's flights, cancellations and delays, for the operations stand-up.
+    owner: {name: flight-ops}
+    depends_on:
+      - ref('app_flights_daily_report')
+    config:
+      meta: {asset_level: A1, deadline: "09:00"}
+
+  - name: carrier_scorecard
+    type: dashboard
+    description: Airlines ranked by punctuality, for the monthly slot review.
+    owner: {name: airline-relations}
+    depends_on:
+      - ref('app_flights_carrier_ranking')
+    config:
+      meta: {asset_level: A2}
+
+  - name: weather_study
+    type: analysis
+    description: How much wind, rain and fog add to delays.
+    owner: {name: analytics}
+    depends_on:
+      - ref('app_weather_delays')
+    config:
+      meta: {asset_level: A4}
