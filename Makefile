@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export DO_NOT_TRACK := 1
+
+.PHONY: demo test lint bench constraints
+
+demo: .venv/installed  ## build the example in demo/, spoil a day, repair it
+	$(BIN)/python scripts/demo.py demo
+
+test: .venv/installed
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/installed
+	$(BIN)/pip install --quiet -c constraints.txt -e ".[bench]"
+	$(BIN)/python benchmarks/rules.py
+
+constraints:  ## record the versions in .venv as the tested ones
+	(echo "# The versions that layergate is tested with. Refresh with: make constraints"; \
+	 $(BIN)/pip freeze --exclude-editable --exclude uv | grep ==) > constraints.txt
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -c constraints.txt -e ".[dev]"
+	touch $@
