@@ -15,6 +15,7 @@ import duckdb
 import yaml
 
 REPOSITORY = Path(__file__).parents[1]
+FORMATS = REPOSITORY.parent / "shared" / "formats"
 ENTRY_POINTS = {"dbt": ("dbt.cli.main", "cli"), "layergate": ("layergate.cli.main", "main")}
 
 # Each command gets a process of its own, forked from one that has already paid for the imports.
@@ -27,6 +28,7 @@ PROCESSES.set_forkserver_preload(
         "layergate.dbt.gating",
         "layergate.rules.assembly",
         "alembic.command",
+        "layergate.landing.inference",
     ]
 )
 
@@ -166,3 +168,16 @@ class Project:
 
     def rules(self, name):
         return {entry["id"]: entry for entry in self.results(name)[name]["rules"]}
+
+    def land(self, name, content):
+        return self.write(f"landing/{name}", content.encode() if isinstance(content, str) else content)
+
+    def new(self, table, *options):
+        """`layergate new shop <table>`, on the files in landing/<table>."""
+        done = self.layergate("new", "shop", table, "--files", f"landing/{table}", *options)
+        assert done.returncode == 0
+        return done.output
+
+    def edit(self, path, old, new):
+        assert old in self.read(path)
+        (self.root / path).write_text(self.read(path).replace(old, new), encoding="utf-8")

@@ -66,7 +66,7 @@ class Warehouse:
     def exists(self, relation: Relation) -> bool:
         try:
             self._connection.execute(f"describe {table(relation)}").fetchall()
-        except duckdb.CatalogException:
+        except (duckdb.CatalogException, duckdb.BinderException):  # no such table, or no such database
             return False
         return True
 
@@ -95,14 +95,14 @@ class Warehouse:
         return False
 
     def keep(self, select: str) -> str:
-        """Store a query's rows until `release`, and return the table to read them from."""
+        """Store a query's rows in a temporary table, and return the table to read them from."""
         name = quote(f"layergate_{uuid4().hex}")
         self.run(f"create temp table {name} as {select}")
         self._scratch.append(f"drop table if exists {name}")
         return name
 
-    def hold(self, **columns: Any) -> str:
-        """Make arrays readable as a table until `release`."""
+    def hold(self, /, **columns: Any) -> str:
+        """Make arrays readable as a table."""
         import pyarrow as pa
 
         name = f"layergate_{uuid4().hex}"
@@ -110,10 +110,16 @@ class Warehouse:
         self._scratch.append(f"drop view if exists {quote(name)}")
         return quote(name)
 
-    def release(self) -> None:
-        while self._scratch:
-            with suppress(QueryError):  # in a failed transaction, where the rollback drops them
-                self.run(self._scratch.pop())
+    @contextmanager
+    def scratch(self) -> Iterator[None]:
+        """Drops what is kept and held within it. Anything else goes when the connection closes."""
+        earlier = len(self._scratch)
+        try:
+            yield
+        finally:
+            while len(self._scratch) > earlier:
+                with suppress(QueryError):  # in a failed transaction, where the rollback drops them
+                    self.run(self._scratch.pop())
 
     def maybe_repeated(self, source: str, where: str, keys: Sequence[str]) -> str:
         """A condition that holds for every row whose key repeats, and for hardly any other.
@@ -148,6 +154,16 @@ class Warehouse:
             other.run(f"create or replace table {table(destination)} as select {typed} from batch")
 
     @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self.run("begin")
+        try:
+            yield
+        except BaseException:
+            self.run("rollback")
+            raise
+        self.run("commit")
+
+    @contextmanager
     def aside(self) -> Iterator[Warehouse]:
         """A second connection, outside this one's transaction."""
         with self._connection.cursor() as cursor:
@@ -177,6 +193,13 @@ class Warehouse:
         for name, unique, expressions in indexes:
             keys = ", ".join(self.value(f"select {literal(expressions)}::varchar[]"))
             self.run(f"create {'unique ' if unique else ''}index {quote(name)} on {table(target)} ({keys})")
+
+
+def keywords() -> frozenset[str]:
+    """Words that cannot be a column's name without quotes."""
+    with duckdb.connect() as connection:
+        found = connection.execute("select keyword_name from duckdb_keywords() where keyword_category <> 'unreserved'")
+        return frozenset(word for (word,) in found.fetchall())
 
 
 def _lossy(column: Column) -> bool:

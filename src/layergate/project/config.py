@@ -25,6 +25,8 @@ class Strict(BaseModel):
 
 class Layer(Strict):
     reads: list[str] = []
+    temporary: bool = False
+    """`layergate expire` drops its unpartitioned tables whole."""
 
 
 DEFAULT_LAYERS = {
@@ -32,7 +34,7 @@ DEFAULT_LAYERS = {
     "ods": Layer(reads=["source", "buffer"]),
     "dim": Layer(reads=["seed", "ods", "dim", "tmp"]),
     "dwd": Layer(reads=["ods", "dim", "dwd", "tmp"]),
-    "tmp": Layer(reads=["ods", "dim", "dwd", "dws", "tmp"]),
+    "tmp": Layer(reads=["ods", "dim", "dwd", "dws", "tmp"], temporary=True),
     "dws": Layer(reads=["dwd", "dim", "dws", "tmp"]),
     "app": Layer(reads=["dws", "dwd", "dim", "tmp"]),
 }

@@ -1,8 +1,9 @@
 """What layergate knows about each part of a dbt project."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from layergate.project.files import ColumnReading, Files
 
 LEVELS = ("A1", "A2", "A3", "A4")
 NO_LEVEL = "Ax"
@@ -25,6 +26,7 @@ class ColumnDoc:
     description: str = ""
     type: str | None = None
     pii: bool = False
+    reading: ColumnReading = field(default_factory=ColumnReading)
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,15 @@ class Node:
     unique_key: tuple[str, ...] = ()
     tests: tuple[DbtTest, ...] = ()
     unversioned_name: str | None = None
-    meta: Mapping[str, Any] = field(default_factory=dict)
+    in_sql: str = ""
+    """What dbt writes for it after `from`. For a source that can be a call such as `read_csv(...)`."""
+    files: Files | None = None
+    loads: Literal["days", "keys"] | None = None
+    """How a model that uses the layer macros is written: by replacing whole days, or the rows of some keys."""
+    days_before: int = 0
+    """How many earlier days of its inputs each of its days reads."""
+    every: str | None = None
+    """For a mirror, the period whose last days it holds."""
 
     @property
     def holds_rows(self) -> bool:

@@ -58,7 +58,7 @@ class Privacy:
         if not withheld or withheld.everything or node.kind in ("source", "seed"):
             return withheld
         sql = self._sql_of(node)
-        derived = EVERYTHING if sql is None else _derived(sql, withheld)
+        derived = withheld | (EVERYTHING if sql is None else _derived(sql, withheld))
         # Without a parent's pii, the model is where its own marks start: those say all there is to say.
         return withheld if derived.everything and not arriving else derived
 

@@ -3,8 +3,9 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from layergate.errors import UserError
+from layergate.errors import UserError, did_you_mean
 from layergate.project.config import with_env_vars
 from layergate.project.yamlfile import read_document
 
@@ -37,12 +38,18 @@ class Place:
         return next(nearby, Path.home() / ".dbt")
 
     def target_name(self) -> str:
-        if given := self.target or _env("TARGET"):
-            return given
+        given = self.target or _env("TARGET")
         profile = _env("PROFILE") or _setting(self.root / DBT_PROJECT_FILE, self.root, "profile") or ""
-        if not (self.profiles / "profiles.yml").is_file():
+        file = self.profiles / "profiles.yml"
+        if not file.is_file():
+            if given:
+                return given
             raise UserError(f"There is no profiles.yml in {self.profiles}. Pass --profiles-dir or --target.")
-        return _setting(self.profiles / "profiles.yml", self.root, profile, "target") or "default"
+        target = given or _setting(file, self.root, profile, "target") or "default"
+        outputs = _setting(file, self.root, profile, "outputs")
+        if isinstance(outputs, dict) and target not in outputs:
+            raise UserError(f"The profile {profile} has no target `{target}`.{did_you_mean(target, outputs)}")
+        return target
 
     def dbt_flags(self) -> list[str]:
         target = ["--target", self.target] if self.target else []
@@ -53,9 +60,9 @@ def _env(name: str) -> str | None:
     return os.environ.get(f"DBT_ENGINE_{name}") or os.environ.get(f"DBT_{name}")
 
 
-def _setting(file: Path, root: Path, *keys: str) -> str | None:
+def _setting(file: Path, root: Path, *keys: str) -> Any:
     document = read_document(file, root, repeats_allowed=True)
     value = document.written
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
-    return with_env_vars(document, value, *keys)
+    return with_env_vars(document, value, *keys) if isinstance(value, str) else value

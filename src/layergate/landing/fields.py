@@ -1,0 +1,57 @@
+"""Matches the columns of a file to those that the source declares, by name."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from layergate.errors import did_you_mean
+from layergate.landing.problems import BadFile
+from layergate.project.files import ColumnReading, Files
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    type: str = "VARCHAR"
+    reading: ColumnReading = field(default_factory=ColumnReading)
+
+
+def folded(name: str) -> str:
+    """`Order ID`, `order_id` and `OrderId` are one name."""
+    plain = unicodedata.normalize("NFKC", name).casefold().strip()
+    return re.sub(r"(?<=[^\s_-])[\s_-]+(?=[^\s_-])", "", plain)
+
+
+class Layout:
+    """What a source declares. It gathers the names that files hold besides."""
+
+    def __init__(self, spec: Files, fields: Sequence[Field]) -> None:
+        self.spec = spec
+        self.fields = fields
+        self.undeclared: set[str] = set()
+        names = [(name, f) for f in fields for name in [*f.reading.aliases, f.name]]
+        self._known = {folded(name): f for name, f in names} | {f.name: f for f in fields}
+
+    def field(self, name: str) -> Field | None:
+        return self._known.get(name) or self._known.get(folded(name))
+
+    def match(self, names: Sequence[str], line: int | None = None, *, complete: bool = True) -> dict[str, str]:
+        """Each declared name that is present, with the file's own spelling of it."""
+        found: dict[str, str] = {}
+        strangers = []
+        for name in names:
+            known = self.field(name)
+            if known and known.name in found:
+                raise BadFile(f"The column `{known.name}` is there twice.", line)
+            if known:
+                found[known.name] = name
+            else:
+                strangers.append(name)
+        missing = [f.name for f in self.fields if f.name not in found and not f.reading.optional]
+        if missing and complete:
+            hint = did_you_mean(missing[0], strangers).replace("Choose from", "It has instead")
+            fix = "list the new name under its `meta.aliases`" if strangers else "mark it `meta.optional`"
+            raise BadFile(f"The column `{missing[0]}` is missing.{hint} Repair the file, or {fix} in the source.", line)
+        self.undeclared.update(strangers)
+        return found

@@ -1,0 +1,106 @@
+"""Finds a source's files, and the day that each belongs to."""
+
+import gzip
+import hashlib
+import os
+import re
+from dataclasses import dataclass, field
+from datetime import date
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import IO
+
+from layergate.errors import UserError
+from layergate.project.files import Files
+
+_JSON = (".jsonl", ".ndjson", ".json")
+EXTENSIONS = {
+    "csv": (".csv", ".tsv", ".psv", ".txt"),
+    "jsonl": _JSON,
+    "parquet": (".parquet", ".pq"),
+    "canal": (*_JSON, ".log", ".txt"),
+    "debezium": (*_JSON, ".log", ".txt"),
+}
+_NOT_DATA = re.compile(
+    r"[._]|~\$|readme|.*(\.(tmp|temp|part|partial|crdownload|crc|md5|sha\d*|done|ok|bak|md)|~)$", re.I
+)
+_DAY = re.compile(r"(?<!\d)(?=((?:19|20)\d\d)(-?)(\d\d)\2(\d\d)(?:\d\d){0,3}(?:\d{3})?(?!\d))", re.ASCII)
+
+
+@dataclass(frozen=True)
+class LandedFile:
+    path: Path
+    name: str
+    """Its path below the source's folder."""
+    day: date | None
+
+    def version(self) -> str:
+        """Changes whenever the content may have. The change time catches a copy that keeps size and date."""
+        status = self.path.stat()
+        return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+    def digest(self) -> str:
+        with self.path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:24]
+
+    def open(self) -> IO[bytes]:
+        return gzip.open(self.path) if self.name.lower().endswith(".gz") else self.path.open("rb")  # type: ignore[return-value]
+
+
+@dataclass
+class Listing:
+    files: list[LandedFile] = field(default_factory=list)
+    """In the order of their names, with numbers by value: 2 comes before 10."""
+    waiting: list[LandedFile] = field(default_factory=list)
+    """For their day's done marker."""
+    ignored: list[str] = field(default_factory=list)
+    """Files that may be data, but not of this format."""
+
+
+def list_files(root: Path, spec: Files) -> Listing:
+    listing, everything = Listing(), walk(root, spec.folder)
+    markers = [file for file in everything if spec.done_marker and fnmatch(file.path.name, spec.done_marker)]
+    done = {marker.day or marker.path.parent for marker in markers}
+    for file in everything:
+        if not is_data(file) or (spec.done_marker and fnmatch(file.path.name, spec.done_marker)):
+            continue
+        if fnmatch(file.path.name, spec.pattern) if spec.pattern else extension(file) in EXTENSIONS[spec.format]:
+            is_ready = not spec.done_marker or (file.day or file.path.parent) in done
+            (listing.files if is_ready else listing.waiting).append(file)
+        elif not spec.pattern:
+            listing.ignored.append(file.name)
+    return listing
+
+
+def walk(root: Path, folder: str) -> list[LandedFile]:
+    def refuse(error: OSError) -> None:
+        raise UserError(f"Cannot read the folder {error.filename}: {error.strerror}.")
+
+    top, found = root / Path(folder).expanduser(), []
+    for parent, folders, names in os.walk(top, onerror=refuse, followlinks=True):
+        folders[:] = [name for name in folders if not name.startswith((".", "_temporary"))]
+        below = Path(parent).relative_to(top)
+        found += [LandedFile(Path(parent, name), path := (below / name).as_posix(), day_in(path)) for name in names]
+    return sorted(found, key=lambda file: natural(file.name))
+
+
+def is_data(file: LandedFile) -> bool:
+    return not _NOT_DATA.match(file.path.name)
+
+
+def extension(file: LandedFile) -> str:
+    return Path(file.name.lower().removesuffix(".gz")).suffix
+
+
+def natural(name: str) -> list[str | int]:
+    parts = re.split(r"([0-9]+)", name)
+    return [int(part) if position % 2 else part for position, part in enumerate(parts)]
+
+
+def day_in(path: str) -> date | None:
+    for year, _, month, day in _DAY.findall(path):
+        try:
+            return date(int(year), int(month), int(day))
+        except ValueError:
+            continue
+    return None

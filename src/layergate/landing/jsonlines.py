@@ -1,0 +1,97 @@
+"""JSON Lines. Numbers keep their digits, so nothing is rounded on the way in."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+
+from layergate.landing.delimited import TRUNCATED, open_text
+from layergate.landing.fields import Layout
+from layergate.landing.folder import LandedFile
+from layergate.landing.problems import BadFile
+
+ROWS_AT_ONCE = 50_000
+
+
+class Number(str):
+    """A JSON number, as it was written."""
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        raise ValueError("a key is given twice")
+    return found
+
+
+_DECODER = json.JSONDecoder(
+    parse_int=Number, parse_float=Number, parse_constant=Number, object_pairs_hook=_without_repeats
+)
+
+
+def objects(file: LandedFile, encoding: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each line's number and object. Blank lines and `null` hold nothing."""
+    with open_text(file, encoding) as text:
+        for number, line in enumerate(text, start=1):
+            try:
+                found = _DECODER.decode(line) if line.strip() else None
+            except (ValueError, RecursionError) as error:
+                if line.lstrip().startswith("{") and not line.rstrip().endswith("}") and not line.endswith("\n"):
+                    raise BadFile(TRUNCATED, number) from None
+                cause = getattr(error, "msg", "it is nested too deep" if isinstance(error, RecursionError) else error)
+                raise BadFile(
+                    f"This is not valid JSON ({cause}). Each line must be one whole object.", number
+                ) from None
+            if isinstance(found, dict):
+                yield number, found
+            elif found is not None:
+                raise BadFile("This is not a JSON object. Write one object a line, without a list around them.", number)
+
+
+def as_text(value: Any) -> str | None:
+    return value if value is None or isinstance(value, str) else as_json(value)
+
+
+def as_json(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{as_json(key)}:{as_json(member)}" for key, member in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{','.join(map(as_json, value))}]"
+    return value if isinstance(value, Number) else json.dumps(value, ensure_ascii=False)
+
+
+class Renamer:
+    """Gives objects the declared names. Matching is worked out once for each set of keys."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._matches: dict[tuple[bool, tuple[str, ...]], dict[str, str]] = {}
+
+    def __call__(self, found: Mapping[str, Any], line: int, *, complete: bool) -> dict[str, Any]:
+        shape = (complete, tuple(found))
+        if shape not in self._matches:
+            self._matches[shape] = self._layout.match(shape[1], line, complete=complete)
+        return {name: as_text(found[key]) for name, key in self._matches[shape].items()}
+
+
+def tables(rows: Iterable[dict[str, Any]], layout: Layout, *more: pa.Field) -> Iterator[pa.Table]:
+    schema = pa.schema([*((field.name, pa.string()) for field in layout.fields), ("_row", pa.int64()), *more])
+    remaining = iter(rows)
+    while part := list(islice(remaining, ROWS_AT_ONCE)):
+        yield pa.Table.from_pylist(part, schema)
+
+
+def read_jsonl(file: LandedFile, layout: Layout) -> Iterator[pa.Table]:
+    """A key that one line leaves out is NULL there. A column that the whole file lacks is missing."""
+    rename, seen = Renamer(layout), set[str]()
+
+    def rows() -> Iterator[dict[str, Any]]:
+        for line, found in objects(file, layout.spec.encoding):
+            seen.update(found)
+            yield rename(found, line, complete=False) | {"_row": line}
+
+    yield from tables(rows(), layout)
+    if seen:
+        layout.match(sorted({field.name if (field := layout.field(key)) else key for key in seen}))

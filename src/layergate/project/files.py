@@ -1,0 +1,68 @@
+"""How a source's landed files are declared: `meta.files` on the source table, and a few keys on its columns."""
+
+import codecs
+from collections.abc import Mapping
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from layergate.errors import Location, UserError
+from layergate.project.config import Strict
+from layergate.project.yamlfile import explain
+
+Format = Literal["csv", "jsonl", "parquet", "canal", "debezium"]
+LOGS = ("canal", "debezium")
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class Files(Strict):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    folder: str
+    format: Format
+    pattern: str | None = None
+    done_marker: str | None = None
+    encoding: str = "utf-8"
+    separator: str = Field(default=",", min_length=1, max_length=1)
+    decimal_mark: Literal[".", ","] = "."
+    thousands_mark: Literal[".", ",", " ", "'"] | None = None
+    date_format: str | None = None
+    nulls: list[str] = []
+    tables: list[str] = []
+    key: list[str] = []
+
+    @field_validator("nulls", "tables", "key", mode="before")
+    @classmethod
+    def _listed(cls, value: Any) -> Any:
+        values = value if isinstance(value, list) else [value]
+        if None in values:
+            raise ValueError('holds NULL, which YAML reads as nothing. Write it in quotes: "NULL"')
+        return values
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_an_encoding(cls, name: str) -> str:
+        try:
+            "".encode(name)
+        except LookupError:
+            raise ValueError("should be a name such as utf-8, cp1252 or utf-16") from None
+        return codecs.lookup(name).name.removesuffix("-sig")
+
+
+class ColumnReading(BaseModel):
+    """A column's own keys. The last two override the source's."""
+
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
+
+    optional: bool = False
+    aliases: list[str] = []
+    date_format: str | None = None
+    nulls: list[str] | None = None
+
+
+def declared(model: type[Model], values: Mapping[str, Any], owner: str, where: Location) -> Model:
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        problems = (explain(problem, list(model.model_fields)) for problem in error.errors())
+        raise UserError.of_all([UserError(f"In the files of {owner}: {p}", where) for p in problems]) from None
