@@ -28,7 +28,9 @@ class UserError(Exception):
 def did_you_mean(name: object, valid: Iterable[str]) -> str:
     """A sentence that names the nearest valid name, to follow the one that reports `name`."""
     by_lower = {candidate.lower(): candidate for candidate in valid}
-    close = get_close_matches(str(name).lower(), by_lower, n=1, cutoff=0.5)
+    words = sorted(str(name).lower().split("_"))  # `be_not_null` is nearer to `not_be_null` than to `be_null`
+    close = [candidate for candidate in by_lower if sorted(candidate.split("_")) == words]
+    close += get_close_matches(str(name).lower(), by_lower, n=1, cutoff=0.5)
     if close:
         return f" Did you mean `{by_lower[close[0]]}`?"
     return f" Choose from: {', '.join(by_lower.values())}." if 0 < len(by_lower) <= 15 else ""

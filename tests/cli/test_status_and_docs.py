@@ -19,7 +19,7 @@ def test_status_and_the_site_before_and_after_a_block(project):
     assert "BLOCKED  ods_orders" in project.layergate("status", "ods_orders").stdout
     mistyped = project.layergate("status", "ods_order")
     assert (mistyped.returncode, "Did you mean `ods_orders`?" in mistyped.stderr) == (2, True)
-    assert project.results("--target", "prod") == {}
+    assert "has no target `prd`" in project.layergate("status", "--target", "prd").stderr
 
     project.layergate("docs")
     site = project.root / "target" / "site"

@@ -50,6 +50,7 @@ def test_dbt_tests_join_the_gate_with_dbts_meaning_whatever_is_selected(project)
         "unquoted": ("[true]", accepted(["true", "false"], quote=False), False),
         "warns": ("[null::int]", {"not_null": {"config": {"severity": "warn"}}}, False),
         "where": ("[null::int]", {"not_null": {"config": {"where": "false"}}}, False),
+        "left_out": ("[null::int]", {"not_null": {"config": {"meta": {"gate": False}}}}, False),
         "threshold": ("[null::int]", {"not_null": {"config": {"error_if": ">5"}}}, False),
     }
     models = [

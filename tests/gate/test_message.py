@@ -83,12 +83,21 @@ def test_pii_and_secrets_reach_no_output_log_ledger_or_site(project):
     derived = "select id, city, lower(shout) as whisper, 'hunter' || '2' as token from {{ ref('tmp_renamed') }}"
     project.model("dws_derived", derived, not_null("id"))
     project.model("dws_unreadable", "from {{ ref('dwd_people') }}", between("name", 0))
+    pivoted = "pivot {{ ref('dwd_people') }} on name using count(*) group by id"
+    project.model(
+        "dws_pivot", pivoted, not_null("id"), not_null("zz"), rule("table_columns_to_match_set", column_set=["a"])
+    )
+    copying = "update {{ this }} set city = name, id = -1"
+    project.model(
+        "dws_hook", "select name, city, 1 as id from {{ ref('dwd_people') }}", between("id", 0), post_hook=copying
+    )
     env = {"DBT_ENV_SECRET_TOKEN": "hunter2"}
     outputs = [project.build(passes=False, env=env), project.build("-s", "dws_derived", passes=False, env=env)]
     outputs += [
         project.layergate(*command).output for command in (["status", "--json"], ["status", "dws_derived"], ["docs"])
     ]
 
+    assert "id must be at least 0: 1 of 1 row" in outputs[0]
     assert all("NULL  Oslo  <pii>    *****" in output for output in outputs[:2])
     written = [
         file.read_bytes()
@@ -119,3 +128,10 @@ def test_odd_names_and_values_stay_text(project):
     assert project.tables() == {"x"}
     assert "<script>" not in project.read("target/site/models/dwd_odd.html")
     assert "&lt;script&gt;" in project.read("target/site/models/dwd_odd.html")
+
+
+def test_the_next_command_keeps_a_backfills_dates_and_never_repeats_vars(project):
+    project.model("dwd_orders", "select null as id", not_null("id"))
+    dates = "--event-time-start 2024-01-01 --event-time-end 2024-02-01"
+    assert f"dbt build -s +dwd_orders+ {dates}\n" in project.build(*dates.split(), passes=False)
+    assert "then run the same command again." in project.build("--vars", "token: x", passes=False)

@@ -269,3 +269,14 @@ def test_zoned_timestamps_are_cut_into_days_in_the_projects_timezone(project):
     sql = "select timestamptz '2024-03-10 03:30:00+00' as seen_at, null::int as amount"
     project.model("dwd_events", sql, not_null("amount"), meta={"partition": "seen_at"}, **APPEND)
     assert f"BLOCKED  dwd_events, {date(2024, 3, 9)}" in project.build(passes=False)
+
+
+def test_an_external_model_is_audited_as_it_will_be_read_back(project):
+    sql = "select 1 as id, 'x' as kind, {} as name"
+    outputs = {"csv": {"location": "out.csv"}, "parts": {"location": "parts", "options": {"partition_by": "kind"}}}
+    for name, config in outputs.items():
+        project.model(f"dwd_{name}", sql.format("'Ann'"), not_null("name"), materialized="external", **config)
+    project.build()
+    project.model("dwd_csv", sql.format("''"), materialized="external", **outputs["csv"])
+    assert "name must not be null" in project.build("-s", "dwd_csv", passes=False)
+    assert project.read("out.csv") == "id,kind,name\n1,x,Ann\n"

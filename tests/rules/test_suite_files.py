@@ -15,6 +15,10 @@ VALID = NOT_NULL + "    kwargs: {column: id}\n"
 BETWEEN = "expectations:\n  - type: expect_column_values_to_be_between\n    kwargs:\n      column: a\n"
 MISTAKES = {
     "type": (VALID.replace("be_null", "be_nul"), 2, "Did you mean `expect_column_values_to_not_be_null`?"),
+    "word order": (VALID.replace("not_be", "be_not"), 2, "Did you mean `expect_column_values_to_not_be_null`?"),
+    "older key": (VALID.replace("type:", "expectation_type:"), 2, "no longer calls it `expectation_type`"),
+    "jinja": (BETWEEN + "      min_value: \"{{ var('m') }}\"", 5, "not rendered as Jinja"),
+    "list without brackets": (VALID.replace("id}", "id, name}"), 3, "put the list in [ ]"),
     "argument": (NOT_NULL + "    kwargs:\n      colum: id", 4, "no argument `colum`. Did you mean `column`?"),
     "missing argument": (NOT_NULL, 2, "needs the argument `column`"),
     "argument outside kwargs": (NOT_NULL + "    column: id", 3, "`column` belongs under `kwargs:`"),
@@ -98,3 +102,9 @@ def test_every_mistake_that_can_be_known_stops_the_build_before_any_model_runs(p
     assert "Did you mean `dwd`?" in done.output
     assert "dwd_off" not in done.output
     assert project.tables() == set()
+
+
+def test_a_suite_without_its_extension_is_not_ignored(project):
+    project.model("dwd_orders", "select null as id")
+    project.write("expectations/dwd_orders", VALID)
+    assert "expectations/dwd_orders: A suite's name must end in .yml" in project.dbt("build").output

@@ -1,17 +1,20 @@
 """The entry point. Exit status: 0 passed, 1 blocked or failed, 2 a mistake in usage or configuration."""
 
+import io
+import sys
 from typing import Annotated
 
 import typer
 
 from layergate import __version__
-from layergate.cli import docs, init, status
+from layergate.cli import build, docs, expire, init, new, status
 from layergate.errors import UserError
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown"
 )
-for command in (init.init, status.status, docs.docs):
+app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(build.build)
+for command in (status.status, docs.docs, init.init, new.new, expire.expire):
     app.command()(command)
 
 
@@ -29,6 +32,8 @@ def layergate(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # cron's locale may have no letter for a name
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="layergate")
     except UserError as error:

@@ -1,6 +1,7 @@
 """Options and output that every command shares."""
 
 import json
+from datetime import date
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -24,3 +25,13 @@ def console() -> Console:
 
 def print_json(value: Any) -> None:
     typer.echo(json.dumps(value, indent=2, default=str))
+
+
+def parse_day(text: str) -> date:
+    try:
+        day = date.fromisoformat(text)
+    except ValueError:
+        day = date.min
+    if not 1900 <= day.year < 2100:
+        raise typer.BadParameter(f"{text} is not a day such as 2024-06-01.")
+    return day

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from layergate.cli.options import Json, ProfilesDir, ProjectDir, Target, console, print_json
 from layergate.project.place import Place
-from layergate.text import count, some
+from layergate.text import count, shown, some
 
 if TYPE_CHECKING:
     from layergate.commands.status import ModelStatus, Status
@@ -46,7 +46,7 @@ def _print_run(found: Status) -> None:
     if run is None:
         typer.echo(f"Nothing has been built for the target {found.target} yet. Run `dbt build`.")
         return
-    typer.echo(f"Target {found.target}: `dbt {run.command}` {run.status}, started {found.local(run.started_at)}")
+    typer.echo(f"Target {found.target}: `{run.command}` {run.status}, started {found.local(run.started_at)}")
     if found.building:
         typer.echo(f"Building now: {some(found.building)}")
 
@@ -69,7 +69,10 @@ def _note(model: ModelStatus) -> str:
     result = model.result
     notes = [rule.sentence for rule in result.rules if rule.blocks][:1]
     notes += [count(warnings, "warning")] if (warnings := sum(rule.warns for rule in result.rules)) else []
+    noted = sum(not (rule.success or rule.blocks or rule.warns) for rule in result.rules)
+    notes += [f"{noted} noted"] if noted else []
     notes += [f"stale: waits for {some(result.stale_from)}"] if result.stale_from else []
+    notes += [count(len(result.notes), "note")] if result.notes else []
     notes += ["checked, not guarded"] if result.rules and not result.guarded else []
     return "; ".join(notes)
 
@@ -89,5 +92,7 @@ def _print_model(model: ModelStatus) -> None:
             verdict = Text("passed", "green") if rule.success else Text("failed", "red" if rule.blocks else "yellow")
             table.add_row(verdict, rule.severity, rule.sentence, rule.detail, rule.id)
         console().print(table)
+    for note in result.notes:
+        typer.echo(f"Note: {shown(note, 500)}")
     if result.message:
         typer.echo(f"\n{result.message}")

@@ -2,9 +2,13 @@
 
 import re
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import duckdb
+from dbt.adapters.factory import get_adapter_by_type
 
 from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
@@ -32,3 +36,20 @@ def wait_for_warehouse(adapter: Any) -> None:
             if time.monotonic() > deadline:
                 raise UserError(f"{held[1]} is open in another process, {held[2]}. Close it and run again.") from None
             time.sleep(0.25)
+
+
+@contextmanager
+def opened_warehouse() -> Iterator[Warehouse]:
+    """The warehouse of the project that dbt parsed last. Where there is none yet, an empty one that leaves no file."""
+    adapter = get_adapter_by_type("duckdb")
+    path = adapter.config.credentials.path
+    if ":" not in path and not Path(path).exists():
+        with duckdb.connect() as nothing:
+            yield Warehouse(nothing)
+        return
+    wait_for_warehouse(adapter)
+    try:
+        with adapter.connection_named("layergate"):
+            yield warehouse_of(adapter)
+    finally:
+        adapter.cleanup_connections()

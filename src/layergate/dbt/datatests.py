@@ -26,7 +26,11 @@ def joining_tests(manifest: Any, runtime_config: Any) -> dict[str, list[DbtTest]
         metadata = getattr(test, "test_metadata", None)
         if not metadata or metadata.name not in KINDS or metadata.namespace not in (None, "dbt"):
             continue
-        if f"test_{metadata.name}" in overridden or not _is_strict(test.config):
+        if (
+            f"test_{metadata.name}" in overridden
+            or not _is_strict(test.config)
+            or test.config.meta.get("gate") is False
+        ):
             continue
         arguments = {name: value for name, value in metadata.kwargs.items() if name != "model"}
         if "{{" in str(arguments):

@@ -2,93 +2,102 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from dbt_common.exceptions import DbtRuntimeError
 
+from layergate.days.load import DayLoad
+from layergate.days.planning import file_source
+from layergate.dbt.byday import load_days
 from layergate.dbt.connection import warehouse_of
 from layergate.dbt.interception import Interception
 from layergate.dbt.jobs import describe_build
 from layergate.dbt.output import GateError
 from layergate.dbt.session import Session
-from layergate.engine.warehouse import QueryError, Warehouse
+from layergate.dbt.sources import check_source
+from layergate.engine.warehouse import QueryError
 from layergate.errors import Location, UserError
-from layergate.gate import message
-from layergate.gate.aftermath import next_steps, what_is_kept
+from layergate.gate.aftermath import explained
 from layergate.gate.audit import Audit, Blocked
-from layergate.gate.job import Job
-from layergate.gate.results import without_values
+from layergate.gate.landed import files_result
+from layergate.gate.outcomes import without_values
 from layergate.ledger.records import ModelResult
-from layergate.project.nodes import Node
 
 
-def build_gated(
-    session: Session, adapter: Any, model: Any, context: dict[str, Any], macro: Any, build: Callable[[], Any]
-) -> Any:
-    node = session.project.nodes[model.unique_id]
-    if not adapter.catalog_supports_transactions(context["this"]):
-        raise UserError(
-            f"{node.name} has rules, but the catalog {model.database} has no transactions to hold rows back in."
+class GatedBuild:
+    def __init__(self, session: Session, adapter: Any, model: Any, context: dict[str, Any], macro: Any) -> None:
+        self._session, self._adapter, self._context = session, adapter, context
+        self._node = node = session.project.nodes[model.unique_id]
+        if not adapter.catalog_supports_transactions(context["this"]):
+            raise UserError(f"{node.name} has rules, but its catalog has no transactions to hold rows back in.")
+        self._warehouse = warehouse_of(adapter)
+        self._source = file_source(session.project, node)
+        self._load: DayLoad | None = load_days(session, self._warehouse, model, context) if node.loads else None
+        owed = self._load.plan.owed.keys() if self._load else None
+        job = session.job(node, owed=owed, **describe_build(model, context, session.own_macros))
+        self._audit = Audit(self._warehouse, job)
+        is_builtin = macro.package_name in ("dbt", "dbt_duckdb")
+        self._interception = Interception(
+            adapter, self._warehouse, self._audit, is_builtin=is_builtin, on_publish=self._record_days
         )
-    warehouse = warehouse_of(adapter)
-    audit = Audit(warehouse, _job(session, node, **describe_build(model, context, session.own_macros)))
-    interception = Interception(adapter, warehouse, audit, is_builtin=macro.package_name in ("dbt", "dbt_duckdb"))
-    try:
-        interception.install(context)
-        result = build()
-        if result.status != "success":  # a microbatch returns its errors
-            return result
-        if not interception.has_committed:
+
+    def run(self, materialize: Callable[[], Any]) -> Any:
+        try:
+            return self._publish(materialize)
+        except Blocked:
+            is_visible = self._interception.has_committed
+            invocation = self._session.invocation(self._node)
+            outcome = explained(self._warehouse, self._audit, self._result(), invocation, is_visible=is_visible)
+            self._session.audits[self._node.id].append(outcome)
+            self._roll_back()
+            raise GateError(outcome.message) from None
+        except UserError as error:
+            self._roll_back()
+            is_private = isinstance(error, QueryError) and self._audit.job.withheld()
             raise UserError(
-                f"{node.name} has rules, but its materialization never calls adapter.commit(), so it was not audited."
+                without_values(str(error)) if is_private else str(error), Location(self._node.path)
+            ) from None
+        except DbtRuntimeError:
+            self._roll_back()
+            raise
+
+    def _publish(self, materialize: Callable[[], Any]) -> Any:
+        session, audit, load = self._session, self._audit, self._load
+        if load and load.plan.problems:
+            raise Blocked
+        if load and load.landed and load.plan.owed and self._source and self._source.id in session.suites:
+            check_source(session, self._warehouse, self._source, load.landed, self._node, audit.job.owed)
+        self._interception.install(self._context)
+        result = materialize()
+        if result.status != "success":  # a microbatch returns its errors
+            self._roll_back()
+            return result
+        if not self._interception.has_committed:
+            raise UserError(
+                "This model has rules, but its materialization never calls adapter.commit(), so it was not audited."
             )
         audit.target()  # does nothing unless a hook wrote after the commit
-        session.audits[node.id].append(audit.result())
-    except BaseException as error:
-        outcome = (
-            _blocked(session, warehouse, audit, interception.has_committed) if isinstance(error, Blocked) else None
-        )
-        adapter.connections.rollback_if_open()
-        if isinstance(error, Blocked | UserError | DbtRuntimeError):
-            interception.drop_leftovers()
-        if outcome:
-            session.audits[node.id].append(outcome)
-            raise GateError(outcome.message) from None
-        if isinstance(error, UserError):
-            is_private = isinstance(error, QueryError) and audit.job.withheld()
-            raise UserError(without_values(str(error)) if is_private else str(error), Location(node.path)) from None
-        raise
-    if audit.replaces and node.materialized in ("table", "seed"):
-        session.passed_tests.update(test for rule in audit.job.rules for test in rule.dbt_tests)
-    return result
+        session.audits[self._node.id].append(self._result())
+        if audit.replaces and self._node.materialized in ("table", "seed"):
+            session.passed_tests.update(test for rule in audit.job.rules for test in rule.dbt_tests)
+        return result
 
+    def _record_days(self) -> None:
+        if self._load:
+            self._load.record(still_owed=self._session.is_trial)
 
-def audit_source(session: Session, adapter: Any, source: Node) -> ModelResult:
-    relation = adapter.Relation.create_from(session.dbt_config, session.manifest.sources[source.id])
-    warehouse = warehouse_of(adapter)
-    audit = Audit(warehouse, _job(session, source, target=source.relation))
-    try:
-        audit.source(str(relation))
-        return audit.result()
-    except Blocked:
-        return _blocked(session, warehouse, audit, is_published=False)
-    except UserError as error:
-        why = without_values(str(error)) if audit.job.withheld() else error
-        return ModelResult(source.id, "error", message=f"Cannot check the source {source.name}. {why}")
+    def _result(self) -> ModelResult:
+        result = self._audit.result()
+        if not self._load:
+            return result
+        plan = self._load.plan
+        result = replace(result, notes=list(dict.fromkeys(plan.notes)))
+        if self._source:
+            files = files_result(self._source, plan.problems, self._audit.job.withheld())
+            status = "blocked" if plan.problems else result.status
+            result = replace(result, status=status, rules=[files, *result.rules], guarded=True)
+        return result
 
-
-def _job(session: Session, node: Node, **build: Any) -> Job:
-    withheld = partial(session.privacy.withheld, node)
-    return Job(session.project, node, session.suites[node.id], withheld=withheld, is_trial=session.is_trial, **build)
-
-
-def _blocked(session: Session, warehouse: Warehouse, audit: Audit, is_published: bool) -> ModelResult:
-    node, result = audit.job.node, audit.result()
-    with warehouse.aside() as published:
-        kept = what_is_kept(published, audit)
-    aftermath = message.Aftermath(kept, session.skipped_by(node), next_steps(audit, result, session.flags))
-    if is_published:
-        visible = ["These rows ARE published: a hook wrote them after the commit.", "Remove its `transaction: false`."]
-        aftermath, result = replace(aftermath, kept=visible, heading="FAILED"), replace(result, status="error")
-    return replace(result, message=message.blocked(session.project, node, result, aftermath))
+    def _roll_back(self) -> None:
+        self._adapter.connections.rollback_if_open()
+        self._interception.drop_leftovers()

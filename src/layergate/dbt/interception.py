@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from layergate.dbt.external import read_back
 from layergate.engine.sql import table
 from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
@@ -18,8 +19,14 @@ _WRITES = ("add_query", "rename_relation", "truncate_relation")
 
 
 class Interception:
-    def __init__(self, adapter: Any, warehouse: Warehouse, audit: Audit, *, is_builtin: bool) -> None:
-        """Of a materialization that is not dbt's own we assume nothing: its whole target is audited at the commit."""
+    def __init__(
+        self, adapter: Any, warehouse: Warehouse, audit: Audit, *, is_builtin: bool, on_publish: Callable[[], None]
+    ) -> None:
+        """Of a materialization that is not dbt's own we assume nothing: its whole target is audited at the commit.
+
+        `on_publish` runs after the audits have passed, inside the transaction.
+        """
+        self._on_publish = on_publish
         self.has_committed = False
         self._adapter = adapter
         self._warehouse = warehouse
@@ -33,6 +40,7 @@ class Interception:
         self._was_redirected = False
 
     def install(self, context: dict[str, Any]) -> None:
+        self._context = context
         self._dbt = {name: context[name] for name in ("adapter", "create_table_as", "submit_python_job", "run_hooks")}
         context["adapter"] = _Adapter(self._dbt["adapter"], self)
         context["run_hooks"] = self._run_hooks
@@ -67,6 +75,7 @@ class Interception:
     def commit(self) -> Any:
         if self._is_armed and self._warehouse.exists(self._target):
             self._audit.target()
+            self._on_publish()
             self.has_committed = True
         return self._dbt["adapter"].commit()
 
@@ -127,6 +136,10 @@ class Interception:
         self.has_committed = False
         replaces = relation in (self._target, replace(self._target, name=self._target.name + CANDIDATE))
         self._audit.candidate(table(relation), replaces=replaces)
+        if self._audit.job.node.materialized == "external":
+            with read_back(self._context, self._warehouse, table(relation)) as stored:
+                if stored:
+                    self._audit.as_stored(stored)
 
 
 class _Adapter:

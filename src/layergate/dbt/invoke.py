@@ -1,27 +1,80 @@
 """Runs dbt inside this process, for the commands that need it."""
 
+import io
+import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
+from contextvars import ContextVar
 from typing import Any
 
+from layergate.days.window import Window
 from layergate.errors import UserError
 from layergate.project.config import Config
 from layergate.project.graph import Project
+from layergate.project.nodes import Node, Relation
 from layergate.project.place import Place
 
+chosen_days: ContextVar[Window | None] = ContextVar("chosen_days", default=None)
+"""Passed beside dbt and not as --vars, which would make it parse the whole project again."""
 
-def run_dbt(place: Place, arguments: Sequence[str]) -> Any:
+_QUIET = ["--log-level", "none", "--log-level-file", "none", "--no-write-json"]
+
+
+def run_dbt(place: Place, arguments: Sequence[str], window: Window | None = None) -> Any:
     os.environ.setdefault("DBT_SEND_ANONYMOUS_USAGE_STATS", "false")
     from dbt.cli.main import dbtRunner
 
-    return dbtRunner().invoke([*arguments, *place.dbt_flags()])
+    token = chosen_days.set(window)
+    try:
+        return dbtRunner().invoke([*arguments, *place.dbt_flags()])
+    finally:
+        chosen_days.reset(token)
 
 
-def parse_project(place: Place, config: Config) -> Project:
+def build(place: Place, flags: Sequence[str], window: Window | None) -> int:
+    """The exit status."""
+    from dbt.cli.exceptions import DbtUsageException
+
+    outcome = run_dbt(place, ["build", *flags], window)
+    if isinstance(outcome.exception, DbtUsageException):  # dbt has printed any other
+        raise UserError(str(outcome.exception))
+    return 0 if outcome.success else 2 if outcome.exception else 1
+
+
+def parse_project(place: Place, config: Config, flags: Sequence[str] = ()) -> Project:
     """Needs no connection to the warehouse, so it works while a build holds it."""
     from layergate.dbt.manifest import read_project
 
-    outcome = run_dbt(place, ["parse", "--log-level", "none", "--log-level-file", "none", "--no-write-json"])
+    return read_project(_quietly(place, "parse", *flags), place.root, config)
+
+
+def parse_with_audit_tables(place: Place, config: Config) -> tuple[Project, Callable[[Node, str], Relation]]:
+    """Also gives where a node's audit table with a given suffix lives."""
+    from dbt.adapters.factory import get_adapter_by_type
+    from dbt.context.providers import generate_runtime_model_context
+
+    from layergate.dbt.jobs import audit_tables
+    from layergate.dbt.manifest import read_project
+
+    manifest = _quietly(place, "parse")
+
+    def audit_table(node: Node, suffix: str) -> Relation:
+        model = manifest.nodes[node.id]
+        context = generate_runtime_model_context(model, get_adapter_by_type("duckdb").config, manifest)
+        return audit_tables(model, context["generate_schema_name"])(suffix)
+
+    return read_project(manifest, place.root, config), audit_table
+
+
+def selected_ids(place: Place, flags: Sequence[str]) -> set[str]:
+    with redirect_stdout(io.StringIO()):
+        listed = _quietly(place, "ls", "--output", "json", "--output-keys", "unique_id", *flags)
+    return {json.loads(line)["unique_id"] for line in listed}
+
+
+def _quietly(place: Place, *arguments: str) -> Any:
+    outcome = run_dbt(place, [*arguments, *_QUIET])
     if not outcome.success:
         raise UserError(f"dbt cannot read the project. {outcome.exception}")
-    return read_project(outcome.result, place.root, config)
+    return outcome.result

@@ -9,7 +9,7 @@ from layergate.gate.job import Snapshot
 from layergate.project.nodes import Relation
 
 AUDIT_SCHEMA = "audit"
-_COPYING_STRATEGIES = (None, "default", "append", "delete+insert", "merge", "microbatch")
+_COPYING_STRATEGIES = (None, "default", "append", "delete+insert", "merge", "microbatch", "days", "keys")
 _STRATEGY_MACRO = re.compile(
     r"get_(incremental_(default|append|delete_insert|merge|microbatch)|(delete_insert_)?merge)_sql"
 )
@@ -20,7 +20,7 @@ def describe_build(model: Any, context: dict[str, Any], own_macros: set[str]) ->
     config = model.config
     return {
         "target": Relation(model.database, model.schema, model.alias),
-        "audit_table": audit_tables(model, context),
+        "audit_table": audit_tables(model, context["generate_schema_name"]),
         "copies_batch": config.materialized == "incremental" and _copies_batch(config, own_macros),
         "syncs_columns": config.on_schema_change == "sync_all_columns",
         "has_post_hooks": bool(config.post_hook),
@@ -29,19 +29,21 @@ def describe_build(model: Any, context: dict[str, Any], own_macros: set[str]) ->
     }
 
 
-def audit_tables(model: Any, context: dict[str, Any]) -> Callable[[str], Relation]:
+def audit_tables(model: Any, generate_schema_name: Callable[[str, Any], str]) -> Callable[[str], Relation]:
     def audit_table(suffix: str) -> Relation:
-        schema = context["generate_schema_name"](AUDIT_SCHEMA, model).strip()
         name = f"{model.name}_v{model.version}" if getattr(model, "version", None) else model.name
-        return Relation(model.database, schema, name + suffix)
+        return Relation(model.database, generate_schema_name(AUDIT_SCHEMA, model).strip(), name + suffix)
 
     return audit_table
 
 
+def is_custom_merge(config: Any) -> bool:
+    return any(key.startswith("merge_") and value for key, value in config.to_dict().items())
+
+
 def _copies_batch(config: Any, own_macros: set[str]) -> bool:
-    customised = any(key.startswith("merge_") and value for key, value in config.to_dict().items())
     overridden = any(map(_STRATEGY_MACRO.fullmatch, own_macros))
-    return config.incremental_strategy in _COPYING_STRATEGIES and not customised and not overridden
+    return config.incremental_strategy in _COPYING_STRATEGIES and not is_custom_merge(config) and not overridden
 
 
 def _snapshot(model: Any) -> Snapshot:

@@ -8,6 +8,7 @@ from typing import Any
 
 from layergate.errors import Location
 from layergate.project.config import Config
+from layergate.project.files import ColumnReading, Files, declared
 from layergate.project.graph import Project
 from layergate.project.meta import Meta
 from layergate.project.nodes import ColumnDoc, DbtTest, Node, Product, Relation
@@ -65,6 +66,8 @@ def _node(node: Any, config: Config, tests: Sequence[DbtTest]) -> Node:
     kind, path = node.resource_type.value, _path(node.original_file_path)
     meta = Meta(_meta(node), _name(node), Location(_path(getattr(node, "patch_path", None) or path)))
     is_source = kind == "source"
+    has_files = is_source and isinstance(meta.values.get("files"), dict)
+    strategy: Any = not is_source and node.config.materialized == "incremental" and node.config.incremental_strategy
     return Node(
         id=node.unique_id,
         name=_name(node),
@@ -81,17 +84,24 @@ def _node(node: Any, config: Config, tests: Sequence[DbtTest]) -> Node:
         partition=meta.partition(),
         lifecycle_days=meta.lifecycle_days(),
         own_level=meta.level(),
-        columns=tuple(_column(column) for column in node.columns.values()),
+        columns=tuple(_column(column, meta if has_files else None) for column in node.columns.values()),
         all_columns=None if is_source else _all_columns(node),
         unique_key=() if is_source else _unique_key(node.config),
         tests=tuple(tests),
         unversioned_name=None if is_source else node.name,
-        meta=meta.values,
+        in_sql=node.relation_name or "",
+        files=declared(Files, meta.values["files"], meta.name, meta.where) if has_files else None,
+        loads=strategy if strategy in ("days", "keys") else None,
+        days_before=int(meta.values.get("layergate_days_before", 0)),
+        every=meta.values.get("layergate_every"),
     )
 
 
-def _column(column: Any) -> ColumnDoc:
+def _column(column: Any, of_files: Meta | None) -> ColumnDoc:
     pii = str(_meta(column).get("pii") or "").lower() not in ("", "false", "no")  # anything else withholds
+    if of_files:
+        reading = declared(ColumnReading, _meta(column), of_files.name, of_files.where)
+        return ColumnDoc(column.name, column.description, column.data_type, pii, reading)
     return ColumnDoc(column.name.strip('"'), column.description, column.data_type, pii)
 
 

@@ -28,3 +28,7 @@ def as_dbt_errors() -> Iterator[None]:
 
 def warn(message: str) -> None:
     fire_event(Note(msg=message), level=EventLevel.WARN)
+
+
+def inform(message: str) -> None:
+    fire_event(Note(msg=message), level=EventLevel.INFO)

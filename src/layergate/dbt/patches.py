@@ -13,6 +13,7 @@ from dbt.task.run import MicrobatchBatchRunner, MicrobatchModelRunner, ModelRunn
 from dbt.task.test import TestResultData, TestRunner, TestTask
 
 from layergate import __version__
+from layergate.dbt.invoke import chosen_days
 from layergate.dbt.manifest import add_level_tags
 from layergate.dbt.output import as_dbt_errors
 from layergate.project.config import CONFIG_FILE
@@ -86,7 +87,7 @@ def _run_gated(execute: Original, task: Any, selected: Any) -> Any:
         return execute(task, selected)
     from layergate.dbt.session import Session
 
-    session = Session(task, get_adapter(task.config), selected)
+    session = Session(task, get_adapter(task.config), selected, chosen_days.get())
     with session.running(task.node_results):
         _session = session
         try:
@@ -107,10 +108,10 @@ def _run_node(run: Original, runner: Any, *args: Any) -> Any:
     node = _session and _session.project.nodes.get(runner.node.unique_id)
     if not _session or not node or node.materialized == "ephemeral" or isinstance(runner, MicrobatchBatchRunner):
         return run(runner, *args)
-    from layergate.dbt.sources import check_sources
+    from layergate.dbt.preflight import preflight
 
     _session.journal.start(node)
-    check_sources(_session, runner.adapter, node)
+    preflight(_session, runner.adapter, runner.node)
     result = run(runner, *args)
     _session.summarise(node, result)
     return result
@@ -122,9 +123,9 @@ def _gate(execute: Original, runner: Any, hook_ctx: Any, config: Any, model: Any
     build = functools.partial(execute, runner, hook_ctx, config, model, context, macro)
     if not _session or model.unique_id not in _session.suites:
         return build()
-    from layergate.dbt.gating import build_gated  # imports GX
+    from layergate.dbt.gating import GatedBuild  # imports GX
 
-    return build_gated(_session, runner.adapter, model, context, macro, build)
+    return GatedBuild(_session, runner.adapter, model, context, macro).run(build)
 
 
 @_patch(MicrobatchModelRunner, "execute")

@@ -1,30 +1,39 @@
 """One gated invocation of dbt: its project, suites and ledger, and what has happened so far."""
 
 import copy
+import re
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Set
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from dbt.compilation import Compiler
 from dbt_common.invocation import get_invocation_id
 
-from layergate.dbt.connection import wait_for_warehouse
+from layergate.days.book import Book
+from layergate.days.plan import Request
+from layergate.days.planning import file_source
+from layergate.days.window import Window
+from layergate.dbt.connection import wait_for_warehouse, warehouse_of
 from layergate.dbt.datatests import joining_tests, own_macros
+from layergate.dbt.jobs import is_custom_merge
 from layergate.dbt.manifest import read_project
 from layergate.dbt.output import warn
 from layergate.errors import UserError
 from layergate.gate import message
+from layergate.gate.job import Invocation, Job
 from layergate.gate.journal import Journal
-from layergate.gate.results import combined, without_values
+from layergate.gate.outcomes import combined, without_values
 from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import ModelResult, Status
 from layergate.project.config import load_config
 from layergate.project.nodes import Node
 from layergate.project.pii import Privacy
+from layergate.project.place import Place
 from layergate.rules.suites import load_suites
 from layergate.text import without_secrets
 
@@ -32,18 +41,21 @@ _STATUSES: dict[str, Status] = {"success": "published", "skipped": "skipped"}
 
 
 class Session:
-    def __init__(self, task: Any, adapter: Any, selected: Set[str]) -> None:
+    def __init__(self, task: Any, adapter: Any, selected: Set[str], window: Window | None) -> None:
         if adapter.type() != "duckdb":
             raise UserError(f"layergate gates DuckDB, and this target uses {adapter.type()}. Nothing was built.")
         self.dbt_config, self.manifest, self.selected = task.config, task.manifest, selected
         self._args, self._adapter = task.args, adapter
+        self._which = "retry" if type(task).__module__.endswith(".retry") else task.args.which
         root = Path(task.config.project_root).resolve()
         self.project = read_project(task.manifest, root, load_config(root), joining_tests(task.manifest, task.config))
         self.suites = load_suites(self.project)
         self.own_macros = own_macros(task.manifest)
         self.privacy = Privacy(self.project, self._compiled_sql)
-        self.business_day = self.project.config.yesterday()
-        self.is_trial = bool(getattr(task.args, "EMPTY", False) or getattr(task.args, "SAMPLE", None))
+        self.window = window
+        self.business_day = (window and window.last) or self.project.config.yesterday()
+        self.is_empty = bool(getattr(task.args, "EMPTY", False))
+        self.is_trial = self.is_empty or bool(getattr(task.args, "SAMPLE", None))
         self.ledger = Ledger(root, self.project.config, task.config.target_name)
         self.audits: dict[str, list[ModelResult]] = defaultdict(list)
         """By node id: one for most nodes, and one per batch for a microbatch model."""
@@ -55,32 +67,37 @@ class Session:
     @contextmanager
     def running(self, results: list[Any]) -> Iterator[None]:
         """`results` is the list that dbt fills as it goes."""
-        with self.ledger:
-            self.ledger.lock.acquire()
+        with self.ledger, self.ledger.lock.held():
+            wait_for_warehouse(self._adapter)
+            self._open_books()
+            self.journal = Journal(self.project, self.ledger, warn)
+            command = [self._which, *(self.window.flags() if self.window else []), *self.flags]
+            self.journal.open(get_invocation_id(), " ".join(command), self.business_day)
+            status = "failed"
             try:
-                wait_for_warehouse(self._adapter)
-                self.journal = Journal(self.project, self.ledger, warn)
-                self.journal.open(get_invocation_id(), " ".join([self._args.which, *self.flags]), self.business_day)
-                status = "failed"
-                try:
-                    yield
-                    status = (
-                        "failed" if any(r.status in ("error", "fail", "partial success") for r in results) else "passed"
-                    )
-                except (KeyboardInterrupt, SystemExit):
-                    status = "interrupted"
-                    raise
-                finally:
-                    for result in results:  # --fail-fast skips the rest without handling each
-                        self.finished(result)
-                    self.journal.close(status)
+                yield
+                status = (
+                    "failed" if any(r.status in ("error", "fail", "partial success") for r in results) else "passed"
+                )
+            except (KeyboardInterrupt, SystemExit):
+                status = "interrupted"
+                raise
             finally:
-                self.ledger.lock.release()
+                for result in results:  # --fail-fast skips the rest without handling each
+                    self.finished(result)
+                self.journal.close(status)
+
+    def request(self, model: Any) -> Request:
+        own = model.config.full_refresh
+        return Request(self.business_day, self.window, "--full-refresh" in self.flags if own is None else own)
 
     @property
     def flags(self) -> list[str]:
         """Those of this invocation that a rerun needs too."""
         flags = ["--target", self._args.TARGET] if getattr(self._args, "TARGET", None) else []
+        for name in ("EVENT_TIME_START", "EVENT_TIME_END"):
+            if (moment := getattr(self._args, name, None)) and not self.window:
+                flags += [f"--{name.lower().replace('_', '-')}", str(moment).removesuffix(" 00:00:00")]
         return flags + (["--full-refresh"] if getattr(self._args, "FULL_REFRESH", False) else [])
 
     def summarise(self, node: Node, result: Any) -> None:
@@ -89,6 +106,10 @@ class Session:
         if result.status != "success":
             result.message = audit.message if audit and audit.message else result.message
             return
+        if audit and node.loads:
+            result.message = message.days_written(audit)
+        if audit and audit.notes:
+            warn(message.noted(node, audit.notes))
         if audit and audit.rules:
             result.message = f"{result.message}, {message.passed(audit)}"
             if any(rule.warns for rule in audit.rules):
@@ -109,8 +130,29 @@ class Session:
             record = replace(record, status=status, message=without_values(said) if private else said)
         self.journal.record(replace(record, stale_from=self._stale.get(node.id, ())))
 
-    def skipped_by(self, node: Node) -> list[Node]:
-        return [n for n in self.project.descendants(node) if n.id in self.selected and n.materialized != "ephemeral"]
+    def job(self, node: Node, **build: Any) -> Job:
+        withheld = partial(self.privacy.withheld, node)
+        return Job(self.project, node, self.suites[node.id], withheld=withheld, is_trial=self.is_trial, **build)
+
+    def invocation(self, node: Node) -> Invocation:
+        skipped = [n for n in self.project.descendants(node) if n.id in self.selected and n.materialized != "ephemeral"]
+        place, flags = Place(self.project.root), self.flags
+        if Path.cwd() != self.project.root:
+            flags += ["--project-dir", str(self.project.root)]
+        if Path(self._args.PROFILES_DIR).resolve() != place.profiles:
+            flags += ["--profiles-dir", str(self._args.PROFILES_DIR)]
+        is_whole = not (self.is_trial or self.dbt_config.cli_vars or getattr(self._args, "DEFER", False))
+        return Invocation(flags, self.window, skipped, is_whole)
+
+    def _open_books(self) -> None:
+        """Before the threads start, which would race to create the same tables."""
+        nodes = [node for node in self.project.nodes.values() if node.id in self.selected]
+        for node in nodes:
+            if node.holds_rows:
+                file_source(self.project, node)  # refuses a model that reads files without the macro
+        with self._adapter.connection_named("layergate"):
+            for node in {node.relation.database: node for node in nodes if node.loads}.values():
+                Book(warehouse_of(self._adapter), node).create()
 
     def _audit(self, node: Node) -> ModelResult | None:
         audits = self.audits.get(node.id)
@@ -118,7 +160,9 @@ class Session:
 
     def _compiled_sql(self, node: Node) -> str | None:
         found = self.manifest.nodes[node.id]
-        if node.language != "sql":
+        hooks = " ".join(hook.sql for hook in [*found.config.pre_hook, *found.config.post_hook])
+        may_move_values = re.search(r"\b(update|insert|merge|alter)\b|\{%|\{\{(?!\s*this\s*\}\})", hooks, re.I)
+        if node.language != "sql" or may_move_values or is_custom_merge(found.config):
             return None
         if found.compiled_code:
             return found.compiled_code

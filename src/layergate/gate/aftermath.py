@@ -1,17 +1,37 @@
 """Works out what a block leaves published, and what to do next."""
 
 import shlex
-from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
+from layergate.days.window import Window
 from layergate.engine.sql import table
 from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
 from layergate.gate.audit import Audit
+from layergate.gate.job import Invocation
+from layergate.gate.landed import FILES_RULE
+from layergate.gate.message import Aftermath, blocked
 from layergate.ledger.records import ModelResult
+from layergate.text import spans
+
+SPANS_OFFERED = 5
 
 
-def what_is_kept(warehouse: Warehouse, audit: Audit) -> list[str]:
+def explained(
+    warehouse: Warehouse, audit: Audit, result: ModelResult, invocation: Invocation, *, is_visible: bool = False
+) -> ModelResult:
+    """A blocked result with its message. `is_visible` says that the failing rows were written after the commit."""
+    with warehouse.aside() as published:
+        kept = _what_is_kept(published, audit)
+    aftermath = Aftermath(kept, invocation.skipped, _next_steps(audit, result, invocation))
+    if is_visible:
+        kept = ["These rows ARE published: a hook wrote them after the commit.", "Remove its `transaction: false`."]
+        aftermath, result = replace(aftermath, kept=kept, heading="FAILED"), replace(result, status="error")
+    return replace(result, message=blocked(audit.job.project, audit.job.node, result, aftermath))
+
+
+def _what_is_kept(warehouse: Warehouse, audit: Audit) -> list[str]:
     """`warehouse` must be outside the blocked build's transaction."""
     node = audit.job.node
     if node.kind == "source":
@@ -29,13 +49,26 @@ def what_is_kept(warehouse: Warehouse, audit: Audit) -> list[str]:
     return [published] if node.materialized == "view" else [published, "The batch was discarded."]
 
 
-def next_steps(audit: Audit, result: ModelResult, flags: Sequence[str]) -> list[str]:
-    node = audit.job.node
-    cause = "the rule or the SQL" if any(rule.errored for rule in result.rules) else "the data or the SQL"
+def _next_steps(audit: Audit, result: ModelResult, invocation: Invocation) -> list[str]:
+    node, blocking = audit.job.node, [rule for rule in result.rules if rule.blocks]
+    cause = "the rule or the SQL" if any(rule.errored for rule in blocking) else "the data or the SQL"
+    cause = "the landed files or their source" if any(rule.id == FILES_RULE for rule in blocking) else cause
+    if not invocation.is_whole:
+        return [f"Fix {cause}, then run the same command again."]
+    flags, window = invocation.flags, invocation.window
     selector = f"source:{node.name}+" if node.kind == "source" else f"+{node.name}+"
     if "--full-refresh" in flags:  # which is not to spread upstream
         selector = selector.removeprefix("+")
-    return [f"Fix {cause}, then run:", shlex.join(["dbt", "build", "-s", selector, *flags])]
+    command = ["layergate", "build", *window.flags()] if window else ["dbt", "build"]
+    steps = [f"Fix {cause}, then run:", shlex.join([*command, "-s", selector, *flags])]
+    if node.loads == "days" and "--full-refresh" not in flags and all(rule.failed_days for rule in blocking):
+        bad = {day for rule in blocking for day in rule.failed_days}
+        if others := spans(day for day in audit.job.owed or () if str(day) not in bad)[:SPANS_OFFERED]:
+            commands = (
+                ["layergate", "build", *Window(*span).flags(), "-s", f"{node.name}+", *flags] for span in others
+            )
+            steps = ["To publish the other days now:", *map(shlex.join, commands), *steps]
+    return steps
 
 
 def _newest_day(warehouse: Warehouse, audit: Audit) -> str:

@@ -1,12 +1,14 @@
 """The two audits of one build: of the candidate, and of the target just before the commit."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import date
 from time import perf_counter
 
 from layergate.engine.sql import all_of, table
 from layergate.engine.warehouse import QueryError, Warehouse
+from layergate.errors import UserError
 from layergate.gate.job import Job
 from layergate.gate.results import rule_result
 from layergate.gate.written import Fingerprint
@@ -14,8 +16,9 @@ from layergate.ledger.records import ModelResult
 from layergate.project.nodes import Relation
 from layergate.rules.domain import Day, Domain, Rows
 from layergate.rules.judging import judge, missing_column
-from layergate.rules.rule import EXTREMES, Rule
+from layergate.rules.rule import Rule
 from layergate.rules.verdict import Verdict
+from layergate.text import some
 
 
 class Blocked(BaseException):
@@ -68,6 +71,11 @@ class Audit:
         elif not job.copies_batch or batch.columns.types != self._warehouse.columns(self._target).types:
             self.target_will_change(by_batch=True)
 
+    def as_stored(self, source: str) -> None:
+        """The candidate's rows once more, as they come back from a file."""
+        with self._timed():
+            self._judge(self._rows(source), [rule for rule in self.job.rules if rule.judges_values])
+
     def target(self) -> None:
         """The second audit, of the target inside the open transaction."""
         if self.is_complete:
@@ -112,7 +120,20 @@ class Audit:
         self.batch = rows = self._rows(source)
         if self._is_stored:
             self._days = self._count_days(rows)
+        if self.job.node.loads == "days" and self.job.owed is not None:
+            self._check_days(rows, self.job.owed)
+            self._days = {day: self._days.get(day, 0) for day in sorted(self.job.owed)}
         return rows
+
+    def _check_days(self, batch: Rows, owed: Set[date]) -> None:
+        """Writing a day that is not being replaced would double its rows."""
+        if not self._day(batch):
+            raise UserError("This model is loaded by day, so it must select `dt`, or name its day in `meta.partition`.")
+        if strays := [str(day or "NULL") for day in self._days if day not in owed]:
+            raise UserError(
+                f"This model is loaded by day, but returned rows for {some(strays)}, which it does not owe. Each row "
+                "must keep the day of the input that it comes from, and that input must be read with layergate_days."
+            )
 
     def _day(self, rows: Rows) -> str | None:
         column = rows.columns.partition(self.job.node.partition)
@@ -137,7 +158,7 @@ class Audit:
         rules = [rule for rule in job.rules if rule in unjudged or not missing_column(whole, rule)]
 
         if self._may_differ or unjudged:
-            again = [rule for rule in rules if self._may_differ and (rule.judges_rows or rule.type in EXTREMES)]
+            again = [rule for rule in rules if self._may_differ and rule.judges_values]
             of_batch = [rule for rule in rules if rule in [*unjudged, *again] and not rule.table_scope]
             self._judge(written, [rule for rule in of_batch if not rule.is_uniqueness], block=False)
         self._judge(whole, [rule for rule in rules if rule.table_scope and not rule.is_uniqueness], block=False)
@@ -162,7 +183,9 @@ class Audit:
         if rules and self.job.node.materialized == "incremental":
             days = self._days if rows is self.batch else self._count_days(rows)
             if not days:
-                skipped = [rule for rule in rules if rule.is_column_aggregate and not rule.table_scope]
+                is_idle = self.job.owed is not None and not self.job.owed
+                of_rows = [rule for rule in rules if not rule.table_scope and not rule.judges_schema]
+                skipped = [rule for rule in of_rows if is_idle or rule.is_column_aggregate]
                 self._keep([Verdict(rule, rows, error=missing_column(rows, rule)) for rule in skipped])
                 rules = [rule for rule in rules if rule not in skipped]
             elif day := self._day(rows):

@@ -1,8 +1,10 @@
 """Everything that an audit needs to know about the build it guards."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
+from datetime import date
 
+from layergate.days.window import Window
 from layergate.project.graph import Project
 from layergate.project.nodes import Node, Relation
 from layergate.project.pii import Withheld
@@ -14,6 +16,17 @@ class Snapshot:
     select: str
     current: str
     """The condition for a row to be the current version of its key."""
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """The command that a blocked build was part of."""
+
+    flags: Sequence[str]
+    window: Window | None
+    skipped: Sequence[Node]
+    is_whole: bool
+    """False if it had flags that we do not repeat, such as --vars, which can hold secrets."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +47,8 @@ class Job:
     is_one_of_many: bool = False
     """A microbatch that is published by itself."""
     snapshot: Snapshot | None = None
+    owed: Set[date] | None = None
+    """The days that a model which is loaded by day is to write."""
 
     @property
     def rules(self) -> list[Rule]:

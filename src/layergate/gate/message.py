@@ -8,7 +8,7 @@ from rich.cells import cell_len, set_cell_size
 from layergate.ledger.records import ModelResult, RuleResult
 from layergate.project.graph import Project
 from layergate.project.nodes import NO_LEVEL, Node, Product
-from layergate.text import count, some
+from layergate.text import count, shown, some
 
 WIDTH = 120
 RULES_SAMPLED = 3
@@ -40,6 +40,17 @@ def warned(project: Project, node: Node, result: ModelResult) -> str:
     rules = [rule for rule in result.rules if rule.warns]
     heading = f"WARNING  {_subject(project, node, result, rules)}: published, with {count(len(rules), 'warning')}"
     return _layout(heading, _rule_sections(rules, samples=False))
+
+
+def noted(node: Node, notes: Sequence[str]) -> str:
+    return "\n".join(f"NOTE  {node.name}: {shown(note, 500)}" for note in notes)
+
+
+def days_written(result: ModelResult) -> str:
+    if result.first_day is None:
+        return "nothing new" if not result.rows else count(result.rows, "row")
+    span = f"{result.first_day}" + (f" to {result.last_day}" if result.last_day != result.first_day else "")
+    return f"{count(result.rows or 0, 'row')} for {span}"
 
 
 def stale(node: Node, causes: Sequence[str]) -> str:

@@ -1,15 +1,14 @@
 """Turns verdicts into records. This is where `pii` values are left behind."""
 
 import math
-import re
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any
 
 from layergate.engine.columns import MissingColumn
 from layergate.engine.sql import literal, quote
 from layergate.engine.warehouse import QueryError, Warehouse
-from layergate.ledger.records import ModelResult, RuleResult
+from layergate.gate.outcomes import without_values
+from layergate.ledger.records import RuleResult
 from layergate.project.pii import Withheld
 from layergate.rules.sentences import sentence
 from layergate.rules.verdict import Finding, Verdict
@@ -24,7 +23,10 @@ def rule_result(warehouse: Warehouse, verdict: Verdict, withheld_of: Callable[[]
     rule, withheld = verdict.rule, withheld_of()
     read = " ".join([*rule.columns, str(getattr(rule.expectation, "row_condition", None) or "")]).lower()
     private = bool(withheld) and any(name in withheld and name.lower() in read for name in verdict.rows.columns.names)
-    shows_values = not private or rule.judges_schema or "count" in rule.type or "proportion" in rule.type
+    shows_values = not private or any(word in rule.type for word in ("count", "proportion", "length"))
+    if rule.judges_schema:  # in a pivot, even the columns' names are values
+        shows_values = not withheld.everything
+    is_named = any(name in read for name in withheld.names)  # otherwise the rule's own arguments are no secret
     telling = next(iter([*verdict.failed.values(), *list(verdict.findings.values())[-1:]]), None)
     observed = telling.result.get("observed_value") if telling else None
     counts = [finding.unexpected for finding in verdict.findings.values() if finding.unexpected is not None]
@@ -33,44 +35,25 @@ def rule_result(warehouse: Warehouse, verdict: Verdict, withheld_of: Callable[[]
         type=rule.type,
         severity=rule.severity,
         success=verdict.success,
-        sentence=without_secrets(sentence(rule, withhold=not shows_values)),
+        sentence=without_secrets(sentence(rule, withhold=is_named and not shows_values)),
         location=str(rule.where or ""),
         observed_value=_as_json(observed) if shows_values or observed is None else HIDDEN,
         unexpected_count=sum(counts) if counts else None,
-        detail=_why_not_run(verdict.error, bool(withheld)) if verdict.error else _detail(verdict, shows_values),
+        detail=_why_not_run(verdict.error, withheld) if verdict.error else _detail(verdict, shows_values),
         errored=verdict.error is not None,
         failed_days=[str(day) for day in verdict.failed if day],
-        sample=_sample(warehouse, verdict, withheld) if verdict.failed and verdict.offending else (),
+        sample=_sample(warehouse, verdict, withheld)
+        if verdict.failed and verdict.offending and not withheld.everything
+        else (),
     )
 
 
-def combined(batches: Sequence[ModelResult]) -> ModelResult:
-    """The batches of a microbatch model as one result."""
-    rules: dict[str, RuleResult] = {}
-    for rule in (rule for batch in batches for rule in batch.rules):
-        earlier = rules.get(rule.id, replace(rule, unexpected_count=0, failed_days=()))
-        unexpected = None if rule.unexpected_count is None else rule.unexpected_count + (earlier.unexpected_count or 0)
-        days = [*earlier.failed_days, *rule.failed_days]
-        rules[rule.id] = replace(rule if earlier.success else earlier, unexpected_count=unexpected, failed_days=days)
-    return replace(
-        next((batch for batch in batches if batch.status != "published"), batches[-1]),
-        rules=list(rules.values()),
-        rows=sum(batch.rows or 0 for batch in batches),
-        first_day=min((batch.first_day for batch in batches if batch.first_day), default=None),
-        last_day=max((batch.last_day for batch in batches if batch.last_day), default=None),
-        gate_seconds=sum(batch.gate_seconds for batch in batches),
-    )
-
-
-def without_values(message: str) -> str:
-    """An engine's error on a table with `pii`: its kind alone, since the rest can quote a value anywhere."""
-    kind = re.search(r"\b(?!Runtime|Database)\w+ ?Error\b", message)
-    return f"{kind[0] if kind else 'Error'} (the details are withheld, as they may quote pii values)"
-
-
-def _why_not_run(error: Exception, private: bool) -> str:
-    quotes_no_data = isinstance(error, MissingColumn) or str(error).startswith(("Binder", "Parser", "Catalog"))
-    return without_secrets(str(error) or repr(error)) if quotes_no_data or not private else without_values(str(error))
+def _why_not_run(error: Exception, withheld: Withheld) -> str:
+    said = without_secrets(str(error) or repr(error))
+    if isinstance(error, MissingColumn):
+        return said.partition("`. ")[0] + "`." if withheld.everything and "`. " in said else said
+    quotes_no_data = said.startswith(("Binder", "Parser", "Catalog")) and not withheld.everything
+    return said if quotes_no_data or not withheld else without_values(said)
 
 
 def _detail(verdict: Verdict, shows_values: bool) -> str:

@@ -89,6 +89,15 @@ class Ledger:
             found = db.execute(model_results.select().where(model_results.c.id.in_(newest))).mappings()
             return {row["node_id"]: _record(ModelResult, {**row, "rules": rules[row["id"]]}) for row in found}
 
+    def business_days(self, status: str) -> dict[str, date]:
+        """For each node, the newest business day of a run in which it had this status."""
+        if self._is_absent():
+            return {}
+        newest = sa.select(model_results.c.node_id, sa.func.max(runs.c.business_day)).join(runs)
+        newest = newest.where(runs.c.target == self.target, model_results.c.status == status)
+        with self.database.transaction() as db:
+            return dict(db.execute(newest.group_by(model_results.c.node_id)).tuples().all())
+
     def unfinished(self, run: Run) -> list[str]:
         """The nodes that a run has started and not finished."""
         with self.database.transaction() as db:

@@ -1,5 +1,7 @@
 """One build at a time for each target. The system frees the lock when a build dies, which is how we know it did."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote
 
@@ -15,19 +17,21 @@ class BuildLock:
     def __init__(self, root: Path, target: str) -> None:
         self._target = target
         self._file = root / STATE_DIR / f"{quote(target, safe='')}.lock"
-        self._lock = FileLock(self._file, thread_local=False)
 
-    def acquire(self) -> None:
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        lock = FileLock(self._file)
         try:
             self._file.parent.mkdir(exist_ok=True)
-            self._lock.acquire(timeout=WAIT_SECONDS)
+            lock.acquire(timeout=WAIT_SECONDS)
         except Timeout:
             raise UserError(f"Another build of the target {self._target} is running. Try again when it ends.") from None
         except OSError as error:
             raise UserError(f"Cannot write to {self._file.parent}: {error.strerror}.") from None
-
-    def release(self) -> None:
-        self._lock.release()
+        try:
+            yield
+        finally:
+            lock.release()
 
     def is_held(self) -> bool:
         try:

@@ -50,6 +50,8 @@ class ModelResult:
     last_day: date | None = None
     stale_from: Sequence[str] = ()
     """Upstream models whose last build did not publish."""
+    notes: Sequence[str] = ()
+    """What its owner should know, though no rule failed: a missing day, a column that was not loaded."""
     guarded: bool = False
     """False where rules can check rows but not hold them back, as in a view, and where there are no rules."""
     gate_seconds: float = 0.0

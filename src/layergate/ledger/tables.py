@@ -58,6 +58,7 @@ model_results = sa.Table(
     sa.Column("first_day", sa.Date),
     sa.Column("last_day", sa.Date),
     sa.Column("stale_from", sa.JSON, nullable=False),
+    sa.Column("notes", sa.JSON, nullable=False),
     sa.Column("guarded", sa.Boolean, nullable=False),
     sa.Column("gate_seconds", sa.Float, nullable=False),
     sa.Column("started_at", Moment, nullable=False),

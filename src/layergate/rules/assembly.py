@@ -10,6 +10,7 @@ from layergate.engine.sql import literal
 from layergate.errors import Location, UserError, did_you_mean
 from layergate.project.graph import Project
 from layergate.project.nodes import DbtTest, Node
+from layergate.rules.domain import sql_column
 from layergate.rules.rule import Rule, Suite, default_id
 
 
@@ -26,7 +27,7 @@ def assemble(project: Project, node: Node, suites: Sequence[Suite]) -> Suite:
         else:
             rule = replace(rule, id=test.name) if twin else rule
             rules[rule.id] = rule
-    for key in node.unique_key if rules else ():
+    for key in node.unique_key if rules or node.loads else ():
         rule = _null_key_rule(node, key)
         twin = rules.get(rule.id)
         if not (twin and _is_strict(twin)):
@@ -72,5 +73,5 @@ def _from_dbt_test(test: DbtTest) -> Rule:
 
 
 def _null_key_rule(node: Node, key: str) -> Rule:
-    why = f"{key} is in the unique_key and must not be null (a NULL never matches, so its row would be added again)"
+    why = f"{sql_column(key) or key} is in the unique_key and must not be null (a NULL never matches its row)"
     return _sql_rule(gxe.ExpectColumnValuesToNotBeNull(column=key, description=why), node.path)

@@ -31,7 +31,6 @@ EXTREMES = (
     "expect_column_max_to_be_between",
     "expect_column_distinct_values_to_be_in_set",
 )
-"""Aggregates that a single row can fail."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +65,11 @@ class Rule:
     def judges_rows(self) -> bool:
         """Whether it says of each row that it passes or fails."""
         return bool(getattr(self.expectation, "map_metric", None)) and self.type not in TYPE_RULES
+
+    @property
+    def judges_values(self) -> bool:
+        """Whether one row that changes on its way into the table can fail it."""
+        return self.judges_rows or self.type in EXTREMES
 
     @property
     def judges_schema(self) -> bool:

@@ -98,9 +98,13 @@ def _rule(document: Document, index: int, parameters: dict[str, Any]) -> Rule:
         problem = f"Unknown severity `{severity}`.{did_you_mean(severity, SEVERITIES)}"
         raise UserError(problem, document.at(*keys, "severity"))
     arguments = [name for name in kind.__fields__ if name not in ("meta", "severity", "library_metadata")]
-    for name in given:
+    for name, value in given.items():
+        if isinstance(value, str) and re.fullmatch(r"\s*\{\{.*\(.*\}\}\s*", value):
+            problem = "A suite is not rendered as Jinja. Use `{$PARAMETER: name}` with the suite's `suite_parameters`."
+            raise UserError(problem, document.at(*keys, "kwargs", name))
         if name not in arguments:
-            problem = f"{entry.type} takes no argument `{name}`.{did_you_mean(name, arguments)}"
+            hint = " If it belongs to a list, put the list in [ ]." if value is None else did_you_mean(name, arguments)
+            problem = f"{entry.type} takes no argument `{name}`.{hint}"
             raise UserError(problem, document.at(*keys, "kwargs", name))
     kwargs = {name: written[name] if TEXT_ARGUMENTS.fullmatch(name) else value for name, value in given.items()}
     try:
@@ -126,7 +130,12 @@ def _rule(document: Document, index: int, parameters: dict[str, Any]) -> Rule:
 
 def _kind(document: Document, data: Any, keys: tuple[Key, ...]) -> type[Expectation]:
     if not isinstance(data, dict) or not isinstance(data.get("type"), str):
-        raise UserError("Each rule starts with `- type: expect_...`.", document.at(*keys))
+        older = (
+            " GX no longer calls it `expectation_type`."
+            if isinstance(data, dict) and "expectation_type" in data
+            else ""
+        )
+        raise UserError(f"Each rule starts with `- type: expect_...`.{older}", document.at(*keys))
     known = list_registered_expectation_implementations()
     if data["type"] not in known:
         problem = f"Unknown expectation `{data['type']}`.{did_you_mean(data['type'], known)}"

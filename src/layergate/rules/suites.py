@@ -1,6 +1,7 @@
 """Finds a project's suite files and gives each node its rules. Imports GX only if there is a rule."""
 
 import os
+import re
 from collections import defaultdict
 from pathlib import Path
 
@@ -15,9 +16,12 @@ LAYER_SUITE = "_layer"
 
 
 def load_suites(project: Project) -> dict[str, Suite]:
-    """Each gated node's rules, by node id: its layer's, its own, and its dbt tests."""
-    files = _suite_files(project.root)
-    if not files and not any(node.tests for node in project.nodes.values()):
+    """Each gated node's rules, by node id: its layer's, its own, and its dbt tests.
+
+    A model that is loaded by day always passes through the gate, which commits its record of days with its rows.
+    """
+    files = _suite_files(project)
+    if not files and not any(node.tests or node.loads for node in project.nodes.values()):
         return {}
     from layergate.rules.assembly import assemble
     from layergate.rules.suitefile import read_suite
@@ -47,7 +51,7 @@ def load_suites(project: Project) -> dict[str, Suite]:
     for node in project.nodes.values():
         parts = [found[key][1] for key in (("layer", node.layer), ("model", node.id)) if key in found]
         try:
-            if node.holds_rows and (suite := assemble(project, node, parts)).rules:
+            if node.holds_rows and ((suite := assemble(project, node, parts)).rules or node.loads):
                 suites[node.id] = suite
         except UserError as error:
             errors.append(error)
@@ -56,13 +60,18 @@ def load_suites(project: Project) -> dict[str, Suite]:
     return suites
 
 
-def _suite_files(root: Path) -> list[Path]:
-    found = []
+def _suite_files(project: Project) -> list[Path]:
+    root, found = project.root, []
+    subjects = {LAYER_SUITE, *(node.name for node in project.nodes.values())}
     for folder, _, names in os.walk(root / SUITES_DIR, followlinks=True):
         for file in (Path(folder, name) for name in names):
             hidden = any(part.startswith(".") for part in file.relative_to(root).parts)
             if not hidden and file.suffix.lower() in (".yml", ".yaml", ".json"):
                 found.append(file)
+            elif not hidden and re.sub(r"(\.ya?ml)?(\.(txt|ym|yam|yl|ymal))?$", "", file.name, count=1) in subjects:
+                raise UserError(
+                    "A suite's name must end in .yml, .yaml or .json.", Location(file.relative_to(root).as_posix())
+                )
     return sorted(found)
 
 

@@ -20,15 +20,18 @@ from layergate.rules.verdict import Verdict
 def validate_table(
     connection: DuckDBPyConnection, name: str, suite: ExpectationSuite
 ) -> ExpectationSuiteValidationResult:
+    for given, kind in ((connection, DuckDBPyConnection), (name, str), (suite, ExpectationSuite)):
+        if not isinstance(given, kind):
+            raise TypeError(
+                f"validate(connection, table, suite) needs a {kind.__name__}, and got a {type(given).__name__}."
+            )
     warehouse = Warehouse(connection)
     source = _table(warehouse, name)
     timezone = warehouse.value("select current_setting('TimeZone')")
     rows = Rows(source, warehouse.columns(source), timezone, tables=lambda other: _table(warehouse, other))
     rules = [Rule(default_id(expectation), _with_parameters(expectation, suite)) for expectation in suite.expectations]
-    try:
+    with warehouse.scratch():
         results = [_result(verdict) for verdict in judge(warehouse, rows, rules, with_values=True)]
-    finally:
-        warehouse.release()
     statistics = calc_validation_statistics(results)._asdict()
     return ExpectationSuiteValidationResult(
         success=statistics.pop("success"),

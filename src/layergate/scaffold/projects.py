@@ -38,19 +38,25 @@ def create_empty(changes: Changes) -> None:
 
 
 def adopt(changes: Changes) -> None:
-    folders = _setting(changes.root, "macro-paths")
-    if folders is not None and not (isinstance(folders, list) and folders):
-        raise UserError('`macro-paths` must name a folder, such as ["macros"].', Location(DBT_PROJECT_FILE))
+    macros = first_path(changes.root, "macro-paths", "macros")
     text = (changes.root / DBT_PROJECT_FILE).read_bytes().decode()
     hooked = with_hook(text)
     for path in _bundled("macros/layergate"):
-        copy = path.replace("macros", folders[0], 1) if folders else path
-        changes.write(copy, (BUNDLE / path).read_bytes(), report_kept=True)
+        changes.write(path.replace("macros", macros, 1), (BUNDLE / path).read_bytes(), report_kept=True)
     changes.write(CONFIG_FILE, _template(CONFIG_FILE))
     changes.write("expectations/README.md", _template("expectations.md"))
     changes.write(f"{STATE_DIR}/.gitignore", "*\n")
     if hooked != text:
         changes.edit(DBT_PROJECT_FILE, hooked, "an on-run-start hook, which stops dbt where layergate is missing,")
+
+
+def first_path(root: Path, key: str, default: str) -> str:
+    folders = _setting(root, key)
+    if folders is None:
+        return default
+    if not isinstance(folders, list) or not folders:
+        raise UserError(f'`{key}` must name a folder, such as ["{default}"].', Location(DBT_PROJECT_FILE))
+    return str(folders[0])
 
 
 def _setting(root: Path, key: str) -> object:

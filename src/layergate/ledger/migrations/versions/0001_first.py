@@ -41,6 +41,7 @@ def upgrade() -> None:
         sa.Column("first_day", sa.Date(), nullable=True),
         sa.Column("last_day", sa.Date(), nullable=True),
         sa.Column("stale_from", sa.JSON(), nullable=False),
+        sa.Column("notes", sa.JSON(), nullable=False),
         sa.Column("guarded", sa.Boolean(), nullable=False),
         sa.Column("gate_seconds", sa.Float(), nullable=False),
         sa.Column("started_at", sa.DateTime(), nullable=False),

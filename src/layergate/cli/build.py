@@ -1,0 +1,71 @@
+from __future__ import annotations
+
+from datetime import date
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from layergate.cli.options import ProfilesDir, ProjectDir, Target, parse_day
+from layergate.days.window import Window
+from layergate.errors import UserError
+from layergate.project.place import Place
+from layergate.text import count, day_list, shown
+
+if TYPE_CHECKING:
+    from layergate.commands.build import Forecast
+
+
+def build(
+    context: typer.Context,
+    day: Annotated[
+        date | None, typer.Option("--date", parser=parse_day, metavar="DAY", help="Rebuild this day.")
+    ] = None,
+    first: Annotated[
+        date | None, typer.Option("--from", parser=parse_day, metavar="DAY", help="Rebuild from this day on.")
+    ] = None,
+    last: Annotated[
+        date | None, typer.Option("--to", parser=parse_day, metavar="DAY", help="Up to and including this day.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the days that would be written.")] = False,
+    project_dir: ProjectDir = None,
+    profiles_dir: ProfilesDir = None,
+    target: Target = None,
+) -> None:
+    """Run `dbt build` for chosen business days, replacing each exactly. Other flags go to dbt.
+
+    Example: `layergate build --from 2013-02-01 --to 2013-02-07 -s +app_flights_daily_report`
+    """
+    if (day and (first or last)) or (last and not first):
+        raise UserError("Give either --date, or --from with an optional --to.")
+    if first and last and first > last:
+        raise UserError(f"--from {first} is after --to {last}.")
+    window = Window(day, day) if day else Window(first, last) if first else None
+    place = Place(project_dir, profiles_dir, target)
+    from layergate.commands.build import forecast_build, run_build
+
+    if dry_run:
+        raise typer.Exit(_print_forecast(forecast_build(place, window, context.args)))
+    if window:
+        span = f"{count((window.last - window.first).days + 1, 'day')}" if window.last else "every day"
+        typer.echo(f"Building {span} from {window.first}")
+    raise typer.Exit(run_build(place, window, context.args))
+
+
+def _print_forecast(found: Forecast) -> int:
+    """Returns the exit status: 1 if a model would be refused."""
+    refused, width = False, max((len(node.name) for node, _ in found.plans), default=0)
+    for node, plan in found.plans:
+        if isinstance(plan, UserError):
+            refused, lines = True, [f"refused: {plan}"]
+        else:
+            kinds = {"new": plan.owed.keys() - plan.rewritten, "rewritten": plan.rewritten}
+            lines = [f"{count(len(days), 'day')} {kind}: {day_list(days, 8)}" for kind, days in kinds.items() if days]
+            lines += [f"blocked: {problem.where}: {problem.text}" for problem in plan.problems] + plan.notes
+            refused |= bool(plan.problems)
+        for position, line in enumerate(lines):
+            typer.echo(f"{'' if position else node.name:<{width}}  {shown(line, 600)}")
+    if not refused and not any(plan.owed for _, plan in found.plans if not isinstance(plan, UserError)):
+        typer.echo("No day is owed.")
+    for product in found.products:
+        typer.echo(f"Reaches {product.name} ({product.level}{f', owner {product.owner}' if product.owner else ''})")
+    return int(refused)

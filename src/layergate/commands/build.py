@@ -1,0 +1,57 @@
+"""`layergate build`: `dbt build` for chosen business days, and what it would do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+from layergate.days.plan import DayPlan, Request
+from layergate.days.planning import forecast
+from layergate.days.window import Window
+from layergate.dbt import invoke
+from layergate.dbt.connection import opened_warehouse
+from layergate.errors import UserError
+from layergate.project.config import load_config
+from layergate.project.nodes import Node, Product
+from layergate.project.place import Place
+
+_SELECTING = ("-s", "--select", "-m", "--models", "--model", "--exclude", "--selector", "--state", "--vars")
+
+
+@dataclass(frozen=True)
+class Forecast:
+    plans: Sequence[tuple[Node, DayPlan | UserError]]
+    products: Sequence[Product]
+
+
+def run_build(place: Place, window: Window | None, flags: Sequence[str]) -> int:
+    config = load_config(place.root)
+    if window and not _only(flags, "--event-time-start", "--event-time-end", "--sample"):  # for microbatch models
+        end = max(window.last or config.yesterday(), window.first) + timedelta(1)
+        flags = [*flags, "--event-time-start", str(window.first), "--event-time-end", str(end)]
+    return invoke.build(place, flags, window)
+
+
+def forecast_build(place: Place, window: Window | None, flags: Sequence[str]) -> Forecast:
+    config = load_config(place.root)
+    selected = invoke.selected_ids(place, _only(flags, *_SELECTING))
+    project = invoke.parse_project(place, config, _only(flags, "--vars"))
+    request = Request(
+        (window and window.last) or config.yesterday(), window, bool(_only(flags, "--full-refresh", "-f"))
+    )
+    with opened_warehouse() as warehouse:
+        plans = forecast(warehouse, project, selected, request)
+    changing = [project.nodes[node_id] for node_id, plan in plans.items() if isinstance(plan, DayPlan) and plan.owed]
+    products = {product for node in changing for product in project.products_of(node)}
+    return Forecast(
+        [(project.nodes[node_id], plan) for node_id, plan in plans.items()],
+        sorted(products, key=lambda p: (p.level, p.name)),
+    )
+
+
+def _only(flags: Sequence[str], *wanted: str) -> list[str]:
+    """The wanted options, each with its values."""
+    kept, keeping = [], False
+    for flag in flags:
+        keeping = flag.partition("=")[0] in wanted if flag.startswith("-") else keeping
+        kept += [flag] if keeping else []
+    return kept

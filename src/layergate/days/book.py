@@ -1,0 +1,78 @@
+"""The record of loaded and expired days: two small tables in each database that has models loaded by day."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Any
+
+from layergate.engine.sql import literal, on_days, table
+from layergate.engine.warehouse import Warehouse
+from layergate.project.nodes import Node, Relation
+
+SCHEMA = "_layergate"
+NO_ROWS = "0"
+_TABLES = {
+    "days_v1": "model varchar, day date, inputs varchar, stamp varchar, files varchar",
+    "expired_v1": "model varchar, before date",
+}
+
+
+@dataclass(frozen=True)
+class FileRecord:
+    version: str
+    digest: str
+
+
+@dataclass(frozen=True)
+class DayRecord:
+    inputs: str
+    """A digest of what the day was built from. The day is owed when that differs."""
+    stamp: str = NO_ROWS
+    """A digest of the day's rows, for the models that read them."""
+    files: Mapping[str, FileRecord] = field(default_factory=dict)
+
+
+class Book:
+    def __init__(self, warehouse: Warehouse, node: Node) -> None:
+        self._warehouse = warehouse
+        self._days, self._expired = (Relation(node.relation.database, SCHEMA, name) for name in _TABLES)
+        self._model = literal(str(node.relation).lower())
+
+    def create(self) -> None:
+        self._warehouse.create_schema(self._days)
+        for relation in (self._days, self._expired):
+            self._warehouse.run(f"create table if not exists {table(relation)} ({_TABLES[relation.name]})")
+
+    def days(self) -> dict[date, DayRecord]:
+        found = self._select("day, inputs, stamp, files", self._days)
+        return {
+            day: DayRecord(inputs, stamp, {name: FileRecord(*record) for name, record in json.loads(files).items()})
+            for day, inputs, stamp, files in sorted(found)
+        }
+
+    def horizon(self) -> date:
+        """The days before this one have expired."""
+        return max((before for (before,) in self._select("before", self._expired)), default=date.min)
+
+    def write(self, records: Mapping[date, DayRecord], *, anew: bool) -> None:
+        replaced = "true" if anew else on_days("day", records)
+        self._warehouse.run(f"delete from {table(self._days)} where model = {self._model} and {replaced}")
+        if records:
+            files = ({name: [f.version, f.digest] for name, f in r.files.items()} for r in records.values())
+            rows = self._warehouse.hold(
+                day=list(records),
+                inputs=[record.inputs for record in records.values()],
+                stamp=[record.stamp for record in records.values()],
+                files=[json.dumps(listed) for listed in files],
+            )
+            self._warehouse.run(f"insert into {table(self._days)} select {self._model}, * from {rows}")
+
+    def expire(self, before: date) -> None:
+        self._warehouse.run(f"delete from {table(self._expired)} where model = {self._model}")
+        self._warehouse.run(f"insert into {table(self._expired)} values ({self._model}, {literal(before)})")
+
+    def _select(self, columns: str, relation: Relation) -> list[tuple[Any, ...]]:
+        if not self._warehouse.exists(relation):
+            return []
+        return self._warehouse.rows(f"select {columns} from {table(relation)} where model = {self._model}")

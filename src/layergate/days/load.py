@@ -1,0 +1,116 @@
+"""One build of a model that is loaded by day: lands its files, fills in its SQL, and records its days."""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import date, timedelta
+
+from layergate.days.book import NO_ROWS, Book, DayRecord
+from layergate.days.plan import DayPlan
+from layergate.days.stamps import Stamps
+from layergate.engine.sql import among, literal, on_days, quote
+from layergate.engine.warehouse import Warehouse
+from layergate.errors import UserError
+from layergate.project.graph import Project
+from layergate.project.nodes import Node
+from layergate.text import day_list
+
+_SLOT = re.compile(r"/\*layergate:(\w+) (.*?)\*/.*?/\*layergate:end\*/", re.S)
+"""What the macros write. Between the comments stands SQL for all days, so that compiled models run by themselves."""
+
+
+class DayLoad:
+    def __init__(self, warehouse: Warehouse, project: Project, node: Node, plan: DayPlan) -> None:
+        self.plan = plan
+        self.landed: str | None = None
+        """The table of the rows read from files."""
+        self._warehouse = warehouse
+        self._project = project
+        self._node = node
+        self._stamps = Stamps(warehouse, project)
+
+    def land(self, source: Node, progress: Callable[[int, int], None]) -> None:
+        """Reads the owed days' files. What is wrong with them is added to the plan's problems."""
+        from layergate.landing.loader import Arrival, Loader, layout_of
+
+        plan, day_column = self.plan, self._node.partition or "dt"
+        arrivals = [
+            Arrival(file, day, rank, plan.owed[day].files[file.name].version)
+            for day, files in plan.files.items()
+            for rank, file in enumerate(files, start=len(plan.owed[day].files) - len(files))
+        ]
+        loader = Loader(
+            self._warehouse, layout_of(self._warehouse, source, day_column), day_column, self._project.config.timezone
+        )
+        loaded = loader.load(arrivals, lambda done: progress(done, len(arrivals)))
+        self.landed = loaded.table
+        plan.problems += loaded.problems
+        for column, file in loaded.undeclared.items():
+            plan.notes.append(
+                f"The column `{column}` of {file} is not loaded. To keep it, declare it in {source.path}."
+            )
+        if plan.carried:
+            held = self._warehouse.columns(self._node.in_sql)
+            shared = ", ".join(quote(name) for name in self._warehouse.columns(loaded.table).names if name in held)
+            carried = f"select {shared} from {self._node.in_sql} where {among('_file', map(literal, plan.carried))}"
+            self._warehouse.run(f"insert into {loaded.table} by name {carried}")
+
+    def filled(self, sql: str) -> str:
+        if self.landed and "/*layergate:files " not in sql:
+            raise UserError(
+                f"{self._node.name} must read landed files as `from {{{{ layergate_files(source(...)) }}}}`."
+            )
+        return _SLOT.sub(lambda slot: self._fill(slot[1], json.loads(slot[2])), sql)
+
+    def replaced(self) -> str:
+        """The condition for a published row to be on an owed day."""
+        return on_days(self._stamps.day(self._node) or "null", self.plan.owed)
+
+    def record(self, *, still_owed: bool) -> None:
+        """Call it inside the model's transaction, after the rows are written."""
+        plan, node = self.plan, self._node
+        if node.loads == "days":
+            stamps = self._stamps.scan(node, plan.owed)
+            self._note_empty_days([day for day, stamp in stamps.items() if stamp == NO_ROWS])
+        else:
+            stamps = {day: record.inputs for day, record in plan.owed.items()}
+        records = {day: replace(record, stamp=stamps[day]) for day, record in plan.owed.items()}
+        if still_owed:
+            records = {day: DayRecord("", record.stamp) for day, record in records.items()}
+        Book(self._warehouse, node).write(plan.touched | records, anew=plan.anew)
+
+    def _note_empty_days(self, days: list[date]) -> None:
+        if missing := [day for day in days if self.landed and not self.plan.files[day]]:
+            self.plan.notes.append(f"No file for {day_list(missing)}: counted as 0 rows, and loaded when it comes.")
+        if empty := [day for day in days if self.landed and self.plan.files[day]]:
+            self.plan.notes.append(f"The files of {day_list(empty)} hold no rows: counted as 0 rows.")
+
+    def _fill(self, slot: str, arguments: dict[str, str]) -> str:
+        plan = self.plan
+        match slot:
+            case "files" if self.landed:
+                return self.landed
+            case "input":
+                reach = [timedelta(offset) for offset in range(self._node.days_before + 1)]
+                return on_days(self._day_of_input(arguments), {day - ago for day in plan.owed for ago in reach})
+            case "owed":
+                return on_days(arguments["column"], plan.owed)
+            case "days":
+                return f"select unnest([{', '.join(map(literal, plan.owed))}]::date[])"
+            case "first":
+                return literal(min(plan.owed, default=date.max))
+            case "horizon":
+                return literal(plan.input_horizon)
+            case "corrects":
+                return literal(bool(plan.rewritten))
+        raise UserError(f"{self._node.name} calls layergate_files on a source that has no `meta.files`.")
+
+    def _day_of_input(self, relation: dict[str, str]) -> str:
+        for parent in self._project.inputs(self._node):
+            is_named = (parent.relation.schema, parent.relation.name) == (relation["schema"], relation["name"])
+            if is_named and (day := self._stamps.day(parent)):
+                return day
+        raise UserError(
+            f"layergate_days({relation['name']}) needs a built table or view with a `dt` column or a `meta.partition`."
+        )

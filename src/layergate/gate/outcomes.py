@@ -1,0 +1,31 @@
+"""Results that come from dbt and not from one audit."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from layergate.ledger.records import ModelResult, RuleResult
+
+
+def combined(batches: Sequence[ModelResult]) -> ModelResult:
+    """The batches of a microbatch model as one result."""
+    rules: dict[str, RuleResult] = {}
+    for rule in (rule for batch in batches for rule in batch.rules):
+        earlier = rules.get(rule.id, replace(rule, unexpected_count=0, failed_days=()))
+        unexpected = None if rule.unexpected_count is None else rule.unexpected_count + (earlier.unexpected_count or 0)
+        days = [*earlier.failed_days, *rule.failed_days]
+        rules[rule.id] = replace(rule if earlier.success else earlier, unexpected_count=unexpected, failed_days=days)
+    return replace(
+        next((batch for batch in batches if batch.status != "published"), batches[-1]),
+        rules=list(rules.values()),
+        rows=sum(batch.rows or 0 for batch in batches),
+        first_day=min((batch.first_day for batch in batches if batch.first_day), default=None),
+        last_day=max((batch.last_day for batch in batches if batch.last_day), default=None),
+        gate_seconds=sum(batch.gate_seconds for batch in batches),
+    )
+
+
+def without_values(message: str) -> str:
+    """An engine's error on a table with `pii`: its kind alone, since the rest can quote a value anywhere."""
+    kind = re.search(r"\b(?!Runtime|Database)\w+ ?Error\b", message)
+    return f"{kind[0] if kind else 'Error'} (the details are withheld, as they may quote pii values)"

@@ -1,0 +1,141 @@
+"""The files that `layergate new` writes for one table of one business."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import yaml
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from layergate.engine.sql import quote
+from layergate.errors import UserError
+from layergate.landing.fields import Field
+from layergate.landing.loader import RESERVED
+from layergate.project.config import Config
+from layergate.project.files import LOGS, Files
+
+TAKEN = (*RESERVED, "_op", "_position", "_order", "_state", "_first_dt", "_origins")
+"""Names that the macros use for columns of their own."""
+
+
+@dataclass(frozen=True)
+class NewColumn:
+    field: Field
+    standard: str
+    """Its name from the ODS on."""
+
+
+@dataclass(frozen=True)
+class Business:
+    name: str
+    table: str
+    spec: Files
+    fields: Sequence[Field]
+    key: Sequence[str]
+    """As the files spell it."""
+    history: bool
+    config: Config
+    models_dir: str
+    keywords: frozenset[str]
+
+    @cached_property
+    def columns(self) -> list[NewColumn]:
+        taken = {*TAKEN, *(["valid_from", "valid_to"] if self.history else [])}
+        columns = []
+        for field in self.fields:
+            name = _standard(field.name)
+            while name in taken:
+                name = f"source_{name.lstrip('_')}"
+            taken.add(name)
+            if field.name.lower() in RESERVED:
+                field = Field(name, field.type, field.reading.model_copy(update={"aliases": [field.name]}))
+            columns.append(NewColumn(field, name))
+        return columns
+
+    @cached_property
+    def layers(self) -> tuple[str, str, str]:
+        """Where the buffer, the ODS model and the zipper go, among the project's own layers."""
+        layers = self.config.layers
+
+        def reading(upstream: str, preferred: str) -> str | None:
+            readers = [name for name, layer in layers.items() if upstream in layer.reads and name != upstream]
+            facts = [name for name in readers if not layers[name].temporary and "seed" not in layers[name].reads]
+            return preferred if preferred in readers else next(iter(facts or readers), None)
+
+        if (buffer := reading("source", "buffer")) is None:
+            raise UserError("No layer in layergate.yml reads `source`. Add it to the `reads` of your first layer.")
+        ods = reading(buffer, "ods") or buffer
+        return buffer, ods, reading(ods, "dwd") or ods
+
+    def files(self) -> dict[str, str]:
+        buffer_layer, ods_layer, zipper_layer = self.layers
+        subject = f"{self.name}_{self.table}"
+        buffer = f"{buffer_layer}_{subject}" + ("_files" if buffer_layer == ods_layer else "")
+        names = {"buffer": buffer, "ods": f"{ods_layer}_{subject}", "zipper": f"{zipper_layer}_{subject}_zip"}
+        names["changes"] = f"{names['ods']}_changes"
+        day = "dt"
+        while day in {name.lower() for column in self.columns for name in (column.field.name, column.standard)}:
+            day = f"_{day}"
+        key = [
+            column.standard
+            for name in self.key
+            for column, field in zip(self.columns, self.fields, strict=True)
+            if field.name == name
+        ]
+        facts = names | {"new": self, "day": day, "key": key, "is_log": self.spec.format in LOGS}
+        facts["declared"] = self.spec.model_dump(exclude_defaults=True) | (
+            {"separator": self.spec.separator} if self.spec.format == "csv" else {}
+        )
+
+        models = {"buffer": buffer_layer, "ods": ods_layer} | ({"zipper": zipper_layer} if self.history else {})
+        wanted = {f"{self.models_dir}/{buffer_layer}/{self.name}/source_{subject}.yml": "source.yml"}
+        for role, layer in models.items():
+            for suffix in ("sql", "yml"):
+                wanted[f"{self.models_dir}/{layer}/{self.name}/{names[role]}.{suffix}"] = f"{role}.{suffix}"
+            wanted[f"expectations/{layer}/{names[role]}.yml"] = f"{role}_suite.yml"
+        if key:
+            wanted[f"{self.models_dir}/{ods_layer}/{self.name}/{names['changes']}.sql"] = "changes.sql"
+        return {path: self._jinja().get_template(template).render(facts) for path, template in wanted.items()}
+
+    def _jinja(self) -> Environment:
+        """With brackets of its own, since what it writes is Jinja too."""
+        jinja = Environment(
+            block_start_string="<%", block_end_string="%>", variable_start_string="<<", variable_end_string=">>",
+            comment_start_string="<#", comment_end_string="#>", trim_blocks=True, keep_trailing_newline=True,
+            loader=FileSystemLoader(Path(__file__).parent / "templates" / "new"), undefined=StrictUndefined,
+        )  # fmt: skip
+        jinja.filters.update(
+            sql=self._sql, yaml=_yaml, dbt_yaml=lambda value: _yaml(_unrendered(value)), jinja=json.dumps
+        )
+        return jinja
+
+    def _sql(self, name: str) -> str:
+        return (
+            name if re.fullmatch(r"[a-z_][a-z0-9_]*", name) and name not in self.keywords else _unrendered(quote(name))
+        )
+
+
+def _standard(name: str) -> str:
+    """snake_case, in whatever script the name is."""
+    spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", unicodedata.normalize("NFC", name.strip()))
+    words = "".join(char if char == "_" or unicodedata.category(char)[0] in "LMN" else " " for char in spaced).split()
+    return "_".join(words).lower() or name
+
+
+def _unrendered(value: Any) -> Any:
+    """dbt renders its SQL and YAML as Jinja, so a brace from a file must not open a tag."""
+    if isinstance(value, list):
+        return [_unrendered(member) for member in value]
+    return re.sub(r"\{(?=[{%#])", "{{ '{' }}", value) if isinstance(value, str) else value
+
+
+def _yaml(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_yaml, value))}]"
+    is_word = isinstance(value, str) and re.fullmatch(r"[^\W\d][\w./-]*", value) and yaml.safe_load(value) == value
+    return value if is_word else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,24 @@
+sources:
+  - name: << new.name | yaml >>
+    tables:
+      - name: << new.table | yaml >>
+        description: Landed << new.spec.format >> files. Each column is read as its data_type, and a value that does not fit blocks its day.
+        config:
+          meta:
+            files:
+<% for name, value in declared.items() %>
+              << name >>: << value | dbt_yaml >>
+<% endfor %>
+        columns:
+<% for column in new.columns %>
+          - name: << column.field.name | dbt_yaml >>
+            data_type: << column.field.type | dbt_yaml >>
+<% set own = column.field.reading.model_dump(exclude_defaults=true) %>
+<% if own %>
+            config:
+              meta:
+<% for name, value in own.items() %>
+                << name >>: << value | dbt_yaml >>
+<% endfor %>
+<% endif %>
+<% endfor %>
