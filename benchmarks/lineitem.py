@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 import duckdb
+from builds import FOLDER
 
-FOLDER = Path(__file__).parents[1] / ".bench"
 KEYS = ["l_orderkey", "l_linenumber"]
 NOT_NULL = [*KEYS, "l_partkey", "l_suppkey", "l_shipdate", "l_quantity"]
 RANGES = {"l_quantity": (1, 50), "l_extendedprice": (0, 110_000), "l_discount": (0, 0.1), "l_tax": (0, 0.08)}

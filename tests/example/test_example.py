@@ -1,5 +1,8 @@
 """The warehouse at the repository root."""
 
+import random
+import shutil
+
 import pandas as pd
 import pytest
 
@@ -27,8 +30,49 @@ def test_daily_flights_and_cancellations_equal_those_counted_with_pandas(example
 def test_every_model_is_gated_and_all_seven_layers_and_three_levels_are_used(example):
     models = [model for model in example.results().values() if model["layer"] not in ("seed", "source")]
     assert {model["layer"] for model in models} == {"buffer", "ods", "dim", "dwd", "tmp", "dws", "app"}
-    assert {model["level"] for model in models} == {"A1", "A2", "A4"}
+    assert {model["level"] for model in models} == {"A1", "A2", "A4", "Ax"}
     assert all(
         model["guarded"] and (REPOSITORY / "expectations" / model["layer"] / f"{model['name']}.yml").exists()
         for model in models
     )
+
+
+def test_the_board_holds_the_last_two_days_as_the_flights_really_ended(example):
+    cancelled = "select flight_id from dwd_flights_departures where carrier = 'WN' and is_cancelled order by 1"
+    assert example.rows(
+        "select flight_id from dwd_flights_status_zip where status = 'cancelled' order by 1"
+    ) == example.rows(cancelled)
+    recent = "select flight_id from dwd_flights_departures where carrier = 'WN' and dt >= '2013-02-13' order by 1"
+    assert example.table("ods_flights_status", "flight_id") == example.rows(recent)
+    assert len(set(example.table("dwd_flights_status_weekly", "dt"))) == 6
+
+
+def landed_in_steps(tmp_path, steps):
+    """Each step is the days that land before one build."""
+    assert run("layergate", "init", "--example", cwd=tmp_path).returncode == 0
+    project, folders = Project(tmp_path), ["flights", "weather", "flight_status"]
+    for folder in folders:
+        shutil.rmtree(tmp_path / "data" / folder)
+    for days in steps:
+        for file in (
+            file for folder in folders for day in days for file in (REPOSITORY / "data" / folder).glob(f"{day}.*")
+        ):
+            project.write(file.relative_to(REPOSITORY), file.read_bytes())
+        project.build()
+    return project
+
+
+DAYS = sorted(file.stem for file in (REPOSITORY / "data" / "flights").glob("*.csv"))
+SHUFFLED = random.Random(0).sample(DAYS, len(DAYS))
+ORDERS = {
+    "day by day": [DAYS[:38], *([day] for day in DAYS[38:])],
+    "out of order": [SHUFFLED[:20], SHUFFLED[20:43], SHUFFLED[43:44], SHUFFLED[44:]],
+}
+
+
+@pytest.mark.parametrize("steps", ORDERS.values(), ids=ORDERS)
+def test_however_the_days_land_the_tables_equal_those_built_in_one_go(example, tmp_path, steps):
+    project = landed_in_steps(tmp_path, steps)
+    names = [name for name in example.tables() if "." not in name]
+    assert len(names) == 24
+    assert [name for name in names if project.table(name) != example.table(name)] == []

@@ -1,18 +1,17 @@
-with carriers as (
+with latest as (
     select
         carrier,
-        sum(flights)::bigint as flights,
-        -- Out of all flights: leaving cancelled ones out would make cancelling look punctual.
-        1 - sum(late_flights + cancelled_flights) / nullif(sum(flights), 0) as on_time_share
-    from {{ ref('dws_flights_carrier_daily') }}
-    group by carrier
+        flights_30d::bigint as flights,
+        late_flights_30d / nullif(flights_30d, 0) as late_share
+    from {{ ref('dws_flights_carrier_rolling') }}
+    where dt = (select max(dt) from {{ ref('dws_flights_carrier_rolling') }}) and flights_30d > 0
 )
 
 select
-    carriers.carrier,
+    latest.carrier,
     airlines.airline_name,
-    carriers.flights,
-    carriers.on_time_share,
-    rank() over (order by carriers.on_time_share desc) as punctuality_rank
-from carriers
-left join {{ ref('dim_flights_airlines') }} as airlines on carriers.carrier = airlines.carrier
+    latest.flights,
+    latest.late_share,
+    rank() over (order by latest.late_share) as punctuality_rank
+from latest
+left join {{ ref('dim_flights_airlines') }} as airlines on latest.carrier = airlines.carrier

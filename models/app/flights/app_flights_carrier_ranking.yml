@@ -1,6 +1,6 @@
 models:
   - name: app_flights_carrier_ranking
-    description: One row per carrier, over all loaded days.
+    description: One row per carrier that flew in the last 30 loaded days.
     config:
       meta: {owner: airline-relations, lifecycle: forever}
     columns:
@@ -10,7 +10,7 @@ models:
         description: The registered name.
       - name: flights
         description: "{{ doc('flights') }}"
-      - name: on_time_share
-        description: Of scheduled flights, those neither late nor cancelled.
+      - name: late_share
+        description: Of scheduled flights, from 0 to 1.
       - name: punctuality_rank
-        description: 1 is the most punctual. Ties share a rank.
+        description: 1 has the smallest late share. Ties share a rank.

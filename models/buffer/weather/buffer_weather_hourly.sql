@@ -1,5 +1,1 @@
-select
-    * exclude (filename),
-    filename as _file,
-    regexp_extract(filename, '\d{4}-\d{2}-\d{2}')::date as dt
-from {{ source('weather', 'hourly') }}
+select * from {{ layergate_files(source('weather', 'hourly')) }}

@@ -10,4 +10,4 @@ select
         when wind_mph >= 20 then 'windy'
         else 'fair'
     end as conditions
-from {{ ref('ods_weather_hourly') }}
+from {{ layergate_days(ref('ods_weather_hourly')) }}

@@ -2,12 +2,12 @@ select
     strftime(dt, '%Y%m%d') || '-' || carrier || flight || '-' || origin as flight_id,
     dt,
     carrier,
-    flight::integer as flight_number,
+    flight as flight_number,
     tailnum as tail_number,
     origin,
     dest as destination,
-    time_hour::timestamptz + to_minutes(minute::integer) as scheduled_at,
-    dep_delay::integer as departure_delay_minutes,
-    arr_delay::integer as arrival_delay_minutes,
-    distance::integer as distance_miles
-from {{ ref('buffer_flights_departures') }}
+    time_hour + to_minutes(minute) as scheduled_at,
+    dep_delay as departure_delay_minutes,
+    arr_delay as arrival_delay_minutes,
+    distance as distance_miles
+from {{ layergate_days(ref('buffer_flights_departures')) }}

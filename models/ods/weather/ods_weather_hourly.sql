@@ -1,9 +1,9 @@
 select
     origin,
-    time_hour::timestamptz as observed_at,
+    time_hour as observed_at,
     dt,
-    temp::double as temperature_f,
-    wind_speed::double as wind_mph,
-    precip::double as precipitation_inches,
-    visib::double as visibility_miles
-from {{ ref('buffer_weather_hourly') }}
+    temp as temperature_f,
+    wind_speed as wind_mph,
+    precip as precipitation_inches,
+    visib as visibility_miles
+from {{ layergate_days(ref('buffer_weather_hourly')) }}

@@ -1,0 +1,3 @@
+expectations:
+  - type: expect_column_values_to_not_be_null
+    kwargs: {column: flight_id}

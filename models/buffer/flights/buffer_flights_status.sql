@@ -1,0 +1,1 @@
+select * from {{ layergate_files(source('flights', 'status')) }}

@@ -1,0 +1,1 @@
+{{ layergate_mirror(ref('dwd_flights_status_zip'), every='week') }}
