@@ -66,6 +66,7 @@ def test_a_missing_or_empty_day_counts_as_no_rows_is_reported_and_loads_when_it_
     output = shop.build()
     assert "No file for 2024-01-03: counted as 0 rows" in output
     assert "The files of 2024-01-04 hold no rows" in output
+    assert shop.rules("buffer_shop_orders")["expect_no_time_gaps:dt"]["failed_days"] == ["2024-01-03", "2024-01-04"]
     land(shop, 3, 8)
     land(shop, 4, 9)
     assert rewritten_by(shop, "dbt", "build") == [3, 4]
@@ -122,6 +123,7 @@ def test_an_undeclared_column_is_reported(shop):
     shop.land("orders/2024-01-03.csv", "qty,id,tip\n6,2,4\n")
     assert "The column `tip` of 2024-01-03.csv is not loaded" in shop.build()
     assert "tip" in shop.results()["buffer_shop_orders"]["notes"][0]
+    assert "added tip" in shop.rules("buffer_shop_orders")["expect_schema_to_be_unchanged"]["detail"]
     assert totals(shop)[3] == 6
 
 
@@ -206,3 +208,41 @@ def test_a_trial_build_never_replaces_published_days_or_marks_them_done(shop):
     shop.build("--empty", "--full-refresh")
     shop.build()
     assert totals(shop) == {1: 6, 2: 7}
+
+
+def test_files_that_are_copied_or_renamed_double_nothing_and_a_date_far_ahead_is_refused(shop):
+    folder = shop.root / "landing" / "orders"
+    undated = land(shop, 7, 1, name="extra.csv")
+    shop.layergate("build", "--date", "2024-01-01")
+    (folder / "archive").mkdir()
+    undated.rename(folder / "archive" / "extra.csv")
+    shutil.copy(folder / "2024-01-01.csv", folder / "2024-01-01 (1).CSV")
+    shop.land("orders/2024-01-01.csv.gz", gzip.compress((folder / "2024-01-01.csv").read_bytes()))
+    (folder / "2024-01-02.csv").rename(folder / "2024-01-03.csv")
+    shop.build()
+    assert totals(shop) == {1: 11, 3: 7}
+
+    land(shop, 4, 4, name="2094-01-04.csv")
+    assert "Its date is over a year ahead" in shop.build(passes=False)
+
+
+def test_a_change_of_columns_never_erases_or_rounds_days_whose_files_are_gone(project):
+    source, ods = "models/buffer/shop/source_shop_orders.yml", "models/ods/shop/ods_shop_orders.sql"
+    first = land(project, 1, 1.5)
+    land(project, 2, 2)
+    project.new("orders")
+    project.build()
+    first.unlink()
+
+    project.edit(source, "data_type: double", "data_type: integer")
+    assert "would round or erase its values on days that are not being rebuilt" in project.build(passes=False)
+    project.edit(source, "data_type: integer", "data_type: double")
+    project.edit(source, "- name: qty", "- name: quantity\n            config: {meta: {aliases: [qty]}}")
+    project.edit(ods, "qty", "quantity")
+    assert "Rebuild them with `layergate build --from`" in project.build(passes=False)
+    assert project.layergate("build", "--from", "2024-01-01", "-s", "ods_shop_orders").returncode == 0
+    assert project.table("ods_shop_orders", "quantity") == [(1.5,), (2,)]
+
+    project.rows("drop table buffer_shop_orders")
+    project.build()
+    assert (project.table("buffer_shop_orders", "quantity"), len(project.table("ods_shop_orders"))) == ([(2,)], 2)

@@ -173,8 +173,13 @@ def test_a_truncate_empties_only_its_own_shard_and_an_unavailable_value_is_refus
     project.build()
     assert project.table("ods_shop_stock", "id, v") == [(2, "b")]
 
-    project.land("stock/2024-01-02.jsonl", message("stock_2", "u", {"id": 2, "v": "__debezium_unavailable_value"}))
-    assert "This update leaves out the value of `v`" in project.build(passes=False)
+    project.land("stock/2024-01-02.jsonl", message("stock_3", "c", {"id": 3, "v": "c"}))  # a new shard
+    project.build()
+    assert project.table("ods_shop_stock", "id") == [(2,), (3,)]
+    project.land("stock/2024-01-03.jsonl", message("stock_2", "u", {"id": 2, "v": "__debezium_unavailable_value"}))
+    output = project.build(passes=False)
+    assert "This update leaves out the value of `v`" in output
+    assert "Completed with 1 error," in output
 
 
 def test_change_files_can_flag_deletes_and_give_their_own_order(project):

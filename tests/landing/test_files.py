@@ -90,10 +90,10 @@ REFUSED = {
     "stray line": ("id,qty\n1,5\noops\n2,6\n", "f.csv:3 None=None This line has 1 field,"),
     "cut short": ("id,qty\n1,5\n2", "f.csv:3 None=None The file ends in the middle of a line, so it looks truncated"),
     "cut in a quote": ('id,qty\n1,5\n2,"6\n', "f.csv:3 None=None A quote opens here and never closes"),
-    "total row": ("id,qty,note\n1,5,a\n2,6,b\nTotal,11,\n", "f.csv:4 None=None This looks like a total"),
+    "total row": ("id,qty\n1,5\n2,6\nTotal,11\n", "f.csv:4 None=None This looks like a total"),
     "no bytes": ("", "looks truncated"),
     "joined files": ("id,qty\n1,5\nid,qty\n2,6\n", "f.csv:3 None=None The header is repeated"),
-    "no header": ("1,5\n2,6\n", "header"),
+    "no header": ("1,a\n2,b\n", "header"),
     "column twice": ("id,qty,Qty\n1,5,6\n", "is there twice"),
     "windows-1252": ("id,qty\n1,é\n".encode("cp1252"), "not utf-8 text"),
     "utf-16": ("id,qty\n1,5\n".encode("utf-16"), "give its `encoding`"),
@@ -180,12 +180,13 @@ def test_new_chooses_types_from_every_value(tmp_path):
     ]
     assert [field.type for field in inferred.fields] == types
     assert (rows[0][0], rows[0][1], rows[0][7], inferred.spec.nulls) == ("00123", None, "NA", ["NA"])
-    assert inferred.notes == ["`mixed` is declared as text, not bigint, since it holds x."]
+    assert "no YYYY-MM-DD" in inferred.notes[0]
+    assert inferred.notes[1:] == ["`mixed` is declared as text, not bigint, since it holds x."]
 
 
 def test_new_says_why_units_and_day_numbers_get_no_better_type(tmp_path):
     inferred, _ = as_found(tmp_path, "price,day\n$2.50,45304\n")
-    assert ["have units" in inferred.notes[0], "day numbers" in inferred.notes[1]] == [True, True]
+    assert ["have units" in inferred.notes[1], "day numbers" in inferred.notes[2]] == [True, True]
 
 
 @pytest.mark.parametrize(

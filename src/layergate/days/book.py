@@ -23,6 +23,11 @@ class FileRecord:
     version: str
     digest: str
 
+    @property
+    def identity(self) -> tuple[str, str]:
+        """What a rename keeps and a fresh export of the same rows does not: the content and its date."""
+        return self.version.rpartition(":")[0], self.digest
+
 
 @dataclass(frozen=True)
 class DayRecord:

@@ -22,6 +22,7 @@ class Expiry:
     node: Node
     before: date | None = None
     """The first day that is kept."""
+    history_before: date = date.min
     dropped: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     statements: list[str] = field(default_factory=list)
@@ -50,6 +51,7 @@ class Expirer:
         else:
             self._whole_table(expiry)
         self._audit_rows(expiry)
+        expiry.history_before = expiry.before or self._first_kept(node, self._newest_business_day)
         return expiry
 
     def apply(self, expiry: Expiry) -> None:
@@ -103,7 +105,7 @@ class Expirer:
                 expiry.dropped.append(str(relation))
 
     def _delete(self, expiry: Expiry, relation: Relation, day: str) -> bool:
-        before = expiry.before or self._first_kept(expiry.node, max(self.published_on.values(), default=date.min))
+        before = expiry.before or self._first_kept(expiry.node, self._newest_business_day)
         past = f"from {table(relation)} where {day} < {literal(before)}"
         [(rows, days)] = self.warehouse.rows(f"select count(*), count(distinct {day}) {past}")
         if rows:
@@ -113,8 +115,11 @@ class Expirer:
         return bool(rows)
 
     def _is_old(self, node: Node, last: Mapping[str, date]) -> bool:
-        newest = max(self.published_on.values(), default=date.min)
-        return node.id in last and last[node.id] < self._first_kept(node, newest)
+        return node.id in last and last[node.id] < self._first_kept(node, self._newest_business_day)
+
+    @property
+    def _newest_business_day(self) -> date:
+        return max(self.published_on.values(), default=date.min)
 
     def _first_kept(self, node: Node, newest: date) -> date:
         assert node.lifecycle_days

@@ -15,47 +15,54 @@ from layergate.project.graph import Project
 from layergate.project.nodes import Node
 from layergate.text import day_list, some
 
+FURTHEST_AHEAD = timedelta(366)
+
 
 def plan_from_files(warehouse: Warehouse, project: Project, node: Node, source: Node, request: Request) -> DayPlan:
     assert source.files
     book, exists = Book(warehouse, node), warehouse.exists(node.relation)
-    held, horizon = book.days(), book.horizon()
+    held, horizon, window = book.days(), book.horizon(), request.window
     plan = DayPlan(anew=request.full_refresh or not exists)
     listing = list_files(project.root, source.files)
     by_day = _by_day(listing, held, request.business_day)
-    _note_skipped_files(
-        plan, listing, [day for day in by_day if day < horizon and by_day[day] and not _has_files(held, day)]
-    )
+    for day in [day for day in by_day if day > date.today() + FURTHEST_AHEAD]:
+        where = Location(f"{source.files.folder}/{by_day.pop(day)[0].name}")
+        plan.problems.append(Problem(day, where, "Its date is over a year ahead. Correct its name."))
     declaration = _declaration(source)
+    present = {day: _record(files, held.get(day), declaration) for day, files in by_day.items()}
+    _note_skipped_files(
+        plan, listing, [day for day, now in present.items() if day < horizon and _is_new(now, held.get(day))]
+    )
+    if not exists and by_day and any(day < min(by_day) and record.files for day, record in held.items()):
+        plan.starts_at = horizon = max(horizon, min(by_day))
 
-    window, waiting = request.window, {file.day for file in listing.waiting}
+    waiting, moved = {file.day for file in listing.waiting}, _moved(held, present)
     loaded = [day for day in [*by_day, *held] if day in by_day or held[day].files]
-    days = _every_day(min(loaded), max(loaded)) if loaded else []
     unbuildable = []
-    for day in (day for day in days if day >= horizon):
-        was = held.get(day) if exists else None
-        files = by_day.get(day, [])
-        now = _record(files, was, declaration)
-        gone = _gone(was, now)
+    for day in (day for day in _every_day(loaded) if day >= horizon):
+        was, now = held.get(day) if exists else None, present.get(day, DayRecord(NO_ROWS))
+        gone = [name for name in _gone(was, now) if name not in moved]
+        has_rows = was is not None and was.stamp != NO_ROWS
         is_chosen = window is None or day in window
         is_forced = plan.anew or (window is not None and is_chosen)
-        if plan.anew and was and was.stamp != NO_ROWS and (gone or not is_chosen):
+        if plan.anew and has_rows and (gone or not is_chosen):
             unbuildable.append(day)
         elif not is_chosen or (day in waiting and was):
             continue
-        elif gone and not files:  # archived, which deletes nothing
-            unbuildable += [day] if is_forced and was and was.stamp != NO_ROWS else []
+        elif gone and not now.files:  # archived, which deletes nothing
+            unbuildable += [day] if is_forced and has_rows else []
         elif was and not is_forced and (was.inputs == now.inputs or (gone and _only_lost_files(was, now, declaration))):
             _leave(plan, day, was, now, gone)
         else:
-            _owe(plan, source, day, files, was, now, [name for name in gone if not (is_forced and day_in(name))])
+            _owe(plan, source, day, by_day.get(day, []), was, now, [n for n in gone if not (is_forced and day_in(n))])
     if unbuildable:
-        raise UserError(lost_history(node.name, f"the files of {day_list(unbuildable)} are gone or were not asked for"))
+        why = f"the files of {day_list(unbuildable)} are gone"
+        why += " or outside the days asked for" if plan.anew and window else ""
+        raise UserError(lost_history(node.name, f"{why} (to empty a day, land its file again with no rows)"))
     if window and not plan.owed:
+        is_expired = (window.last or date.max) < horizon
         plan.notes.append(
-            "No file has landed for the days asked for."
-            if (window.last or date.max) >= horizon
-            else "The days asked for have expired."
+            "The days asked for have expired." if is_expired else "No file belongs to the days asked for."
         )
     return plan
 
@@ -67,21 +74,39 @@ def _declaration(source: Node) -> str:
     return digest(reading, [(c.name, c.type, c.reading.model_dump(exclude_defaults=True)) for c in source.columns])
 
 
-def _every_day(first: date, last: date) -> list[date]:
+def _every_day(loaded: list[date]) -> list[date]:
     """A day without a file between two that have one counts as a day with no rows."""
-    return [first + timedelta(offset) for offset in range((last - first).days + 1)]
+    return [min(loaded) + timedelta(n) for n in range((max(loaded) - min(loaded)).days + 1)] if loaded else []
 
 
-def _has_files(held: Mapping[date, DayRecord], day: date) -> bool:
-    return day in held and bool(held[day].files)
+def _is_new(now: DayRecord, was: DayRecord | None) -> bool:
+    return not {f.digest for f in now.files.values()} <= {f.digest for f in (was.files.values() if was else ())}
 
 
 def _by_day(listing: Listing, held: Mapping[date, DayRecord], business_day: date) -> dict[date, list[LandedFile]]:
-    first_loaded = {_plain(name): day for day, record in held.items() for name in record.files}
+    undated = [(name, f, day) for day, record in held.items() for name, f in record.files.items() if not day_in(name)]
+    by_name, by_identity = {_plain(name): day for name, _, day in undated}, {f.identity: day for _, f, day in undated}
+    names = {file.name for file in listing.files}
     by_day = defaultdict(list)
     for file in listing.files:
-        by_day[file.day or first_loaded.get(_plain(file.name), business_day)].append(file)
+        if file.name == _plain(file.name) or _plain(file.name) not in names:  # else it is the copy from `gzip -k`
+            known = file.day or by_name.get(_plain(file.name))
+            by_day[known or by_identity.get(_read(file, None).identity, business_day)].append(file)
     return dict(by_day)
+
+
+def _moved(held: Mapping[date, DayRecord], present: Mapping[date, DayRecord]) -> set[str]:
+    """Loaded files that were renamed into another day. Their old day loses their rows."""
+    names = {name for record in present.values() for name in record.files}
+    new = {
+        f.identity
+        for day, r in present.items()
+        for name, f in r.files.items()
+        if day not in held or name not in held[day].files
+    }
+    return {
+        name for record in held.values() for name, f in record.files.items() if name not in names and f.identity in new
+    }
 
 
 def _plain(name: str) -> str:
@@ -90,16 +115,17 @@ def _plain(name: str) -> str:
 
 
 def _record(files: list[LandedFile], was: DayRecord | None, declaration: str) -> DayRecord:
-    """Only a file whose size or dates have changed is read, for its digest."""
-    records = {}
-    for file in files:
-        known = was.files.get(file.name) if was else None
-        try:
-            version = file.version()
-            records[file.name] = known if known and known.version == version else FileRecord(version, file.digest())
-        except OSError as error:
-            raise UserError(f"Cannot read {file.path}: {error.strerror}.") from None
+    records = {file.name: _read(file, was.files.get(file.name) if was else None) for file in files}
     return DayRecord(_inputs(records, declaration), files=records)
+
+
+def _read(file: LandedFile, known: FileRecord | None) -> FileRecord:
+    """Only a file whose size or dates have changed is read, for its digest."""
+    try:
+        version = file.version()
+        return known if known and known.version == version else FileRecord(version, file.digest())
+    except OSError as error:
+        raise UserError(f"Cannot read {file.path}: {error.strerror}.") from None
 
 
 def _inputs(records: Mapping[str, FileRecord], declaration: str) -> str:
@@ -146,7 +172,10 @@ def _owe(
             )
             plan.problems.append(Problem(day, Location(f"{source.files.folder}/{name}"), text))
     plan.carried += gone
-    plan.files[day] = files
+    originals = {now.files[file.name].digest: file for file in sorted(files, key=lambda file: -len(file.name))}
+    plan.files[day] = [file for file in files if file in originals.values()]
+    if copies := [file.name for file in files if file not in plan.files[day]]:
+        plan.notes.append(f"Not read, being a copy of another file of {day}: {some(copies)}.")
     records = {name: was.files[name] for name in gone if was} | dict(now.files)
     plan.owed[day] = DayRecord(_inputs(records, declaration), files=records)
     if was and was.stamp != NO_ROWS:

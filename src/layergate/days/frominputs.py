@@ -55,8 +55,13 @@ def plan_from_inputs(warehouse: Warehouse, project: Project, node: Node, stamps:
     expired = some([f"{name} before {day}" for name, day in horizons.items() if day > date.min])
     if unbuildable:
         raise UserError(
-            lost_history(node.name, f"it holds {day_list(unbuildable)}, but the days of {expired} have expired")
+            lost_history(
+                node.name,
+                f"it holds {day_list(unbuildable)}, but the days of {expired} have expired",
+                plan.input_horizon + reach[-1],
+            )
         )
+    plan.keeps_other_days = any(record.stamp != NO_ROWS for day, record in held.items() if day not in plan.owed)
     if frozen:
         plan.notes.append(f"Cannot build {day_list(frozen)}: the days of {expired} have expired.")
     return plan

@@ -7,8 +7,10 @@ from dataclasses import replace
 from datetime import date, timedelta
 
 from layergate.days.book import NO_ROWS, Book, DayRecord
+from layergate.days.columns import follow_renames, refuse_lost_values
 from layergate.days.plan import DayPlan
 from layergate.days.stamps import Stamps
+from layergate.engine.columns import Columns
 from layergate.engine.sql import among, literal, on_days, quote
 from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
@@ -25,15 +27,18 @@ class DayLoad:
         self.plan = plan
         self.landed: str | None = None
         """The table of the rows read from files."""
+        self.unloaded: list[str] = []
         self._warehouse = warehouse
         self._project = project
         self._node = node
+        self._source: Node | None = None
         self._stamps = Stamps(warehouse, project)
 
     def land(self, source: Node, progress: Callable[[int, int], None]) -> None:
         """Reads the owed days' files. What is wrong with them is added to the plan's problems."""
         from layergate.landing.loader import Arrival, Loader, layout_of
 
+        self._source = source
         plan, day_column = self.plan, self._node.partition or "dt"
         arrivals = [
             Arrival(file, day, rank, plan.owed[day].files[file.name].version)
@@ -45,6 +50,7 @@ class DayLoad:
         )
         loaded = loader.load(arrivals, lambda done: progress(done, len(arrivals)))
         self.landed = loaded.table
+        self.unloaded = list(loaded.undeclared)
         plan.problems += loaded.problems
         for column, file in loaded.undeclared.items():
             plan.notes.append(
@@ -67,6 +73,16 @@ class DayLoad:
         """The condition for a published row to be on an owed day."""
         return on_days(self._stamps.day(self._node) or "null", self.plan.owed)
 
+    def check_columns(self, batch: Columns) -> None:
+        """Call it inside the model's transaction, before dbt brings the table's columns in step with the batch."""
+        node = self._node
+        if self.plan.anew:
+            return
+        if self._source:
+            follow_renames(self._warehouse, node, self._source)
+        kept = f"not ({self.replaced()})" if node.loads == "days" else literal(self.plan.keeps_other_days)
+        refuse_lost_values(self._warehouse, node, batch, kept, from_files=self._source is not None)
+
     def record(self, *, still_owed: bool) -> None:
         """Call it inside the model's transaction, after the rows are written."""
         plan, node = self.plan, self._node
@@ -78,7 +94,10 @@ class DayLoad:
         records = {day: replace(record, stamp=stamps[day]) for day, record in plan.owed.items()}
         if still_owed:
             records = {day: DayRecord("", record.stamp) for day, record in records.items()}
-        Book(self._warehouse, node).write(plan.touched | records, anew=plan.anew)
+        book = Book(self._warehouse, node)
+        book.write(plan.touched | records, anew=plan.anew)
+        if plan.starts_at:
+            book.expire(plan.starts_at)
 
     def _note_empty_days(self, days: list[date]) -> None:
         if missing := [day for day in days if self.landed and not self.plan.files[day]]:

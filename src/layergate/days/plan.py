@@ -33,6 +33,9 @@ class DayPlan:
     touched: dict[date, DayRecord] = field(default_factory=dict)
     """Days whose files have new dates or names but the same content. Only their records change."""
     input_horizon: date = date.min
+    keeps_other_days: bool = False
+    starts_at: date | None = None
+    """For a buffer that was dropped after its first days' files had gone: readers take those days as expired."""
     files: dict[date, list[LandedFile]] = field(default_factory=dict)
     carried: list[str] = field(default_factory=list)
     """Undated files that were loaded and then taken away. Their rows stay when their day is rewritten."""
@@ -44,8 +47,8 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
 
 
-def lost_history(name: str, why: str) -> str:
+def lost_history(name: str, why: str, first: date | None = None) -> str:
     return (
         f"Rebuilding {name} would lose history: {why}. It is unchanged. Rebuild the days that remain with "
-        "`layergate build --from DAY`, or drop the table to start again without them."
+        f"`layergate build --from {first or 'DAY'}`, or drop the table to start again without the others."
     )

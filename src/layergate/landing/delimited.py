@@ -21,7 +21,7 @@ TOP_LINES = 60
 BLOCK_BYTES = 16 << 20
 """Also the limit on one row."""
 TRUNCATED = "The file ends in the middle of a line, so it looks truncated. Land it again."
-_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|summe|合计|总计", re.I)
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|summe|合计|总计", re.I)
 csv.field_size_limit(max(csv.field_size_limit(), BLOCK_BYTES))
 
 
@@ -83,6 +83,10 @@ def filled(row: Header) -> int:
 
 def read_csv(file: LandedFile, layout: Layout) -> Iterator[pa.Table]:
     header = find_header(file, layout)
+    if header.separator == layout.spec.decimal_mark != layout.spec.separator and layout.spec.thousands_mark:
+        raise BadFile(
+            "This file is separated by commas, so its 1.250 may not mean what the source's `decimal_mark` says."
+        )
     named = layout.match([name for name in header.names if name], header.line)
     with open_text(file, layout.spec.encoding) as text:
         quotes = sum(block.count('"') for block in iter(lambda: text.read(BLOCK_BYTES), ""))
@@ -106,7 +110,7 @@ def read_csv(file: LandedFile, layout: Layout) -> Iterator[pa.Table]:
     except pa.ArrowInvalid:
         _check(file, layout, header)
         raise BadFile(f"A row is longer than the limit of {BLOCK_BYTES >> 20} MB, or is not CSV.") from None
-    if rows > 1 and not all(last) and _TOTAL.fullmatch(next(filter(None, last), "").strip()):
+    if rows > 2 and _TOTAL.fullmatch(next(filter(None, last), "").strip()):
         raise BadFile(
             "This looks like a total, which would count every row twice. Remove the line.",
             line_of(file, layout, rows - 1),

@@ -52,6 +52,9 @@ class Layout:
         if missing and complete:
             hint = did_you_mean(missing[0], strangers).replace("Choose from", "It has instead")
             fix = "list the new name under its `meta.aliases`" if strangers else "mark it `meta.optional`"
-            raise BadFile(f"The column `{missing[0]}` is missing.{hint} Repair the file, or {fix} in the source.", line)
+            others = f", and so is {', '.join(f'`{name}`' for name in missing[1:])}" if missing[1:] else ""
+            raise BadFile(
+                f"The column `{missing[0]}` is missing{others}.{hint} Repair the file, or {fix} in the source.", line
+            )
         self.undeclared.update(strangers)
         return found

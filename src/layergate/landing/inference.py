@@ -196,7 +196,7 @@ class _Inference:
             return ["boolean"]
         if self._all(column, r"[+-]?\d+"):
             return ["bigint", "hugeint"]
-        if self._all(column, r"\d+[eE]\d+"):  # codes such as 1E5
+        if self._count(column, r"regexp_full_match(t, '\d+E\d+')"):  # codes such as 1E5
             return []
         numbers = self._read(column, "double", spelling)
         scale = self._warehouse.value(rf"select max(length(regexp_extract(t, '\.(\d+)', 1))) from {numbers}") or 0

@@ -16,6 +16,10 @@ from layergate.landing.parquet import open_parquet
 from layergate.landing.problems import BadFile
 from layergate.landing.reading import as_bad_file
 from layergate.project.files import LOGS, Files
+from layergate.text import some
+
+_PERIOD = re.compile(r"(19|20)\d\d(-\d\d)?")
+"""A year or a month can name a column."""
 
 
 @dataclass
@@ -80,6 +84,11 @@ def survey(files: Sequence[LandedFile], spec: Files, table: str) -> Survey:
     for file in files:
         with blaming(file, spec):
             look(found, file)
+    if undated := [file.name for file in files if file.day is None]:
+        found.notes.append(
+            f"There is no YYYY-MM-DD or YYYYMMDD in the path of {some(undated, 2)}. Such a file belongs to the day on "
+            "which it is first loaded, and overwriting it corrects that day. To keep each export, date its name."
+        )
     if not found.columns:
         raise UserError(f"The files in {spec.folder} hold no rows to take the columns from.")
     return found
@@ -91,7 +100,7 @@ def _csv(found: Survey, file: LandedFile) -> None:
         raise BadFile("The file is empty, without even a header.")
     rows = max(readings, key=_regularity)
     header = _header(rows)
-    if all(_is_data(name) for name in header.names if name):
+    if any(_is_data(name) and not _PERIOD.fullmatch(name) for name in header.names) or all(map(_is_data, header.names)):
         raise BadFile(
             "The file has no header: this line holds values. Add a first line that names the columns.", header.line
         )
@@ -143,8 +152,9 @@ def _is_data(cell: str) -> bool:
 
 def _jsonl(found: Survey, file: LandedFile) -> None:
     names: dict[str, str] = {}
-    quoted, nested = set(), set()
+    quoted, nested, shapes = set(), set(), set()
     for _, row in objects(file, found.spec.encoding):
+        shapes.add(frozenset(row))
         for name, value in row.items():
             if name not in names:
                 names[name] = folded(name)
@@ -154,6 +164,8 @@ def _jsonl(found: Survey, file: LandedFile) -> None:
                 quoted.add(name)
     if names:
         found.see(list({key: name for name, key in reversed(names.items())}.values())[::-1], file.name)
+    for name in (name for name in names if any(names[name] not in map(names.get, shape) for shape in shapes)):
+        found.columns[names[name]].optional = True  # some lines leave it out, so some file will
     for name in nested:
         found.state(name, "json")
     for name in quoted:
@@ -199,7 +211,9 @@ def _with_tables(files: Sequence[LandedFile], spec: Files, wanted: str) -> Files
         [table for table in present if is_table(table, wanted)] or shards or (list(present) if len(stems) == 1 else [])
     )
     if len({table.rpartition(".")[0] for table in chosen}) == 1:
-        return spec.model_copy(update={"tables": sorted(table.removeprefix(".") for table in chosen)})
+        is_sharded = len(chosen) > 1 or chosen == shards  # and then shards that come later belong too
+        patterns = {re.sub(r"\d+$", "[0-9]*", table) if is_sharded else table for table in chosen}
+        return spec.model_copy(update={"tables": sorted(pattern.removeprefix(".") for pattern in patterns)})
     if not present:
         raise UserError(f"The files in {spec.folder} hold no changes{' to those tables' if spec.tables else ''}.")
     raise UserError(f"The log holds {', '.join(sorted(present))}. Choose with --table, once for each table to merge.")
