@@ -26,7 +26,8 @@ PROCESSES.set_forkserver_preload(
         "dbt.cli.main",
         "dbt.adapters.duckdb",
         "layergate.dbt.gating",
-        "layergate.rules.assembly",
+        "layergate.rules.judging",
+        "layergate.rules.suitefile",
         "alembic.command",
         "layergate.landing.inference",
     ]

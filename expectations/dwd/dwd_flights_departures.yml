@@ -6,6 +6,8 @@ expectations:
   - type: expect_column_values_to_not_be_null
     kwargs: {column: is_cancelled}
   # The airports file lacks four Caribbean airports.
-  - type: expect_column_values_to_not_be_null
-    kwargs: {column: destination_name}
-    severity: info
+  - type: expect_column_values_to_exist_in
+    kwargs: {column: destination, model: dim_flights_airports, other_column: airport}
+    severity: warning
+  - type: expect_rows_to_satisfy
+    kwargs: {condition: "not (is_cancelled and is_late)"}

@@ -7,3 +7,5 @@ expectations:
     kwargs: {column_A: flights, column_B: cancelled_flights, or_equal: true}
   - type: expect_column_pair_values_a_to_be_greater_than_b
     kwargs: {column_A: flights, column_B: late_flights, or_equal: true}
+  - type: expect_totals_to_match
+    kwargs: {column: flights, model: dwd_flights_departures, group_by: [carrier]}

@@ -19,3 +19,7 @@ expectations:
   - type: expect_column_values_to_not_be_null
     kwargs: {column: tail_number, mostly: 0.95}
     severity: info
+  # Cancelled flights have no delay. The blizzard of 2013-02-08 and 02-09 is real: publish it, and tell someone.
+  - type: expect_metric_to_be_typical
+    kwargs: {metric: null_share, column: departure_delay_minutes}
+    severity: warning

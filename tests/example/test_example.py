@@ -1,11 +1,14 @@
 """The warehouse at the repository root."""
 
 import random
+import re
 import shutil
 
 import pandas as pd
 import pytest
+import yaml
 
+import layergate.expectations
 from support import REPOSITORY, Project, run
 
 
@@ -35,6 +38,36 @@ def test_every_model_is_gated_and_all_seven_layers_and_three_levels_are_used(exa
         model["guarded"] and (REPOSITORY / "expectations" / model["layer"] / f"{model['name']}.yml").exists()
         for model in models
     )
+
+
+def test_the_datas_real_defects_are_quarantined_or_reported(example):
+    def failed(model, rule):
+        return example.rules(model)[rule]
+
+    assert example.table("main_audit.ods_weather_hourly__quarantine", "origin, round(wind_mph), dt::varchar") == [
+        ("EWR", 1048, "2013-02-12")
+    ]
+    assert example.rows("select count(*), max(wind_mph) < 43 from ods_weather_hourly") == [(3233, True)]
+    blizzard = failed("ods_flights_departures", "expect_metric_to_be_typical:departure_delay_minutes")
+    assert {"2013-02-08", "2013-02-09"} <= set(blizzard["failed_days"])
+    gaps = failed("ods_weather_hourly", "expect_no_time_gaps:observed_at")
+    assert (gaps["unexpected_count"], gaps["failed_days"]) == (6 + 1, ["2013-01-01", "2013-01-06", "2013-02-12"])
+    assert failed("dwd_flights_departures", "expect_column_values_to_exist_in:destination")["unexpected_count"] == 969
+
+
+def test_each_example_in_the_docs_runs_on_it(tmp_path):
+    assert run("layergate", "init", "--example", cwd=tmp_path).returncode == 0
+    project, manual = Project(tmp_path), (REPOSITORY / "docs" / "expectations.md").read_text(encoding="utf-8")
+    suites = {}
+    for path, rules in re.findall(r"```yaml\n# (expectations/\S+)\n(.*?)```", manual, re.S):
+        suites.setdefault(path, []).extend(yaml.safe_load(rules))
+    for path, rules in suites.items():
+        project.write(path, {"expectations": rules})
+    project.write(*re.search(r"```python\n# (expectations/\S+)\n(.*?)```", manual, re.S).groups())
+    project.build()
+    judged = {rule["type"] for model in project.results().values() for rule in model["rules"]}
+    assert {rule["type"] for rules in suites.values() for rule in rules} <= judged
+    assert {getattr(layergate.expectations, name).expectation_type for name in layergate.expectations.__all__} <= judged
 
 
 def test_the_board_holds_the_last_two_days_as_the_flights_really_ended(example):

@@ -26,6 +26,7 @@ def test_a_result_comes_back_whole_and_only_for_its_target(tmp_path):
         False,
         "é must be",
         "s.yml:2",
+        "accuracy",
         {"a": [1.5]},
         3,
         "3 of 9",

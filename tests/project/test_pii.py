@@ -21,6 +21,8 @@ CASES = {  # the SQL of a child of people(id, name), where name is pii: whether 
     "select 1 as x union all select * from people": True,
     "this is not SQL": True,
     "select id as x, name from people where name <> ''": False,
+    "select x from people p(i, x)": True,
+    "select x, name from range(3) t(x), people": False,
     "select count(*) as x from people": False,
     "select id as x, name as y from people union all select id, name from people": False,
 }

@@ -2,6 +2,7 @@
 
 import math
 import random
+import runpy
 import warnings
 from datetime import date, datetime
 from decimal import Decimal
@@ -11,11 +12,15 @@ import great_expectations as gx
 import great_expectations.expectations as gxe
 import pytest
 from great_expectations.execution_engine import PandasExecutionEngine
+from great_expectations.expectations.registry import get_expectation_impl, list_registered_expectation_implementations
 from great_expectations.expectations.row_conditions import Column
 from great_expectations.validator.validator import Validator
 
 import layergate
+import layergate.expectations
 from layergate.rules import judging
+from layergate.rules.catalogue import CATALOGUE
+from support import REPOSITORY
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -185,6 +190,53 @@ def test_sql_agrees_with_gx_on_pandas(seed, monkeypatch):
             assert essentials(our) == essentials(theirs), expectation
             compared += 1
     assert compared >= 0.85 * len(expectations)
+
+
+def test_every_expectation_of_gx_is_classed_and_each_that_both_engines_run_is_compared():
+    registered = {
+        name
+        for name in list_registered_expectation_implementations()
+        if get_expectation_impl(name).__module__.startswith(("great_expectations.", "layergate."))
+    }
+    assert registered == set(CATALOGUE)
+    compared = {kind.expectation_type for kind, _ in cases(random.Random(0))} | {e.expectation_type for e in ON_PANDAS}
+    sql_only = {
+        name
+        for name in CATALOGUE
+        if "like_pattern" in name or "other_table" in name or CATALOGUE[name].judges in ("query", "type")
+    }
+    ours = {getattr(layergate.expectations, name).expectation_type for name in layergate.expectations.__all__}
+    assert registered - compared == sql_only | ours
+    assert {e.expectation_type for e in ON_PANDAS} == {name for name, entry in CATALOGUE.items() if entry.on_pandas}
+
+
+def test_the_table_in_the_docs_is_up_to_date():
+    script = runpy.run_path(REPOSITORY / "scripts" / "expectation_table.py")
+    assert script["PAGE"].read_text(encoding="utf-8") == script["page"]()
+
+
+ON_PANDAS = [
+    gxe.ExpectColumnValuesToBeDateutilParseable(column="select", mostly=0.2),
+    gxe.ExpectColumnValuesToMatchStrftimeFormat(column="select", strftime_format="%m", row_condition=Column("j") > 0),
+    gxe.ExpectColumnValuesToBeJsonParseable(column="select"),
+    gxe.ExpectColumnValuesToMatchJsonSchema(
+        column="select", json_schema={"type": "string"}, row_condition="`select` == '12'"
+    ),
+    gxe.ExpectColumnKLDivergenceToBeLessThan(
+        column="j", partition_object={"values": [0, 1, 2, 3, 4], "weights": [0.2] * 5}, threshold=0.1
+    ),
+]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_what_falls_back_on_some_columns_agrees_with_gx_on_all(seed):
+    connection = random_table(random.Random(seed))
+    for expectation in ON_PANDAS:
+        [ours] = layergate.validate(
+            connection, "t", gx.ExpectationSuite("one", expectations=[expectation.copy()])
+        ).results
+        theirs = on_pandas(connection, expectation)
+        assert raised(ours) if raised(theirs) else essentials(ours) == essentials(theirs), expectation
 
 
 @pytest.mark.parametrize("regex", REGEXES + PANDAS_ONLY_REGEXES)

@@ -43,6 +43,22 @@ MISTAKES = {
         3,
         "reads one term",
     ),
+    "quarantine without mostly": (VALID + "    meta: {quarantine: true}", 4, "needs `mostly`"),
+    "quarantine of no rows": (
+        VALID.replace("values_to_not_be_null", "to_exist") + "    meta: {quarantine: true}",
+        4,
+        "cannot quarantine",
+    ),
+    "metric": (
+        "expectations:\n  - type: expect_metric_to_be_typical\n    kwargs: {metric: rowcount}",
+        3,
+        "Did you mean `row_count`?",
+    ),
+    "percent": (
+        "expectations:\n  - type: expect_metric_change_to_be_within\n    kwargs: {max_drop: 30}",
+        3,
+        "0.3 is 30%",
+    ),
     "regex": (VALID.replace("not_be_null", "match_regex").replace("id}", "id, regex: '('}"), 3, "not a valid regex"),
     "deep": ("[" * 50_000, 1, "nesting depth"),
     "alias bomb": (

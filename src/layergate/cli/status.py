@@ -7,6 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from layergate.cli.options import Json, ProfilesDir, ProjectDir, Target, console, print_json
+from layergate.gate.message import exceptions
 from layergate.project.place import Place
 from layergate.text import count, shown, some
 
@@ -38,6 +39,13 @@ def status(
             _print_model(found.models[0])
         elif found.models:
             _print_models(found)
+        scores = [
+            f"{name} {passed * 100 // rules}% ({passed}/{rules})"
+            for name, (passed, rules) in found.scores.items()
+            if rules
+        ]
+        if scores:
+            typer.echo(f"Rules passed: {', '.join(scores)}")
     raise typer.Exit(0 if found.is_healthy else 1)
 
 
@@ -68,9 +76,7 @@ def _print_models(found: Status) -> None:
 def _note(model: ModelStatus) -> str:
     result = model.result
     notes = [rule.sentence for rule in result.rules if rule.blocks][:1]
-    notes += [count(warnings, "warning")] if (warnings := sum(rule.warns for rule in result.rules)) else []
-    noted = sum(not (rule.success or rule.blocks or rule.warns) for rule in result.rules)
-    notes += [f"{noted} noted"] if noted else []
+    notes += exceptions(result, result.rules)
     notes += [f"stale: waits for {some(result.stale_from)}"] if result.stale_from else []
     notes += [count(len(result.notes), "note")] if result.notes else []
     notes += ["checked, not guarded"] if result.rules and not result.guarded else []
@@ -89,9 +95,15 @@ def _print_model(model: ModelStatus) -> None:
         table = Table("Result", "Severity", "Rule", "Found", "Id", box=None, pad_edge=False)
         table.columns[-1].overflow = "fold"
         for rule in result.rules:
-            verdict = Text("passed", "green") if rule.success else Text("failed", "red" if rule.blocks else "yellow")
+            verdict = (
+                Text("passed", "green")
+                if rule.success
+                else Text("waived" if rule.waiver else "failed", "red" if rule.blocks else "yellow")
+            )
             table.add_row(verdict, rule.severity, rule.sentence, rule.detail, rule.id)
         console().print(table)
+    for waiver in model.waivers:
+        typer.echo(f"Waiver: {waiver.rule_id} on {waiver.day}, by {waiver.given_by}: {shown(waiver.reason, 500)}")
     for note in result.notes:
         typer.echo(f"Note: {shown(note, 500)}")
     if result.message:

@@ -14,7 +14,7 @@ from layergate.site.pages import Site
 
 def write_docs(place: Place) -> Path:
     config = load_config(place.root)
-    project = parse_project(place, config)
+    project = parse_project(place, config).project
     with Ledger(place.root, config, place.target_name()) as ledger:
         site = Site(project, ledger.target, ledger.last_run(), ledger.latest())
     return site.write(place.root / "target" / "site")

@@ -6,23 +6,27 @@ from layergate.days.expiry import Expirer, Expiry
 from layergate.days.plan import Request
 from layergate.days.planning import forecast
 from layergate.dbt.connection import opened_warehouse
-from layergate.dbt.invoke import parse_with_audit_tables
+from layergate.dbt.invoke import parse_project
 from layergate.ledger.ledger import Ledger
 from layergate.project.config import load_config
 from layergate.project.place import Place
+from layergate.text import count
 
 
 def expire_all(place: Place, *, dry_run: bool) -> Iterator[Expiry]:
     config = load_config(place.root)
-    project, audit_table = parse_with_audit_tables(place, config)
+    parsed = parse_project(place, config)
+    project = parsed.project
     with Ledger(place.root, config, place.target_name()) as ledger, ledger.lock.held(), opened_warehouse() as warehouse:
         readers = {
             node.id for node in project.nodes.values() if node.loads and not any(p.files for p in project.inputs(node))
         }
         owed = forecast(warehouse, project, readers, Request(config.yesterday()))
         days = (ledger.business_days(status) for status in ("published", "blocked"))
-        expirer = Expirer(warehouse, project, audit_table, owed, *days)
+        expirer = Expirer(warehouse, project, parsed.audit_table, owed, *days)
         for expiry in [expirer.plan(node) for node in project.nodes.values() if node.lifecycle_days]:
             if not dry_run:
                 expirer.apply(expiry)
+            if values := ledger.history.expire(expiry.node.id, expiry.history_before, dry_run=dry_run):
+                expiry.dropped.append(f"{count(values, 'value')} of metric history before {expiry.history_before}")
             yield expiry

@@ -27,7 +27,7 @@ def initialise(place: Place, *, example: bool) -> InitReport:
         return InitReport(changes)
     adopt(changes)
     try:
-        project = parse_project(place, load_config(changes.root))
+        project = parse_project(place, load_config(changes.root)).project
     except UserError as error:
         return InitReport(changes, unreadable=str(error))
     return InitReport(changes, sorted(node.name for node in project.nodes.values() if node.materialized == "view"))

@@ -8,20 +8,26 @@ from zoneinfo import ZoneInfo
 
 from layergate.errors import UserError, did_you_mean
 from layergate.ledger.ledger import Ledger
-from layergate.ledger.records import Entry, ModelResult, Run
+from layergate.ledger.records import Entry, ModelResult, Run, Waiver
 from layergate.project.config import load_config
 from layergate.project.place import Place
+from layergate.rules.catalogue import DIMENSIONS
 
 
 @dataclass(frozen=True)
 class ModelStatus:
     entry: Entry
     result: ModelResult
+    waivers: Sequence[Waiver]
 
     def as_json(self) -> dict[str, Any]:
-        result = {name: value for name, value in vars(self.result).items() if name != "node_id"}
+        result = {name: value for name, value in vars(self.result).items() if name != "history"}
         rules = [vars(rule) for rule in self.result.rules]
-        return vars(self.entry) | result | {"stale": bool(self.result.stale_from), "rules": rules}
+        return (
+            vars(self.entry)
+            | result
+            | {"stale": bool(self.result.stale_from), "rules": rules, "waivers": [vars(w) for w in self.waivers]}
+        )
 
 
 @dataclass(frozen=True)
@@ -36,18 +42,32 @@ class Status:
     def is_healthy(self) -> bool:
         return all(model.result.status == "published" for model in self.models)
 
+    @property
+    def scores(self) -> dict[str, tuple[int, int]]:
+        """For each dimension, the rules that passed and all the rules, in the models' last results."""
+        rules = [rule for model in self.models for rule in model.result.rules]
+        of = {dimension: [rule.success for rule in rules if rule.dimension == dimension] for dimension in DIMENSIONS}
+        return {dimension: (sum(passed), len(passed)) for dimension, passed in of.items()}
+
     def local(self, moment: datetime) -> str:
         return f"{moment.astimezone(ZoneInfo(self.timezone)):%Y-%m-%d %H:%M %Z}"
 
     def as_json(self) -> dict[str, Any]:
         run = vars(self.run) | {"building": self.building} if self.run else None
-        return {"target": self.target, "run": run, "models": [model.as_json() for model in self.models]}
+        scores = {dimension: passed / rules if rules else None for dimension, (passed, rules) in self.scores.items()}
+        return {
+            "target": self.target,
+            "run": run,
+            "scores": scores,
+            "models": [model.as_json() for model in self.models],
+        }
 
 
 def read_status(place: Place, model: str | None) -> Status:
     config = load_config(place.root)
     with Ledger(place.root, config, place.target_name()) as ledger:
         run, entries, latest = ledger.last_run(), ledger.entries(), ledger.latest()
+        waivers = ledger.history.waivers()
         unfinished = ledger.unfinished(run) if run and run.status == "running" else []
     building = [entry.name for entry in entries if entry.node_id in unfinished]
     if model and run:
@@ -55,5 +75,9 @@ def read_status(place: Place, model: str | None) -> Status:
         entries = [entry for entry in entries if entry.name == model]
         if not entries:
             raise UserError(f"The last build knew no model `{model}`.{did_you_mean(model, names)}")
-    models = [ModelStatus(entry, latest[entry.node_id]) for entry in entries if entry.node_id in latest]
+    models = [
+        ModelStatus(entry, latest[entry.node_id], [w for w in waivers if w.node_id == entry.node_id])
+        for entry in entries
+        if entry.node_id in latest
+    ]
     return Status(ledger.target, config.timezone, run, building, models)

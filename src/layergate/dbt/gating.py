@@ -21,6 +21,7 @@ from layergate.gate.aftermath import explained
 from layergate.gate.audit import Audit, Blocked
 from layergate.gate.landed import files_result
 from layergate.gate.outcomes import without_values
+from layergate.gate.quarantine import QUARANTINE
 from layergate.ledger.records import ModelResult
 
 
@@ -33,12 +34,20 @@ class GatedBuild:
         self._warehouse = warehouse_of(adapter)
         self._source = file_source(session.project, node)
         self._load: DayLoad | None = load_days(session, self._warehouse, model, context) if node.loads else None
-        owed = self._load.plan.owed.keys() if self._load else None
-        job = session.job(node, owed=owed, **describe_build(model, context, session.own_macros))
+        days = {"owed": self._load.plan.owed.keys(), "unloaded": self._load.unloaded} if self._load else {}
+        job = session.job(node, **days, **describe_build(model, context, session.own_macros))
+        if job.audit_table and any(rule.quarantine for rule in job.rules):
+            with session.schema_lock:  # and before the transaction, where two threads would conflict over it
+                self._warehouse.create_schema(job.audit_table(QUARANTINE))
         self._audit = Audit(self._warehouse, job)
         is_builtin = macro.package_name in ("dbt", "dbt_duckdb")
         self._interception = Interception(
-            adapter, self._warehouse, self._audit, is_builtin=is_builtin, on_publish=self._record_days
+            adapter,
+            self._warehouse,
+            self._audit,
+            is_builtin=is_builtin,
+            on_candidate=self._check_columns,
+            on_publish=self._record_days,
         )
 
     def run(self, materialize: Callable[[], Any]) -> Any:
@@ -81,6 +90,10 @@ class GatedBuild:
         if audit.replaces and self._node.materialized in ("table", "seed"):
             session.passed_tests.update(test for rule in audit.job.rules for test in rule.dbt_tests)
         return result
+
+    def _check_columns(self) -> None:
+        if self._load and self._audit.batch:
+            self._load.check_columns(self._audit.batch.columns)
 
     def _record_days(self) -> None:
         if self._load:

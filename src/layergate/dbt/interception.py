@@ -20,13 +20,20 @@ _WRITES = ("add_query", "rename_relation", "truncate_relation")
 
 class Interception:
     def __init__(
-        self, adapter: Any, warehouse: Warehouse, audit: Audit, *, is_builtin: bool, on_publish: Callable[[], None]
+        self,
+        adapter: Any,
+        warehouse: Warehouse,
+        audit: Audit,
+        *,
+        is_builtin: bool,
+        on_candidate: Callable[[], None],
+        on_publish: Callable[[], None],
     ) -> None:
         """Of a materialization that is not dbt's own we assume nothing: its whole target is audited at the commit.
 
-        `on_publish` runs after the audits have passed, inside the transaction.
+        `on_candidate` runs after the first audit has passed and `on_publish` after both, inside the transaction.
         """
-        self._on_publish = on_publish
+        self._on_candidate, self._on_publish = on_candidate, on_publish
         self.has_committed = False
         self._adapter = adapter
         self._warehouse = warehouse
@@ -136,6 +143,7 @@ class Interception:
         self.has_committed = False
         replaces = relation in (self._target, replace(self._target, name=self._target.name + CANDIDATE))
         self._audit.candidate(table(relation), replaces=replaces)
+        self._on_candidate()
         if self._audit.job.node.materialized == "external":
             with read_back(self._context, self._warehouse, table(relation)) as stored:
                 if stored:

@@ -3,17 +3,18 @@
 import io
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from contextvars import ContextVar
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from layergate.days.window import Window
 from layergate.errors import UserError
 from layergate.project.config import Config
-from layergate.project.graph import Project
-from layergate.project.nodes import Node, Relation
 from layergate.project.place import Place
+
+if TYPE_CHECKING:
+    from layergate.dbt.parsed import Parsed
 
 chosen_days: ContextVar[Window | None] = ContextVar("chosen_days", default=None)
 """Passed beside dbt and not as --vars, which would make it parse the whole project again."""
@@ -42,29 +43,11 @@ def build(place: Place, flags: Sequence[str], window: Window | None) -> int:
     return 0 if outcome.success else 2 if outcome.exception else 1
 
 
-def parse_project(place: Place, config: Config, flags: Sequence[str] = ()) -> Project:
+def parse_project(place: Place, config: Config, flags: Sequence[str] = ()) -> "Parsed":
     """Needs no connection to the warehouse, so it works while a build holds it."""
-    from layergate.dbt.manifest import read_project
+    from layergate.dbt.parsed import Parsed
 
-    return read_project(_quietly(place, "parse", *flags), place.root, config)
-
-
-def parse_with_audit_tables(place: Place, config: Config) -> tuple[Project, Callable[[Node, str], Relation]]:
-    """Also gives where a node's audit table with a given suffix lives."""
-    from dbt.adapters.factory import get_adapter_by_type
-    from dbt.context.providers import generate_runtime_model_context
-
-    from layergate.dbt.jobs import audit_tables
-    from layergate.dbt.manifest import read_project
-
-    manifest = _quietly(place, "parse")
-
-    def audit_table(node: Node, suffix: str) -> Relation:
-        model = manifest.nodes[node.id]
-        context = generate_runtime_model_context(model, get_adapter_by_type("duckdb").config, manifest)
-        return audit_tables(model, context["generate_schema_name"])(suffix)
-
-    return read_project(manifest, place.root, config), audit_table
+    return Parsed(_quietly(place, "parse", *flags), place.root, config)
 
 
 def selected_ids(place: Place, flags: Sequence[str]) -> set[str]:

@@ -101,6 +101,10 @@ def _record(handle: Original, task: Any, result: Any) -> None:
     handle(task, result)
     if _session:
         _session.finished(result)
+        if result.node.is_ephemeral_model and result.status == "skipped":  # dbt would call that a compilation error
+            task._skipped_children.update(
+                {child: None for child, why in list(task._skipped_children.items()) if why is result}
+            )
 
 
 @_patch(ModelRunner, "compile_and_execute")

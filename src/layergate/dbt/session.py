@@ -1,17 +1,15 @@
 """One gated invocation of dbt: its project, suites and ledger, and what has happened so far."""
 
-import copy
-import re
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Set
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import date
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from dbt.compilation import Compiler
 from dbt_common.invocation import get_invocation_id
 
 from layergate.days.book import Book
@@ -20,9 +18,9 @@ from layergate.days.planning import file_source
 from layergate.days.window import Window
 from layergate.dbt.connection import wait_for_warehouse, warehouse_of
 from layergate.dbt.datatests import joining_tests, own_macros
-from layergate.dbt.jobs import is_custom_merge
 from layergate.dbt.manifest import read_project
 from layergate.dbt.output import warn
+from layergate.dbt.privacy import privacy_of
 from layergate.errors import UserError
 from layergate.gate import message
 from layergate.gate.job import Invocation, Job
@@ -32,8 +30,8 @@ from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import ModelResult, Status
 from layergate.project.config import load_config
 from layergate.project.nodes import Node
-from layergate.project.pii import Privacy
 from layergate.project.place import Place
+from layergate.rules.baselines import Point
 from layergate.rules.suites import load_suites
 from layergate.text import without_secrets
 
@@ -51,7 +49,7 @@ class Session:
         self.project = read_project(task.manifest, root, load_config(root), joining_tests(task.manifest, task.config))
         self.suites = load_suites(self.project)
         self.own_macros = own_macros(task.manifest)
-        self.privacy = Privacy(self.project, self._compiled_sql)
+        self.privacy = privacy_of(self.project, task.manifest, task.config)
         self.window = window
         self.business_day = (window and window.last) or self.project.config.yesterday()
         self.is_empty = bool(getattr(task.args, "EMPTY", False))
@@ -62,6 +60,7 @@ class Session:
         self.passed_tests: set[str] = set()
         """dbt tests whose every row the gate has just judged."""
         self.source_locks = {node.id: threading.Lock() for node in self.project.nodes.values() if node.kind == "source"}
+        self.schema_lock = threading.Lock()
         self._stale: dict[str, list[str]] = {}
 
     @contextmanager
@@ -110,7 +109,7 @@ class Session:
             result.message = message.days_written(audit)
         if audit and audit.notes:
             warn(message.noted(node, audit.notes))
-        if audit and audit.rules:
+        if audit and not all(rule.skipped for rule in audit.rules):
             result.message = f"{result.message}, {message.passed(audit)}"
             if any(rule.warns for rule in audit.rules):
                 warn(message.warned(self.project, node, audit))
@@ -127,12 +126,35 @@ class Session:
         if record.status == "published" or not record.message:  # the gate did not stop it
             said = without_secrets(result.message or "") if status == "error" else ""
             private = said and self.privacy.withheld(node) and "Compilation Error" not in said
-            record = replace(record, status=status, message=without_values(said) if private else said)
+            record = replace(
+                record,
+                history=record.history if status == "published" else (),
+                status=status,
+                message=without_values(said) if private else said,
+            )
         self.journal.record(replace(record, stale_from=self._stale.get(node.id, ())))
 
     def job(self, node: Node, **build: Any) -> Job:
-        withheld = partial(self.privacy.withheld, node)
-        return Job(self.project, node, self.suites[node.id], withheld=withheld, is_trial=self.is_trial, **build)
+        suite, withheld = self.suites[node.id], partial(self.privacy.withheld, node)
+        past: dict[str, dict[date, Point]] = defaultdict(dict)
+        if any(rule.series for rule in suite.rules):
+            earlier_batches = [point for audit in self.audits.get(node.id, ()) for point in audit.history]
+            for point in [*self.ledger.history.points(node.id), *earlier_batches]:
+                past[point.series][point.day] = Point(point.value, point.state)
+        run, waivers = get_invocation_id(), self.journal.waivers.get(node.id, {})
+        return Job(
+            self.project,
+            node,
+            suite,
+            build.pop("target"),
+            withheld,
+            run,
+            self.business_day,
+            past,
+            waivers,
+            is_trial=self.is_trial,
+            **build,
+        )
 
     def invocation(self, node: Node) -> Invocation:
         skipped = [n for n in self.project.descendants(node) if n.id in self.selected and n.materialized != "ephemeral"]
@@ -157,18 +179,3 @@ class Session:
     def _audit(self, node: Node) -> ModelResult | None:
         audits = self.audits.get(node.id)
         return None if not audits else audits[0] if len(audits) == 1 else combined(audits)
-
-    def _compiled_sql(self, node: Node) -> str | None:
-        found = self.manifest.nodes[node.id]
-        hooks = " ".join(hook.sql for hook in [*found.config.pre_hook, *found.config.post_hook])
-        may_move_values = re.search(r"\b(update|insert|merge|alter)\b|\{%|\{\{(?!\s*this\s*\}\})", hooks, re.I)
-        if node.language != "sql" or may_move_values or is_custom_merge(found.config):
-            return None
-        if found.compiled_code:
-            return found.compiled_code
-        try:
-            return (
-                Compiler(self.dbt_config).compile_node(copy.deepcopy(found), self.manifest, write=False).compiled_code
-            )
-        except Exception:  # a model outside this build may not compile, and then all its columns are withheld
-            return None

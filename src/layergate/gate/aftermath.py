@@ -16,6 +16,7 @@ from layergate.ledger.records import ModelResult
 from layergate.text import spans
 
 SPANS_OFFERED = 5
+_HISTORY_RULES = ("expect_metric_", "expect_schema_to_be_unchanged")
 
 
 def explained(
@@ -61,6 +62,20 @@ def _next_steps(audit: Audit, result: ModelResult, invocation: Invocation) -> li
         selector = selector.removeprefix("+")
     command = ["layergate", "build", *window.flags()] if window else ["dbt", "build"]
     steps = [f"Fix {cause}, then run:", shlex.join([*command, "-s", selector, *flags])]
+    if surprise := next((rule for rule in blocking if rule.type.startswith(_HISTORY_RULES) and not rule.errored), None):
+        day = next(iter(surprise.failed_days), str(result.last_day or audit.job.business_day))
+        waive = [
+            "layergate",
+            "waive",
+            node.name,
+            surprise.id,
+            "--date",
+            day,
+            "--reason",
+            "WHY",
+            *flags[: 2 * ("--target" in flags)],
+        ]
+        steps = ["If the data is right, let it pass, on record:", shlex.join(waive), *steps]
     if node.loads == "days" and "--full-refresh" not in flags and all(rule.failed_days for rule in blocking):
         bad = {day for rule in blocking for day in rule.failed_days}
         if others := spans(day for day in audit.job.owed or () if str(day) not in bad)[:SPANS_OFFERED]:

@@ -1,6 +1,6 @@
 """Everything that an audit needs to know about the build it guards."""
 
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from datetime import date
 
@@ -8,6 +8,8 @@ from layergate.days.window import Window
 from layergate.project.graph import Project
 from layergate.project.nodes import Node, Relation
 from layergate.project.pii import Withheld
+from layergate.rules.baselines import Past
+from layergate.rules.queries import models_read
 from layergate.rules.rule import Rule, Suite
 
 
@@ -36,6 +38,11 @@ class Job:
     suite: Suite
     target: Relation
     withheld: Callable[[], Withheld]
+    run: str
+    business_day: date
+    past: Mapping[str, Past]
+    waivers: Mapping[str, Mapping[date, str]]
+    """Reasons, by rule id and day."""
     audit_table: Callable[[str], Relation] | None = None
     """Where the node's audit table with a given suffix lives. A source has none."""
     is_trial: bool = False
@@ -46,11 +53,20 @@ class Job:
     has_post_hooks: bool = False
     is_one_of_many: bool = False
     """A microbatch that is published by itself."""
+    microbatch: str | None = None
+    """The condition for a row to be in this microbatch's span of time."""
     snapshot: Snapshot | None = None
+    unloaded: Sequence[str] = ()
     owed: Set[date] | None = None
     """The days that a model which is loaded by day is to write."""
 
     @property
     def rules(self) -> list[Rule]:
         in_build = [rule for rule in self.suite.rules if not rule.after_publish]
-        return [rule for rule in in_build if rule.judges_rows] if self.is_trial else in_build
+        if self.is_trial:  # where another model's sample need not hold this one's keys
+            return [rule for rule in in_build if rule.judges_rows and not any(models_read(rule.expectation))]
+        return in_build
+
+    @property
+    def is_idle(self) -> bool:
+        return self.owed is not None and not self.owed

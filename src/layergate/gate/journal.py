@@ -17,10 +17,14 @@ class Journal:
         self._project = project
         self._ledger = ledger
         self._warn = warn
-        self._last = ledger.latest(with_rules=False)
+        self._last = ledger.latest()
         self._behind = {node_id for node_id, result in self._last.items() if _is_behind(result)}
         self._started: dict[str, datetime] = {}
         self.recorded: dict[str, ModelResult] = {}
+        self.waivers: dict[str, dict[str, dict[date, str]]] = {}
+        """Reasons, by node, rule and day."""
+        for waiver in ledger.history.waivers():
+            self.waivers.setdefault(waiver.node_id, {}).setdefault(waiver.rule_id, {})[waiver.day] = waiver.reason
         self._run_id = 0
         self._has_warned = False
 
@@ -37,11 +41,19 @@ class Journal:
             self._ledger.record(self._run_id, ModelResult(node.id, "interrupted"))
 
     def record(self, result: ModelResult) -> None:
+        result = self._with_earlier_verdicts(result)
         result = replace(result, started_at=self._started.get(result.node_id) or now(), finished_at=now())
         self._last[result.node_id] = self.recorded[result.node_id] = result
         (self._behind.add if _is_behind(result) else self._behind.discard)(result.node_id)
         with self._without_failing_the_build():
             self._ledger.record(self._run_id, result)
+
+    def _with_earlier_verdicts(self, result: ModelResult) -> ModelResult:
+        """A rule that had no new rows to judge keeps what it said of the last ones, so a rerun clears no warning."""
+        last = self._last.get(result.node_id)
+        earlier = {rule.id: rule for rule in last.rules} if last and last.status == "published" else {}
+        rules = [replace(earlier[r.id], skipped=True) if r.skipped and r.id in earlier else r for r in result.rules]
+        return replace(result, rules=rules)
 
     def stale_from(self, node: Node) -> list[str]:
         """The upstream models that this one's inputs are waiting for."""

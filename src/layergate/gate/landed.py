@@ -29,6 +29,7 @@ def files_result(source: Node, problems: Sequence[Problem], withheld: Withheld) 
         success=not problems,
         sentence="every file must be whole, and every value must fit its declared type",
         location=source.path,
+        dimension="integrity",
         unexpected_count=sum(problem.rows for problem in problems),
         detail="\n".join(lines),
         failed_days=sorted({str(problem.day) for problem in problems}),

@@ -28,12 +28,23 @@ class Aftermath:
 
 def passed(result: ModelResult) -> str:
     """A few words to follow dbt's own OK."""
-    failed = [rule for rule in result.rules if not rule.success]
-    warnings = sum(rule.warns for rule in failed)
-    parts = [f"{count(len(result.rules) - len(failed), 'rule')} passed"]
-    parts += [count(warnings, "warning")] if warnings else []
-    parts += [f"{len(failed) - warnings} noted"] if len(failed) > warnings else []
-    return ", ".join(parts)
+    judged = [rule for rule in result.rules if not rule.skipped]
+    return ", ".join([f"{count(sum(rule.success for rule in judged), 'rule')} passed", *exceptions(result, judged)])
+
+
+def exceptions(result: ModelResult, rules: Sequence[RuleResult]) -> list[str]:
+    """Everything short of a block that a reader should know of."""
+    warnings, waived = sum(rule.warns for rule in rules), sum(bool(rule.waiver) for rule in rules)
+    noted = sum(not (rule.success or rule.blocks or rule.warns or rule.waiver) for rule in rules)
+    unproven = sum(rule.detail.startswith("no baseline") for rule in rules)
+    parts = {
+        count(warnings, "warning"): warnings,
+        f"{noted} noted": noted,
+        f"{waived} waived": waived,
+        f"{unproven} with no baseline": unproven,
+        f"{count(result.quarantined, 'row')} quarantined": result.quarantined,
+    }
+    return [text for text, number in parts.items() if number]
 
 
 def warned(project: Project, node: Node, result: ModelResult) -> str:

@@ -1,11 +1,13 @@
 """Finds the rows of a table that a build wrote, whatever SQL it wrote them with."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from layergate.engine.columns import Column
-from layergate.engine.sql import any_of, quote, quote_all
+from layergate.engine.sql import all_of, any_of, quote, quote_all
 from layergate.engine.warehouse import Warehouse
-from layergate.rules.domain import Rows
+from layergate.rules.domain import Domain, Rows
+from layergate.rules.rule import Rule
 
 
 class Fingerprint:
@@ -33,3 +35,15 @@ class Fingerprint:
         resent = f"select hash({', '.join(as_stored)}) from {batch.source}"
         filled = [f"{quote(column.name)} is not null" for column in now if column not in self._columns]
         return any_of(f"{self._hash} in ({grown} union all {resent})", *filled)
+
+
+def sharing_a_key(warehouse: Warehouse, table: Rows, written: Rows, rule: Rule) -> Rows:
+    """The table's rows whose key this build wrote: far cheaper to judge than all of them, and old faults pass."""
+    domain = Domain(warehouse, written, is_sql=rule.is_sql)
+    keys = {f'"layergate key {i}"': domain.value(name).sql for i, name in enumerate(rule.columns)}
+    same = "=" if len(keys) == 1 else "is not distinct from"
+    selected = ", ".join(f"{key} as {alias}" for alias, key in keys.items())
+    matched = all_of(*(f"{key} {same} {alias}" for alias, key in keys.items()))
+    return replace(
+        table, source=f"(select * from {table.source} semi join (select {selected} from {written.source}) on {matched})"
+    )

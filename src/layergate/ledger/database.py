@@ -48,6 +48,10 @@ class Database:
             fix = "Restore it, or move it away to start a new one." if damaged else "Check that it can be written to."
             raise LedgerError(f"Cannot use the ledger {self._name}: {cause}. {fix}") from None
 
+    def is_absent(self) -> bool:
+        """Reading a ledger that does not exist yet should not create it."""
+        return self.file is not None and not self.file.exists()
+
     def close(self) -> None:
         self._engine.dispose()
 

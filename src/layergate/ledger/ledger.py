@@ -2,26 +2,26 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
 from datetime import date
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import sqlalchemy as sa
 
 from layergate.ledger.database import Database
+from layergate.ledger.history import History
 from layergate.ledger.lock import BuildLock
-from layergate.ledger.records import Entry, ModelResult, RuleResult, Run, now
+from layergate.ledger.records import Entry, ModelResult, RuleResult, Run, as_record, now
 from layergate.ledger.tables import model_results, nodes, rule_results, runs
 from layergate.project.config import Config
-
-Record = TypeVar("Record", Entry, ModelResult, RuleResult, Run)
 
 
 class Ledger:
     def __init__(self, root: Path, config: Config, target: str) -> None:
         self.target = target
         self.database = Database(config.ledger, root)
+        self.history = History(self.database, target)
         self.lock = BuildLock(root, target)
 
     def __enter__(self) -> Self:
@@ -47,32 +47,33 @@ class Ledger:
 
     def record(self, run_id: int, result: ModelResult) -> None:
         """Replaces what this run has recorded for the node so far."""
-        values = {name: value for name, value in vars(result).items() if name != "rules"}
+        values = {name: value for name, value in vars(result).items() if name not in ("rules", "history")}
         with self.database.transaction(write=True) as db:
             db.execute(model_results.delete().filter_by(run_id=run_id, node_id=result.node_id, finished_at=None))
             result_id = _insert(db, model_results, values | {"run_id": run_id})
+            self.history.write(db, result.node_id, result.history)
             if result.rules:
                 keys = ({"model_result_id": result_id, "position": i} for i in range(len(result.rules)))
                 db.execute(rule_results.insert(), [vars(r) | key for r, key in zip(result.rules, keys, strict=True)])
 
     def last_run(self) -> Run | None:
-        if self._is_absent():
+        if self.database.is_absent():
             return None
         with self.database.transaction() as db:
             row = db.execute(runs.select().filter_by(target=self.target).order_by(runs.c.id.desc()).limit(1)).first()
-        run = _record(Run, row._mapping) if row else None
+        run = as_record(Run, row._mapping) if row else None
         if run and run.status == "running" and not self.lock.is_held():
             return replace(run, status="interrupted")
         return run
 
     def entries(self) -> list[Entry]:
-        if self._is_absent():
+        if self.database.is_absent():
             return []
         with self.database.transaction() as db:
             found = db.execute(nodes.select().filter_by(target=self.target).order_by(nodes.c.position))
-            return [_record(Entry, row) for row in found.mappings()]
+            return [as_record(Entry, row) for row in found.mappings()]
 
-    def latest(self, *, with_rules: bool = True) -> dict[str, ModelResult]:
+    def latest(self) -> dict[str, ModelResult]:
         """Each node's last result. A node that is being built now keeps its result from before."""
         run = self.last_run()
         if run is None:
@@ -84,14 +85,14 @@ class Ledger:
         rules = defaultdict(list)
         with self.database.transaction() as db:
             query = rule_results.select().where(rule_results.c.model_result_id.in_(newest))
-            for row in db.execute(query.order_by(rule_results.c.position)).mappings() if with_rules else ():
-                rules[row["model_result_id"]].append(_record(RuleResult, row))
+            for row in db.execute(query.order_by(rule_results.c.position)).mappings():
+                rules[row["model_result_id"]].append(as_record(RuleResult, row))
             found = db.execute(model_results.select().where(model_results.c.id.in_(newest))).mappings()
-            return {row["node_id"]: _record(ModelResult, {**row, "rules": rules[row["id"]]}) for row in found}
+            return {row["node_id"]: as_record(ModelResult, {**row, "rules": rules[row["id"]]}) for row in found}
 
     def business_days(self, status: str) -> dict[str, date]:
         """For each node, the newest business day of a run in which it had this status."""
-        if self._is_absent():
+        if self.database.is_absent():
             return {}
         newest = sa.select(model_results.c.node_id, sa.func.max(runs.c.business_day)).join(runs)
         newest = newest.where(runs.c.target == self.target, model_results.c.status == status)
@@ -103,16 +104,8 @@ class Ledger:
         with self.database.transaction() as db:
             return list(db.scalars(sa.select(model_results.c.node_id).filter_by(run_id=run.id, finished_at=None)))
 
-    def _is_absent(self) -> bool:
-        """Reading a ledger that does not exist yet should not create it."""
-        return self.database.file is not None and not self.database.file.exists()
-
 
 def _insert(db: sa.Connection, table: sa.Table, values: Mapping[str, Any]) -> int:
     key = db.execute(table.insert(), values).inserted_primary_key
     assert key is not None
     return key[0]
-
-
-def _record(kind: type[Record], row: Mapping[Any, Any]) -> Record:
-    return kind(**{field.name: row[field.name] for field in fields(kind)})

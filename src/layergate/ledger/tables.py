@@ -55,6 +55,7 @@ model_results = sa.Table(
     sa.Column("status", sa.String(20), nullable=False),
     sa.Column("message", sa.Text, nullable=False),
     sa.Column("rows", sa.BigInteger),
+    sa.Column("quarantined", sa.BigInteger, nullable=False),
     sa.Column("first_day", sa.Date),
     sa.Column("last_day", sa.Date),
     sa.Column("stale_from", sa.JSON, nullable=False),
@@ -76,10 +77,39 @@ rule_results = sa.Table(
     sa.Column("success", sa.Boolean, nullable=False),
     sa.Column("sentence", sa.Text, nullable=False),
     sa.Column("location", sa.Text, nullable=False),
+    sa.Column("dimension", sa.String(20), nullable=False),
     sa.Column("observed_value", sa.JSON),
     sa.Column("unexpected_count", sa.BigInteger),
     sa.Column("detail", sa.Text, nullable=False),
     sa.Column("errored", sa.Boolean, nullable=False),
+    sa.Column("skipped", sa.Boolean, nullable=False),
+    sa.Column("waiver", sa.Text, nullable=False),
     sa.Column("failed_days", sa.JSON, nullable=False),
     sa.Column("sample", sa.JSON, nullable=False),
+)
+
+metric_history = sa.Table(
+    "metric_history",
+    metadata,
+    sa.Column("target", sa.String(200), primary_key=True),
+    sa.Column("node_id", sa.String(500), primary_key=True),
+    sa.Column("series", sa.String(1000), primary_key=True),
+    sa.Column("day", sa.Date, primary_key=True),
+    sa.Column("value", sa.JSON),
+    sa.Column("state", sa.String(20), nullable=False),
+    sa.Column("low", sa.Float),
+    sa.Column("high", sa.Float),
+)
+
+waivers = sa.Table(
+    "waivers",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("target", sa.String(200), nullable=False),
+    sa.Column("node_id", sa.String(500), nullable=False),
+    sa.Column("rule_id", sa.Text, nullable=False),
+    sa.Column("day", sa.Date, nullable=False),
+    sa.Column("reason", sa.Text, nullable=False),
+    sa.Column("given_by", sa.Text, nullable=False),
+    sa.Column("given_at", Moment, nullable=False),
 )

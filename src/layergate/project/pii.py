@@ -94,7 +94,8 @@ def _derived(sql: str, start: Withheld) -> Withheld:
             flows += [({"*"}, reads(expression)) for expression in unnamed if not _is_later_branch(select)]
     for alias in query.find_all(exp.TableAlias):  # `t(a, b)` renames by position
         if alias.columns and alias.parent:
-            source = reads(alias.parent) | (start.names if alias.parent.find(exp.Star, exp.Table) else set())
+            takes_all = alias.parent.find(exp.Star) or isinstance(alias.parent.this, exp.Identifier)
+            source = reads(alias.parent) | (start.names if takes_all else set())
             flows.append(({column.name.lower() for column in alias.columns}, source))
     for union in query.find_all(exp.Union):  # so does a union
         left, right = union.left.selects, union.right.selects

@@ -53,7 +53,7 @@ def _as_stored(sql: str, value: Value) -> str:
 @aggregate("table.row_count")
 def row_count(domain: Domain, *, table: str | None = None, **_: Any) -> Measure:
     if table:
-        return known(domain.warehouse.value(f"select count(*) from {domain.rows.tables(table)}"))
+        return known(domain.warehouse.value(f"select count(*) from {domain.rows.tables(table).sql}"))
     return counted(domain.within)
 
 

@@ -11,6 +11,7 @@ from layergate.errors import Location, UserError, did_you_mean
 from layergate.project.graph import Project
 from layergate.project.nodes import DbtTest, Node
 from layergate.rules.domain import sql_column
+from layergate.rules.queries import models_read
 from layergate.rules.rule import Rule, Suite, default_id
 
 
@@ -44,6 +45,20 @@ def _mistakes(project: Project, node: Node, rule: Rule) -> Iterator[UserError]:
                 yield UserError(
                     f"{node.name} has no column `{name}`.{did_you_mean(name, node.all_columns)}", rule.where
                 )
+    if rule.quarantine and node.materialized not in ("table", "incremental", "external"):
+        yield UserError(
+            f"{node.name} is a {node.materialized}, which cannot quarantine. Move the rule to a table.", rule.where
+        )
+    for name, is_model in models_read(rule.expectation):
+        names = [other.name for other in project.nodes.values()]
+        stored = [a.name for a in project.ancestors(node) if a.holds_rows and not a.files]
+        if is_model and name not in names:
+            yield UserError(f"There is no model `{name}`.{did_you_mean(name, names)}", rule.where)
+        elif name in names and name not in stored:
+            fix = f"Add `-- depends_on: {{{{ ref('{name}') }}}}` to the model."
+            yield UserError(
+                f"This rule reads {name}, so that must be a table or view upstream of {node.name}. {fix}", rule.where
+            )
 
 
 def _is_strict(rule: Rule) -> bool:

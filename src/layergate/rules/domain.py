@@ -1,7 +1,7 @@
 """The rows that a rule is asked about, and how SQL sees their values."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from layergate.engine.columns import FLOATS, Columns, Kind
 from layergate.engine.sql import quote
 from layergate.engine.warehouse import Warehouse
+from layergate.rules.baselines import Past
 
 Day = date | None
 """None stands for all the rows where they are not cut into days, and for rows without a day where they are."""
@@ -21,6 +22,12 @@ class Unsupported(Exception):
 
 
 @dataclass(frozen=True)
+class OtherTable:
+    sql: str
+    partition: str | None = None
+
+
+@dataclass(frozen=True)
 class Rows:
     source: str
     """What follows `from`: a table, or a query in brackets."""
@@ -30,8 +37,16 @@ class Rows:
     """SQL for each row's day, where the rows are judged day by day."""
     days: Mapping[Day, int] = field(default_factory=dict)
     """The days to judge then, with their row counts."""
-    tables: Callable[[str], str] = quote
-    """SQL for another table that a rule names."""
+    whole: str | None = None
+    """The table, where `source` is only some of its days."""
+    tables: Callable[[str], OtherTable] = lambda name: OtherTable(quote(name))
+    """Another table that a rule names."""
+    business_day: date = field(default_factory=date.today)
+    past: Mapping[str, Past] = field(default_factory=dict)
+    """Each rule's history, by its series."""
+    waived: Callable[[str], Container[date]] = lambda rule_id: ()
+    unloaded: Sequence[str] = ()
+    """Columns that the landed files hold and the source does not declare."""
 
     @property
     def day_or_null(self) -> str:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import warnings
 from collections.abc import Iterable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -16,7 +17,6 @@ from layergate.engine.sql import among, literal
 from layergate.errors import UserError
 from layergate.rules.domain import Rows, Unsupported, Value
 from layergate.rules.rule import Rule
-from layergate.rules.suitefile import instantiate
 
 BOUNDED_VALUES = (
     "expect_column_values_to_be_between",
@@ -34,7 +34,7 @@ def fitted(rule: Rule, rows: Rows) -> Expectation:
     changes: dict[str, Any] = {}
     if members := getattr(expectation, "value_set", None):
         changes["value_set"] = [moment(member, column.kind, rows.timezone) for member in members]
-    for side in ("min", "max") if rule.type in BOUNDED_VALUES else ():
+    for side in ("min", "max") if rule.base_type in BOUNDED_VALUES else ():
         given = rule.written.get(f"{side}_value") or getattr(expectation, f"{side}_value")
         bound = moment(given, column.kind, rows.timezone)
         if column.kind is Kind.DATE and isinstance(bound, datetime):  # within a day: round inwards
@@ -117,4 +117,5 @@ def _respelled(rule: Rule, columns: Columns) -> Expectation:
         kwargs["value_pairs_set"] = [list(map(respell, pair, spelled, rule.columns)) for pair, spelled in pairs]
     if written.get("row_condition"):
         kwargs["row_condition"] = condition(kwargs["row_condition"], written["row_condition"])
-    return rule.expectation if kwargs == rule.kwargs else instantiate(type(rule.expectation), **kwargs)
+    with warnings.catch_warnings(action="ignore"):  # as when the suite was read
+        return rule.expectation if kwargs == rule.kwargs else type(rule.expectation)(**kwargs)

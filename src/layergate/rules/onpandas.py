@@ -52,7 +52,10 @@ def judge_on_pandas(
 
 
 def _needed(rows: Rows, expectation: Expectation) -> list[str]:
-    named = {rows.columns[name].name for name in columns_of(expectation) if name in rows.columns}
+    names = columns_of(expectation)
+    if names:  # a user's expectation may name further columns in arguments of its own
+        names += [value for value in expectation.configuration.kwargs.values() if isinstance(value, str)]
+    named = {rows.columns[name].name for name in names if name in rows.columns}
     condition = str(getattr(expectation, "row_condition", None) or "").lower()
     wanted = [c for c in rows.columns if not named or c.name in named or c.name.lower() in condition]
     return [f"{quote(c.name)}::varchar as {quote(c.name)}" if c.kind is Kind.TEXT else quote(c.name) for c in wanted]

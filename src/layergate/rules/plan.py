@@ -8,16 +8,15 @@ from great_expectations.expectations import Expectation
 from layergate.engine.warehouse import Warehouse
 from layergate.rules.aggregates import AGGREGATES
 from layergate.rules.conditions import condition_sql
-from layergate.rules.domain import Domain, Measure, Rows, Unsupported, counted, known
-from layergate.rules.rowtests import ROW_METRICS, RowTest, considered_rows, row_test
+from layergate.rules.domain import Domain, Rows, Unsupported, counted, known
+from layergate.rules.ours.base import Needs, Ours
+from layergate.rules.rowtests import ROW_METRICS, considered_rows, row_test
 
 
 @dataclass(frozen=True)
 class Plan:
     expectation: Expectation
-    measures: dict[str, Measure]
-    """By the name under which the expectation reads each metric."""
-    test: RowTest | None
+    needs: Needs
     runtime: dict[str, Any]
 
 
@@ -28,6 +27,9 @@ def plan(warehouse: Warehouse, rows: Rows, expectation: Expectation, *, is_sql: 
     domain = Domain(warehouse, rows, is_sql=is_sql)
     # Taken from the expectation, as GX drops it from the metrics of expect_column_pair_values_to_be_in_set.
     domain = replace(domain, within=condition_sql(domain, getattr(expectation, "row_condition", None)))
+    runtime = {"result_format": dependencies.result_format}
+    if isinstance(expectation, Ours):
+        return Plan(expectation, expectation.needs(domain), runtime)
     measures, own_test = {}, None
     for key, metric in dependencies.metric_configurations.items():
         kwargs, arguments = dict(metric.metric_domain_kwargs), dict(metric.metric_value_kwargs)
@@ -44,4 +46,4 @@ def plan(warehouse: Warehouse, rows: Rows, expectation: Expectation, *, is_sql: 
             measures[key] = counted(considered_rows(domain, name, kwargs)[1])
         else:  # the unexpected values themselves, which are fetched later and only if there are any
             measures[key] = known([] if summary == "unexpected_values" else None)
-    return Plan(expectation, measures, own_test, {"result_format": dependencies.result_format})
+    return Plan(expectation, Needs(measures, own_test), runtime)

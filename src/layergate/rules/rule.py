@@ -8,29 +8,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from layergate.errors import Location
+from layergate.rules.catalogue import CATALOGUE, Dimension, Judges
 
 if TYPE_CHECKING:
     from great_expectations.expectations import Expectation
-
-UNIQUENESS = ("expect_column_values_to_be_unique", "expect_compound_columns_to_be_unique")
-TYPE_RULES = (
-    "expect_column_values_to_be_of_type",
-    "expect_column_values_to_be_in_type_list",
-    "expect_column_type_to_be",
-)
-SCHEMA_RULES = (
-    *TYPE_RULES,
-    "expect_column_to_exist",
-    "expect_table_column_count_to_be_between",
-    "expect_table_column_count_to_equal",
-    "expect_table_columns_to_match_ordered_list",
-    "expect_table_columns_to_match_set",
-)
-EXTREMES = (
-    "expect_column_min_to_be_between",
-    "expect_column_max_to_be_between",
-    "expect_column_distinct_values_to_be_in_set",
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +22,7 @@ class Rule:
     table_scope: bool = False
     quarantine: bool = False
     after_publish: bool = False
+    own_dimension: Dimension | None = None
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     written: Mapping[str, Any] = field(default_factory=dict)
     """`kwargs` as the suite file spells them; empty for a rule from elsewhere."""
@@ -53,9 +35,27 @@ class Rule:
     def type(self) -> str:
         return self.expectation.expectation_type
 
+    @cached_property
+    def base_type(self) -> str:
+        """The type in the catalogue that it is or derives from. Empty for a user's own kind."""
+        ancestry = (getattr(kind, "expectation_type", "") for kind in type(self.expectation).__mro__)
+        return next((name for name in ancestry if name in CATALOGUE), "")
+
+    @cached_property
+    def judges(self) -> Judges:
+        if self.base_type:
+            return CATALOGUE[self.base_type].judges
+        return "rows" if getattr(self.expectation, "map_metric", None) else "aggregate" if self.columns else "count"
+
     @property
     def severity(self) -> str:
         return self.expectation.severity.value
+
+    @property
+    def dimension(self) -> Dimension:
+        if self.judges == "history" and self.expectation.metric in ("row_count", "size", "null_share"):
+            return self.own_dimension or "integrity"
+        return self.own_dimension or (CATALOGUE[self.base_type].dimension if self.base_type else "accuracy")
 
     @cached_property
     def columns(self) -> list[str]:
@@ -64,24 +64,35 @@ class Rule:
     @property
     def judges_rows(self) -> bool:
         """Whether it says of each row that it passes or fails."""
-        return bool(getattr(self.expectation, "map_metric", None)) and self.type not in TYPE_RULES
+        return self.judges in ("rows", "unique")
 
     @property
     def judges_values(self) -> bool:
         """Whether one row that changes on its way into the table can fail it."""
-        return self.judges_rows or self.type in EXTREMES
+        return self.judges in ("rows", "unique", "extreme")
 
     @property
     def judges_schema(self) -> bool:
-        return self.type in SCHEMA_RULES
+        return self.judges in ("schema", "type")
 
     @property
-    def is_uniqueness(self) -> bool:
-        return self.type in UNIQUENESS
+    def judges_whole_days(self) -> bool:
+        return self.judges in ("days", "history")
 
     @property
-    def is_column_aggregate(self) -> bool:
-        return bool(self.columns) and not self.judges_rows and not self.judges_schema
+    def needs_rows(self) -> bool:
+        """Whether it has nothing to say of a day without rows."""
+        return self.judges in ("aggregate", "extreme") or (self.judges == "history" and bool(self.columns))
+
+    @cached_property
+    def series(self) -> str | None:
+        """The name of its history, if it keeps one. A new threshold keeps it, and a new metric does not."""
+        if self.base_type == "expect_schema_to_be_unchanged":
+            return self.id
+        if self.judges != "history":
+            return None
+        metric, column, condition = (getattr(self.expectation, key) for key in ("metric", "column", "row_condition"))
+        return f"{self.id} {metric}({column or ''})" + (f" where {condition!r}" if condition else "")
 
 
 @dataclass(frozen=True)

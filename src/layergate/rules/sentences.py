@@ -46,7 +46,15 @@ _SENTENCES = {
     "table_columns_to_match_set": "the columns must {exactly} {column_set}",
     "unexpected_rows_expectation": "this query must find no rows: {unexpected_rows_query}",
 }
-_DATA_ARGUMENTS = ("value_set", "value_pairs_set", "min_value", "max_value", "quantile_ranges", "row_condition")
+_DATA_ARGUMENTS = (
+    "value_set",
+    "value_pairs_set",
+    "min_value",
+    "max_value",
+    "quantile_ranges",
+    "row_condition",
+    "condition",
+)
 _NOT_SAID = ("column", "column_A", "column_B", "column_list", "mostly", "row_condition", "condition_parser")
 
 
@@ -63,8 +71,8 @@ def sentence(rule: Rule, *, withhold: bool = False) -> str:
         "above": "at least" if given.get("or_equal") else "greater than",
         "exactly": "be" if given.get("exact_match") else "include",
     }
-    kind = rule.type.removeprefix("expect_")
-    if expectation.description and "description" in expectation.__fields_set__:
+    kind = (rule.base_type or rule.type).removeprefix("expect_")
+    if expectation.description and ("description" in expectation.__fields_set__ or rule.type != rule.base_type):
         said = expectation.description
     elif hasattr(expectation, "says"):
         said = expectation.says(words)

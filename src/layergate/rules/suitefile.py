@@ -7,18 +7,21 @@ from typing import Any, Literal
 
 from great_expectations.core.suite_parameters import build_suite_parameters
 from great_expectations.expectations import Expectation
-from great_expectations.expectations.registry import get_expectation_impl, list_registered_expectation_implementations
 from pydantic import BaseModel, ConfigDict
 
 from layergate.errors import UserError, did_you_mean
 from layergate.project.config import Strict
 from layergate.project.yamlfile import Document, Key
+from layergate.rules.catalogue import Dimension
 from layergate.rules.conditiontext import check_condition_text
+from layergate.rules.registry import expectation_class, expectation_types, instantiate
 from layergate.rules.rule import Rule, Suite, default_id
 
 MAX_RULES = 2_000
 SEVERITIES = ("critical", "warning", "info")
-TEXT_ARGUMENTS = re.compile(r"column(_A|_B|_list|_set)?|regex(_list)?|like_pattern(_list)?|strftime_format")
+TEXT_ARGUMENTS = re.compile(
+    r"column(_A|_B|_list|_set)?|regex(_list)?|like_pattern(_list)?|strftime_format|other_column|group_by|condition"
+)
 
 
 class SuiteMeta(BaseModel):
@@ -30,6 +33,7 @@ class RuleMeta(BaseModel):
     id: str | None = None
     scope: Literal["batch", "table"] = "batch"
     quarantine: bool = False
+    dimension: Dimension | None = None
     position: Literal["before_publish", "after_publish"] = "before_publish"
 
 
@@ -79,12 +83,6 @@ def read_suite(document: Document) -> Suite:
     return Suite(tuple(rules.values()), pattern)
 
 
-def instantiate(kind: type[Expectation], **kwargs: Any) -> Expectation:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)  # GX warns of each row condition given as text
-        return kind(**kwargs)
-
-
 def _rule(document: Document, index: int, parameters: dict[str, Any]) -> Rule:
     keys = ("expectations", index)
     data = document.data["expectations"][index]
@@ -116,16 +114,35 @@ def _rule(document: Document, index: int, parameters: dict[str, Any]) -> Rule:
     except Exception as error:  # GX's validators raise many kinds
         name, problem = _explain(error, entry.type)
         raise UserError(problem, document.at(*keys, "kwargs", name)) from None
-    return Rule(
+    rule = Rule(
         id=meta.id or default_id(expectation),
         expectation=expectation,
         where=document.at(*keys),
-        table_scope=meta.scope == "table",
+        table_scope=meta.scope == "table" or entry.type == "expect_table_row_count_to_equal_other_table",
+        own_dimension=meta.dimension,
         quarantine=meta.quarantine,
         after_publish=meta.position == "after_publish",
         kwargs=kwargs,
         written={name: value for name, value in written.items() if name not in substituted},
     )
+    if mistake := _quarantine_mistake(rule):
+        raise UserError(mistake, document.at(*keys, "meta", "quarantine"))
+    return rule
+
+
+def _quarantine_mistake(rule: Rule) -> str | None:
+    if not rule.quarantine:
+        return None
+    if not rule.judges_rows:
+        return f"{rule.type} does not judge single rows, so it cannot quarantine any."
+    if rule.table_scope or rule.after_publish:
+        return "Only rows of the batch can be quarantined, before it is published. Remove `scope` and `position`."
+    if rule.severity == "critical" and rule.expectation.mostly == 1:
+        return (
+            "A critical quarantine rule needs `mostly`, the share of rows that must pass: without it the first bad row "
+            "blocks the batch. Add `mostly: 0.99`, or make it `severity: warning`."
+        )
+    return None
 
 
 def _kind(document: Document, data: Any, keys: tuple[Key, ...]) -> type[Expectation]:
@@ -136,11 +153,11 @@ def _kind(document: Document, data: Any, keys: tuple[Key, ...]) -> type[Expectat
             else ""
         )
         raise UserError(f"Each rule starts with `- type: expect_...`.{older}", document.at(*keys))
-    known = list_registered_expectation_implementations()
+    known = expectation_types()
     if data["type"] not in known:
         problem = f"Unknown expectation `{data['type']}`.{did_you_mean(data['type'], known)}"
         raise UserError(problem, document.at(*keys, "type"))
-    kind = get_expectation_impl(data["type"])
+    kind = expectation_class(data["type"])
     for key in [key for key in data if key not in RuleEntry.model_fields]:
         if home := "meta" if key in RuleMeta.model_fields else "kwargs" if key in kind.__fields__ else None:
             raise UserError(f"`{key}` belongs under `{home}:`.", document.at(*keys, key))
@@ -181,4 +198,4 @@ def _explain(error: Exception, kind: str) -> tuple[str, str]:
     if name in ("min_value", "max_value"):
         return name, f"`{name}` should be a number or an ISO date such as 2024-06-01, with no thousands separator."
     subject = kind if name == "__root__" else f"`{name}`"
-    return name, f"{subject}: {problems[0]['msg'].rstrip('.')}."
+    return name, f"{subject}: {problems[0]['msg'].rstrip('.')}.".replace("?.", "?")

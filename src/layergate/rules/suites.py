@@ -9,6 +9,7 @@ from layergate.errors import Location, UserError, did_you_mean
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
 from layergate.project.yamlfile import read_document
+from layergate.rules.custom import load_custom_expectations
 from layergate.rules.rule import Suite
 
 SUITES_DIR = "expectations"
@@ -21,11 +22,12 @@ def load_suites(project: Project) -> dict[str, Suite]:
     A model that is loaded by day always passes through the gate, which commits its record of days with its rows.
     """
     files = _suite_files(project)
-    if not files and not any(node.tests or node.loads for node in project.nodes.values()):
-        return {}
+    if not files and not any(node.tests or node.loads == "keys" for node in project.nodes.values()):
+        return {node.id: Suite() for node in project.nodes.values() if node.loads}
     from layergate.rules.assembly import assemble
     from layergate.rules.suitefile import read_suite
 
+    load_custom_expectations(project.root / SUITES_DIR, project.root)
     errors: list[UserError] = []
     by_name = defaultdict(list)
     for node in project.nodes.values():
@@ -58,6 +60,11 @@ def load_suites(project: Project) -> dict[str, Suite]:
     if errors:
         raise UserError.of_all(errors)
     return suites
+
+
+def suite_file(project: Project, node: Node) -> str | None:
+    own = (file for file in _suite_files(project) if file.stem in (node.name, node.unversioned_name))
+    return next((file.relative_to(project.root).as_posix() for file in own), None)
 
 
 def _suite_files(project: Project) -> list[Path]:

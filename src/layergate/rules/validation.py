@@ -11,7 +11,7 @@ from great_expectations.validator.validation_statistics import calc_validation_s
 from layergate.engine.sql import quote
 from layergate.engine.warehouse import QueryError, Warehouse
 from layergate.errors import UserError
-from layergate.rules.domain import Rows, sql_column
+from layergate.rules.domain import OtherTable, Rows, sql_column
 from layergate.rules.judging import judge
 from layergate.rules.rule import Rule, default_id
 from layergate.rules.verdict import Verdict
@@ -28,7 +28,7 @@ def validate_table(
     warehouse = Warehouse(connection)
     source = _table(warehouse, name)
     timezone = warehouse.value("select current_setting('TimeZone')")
-    rows = Rows(source, warehouse.columns(source), timezone, tables=lambda other: _table(warehouse, other))
+    rows = Rows(source, warehouse.columns(source), timezone, tables=lambda other: OtherTable(_table(warehouse, other)))
     rules = [Rule(default_id(expectation), _with_parameters(expectation, suite)) for expectation in suite.expectations]
     with warehouse.scratch():
         results = [_result(verdict) for verdict in judge(warehouse, rows, rules, with_values=True)]

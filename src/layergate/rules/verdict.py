@@ -1,10 +1,13 @@
 """What judging a rule found."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import date
 from typing import Any
 
-from layergate.rules.domain import Day, Rows
+from layergate.engine.columns import MissingColumn
+from layergate.rules.baselines import Point
+from layergate.rules.domain import Day, Rows, sql_column
 from layergate.rules.rule import Rule
 
 
@@ -35,10 +38,24 @@ class Verdict:
     """The unexpected rows, as the part of a query from `from` on."""
     error: Exception | None = None
     """Why the rule could not be evaluated."""
+    evidence: str | None = None
+    """A query of what to show, for a rule that does not judge rows."""
+    points: Mapping[date, Point] = field(default_factory=dict)
+    """What it adds to the rule's history."""
+    waived: Mapping[Day, str] = field(default_factory=dict)
+    """The failed days that have a waiver, with its reason."""
 
     @property
     def failed(self) -> dict[Day, Finding]:
         return {day: finding for day, finding in self.findings.items() if not finding.success}
+
+    @property
+    def unwaived(self) -> dict[Day, Finding]:
+        return {day: finding for day, finding in self.failed.items() if day not in self.waived}
+
+    @property
+    def is_waived(self) -> bool:
+        return bool(self.waived) and not self.unwaived
 
     @property
     def success(self) -> bool:
@@ -47,4 +64,24 @@ class Verdict:
     @property
     def blocks(self) -> bool:
         """A rule that cannot be evaluated blocks whatever its severity: the gate fails closed."""
-        return self.error is not None or (self.rule.severity == "critical" and not self.success)
+        return self.error is not None or (self.rule.severity == "critical" and bool(self.unwaived))
+
+    @property
+    def unexpected(self) -> int | None:
+        counts = [finding.unexpected for finding in self.findings.values() if finding.unexpected is not None]
+        return sum(counts) if counts else None
+
+    def without_mostly(self) -> "Verdict":
+        strict = {day: replace(f, success=f.success and not f.unexpected) for day, f in self.findings.items()}
+        return replace(self, findings=strict)
+
+
+def missing_column(rows: Rows, rule: Rule) -> MissingColumn | None:
+    names = [sql_column(name) for name in rule.columns] if rule.is_sql else rule.columns
+    try:
+        for name in names if rule.base_type != "expect_column_to_exist" else ():
+            if name is not None:
+                rows.columns[name]
+    except MissingColumn as error:
+        return error
+    return None

@@ -9,7 +9,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import yaml
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from layergate.engine.sql import quote
@@ -18,6 +17,7 @@ from layergate.landing.fields import Field
 from layergate.landing.loader import RESERVED
 from layergate.project.config import Config
 from layergate.project.files import LOGS, Files
+from layergate.scaffold.spelling import as_yaml
 
 TAKEN = (*RESERVED, "_op", "_position", "_order", "_state", "_first_dt", "_origins")
 """Names that the macros use for columns of their own."""
@@ -110,7 +110,7 @@ class Business:
             loader=FileSystemLoader(Path(__file__).parent / "templates" / "new"), undefined=StrictUndefined,
         )  # fmt: skip
         jinja.filters.update(
-            sql=self._sql, yaml=_yaml, dbt_yaml=lambda value: _yaml(_unrendered(value)), jinja=json.dumps
+            sql=self._sql, yaml=as_yaml, dbt_yaml=lambda value: as_yaml(_unrendered(value)), jinja=json.dumps
         )
         return jinja
 
@@ -132,10 +132,3 @@ def _unrendered(value: Any) -> Any:
     if isinstance(value, list):
         return [_unrendered(member) for member in value]
     return re.sub(r"\{(?=[{%#])", "{{ '{' }}", value) if isinstance(value, str) else value
-
-
-def _yaml(value: Any) -> str:
-    if isinstance(value, list):
-        return f"[{', '.join(map(_yaml, value))}]"
-    is_word = isinstance(value, str) and re.fullmatch(r"[^\W\d][\w./-]*", value) and yaml.safe_load(value) == value
-    return value if is_word else json.dumps(value, ensure_ascii=False)

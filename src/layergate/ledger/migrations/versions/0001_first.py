@@ -9,6 +9,18 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "metric_history",
+        sa.Column("target", sa.String(length=200), nullable=False),
+        sa.Column("node_id", sa.String(length=500), nullable=False),
+        sa.Column("series", sa.String(length=1000), nullable=False),
+        sa.Column("day", sa.Date(), nullable=False),
+        sa.Column("value", sa.JSON(), nullable=True),
+        sa.Column("state", sa.String(length=20), nullable=False),
+        sa.Column("low", sa.Float(), nullable=True),
+        sa.Column("high", sa.Float(), nullable=True),
+        sa.PrimaryKeyConstraint("target", "node_id", "series", "day"),
+    )
+    op.create_table(
         "nodes",
         sa.Column("target", sa.String(length=200), nullable=False),
         sa.Column("node_id", sa.String(length=500), nullable=False),
@@ -31,6 +43,18 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
+        "waivers",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("target", sa.String(length=200), nullable=False),
+        sa.Column("node_id", sa.String(length=500), nullable=False),
+        sa.Column("rule_id", sa.Text(), nullable=False),
+        sa.Column("day", sa.Date(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("given_by", sa.Text(), nullable=False),
+        sa.Column("given_at", sa.DateTime(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
         "model_results",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("run_id", sa.Integer(), nullable=False),
@@ -38,6 +62,7 @@ def upgrade() -> None:
         sa.Column("status", sa.String(length=20), nullable=False),
         sa.Column("message", sa.Text(), nullable=False),
         sa.Column("rows", sa.BigInteger(), nullable=True),
+        sa.Column("quarantined", sa.BigInteger(), nullable=False),
         sa.Column("first_day", sa.Date(), nullable=True),
         sa.Column("last_day", sa.Date(), nullable=True),
         sa.Column("stale_from", sa.JSON(), nullable=False),
@@ -64,10 +89,13 @@ def upgrade() -> None:
         sa.Column("success", sa.Boolean(), nullable=False),
         sa.Column("sentence", sa.Text(), nullable=False),
         sa.Column("location", sa.Text(), nullable=False),
+        sa.Column("dimension", sa.String(length=20), nullable=False),
         sa.Column("observed_value", sa.JSON(), nullable=True),
         sa.Column("unexpected_count", sa.BigInteger(), nullable=True),
         sa.Column("detail", sa.Text(), nullable=False),
         sa.Column("errored", sa.Boolean(), nullable=False),
+        sa.Column("skipped", sa.Boolean(), nullable=False),
+        sa.Column("waiver", sa.Text(), nullable=False),
         sa.Column("failed_days", sa.JSON(), nullable=False),
         sa.Column("sample", sa.JSON(), nullable=False),
         sa.ForeignKeyConstraint(

@@ -1,0 +1,39 @@
+"""`layergate waive`."""
+
+import getpass
+from datetime import date
+
+from layergate.dbt.invoke import parse_project
+from layergate.errors import UserError, did_you_mean
+from layergate.ledger.ledger import Ledger
+from layergate.ledger.records import Waiver
+from layergate.project.config import load_config
+from layergate.project.place import Place
+from layergate.rules.suites import load_suites
+from layergate.text import without_secrets
+
+
+def waive_rule(place: Place, model: str, rule: str, day: date, reason: str) -> Waiver:
+    """`rule` is an id, or a type that only one of the model's rules has."""
+    if not reason.strip():
+        raise UserError("Say why with --reason. It stays on record.")
+    config = load_config(place.root)
+    project = parse_project(place, config).project
+    node = project.named(model)
+    suite = load_suites(project).get(node.id)
+    rules = suite.rules if suite else ()
+    matching = [r.id for r in rules if r.id == rule] or [r.id for r in rules if r.type == rule]
+    if len(matching) != 1:
+        hint = f" Choose from: {', '.join(matching)}." if matching else did_you_mean(rule, (r.id for r in rules))
+        raise UserError(f"{model} has {'several rules' if matching else 'no rule'} `{rule}` to waive.{hint}")
+    waiver = Waiver(node.id, matching[0], day, without_secrets(reason.strip()), _user())
+    with Ledger(place.root, config, place.target_name()) as ledger:
+        ledger.history.waive(waiver)
+    return waiver
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user can have no name
+        return "unknown"

@@ -1,0 +1,28 @@
+"""layergate's own expectations, for suites that are built in Python and run with `layergate.validate`."""
+
+from layergate.rules.ours.acrossmodels import ExpectColumnValuesToExistIn, ExpectTotalsToMatch
+from layergate.rules.ours.history import (
+    ExpectMetricChangeToBeWithin,
+    ExpectMetricToBeTypical,
+    ExpectSchemaToBeUnchanged,
+)
+from layergate.rules.ours.timegaps import ExpectNoTimeGaps
+from layergate.rules.ours.values import (
+    ExpectColumnValuesToBeCleanText,
+    ExpectColumnValuesToBeWithinFences,
+    ExpectColumnValuesToNotBeRare,
+    ExpectRowsToSatisfy,
+)
+
+__all__ = [
+    "ExpectColumnValuesToBeCleanText",
+    "ExpectColumnValuesToBeWithinFences",
+    "ExpectColumnValuesToExistIn",
+    "ExpectColumnValuesToNotBeRare",
+    "ExpectMetricChangeToBeWithin",
+    "ExpectMetricToBeTypical",
+    "ExpectNoTimeGaps",
+    "ExpectRowsToSatisfy",
+    "ExpectSchemaToBeUnchanged",
+    "ExpectTotalsToMatch",
+]

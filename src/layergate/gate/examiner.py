@@ -1,0 +1,149 @@
+"""Decides how each rule sees a set of rows (whole, or day by day), and applies the waivers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import date, timedelta
+from itertools import pairwise
+
+from layergate.engine.sql import literal, on_days
+from layergate.engine.warehouse import Warehouse
+from layergate.errors import UserError
+from layergate.gate.job import Job
+from layergate.rules.domain import Day, OtherTable, Rows
+from layergate.rules.rule import Rule
+from layergate.rules.verdict import Verdict, missing_column
+
+LONGEST_GAP = 366
+"""Days further apart than this have no missing days between them: one of the two is a stray date."""
+
+_PII_HISTORY = "Its history would put values of a pii column in the ledger. Use null_share or distinct_count."
+
+Days = Mapping[Day, int]
+
+
+class Examiner:
+    def __init__(self, warehouse: Warehouse, job: Job) -> None:
+        self._warehouse = warehouse
+        self._job = job
+        self._is_incremental = job.node.materialized == "incremental" or job.owed is not None
+
+    def rows(self, source: str) -> Rows:
+        job = self._job
+        return Rows(
+            source,
+            self._warehouse.columns(source),
+            job.project.config.timezone,
+            tables=self._other_table,
+            business_day=job.business_day,
+            past=job.past,
+            waived=lambda rule_id: job.waivers.get(rule_id, {}).keys(),
+            unloaded=job.unloaded,
+        )
+
+    def day(self, rows: Rows) -> str | None:
+        column = rows.columns.partition(self._job.node.partition)
+        return column.day(rows.timezone) if column else None
+
+    def count_days(self, rows: Rows) -> dict[Day, int]:
+        counting = f"select {self.day(rows) or 'null::date'}, count(*) from {rows.source} group by 1 order by 1"
+        return dict(self._warehouse.rows(counting))
+
+    def on_batch(self, rows: Rows, rules: Sequence[Rule], days: Days | None = None) -> list[Verdict]:
+        """On an incremental model day by day, so that a backfill and nightly loads agree."""
+        verdicts = []
+        if rules and self._is_incremental:
+            days = self.count_days(rows) if days is None else days
+            of_rows = [rule for rule in rules if not (rule.table_scope or rule.judges_schema or rule.judges == "query")]
+            if self._job.is_idle:
+                verdicts = _skipped(
+                    rows, [rule for rule in rules if not rule.table_scope and (rule.series or not rule.judges_schema)]
+                )
+            elif not days:
+                verdicts = _skipped(rows, [rule for rule in of_rows if rule.needs_rows])
+            elif day := self.day(rows):
+                verdicts = self._judge(replace(rows, day=day, days=days), of_rows)
+        done = {verdict.rule for verdict in verdicts}
+        return verdicts + self._judge(rows, [rule for rule in rules if rule not in done])
+
+    def on_whole_days(self, table: Rows, rules: Sequence[Rule], written: Days | None = None) -> list[Verdict]:
+        """On the `written` days of the table, or on all its days. A batch alone may hold only part of a day."""
+        day = self.day(table) if rules else None
+        if not day:
+            return self._judge(table, rules)
+        if self._job.is_idle:
+            return _skipped(table, rules)
+        by_day = [rule for rule in rules if rule.judges == "history" or (self._is_incremental and not rule.table_scope)]
+        days = self._days_with_gaps(table, day, written)
+        part = f"(select * from {table.source} where {on_days(day, [d for d in days if d])})"
+        verdicts = self._judge(replace(table, source=part, whole=table.source, day=day, days=days), by_day)
+        return verdicts + self._judge(table, [rule for rule in rules if rule not in by_day])
+
+    def on_table(self, rows: Rows, rules: Sequence[Rule]) -> list[Verdict]:
+        return self._judge(rows, rules)
+
+    def _days_with_gaps(self, table: Rows, day: str, written: Days | None) -> Days:
+        """A missing day between loaded days has 0 rows. So has the business day, if a build brings none for it."""
+        job = self._job
+        if written is not None and job.owed is not None and job.node.loads != "keys":
+            return written
+        dated = [d for d in written or () if d]
+        first = min(dated, default=job.business_day)
+        before = f"(select max({day}) from {table.source} where {day} < {literal(first)})"
+        since = "true" if written is None else f"{day} >= coalesce({before}, {literal(first)})"
+        held = self.count_days(replace(table, source=f"(select * from {table.source} where {since})"))
+        loaded = sorted(d for d in held if d)
+        if written is not None and not dated:
+            return {} if loaded and loaded[-1] >= job.business_day else {job.business_day: 0}
+        wanted = set(loaded if written is None else dated)
+        days: dict[Day, int] = {d: held.get(d, 0) for d in wanted} or {job.business_day: 0}
+        for earlier, later in pairwise(loaded if job.node.every is None else ()):
+            if later in wanted and (later - earlier).days <= LONGEST_GAP:
+                days |= {earlier + timedelta(offset): 0 for offset in range(1, (later - earlier).days)}
+        return days
+
+    def _judge(self, rows: Rows, rules: Sequence[Rule]) -> list[Verdict]:
+        if not rules:
+            return []
+        from layergate.rules.judging import judge  # imports GX
+
+        refused = [Verdict(rule, rows, error=UserError(_PII_HISTORY)) for rule in rules if self._would_store_pii(rule)]
+        verdicts = judge(self._warehouse, rows, [rule for rule in rules if not self._would_store_pii(rule)])
+        return refused + [self._with_waivers(verdict) for verdict in verdicts]
+
+    def _would_store_pii(self, rule: Rule) -> bool:
+        if rule.judges != "history" or not rule.columns:
+            return False
+        withheld, metric, column = self._job.withheld(), rule.expectation.metric, rule.columns[0]
+        is_a_value = metric in ("min", "max", "median")
+        return column in withheld if is_a_value else metric in ("sum", "mean") and column.lower() in withheld.names
+
+    def _with_waivers(self, verdict: Verdict) -> Verdict:
+        waivers, rows = self._job.waivers.get(verdict.rule.id), verdict.rows
+        if not waivers or not verdict.failed:
+            return verdict
+        if rows.day:
+            return replace(verdict, waived={day: waivers[day] for day in verdict.failed if day and day in waivers})
+        day = self.day(rows)
+        if day and verdict.rule.judges_values:  # it holds if the rule passes without the waived days' rows
+            from layergate.rules.judging import judge
+
+            others = f"(select * from {rows.source} where not coalesce({on_days(day, waivers)}, false))"
+            [rest] = judge(self._warehouse, replace(rows, source=others), [verdict.rule])
+            has_rest = self._warehouse.rows(f"select 1 from {others} limit 1")
+            return (
+                replace(verdict, waived={None: "; ".join(dict.fromkeys(waivers.values()))})
+                if rest.success or not has_rest
+                else verdict
+            )
+        newest: date = (
+            day and self._warehouse.value(f"select max({day}) from {rows.source}")
+        ) or self._job.business_day
+        return replace(verdict, waived={None: waivers[newest]}) if newest in waivers else verdict
+
+    def _other_table(self, name: str) -> OtherTable:
+        other = self._job.project.named(name)
+        return OtherTable(other.in_sql, other.partition)
+
+
+def _skipped(rows: Rows, rules: Sequence[Rule]) -> list[Verdict]:
+    return [Verdict(rule, rows, error=missing_column(rows, rule)) for rule in rules]

@@ -1,0 +1,68 @@
+"""Each rule's metric by day, and the waivers."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import date
+
+import sqlalchemy as sa
+
+from layergate.ledger.database import Database
+from layergate.ledger.records import HistoryPoint, Waiver, as_record
+from layergate.ledger.tables import metric_history, waivers
+
+DAYS_AT_ONCE = 500
+
+
+class History:
+    def __init__(self, database: Database, target: str) -> None:
+        self._database = database
+        self._target = target
+
+    def points(self, node_id: str) -> list[HistoryPoint]:
+        query = metric_history.select().filter_by(target=self._target, node_id=node_id).order_by(metric_history.c.day)
+        with self._database.transaction() as db:
+            return [as_record(HistoryPoint, row) for row in db.execute(query).mappings()]
+
+    def write(self, db: sa.Connection, node_id: str, points: Iterable[HistoryPoint]) -> None:
+        """A day's latest published value stands, so a blocked one never replaces it."""
+        by_series: dict[str, dict[date, HistoryPoint]] = defaultdict(dict)
+        for point in points:
+            by_series[point.series][point.day] = point
+        for series, by_day in by_series.items():
+            own = {"target": self._target, "node_id": node_id, "series": series}
+            held: dict[date, str] = dict(
+                db.execute(sa.select(metric_history.c.day, metric_history.c.state).filter_by(**own)).tuples().all()
+            )
+            new = [
+                point
+                for day, point in by_day.items()
+                if point.state != "blocked" or held.get(day, "blocked") == "blocked"
+            ]
+            replaced = [point.day for point in new if point.day in held]
+            for start in range(0, len(replaced), DAYS_AT_ONCE):
+                days = metric_history.c.day.in_(replaced[start : start + DAYS_AT_ONCE])
+                db.execute(metric_history.delete().filter_by(**own).where(days))
+            if new:
+                db.execute(metric_history.insert(), [vars(point) | own for point in new])
+
+    def expire(self, node_id: str, before: date, *, dry_run: bool) -> int:
+        """How many values are dropped. A schema, which is kept under `date.min`, never expires."""
+        if self._database.is_absent():
+            return 0
+        columns = metric_history.c
+        old = (columns.target == self._target, columns.node_id == node_id, columns.day < before, columns.day > date.min)
+        with self._database.transaction(write=not dry_run) as db:
+            if dry_run:
+                return db.scalar(sa.select(sa.func.count()).where(*old)) or 0
+            return db.execute(metric_history.delete().where(*old)).rowcount
+
+    def waive(self, waiver: Waiver) -> None:
+        with self._database.transaction(write=True) as db:
+            db.execute(waivers.insert(), vars(waiver) | {"target": self._target})
+
+    def waivers(self) -> list[Waiver]:
+        if self._database.is_absent():
+            return []
+        with self._database.transaction() as db:
+            found = db.execute(waivers.select().filter_by(target=self._target).order_by(waivers.c.id))
+            return [as_record(Waiver, row) for row in found.mappings()]

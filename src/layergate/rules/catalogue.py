@@ -1,0 +1,87 @@
+"""Every expectation that GX or layergate ships: what it judges, where it runs, and its dimension."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Dimension = Literal["integrity", "accuracy", "consistency", "timeliness"]
+DIMENSIONS: tuple[Dimension, ...] = ("integrity", "accuracy", "consistency", "timeliness")
+
+Judges = Literal["rows", "unique", "extreme", "aggregate", "count", "schema", "type", "query", "days", "history"]
+"""`extreme` is an aggregate that one row can fail. `days` and `history` need whole days, not only a batch's rows."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    judges: Judges
+    dimension: Dimension
+    on_pandas: bool = False
+    """Only Python can give GX's answer."""
+
+
+def _entries(judges: Judges, dimension: Dimension, names: str, *, on_pandas: bool = False) -> dict[str, Entry]:
+    types = (name if name.endswith("_expectation") else f"expect_{name}" for name in names.split())
+    return dict.fromkeys(types, Entry(judges, dimension, on_pandas))
+
+
+CATALOGUE = {
+    **_entries("rows", "integrity", "column_values_to_not_be_null column_values_to_be_null"),
+    **_entries("unique", "integrity", "column_values_to_be_unique compound_columns_to_be_unique"),
+    **_entries(
+        "rows",
+        "accuracy",
+        """column_values_to_be_between column_values_to_be_in_set column_values_to_not_be_in_set
+        column_value_lengths_to_be_between column_value_lengths_to_equal
+        column_values_to_match_regex column_values_to_not_match_regex
+        column_values_to_match_regex_list column_values_to_not_match_regex_list
+        column_values_to_match_like_pattern column_values_to_not_match_like_pattern
+        column_values_to_match_like_pattern_list column_values_to_not_match_like_pattern_list
+        column_values_to_be_increasing column_values_to_be_decreasing
+        column_value_z_scores_to_be_less_than column_values_to_not_be_outliers
+        column_values_to_be_within_fences column_values_to_not_be_rare column_values_to_be_clean_text""",
+    ),
+    **_entries(
+        "rows",
+        "accuracy",
+        """column_values_to_be_dateutil_parseable column_values_to_match_strftime_format
+        column_values_to_be_json_parseable column_values_to_match_json_schema""",
+        on_pandas=True,
+    ),
+    **_entries(
+        "rows",
+        "consistency",
+        """column_pair_values_a_to_be_greater_than_b column_pair_values_to_be_equal column_pair_values_to_be_in_set
+        multicolumn_sum_to_equal multicolumn_values_to_be_equal select_column_values_to_be_unique_within_record
+        column_values_to_exist_in rows_to_satisfy""",
+    ),
+    **_entries(
+        "extreme", "accuracy", "column_min_to_be_between column_max_to_be_between column_distinct_values_to_be_in_set"
+    ),
+    **_entries(
+        "aggregate",
+        "accuracy",
+        """column_sum_to_be_between column_mean_to_be_between column_median_to_be_between column_stdev_to_be_between
+        column_quantile_values_to_be_between column_most_common_value_to_be_in_set
+        column_unique_value_count_to_be_between column_proportion_of_unique_values_to_be_between""",
+    ),
+    **_entries("aggregate", "accuracy", "column_kl_divergence_to_be_less_than", on_pandas=True),
+    **_entries(
+        "aggregate",
+        "integrity",
+        """column_distinct_values_to_contain_set column_distinct_values_to_equal_set
+        column_proportion_of_non_null_values_to_be_between""",
+    ),
+    **_entries("count", "integrity", "table_row_count_to_be_between table_row_count_to_equal"),
+    **_entries("count", "consistency", "table_row_count_to_equal_other_table"),
+    **_entries(
+        "schema",
+        "integrity",
+        """column_to_exist table_column_count_to_be_between table_column_count_to_equal
+        table_columns_to_match_ordered_list table_columns_to_match_set""",
+    ),
+    **_entries("schema", "consistency", "schema_to_be_unchanged"),
+    **_entries("type", "consistency", "column_values_to_be_of_type column_values_to_be_in_type_list column_type_to_be"),
+    **_entries("query", "consistency", "unexpected_rows_expectation query_results_to_match_comparison"),
+    **_entries("days", "consistency", "totals_to_match"),
+    **_entries("days", "timeliness", "no_time_gaps"),
+    **_entries("history", "accuracy", "metric_change_to_be_within metric_to_be_typical"),
+}

@@ -1,0 +1,114 @@
+"""Rules that compare a model with one of its ancestors."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from great_expectations.compatibility import pydantic
+
+from layergate.engine.columns import NUMBERS, Kind
+from layergate.engine.sql import all_of, literal, on_days, quote
+from layergate.errors import UserError
+from layergate.rules.domain import Domain, Measure, Rows, Unsupported, Value, comparable
+from layergate.rules.ours.base import Metrics, Needs, Ours, Share, listed
+from layergate.rules.ours.values import ColumnRule
+from layergate.rules.rowtests import RowTest
+from layergate.text import count
+
+
+def _other(domain: Domain, model: str) -> Domain:
+    other = domain.rows.tables(model)
+    columns = domain.warehouse.columns(other.sql)
+    partition = columns.partition(other.partition)
+    day = partition.day(domain.rows.timezone) if partition else None
+    return Domain(domain.warehouse, Rows(other.sql, columns, domain.rows.timezone, day))
+
+
+def _alike(ours: Value, theirs: Value) -> tuple[str, str]:
+    """Keys of different types are compared as text. A cast could fail, or take '007' for 7."""
+    try:
+        comparable([ours, theirs])
+    except Unsupported:
+        return f"{ours}::varchar", f"{theirs}::varchar"
+    return ours.sql, theirs.sql
+
+
+class ExpectColumnValuesToExistIn(ColumnRule):
+    """Keys that another model lacks. NULLs are skipped."""
+
+    model: str
+    other_column: str | None = None
+
+    def test(self, domain: Domain) -> RowTest:
+        value, other = domain.value(self.column), _other(domain, self.model)
+        ours, theirs = _alike(value, other.value(self.other_column or self.column))
+        known = f"select {theirs} from {other.rows.source} where {theirs} is not null"
+        return self.on_values(domain, value, f"{ours} not in ({known})")
+
+    def says(self, words: Mapping[str, str]) -> str:
+        return f"{self.column} must exist in {self.model}.{self.other_column or self.column}"
+
+
+class ExpectTotalsToMatch(Ours):
+    """A sum here against a sum in another model, group by group. A side without a column counts its rows."""
+
+    model: str
+    column: str | None = None
+    other_column: str | None = None
+    group_by: list[str] = []
+    tolerance: Share = 0
+    absolute_tolerance: float = pydantic.Field(0, ge=0)
+
+    _listed = listed("group_by")
+
+    def needs(self, domain: Domain) -> Needs:
+        rows, other = domain.rows, _other(domain, self.model)
+        if rows.day and not other.rows.day:
+            raise UserError(f"{self.model} has no partition column to match these days. Add `meta: {{scope: table}}`.")
+        keys = [(rows.day, other.rows.day)] if rows.day else [("null::date", "null::date")]
+        keys += [_alike(domain.value(name), other.value(name)) for name in self.group_by]
+        names = [quote(name) for name in ["layergate day", *self.group_by]]
+        same_days = on_days(str(other.rows.day), [day for day in rows.days if day]) if rows.day else "true"
+
+        def totals(side: int, where: Domain, column: str | None, condition: str) -> str:
+            selected = ", ".join(f"{key[side]} as {name}" for key, name in zip(keys, names, strict=True))
+            selected += f", {_total(where, column)} as total"
+            return f"(select {selected} from {where.rows.source} where {condition} group by all)"
+
+        joined = all_of(*(f"a.{name} is not distinct from b.{name}" for name in names))
+        here, there = "coalesce(a.total, 0)", "coalesce(b.total, 0)"
+        allowed = (
+            f"greatest({literal(float(self.absolute_tolerance))}, {literal(float(self.tolerance))} * abs({there}))"
+        )
+        # Sums of floats depend on the order of addition, so their last digits do not count.
+        noise = f"if(typeof({here} - {there}) = 'DOUBLE', 1e-12 * abs({there}), 0)"
+        groups = domain.warehouse.keep(
+            f"select {', '.join(f'coalesce(a.{name}, b.{name}) as {name}' for name in names)}, "
+            f"{here} as total_here, {there} as total_there, abs({here} - {there}) > {allowed} + {noise} as differs "
+            f"from {totals(0, domain, self.column, domain.within)} as a "
+            f"full join {totals(1, other, self.other_column, same_days)} as b on {joined}"
+        )
+        tallies = f"select {names[0]}, [count_if(differs), count(*)] from {groups} group by 1"
+        dated = f'{names[0]} as "day ", ' if rows.day else ""
+        evidence = f"select {dated}* exclude ({names[0]}, differs) from {groups} where differs order by all"
+        return Needs({"groups": Measure(tallies, lambda found: found or [0, 0], is_query=True)}, evidence=evidence)
+
+    def decide(self, metrics: Metrics) -> tuple[bool, dict[str, Any]]:
+        differing, groups = metrics["groups"]
+        note = f"{differing:,} of {count(groups, 'total')} differ"
+        return differing == 0, {"observed_value": differing, "unexpected_count": differing, "note": note}
+
+    def says(self, words: Mapping[str, str]) -> str:
+        here, there = (f"the sum of {name}" if name else "the row count" for name in (self.column, self.other_column))
+        grouped = f" for each {', '.join(self.group_by)}" if self.group_by else ""
+        within = f", within {self.tolerance * 100:.10g}%" if self.tolerance else ""
+        within += f"{' or' if within else ', within'} {words['absolute_tolerance']}" if self.absolute_tolerance else ""
+        return f"{here} must match {there} in {self.model}{grouped}{within}"
+
+
+def _total(domain: Domain, column: str | None) -> str:
+    if column is None:
+        return "count(*)"
+    value = domain.value(column)
+    if value.kind not in {*NUMBERS, Kind.BOOLEAN}:
+        raise UserError(f"It needs numbers, and `{column}` is {domain.rows.columns[column].type}.")
+    return f"sum({value}{'::integer' if value.kind is Kind.BOOLEAN else ''})"

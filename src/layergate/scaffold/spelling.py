@@ -1,0 +1,17 @@
+"""Writes names and values into YAML so that they read back the same."""
+
+import json
+import re
+from typing import Any
+
+import yaml
+
+
+def as_yaml(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(as_yaml, value))}]"
+    if isinstance(value, str) and re.fullmatch(r"[^\W\d][\w./-]*", value) and yaml.safe_load(value) == value:
+        return value
+    if isinstance(value, str):
+        return yaml.safe_dump(value, default_style='"', allow_unicode=True, width=10**9).strip()
+    return json.dumps(value)
