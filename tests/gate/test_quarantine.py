@@ -88,3 +88,13 @@ def test_an_append_holds_a_resent_row_once_and_a_row_that_turns_bad_on_its_way_i
 def test_views_seeds_and_snapshots_cannot_quarantine(project):
     project.model("dwd_view", "select 1 as id", not_null("id", mostly=0.5, **ASIDE), materialized="view")
     assert "dwd_view is a view, which cannot quarantine" in project.dbt("build").output
+
+
+def test_quarantine_can_be_added_to_a_model_that_is_already_published(project):
+    project.model("dwd_orders", "select 1 as id, 5 as amount", **INCREMENTAL)
+    project.build()
+    project.model("dwd_orders", "from (values (2, 5), (3, -1)) t(id, amount)", **INCREMENTAL)
+    project.suite("dwd_orders", between("amount", 0, mostly=0.5, **ASIDE))
+    project.build()
+    assert project.table("dwd_orders") == [(1, 5), (2, 5)]
+    assert project.table("main_audit.dwd_orders__quarantine", "id") == [(3,)]

@@ -65,7 +65,7 @@ class Warehouse:
 
     def exists(self, relation: Relation) -> bool:
         try:
-            self._connection.execute(f"describe {table(relation)}").fetchall()
+            self._connection.sql(f"from {table(relation)}")  # only bound; a failed `execute` would end the transaction
         except (duckdb.CatalogException, duckdb.BinderException):  # no such table, or no such database
             return False
         return True
@@ -154,14 +154,14 @@ class Warehouse:
             other.run(f"create or replace table {table(destination)} as select {typed} from batch")
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def transaction(self, *, commit: bool = True) -> Iterator[None]:
         self.run("begin")
         try:
             yield
         except BaseException:
             self.run("rollback")
             raise
-        self.run("commit")
+        self.run("commit" if commit else "rollback")
 
     @contextmanager
     def aside(self) -> Iterator[Warehouse]:
