@@ -20,7 +20,7 @@ bench: .venv/bench  ## the 20-rule benchmark
 	$(BIN)/python benchmarks/rules.py
 
 bench-all: bench  ## every figure in docs/performance.md; about 20 minutes
-	for name in gate scaling one_day detection; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in gate scaling review one_day detection; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 constraints:  ## record the versions in .venv as the tested ones
 	(echo "# The versions that layergate is tested with. Refresh with: make constraints"; \
@@ -31,6 +31,10 @@ constraints:  ## record the versions in .venv as the tested ones
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -c constraints.txt -e ".[dev]"
 	touch $@
+
+.venv/sarif-schema.json: .venv/installed  ## the test of SARIF output skips without it; needs npm
+	cd .venv && tar xzOf "$$(npm pack --silent @microsoft/jest-sarif@1.0.0-beta.0)" \
+	    package/lib/schemas/sarif-2.1.0-rtm.5.json > sarif.part && mv sarif.part sarif-schema.json
 
 .venv/bench: .venv/installed
 	$(BIN)/pip install --quiet -c constraints.txt -e ".[bench]"

@@ -33,6 +33,7 @@ def validate(file):
         "rules", expectations=[expectation_class(f"expect_{k}")(**kwargs) for k, kwargs, _ in RULES]
     )
     with duckdb.connect(file, read_only=True, config={"memory_limit": f"{MEMORY_LIMIT_MB}MB"}) as connection:
+        connection.execute("set enable_progress_bar = false")
         started = perf_counter()
         if not layergate.validate(connection, "lineitem", suite).success:
             raise SystemExit("The clean table failed a rule.")

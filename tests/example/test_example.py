@@ -1,5 +1,6 @@
 """The warehouse at the repository root."""
 
+import json
 import random
 import re
 import shutil
@@ -109,3 +110,25 @@ def test_however_the_days_land_the_tables_equal_those_built_in_one_go(example, t
     names = [name for name in example.tables() if "." not in name]
     assert len(names) == 24
     assert [name for name in names if project.table(name) != example.table(name)] == []
+
+
+def test_the_example_reviews_clean(example):
+    done = example.layergate("review")
+    assert (done.returncode, done.stdout.splitlines()[0]) == (0, "No findings.")
+
+
+@pytest.mark.parametrize(
+    ("column", "models"),
+    [
+        ("flights.departures.air_time", "buffer_flights_departures"),
+        ("flights.departures.tailnum", "buffer_flights_departures ods_flights_departures dwd_flights_departures"),
+        ("weather.hourly.temp", "buffer_weather_hourly ods_weather_hourly dwd_weather_hourly"),
+        (
+            "flights.departures.origin",  # which the study of weather uses only in a join
+            "buffer_flights_departures ods_flights_departures dwd_flights_departures tmp_flights_with_weather "
+            "dws_weather_flights_daily app_weather_delays",
+        ),
+    ],
+)
+def test_impact_of_a_source_column(example, column, models):
+    assert json.loads(example.layergate("impact", column, "--json").stdout)["models"] == models.split()

@@ -7,14 +7,25 @@ from typing import Annotated
 import typer
 
 from layergate import __version__
-from layergate.cli import build, docs, expire, init, new, profile, status, waive
+from layergate.cli import build, diff, docs, expire, impact, init, new, profile, review, status, waive
 from layergate.errors import UserError
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown"
 )
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(build.build)
-for command in (status.status, docs.docs, init.init, new.new, profile.profile, waive.waive, expire.expire):
+for command in (
+    status.status,
+    docs.docs,
+    init.init,
+    new.new,
+    profile.profile,
+    waive.waive,
+    expire.expire,
+    review.review,
+    impact.impact,
+    diff.diff,
+):
     app.command()(command)
 
 

@@ -33,8 +33,8 @@ def run_build(place: Place, window: Window | None, flags: Sequence[str]) -> int:
 
 def forecast_build(place: Place, window: Window | None, flags: Sequence[str]) -> Forecast:
     config = load_config(place.root)
-    selected = invoke.selected_ids(place, _only(flags, *_SELECTING))
-    project = invoke.parse_project(place, config, _only(flags, "--vars")).project
+    parsed = invoke.parse_project(place, config, _only(flags, "--vars"))
+    project, selected = parsed.project, invoke.selected_ids(place, _only(flags, *_SELECTING), parsed)
     request = Request(
         (window and window.last) or config.yesterday(), window, bool(_only(flags, "--full-refresh", "-f"))
     )

@@ -38,12 +38,16 @@ def wait_for_warehouse(adapter: Any) -> None:
             time.sleep(0.25)
 
 
+def is_absent(adapter: Any) -> bool:
+    path = getattr(adapter.config.credentials, "path", ":")
+    return ":" not in path and not Path(path).exists()
+
+
 @contextmanager
 def opened_warehouse() -> Iterator[Warehouse]:
     """The warehouse of the project that dbt parsed last. Where there is none yet, an empty one that leaves no file."""
     adapter = get_adapter_by_type("duckdb")
-    path = adapter.config.credentials.path
-    if ":" not in path and not Path(path).exists():
+    if is_absent(adapter):
         with duckdb.connect() as nothing:
             yield Warehouse(nothing)
         return

@@ -22,13 +22,13 @@ chosen_days: ContextVar[Window | None] = ContextVar("chosen_days", default=None)
 _QUIET = ["--log-level", "none", "--log-level-file", "none", "--no-write-json"]
 
 
-def run_dbt(place: Place, arguments: Sequence[str], window: Window | None = None) -> Any:
+def run_dbt(place: Place, arguments: Sequence[str], window: Window | None = None, manifest: Any = None) -> Any:
     os.environ.setdefault("DBT_SEND_ANONYMOUS_USAGE_STATS", "false")
     from dbt.cli.main import dbtRunner
 
     token = chosen_days.set(window)
     try:
-        return dbtRunner().invoke([*arguments, *place.dbt_flags()])
+        return dbtRunner(manifest).invoke([*arguments, *place.dbt_flags()])
     finally:
         chosen_days.reset(token)
 
@@ -50,14 +50,16 @@ def parse_project(place: Place, config: Config, flags: Sequence[str] = ()) -> "P
     return Parsed(_quietly(place, "parse", *flags), place.root, config)
 
 
-def selected_ids(place: Place, flags: Sequence[str]) -> set[str]:
+def selected_ids(place: Place, flags: Sequence[str], parsed: "Parsed") -> set[str]:
     with redirect_stdout(io.StringIO()):
-        listed = _quietly(place, "ls", "--output", "json", "--output-keys", "unique_id", *flags)
+        listed = _quietly(
+            place, "ls", "--output", "json", "--output-keys", "unique_id", *flags, manifest=parsed.manifest
+        )
     return {json.loads(line)["unique_id"] for line in listed}
 
 
-def _quietly(place: Place, *arguments: str) -> Any:
-    outcome = run_dbt(place, [*arguments, *_QUIET])
+def _quietly(place: Place, *arguments: str, manifest: Any = None) -> Any:
+    outcome = run_dbt(place, [*arguments, *_QUIET], manifest=manifest)
     if not outcome.success:
         raise UserError(f"dbt cannot read the project. {outcome.exception}")
     return outcome.result

@@ -11,18 +11,25 @@ from layergate.project.config import Config
 from layergate.project.files import ColumnReading, Files, declared
 from layergate.project.graph import Project
 from layergate.project.meta import Meta
-from layergate.project.nodes import ColumnDoc, DbtTest, Node, Product, Relation
+from layergate.project.nodes import ColumnDoc, DbtTest, Hook, Node, Product, Relation
 
 BUILT = ("model", "seed", "snapshot")
 _NAME = r'(?:[^\W\d]\w*|"[^"]+")'
 
 
 def read_project(
-    manifest: Any, root: Path, config: Config, tests: Mapping[str, Sequence[DbtTest]] | None = None
+    manifest: Any,
+    root: Path,
+    config: Config,
+    tests: Mapping[str, Sequence[DbtTest]] | None = None,
+    *,
+    locate: bool = False,
 ) -> Project:
+    """`locate` reads each model's file, to find the line on which its code starts."""
     found = [node for node in manifest.nodes.values() if node.resource_type in BUILT and not node.is_external_node]
     nodes = [
-        _node(node, config, (tests or {}).get(node.unique_id, ())) for node in [*manifest.sources.values(), *found]
+        _node(node, root, config, (tests or {}).get(node.unique_id, ()), locate=locate)
+        for node in [*manifest.sources.values(), *found]
     ]
     return Project(
         name=manifest.metadata.project_name or root.name,
@@ -62,7 +69,7 @@ def _path(path: str) -> str:
     return PurePath(path.split("://")[-1]).as_posix()
 
 
-def _node(node: Any, config: Config, tests: Sequence[DbtTest]) -> Node:
+def _node(node: Any, root: Path, config: Config, tests: Sequence[DbtTest], *, locate: bool) -> Node:
     kind, path = node.resource_type.value, _path(node.original_file_path)
     meta = Meta(_meta(node), _name(node), Location(_path(getattr(node, "patch_path", None) or path)))
     is_source = kind == "source"
@@ -83,6 +90,12 @@ def _node(node: Any, config: Config, tests: Sequence[DbtTest]) -> Node:
         owner=meta.owner(),
         partition=meta.partition(),
         lifecycle_days=meta.lifecycle_days(),
+        has_lifecycle="lifecycle" in meta.values,
+        first_line=_first_line(root / path, getattr(node, "raw_code", ""))
+        if locate and kind != "seed" and not is_source
+        else 1,
+        hooks=() if is_source else _hooks(node.config),
+        is_microbatch=strategy == "microbatch",
         own_level=meta.level(),
         columns=tuple(_column(column, meta if has_files else None) for column in node.columns.values()),
         all_columns=None if is_source else _all_columns(node),
@@ -94,6 +107,23 @@ def _node(node: Any, config: Config, tests: Sequence[DbtTest]) -> Node:
         loads=strategy if strategy in ("days", "keys") else None,
         days_before=int(meta.values.get("layergate_days_before", 0)),
         every=meta.values.get("layergate_every"),
+    )
+
+
+def _hooks(config: Any) -> tuple[Hook, ...]:
+    return (
+        *(Hook(hook.sql, False) for hook in config.pre_hook),
+        *(Hook(hook.sql, not hook.transaction) for hook in config.post_hook),
+    )
+
+
+def _first_line(file: Path, code: str) -> int:
+    """dbt strips blank lines from a model's code, and the `{% snapshot %}` tag from a snapshot's."""
+    text = file.read_text(encoding="utf-8", errors="replace") if file.is_file() else ""
+    return (
+        text.partition(code.replace("\r\n", "\n"))[0].count("\n") + 1
+        if code and code.replace("\r\n", "\n") in text
+        else 1
     )
 
 

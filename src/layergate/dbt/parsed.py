@@ -1,26 +1,39 @@
 """A project that dbt has just parsed in this process, for commands other than a build."""
 
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import duckdb
 from dbt.adapters.factory import FACTORY
+from dbt.compilation import Compiler
 from dbt.context.providers import generate_runtime_model_context
+from dbt_common.exceptions import DbtRuntimeError
 
+from layergate.dbt.connection import is_absent
 from layergate.dbt.datatests import joining_tests
 from layergate.dbt.jobs import audit_tables
 from layergate.dbt.manifest import read_project
 from layergate.dbt.privacy import privacy_of
+from layergate.engine.sql import table
+from layergate.engine.warehouse import Warehouse
+from layergate.errors import UserError
 from layergate.project.config import Config
 from layergate.project.nodes import Node, Relation
 from layergate.project.pii import Privacy
+from layergate.text import without_secrets
 
 
 class Parsed:
     def __init__(self, manifest: Any, root: Path, config: Config) -> None:
         self.manifest = manifest
-        self.runtime_config = next(iter(FACTORY.adapters.values())).config
-        self.project = read_project(manifest, root, config, joining_tests(manifest, self.runtime_config))
+        self._adapter = next(iter(FACTORY.adapters.values()))
+        self.runtime_config = self._adapter.config
+        self.project = read_project(manifest, root, config, joining_tests(manifest, self.runtime_config), locate=True)
 
     @cached_property
     def privacy(self) -> Privacy:
@@ -30,3 +43,60 @@ class Parsed:
         model = self.manifest.nodes[node.id]
         context = generate_runtime_model_context(model, self.runtime_config, self.manifest)
         return audit_tables(model, context["generate_schema_name"])(suffix)
+
+    @contextmanager
+    def compiling(self) -> Iterator[Callable[[Node], str]]:
+        """Gives each model's SQL as on an ordinary night, with no ephemeral model inlined.
+
+        The warehouse is opened only if a macro queries it. If there is none yet, an empty one stands in.
+        """
+        credentials, compiler = self.runtime_config.credentials, Compiler(self.runtime_config)
+        if is_absent(self._adapter):
+            credentials.path = ":memory:"
+
+        def sql_of(node: Node) -> str:
+            nightly = {"is_incremental": lambda: node.materialized == "incremental"}
+            with _as_user_error(), self._adapter.connection_named(node.id):
+                return compiler._compile_code(
+                    copy.copy(self.manifest.nodes[node.id]), self.manifest, nightly
+                ).compiled_code
+
+        try:
+            yield sql_of
+        finally:
+            self._adapter.cleanup_connections()
+
+    @contextmanager
+    def working_copy(self, warehouse: Warehouse, node: Node) -> Iterator[str]:
+        """A query of the rows that a full refresh would build. No hook runs."""
+        model = copy.deepcopy(self.manifest.nodes[node.id])
+        with _as_user_error():
+            model = Compiler(self.runtime_config).compile_node(
+                model, self.manifest, {"is_incremental": lambda: False}, write=False
+            )
+        if header := model.config.get("sql_header"):
+            warehouse.run(header)
+        if node.language == "sql":
+            yield model.compiled_code
+            return
+        aside = replace(node.relation, name=f"{node.relation.name}__dbt_diff")  # Python cannot write in our transaction
+        context = generate_runtime_model_context(model, self.runtime_config, self.manifest)
+        code = model.compiled_code.replace("self.is_incremental = True", "self.is_incremental = False")
+        warehouse.drop(aside)
+        try:
+            with _as_user_error():
+                relation = context["this"].incorporate(path={"identifier": aside.name})
+                self._adapter.submit_python_job(
+                    context["model"], context["create_table_as"](False, relation, code, "python")
+                )
+            yield f"select * from {table(aside)}"
+        finally:
+            warehouse.drop(aside)
+
+
+@contextmanager
+def _as_user_error() -> Iterator[None]:
+    try:
+        yield
+    except (DbtRuntimeError, duckdb.Error) as error:
+        raise UserError(without_secrets(str(getattr(error, "msg", error)).strip().splitlines()[-1])) from None

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dbt.adapters.factory import get_adapter
+from dbt.graph import GraphQueue
 from dbt.parser.manifest import ManifestLoader
 from dbt.task.freshness import FreshnessTask
 from dbt.task.run import MicrobatchBatchRunner, MicrobatchModelRunner, ModelRunner, RunTask
@@ -16,6 +17,7 @@ from layergate import __version__
 from layergate.dbt.invoke import chosen_days
 from layergate.dbt.manifest import add_level_tags
 from layergate.dbt.output import as_dbt_errors
+from layergate.dbt.priority import by_level, wait_for_a_thread
 from layergate.project.config import CONFIG_FILE
 
 if TYPE_CHECKING:
@@ -94,6 +96,18 @@ def _run_gated(execute: Original, task: Any, selected: Any) -> Any:
             return execute(task, selected)
         finally:
             _session = None
+
+
+@_patch(GraphQueue, "_get_scores")
+def _order_by_level(get_scores: Original, queue: Any, graph: Any) -> Any:
+    return by_level(get_scores(queue, graph), queue.manifest)
+
+
+@_patch(GraphQueue, "get")
+def _choose_late(get: Original, queue: Any, *args: Any, **kwargs: Any) -> Any:
+    if _session:
+        wait_for_a_thread(queue, _session.dbt_config.threads)
+    return get(queue, *args, **kwargs)
 
 
 @_patch(RunTask, "_handle_result")

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Set
 from contextlib import contextmanager
 from dataclasses import replace
-from datetime import date
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,14 +23,13 @@ from layergate.dbt.privacy import privacy_of
 from layergate.errors import UserError
 from layergate.gate import message
 from layergate.gate.job import Invocation, Job
-from layergate.gate.journal import Journal
+from layergate.gate.journal import Journal, past_of
 from layergate.gate.outcomes import combined, without_values
 from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import ModelResult, Status
 from layergate.project.config import load_config
 from layergate.project.nodes import Node
 from layergate.project.place import Place
-from layergate.rules.baselines import Point
 from layergate.rules.suites import load_suites
 from layergate.text import without_secrets
 
@@ -136,11 +134,8 @@ class Session:
 
     def job(self, node: Node, **build: Any) -> Job:
         suite, withheld = self.suites[node.id], partial(self.privacy.withheld, node)
-        past: dict[str, dict[date, Point]] = defaultdict(dict)
-        if any(rule.series for rule in suite.rules):
-            earlier_batches = [point for audit in self.audits.get(node.id, ()) for point in audit.history]
-            for point in [*self.ledger.history.points(node.id), *earlier_batches]:
-                past[point.series][point.day] = Point(point.value, point.state)
+        points = self.ledger.history.points(node.id) if any(rule.series for rule in suite.rules) else []
+        past = past_of([*points, *(point for batch in self.audits.get(node.id, ()) for point in batch.history)])
         run, waivers = get_invocation_id(), self.journal.waivers.get(node.id, {})
         return Job(
             self.project,

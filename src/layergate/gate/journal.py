@@ -1,15 +1,16 @@
 """One build's entries in the ledger, written as its models start and finish."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date, datetime
 
 from layergate.ledger.database import LedgerError
 from layergate.ledger.ledger import Ledger
-from layergate.ledger.records import Entry, ModelResult, now
+from layergate.ledger.records import Entry, HistoryPoint, ModelResult, now
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
+from layergate.rules.baselines import Point
 
 
 class Journal:
@@ -21,10 +22,7 @@ class Journal:
         self._behind = {node_id for node_id, result in self._last.items() if _is_behind(result)}
         self._started: dict[str, datetime] = {}
         self.recorded: dict[str, ModelResult] = {}
-        self.waivers: dict[str, dict[str, dict[date, str]]] = {}
-        """Reasons, by node, rule and day."""
-        for waiver in ledger.history.waivers():
-            self.waivers.setdefault(waiver.node_id, {}).setdefault(waiver.rule_id, {})[waiver.day] = waiver.reason
+        self.waivers = waivers_by_node(ledger)
         self._run_id = 0
         self._has_warned = False
 
@@ -76,6 +74,21 @@ class Journal:
             if not self._has_warned:
                 self._warn(f"{error} The gates still hold, but this build's record is incomplete.")
             self._has_warned = True
+
+
+def waivers_by_node(ledger: Ledger) -> dict[str, dict[str, dict[date, str]]]:
+    """Reasons, by node, rule and day."""
+    found: dict[str, dict[str, dict[date, str]]] = {}
+    for waiver in ledger.history.waivers():
+        found.setdefault(waiver.node_id, {}).setdefault(waiver.rule_id, {})[waiver.day] = waiver.reason
+    return found
+
+
+def past_of(points: Iterable[HistoryPoint]) -> dict[str, dict[date, Point]]:
+    past: dict[str, dict[date, Point]] = {}
+    for point in points:
+        past.setdefault(point.series, {})[point.day] = Point(point.value, point.state)
+    return past
 
 
 def _is_behind(result: ModelResult) -> bool:

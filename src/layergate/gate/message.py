@@ -77,6 +77,16 @@ def blocked(project: Project, node: Node, result: ModelResult, aftermath: Afterm
     return _layout(f"{aftermath.heading}  {_subject(project, node, result, rules)}: {failed}", sections)
 
 
+def trial(name: str, result: ModelResult) -> str:
+    """The gate's verdict on a working copy."""
+    failing = [rule for rule in result.rules if rule.blocks]
+    sections = _rule_sections(failing, samples=True) + _rule_sections(
+        [r for r in result.rules if r.warns], samples=False
+    )
+    verdict = "would be BLOCKED" if failing else f"would publish: {passed(result)}" if result.rules else "has no rules"
+    return _layout(f"{name} {verdict}", sections)
+
+
 def _subject(project: Project, node: Node, result: ModelResult, rules: Sequence[RuleResult]) -> str:
     level = project.level(node)
     days = sorted({day for rule in rules for day in rule.failed_days})

@@ -3,12 +3,12 @@
 import os
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo, available_timezones
 
 from jinja2 import StrictUndefined, TemplateError
 from jinja2.sandbox import SandboxedEnvironment
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
 from layergate.errors import UserError, did_you_mean
 from layergate.project.yamlfile import Document, Key, read_document
@@ -40,10 +40,28 @@ DEFAULT_LAYERS = {
 }
 
 
+Severity = Annotated[  # YAML reads a bare `off` as false
+    Literal["error", "warning", "info", "off"], BeforeValidator(lambda value: "off" if value is False else value)
+]
+Level = Literal["A1", "A2", "A3", "A4", "Ax"]
+_SEVERITIES: dict[str, Severity] = {"A1": "error", "A2": "error", "A3": "warning", "A4": "warning", "Ax": "info"}
+
+
+class ReviewSettings(Strict):
+    severity: dict[Level, Severity] = {}
+    rules: dict[str, Severity] = {}
+    fail_on: Literal["error", "warning", "info"] = "info"
+    baseline: str = "review-baseline.json"
+
+    def severity_of(self, rule: str, level: Any) -> Severity:
+        return self.rules.get(rule) or self.severity.get(level) or _SEVERITIES[level]
+
+
 class Config(Strict):
     timezone: str = "UTC"
     layers: dict[str, Layer] = DEFAULT_LAYERS
     ledger: str = Field(default=f"sqlite:///{STATE_DIR}/ledger.db", repr=False)
+    review: ReviewSettings = ReviewSettings()
 
     @field_validator("timezone")
     @classmethod
@@ -73,7 +91,9 @@ def load_config(root: Path) -> Config:
     if not (root / CONFIG_FILE).is_file():
         raise UserError(f"There is no {CONFIG_FILE} in {root}. Run `layergate init` there, or pass --project-dir.")
     document = read_document(root / CONFIG_FILE, root)
-    return document.parse(Config, with_env_vars(document, document.data), known=list(Layer.model_fields))
+    return document.parse(
+        Config, with_env_vars(document, document.data), known=[*Layer.model_fields, *ReviewSettings.model_fields]
+    )
 
 
 def with_env_vars(document: Document, value: Any, *keys: Key) -> Any:

@@ -41,6 +41,13 @@ class Project:
         """Nearest first."""
         return _reach(self.children(node), self.children)
 
+    def downstream(self, nodes: Iterable[Node]) -> list[Node]:
+        return _reach((child for node in nodes for child in self.children(node)), self.children)
+
+    def is_raw(self, node: Node) -> bool:
+        """Whether it holds data as received, before anything is renamed, cast or checked."""
+        return node.kind in ("source", "seed") or node.layer == "buffer" or any(p.files for p in self.parents(node))
+
     def inputs(self, node: Node) -> list[Node]:
         """The stored tables, views and sources that a node's SQL reads, seen through ephemeral models."""
         reached = _reach(self.parents(node), lambda parent: [] if parent.holds_rows else self.parents(parent))

@@ -44,6 +44,12 @@ class DbtTest:
 
 
 @dataclass(frozen=True)
+class Hook:
+    sql: str
+    after_commit: bool
+
+
+@dataclass(frozen=True)
 class Node:
     """A model, seed, snapshot or source. A source is named `<source>.<table>`."""
 
@@ -57,11 +63,16 @@ class Node:
     parents: tuple[str, ...] = ()
     description: str = ""
     code: str = ""
+    first_line: int = 1
+    """The line of its file on which `code` starts."""
     language: str = "sql"
+    hooks: tuple[Hook, ...] = ()
+    is_microbatch: bool = False
     owner: str | None = None
     partition: str | None = None
     """The declared partition column. Without one it is `dt`, where the model has that."""
     lifecycle_days: int | None = None
+    has_lifecycle: bool = False
     own_level: str = NO_LEVEL
     columns: tuple[ColumnDoc, ...] = ()
     all_columns: tuple[str, ...] | None = None

@@ -89,4 +89,4 @@ def _from_dbt_test(test: DbtTest) -> Rule:
 
 def _null_key_rule(node: Node, key: str) -> Rule:
     why = f"{sql_column(key) or key} is in the unique_key and must not be null (a NULL never matches its row)"
-    return _sql_rule(gxe.ExpectColumnValuesToNotBeNull(column=key, description=why), node.path)
+    return replace(_sql_rule(gxe.ExpectColumnValuesToNotBeNull(column=key, description=why), node.path), is_shared=True)

@@ -26,6 +26,8 @@ class Rule:
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     written: Mapping[str, Any] = field(default_factory=dict)
     """`kwargs` as the suite file spells them; empty for a rule from elsewhere."""
+    is_shared: bool = False
+    """It comes from a layer's suite or from a unique_key, and was not written for this model."""
     is_sql: bool = False
     """Columns and set members are SQL, as in a dbt test, and are compared as SQL compares them."""
     dbt_tests: tuple[str, ...] = ()

@@ -3,6 +3,7 @@
 import os
 import re
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 from layergate.errors import Location, UserError, did_you_mean
@@ -40,6 +41,11 @@ def load_suites(project: Project) -> dict[str, Suite]:
             is_layer = file.stem == LAYER_SUITE
             subjects = [("layer", _layer(project, file, where))] if is_layer else _nodes(project, by_name, file, where)
             suite = read_suite(read_document(file, project.root))
+            suite = (
+                replace(suite, rules=tuple(replace(rule, is_shared=True) for rule in suite.rules))
+                if is_layer
+                else suite
+            )
             for subject in subjects:
                 if subject in found:
                     raise UserError(

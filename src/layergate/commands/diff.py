@@ -1,0 +1,95 @@
+"""`layergate diff`. Everything happens in one transaction, which is rolled back."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from layergate.days.load import DayLoad
+from layergate.days.plan import Request
+from layergate.days.planning import file_source, plan_days
+from layergate.dbt.connection import opened_warehouse
+from layergate.dbt.invoke import parse_project
+from layergate.dbt.parsed import Parsed
+from layergate.engine.warehouse import QueryError, Warehouse
+from layergate.errors import Location, UserError
+from layergate.gate.audit import Audit, Blocked
+from layergate.gate.job import Job
+from layergate.gate.journal import past_of, waivers_by_node
+from layergate.gate.landed import files_result
+from layergate.gate.outcomes import without_values
+from layergate.gate.quarantine import QUARANTINE
+from layergate.ledger.ledger import Ledger
+from layergate.ledger.records import ModelResult
+from layergate.project.config import load_config
+from layergate.project.nodes import Node
+from layergate.project.place import Place
+from layergate.review.diff import Diff, compare
+from layergate.rules.domain import sql_column
+from layergate.rules.rule import Suite
+from layergate.rules.suites import load_suites
+
+
+def diff_model(place: Place, model: str, key: Sequence[str]) -> tuple[ModelResult, Diff]:
+    config = load_config(place.root)
+    parsed = parse_project(place, config)
+    project, node = parsed.project, parsed.project.named(model)
+    if node.kind != "model" or not node.holds_rows:
+        raise UserError(f"{model} is a {node.materialized}. diff compares a model with its published table or view.")
+    suite = replace(load_suites(project).get(node.id, Suite()), pattern=None)
+    withheld = partial(parsed.privacy.withheld, node)
+    with Ledger(place.root, config, place.target_name()) as ledger:
+        past = past_of([] if ledger.database.is_absent() else ledger.history.points(node.id))
+        waivers = waivers_by_node(ledger).get(node.id, {})
+    job = Job(
+        project,
+        node,
+        suite,
+        node.relation,
+        withheld,
+        "diff",
+        config.yesterday(),
+        past,
+        waivers,
+        partial(parsed.audit_table, node),
+    )
+    with opened_warehouse() as warehouse:
+        withheld()  # this may compile, which must not happen inside the transaction
+        try:
+            with parsed.working_copy(warehouse, node) as sql, warehouse.transaction(commit=False):
+                return _gated_diff(parsed, warehouse, job, sql, key)
+        except QueryError as error:
+            why = without_values(str(error)) if withheld() and not str(error).startswith("Catalog") else error
+            raise UserError(
+                f"The working copy does not build on its published inputs. {why}", Location(node.path)
+            ) from None
+
+
+def _gated_diff(
+    parsed: Parsed, warehouse: Warehouse, job: Job, sql: str, key: Sequence[str]
+) -> tuple[ModelResult, Diff]:
+    project, node, landed = job.project, job.node, []
+    if source := file_source(project, node):
+        load = DayLoad(
+            warehouse, project, node, plan_days(warehouse, project, node, Request(job.business_day, full_refresh=True))
+        )
+        load.land(source, lambda done, total: None)
+        sql, landed = load.filled(sql), [files_result(source, load.plan.problems, job.withheld())]
+    if any(rule.quarantine for rule in job.rules):
+        warehouse.create_schema(parsed.audit_table(node, QUARANTINE))
+    candidate, audit = warehouse.keep(f"(\n{sql}\n)"), Audit(warehouse, job)
+    with suppress(Blocked):
+        audit.candidate(candidate, replaces=True)
+    result = audit.result()
+    rules = [*landed, *result.rules]
+    result = replace(result, rules=rules, status="blocked" if any(rule.blocks for rule in rules) else "published")
+    columns = warehouse.columns(candidate)
+    key = [columns[name].name for name in key] or _own_key(node, job.suite)
+    return result, compare(
+        warehouse, node.in_sql if warehouse.exists(node.relation) else None, candidate, key, job.withheld()
+    )
+
+
+def _own_key(node: Node, suite: Suite) -> list[str]:
+    keys = [*(rule.columns for rule in suite.rules if rule.judges == "unique"), list(node.unique_key)]
+    return [sql_column(name) or name for name in keys[0]]

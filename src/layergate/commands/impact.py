@@ -1,0 +1,36 @@
+"""`layergate impact`."""
+
+from pathlib import Path
+
+from layergate.dbt.invoke import parse_project, selected_ids
+from layergate.errors import UserError
+from layergate.project.config import load_config
+from layergate.project.graph import Project
+from layergate.project.place import Place
+from layergate.review.impact import Impact, of_column, of_models
+from layergate.review.lineage import Lineage
+
+
+def impact_of(place: Place, subject: str) -> tuple[Project, Impact]:
+    """`subject` is a model or `<source>.<table>`, with an optional `.<column>`."""
+    parsed = parse_project(place, load_config(place.root))
+    project = parsed.project
+    names = [node.name for node in project.nodes.values() if f"{subject}.".startswith(f"{node.name}.")]
+    node = project.named(max(names, key=len, default=subject.rpartition(".")[0] or subject))
+    if node.name == subject:
+        return project, of_models(project, [node])
+    with parsed.compiling() as sql_of:
+        return project, of_column(Lineage(project, sql_of), node, subject.removeprefix(f"{node.name}."))
+
+
+def impact_since(place: Place, state: Path) -> tuple[Project, Impact]:
+    folder = (state.parent if state.name == "manifest.json" else state).resolve()
+    if not (folder / "manifest.json").is_file():
+        raise UserError(
+            f"There is no manifest.json in {folder}. Run `dbt parse` on the earlier version, and keep its target/."
+        )
+    parsed = parse_project(place, load_config(place.root))
+    changed = selected_ids(place, ["--select", "state:modified", "--state", str(folder)], parsed)
+    return parsed.project, of_models(
+        parsed.project, [node for node in parsed.project.nodes.values() if node.id in changed]
+    )

@@ -1,0 +1,25 @@
+"""Among the nodes that are ready, those of the highest asset level run first."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from layergate.project.nodes import LEVELS
+
+
+def by_level(scores: Mapping[str, int], manifest: Any) -> dict[str, int]:
+    """dbt's scores are depths, and the lowest runs first. A test takes its model's level, as readers wait for it."""
+
+    def rank(node: Any) -> int:
+        tagged = (
+            [manifest.expect(parent) for parent in node.depends_on_nodes] if node.resource_type == "test" else [node]
+        )
+        tags = {tag for one in tagged for tag in getattr(one, "tags", ())}
+        return next((position for position, level in enumerate(LEVELS) if level in tags), len(LEVELS))
+
+    return {node_id: rank(manifest.expect(node_id)) * len(scores) + depth for node_id, depth in scores.items()}
+
+
+def wait_for_a_thread(queue: Any, threads: int) -> None:
+    """dbt hands every ready node to its pool at once, so an A4 root would get ahead of an A1 chain's second model."""
+    with queue.some_task_done:
+        queue.some_task_done.wait_for(lambda: len(queue.in_progress) < threads)

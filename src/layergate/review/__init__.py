@@ -1,0 +1,1 @@
+"""Reads compiled SQL, with no warehouse: column lineage, review findings and impact."""

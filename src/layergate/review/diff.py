@@ -1,0 +1,118 @@
+"""Compares a candidate with the published table: schema, rows by key, and each column."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from layergate.engine.columns import FLOATS, Columns
+from layergate.engine.sql import all_of, any_of, literal, quote, quote_all
+from layergate.engine.warehouse import Warehouse
+from layergate.project.pii import Withheld
+
+EXAMPLES = 3
+
+
+@dataclass(frozen=True)
+class ColumnDiff:
+    name: str
+    rows: int
+    examples: Sequence[Sequence[str | None]]
+    """The key, the published value and the new one."""
+
+
+@dataclass(frozen=True)
+class Diff:
+    published_rows: int | None
+    """None if nothing is published."""
+    new_rows: int
+    schema: Sequence[str] = ()
+    key: Sequence[str] = ()
+    """Empty where rows are compared whole, so that a changed row counts as one removed and one added."""
+    added: int = 0
+    removed: int = 0
+    changed: int = 0
+    columns: Sequence[ColumnDiff] = field(default_factory=list)
+
+
+def compare(warehouse: Warehouse, old: str | None, new: str, key: Sequence[str], withheld: Withheld) -> Diff:
+    new_rows = warehouse.value(f"select count(*) from {new}")
+    if old is None:
+        return Diff(None, new_rows, added=new_rows)
+    before, after = warehouse.columns(old), warehouse.columns(new)
+    schema = _schema_changes(before, after)
+    if withheld.everything and schema:  # in a pivot, even the columns' names are values
+        schema = ["the columns differ"]
+    diff = Diff(warehouse.value(f"select count(*) from {old}"), new_rows, schema)
+    shared = [name for name in after.names if name in before]
+    # A retyped column is compared in its new type, and where that cannot hold the old value, as text.
+    retyped = [name for name in shared if before[name].type != after[name].type]
+    lossy = [name for name in retyped if _loses(warehouse, old, name, before, after)]
+    aligned = {name: "varchar" if name in lossy else after[name].type for name in retyped}
+    selected = ", ".join(f"{quote(n)}::{aligned[n]} as {quote(n)}" if n in aligned else quote(n) for n in shared) or "1"
+    old, new = (f"(select {selected} from {side})" for side in (old, new))
+    if (
+        key
+        and all(name in before and name in after for name in key)
+        and all(_is_unique(warehouse, side, key) for side in (old, new))
+    ):
+        return _by_key(warehouse, replace(diff, key=key), old, new, shared, withheld)
+    added, removed = (
+        warehouse.value(f"select count(*) from (from {a} except all from {b})") for a, b in ((new, old), (old, new))
+    )
+    return replace(diff, added=added, removed=removed)
+
+
+def _schema_changes(before: Columns, after: Columns) -> list[str]:
+    changes = [f"added {column.name} ({column.type})" for column in after if column.name not in before]
+    changes += [f"dropped {column.name}" for column in before if column.name not in after]
+    retyped = [column for column in after if column.name in before and before[column.name].type != column.type]
+    return changes + [f"{column.name} was {before[column.name].type}, is {column.type}" for column in retyped]
+
+
+def _loses(warehouse: Warehouse, table: str, name: str, before: Columns, after: Columns) -> bool:
+    back = f"try_cast(try_cast({quote(name)} as {after[name].type}) as {before[name].type})"
+    return bool(warehouse.rows(f"select 1 from {table} where {back} is distinct from {quote(name)} limit 1"))
+
+
+def _is_unique(warehouse: Warehouse, table: str, key: Sequence[str]) -> bool:
+    return not warehouse.rows(f"select 1 from {table} group by {quote_all(key)} having count(*) > 1 limit 1")
+
+
+def _by_key(warehouse: Warehouse, diff: Diff, old: str, new: str, shared: list[str], withheld: Withheld) -> Diff:
+    same_key = all_of(*(f"a.{quote(name)} is not distinct from b.{quote(name)}" for name in diff.key))
+    pairs = f"from {old} as a join {new} as b on {same_key}"
+    types = warehouse.columns(new)
+
+    def differs(name: str) -> str:
+        a, b = f"a.{quote(name)}", f"b.{quote(name)}"
+        # A sum of floats depends on the order of addition, which differs from build to build.
+        is_noise = f"isfinite({a}) and abs({a} - {b}) <= 1e-12 * abs({a})" if types[name].kind in FLOATS else "false"
+        return f"{a} is distinct from {b} and not coalesce({is_noise}, false)"
+
+    def cell(side: str, name: str) -> str:
+        return literal("<pii>") if name in withheld else f"{side}.{quote(name)}::varchar"
+
+    conditions = {name: differs(name) for name in shared}
+    tallies = ", ".join(
+        f"count(*) filter ({condition})" for condition in [any_of(*conditions.values()), *conditions.values()]
+    )
+    [(matched, changed, *counts)] = warehouse.rows(f"select count(*), {tallies} {pairs}")
+    key = f"concat_ws(', ', {', '.join(cell('a', name) for name in diff.key)})"
+    first = f"order by {', '.join(f'a.{quote(name)}' for name in diff.key)} limit {EXAMPLES}"
+    changes = [
+        ColumnDiff(
+            name,
+            rows,
+            warehouse.rows(
+                f"select {key}, {cell('a', name)}, {cell('b', name)} {pairs} where {conditions[name]} {first}"
+            ),
+        )
+        for name, rows in zip(shared, counts, strict=True)
+        if rows and not withheld.everything
+    ]
+    return replace(
+        diff,
+        added=diff.new_rows - matched,
+        removed=(diff.published_rows or 0) - matched,
+        changed=changed,
+        columns=changes,
+    )

@@ -1,0 +1,125 @@
+"""Works out a `Value` for an expression from those of its parts."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from sqlglot import exp
+
+from layergate.review.facts import Null, Sign, Value, either, origins_of
+from layergate.review.guards import Guards, bare, number
+
+_KEEPS_SIGN = (exp.Sum, exp.Avg, exp.Min, exp.Max, exp.Median, exp.AnyValue, exp.Sqrt, exp.Ceil, exp.Lag, exp.Lead)
+_KEEPS_NONZERO = (exp.Min, exp.Max, exp.AnyValue, exp.Sqrt, exp.Lag, exp.Lead, exp.Neg, exp.Pow)
+_ALWAYS_POSITIVE = (exp.Exp, exp.RowNumber, exp.Rank, exp.DenseRank, exp.Pi, exp.Interval, exp.Day, exp.Month)
+
+
+def type_name(kind: exp.DataType) -> str:
+    """VARCHAR(10) and TEXT are one type in DuckDB."""
+    return "TEXT" if kind.is_type(*exp.DataType.TEXT_TYPES) else kind.sql("duckdb")
+
+
+class Evaluator:
+    def __init__(self, leaf: Callable[[exp.Expr], Value | None], values: dict[int, Value], *, is_grouped: bool) -> None:
+        """`leaf` resolves columns, stars and subqueries. Each result is put in `values`, by the expression's id."""
+        self._leaf = leaf
+        self._values = values
+        self._is_grouped = is_grouped
+
+    def __call__(self, expression: exp.Expr, guards: Guards) -> Value:
+        value = self._leaf(expression) or self._compute(expression, guards)
+        self._values[id(expression)] = value = guards.refine(expression, value)
+        return value
+
+    def _compute(self, node: exp.Expr, guards: Guards) -> Value:
+        if isinstance(node, exp.Null):
+            return Value(null="known", sign="positive")  # to divide by NULL is harmless
+        if isinstance(node, exp.Literal | exp.Boolean):
+            amount = number(node)
+            return Value(null="never", sign="positive" if amount else "unknown", is_literal=True)
+        if isinstance(node, exp.Paren | exp.Alias):
+            return self(node.this, guards)
+        if isinstance(node, exp.Cast):
+            inner = self(node.this, guards)
+            return replace(
+                inner, same=None, type=type_name(node.to), null="unknown" if node.args.get("safe") else inner.null
+            )
+        if isinstance(node, exp.Case | exp.If):
+            return self._choice(node, guards)
+        if isinstance(node, exp.Filter):
+            condition = node.expression.this
+            picked = self(node.this, guards.where(condition))
+            is_count = isinstance(node.this, exp.Count)
+            origins = picked.origins | self(condition, guards).origins
+            return Value(origins, null="never" if is_count else "known", sign="unknown" if is_count else picked.sign)
+        if isinstance(node, exp.Connector):  # a long chain would recurse too deep
+            return Value(origins_of(self(term, guards) for term in node.flatten()))
+        parts = [
+            self(child, guards)
+            for child in node.iter_expressions()
+            if not isinstance(child, exp.Identifier | exp.DataType)
+        ]
+        return Value(origins_of(parts), null=self._null(node, parts), sign=self._sign(node, parts))
+
+    def _choice(self, node: exp.Case | exp.If, guards: Guards) -> Value:
+        subject = node.this if isinstance(node, exp.Case) else None
+        read, outcomes = [self(subject, guards)] if subject else [], []
+        for branch in node.args["ifs"] if isinstance(node, exp.Case) else [node]:
+            condition = exp.EQ(this=subject.copy(), expression=branch.this.copy()) if subject else branch.this
+            read.append(self(branch.this, guards))
+            outcomes.append(self(branch.args["true"], guards.where(condition)))
+            guards = guards.where(condition, holds=False)
+        otherwise = node.args.get("default") or node.args.get("false")
+        outcomes.append(self(otherwise, guards) if otherwise else Value(null="known", sign="positive"))
+        return replace(either(outcomes), origins=origins_of([*read, *outcomes]), same=None, is_literal=False)
+
+    def _null(self, node: exp.Expr, parts: list[Value]) -> Null:
+        nulls = {part.null for part in parts}
+        if isinstance(node, exp.Count | exp.Is | exp.RowNumber | exp.Rank | exp.DenseRank):
+            return "never"
+        if isinstance(node, exp.Coalesce | exp.Greatest | exp.Least):
+            return "never" if "never" in nulls else "unknown"
+        if isinstance(node, exp.Nullif):
+            return "known"
+        if isinstance(node, exp.Window):
+            return parts[0].null
+        if isinstance(node, exp.Binary | exp.Neg | exp.Abs | exp.Distinct) or (
+            isinstance(node, exp.AggFunc) and self._is_grouped
+        ):
+            return (
+                "never"
+                if nulls == {"never"}
+                else "known"
+                if "known" in nulls and not isinstance(node, exp.AggFunc)
+                else "unknown"
+            )
+        return "unknown"
+
+    def _sign(self, node: exp.Expr, parts: list[Value]) -> Sign:
+        signs = [part.sign for part in parts]
+        first = signs[0] if signs else "unknown"
+        if isinstance(node, exp.Count):  # every group, and every row's window, has a row
+            has_rows = self._is_grouped or isinstance(node.parent, exp.Window)
+            counts_all = not parts or isinstance(node.this, exp.Star) or parts[0].null == "never"
+            return "positive" if has_rows and counts_all else "unknown"
+        if isinstance(node, _ALWAYS_POSITIVE) or (isinstance(node, exp.Greatest) and "positive" in signs):
+            return "positive"
+        if isinstance(node, exp.Nullif) and number(node.expression) == 0:
+            return "positive" if first == "positive" else "nonzero"
+        if isinstance(node, exp.Coalesce | exp.Mul | exp.Div | exp.Least):
+            return either(parts).sign
+        if isinstance(node, exp.Add):  # whoever adds a constant has thought about zero
+            has_constant = any((number(side) or 0) > 0 for side in (node.left, node.right))
+            return "positive" if set(signs) == {"positive"} else "nonzero" if has_constant else "unknown"
+        if isinstance(node, exp.Abs) and first != "unknown":
+            return "positive"
+        if isinstance(node, exp.Window) or (isinstance(node, _KEEPS_SIGN) and first == "positive"):
+            return first
+        if isinstance(node, _KEEPS_NONZERO) and first != "unknown":
+            return "nonzero"
+        if (
+            isinstance(node, exp.Sub)
+            and number(bare(node.left)) != number(bare(node.right))
+            and all(p.is_literal for p in parts)
+        ):
+            return "nonzero"
+        return "unknown"

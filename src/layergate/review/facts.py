@@ -1,0 +1,88 @@
+"""What can be known of a query's columns by reading it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+Origin = tuple[str, str]
+"""A node's id and one of its columns in lower case, or ANY."""
+ANY = "*"
+ELSEWHERE = ""
+"""The id of a table that is no node, such as a file or the model's own published rows."""
+
+Null = Literal["never", "known", "unknown"]
+Sign = Literal["positive", "nonzero", "unknown"]
+
+
+@dataclass(frozen=True)
+class Value:
+    origins: frozenset[Origin] = frozenset()
+    same: Origin | None = None
+    """The input column that it is, unchanged."""
+    cast_of: Origin | None = None
+    """The input column that it is, but for its type."""
+    null: Null = "unknown"
+    """`known` is for a value that the SQL itself can make NULL, as an outer join does."""
+    sign: Sign = "unknown"
+    type: str | None = None
+    is_literal: bool = False
+
+    @property
+    def is_nonzero(self) -> bool:
+        return self.sign != "unknown"
+
+
+def origins_of(values: Iterable[Value]) -> frozenset[Origin]:
+    return frozenset(origin for value in values for origin in value.origins)
+
+
+def either(values: list[Value]) -> Value:
+    """One of several values, as from a CASE or a union."""
+    nulls, signs = {value.null for value in values}, {value.sign for value in values}
+    first = values[0]
+    return Value(
+        origins_of(values),
+        same=first.same if all(value.same == first.same for value in values) else None,
+        null="known" if "known" in nulls else "never" if nulls == {"never"} else "unknown",
+        sign="unknown" if "unknown" in signs else "positive" if signs == {"positive"} else "nonzero",
+        type=first.type if all(value.type == first.type for value in values) else None,
+        is_literal=all(value.is_literal for value in values),
+    )
+
+
+@dataclass
+class Shape:
+    """A query's or a table's result."""
+
+    columns: list[tuple[str, Value]] = field(default_factory=list)
+    passes: frozenset[str] = frozenset()
+    """Nodes whose unlisted columns it has too, under their own names."""
+    rest: frozenset[Origin] | None = None
+    """What its unlisted columns come from, where their names tell nothing."""
+    rows: frozenset[Origin] = frozenset()
+    """The columns that decide which rows it has: in filters, inner joins and groups."""
+    joined_on: frozenset[Origin] = frozenset()
+    """Those in its outer joins, which decide only the values from the other side."""
+    keeps_rows: bool = True
+    """No value of an input column is filtered out on the way."""
+    is_grouped: bool = False
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self.passes) or self.rest is not None
+
+    def listed(self, name: str) -> Value | None:
+        return next((value for own, value in self.columns if own == name), None)
+
+    def unlisted(self, name: str) -> Value:
+        origins = frozenset((node, name) for node in self.passes)
+        same = next(iter(origins)) if len(origins) == 1 and self.rest is None else None
+        return Value(origins | (self.rest or frozenset()), same, same)
+
+    def everything(self) -> frozenset[Origin]:
+        return origins_of(value for _, value in self.columns) | self.unlisted(ANY).origins
+
+    def optional(self, joined_on: frozenset[Origin]) -> "Shape":
+        """As the side of an outer join that may have no row."""
+        columns = [(n, replace(v, origins=v.origins | joined_on, same=None, null="known")) for n, v in self.columns]
+        return replace(self, columns=columns, rest=(self.rest or frozenset()) | joined_on if self.is_open else None)

@@ -1,0 +1,80 @@
+"""What a model or a column reaches."""
+
+from collections.abc import Sequence, Set
+from dataclasses import dataclass
+from graphlib import TopologicalSorter
+
+from layergate.errors import UserError, did_you_mean
+from layergate.project.graph import Project
+from layergate.project.nodes import Node, Product
+from layergate.review.facts import ANY, Origin
+from layergate.review.lineage import Lineage
+
+
+@dataclass(frozen=True)
+class Reached:
+    node: Node
+    columns: Sequence[str] = ()
+    """Those that take their values from the column. Empty where the whole model is reached."""
+    how: str = ""
+
+
+@dataclass(frozen=True)
+class Impact:
+    changed: Sequence[Node]
+    models: Sequence[Reached]
+    products: Sequence[Product]
+
+    @property
+    def owners(self) -> list[str]:
+        named: list[Node | Product] = [*self.changed, *(reached.node for reached in self.models), *self.products]
+        return sorted({thing.owner for thing in named if thing.owner})
+
+
+def of_models(project: Project, changed: Sequence[Node]) -> Impact:
+    return _impact(project, changed, [Reached(node) for node in project.downstream(changed)])
+
+
+def of_column(lineage: Lineage, node: Node, column: str) -> Impact:
+    """A model whose rows depend on the column, through a filter, a join or a group, passes it on in every column."""
+    project, name = lineage.project, column.lower()
+    own = lineage.as_input(node)
+    if not own.listed(name) and not own.is_open:
+        raise UserError(f"{node.name} has no column `{column}`.{did_you_mean(column, (n for n, _ in own.columns))}")
+    tainted: dict[str, set[str]] = {node.id: {name}}
+    reshaped: set[str] = set()
+
+    def reads(origins: Set[Origin]) -> bool:
+        return any(parent in tainted and (used == ANY or {used, ANY} & tainted[parent]) for parent, used in origins)
+
+    reached, below = [], {child.id: child for child in project.descendants(node)}
+    for child_id in TopologicalSorter(
+        {i: [p for p in child.parents if p in below] for i, child in below.items()}
+    ).static_order():
+        child = below[child_id]
+        if not any(parent in tainted for parent in child.parents):
+            continue
+        model = lineage[child]
+        shape = model.shape
+        columns = [name for name, value in shape.columns if reads(value.origins)]
+        columns += [name for parent in shape.passes for name in tainted.get(parent, ()) if not shape.listed(name)]
+        unseen = {parent.id for parent in project.parents(child)} - {parent.id for _, parent in model.tables}
+        is_opaque = reads(shape.rest or frozenset()) or any(
+            project.nodes[p].kind == "source" and p in tainted for p in unseen
+        )
+        if is_opaque or reads(shape.rows) or any(parent.id in reshaped for _, parent in model.tables):
+            tainted[child_id] = {ANY}
+            reshaped.add(child_id)
+            reached.append(Reached(child, (), "may use any column" if is_opaque else "its rows depend on it"))
+        elif columns or reads(shape.joined_on):
+            tainted[child_id] = set(columns)
+            reached.append(Reached(child, sorted(set(columns)), "" if columns else "in a join"))
+    return _impact(project, [node], reached)
+
+
+def _impact(project: Project, changed: Sequence[Node], reached: Sequence[Reached]) -> Impact:
+    touched = {node.id for node in changed} | {one.node.id for one in reached}
+    order = {layer: position for position, layer in enumerate(project.layers())}
+    products = [product for product in project.products if touched.intersection(product.parents)]
+    models = sorted(reached, key=lambda one: (order[one.node.layer], one.node.name))
+    return Impact(changed, models, sorted(products, key=lambda product: (product.level, product.name)))

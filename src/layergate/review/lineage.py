@@ -1,0 +1,157 @@
+"""A whole project, read: each model's query, and what each of its columns comes from."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
+from graphlib import TopologicalSorter
+
+import sqlglot
+from sqlglot import exp
+
+from layergate.errors import UserError
+from layergate.project.graph import Project
+from layergate.project.nodes import Node
+from layergate.review.expressions import type_name
+from layergate.review.facts import ANY, ELSEWHERE, Shape, Value
+from layergate.review.tracing import DAYS_FILTER, Tracer
+from layergate.rules.rule import Suite
+
+_DAYS_SLOT = re.compile(r"/\*layergate:input .*?\*/true/\*layergate:end\*/")
+
+
+@dataclass
+class ParsedModel:
+    node: Node
+    shape: Shape
+    sql: str = ""
+    query: exp.Expr | None = None
+    problem: tuple[str, int] | None = None
+    """Why its SQL could not be read, and the line of the compiled SQL."""
+    values: Mapping[int, Value] = field(default_factory=dict)
+    shapes: Mapping[int, Shape] = field(default_factory=dict)
+    tables: list[tuple[exp.Table, Node]] = field(default_factory=list)
+    """Each place where it reads another node."""
+
+    def value(self, expression: exp.Expr) -> Value:
+        return self.values.get(id(expression), Value())
+
+
+class Lineage:
+    def __init__(
+        self, project: Project, sql_of: Callable[[Node], str], suites: Mapping[str, Suite] | None = None
+    ) -> None:
+        """`sql_of` compiles a node, or raises `UserError`. A model is read when it is first asked for."""
+        self.project = project
+        self.suites = suites or {}
+        self._sql_of = sql_of
+        self._models: dict[str, ParsedModel] = {}
+        self._as_input: dict[str, Shape] = {}
+
+    def __getitem__(self, node: Node) -> ParsedModel:
+        if node.id not in self._models:
+            unread, graph = [node], {}
+            while unread:  # without recursion, as a chain of models can be long
+                current = unread.pop()
+                parents = [parent for parent in self.project.parents(current) if parent.id not in self._models]
+                graph[current.id] = [parent.id for parent in parents]
+                unread += [parent for parent in parents if parent.id not in graph]
+            for node_id in TopologicalSorter(graph).static_order():
+                self._models[node_id] = self._read(self.project.nodes[node_id])
+        return self._models[node.id]
+
+    def as_input(self, node: Node) -> Shape:
+        """A node as its readers see it: its own columns, with what its tests and rules guarantee of them."""
+        if node.id not in self._as_input:
+            own = self[node].shape
+            names = [name for name, _ in own.columns] + [c.name.lower() for c in node.columns if own.is_open]
+            columns = [(name, self._exported(node, name, own.listed(name) or Value())) for name in dict.fromkeys(names)]
+            passes = frozenset([node.id] if own.is_open else [])
+            self._as_input[node.id] = Shape(columns, passes)
+        return self._as_input[node.id]
+
+    def partition(self, node: Node) -> str | None:
+        return node.partition.lower() if node.partition else "dt" if self.as_input(node).listed("dt") else None
+
+    def _exported(self, node: Node, name: str, value: Value) -> Value:
+        if value.is_literal:  # a constant is often a stand-in, and promises nothing
+            value = Value()
+        declared = next((column.type for column in node.columns if column.name.lower() == name), None)
+        value = replace(value, origins=frozenset({(node.id, name)}), same=(node.id, name), cast_of=(node.id, name))
+        value = replace(value, type=declared_type(declared) or value.type)
+        for rule in self.suites.get(node.id, Suite()).rules:
+            if [column.strip('"').lower() for column in rule.columns] != [name] or getattr(
+                rule.expectation, "row_condition", None
+            ):
+                continue
+            is_certain = rule.quarantine or (
+                rule.severity == "critical" and getattr(rule.expectation, "mostly", 1) == 1
+            )
+            if rule.base_type == "expect_column_values_to_not_be_null" and value.null != "never":
+                value = replace(value, null="never" if is_certain else "known")
+            if rule.base_type == "expect_column_values_to_be_between" and is_certain:
+                low = rule.expectation.min_value
+                is_positive = isinstance(low, int | float) and (low > 0 or (low == 0 and rule.expectation.strict_min))
+                value = replace(value, sign="positive") if is_positive else value
+        return value
+
+    def _read(self, node: Node) -> ParsedModel:
+        if node.kind in ("source", "seed"):
+            names = node.all_columns or [column.name for column in node.columns]
+            return ParsedModel(
+                node,
+                Shape(
+                    [(name.lower(), Value()) for name in names],
+                    rest=None if node.all_columns or node.files else frozenset(),
+                ),
+            )
+        everything = frozenset((parent.id, ANY) for parent in self.project.parents(node))
+        model = ParsedModel(node, Shape(rest=everything, rows=everything, keeps_rows=False))
+        if node.language != "sql":
+            return model
+        try:
+            model.sql = _DAYS_SLOT.sub(f"{DAYS_FILTER}()", self._sql_of(node))
+            [query] = [
+                statement
+                for statement in sqlglot.parse(model.sql, dialect="duckdb")
+                if statement and not isinstance(statement, exp.Semicolon)
+            ]
+            if not isinstance(query, exp.Query | exp.Pivot | exp.Values):
+                raise ValueError
+            tracer = Tracer(lambda table: self._table(model, table))
+            model.shape = tracer.query(query)
+        except UserError as error:
+            model.problem = (f"dbt cannot compile it. {error}", 1)
+        except sqlglot.errors.ParseError as error:
+            first = error.errors[0] if error.errors else {}
+            model.problem = (f"Its SQL cannot be parsed at `{first.get('highlight', '')}`.", first.get("line") or 1)
+        except (sqlglot.errors.SqlglotError, ValueError, RecursionError):
+            model.problem = ("Its SQL cannot be read as one query.", 1)
+        else:
+            model.query, model.values, model.shapes = query, tracer.values, tracer.shapes
+            if node.kind == "snapshot":
+                model.shape = replace(model.shape, rest=model.shape.rest or frozenset(), keeps_rows=False)
+        return model
+
+    def _table(self, model: ParsedModel, table: exp.Table) -> Shape:
+        name, schema = table.name.lower(), table.db.lower()
+        for parent in self.project.parents(model.node):
+            is_inlined = name in (f"__dbt__cte__{parent.name.lower()}", f"__dbt__cte__{parent.relation.name.lower()}")
+            if is_inlined or (
+                name == parent.relation.name.lower() and schema in ("", (parent.relation.schema or "").lower())
+            ):
+                model.tables.append((table, parent))
+                shape = self.as_input(parent)
+                if parent.files:  # which the buffer adds
+                    added = [(name, Value(null="never")) for name in (model.node.partition or "dt", "_file", "_change")]
+                    return replace(shape, columns=shape.columns + added)
+                return shape
+        return Shape(passes=frozenset({ELSEWHERE}))
+
+
+@cache
+def declared_type(spelling: str | None) -> str | None:
+    try:
+        return type_name(exp.DataType.build(spelling, dialect="duckdb")) if spelling else None
+    except (sqlglot.errors.SqlglotError, ValueError):
+        return str(spelling).upper()

@@ -1,0 +1,111 @@
+"""Whether the rules are where the asset levels say they should be."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from layergate.project.nodes import Node
+from layergate.review.findings import Issue, mention, rule, top
+from layergate.review.lineage import Lineage, ParsedModel
+from layergate.rules.rule import Rule, Suite
+from layergate.text import some
+
+COVERED_LEVELS = ("A1", "A2")
+GATED_SHARE = 0.9
+CLASSES_NEEDED = 4
+
+
+def rules_of(lineage: Lineage, node: Node) -> list[Rule]:
+    return [own for own in lineage.suites.get(node.id, Suite()).rules if not own.after_publish]
+
+
+@lru_cache(maxsize=1)
+def gated_of_important(lineage: Lineage) -> tuple[int, int]:
+    """How many A1 and A2 models have rules, and how many there are."""
+    project = lineage.project
+    nodes = [
+        n for n in project.nodes.values() if n.kind == "model" and n.holds_rows and project.level(n) in COVERED_LEVELS
+    ]
+    return sum(bool(rules_of(lineage, node)) for node in nodes), len(nodes)
+
+
+@rule("coverage", "governance")
+def coverage(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
+    """Over 90% of A1 and A2 models should be gated, each with more than three classes of rule."""
+    node, level = model.node, lineage.project.level(model.node)
+    if node.kind != "model" or not node.holds_rows or level not in COVERED_LEVELS:
+        return
+    classes, (gated, important) = (
+        {own.base_type or own.type for own in rules_of(lineage, node)},
+        gated_of_important(lineage),
+    )
+    if not classes and gated <= GATED_SHARE * important:
+        yield top(model), f"It is {level} and has no rules. Start with: layergate profile {node.name} --suggest"
+    elif 0 < len(classes) < CLASSES_NEEDED:
+        yield top(model), f"It is {level}, so give it rules of at least {CLASSES_NEEDED} types. It has {len(classes)}."
+
+
+@rule("unguarded-view", "governance")
+def unguarded_view(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
+    """A critical rule cannot hold back the rows of a view, nor those that a hook writes after the commit."""
+    project, node = lineage.project, model.node
+    if not any(own.severity == "critical" for own in rules_of(lineage, node)):
+        return
+    if node.materialized == "view":
+        exposed = [node]
+        for view in exposed:  # grows as it is walked
+            exposed += [
+                c for c in project.children(view) if c.materialized in ("view", "ephemeral") and c not in exposed
+            ]
+        if readers := [
+            product.name for product in project.products if any(view.id in product.parents for view in exposed)
+        ]:
+            yield (
+                mention(model, "view"),
+                f"{some(readers)} reads this view, whose critical rules hold nothing back. Make it a table.",
+            )
+    own_table = rf"\{{\{{-?\s*this\b|\b{re.escape(node.relation.name)}\b"
+    writes = re.compile(
+        rf"\b(insert(\s+or\s+\w+)?\s+into|update|delete\s+from|merge\s+into|truncate(\s+table)?)\s+[\w.\"]*({own_table})",
+        re.I,
+    )
+    if any(hook.after_commit and writes.search(hook.sql) for hook in node.hooks):
+        yield (
+            mention(model, "transaction"),
+            "A hook writes to this table after the commit. Remove its `transaction: false`.",
+        )
+
+
+@rule("late-rule", "governance")
+def late_rule(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
+    """A rule far downstream lets a bad value into every table before it, and into their other readers."""
+    for own in rules_of(lineage, model.node):
+        is_movable = own.judges == "rows" and len(own.columns) == 1 and own.base_type.startswith("expect_column_value")
+        if not is_movable or own.is_shared or own.quarantine or own.expectation.row_condition or not own.where:
+            continue
+        chain = list(_unchanged_in(model, lineage, own.columns[0].strip('"').lower()))
+        is_held = any(
+            other.base_type == own.base_type and [name.strip('"').lower() for name in other.columns] == [column]
+            for node, column in chain
+            for other in rules_of(lineage, node)
+        )
+        holders = [
+            (node, column)
+            for node, column in chain
+            if node.kind == "model" and node.materialized not in ("view", "ephemeral")
+        ]
+        holders = [(node, column) for node, column in holders if not lineage.project.is_raw(node)]
+        if holders and not is_held and own.base_type != "expect_column_values_to_exist_in":
+            node, column = holders[-1]
+            yield own.where, f"`{own.columns[0]}` comes unchanged from {node.name}.{column}. Put {own.type} there."
+
+
+def _unchanged_in(model: ParsedModel, lineage: Lineage, column: str) -> Iterator[tuple[Node, str]]:
+    """Upstream, for as long as every value arrives. Behind a filter, the rule need not hold."""
+    while model.shape.keeps_rows:
+        value = model.shape.listed(column) or model.shape.unlisted(column)
+        if not value.same or value.same[0] not in lineage.project.nodes:
+            return
+        node, column = lineage.project.nodes[value.same[0]], value.same[1]
+        yield node, column
+        model = lineage[node]
