@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 export DO_NOT_TRACK := 1
 
-.PHONY: demo test lint bench bench-all constraints
+.PHONY: demo test test-servers lint bench bench-all constraints
 
 demo: .venv/installed  ## build the example in demo/, spoil a day, repair it
 	$(BIN)/python scripts/demo.py demo
 
 test: .venv/installed
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+
+test-servers:  ## needs .venv, PostgreSQL and MariaDB; installs nothing, and fails on any skip
+	REQUIRE_SERVERS=1 $(BIN)/pytest tests/servers
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -6,7 +6,7 @@ exposures:
     depends_on:
       - ref('app_flights_daily_report')
     config:
-      meta: {asset_level: A1, deadline: "09:00"}
+      meta: {asset_level: A1, deadline: "09:00", release_to: [file]}
 
   - name: carrier_scorecard
     type: dashboard

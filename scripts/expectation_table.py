@@ -28,7 +28,12 @@ def page() -> str:
         origin = (
             "[layergate](expectations.md)" if get_expectation_impl(name).__module__.startswith("layergate") else "GX"
         )
-        cells = [f"`{name}`", origin, "pandas" if entry.on_pandas else "SQL", entry.dimension]
+        cells = [
+            f"`{name}`",
+            origin,
+            "pandas" if entry.on_pandas else "the ledger" if entry.judges == "health" else "SQL",
+            entry.dimension,
+        ]
         lines.append(f"| {' | '.join(cells)} | {'yes' if entry.judges in ('rows', 'unique') else 'no'} |\n")
     return INTRODUCTION + "".join(lines)
 

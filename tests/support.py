@@ -8,10 +8,12 @@ import sys
 import tempfile
 import textwrap
 import traceback
+from datetime import datetime
 from importlib import import_module
 from pathlib import Path
 
 import duckdb
+import time_machine
 import yaml
 
 REPOSITORY = Path(__file__).parents[1]
@@ -40,6 +42,8 @@ def _run_entry_point(command, folder, environment, out, err):
     os.environ.update(environment)
     for stream, path in ((1, out), (2, err)):
         os.dup2(os.open(path, os.O_WRONLY), stream)
+    if "TEST_CLOCK" in environment:
+        time_machine.travel(datetime.fromisoformat(environment["TEST_CLOCK"])).start()
     sys.argv = list(command)
     module, function = ENTRY_POINTS[command[0]]
     try:
@@ -169,6 +173,18 @@ class Project:
 
     def rules(self, name):
         return {entry["id"]: entry for entry in self.results(name)[name]["rules"]}
+
+    def products(self, **exposures):
+        """Each is its models, then its `meta`."""
+        listed = [
+            {"name": name, "type": "dashboard", "owner": {"name": f"{name}-team"}, "config": {"meta": meta}}
+            | {"depends_on": [f"ref('{model}')" for model in models]}
+            for name, (*models, meta) in exposures.items()
+        ]
+        self.write("models/exposures.yml", {"exposures": listed})
+
+    def incidents(self, *arguments, env=None):
+        return json.loads(self.layergate("incidents", "--json", *arguments, env=env).stdout)["incidents"]
 
     def land(self, name, content):
         return self.write(f"landing/{name}", content.encode() if isinstance(content, str) else content)

@@ -1,6 +1,7 @@
 """layergate's own expectations, for suites that are built in Python and run with `layergate.validate`."""
 
 from layergate.rules.ours.acrossmodels import ExpectColumnValuesToExistIn, ExpectTotalsToMatch
+from layergate.rules.ours.health import ExpectDataToBeFresh
 from layergate.rules.ours.history import (
     ExpectMetricChangeToBeWithin,
     ExpectMetricToBeTypical,
@@ -19,6 +20,7 @@ __all__ = [
     "ExpectColumnValuesToBeWithinFences",
     "ExpectColumnValuesToExistIn",
     "ExpectColumnValuesToNotBeRare",
+    "ExpectDataToBeFresh",
     "ExpectMetricChangeToBeWithin",
     "ExpectMetricToBeTypical",
     "ExpectNoTimeGaps",

@@ -1,5 +1,6 @@
 """Small pieces of wording that messages and pages share."""
 
+import getpass
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -22,6 +23,13 @@ def without_secrets(text: str) -> str:
         if name.startswith("DBT_ENV_SECRET") and secret.strip():
             text = text.replace(secret, "*****")
     return re.sub(r"(://[^\s/:@]*:)[^\s/]+(?=@)|(password=)[^\s&']+", r"\1\2*****", text, flags=re.I)
+
+
+def user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user can have no name
+        return "unknown"
 
 
 def shown(value: object, width: int = 60) -> str:

@@ -135,3 +135,14 @@ def test_the_next_command_keeps_a_backfills_dates_and_never_repeats_vars(project
     dates = "--event-time-start 2024-01-01 --event-time-end 2024-02-01"
     assert f"dbt build -s +dwd_orders+ {dates}\n" in project.build(*dates.split(), passes=False)
     assert "then run the same command again." in project.build("--vars", "token: x", passes=False)
+
+
+def test_one_rules_error_is_not_put_down_to_another(project):
+    broken = {
+        "type": "unexpected_rows_expectation",
+        "kwargs": {"unexpected_rows_query": "select * from {batch} where s::int > 0"},
+    }
+    project.model("dwd_orders", "select 'abc' as s, 1 as n", broken, rule("rows_to_satisfy", condition="n > 0"))
+    output = project.build(passes=False)
+    assert "Conversion Error" in output
+    assert "aborted" not in output

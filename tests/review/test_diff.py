@@ -86,3 +86,27 @@ def test_new_and_broken_models(project):
     done = project.layergate("diff", "dwd_orders")
     assert done.returncode == 2
     assert "models/dwd/dwd_orders.sql" in done.stderr
+
+
+def test_published_personal_values_stay_withheld_when_the_working_copy_masks_them(project):
+    project.model("ods_people", "select 1 as id, 'old@example.com' as email")
+    column = {"name": "email", "config": {"meta": {"pii": True}}}
+    project.write("models/schema.yml", {"models": [{"name": "ods_people", "columns": [column]}]})
+    project.model("dwd_people", "select id, email as contact, 1 as n from {{ ref('ods_people') }}")
+    project.build()
+    project.model("dwd_people", "select 1 as id, 'hidden' as contact, 2 as n")
+    examples = [column["examples"] for column in diff(project, "dwd_people", "--key", "id")["columns"]]
+    assert examples == [[["1", "<pii>", "<pii>"]], [["1", "1", "2"]]]
+    project.model("dwd_people", "select emial from {{ ref('ods_people') }}")
+    assert "emial" in project.layergate("diff", "dwd_people").stderr
+
+
+def test_a_header_is_rolled_back_and_nested_types_compare(project):
+    project.model("dwd_other", "select 1 as id")
+    project.model("dwd_orders", "select 1 as id, {'a': 1} as s")
+    project.build()
+    header = "delete from dwd_other; create temp macro one() as 1;"
+    project.model("dwd_orders", "select one() as id, {'b': 1} as s", sql_header=header)
+    assert counts(diff(project, "dwd_orders", "--key", "id")) == (0, 0, 1)
+    project.model("dwd_orders", "select 1 as id", sql_header="delete from dwd_other; commit;")
+    assert (project.layergate("diff", "dwd_orders").returncode, project.table("dwd_other")) == (2, [(1,)])

@@ -108,3 +108,16 @@ def test_sarif_is_valid_and_placed_in_the_repository(shop):
         "artifactLocation": {"uri": "shop/models/dwd/my%20rates/dwd_rates.sql"},
         "region": {"startLine": 2},
     }
+
+
+def test_a_query_in_jinja_that_fails_is_named(shop):
+    shop.model("dwd_shop_pivot", "{% do run_query('from not_built') %} select 1 as a")
+    assert "not_built does not exist" in shop.layergate("review").stdout
+
+
+def test_type_drift_points_at_the_cast(shop):
+    shop.model("ods_shop_orders", "select 1.5::double as amount")
+    shop.model(
+        "dwd_shop_orders", "select amount * 2 as twice,\namount::int as amount\nfrom {{ ref('ods_shop_orders') }}"
+    )
+    assert found(shop) == [("type-drift", 2)]

@@ -34,6 +34,7 @@ FIRES = {
         f"select a from {T} where a = null",
         f"select case when a <> NULL then 1 end as r from {T}",
         f"select a from {T} where a not in (1, null)",
+        f"select case a when null then 1 end as r from {T}",
         f"select a from {T} where a not in (select b from {U})",
         f"select sum(a + b) as r from {T}",
         f"select t.id + u.id as r from {T} as t left join {U} as u on t.a = u.b",
@@ -83,6 +84,8 @@ QUIET = {
         "select a / b as r from {{ ref('ods_shop_kept') }}",
         "with kept as (select * from {{ ref('dim_shop_open') }} where b > 0) select a / b as r from kept",
         "select '1/0' as r -- a / b",
+        f"select a / ln(2) as r, a / (date '2024-02-01' - date '2024-01-01') as s from {T}",
+        f"select case when b > 1 then a / (b - 1) end as r, if(b >= 2, a / (b - 1), 0) as s from {T}",
     ],
     "null-comparison": [
         f"select a from {T} where a is null or a is distinct from null or a = 'null'",

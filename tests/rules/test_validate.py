@@ -123,3 +123,35 @@ def test_a_table_name_stays_a_name_and_nothing_is_left_on_the_connection():
     with pytest.raises(UserError, match="Cannot read the table"):
         layergate.validate(connection, 'range(1); drop schema "my s" cascade', suite)
     assert connection.execute("select name from (show all tables)").fetchall() == [("a.b",)]
+
+
+ROWS = "from (values (date '2024-01-05', timestamptz '2024-01-05 00:00Z', time '09:30', 1, '01', true, 'paid'), ('2024-01-06', null, null, 2, '02', false, 'paid')) t(d, z, t, n, code, ok, s)"
+
+
+@pytest.mark.parametrize("regex", ["^x", "^(?!paid)"], ids=["in SQL", "on pandas"])
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "d == '2024-01-05'",
+        "d == '2024-01-05' and s.str.startswith('p')",
+        "not (d != '2024-01-05')",
+        "'2024-01-05' < d",
+        "d in ['2024-01-05'] and s.str.len() > 1",
+        "z == '2024-01-05T00:00Z' and s.str.len() > 1",
+        "t == '09:30' and s.str.len() > 1",
+        Column("d") == "2024-01-05",
+    ],
+)
+def test_a_condition_on_a_date_selects_its_rows(condition, regex):
+    [found] = validate(
+        ROWS, gxe.ExpectColumnValuesToMatchRegex(column="s", regex=regex, row_condition=condition)
+    ).results
+    assert (found.success, found.result["unexpected_count"]) == (False, 1)
+
+
+@pytest.mark.parametrize("more", ["", " and s.str.len() > 1"])
+@pytest.mark.parametrize("condition", ["n == '1'", "code == 1", "ok == 'true'", "code in ['02', 1]"])
+def test_a_condition_that_compares_across_types_cannot_switch_a_rule_off(condition, more):
+    [found] = validate(ROWS, gxe.ExpectColumnValuesToBeNull(column="s", row_condition=condition + more)).results
+    assert not found.success
+    assert "another type" in found.exception_info["exception_message"]

@@ -7,7 +7,22 @@ from typing import Annotated
 import typer
 
 from layergate import __version__
-from layergate.cli import build, diff, docs, expire, impact, init, new, profile, review, status, waive
+from layergate.cli import (
+    build,
+    diff,
+    docs,
+    expire,
+    impact,
+    incidents,
+    init,
+    monitor,
+    new,
+    profile,
+    review,
+    rollback,
+    status,
+    waive,
+)
 from layergate.errors import UserError
 
 app = typer.Typer(
@@ -25,6 +40,9 @@ for command in (
     review.review,
     impact.impact,
     diff.diff,
+    monitor.monitor,
+    incidents.incidents,
+    rollback.rollback,
 ):
     app.command()(command)
 

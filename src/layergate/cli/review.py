@@ -30,7 +30,9 @@ def review(
     from layergate.review.sarif import as_sarif
 
     done = review_project(Place(project_dir, profiles_dir, target), accept=write_baseline)
-    if output == "text":
+    if write_baseline and output == "text":
+        typer.echo(f"Wrote {count(done.known, 'finding')} to {done.baseline.name}. Commit it.")
+    elif output == "text":
         _print_review(done)
     else:
         findings = done.review.findings

@@ -54,7 +54,7 @@ def _print_run(found: Status) -> None:
     if run is None:
         typer.echo(f"Nothing has been built for the target {found.target} yet. Run `dbt build`.")
         return
-    typer.echo(f"Target {found.target}: `{run.command}` {run.status}, started {found.local(run.started_at)}")
+    typer.echo(f"Target {found.target}: `{run.command}` {run.status}, started {found.config.local(run.started_at)}")
     if found.building:
         typer.echo(f"Building now: {some(found.building)}")
 

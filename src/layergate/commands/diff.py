@@ -17,12 +17,13 @@ from layergate.gate.audit import Audit, Blocked
 from layergate.gate.job import Job
 from layergate.gate.journal import past_of, waivers_by_node
 from layergate.gate.landed import files_result
-from layergate.gate.outcomes import without_values
 from layergate.gate.quarantine import QUARANTINE
+from layergate.gate.results import why_not_run
 from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import ModelResult
 from layergate.project.config import load_config
 from layergate.project.nodes import Node
+from layergate.project.pii import Withheld
 from layergate.project.place import Place
 from layergate.review.diff import Diff, compare
 from layergate.rules.domain import sql_column
@@ -40,6 +41,9 @@ def diff_model(place: Place, model: str, key: Sequence[str]) -> tuple[ModelResul
     withheld = partial(parsed.privacy.withheld, node)
     with Ledger(place.root, config, place.target_name()) as ledger:
         past = past_of([] if ledger.database.is_absent() else ledger.history.points(node.id))
+        last = ledger.latest().get(node.id)
+        has_pii = any(column.pii for other in project.nodes.values() for column in other.columns)
+        published = Withheld.of(last.pii) if last else Withheld(everything=has_pii)
         waivers = waivers_by_node(ledger).get(node.id, {})
     job = Job(
         project,
@@ -56,17 +60,22 @@ def diff_model(place: Place, model: str, key: Sequence[str]) -> tuple[ModelResul
     with opened_warehouse() as warehouse:
         withheld()  # this may compile, which must not happen inside the transaction
         try:
-            with parsed.working_copy(warehouse, node) as sql, warehouse.transaction(commit=False):
-                return _gated_diff(parsed, warehouse, job, sql, key)
+            with parsed.working_copy(warehouse, node) as (header, sql), warehouse.transaction(commit=False):
+                if warehouse.commits(f"{header}\n{sql}"):
+                    raise UserError(
+                        "This model ends its transaction, so it cannot be built aside.", Location(node.path)
+                    )
+                warehouse.run(f"{header}\n;select 1")
+                return _gated_diff(parsed, warehouse, job, sql, key, published)
         except QueryError as error:
-            why = without_values(str(error)) if withheld() and not str(error).startswith("Catalog") else error
+            why = why_not_run(error, withheld() | published)
             raise UserError(
                 f"The working copy does not build on its published inputs. {why}", Location(node.path)
             ) from None
 
 
 def _gated_diff(
-    parsed: Parsed, warehouse: Warehouse, job: Job, sql: str, key: Sequence[str]
+    parsed: Parsed, warehouse: Warehouse, job: Job, sql: str, key: Sequence[str], published: Withheld
 ) -> tuple[ModelResult, Diff]:
     project, node, landed = job.project, job.node, []
     if source := file_source(project, node):
@@ -86,7 +95,7 @@ def _gated_diff(
     columns = warehouse.columns(candidate)
     key = [columns[name].name for name in key] or _own_key(node, job.suite)
     return result, compare(
-        warehouse, node.in_sql if warehouse.exists(node.relation) else None, candidate, key, job.withheld()
+        warehouse, node.in_sql if warehouse.exists(node.relation) else None, candidate, key, job.withheld() | published
     )
 
 

@@ -1,15 +1,13 @@
 """`layergate status`. It reads only the ledger, so it is quick and never waits for the warehouse."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, replace
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from layergate.errors import UserError, did_you_mean
 from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import Entry, ModelResult, Run, Waiver
-from layergate.project.config import load_config
+from layergate.project.config import Config, load_config
 from layergate.project.place import Place
 from layergate.rules.catalogue import DIMENSIONS
 
@@ -33,7 +31,7 @@ class ModelStatus:
 @dataclass(frozen=True)
 class Status:
     target: str
-    timezone: str
+    config: Config
     run: Run | None
     building: Sequence[str]
     models: Sequence[ModelStatus]
@@ -48,9 +46,6 @@ class Status:
         rules = [rule for model in self.models for rule in model.result.rules]
         of = {dimension: [rule.success for rule in rules if rule.dimension == dimension] for dimension in DIMENSIONS}
         return {dimension: (sum(passed), len(passed)) for dimension, passed in of.items()}
-
-    def local(self, moment: datetime) -> str:
-        return f"{moment.astimezone(ZoneInfo(self.timezone)):%Y-%m-%d %H:%M %Z}"
 
     def as_json(self) -> dict[str, Any]:
         run = vars(self.run) | {"building": self.building} if self.run else None
@@ -68,6 +63,10 @@ def read_status(place: Place, model: str | None) -> Status:
     with Ledger(place.root, config, place.target_name()) as ledger:
         run, entries, latest = ledger.last_run(), ledger.entries(), ledger.latest()
         waivers = ledger.history.waivers()
+        for node_id, rules in ledger.checks.latest().items():
+            latest |= (
+                {node_id: replace(latest[node_id], rules=[*latest[node_id].rules, *rules])} if node_id in latest else {}
+            )
         unfinished = ledger.unfinished(run) if run and run.status == "running" else []
     building = [entry.name for entry in entries if entry.node_id in unfinished]
     if model and run:
@@ -80,4 +79,4 @@ def read_status(place: Place, model: str | None) -> Status:
         for entry in entries
         if entry.node_id in latest
     ]
-    return Status(ledger.target, config.timezone, run, building, models)
+    return Status(ledger.target, config, run, building, models)

@@ -1,6 +1,5 @@
 """`layergate waive`."""
 
-import getpass
 from datetime import date
 
 from layergate.dbt.invoke import parse_project
@@ -10,7 +9,7 @@ from layergate.ledger.records import Waiver
 from layergate.project.config import load_config
 from layergate.project.place import Place
 from layergate.rules.suites import load_suites
-from layergate.text import without_secrets
+from layergate.text import user_name, without_secrets
 
 
 def waive_rule(place: Place, model: str, rule: str, day: date, reason: str) -> Waiver:
@@ -26,14 +25,7 @@ def waive_rule(place: Place, model: str, rule: str, day: date, reason: str) -> W
     if len(matching) != 1:
         hint = f" Choose from: {', '.join(matching)}." if matching else did_you_mean(rule, (r.id for r in rules))
         raise UserError(f"{model} has {'several rules' if matching else 'no rule'} `{rule}` to waive.{hint}")
-    waiver = Waiver(node.id, matching[0], day, without_secrets(reason.strip()), _user())
+    waiver = Waiver(node.id, matching[0], day, without_secrets(reason.strip()), user_name())
     with Ledger(place.root, config, place.target_name()) as ledger:
         ledger.history.waive(waiver)
     return waiver
-
-
-def _user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user can have no name
-        return "unknown"

@@ -16,6 +16,10 @@ from layergate.errors import UserError
 WAIT_SECONDS = 5
 
 
+class WarehouseBusy(UserError):
+    pass
+
+
 def warehouse_of(adapter: Any) -> Warehouse:
     """On this thread's connection, so inside the transaction of the model that it is building."""
     return Warehouse(adapter.connections.get_thread_connection().handle.cursor()._cursor)
@@ -34,7 +38,9 @@ def wait_for_warehouse(adapter: Any) -> None:
             if not held:
                 raise UserError(f"Cannot open the warehouse. {error}") from None
             if time.monotonic() > deadline:
-                raise UserError(f"{held[1]} is open in another process, {held[2]}. Close it and run again.") from None
+                raise WarehouseBusy(
+                    f"{held[1]} is open in another process, {held[2]}. Close it and run again."
+                ) from None
             time.sleep(0.25)
 
 
@@ -57,3 +63,4 @@ def opened_warehouse() -> Iterator[Warehouse]:
             yield warehouse_of(adapter)
     finally:
         adapter.cleanup_connections()
+        adapter.connections.env().close()  # which lets go of the file

@@ -35,6 +35,10 @@ class GatedBuild:
         self._source = file_source(session.project, node)
         self._load: DayLoad | None = load_days(session, self._warehouse, model, context) if node.loads else None
         days = {"owed": self._load.plan.owed.keys(), "unloaded": self._load.unloaded} if self._load else {}
+        if self._load:
+            session.rewritten[node.id] = self._load.plan.rewritten
+        if self._load and self._source:
+            session.unloaded[self._source.id] = self._load.unloaded
         job = session.job(node, **days, **describe_build(model, context, session.own_macros))
         if job.audit_table and any(rule.quarantine for rule in job.rules):
             with session.schema_lock:  # and before the transaction, where two threads would conflict over it

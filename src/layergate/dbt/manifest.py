@@ -174,4 +174,5 @@ def _product(exposure: Any) -> Product:
         deadline=meta.deadline(),
         owner=exposure.owner.name or (", ".join(email) if isinstance(email, list) else email),
         description=exposure.description,
+        release_to=meta.release_to(),
     )

@@ -1,6 +1,7 @@
 """A project that dbt has just parsed in this process, for commands other than a build."""
 
 import copy
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -67,17 +68,15 @@ class Parsed:
             self._adapter.cleanup_connections()
 
     @contextmanager
-    def working_copy(self, warehouse: Warehouse, node: Node) -> Iterator[str]:
-        """A query of the rows that a full refresh would build. No hook runs."""
+    def working_copy(self, warehouse: Warehouse, node: Node) -> Iterator[tuple[str, str]]:
+        """Its `sql_header`, and a query of the rows that a full refresh would build. No hook runs."""
         model = copy.deepcopy(self.manifest.nodes[node.id])
         with _as_user_error():
             model = Compiler(self.runtime_config).compile_node(
                 model, self.manifest, {"is_incremental": lambda: False}, write=False
             )
-        if header := model.config.get("sql_header"):
-            warehouse.run(header)
         if node.language == "sql":
-            yield model.compiled_code
+            yield model.config.get("sql_header") or "", model.compiled_code
             return
         aside = replace(node.relation, name=f"{node.relation.name}__dbt_diff")  # Python cannot write in our transaction
         context = generate_runtime_model_context(model, self.runtime_config, self.manifest)
@@ -89,7 +88,7 @@ class Parsed:
                 self._adapter.submit_python_job(
                     context["model"], context["create_table_as"](False, relation, code, "python")
                 )
-            yield f"select * from {table(aside)}"
+            yield "", f"select * from {table(aside)}"
         finally:
             warehouse.drop(aside)
 
@@ -99,4 +98,6 @@ def _as_user_error() -> Iterator[None]:
     try:
         yield
     except (DbtRuntimeError, duckdb.Error) as error:
-        raise UserError(without_secrets(str(getattr(error, "msg", error)).strip().splitlines()[-1])) from None
+        lines = [line.strip() for line in str(getattr(error, "msg", error)).strip().splitlines()]
+        said = next((line for line in lines if re.match(r"\w+ Error: ", line)), lines[-1])
+        raise UserError(without_secrets(said).rstrip(".!") + ".") from None

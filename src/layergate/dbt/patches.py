@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from dbt.adapters.factory import get_adapter
 from dbt.graph import GraphQueue
 from dbt.parser.manifest import ManifestLoader
+from dbt.task.build import BuildTask
 from dbt.task.freshness import FreshnessTask
 from dbt.task.run import MicrobatchBatchRunner, MicrobatchModelRunner, ModelRunner, RunTask
 from dbt.task.test import TestResultData, TestRunner, TestTask
@@ -87,15 +88,20 @@ def _run_gated(execute: Original, task: Any, selected: Any) -> Any:
     global _session
     if not _is_ours(task.config) or isinstance(task, TestTask | FreshnessTask):
         return execute(task, selected)
+    from layergate.dbt.closing import close_build
     from layergate.dbt.session import Session
 
-    session = Session(task, get_adapter(task.config), selected, chosen_days.get())
+    adapter = get_adapter(task.config)
+    session = Session(task, adapter, selected, chosen_days.get())
     with session.running(task.node_results):
         _session = session
         try:
-            return execute(task, selected)
+            outcome = execute(task, selected)
         finally:
             _session = None
+        close_build(session, adapter, task.node_results, builds_exposures=isinstance(task, BuildTask))
+        outcome.results = task.node_results
+        return outcome
 
 
 @_patch(GraphQueue, "_get_scores")

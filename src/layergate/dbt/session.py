@@ -2,9 +2,10 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import date
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,9 @@ from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import ModelResult, Status
 from layergate.project.config import load_config
 from layergate.project.nodes import Node
+from layergate.project.pii import Withheld
 from layergate.project.place import Place
+from layergate.release.products import check_products
 from layergate.rules.suites import load_suites
 from layergate.text import without_secrets
 
@@ -45,6 +48,7 @@ class Session:
         self._which = "retry" if type(task).__module__.endswith(".retry") else task.args.which
         root = Path(task.config.project_root).resolve()
         self.project = read_project(task.manifest, root, load_config(root), joining_tests(task.manifest, task.config))
+        check_products(self.project)
         self.suites = load_suites(self.project)
         self.own_macros = own_macros(task.manifest)
         self.privacy = privacy_of(self.project, task.manifest, task.config)
@@ -57,6 +61,10 @@ class Session:
         """By node id: one for most nodes, and one per batch for a microbatch model."""
         self.passed_tests: set[str] = set()
         """dbt tests whose every row the gate has just judged."""
+        self.rewritten: dict[str, set[date]] = {}
+        """By node id, the published days that it is to write again."""
+        self.unloaded: dict[str, Sequence[str]] = {}
+        """By source id, the columns that only its files have."""
         self.source_locks = {node.id: threading.Lock() for node in self.project.nodes.values() if node.kind == "source"}
         self.schema_lock = threading.Lock()
         self._stale: dict[str, list[str]] = {}
@@ -69,7 +77,7 @@ class Session:
             self._open_books()
             self.journal = Journal(self.project, self.ledger, warn)
             command = [self._which, *(self.window.flags() if self.window else []), *self.flags]
-            self.journal.open(get_invocation_id(), " ".join(command), self.business_day)
+            self.journal.open(get_invocation_id(), " ".join(command), self.business_day, is_trial=self.is_trial)
             status = "failed"
             try:
                 yield
@@ -130,7 +138,11 @@ class Session:
                 status=status,
                 message=without_values(said) if private else said,
             )
-        self.journal.record(replace(record, stale_from=self._stale.get(node.id, ())))
+        last = self.journal.last.get(node.id)
+        keeps_rows = status != "published" or node.materialized in ("incremental", "snapshot")
+        pii = Withheld.of(last.pii if last and keeps_rows else ())
+        record = replace(record, pii=(pii | self.privacy.withheld(node) if status == "published" else pii).listed)
+        self.journal.record(replace(record, stale_from=self._stale.get(node.id, ()), is_sample=self.is_trial))
 
     def job(self, node: Node, **build: Any) -> Job:
         suite, withheld = self.suites[node.id], partial(self.privacy.withheld, node)

@@ -50,6 +50,12 @@ class Warehouse:
         with _as_query_errors():
             return self._connection.execute(sql).fetchall()
 
+    def batches(self, sql: str) -> Iterator[list[tuple[Any, ...]]]:
+        with _as_query_errors():
+            result = self._connection.execute(sql)
+            while rows := result.fetchmany(10_000):
+                yield rows
+
     def value(self, sql: str) -> Any:
         return self.rows(sql)[0][0]
 

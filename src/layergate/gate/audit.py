@@ -108,6 +108,8 @@ class Audit:
         """Call it before a blocked build rolls back: it reads the offending rows."""
         job, days = self.job, [day for day in self._days if day]
         verdicts = [self._verdicts[rule] for rule in job.rules if rule in self._verdicts]
+        if any(verdict.error and not verdict.was_not_run for verdict in verdicts):
+            verdicts = [verdict for verdict in verdicts if not verdict.was_not_run]
         is_blocked = any(verdict.blocks for verdict in verdicts)
         return ModelResult(
             job.node.id,
@@ -118,6 +120,7 @@ class Audit:
             first_day=min(days, default=None),
             last_day=max(days, default=None),
             guarded=self._is_stored and bool(job.rules),
+            is_idle=job.is_idle,
             gate_seconds=self._seconds,
             history=[
                 p for verdict in verdicts for p in history_points(verdict) if p.state == "blocked" or not is_blocked

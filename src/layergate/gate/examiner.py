@@ -38,6 +38,7 @@ class Examiner:
             past=job.past,
             waived=lambda rule_id: job.waivers.get(rule_id, {}).keys(),
             unloaded=job.unloaded,
+            health=job.health,
         )
 
     def day(self, rows: Rows) -> str | None:

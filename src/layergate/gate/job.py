@@ -1,7 +1,7 @@
 """Everything that an audit needs to know about the build it guards."""
 
 from collections.abc import Callable, Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 
 from layergate.days.window import Window
@@ -9,6 +9,7 @@ from layergate.project.graph import Project
 from layergate.project.nodes import Node, Relation
 from layergate.project.pii import Withheld
 from layergate.rules.baselines import Past
+from layergate.rules.health import Health
 from layergate.rules.queries import models_read
 from layergate.rules.rule import Rule, Suite
 
@@ -59,6 +60,7 @@ class Job:
     unloaded: Sequence[str] = ()
     owed: Set[date] | None = None
     """The days that a model which is loaded by day is to write."""
+    health: Health = field(default_factory=Health)
 
     @property
     def rules(self) -> list[Rule]:

@@ -18,37 +18,38 @@ class Journal:
         self._project = project
         self._ledger = ledger
         self._warn = warn
-        self._last = ledger.latest()
-        self._behind = {node_id for node_id, result in self._last.items() if _is_behind(result)}
+        self.last = ledger.latest()
+        self._behind = {node_id for node_id, result in self.last.items() if _is_behind(result)}
         self._started: dict[str, datetime] = {}
         self.recorded: dict[str, ModelResult] = {}
         self.waivers = waivers_by_node(ledger)
-        self._run_id = 0
-        self._has_warned = False
+        self.run_id = 0
+        self.is_incomplete = False
 
-    def open(self, invocation_id: str, command: str, business_day: date) -> None:
+    def open(self, invocation_id: str, command: str, business_day: date, *, is_trial: bool) -> None:
         order = {layer: position for position, layer in enumerate(self._project.layers())}
         nodes = sorted(self._project.nodes.values(), key=lambda node: (order[node.layer], node.name))
         entries = [Entry(node.id, node.name, node.layer, self._project.level(node)) for node in nodes]
-        self._run_id = self._ledger.start_run(invocation_id, command, business_day, entries)
+        self.run_id = self._ledger.start_run(invocation_id, command, business_day, entries, is_trial=is_trial)
 
     def start(self, node: Node) -> None:
         """If the build dies now, this is the entry that remains."""
         self._started[node.id] = now()
+        pii = self.last[node.id].pii if node.id in self.last else ()
         with self._without_failing_the_build():
-            self._ledger.record(self._run_id, ModelResult(node.id, "interrupted"))
+            self._ledger.record(self.run_id, ModelResult(node.id, "interrupted", pii=pii))
 
     def record(self, result: ModelResult) -> None:
         result = self._with_earlier_verdicts(result)
         result = replace(result, started_at=self._started.get(result.node_id) or now(), finished_at=now())
-        self._last[result.node_id] = self.recorded[result.node_id] = result
+        self.last[result.node_id] = self.recorded[result.node_id] = result
         (self._behind.add if _is_behind(result) else self._behind.discard)(result.node_id)
         with self._without_failing_the_build():
-            self._ledger.record(self._run_id, result)
+            self._ledger.record(self.run_id, result)
 
     def _with_earlier_verdicts(self, result: ModelResult) -> ModelResult:
         """A rule that had no new rows to judge keeps what it said of the last ones, so a rerun clears no warning."""
-        last = self._last.get(result.node_id)
+        last = self.last.get(result.node_id)
         earlier = {rule.id: rule for rule in last.rules} if last and last.status == "published" else {}
         rules = [replace(earlier[r.id], skipped=True) if r.skipped and r.id in earlier else r for r in result.rules]
         return replace(result, rules=rules)
@@ -58,22 +59,22 @@ class Journal:
         causes: list[str] = []
         for parent in self._project.inputs(node) if self._behind else ():
             if parent.id in self._behind:
-                last = self._last[parent.id]
+                last = self.last[parent.id]
                 causes += last.stale_from if last.status == "published" else [parent.name]
         return list(dict.fromkeys(causes))
 
     def close(self, status: str) -> None:
         with self._without_failing_the_build():
-            self._ledger.finish_run(self._run_id, status)
+            self._ledger.finish_run(self.run_id, status)
 
     @contextmanager
     def _without_failing_the_build(self) -> Iterator[None]:
         try:
             yield
         except LedgerError as error:
-            if not self._has_warned:
+            if not self.is_incomplete:
                 self._warn(f"{error} The gates still hold, but this build's record is incomplete.")
-            self._has_warned = True
+            self.is_incomplete = True
 
 
 def waivers_by_node(ledger: Ledger) -> dict[str, dict[str, dict[date, str]]]:

@@ -43,7 +43,7 @@ def rule_result(warehouse: Warehouse, verdict: Verdict, withheld: Withheld) -> R
         dimension=rule.dimension,
         observed_value=_as_json(observed) if shows_values or observed is None else HIDDEN,
         unexpected_count=verdict.unexpected,
-        detail=_why_not_run(verdict.error, withheld) if verdict.error else described(verdict, shows_values),
+        detail=why_not_run(verdict.error, withheld) if verdict.error else described(verdict, shows_values),
         errored=verdict.error is not None,
         skipped=not verdict.findings and not verdict.error,
         waiver="; ".join(dict.fromkeys(verdict.waived.values())) if verdict.is_waived else "",
@@ -61,7 +61,7 @@ def history_points(verdict: Verdict) -> Iterator[HistoryPoint]:
         yield HistoryPoint(str(verdict.rule.series), day, point.value, state, low, high)
 
 
-def _why_not_run(error: Exception, withheld: Withheld) -> str:
+def why_not_run(error: Exception, withheld: Withheld) -> str:
     said = without_secrets(str(error) or repr(error))
     if isinstance(error, MissingColumn):
         return said.partition("`. ")[0] + "`." if withheld.everything and "`. " in said else said

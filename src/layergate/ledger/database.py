@@ -24,7 +24,12 @@ class Database:
             url = sa.make_url(address)
             is_file = url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:")
             self.file = root / Path(str(url.database)).expanduser() if is_file else None
-            self._engine = sa.create_engine(url.set(database=str(self.file)) if self.file else url)
+            if "@" in (url.host or ""):  # the rest of the password would be taken for the host, and printed
+                raise UserError("`ledger` has an @ in its password. Write that as %40.", Location(CONFIG_FILE))
+            url = url.set(drivername="postgresql+psycopg") if url.drivername in ("postgres", "postgresql") else url
+            self._engine = sa.create_engine(
+                url.set(database=str(self.file)) if self.file else url, pool_pre_ping=not is_file
+            )
         except ImportError as error:
             raise UserError(f"The ledger needs a driver: pip install {error.name}", Location(CONFIG_FILE)) from None
         except (ArgumentError, ValueError):

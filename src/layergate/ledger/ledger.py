@@ -12,8 +12,10 @@ import sqlalchemy as sa
 from layergate.ledger.database import Database
 from layergate.ledger.history import History
 from layergate.ledger.lock import BuildLock
-from layergate.ledger.records import Entry, ModelResult, RuleResult, Run, as_record, now
-from layergate.ledger.tables import model_results, nodes, rule_results, runs
+from layergate.ledger.operations import Checks, Register
+from layergate.ledger.records import Alert, Entry, Incident, ModelResult, Release, RuleResult, Run, as_record, now
+from layergate.ledger.tables import alerts, incidents, model_results, nodes, releases, rule_results, runs
+from layergate.ledger.timeline import Timeline
 from layergate.project.config import Config
 
 
@@ -22,6 +24,11 @@ class Ledger:
         self.target = target
         self.database = Database(config.ledger, root)
         self.history = History(self.database, target)
+        self.timeline = Timeline(self.database, target)
+        self.checks = Checks(self.database, target)
+        self.releases = Register(self.database, target, releases, Release)
+        self.incidents = Register(self.database, target, incidents, Incident)
+        self.alerts = Register(self.database, target, alerts, Alert)
         self.lock = BuildLock(root, target)
 
     def __enter__(self) -> Self:
@@ -30,7 +37,9 @@ class Ledger:
     def __exit__(self, *_: object) -> None:
         self.database.close()
 
-    def start_run(self, invocation_id: str, command: str, business_day: date, entries: Iterable[Entry]) -> int:
+    def start_run(
+        self, invocation_id: str, command: str, business_day: date, entries: Iterable[Entry], *, is_trial: bool = False
+    ) -> int:
         """Call it with the lock held: any run that is still open then has died."""
         listed = [asdict(entry) | {"target": self.target, "position": i} for i, entry in enumerate(entries)]
         run = {"invocation_id": invocation_id, "command": command, "business_day": business_day, "started_at": now()}
@@ -39,7 +48,7 @@ class Ledger:
             db.execute(nodes.delete().filter_by(target=self.target))
             if listed:
                 db.execute(nodes.insert(), listed)
-            return _insert(db, runs, run | {"target": self.target, "status": "running"})
+            return _insert(db, runs, run | {"target": self.target, "status": "running", "is_trial": is_trial})
 
     def finish_run(self, run_id: int, status: str) -> None:
         with self.database.transaction(write=True) as db:

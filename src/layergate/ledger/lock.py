@@ -1,7 +1,7 @@
 """One build at a time for each target. The system frees the lock when a build dies, which is how we know it did."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from urllib.parse import quote
 
@@ -11,6 +11,8 @@ from layergate.errors import UserError
 from layergate.project.config import STATE_DIR
 
 WAIT_SECONDS = 5
+DESK_SECONDS = 30
+MONITOR_SECONDS = 900
 
 
 class BuildLock:
@@ -20,12 +22,27 @@ class BuildLock:
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        lock = FileLock(self._file)
+        with self._locked("lock", WAIT_SECONDS, "Another build"):
+            with self.reading():  # a monitor sees our lock, and lets the warehouse go
+                pass
+            yield
+
+    def reading(self) -> AbstractContextManager[None]:
+        """Held by a monitor while it has the warehouse open."""
+        return self._locked("reading", MONITOR_SECONDS, "A monitor")
+
+    def desk(self) -> AbstractContextManager[None]:
+        """Held while incidents change and alerts are sent, so that none is sent twice."""
+        return self._locked("desk", DESK_SECONDS, "A monitor or a build")
+
+    @contextmanager
+    def _locked(self, suffix: str, seconds: int, holder: str) -> Iterator[None]:
+        lock = FileLock(self._file.with_suffix(f".{suffix}"))
         try:
             self._file.parent.mkdir(exist_ok=True)
-            lock.acquire(timeout=WAIT_SECONDS)
+            lock.acquire(timeout=seconds)
         except Timeout:
-            raise UserError(f"Another build of the target {self._target} is running. Try again when it ends.") from None
+            raise UserError(f"{holder} of the target {self._target} is running. Try again when it ends.") from None
         except OSError as error:
             raise UserError(f"Cannot write to {self._file.parent}: {error.strerror}.") from None
         try:

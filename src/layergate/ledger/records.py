@@ -80,6 +80,12 @@ class ModelResult:
     """What its owner should know, though no rule failed: a missing day, a column that was not loaded."""
     guarded: bool = False
     """False where rules can check rows but not hold them back, as in a view, and where there are no rules."""
+    pii: Sequence[str] = ()
+    """The columns of the published table that hold personal data, or `*`. The model's SQL can change before it does."""
+    is_idle: bool = False
+    """It is loaded by day, and owed none."""
+    is_sample: bool = False
+    """It was built with --empty or --sample."""
     gate_seconds: float = 0.0
     started_at: datetime = field(default_factory=now)
     finished_at: datetime | None = None
@@ -107,7 +113,78 @@ class Run:
     status: Literal["running", "passed", "failed", "interrupted"]
 
 
-Record = TypeVar("Record", Entry, HistoryPoint, ModelResult, RuleResult, Run, Waiver)
+@dataclass(frozen=True)
+class Span:
+    """One build of one node."""
+
+    run_id: int
+    status: Status
+    stale_from: Sequence[str]
+    started_at: datetime
+    finished_at: datetime | None
+
+    @property
+    def is_good(self) -> bool:
+        return self.status == "published" and not self.stale_from
+
+
+@dataclass(frozen=True)
+class Release:
+    """One build's release to one destination. A build that changed no row has the version of the one before."""
+
+    product: str
+    destination: str
+    version: str
+    """Names the kept file. A later one sorts higher."""
+    content: str
+    """A digest of its columns and rows."""
+    run_id: int
+    gate: Mapping[str, Sequence[str]]
+    """For each model of its pipeline, the rules that failed without blocking."""
+    released_at: datetime = field(default_factory=now)
+    rolled_back_at: datetime | None = None
+    id: int = 0
+
+
+@dataclass(frozen=True)
+class Incident:
+    key: str
+    """The same for the same problem, such as `model:<node id>`."""
+    kind: str
+    subject: str
+    title: str
+    body: str
+    levels: Sequence[str]
+    owners: Sequence[str]
+    products: Sequence[str]
+    rules: Sequence[str]
+    opened_at: datetime = field(default_factory=now)
+    recovered_at: datetime | None = None
+    is_fault: bool = False
+    acknowledged_at: datetime | None = None
+    acknowledged_by: str = ""
+    cause: str = ""
+    prevention: str = ""
+    id: int = 0
+
+    @property
+    def state(self) -> str:
+        if not self.recovered_at:
+            return "acknowledged" if self.acknowledged_at else "open"
+        return "to review" if self.is_fault and not (self.cause and self.prevention) else "closed"
+
+
+@dataclass(frozen=True)
+class Alert:
+    route: str
+    title: str
+    body: str
+    created_at: datetime = field(default_factory=now)
+    sent_at: datetime | None = None
+    id: int = 0
+
+
+Record = TypeVar("Record", Alert, Entry, HistoryPoint, Incident, ModelResult, Release, RuleResult, Run, Span, Waiver)
 
 
 def as_record(kind: type[Record], row: Mapping[Any, Any]) -> Record:

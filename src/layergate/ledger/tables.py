@@ -33,6 +33,7 @@ runs = sa.Table(
     sa.Column("started_at", Moment, nullable=False),
     sa.Column("finished_at", Moment),
     sa.Column("status", sa.String(20), nullable=False),
+    sa.Column("is_trial", sa.Boolean, nullable=False),
 )
 
 nodes = sa.Table(
@@ -61,6 +62,9 @@ model_results = sa.Table(
     sa.Column("stale_from", sa.JSON, nullable=False),
     sa.Column("notes", sa.JSON, nullable=False),
     sa.Column("guarded", sa.Boolean, nullable=False),
+    sa.Column("pii", sa.JSON, nullable=False),
+    sa.Column("is_idle", sa.Boolean, nullable=False),
+    sa.Column("is_sample", sa.Boolean, nullable=False),
     sa.Column("gate_seconds", sa.Float, nullable=False),
     sa.Column("started_at", Moment, nullable=False),
     sa.Column("finished_at", Moment),
@@ -112,4 +116,52 @@ waivers = sa.Table(
     sa.Column("reason", sa.Text, nullable=False),
     sa.Column("given_by", sa.Text, nullable=False),
     sa.Column("given_at", Moment, nullable=False),
+)
+
+checks = sa.Table(
+    "checks",
+    metadata,
+    sa.Column("target", sa.String(200), primary_key=True),
+    sa.Column("node_id", sa.String(500), primary_key=True),
+    sa.Column("checked_at", Moment, nullable=False),
+    sa.Column("rules", sa.JSON, nullable=False),
+)
+
+releases = sa.Table(
+    "releases",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("target", sa.String(200), nullable=False),
+    sa.Column("product", sa.String(500), nullable=False, index=True),
+    sa.Column("destination", sa.String(200), nullable=False),
+    sa.Column("version", sa.String(40), nullable=False),
+    sa.Column("content", sa.String(40), nullable=False),
+    sa.Column("run_id", sa.ForeignKey("runs.id"), nullable=False),
+    sa.Column("gate", sa.JSON, nullable=False),
+    sa.Column("released_at", Moment, nullable=False),
+    sa.Column("rolled_back_at", Moment),
+)
+
+incidents = sa.Table(
+    "incidents",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("target", sa.String(200), nullable=False),
+    *(sa.Column(name, sa.Text, nullable=False) for name in ("key", "kind", "subject", "title", "body")),
+    *(sa.Column(name, sa.JSON, nullable=False) for name in ("levels", "owners", "products", "rules")),
+    sa.Column("opened_at", Moment, nullable=False),
+    sa.Column("recovered_at", Moment),
+    sa.Column("is_fault", sa.Boolean, nullable=False),
+    sa.Column("acknowledged_at", Moment),
+    *(sa.Column(name, sa.Text, nullable=False) for name in ("acknowledged_by", "cause", "prevention")),
+)
+
+alerts = sa.Table(
+    "alerts",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("target", sa.String(200), nullable=False),
+    *(sa.Column(name, sa.Text, nullable=False) for name in ("route", "title", "body")),
+    sa.Column("created_at", Moment, nullable=False),
+    sa.Column("sent_at", Moment),
 )

@@ -1,6 +1,7 @@
 """layergate.yml."""
 
 import os
+from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -11,10 +12,13 @@ from jinja2.sandbox import SandboxedEnvironment
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
 from layergate.errors import UserError, did_you_mean
+from layergate.project.durations import parse_duration
 from layergate.project.yamlfile import Document, Key, read_document
 
 CONFIG_FILE = "layergate.yml"
 STATE_DIR = ".layergate"
+FILE = "file"
+"""The destination that needs no entry under `destinations`."""
 INPUTS = ("source", "seed", "snapshot")
 """What a layer can read besides other layers."""
 
@@ -57,11 +61,53 @@ class ReviewSettings(Strict):
         return self.rules.get(rule) or self.severity.get(level) or _SEVERITIES[level]
 
 
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
+
+
+class AlertRoute(Strict):
+    url: str = Field(repr=False)
+    levels: Annotated[list[Level], BeforeValidator(_as_list)] = []
+    owners: Annotated[list[str], BeforeValidator(_as_list)] = []
+
+    def takes(self, levels: Sequence[str], owners: Sequence[str]) -> bool:
+        named = {name.strip().lower() for owner in owners for name in [owner, *owner.split(",")]}
+        is_for_owner = not self.owners or any(owner.lower() in named for owner in self.owners)
+        return is_for_owner and (not self.levels or any(level in self.levels for level in levels))
+
+
+class ReleaseSettings(Strict):
+    folder: str = "releases"
+    keep: int = Field(default=5, ge=2)
+    target: str | None = None
+
+
+class MonitorSettings(Strict):
+    warn_before: Duration = timedelta(minutes=30)
+    build_every: Duration | None = timedelta(hours=26)
+
+
+class IncidentSettings(Strict):
+    fault_after: Duration = timedelta(hours=4)
+    warning_fault_after: Duration = timedelta(days=3)
+
+
+_SECTIONS = (Layer, ReviewSettings, AlertRoute, ReleaseSettings, MonitorSettings, IncidentSettings)
+
+
 class Config(Strict):
     timezone: str = "UTC"
     layers: dict[str, Layer] = DEFAULT_LAYERS
     ledger: str = Field(default=f"sqlite:///{STATE_DIR}/ledger.db", repr=False)
     review: ReviewSettings = ReviewSettings()
+    alerts: list[AlertRoute] = []
+    destinations: dict[str, str] = Field(default={}, repr=False)
+    releases: ReleaseSettings = ReleaseSettings()
+    monitor: MonitorSettings = MonitorSettings()
+    incidents: IncidentSettings = IncidentSettings()
 
     @field_validator("timezone")
     @classmethod
@@ -82,6 +128,9 @@ class Config(Strict):
                     raise ValueError(f"has `{name}` reading `{read}`, which is no layer.{did_you_mean(read, known)}")
         return layers
 
+    def local(self, moment: datetime) -> str:
+        return f"{moment.astimezone(ZoneInfo(self.timezone)):%Y-%m-%d %H:%M %Z}"
+
     def yesterday(self) -> date:
         """The business day of a build that names none."""
         return datetime.now(UTC).astimezone(ZoneInfo(self.timezone)).date() - timedelta(1)
@@ -92,7 +141,9 @@ def load_config(root: Path) -> Config:
         raise UserError(f"There is no {CONFIG_FILE} in {root}. Run `layergate init` there, or pass --project-dir.")
     document = read_document(root / CONFIG_FILE, root)
     return document.parse(
-        Config, with_env_vars(document, document.data), known=[*Layer.model_fields, *ReviewSettings.model_fields]
+        Config,
+        with_env_vars(document, document.data),
+        known=[key for section in _SECTIONS for key in section.model_fields],
     )
 
 

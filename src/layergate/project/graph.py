@@ -48,7 +48,7 @@ class Project:
         """Whether it holds data as received, before anything is renamed, cast or checked."""
         return node.kind in ("source", "seed") or node.layer == "buffer" or any(p.files for p in self.parents(node))
 
-    def inputs(self, node: Node) -> list[Node]:
+    def inputs(self, node: Node | Product) -> list[Node]:
         """The stored tables, views and sources that a node's SQL reads, seen through ephemeral models."""
         reached = _reach(self.parents(node), lambda parent: [] if parent.holds_rows else self.parents(parent))
         return [parent for parent in reached if parent.holds_rows]

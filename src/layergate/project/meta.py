@@ -51,5 +51,14 @@ class Meta:
             return f"{int(match[1]):02}:{match[2]}"
         raise self._mistake("deadline", 'a time of day such as "09:00"')
 
+    def release_to(self) -> tuple[str, ...]:
+        names = self.values.get("release_to") or []
+        names = names.split(",") if isinstance(names, str) else names
+        if not isinstance(names, list) or not all(isinstance(name, str) and "://" not in name for name in names):
+            raise UserError(
+                f"`release_to` on {self.name} should list `file` or names under `destinations`.", self.where
+            )
+        return tuple(dict.fromkeys(name.strip() for name in names))
+
     def _mistake(self, key: str, expected: str) -> UserError:
         return UserError(f"`{key}: {self.values[key]}` on {self.name} should be {expected}.", self.where)

@@ -107,3 +107,4 @@ class Product:
     deadline: str | None = None
     owner: str | None = None
     description: str = ""
+    release_to: tuple[str, ...] = ()

@@ -4,7 +4,7 @@ The analysis errs towards withholding. It follows names, whatever their scope, a
 a value without naming its column.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 
@@ -22,6 +22,14 @@ class Withheld:
 
     def __bool__(self) -> bool:
         return self.everything or bool(self.names)
+
+    @classmethod
+    def of(cls, listed: Sequence[str]) -> "Withheld":
+        return cls(frozenset(listed), "*" in listed)
+
+    @property
+    def listed(self) -> list[str]:
+        return ["*"] if self.everything else sorted(self.names)
 
     def __or__(self, other: "Withheld") -> "Withheld":
         return Withheld(self.names | other.names, self.everything or other.everything)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from layergate.engine.columns import FLOATS, Columns
+from layergate.engine.columns import FLOATS, Columns, Kind
 from layergate.engine.sql import all_of, any_of, literal, quote, quote_all
 from layergate.engine.warehouse import Warehouse
 from layergate.project.pii import Withheld
@@ -69,6 +69,8 @@ def _schema_changes(before: Columns, after: Columns) -> list[str]:
 
 
 def _loses(warehouse: Warehouse, table: str, name: str, before: Columns, after: Columns) -> bool:
+    if Kind.OTHER in (before[name].kind, after[name].kind):  # where even `try_cast` can be an error
+        return True
     back = f"try_cast(try_cast({quote(name)} as {after[name].type}) as {before[name].type})"
     return bool(warehouse.rows(f"select 1 from {table} where {back} is distinct from {quote(name)} limit 1"))
 

@@ -99,10 +99,12 @@ def _proven(condition: exp.Expr, holds: bool) -> Iterator[tuple[str, str]]:
 
 def _compared(left: exp.Expr, operator: type, right: exp.Expr) -> Iterator[tuple[str, str]]:
     bound, inner = number(right), bare(left)
+    if operator in (exp.NEQ, exp.GT, exp.LT):  # `a <> b` guards a division by `a - b`
+        yield f"sub({key(left)},{key(right)})", "nonzero"
     if bound is None:
-        if operator in (exp.NEQ, exp.GT, exp.LT):  # `a <> b` guards a division by `a - b`
-            yield f"sub({key(left)},{key(right)})", "nonzero"
         return
+    if operator is exp.GTE:
+        yield f"sub({key(left)},{bound - 1:g})", "nonzero"
     is_positive = (operator is exp.GT and bound >= 0) or (operator in (exp.GTE, exp.EQ) and bound > 0)
     is_nonzero = (operator in (exp.NEQ, exp.LT) and bound == 0) or (operator in (exp.LT, exp.LTE, exp.EQ) and bound < 0)
     if is_positive or is_nonzero:

@@ -6,8 +6,12 @@ from typing import Literal
 Dimension = Literal["integrity", "accuracy", "consistency", "timeliness"]
 DIMENSIONS: tuple[Dimension, ...] = ("integrity", "accuracy", "consistency", "timeliness")
 
-Judges = Literal["rows", "unique", "extreme", "aggregate", "count", "schema", "type", "query", "days", "history"]
-"""`extreme` is an aggregate that one row can fail. `days` and `history` need whole days, not only a batch's rows."""
+Judges = Literal[
+    "rows", "unique", "extreme", "aggregate", "count", "schema", "type", "query", "days", "history", "health"
+]
+"""`extreme` is an aggregate that one row can fail. `days` and `history` need whole days, not only a batch's rows.
+`health` reads the ledger, and no table.
+"""
 
 
 @dataclass(frozen=True)
@@ -83,5 +87,7 @@ CATALOGUE = {
     **_entries("query", "consistency", "unexpected_rows_expectation query_results_to_match_comparison"),
     **_entries("days", "consistency", "totals_to_match"),
     **_entries("days", "timeliness", "no_time_gaps"),
+    **_entries("aggregate", "timeliness", "data_to_be_fresh"),
+    **_entries("health", "timeliness", "model_to_be_updated release_to_be_fresh build_to_finish build_to_publish"),
     **_entries("history", "accuracy", "metric_change_to_be_within metric_to_be_typical"),
 }

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from layergate.engine.columns import Kind
+from layergate.engine.columns import NUMBERS, Kind
 from layergate.engine.sql import all_of, any_of
-from layergate.rules.conditiontext import condition_from_text
+from layergate.errors import UserError
+from layergate.rules.conditiontext import comparisons_in, condition_from_text
 from layergate.rules.domain import Domain, Unsupported, comparable
 from layergate.rules.fitting import member_of, moment, operand
 
@@ -31,8 +32,32 @@ def condition_sql(domain: Domain, condition: Any) -> str:
     raise Unsupported
 
 
+def condition_query(domain: Domain, condition: Any) -> str | None:
+    """The text of a condition that only pandas can run."""
+    text = condition if isinstance(condition, str) else getattr(condition, "pass_through_filter", None)
+    for name, parameter in comparisons_in(text) if text else ():
+        if name in domain.rows.columns:
+            _check_type(domain, name, parameter)
+    return text
+
+
+def _check_type(domain: Domain, name: str, parameter: Any) -> None:
+    """In pandas a value of another type equals nothing, which would switch the rule off."""
+    column = domain.rows.columns[name]
+    for given in parameter if isinstance(parameter, list | tuple | set) else [parameter]:
+        if column.kind is Kind.TEXT and isinstance(given, int | float):
+            fix = "Put the value in quotes."
+        elif column.kind in {*NUMBERS, Kind.BOOLEAN} and isinstance(given, str):
+            fix = "Write True or False, without quotes." if column.kind is Kind.BOOLEAN else "Take the quotes off."
+        else:
+            moment(given, column.kind, domain.rows.timezone)
+            continue
+        raise UserError(f"Its `row_condition` compares `{name}`, which is {column.type}, with another type. {fix}")
+
+
 def _comparison(domain: Domain, name: str, operator: str, parameter: Any) -> str:
     value, timezone = domain.value(name), domain.rows.timezone
+    _check_type(domain, name, parameter)
     if operator in ("IN", "NOT_IN"):
         inside = member_of(value, [moment(member, value.kind, timezone) for member in parameter])
         return inside if operator == "IN" else f"not coalesce({inside}, false)"

@@ -2,10 +2,15 @@
 
 import ast
 import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
+from layergate.engine.columns import MOMENTS, Kind
 from layergate.errors import UserError
-from layergate.rules.domain import Unsupported
+from layergate.rules.domain import Rows, Unsupported
+from layergate.rules.fitting import moment
 
 _STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 _GX_TERM = re.compile(rf'\s*col\("[^"]+"\)\s*(\.notnull\(\)|(==|!=|<=|>=|<|>)\s*([-+]?\d+\.?\d*|{_STRING}))\s*', re.I)
@@ -23,9 +28,22 @@ def check_condition_text(text: object, parser: object) -> None:
             raise UserError('This parser reads one term, such as col("status")=="paid". Drop `condition_parser`.')
         return
     try:
-        _parse(text)
+        tree, _ = _parse(text)
     except (SyntaxError, ValueError, RecursionError):
         raise UserError("`row_condition` is a pandas query, not SQL. Write it like status == 'paid'.") from None
+    if any(isinstance(node, ast.Name) and node.id in ("true", "false") for node in ast.walk(tree)):
+        raise UserError("`row_condition` is a pandas query, not SQL. Write True and False with a capital.")
+
+
+def comparisons_in(text: str) -> Iterator[tuple[str, Any]]:
+    """Each column that is compared with a literal, and that literal."""
+    tree, names = _parse(text)
+    for node in (node for node in ast.walk(tree) if isinstance(node, ast.Compare)):
+        for pair in pairwise([node.left, *node.comparators]):
+            for column, other in (pair, pair[::-1]):
+                with suppress(ValueError):
+                    if isinstance(column, ast.Name):
+                        yield names.get(column.id, column.id), ast.literal_eval(other)
 
 
 def condition_from_text(text: str) -> dict[str, Any]:
@@ -35,6 +53,30 @@ def condition_from_text(text: str) -> dict[str, Any]:
         return _condition(tree, names)
     except (SyntaxError, ValueError):
         raise Unsupported from None
+
+
+def with_moments(text: str, rows: Rows) -> tuple[str, dict[str, Any]]:
+    """The query with a variable for each string that is compared with a date or a time, and their values.
+
+    pandas runs `==` on a string as `isin`, which finds no timestamp equal to it.
+    """
+    kinds: dict[Any, Kind] = {}
+    for name, given in comparisons_in(text):
+        if (column := rows.columns.get(name)) and column.kind in {*MOMENTS, Kind.TIME}:
+            kind = Kind.TIMESTAMP if column.kind is Kind.DATE else column.kind
+            kinds |= dict.fromkeys(given if isinstance(given, list | tuple) else [given], kind)
+    values: dict[str, Any] = {}
+
+    def variable(token: re.Match[str]) -> str:
+        given = ast.literal_eval(token[0])
+        members = given if isinstance(given, list) else [given]
+        if not set(members) <= set(kinds):
+            return token[0]
+        moments = [moment(member, kinds[member], rows.timezone) for member in members]
+        values[f"moment_{len(values)}"] = moments if isinstance(given, list) else moments[0]
+        return f"@{next(reversed(values))}"
+
+    return re.sub(rf"\[(\s*({_STRING})\s*,?)+\s*\]|{_STRING}", variable, text), values
 
 
 def _parse(text: str) -> tuple[ast.expr, dict[str, str]]:

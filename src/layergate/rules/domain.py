@@ -10,6 +10,7 @@ from layergate.engine.columns import FLOATS, Columns, Kind
 from layergate.engine.sql import quote
 from layergate.engine.warehouse import Warehouse
 from layergate.rules.baselines import Past
+from layergate.rules.health import Health
 
 Day = date | None
 """None stands for all the rows where they are not cut into days, and for rows without a day where they are."""
@@ -47,6 +48,7 @@ class Rows:
     waived: Callable[[str], Container[date]] = lambda rule_id: ()
     unloaded: Sequence[str] = ()
     """Columns that the landed files hold and the source does not declare."""
+    health: Health = field(default_factory=Health)
 
     @property
     def day_or_null(self) -> str:

@@ -13,11 +13,14 @@ from layergate.engine.columns import Kind
 from layergate.engine.sql import quote
 from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
-from layergate.rules.domain import POSITION, Day, Rows
+from layergate.rules.conditions import condition_query, condition_sql
+from layergate.rules.conditiontext import with_moments
+from layergate.rules.domain import POSITION, Day, Domain, Rows, Unsupported
 from layergate.rules.rule import columns_of
 from layergate.rules.verdict import Finding
 
 _DAY = "layergate day"
+_KEPT = "layergate kept"
 _ONE_AT_A_TIME = threading.Lock()  # silencing warnings changes the whole process
 
 
@@ -34,8 +37,7 @@ def judge_on_pandas(
     warehouse: Warehouse, rows: Rows, expectation: Expectation, days: Sequence[Day]
 ) -> tuple[dict[Day, Finding], str | None]:
     """The findings, and the unexpected rows as the part of a query from `from` on."""
-    selected = [f"{rows.day_or_null} as {quote(_DAY)}", *_needed(rows, expectation)]
-    frame = warehouse.frame(f"select {', '.join(selected)} from {rows.source}")
+    frame, expectation = _within_condition(Domain(warehouse, rows), expectation)
     by_day = frame.pop(_DAY)
     findings, positions = {}, []
     for day in days:
@@ -49,6 +51,37 @@ def judge_on_pandas(
     if not positions:
         return findings, None
     return findings, f"from {rows.numbered} where {POSITION} in (select p from {warehouse.hold(p=positions)})"
+
+
+def _within_condition(domain: Domain, expectation: Expectation) -> tuple[Any, Expectation]:
+    """The rows to judge, and the rule for them. We apply its condition, as GX would find no date equal to a string."""
+    rows, condition = domain.rows, getattr(expectation, "row_condition", None)
+    try:
+        within, query = condition_sql(domain, condition), None
+    except Unsupported:
+        within, query = "true", condition_query(domain, condition)
+        condition = query  # any other kind stays with GX
+    selected = [f"{rows.day_or_null} as {quote(_DAY)}", f"coalesce({within}, false) as {quote(_KEPT)}"]
+    frame = domain.warehouse.frame(f"select {', '.join([*selected, *_needed(rows, expectation)])} from {rows.source}")
+    kept = frame.pop(_KEPT)
+    if not condition:
+        return frame, expectation
+    frame = frame.loc[_queried(frame, rows, query)] if query else frame[kept]
+    return frame, expectation.copy(update={"row_condition": None, "condition_parser": None})
+
+
+def _queried(frame: Any, rows: Rows, query: str) -> Any:
+    comparable = frame.copy(deep=False)
+    text, moments = with_moments(query, rows)
+    try:
+        for column in (column for column in rows.columns if column.name in frame):
+            if column.kind is Kind.DATE:
+                comparable[column.name] = frame[column.name].astype("datetime64[us]")
+            elif column.kind is Kind.ZONED:
+                comparable[column.name] = frame[column.name].dt.tz_convert(rows.timezone)
+        return comparable.query(text, local_dict=moments).index
+    except Exception as error:
+        raise EngineError(f"pandas could not run its `row_condition`: {str(error).splitlines()[0]}") from error
 
 
 def _needed(rows: Rows, expectation: Expectation) -> list[str]:

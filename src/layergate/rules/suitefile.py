@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict
 from layergate.errors import UserError, did_you_mean
 from layergate.project.config import Strict
 from layergate.project.yamlfile import Document, Key
-from layergate.rules.catalogue import Dimension
+from layergate.rules.catalogue import CATALOGUE, Dimension
 from layergate.rules.conditiontext import check_condition_text
 from layergate.rules.registry import expectation_class, expectation_types, instantiate
 from layergate.rules.rule import Rule, Suite, default_id
@@ -34,7 +34,7 @@ class RuleMeta(BaseModel):
     scope: Literal["batch", "table"] = "batch"
     quarantine: bool = False
     dimension: Dimension | None = None
-    position: Literal["before_publish", "after_publish"] = "before_publish"
+    position: Literal["before_publish", "after_publish"] | None = None
 
 
 class RuleEntry(Strict):
@@ -114,14 +114,20 @@ def _rule(document: Document, index: int, parameters: dict[str, Any]) -> Rule:
     except Exception as error:  # GX's validators raise many kinds
         name, problem = _explain(error, entry.type)
         raise UserError(problem, document.at(*keys, "kwargs", name)) from None
+    is_on_ledger = entry.type in CATALOGUE and CATALOGUE[entry.type].judges == "health"
+    if is_on_ledger and meta.position == "before_publish":
+        raise UserError(
+            f"{entry.type} judges past builds, so only `layergate monitor` runs it.", document.at(*keys, "meta")
+        )
+    is_health = is_on_ledger or entry.type == "expect_data_to_be_fresh"
     rule = Rule(
         id=meta.id or default_id(expectation),
         expectation=expectation,
         where=document.at(*keys),
-        table_scope=meta.scope == "table" or entry.type == "expect_table_row_count_to_equal_other_table",
+        table_scope=meta.scope == "table" or is_health or entry.type == "expect_table_row_count_to_equal_other_table",
         own_dimension=meta.dimension,
         quarantine=meta.quarantine,
-        after_publish=meta.position == "after_publish",
+        after_publish=meta.position == "after_publish" if meta.position else is_health,
         kwargs=kwargs,
         written={name: value for name, value in written.items() if name not in substituted},
     )

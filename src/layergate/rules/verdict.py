@@ -6,6 +6,7 @@ from datetime import date
 from typing import Any
 
 from layergate.engine.columns import MissingColumn
+from layergate.engine.warehouse import QueryError
 from layergate.rules.baselines import Point
 from layergate.rules.domain import Day, Rows, sql_column
 from layergate.rules.rule import Rule
@@ -56,6 +57,11 @@ class Verdict:
     @property
     def is_waived(self) -> bool:
         return bool(self.waived) and not self.unwaived
+
+    @property
+    def was_not_run(self) -> bool:
+        """Another rule's error had ended the transaction."""
+        return isinstance(self.error, QueryError) and self.error.follows_another
 
     @property
     def success(self) -> bool:

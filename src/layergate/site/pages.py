@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from zoneinfo import ZoneInfo
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
@@ -72,4 +71,4 @@ class Site:
         return sorted(troubled, key=lambda node: order.index(self.state(node)))
 
     def local(self, moment: datetime) -> str:
-        return f"{moment.astimezone(ZoneInfo(self.project.config.timezone)):%Y-%m-%d %H:%M %Z}"
+        return self.project.config.local(moment)

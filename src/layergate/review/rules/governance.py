@@ -97,7 +97,7 @@ def late_rule(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
         holders = [(node, column) for node, column in holders if not lineage.project.is_raw(node)]
         if holders and not is_held and own.base_type != "expect_column_values_to_exist_in":
             node, column = holders[-1]
-            yield own.where, f"`{own.columns[0]}` comes unchanged from {node.name}.{column}. Put {own.type} there."
+            yield own.where, f"`{own.columns[0]}` comes unchanged from {node.name}.{column}. Put this rule there."
 
 
 def _unchanged_in(model: ParsedModel, lineage: Lineage, column: str) -> Iterator[tuple[Node, str]]:

@@ -7,7 +7,7 @@ import sqlglot
 from sqlglot import exp
 
 from layergate.review.findings import Issue, at, mention, rule, said
-from layergate.review.guards import bare
+from layergate.review.guards import bare, number
 from layergate.review.lineage import Lineage, ParsedModel, declared_type
 
 
@@ -20,7 +20,11 @@ def zero_denominator(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
     """A division by zero puts infinity or NaN in a report, or fails the build, on the first quiet day."""
     for division in parts(model, exp.Div, exp.IntDiv, exp.Mod):
         divisor = division.expression
-        if id(divisor) in model.values and not model.value(divisor).is_nonzero:
+        if number(divisor) == 0:
+            yield at(model, divisor), "This divides by zero."
+        elif not divisor.find(exp.Column, exp.AggFunc, exp.Query):
+            continue
+        elif id(divisor) in model.values and not model.value(divisor).is_nonzero:
             yield at(model, divisor), f"{said(divisor)} can be zero. Divide by `nullif({said(divisor).strip('`')}, 0)`."
 
 
@@ -31,6 +35,9 @@ def null_comparison(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
         if any(isinstance(bare(side), exp.Null) for side in comparison.iter_expressions()):
             fix = "is null" if isinstance(comparison, exp.EQ) else "is not null"
             yield at(model, comparison), f"{said(comparison)} is never true. Use `{fix}`."
+    for case in (case for case in parts(model, exp.Case) if case.this):
+        if any(isinstance(bare(branch.this), exp.Null) for branch in case.args["ifs"]):
+            yield at(model, case), "`case x when null` never matches. Use `case when x is null`."
     for test in (test for test in parts(model, exp.In) if isinstance(_outside_brackets(test), exp.Not)):
         inner = model.shapes.get(id(test.args.get("query")))
         if any(isinstance(bare(member), exp.Null) for member in test.expressions):
@@ -137,4 +144,6 @@ def type_drift(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
             if is_read and not project.is_raw(parent) and upstream and upstream.type not in (None, value.type):
                 how = "declared" if declared.get(name) else "cast"
                 problem = f"`{name}` is {upstream.type} in {parent.name} and is {how} as {value.type} here."
-                yield mention(model, name), f"{problem} Cast it once, on entry, or give it another name."
+                casts = [cast for cast in parts(model, exp.Cast) if model.value(cast).cast_of == (parent.id, name)]
+                where = at(model, casts[-1]) if casts else mention(model, name)
+                yield where, f"{problem} Cast it once, on entry, or give it another name."

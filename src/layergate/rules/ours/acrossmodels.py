@@ -40,7 +40,9 @@ class ExpectColumnValuesToExistIn(ColumnRule):
 
     def test(self, domain: Domain) -> RowTest:
         value, other = domain.value(self.column), _other(domain, self.model)
-        ours, theirs = _alike(value, other.value(self.other_column or self.column))
+        if (name := self.other_column or self.column) not in other.rows.columns:
+            raise UserError(f"{self.model} has no column `{name}`. Name its key in `other_column`.")
+        ours, theirs = _alike(value, other.value(name))
         known = f"select {theirs} from {other.rows.source} where {theirs} is not null"
         return self.on_values(domain, value, f"{ours} not in ({known})")
 

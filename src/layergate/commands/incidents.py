@@ -1,0 +1,30 @@
+"""`layergate incidents`. It needs only the ledger."""
+
+from typing import Any
+
+from layergate.errors import UserError
+from layergate.health.incidents import Desk
+from layergate.ledger.ledger import Ledger
+from layergate.ledger.records import Incident, now
+from layergate.project.config import Config, load_config
+from layergate.project.place import Place
+from layergate.text import user_name, without_secrets
+
+
+def list_incidents(place: Place) -> tuple[Config, list[Incident]]:
+    config = load_config(place.root)
+    with Ledger(place.root, config, place.target_name()) as ledger:
+        Desk(ledger, config).mark_faults()
+        return config, ledger.incidents.where()
+
+
+def annotate(place: Place, number: int, *, acknowledge: bool, cause: str | None, prevention: str | None) -> None:
+    notes = {"cause": cause, "prevention": prevention}
+    values: dict[str, Any] = {name: without_secrets(text.strip()) for name, text in notes.items() if text is not None}
+    values |= {"acknowledged_by": user_name(), "acknowledged_at": now()} if acknowledge else {}
+    with Ledger(place.root, load_config(place.root), place.target_name()) as ledger:
+        found = ledger.incidents.where(id=number) if 0 < number < 2**31 else []
+        if not found:
+            raise UserError(f"There is no incident {number}. `layergate incidents --all` lists them.")
+        if values:
+            ledger.incidents.change(found[0], **values)

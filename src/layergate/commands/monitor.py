@@ -1,0 +1,107 @@
+"""`layergate monitor`."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+
+import duckdb
+
+from layergate.dbt.connection import WarehouseBusy, opened_warehouse
+from layergate.dbt.invoke import parse_project
+from layergate.dbt.parsed import Parsed
+from layergate.engine.warehouse import Warehouse
+from layergate.gate.job import Job
+from layergate.gate.journal import past_of, waivers_by_node
+from layergate.health import checks
+from layergate.health.incidents import Desk
+from layergate.health.lateness import BUILD, Lateness, Outlook
+from layergate.ledger.ledger import Ledger
+from layergate.ledger.records import Incident, RuleResult
+from layergate.project.config import load_config
+from layergate.project.graph import Project
+from layergate.project.place import Place
+from layergate.rules.rule import Rule, Suite
+from layergate.rules.suites import load_suites
+
+
+@dataclass(frozen=True)
+class Monitored:
+    project: Project
+    results: Mapping[str, Sequence[RuleResult]]
+    deferred: Mapping[str, Sequence[str]]
+    """Rule ids, by node id."""
+    outlooks: Sequence[Outlook]
+    problems: Sequence[Incident]
+    notes: Sequence[str]
+
+    @property
+    def fails(self) -> bool:
+        return any(problem.kind not in ("warning", "at risk") for problem in self.problems)
+
+
+def monitor_project(place: Place) -> Monitored:
+    config = load_config(place.root)
+    parsed = parse_project(place, config)
+    project = parsed.project
+    with Ledger(place.root, config, place.target_name()) as ledger:
+        results, deferred = _run_rules(parsed, ledger)
+        with ledger.lock.desk():
+            earlier = ledger.checks.latest()  # a deferred rule keeps its last result, so no incident ends by it
+            standing = {
+                i: [*rules, *(r for r in earlier.get(i, ()) if r.id in deferred.get(i, ()))]
+                for i, rules in results.items()
+            }
+            ledger.checks.replace(dict(standing))
+            lateness, desk = Lateness(project, ledger), Desk(ledger, config)
+            found = [
+                checks.check_problem(project, project.nodes[node_id], rules) for node_id, rules in standing.items()
+            ]
+            problems = [*filter(None, found), *lateness.problems()]
+            for past in (problem for problem in problems if problem.recovered_at):
+                desk.report_once(past)
+            problems = [problem for problem in problems if not problem.recovered_at]
+            desk.reconcile(problems, lambda one: one.key.startswith(("check:", BUILD)) or lateness.is_over(one))
+            notes = desk.outbox.deliver()
+    return Monitored(project, results, deferred, list(lateness.outlooks()), problems, notes)
+
+
+def _run_rules(parsed: Parsed, ledger: Ledger) -> tuple[dict[str, list[RuleResult]], dict[str, list[str]]]:
+    project = parsed.project
+    records, waivers = checks.Records(project, ledger, Lateness(project, ledger).past), waivers_by_node(ledger)
+    results: dict[str, list[RuleResult]] = {}
+    on_tables: list[tuple[Job, list[Rule]]] = []
+    with duckdb.connect() as scratch:
+        for node_id, suite in load_suites(project).items():
+            node, rules = project.nodes[node_id], [rule for rule in suite.rules if rule.after_publish]
+            if not rules:
+                continue
+            past, withheld = past_of(ledger.history.points(node_id)), partial(parsed.privacy.withheld, node)
+            day, health = project.config.yesterday(), records.health(node)
+            job = Job(
+                project,
+                node,
+                Suite(),
+                node.relation,
+                withheld,
+                "monitor",
+                day,
+                past,
+                waivers.get(node_id, {}),
+                health=health,
+            )
+            results[node_id] = checks.on_ledger(Warehouse(scratch), job, [r for r in rules if r.judges == "health"])
+            on_tables += [(job, others)] if (others := [rule for rule in rules if rule.judges != "health"]) else []
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(ledger.lock.reading())
+            warehouse = stack.enter_context(opened_warehouse()) if on_tables and not ledger.lock.is_held() else None
+        except WarehouseBusy:
+            warehouse = None
+        while warehouse and on_tables and not ledger.lock.is_held():  # a build that starts waits for one model only
+            job, rules = on_tables.pop(0)
+            judged, history = checks.on_table(warehouse, job, rules)
+            results[job.node.id] += judged
+            with ledger.database.transaction(write=True) as db:
+                ledger.history.write(db, job.node.id, history)
+    return results, {job.node.id: [rule.id for rule in rules] for job, rules in on_tables}

@@ -1,0 +1,22 @@
+"""`layergate rollback`. It needs no access to the warehouse."""
+
+from collections.abc import Callable
+
+from layergate.dbt.invoke import parse_project
+from layergate.errors import UserError, did_you_mean
+from layergate.ledger.ledger import Ledger
+from layergate.project.config import load_config
+from layergate.project.place import Place
+from layergate.release.products import check_products
+from layergate.release.releaser import Releaser
+
+
+def roll_back(place: Place, exposure: str, say: Callable[[str], None]) -> None:
+    config = load_config(place.root)
+    project = parse_project(place, config).project
+    check_products(project)
+    released = {product.name: product for product in project.products if product.release_to}
+    if exposure not in released:
+        raise UserError(f"There is no exposure `{exposure}` with `release_to`.{did_you_mean(exposure, released)}")
+    with Ledger(place.root, config, place.target_name()) as ledger, ledger.lock.held():
+        Releaser(project, ledger, released[exposure]).roll_back(say)

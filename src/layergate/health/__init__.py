@@ -1,0 +1,1 @@
+"""Deadlines, incidents and alerts."""

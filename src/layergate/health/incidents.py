@@ -1,0 +1,90 @@
+"""A problem opens an incident and sends one alert. Recovery closes it, and sends another."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from statistics import median
+
+from layergate.health.alerts import Outbox
+from layergate.ledger.ledger import Ledger
+from layergate.ledger.records import Incident, now
+from layergate.project.config import Config
+from layergate.project.durations import in_words
+
+FAULT_LEVELS = ("A1", "A2")
+
+
+class Desk:
+    def __init__(self, ledger: Ledger, config: Config) -> None:
+        self._incidents, self._config = ledger.incidents, config
+        self.outbox = Outbox(ledger, config)
+
+    def reconcile(self, problems: Iterable[Incident], is_settled: Callable[[Incident], bool]) -> None:
+        """`is_settled` says of an open incident that it was looked into, so that no problem means recovery."""
+        self.mark_faults()
+        open_ = {incident.key: incident for incident in self._incidents.where(recovered_at=None)}
+        for problem in problems:
+            known = open_.pop(problem.key, None)
+            if known is None:
+                self._tell(problem)  # first, so that a kill between the two repeats an alert and loses none
+                self._incidents.add(problem)
+            elif not set(problem.rules) <= set(known.rules) or problem.kind != known.kind:
+                self._tell(problem)
+                rules = sorted({*known.rules, *problem.rules})
+                self._incidents.change(known, kind=problem.kind, rules=rules, title=problem.title, body=problem.body)
+        settled = list(filter(is_settled, open_.values()))
+        for incident in {one.subject: one for one in settled}.values():  # a warning and the miss after it end together
+            body = f"After {in_words(now() - incident.opened_at)}, this is over: {incident.title}"
+            alike = [one for one in settled if one.subject == incident.subject]
+            levels, owners = (
+                [level for one in alike for level in one.levels],
+                [name for one in alike for name in one.owners],
+            )
+            self.outbox.post(f"RECOVERED {incident.subject}", body, levels, owners)
+        for incident in settled:
+            self._incidents.change(incident, recovered_at=now())
+        self.mark_faults()
+
+    def report_once(self, problem: Incident) -> None:
+        """One that was already over when it was noticed."""
+        if not self._incidents.where(key=problem.key):
+            self._tell(problem)
+            self._incidents.add(problem)
+
+    def mark_faults(self) -> None:
+        open_, settings = self._incidents.where(recovered_at=None), self._config.incidents
+        late = {incident.subject for incident in open_ if incident.kind == "miss" and incident.is_fault}
+        for incident in open_:
+            is_warning = incident.kind in ("warning", "at risk")
+            is_old = now() - incident.opened_at > (settings.warning_fault_after if is_warning else settings.fault_after)
+            is_important = incident.products and min(incident.levels) in FAULT_LEVELS
+            if not incident.is_fault and (
+                (is_important and is_old) or (not is_warning and late & set(incident.products))
+            ):
+                self._incidents.change(incident, is_fault=True)
+
+    def _tell(self, problem: Incident) -> None:
+        self.outbox.post(problem.title, problem.body, problem.levels, problem.owners)
+
+
+@dataclass(frozen=True)
+class Summary:
+    total: int
+    open: int
+    faults: int
+    time_to_repair: timedelta | None
+    """The median."""
+    noisiest: Sequence[tuple[str, int]]
+
+
+def summary(incidents: Sequence[Incident]) -> Summary:
+    repairs = [(one.recovered_at - one.opened_at).total_seconds() for one in incidents if one.recovered_at]
+    rules = Counter(f"{incident.subject} {rule}" for incident in incidents for rule in incident.rules)
+    return Summary(
+        len(incidents),
+        sum(incident.state != "closed" for incident in incidents),
+        sum(incident.is_fault for incident in incidents),
+        timedelta(seconds=median(repairs)) if repairs else None,
+        rules.most_common(5),
+    )

@@ -1,0 +1,109 @@
+"""Deadlines that are at risk or missed, and builds that never started, as problems."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+
+from layergate.health.deadlines import DAYS_REMEMBERED, Cycle, Forecast, Past
+from layergate.health.incidents import FAULT_LEVELS
+from layergate.health.problems import audience, problem
+from layergate.ledger.ledger import Ledger
+from layergate.ledger.records import Incident, now
+from layergate.project.durations import in_words
+from layergate.project.graph import Project
+from layergate.project.nodes import Product
+
+BUILD = "build:"
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """A product's next deadline."""
+
+    cycle: Cycle
+    forecast: Forecast | None
+    """None once it is ready."""
+
+
+class Lateness:
+    def __init__(self, project: Project, ledger: Ledger) -> None:
+        self._project, self._config, self._now = project, project.config, now()
+        since, self._last_run = self._now - timedelta(DAYS_REMEMBERED + 2), ledger.last_run()
+        running = self._last_run if self._last_run and self._last_run.status == "running" else None
+        self._products = {product.name: product for product in project.products if product.deadline}
+        released = {
+            name: [
+                [release.released_at for release in ledger.releases.where(product=name, destination=to)]
+                for to in product.release_to
+            ]
+            for name, product in self._products.items()
+        }
+        self.past = Past(ledger.timeline.runs(since), ledger.timeline.spans(since), running, released)
+
+    def outlooks(self) -> Iterator[Outlook]:
+        for product in self._products.values():
+            cycle = self._last(product).shifted(1)
+            yield Outlook(cycle, None if cycle.ready_at() else cycle.forecast(self._now))
+
+    def problems(self) -> Iterator[Incident]:
+        """A miss that is over by now comes with `recovered_at`."""
+        yield from self._of_the_build()
+        for outlook in self.outlooks():
+            cycle, last = outlook.cycle, outlook.cycle.shifted(-1)
+            ready_at = last.ready_at()
+            if self.past.runs and self.past.runs[0].started_at < last.due and (not ready_at or ready_at > last.due):
+                lines = [f"It was ready {in_words(ready_at - last.due)} late."] if ready_at else self._why(last)
+                missed = self._problem(last, "miss", "MISSED", lines)
+                yield replace(
+                    missed, opened_at=last.due, recovered_at=ready_at, is_fault=last.product.level in FAULT_LEVELS
+                )
+            if outlook.forecast and outlook.forecast.is_at_risk:
+                yield self._problem(cycle, "at risk", "AT RISK", self._why(cycle))
+
+    def is_over(self, incident: Incident) -> bool:
+        """A warning stands until the product is ready, so that it does not come and go with each estimate."""
+        if incident.kind not in ("miss", "at risk"):
+            return False
+        product = self._products.get(incident.subject)
+        day = date.fromisoformat(incident.key.rpartition(":")[2])
+        return product is None or Cycle(self._project, product, self.past, day).ready_at() is not None
+
+    def _of_the_build(self) -> Iterator[Incident]:
+        last, limit = self._last_run, self._config.monitor.build_every
+        started = max((run.started_at for run in self.past.runs), default=None)
+        if last and last.status == "interrupted":
+            line = f"The build that started at {self._config.local(last.started_at)} did not finish. Run it again."
+        elif limit and not self.past.running and (started is None or self._now - started > limit):
+            line = f"No build has started since {self._config.local(started)}." if started else "No build has ever run."
+        else:
+            return
+        who = audience(self._project, list(self._project.nodes.values()), self._project.products)
+        yield problem(BUILD, "no build", self._project.name, f"NO BUILD of {self._project.name}", [line], who)
+
+    def _why(self, cycle: Cycle) -> list[str]:
+        forecast, local = cycle.forecast(self._now), self._config.local
+        lines = [] if cycle.has_started else [f"No build has started since {local(cycle.opens)}."]
+        if not forecast.path:
+            return [*lines, "Its models are built, but it is not released."]
+        first, steps = (
+            forecast.path[0],
+            [f"{node.name} ({in_words(self.past.typical(node))})" for node in forecast.path],
+        )
+        if since := self.past.running_since(first):
+            lines.append(f"{first.name} has been running for {in_words(self._now - since)}.")
+        else:
+            lines.append(f"The latest safe start of {first.name} was {local(forecast.latest_starts[first.id])}.")
+        return [
+            *lines,
+            f"Critical path: {' -> '.join(steps)}",
+            f"Ready at {local(forecast.ready_at)}, at the earliest.",
+        ]
+
+    def _problem(self, cycle: Cycle, kind: str, word: str, lines: list[str]) -> Incident:
+        product = cycle.product
+        title = f"{word} {product.name} ({product.level}), due {self._config.local(cycle.due)}"
+        who = replace(audience(self._project, cycle.forecast(self._now).path, [product]), levels=[product.level])
+        return problem(f"{kind}:{product.name}:{cycle.day}", kind, product.name, title, lines, who)
+
+    def _last(self, product: Product) -> Cycle:
+        return Cycle.last(self._project, product, self.past, self._now)

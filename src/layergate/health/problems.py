@@ -1,0 +1,80 @@
+"""Words a problem as an incident: its cause, and who is affected. Offending rows stay out, as alerts travel far."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from layergate.ledger.records import Incident, ModelResult, RuleResult
+from layergate.project.graph import Project
+from layergate.project.nodes import NO_LEVEL, Node, Product
+from layergate.text import some
+
+LISTED = 30
+
+
+@dataclass(frozen=True)
+class Audience:
+    products: Sequence[Product]
+    levels: Sequence[str]
+    owners: Sequence[str]
+
+    def lines(self) -> list[str]:
+        products = [f"{p.name} ({p.level}{f', due {p.deadline}' if p.deadline else ''})" for p in self.products]
+        named = {"Products": products, "Owners": self.owners}
+        return [f"{label}: {some(names, LISTED)}" for label, names in named.items() if names]
+
+
+def audience(project: Project, nodes: Sequence[Node], products: Sequence[Product] | None = None) -> Audience:
+    """By default, with every product that the nodes reach."""
+    if products is None:
+        products = sorted({p for node in nodes for p in project.products_of(node)}, key=lambda p: (p.level, p.name))
+    levels = {*map(project.level, nodes), *(product.level for product in products)}
+    owners = [*(node.owner for node in nodes), *(product.owner for product in products)]
+    return Audience(products, sorted(levels) or [NO_LEVEL], list(dict.fromkeys(filter(None, owners))))
+
+
+def problem(
+    key: str, kind: str, subject: str, title: str, lines: Sequence[str], who: Audience, rules: Sequence[str] = ()
+) -> Incident:
+    body, products = "\n".join([*lines, *who.lines()]), [product.name for product in who.products]
+    return Incident(key, kind, subject, title, body, who.levels, who.owners, products, sorted(rules))
+
+
+def rule_lines(rules: Sequence[RuleResult]) -> list[str]:
+    days = {rule.id: f" on {some(rule.failed_days, 3)}" if rule.failed_days else "" for rule in rules}
+    return [f"{rule.sentence}: {rule.detail}{days[rule.id]} ({rule.location})" for rule in rules[:LISTED]]
+
+
+def skipped_below(project: Project, nodes: Sequence[Node], results: Mapping[str, ModelResult]) -> list[Node]:
+    return [node for node in project.downstream(nodes) if node.id in results and _is_skipped(results[node.id])]
+
+
+def skipped_lines(skipped: Sequence[Node]) -> list[str]:
+    return [f"Skipped: {some([node.name for node in skipped], LISTED)}"] if skipped else []
+
+
+def of_build(project: Project, results: Mapping[str, ModelResult]) -> Iterator[Incident]:
+    """One for each root cause."""
+    for node_id, result in results.items():
+        node = project.nodes[node_id]
+        name = f"{node.name} ({project.level(node)})"
+        if result.status in ("blocked", "error") and not _is_skipped(result):
+            rules, skipped = [rule for rule in result.rules if rule.blocks], skipped_below(project, [node], results)
+            steps = re.search(r"^  Next +(.*)", result.message, re.M | re.S)
+            lines = [*(rule_lines(rules) or [result.message[:1000]]), *skipped_lines(skipped)]
+            lines += [" ".join(steps[1].split())] if steps else []
+            kind, word = ("block", "BLOCKED") if result.status == "blocked" else ("error", "FAILED")
+            who = audience(project, [node, *skipped])
+            yield problem(
+                f"model:{node_id}", kind, node.name, f"{word} {name}", lines, who, [rule.id for rule in rules]
+            )
+        elif result.status == "published" and (rules := [rule for rule in result.rules if rule.warns]):
+            who, title = audience(project, [node]), f"WARNING {name}"
+            yield problem(
+                f"warning:{node_id}", "warning", node.name, title, rule_lines(rules), who, [r.id for r in rules]
+            )
+
+
+def _is_skipped(result: ModelResult) -> bool:
+    """The reader of a source that failed is blocked, but by no rule of its own."""
+    return result.status == "skipped" or (result.status == "blocked" and not result.rules)

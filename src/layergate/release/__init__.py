@@ -1,0 +1,1 @@
+"""A product's tables change together, or not at all."""

@@ -1,0 +1,72 @@
+"""Whether a product's tables, as they stand, belong together."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Set
+from dataclasses import dataclass
+from datetime import datetime
+
+from layergate.ledger.records import ModelResult
+from layergate.project.graph import Project
+from layergate.project.nodes import Node, Product
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Where every model stands after a build."""
+
+    project: Project
+    last: Mapping[str, ModelResult]
+    built_at: Mapping[str, datetime]
+    changed_at: Mapping[str, datetime]
+    owing: Callable[[list[Node]], Set[str]]
+    """Of some models that are loaded by day, the ids of those that owe a day."""
+
+    def pipeline(self, product: Product) -> list[Node]:
+        """Sources are left out: one that fails its rules blocks its readers."""
+        return [node for node in self.project.ancestors(product) if node.holds_rows and node.kind != "source"]
+
+    def is_built_since(self, node: Node, moment: datetime | None) -> bool:
+        return node.id in self.built_at and (moment is None or self.built_at[node.id] > moment)
+
+    def obstacle(self, product: Product, released_at: datetime | None) -> str | None:
+        pipeline = self.pipeline(product)[::-1]
+        for node in pipeline:
+            last = self.last.get(node.id)
+            if last and last.status != "published":
+                return f"the last build of {node.name} did not publish"
+            if last and last.is_sample:
+                return f"{node.name} holds a sample"
+            if not last and node.id in product.parents:
+                return f"{node.name} has not been built"
+        owing = self.owing([node for node in pipeline if node.loads])
+        for node in (node for node in pipeline if node.id in self.built_at and node.materialized != "view"):
+            if node.id in owing:
+                return f"{node.name} still owes days"
+            newer = [
+                n
+                for n in self._reads(node)
+                if n.id in self.changed_at and self.changed_at[n.id] > self.built_at[node.id]
+            ]
+            if newer and not node.loads:
+                return f"{node.name} is older than its input {newer[0].name}"
+        return self._partly_reloaded(product, pipeline, released_at)
+
+    def _partly_reloaded(self, product: Product, pipeline: list[Node], released_at: datetime | None) -> str | None:
+        """Nothing tells when a source table changed. So its readers must move together, and a product's own too."""
+        groups = defaultdict(list)
+        for node in (node for node in pipeline if node.materialized != "view" and not node.loads):
+            for source in (parent for parent in self._reads(node) if parent.kind == "source"):
+                for group in [source.id, *([product.id] if node.id in product.parents else [])]:
+                    groups[group].append(node)
+        for readers in groups.values():
+            fresh = [node for node in readers if self.is_built_since(node, released_at)]
+            if fresh and (old := [node for node in readers if node not in fresh]):
+                return f"{fresh[0].name} has read its source since the last release, and {old[0].name} has not"
+        return None
+
+    def _reads(self, node: Node) -> list[Node]:
+        """Its inputs, and those of the views among them."""
+        found = self.project.inputs(node)
+        for parent in found:  # grows as it is walked
+            found += [n for n in self.project.inputs(parent) if n not in found] if parent.materialized == "view" else []
+        return found

@@ -1,0 +1,20 @@
+"""What the ledger knows of a model, as the health rules are handed it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+
+
+@dataclass(frozen=True)
+class Health:
+    now: datetime = field(default_factory=lambda: datetime.now(UTC))
+    status: str | None = None
+    """Of its last build."""
+    built_at: datetime | None = None
+    """When it last published. None while it is being built."""
+    updated_at: datetime | None = None
+    """When it last published something new."""
+    duration: timedelta | None = None
+    """Of its last build that published, or of the running one if that is longer."""
+    releases: Mapping[str, datetime | None] = field(default_factory=dict)
+    """The last release of each product that it feeds, to each destination."""

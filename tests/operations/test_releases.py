@@ -1,0 +1,99 @@
+import json
+
+import duckdb
+import pytest
+
+import nightly
+from nightly import load
+
+
+@pytest.fixture
+def shop(project):
+    nightly.set_up(project, "file")
+    return project
+
+
+def released(project, sql="select (select sum(amount) from app_orders), (from app_totals)"):
+    with duckdb.connect(project.root / "releases" / "sales.duckdb", read_only=True) as connection:
+        return connection.execute(sql).fetchone()
+
+
+def kept(project):
+    return set((project.root / "releases" / ".kept" / "sales").glob("*.duckdb"))
+
+
+def test_a_reader_only_ever_sees_a_whole_release(shop):
+    nightly.nights(shop, lambda: released(shop), lambda: len(kept(shop)) == 3)
+
+
+def test_no_release_of_a_partial_or_trial_build(shop):
+    load(shop, 1)
+    shop.build()
+    load(shop, 2)
+    assert "app_totals is older than its input app_orders" in shop.build("-s", "app_orders")
+    shop.build("--empty", "-s", "app_orders")
+    shop.model("app_totals", "select coalesce(sum(amount), 0)::bigint as total from {{ ref('app_orders') }}")
+    assert "app_orders holds a sample" in shop.build("-s", "app_totals")
+    shop.model("app_totals", "select sum(amount)::bigint as total from {{ source('raw', 'input') }}")
+    shop.build()
+    load(shop, 3)
+    assert "app_totals has not" in shop.build("-s", "app_orders")
+    assert released(shop) == (2000, 2000)
+    shop.build("-s", "app_totals")
+    assert released(shop) == (3000, 3000)
+
+
+def test_no_release_while_a_day_is_owed(project):
+    for day in (1, 2):
+        project.land(f"orders/2024-03-0{day}.csv", f"id\n{day}\n")
+    project.new("orders")
+    project.products(sales=("ods_shop_orders", {"release_to": "file"}))
+    assert "still owes days" in project.layergate("build", "--date", "2024-03-01").output
+    assert not (project.root / "releases" / "sales.duckdb").exists()
+    project.build()
+    assert released(project, "select count(*) from ods_shop_orders") == (2,)
+
+
+def test_only_changed_rows_make_a_release_and_rolled_back_rows_stay_out(shop):
+    shop.write("layergate.yml", {"releases": {"keep": 2}})
+    for amount in (1, 2, 3, 3):
+        load(shop, amount)
+        output = shop.build()
+    assert "is up to date" in output
+    assert len(kept(shop)) == 2
+    shop.layergate("rollback", "sales")
+    assert "rolled back" in shop.build()
+    assert released(shop) == (2000, 2000)
+    assert "No earlier release" in shop.layergate("rollback", "sales").stderr
+    load(shop, 4)
+    shop.build()
+    assert released(shop) == (4000, 4000)
+
+
+@pytest.mark.parametrize("command", ["build", "run"])
+def test_a_failed_release_fails_the_command_and_the_next_build_retries(shop, command):
+    shop.model("dwd_other", "select 1 as id")
+    load(shop, 1)
+    obstacle = shop.write("releases", "a file, where a folder is due")
+    done = shop.dbt(command)
+    assert (done.returncode, "The release of sales to file failed" in done.output) == (1, True)
+    assert "error" in [result["status"] for result in json.loads(shop.read("target/run_results.json"))["results"]]
+    assert [incident["kind"] for incident in shop.incidents()] == ["release"]
+    obstacle.unlink()
+    assert (shop.dbt("retry") if command == "build" else shop.dbt("run", "-s", "dwd_other")).returncode == 0
+    assert (released(shop), shop.incidents()) == ((1000, 1000), [])
+
+
+def test_another_target_does_not_overwrite_the_release(shop):
+    load(shop, 1)
+    shop.build()
+    shop.edit("profiles.yml", "  outputs:\n", "  outputs:\n    mine: {type: duckdb, path: warehouse.duckdb}\n")
+    load(shop, 2)
+    assert "only the target dev" in shop.build("--target", "mine")
+    assert released(shop) == (1000, 1000)
+
+
+def test_an_unknown_destination_stops_the_build_before_any_model(project):
+    nightly.set_up(project, "files")
+    done = project.dbt("build")
+    assert (done.returncode, "Did you mean `file`?" in done.output, project.tables()) == (2, True, set())
