@@ -12,6 +12,12 @@ def count(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
+def figure(value: float | None) -> str:
+    if value is None:
+        return "no value"
+    return f"{value:,.0f}" if abs(value) >= 100 or value == int(value) else f"{value:.3g}"
+
+
 def some(items: Sequence[object], limit: int = 5) -> str:
     rest = f" and {len(items) - limit:,} more" if len(items) > limit else ""
     return ", ".join(map(str, items[:limit])) + rest

@@ -34,7 +34,15 @@ def test_a_result_comes_back_whole_and_only_for_its_target(tmp_path):
         failed_days=[],
     )
     result = ModelResult(
-        "model.p.m", "published", [rule], first_day=date(2024, 1, 1), stale_from=["up"], notes=["n"], finished_at=now()
+        "model.p.m",
+        "published",
+        [rule],
+        first_day=date(2024, 1, 1),
+        stale_from=["up"],
+        notes=["n"],
+        days=[["2024-01-01"] * 2],
+        pii=["é"],
+        finished_at=now(),
     )
     with Ledger(tmp_path, Config(), "dev") as dev, Ledger(tmp_path, Config(), "prod") as prod:
         dev.record(dev.start_run("id", "build", date(2024, 1, 1), []), result)

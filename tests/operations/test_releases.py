@@ -97,3 +97,28 @@ def test_an_unknown_destination_stops_the_build_before_any_model(project):
     nightly.set_up(project, "files")
     done = project.dbt("build")
     assert (done.returncode, "Did you mean `file`?" in done.output, project.tables()) == (2, True, set())
+
+
+def test_a_view_is_not_released_past_its_rules(shop):
+    for reads in ("ref('app_orders')", "source('raw', 'input')"):
+        shop.model("app_totals", f"select sum(amount)::bigint as total from {{{{ {reads} }}}}", materialized="view")
+        load(shop, 1)
+        shop.build()
+        load(shop, -1)
+        assert "sales is not released" in shop.build("-s", "app_orders")
+        assert released(shop) == (1000, 1000)
+
+
+def test_a_failed_dbt_test_holds_the_release_until_it_passes(shop):
+    shop.write("tests/small.sql", "from {{ ref('app_totals') }} where total > 1500")
+    load(shop, 1)
+    shop.build()
+    load(shop, 2)
+    assert "the test small fails on app_totals" in shop.build(passes=False)
+    shop.dbt("run")
+    assert released(shop) == (1000, 1000)
+    shop.edit("tests/small.sql", "1500", "2500")
+    shop.build()
+    assert released(shop) == (2000, 2000)
+    (shop.root / "releases" / "sales.duckdb").unlink()
+    assert "Released sales to file" in shop.build()

@@ -203,7 +203,7 @@ def test_every_expectation_of_gx_is_classed_and_each_that_both_engines_run_is_co
     sql_only = {
         name
         for name in CATALOGUE
-        if "like_pattern" in name or "other_table" in name or CATALOGUE[name].judges in ("query", "type")
+        if "like_pattern" in name or "other_table" in name or CATALOGUE[name].judges in ("query", "type", "health")
     }
     ours = {getattr(layergate.expectations, name).expectation_type for name in layergate.expectations.__all__}
     assert registered - compared == sql_only | ours

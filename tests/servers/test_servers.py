@@ -68,12 +68,17 @@ def test_a_foreign_table_is_kept_and_the_release_is_retried(shop, database):
     assert execute(database, "select total from app_totals") == [(1000,)]
 
 
-def test_rows_that_do_not_arrive_fail_the_release(shop, database):
+def test_refused_rows_fail_the_release_and_stay_out_after_a_rollback(shop, database):
+    nightly.set_up(shop, "file", "ops")
     nightly.load(shop, 1)
     shop.build()
-    execute(database, "alter table app_totals add check (total < 1500)")
+    execute(database, "alter table app_totals add constraint small check (total < 1500)")
     nightly.load(shop, 2)
     assert "2000" not in shop.build(passes=False).partition("The release of sales to ops failed")[2].partition("\n")[0]
+    assert execute(database, "select sum(amount) from app_orders") == [(1000,)]
+    shop.layergate("rollback", "sales")
+    execute(database, "alter table app_totals drop constraint small")
+    shop.build()
     assert execute(database, "select sum(amount) from app_orders") == [(1000,)]
 
 

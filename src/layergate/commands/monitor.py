@@ -62,7 +62,7 @@ def monitor_project(place: Place) -> Monitored:
                 desk.report_once(past)
             problems = [problem for problem in problems if not problem.recovered_at]
             desk.reconcile(problems, lambda one: one.key.startswith(("check:", BUILD)) or lateness.is_over(one))
-            notes = desk.outbox.deliver()
+            notes = desk.outbox.deliver() or desk.outbox.mistakes()
     return Monitored(project, results, deferred, list(lateness.outlooks()), problems, notes)
 
 

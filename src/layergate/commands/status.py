@@ -1,7 +1,7 @@
 """`layergate status`. It reads only the ledger, so it is quick and never waits for the warehouse."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from layergate.errors import UserError, did_you_mean
@@ -61,12 +61,8 @@ class Status:
 def read_status(place: Place, model: str | None) -> Status:
     config = load_config(place.root)
     with Ledger(place.root, config, place.target_name()) as ledger:
-        run, entries, latest = ledger.last_run(), ledger.entries(), ledger.latest()
+        run, entries, latest = ledger.last_run(), ledger.entries(), ledger.latest_with_checks()
         waivers = ledger.history.waivers()
-        for node_id, rules in ledger.checks.latest().items():
-            latest |= (
-                {node_id: replace(latest[node_id], rules=[*latest[node_id].rules, *rules])} if node_id in latest else {}
-            )
         unfinished = ledger.unfinished(run) if run and run.status == "running" else []
     building = [entry.name for entry in entries if entry.node_id in unfinished]
     if model and run:

@@ -2,7 +2,6 @@
 
 from collections.abc import Set
 from datetime import date
-from graphlib import TopologicalSorter
 
 from layergate.days.fromfiles import plan_from_files
 from layergate.days.frominputs import plan_from_inputs
@@ -38,9 +37,8 @@ def forecast(
     pending: dict[str, set[date]] = {}
     stamps = Stamps(warehouse, project, pending)
     plans: dict[str, DayPlan | UserError] = {}
-    for node_id in TopologicalSorter({node.id: node.parents for node in project.nodes.values()}).static_order():
-        node = project.nodes.get(node_id)
-        if node is None or (node.id not in selected and node.materialized != "view"):
+    for node in project.in_order():
+        if node.id not in selected and node.materialized != "view":
             continue
         if not node.loads:
             pending[node.id] = {day for parent in project.inputs(node) for day in pending.get(parent.id, ())}

@@ -34,7 +34,7 @@ def close_build(session: Session, adapter: Any, results: list[Any], *, builds_ex
         return
     with adapter.connection_named("layergate"):
         warehouse = warehouse_of(adapter)
-        outcomes = list(_release(session, warehouse))
+        outcomes = list(_release(session, warehouse, results))
         for outcome in outcomes:
             if outcome.state == "failed":
                 _fail(session, outcome, results, builds_exposures)
@@ -44,8 +44,7 @@ def close_build(session: Session, adapter: Any, results: list[Any], *, builds_ex
             with session.ledger.lock.desk():
                 desk = Desk(session.ledger, session.project.config)
                 _reconcile(session, desk, results, outcomes)
-                if session.project.config.alerts:
-                    _post_notices(session, desk.outbox, warehouse)
+                _post_notices(session, desk.outbox, warehouse)
                 for note in desk.outbox.deliver():
                     warn(note)
         except UserError as error:
@@ -53,7 +52,7 @@ def close_build(session: Session, adapter: Any, results: list[Any], *, builds_ex
     adapter.cleanup_connections()
 
 
-def _release(session: Session, warehouse: Warehouse) -> Iterator[Outcome]:
+def _release(session: Session, warehouse: Warehouse, results: Sequence[Any]) -> Iterator[Outcome]:
     project, ledger, journal = session.project, session.ledger, session.journal
 
     def owing(nodes: list[Node]) -> set[str]:
@@ -68,10 +67,20 @@ def _release(session: Session, warehouse: Warehouse) -> Iterator[Outcome]:
             if journal.is_incomplete:
                 raise UserError("This build's record in the ledger is incomplete.")
             times = ledger.timeline.published_at(), ledger.timeline.published_at(with_news=True)
-            standing = Standing(project, journal.last, *times, owing)
+            standing = Standing(
+                project, journal.last, *times, journal.recorded.keys(), _still_failing(session, results), owing
+            )
             yield from Releaser(project, ledger, product).release(warehouse, standing, journal.run_id)
         except (UserError, OSError) as error:
             yield Outcome(product, product.release_to[0], f"The release of {product.name} failed. {error}", "failed")
+
+
+def _still_failing(session: Session, results: Sequence[Any]) -> dict[str, str]:
+    failing = {one.key.partition(":")[2] for one in session.ledger.incidents.where(recovered_at=None)}
+    failing -= {result.node.unique_id for result in results if result.status in ("pass", "warn")}
+    failing |= {result.node.unique_id for result in results if result.status in ("fail", "error")}
+    tests = [node for i in failing if (node := session.manifest.nodes.get(i)) and node.resource_type == "test"]
+    return {parent: test.name for test in tests for parent in test.depends_on.nodes}
 
 
 def _fail(session: Session, outcome: Outcome, results: list[Any], builds_exposures: bool) -> None:
@@ -133,9 +142,12 @@ def _post_notices(session: Session, outbox: Outbox, warehouse: Warehouse) -> Non
     }
     if session.window and rewritten:
         notices.tell_of_backfill(outbox, project, rewritten)
-    read = {n.id: n for node_id in recorded for n in project.inputs(project.nodes[node_id]) if n.kind == "source"}
-    for source in read.values():
-        with suppress(QueryError):  # its readers have failed, and say why
-            types = {} if source.files else {column.name: column.type for column in warehouse.columns(source.in_sql)}
-            unloaded = dict.fromkeys(session.unloaded.get(source.id, ()), "in the files, and not loaded")
-            notices.tell_of_schema(outbox, session.ledger, project, source, types | unloaded)
+    published = [project.nodes[node_id] for node_id, result in recorded.items() if result.status == "published"]
+    sources = [n for node_id in recorded for n in project.inputs(project.nodes[node_id]) if n.kind == "source"]
+    seen = {}
+    for node in {node.id: node for node in [*published, *sources]}.values():
+        is_unread = node.files or (node.id in recorded and "*" in recorded[node.id].pii)  # names can be values
+        with suppress(QueryError):  # a source whose readers have failed, and say why
+            types = {} if is_unread else {column.name: column.type for column in warehouse.columns(node.in_sql)}
+            seen[node.id] = types | dict.fromkeys(session.unloaded.get(node.id, ()), "in the files, and not loaded")
+    notices.record_schemas(outbox, session.ledger, project, seen)

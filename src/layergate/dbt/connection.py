@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -64,3 +64,16 @@ def opened_warehouse() -> Iterator[Warehouse]:
     finally:
         adapter.cleanup_connections()
         adapter.connections.env().close()  # which lets go of the file
+
+
+@contextmanager
+def read_only_warehouse() -> Iterator[Warehouse | None]:
+    """None where it is not a local file, or another process writes to it."""
+    adapter = get_adapter_by_type("duckdb")
+    path = getattr(adapter.config.credentials, "path", ":")
+    with ExitStack() as stack:
+        try:
+            connection = None if ":" in path else stack.enter_context(duckdb.connect(path, read_only=True))
+        except duckdb.Error:
+            connection = None
+        yield Warehouse(connection) if connection else None

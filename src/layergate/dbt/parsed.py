@@ -49,11 +49,13 @@ class Parsed:
     def compiling(self) -> Iterator[Callable[[Node], str]]:
         """Gives each model's SQL as on an ordinary night, with no ephemeral model inlined.
 
-        The warehouse is opened only if a macro queries it. If there is none yet, an empty one stands in.
+        The warehouse is opened only if a macro queries it, and read-only. If there is none yet, an empty one stands in.
         """
         credentials, compiler = self.runtime_config.credentials, Compiler(self.runtime_config)
         if is_absent(self._adapter):
             credentials.path = ":memory:"
+        elif ":" not in getattr(credentials, "path", ":"):
+            credentials.config_options = {**(credentials.config_options or {}), "access_mode": "read_only"}
 
         def sql_of(node: Node) -> str:
             nightly = {"is_incremental": lambda: node.materialized == "incremental"}
@@ -66,6 +68,7 @@ class Parsed:
             yield sql_of
         finally:
             self._adapter.cleanup_connections()
+            self._adapter.connections.close_all_connections()
 
     @contextmanager
     def working_copy(self, warehouse: Warehouse, node: Node) -> Iterator[tuple[str, str]]:

@@ -141,7 +141,7 @@ class Session:
         last = self.journal.last.get(node.id)
         keeps_rows = status != "published" or node.materialized in ("incremental", "snapshot")
         pii = Withheld.of(last.pii if last and keeps_rows else ())
-        record = replace(record, pii=(pii | self.privacy.withheld(node) if status == "published" else pii).listed)
+        record = replace(record, pii=(pii | self.privacy.withheld(node) if status != "skipped" else pii).listed)
         self.journal.record(replace(record, stale_from=self._stale.get(node.id, ()), is_sample=self.is_trial))
 
     def job(self, node: Node, **build: Any) -> Job:

@@ -1,7 +1,7 @@
 """A table's columns, and the families of types that rules treat alike."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
@@ -108,3 +108,12 @@ class Columns:
         if column and declared:
             raise UserError(f"The partition column `{declared}` is {column.type}. It must hold dates or timestamps.")
         return None
+
+
+def schema_changes(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
+    """In words, from each side's types by name."""
+    changes = [f"added {name} ({kind})" for name, kind in after.items() if name not in before]
+    changes += [f"dropped {name}" for name in before if name not in after]
+    return changes + [
+        f"{name} was {was}, is {after[name]}" for name, was in before.items() if after.get(name, was) != was
+    ]

@@ -19,7 +19,7 @@ from layergate.project.nodes import Relation
 from layergate.rules.domain import Day, Rows
 from layergate.rules.rule import Rule
 from layergate.rules.verdict import Verdict, missing_column
-from layergate.text import some
+from layergate.text import some, spans
 
 
 class Blocked(BaseException):
@@ -119,6 +119,9 @@ class Audit:
             quarantined=0 if is_blocked else self._quarantined,
             first_day=min(days, default=None),
             last_day=max(days, default=None),
+            days=[(str(first), str(last)) for first, last in spans(days)]
+            if job.node.materialized == "incremental"
+            else (),
             guarded=self._is_stored and bool(job.rules),
             is_idle=job.is_idle,
             gate_seconds=self._seconds,

@@ -13,6 +13,7 @@ from layergate.project.config import AlertRoute, Config
 from layergate.text import count, without_secrets
 
 PATIENCE_SECONDS = 8
+_UNKNOWN = " Apprise does not know its URL; a webhook's starts with json://."
 _MENTION = re.compile(r"<(?=[!@#])|@(?=(channel|here|everyone|all)\b)")
 
 
@@ -28,6 +29,12 @@ class Outbox:
             if route.takes(levels, owners) and route.url not in urls:
                 urls.add(route.url)
                 self._ledger.alerts.add(Alert(name, title, body))
+
+    def mistakes(self) -> list[str]:
+        known = [_Courier(route.url, []).is_known for route in self._routes.values()]
+        return [
+            f"Entry {position} of `alerts` can get none.{_UNKNOWN}" for position, ok in enumerate(known, 1) if not ok
+        ]
 
     def deliver(self) -> list[str]:
         """Each route's alerts in order, all routes at once. Returns what to tell the user of those that wait."""
@@ -46,7 +53,7 @@ class Outbox:
                 self._ledger.alerts.change(alert, sent_at=now())
             if left := len(waiting[name]) - sent:
                 where = f"entry {list(self._routes).index(name) + 1} of `alerts`"
-                why = "" if courier.is_known else " Apprise does not know its URL; a webhook's starts with json://."
+                why = "" if courier.is_known else _UNKNOWN
                 notes.append(
                     f"Could not deliver {count(left, 'alert')} to {where}.{why} The next build or monitor tries again."
                 )

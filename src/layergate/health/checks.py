@@ -72,5 +72,5 @@ def check_problem(project: Project, node: Node, rules: Sequence[RuleResult]) -> 
     if not failing:
         return None
     kind, word = ("check", "FAILED") if any(rule.blocks for rule in failing) else ("warning", "WARNING")
-    title, who = f"{word} {node.name} ({project.level(node)}), as published", audience(project, [node])
+    title, who = f"{word} {node.name} ({project.level(node)}), in the monitor", audience(project, [node])
     return problem(f"check:{node.id}", kind, node.name, title, rule_lines(failing), who, [rule.id for rule in failing])

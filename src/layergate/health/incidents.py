@@ -54,14 +54,13 @@ class Desk:
 
     def mark_faults(self) -> None:
         open_, settings = self._incidents.where(recovered_at=None), self._config.incidents
-        late = {incident.subject for incident in open_ if incident.kind == "miss" and incident.is_fault}
+        late = [incident for incident in open_ if incident.kind == "miss" and incident.is_fault]
         for incident in open_:
             is_warning = incident.kind in ("warning", "at risk")
             is_old = now() - incident.opened_at > (settings.warning_fault_after if is_warning else settings.fault_after)
             is_important = incident.products and min(incident.levels) in FAULT_LEVELS
-            if not incident.is_fault and (
-                (is_important and is_old) or (not is_warning and late & set(incident.products))
-            ):
+            made_late = any(miss.subject in incident.products and incident.opened_at <= miss.opened_at for miss in late)
+            if not incident.is_fault and ((is_important and is_old) or (not is_warning and made_late)):
                 self._incidents.change(incident, is_fault=True)
 
     def _tell(self, problem: Incident) -> None:

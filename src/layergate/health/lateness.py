@@ -26,9 +26,9 @@ class Outlook:
 
 
 class Lateness:
-    def __init__(self, project: Project, ledger: Ledger) -> None:
+    def __init__(self, project: Project, ledger: Ledger, days: int = DAYS_REMEMBERED + 2) -> None:
         self._project, self._config, self._now = project, project.config, now()
-        since, self._last_run = self._now - timedelta(DAYS_REMEMBERED + 2), ledger.last_run()
+        since, self._last_run = self._now - timedelta(days), ledger.last_run()
         running = self._last_run if self._last_run and self._last_run.status == "running" else None
         self._products = {product.name: product for product in project.products if product.deadline}
         released = {
@@ -51,7 +51,7 @@ class Lateness:
         for outlook in self.outlooks():
             cycle, last = outlook.cycle, outlook.cycle.shifted(-1)
             ready_at = last.ready_at()
-            if self.past.runs and self.past.runs[0].started_at < last.due and (not ready_at or ready_at > last.due):
+            if self._is_missed(last):
                 lines = [f"It was ready {in_words(ready_at - last.due)} late."] if ready_at else self._why(last)
                 missed = self._problem(last, "miss", "MISSED", lines)
                 yield replace(
@@ -59,6 +59,20 @@ class Lateness:
                 )
             if outlook.forecast and outlook.forecast.is_at_risk:
                 yield self._problem(cycle, "at risk", "AT RISK", self._why(cycle))
+
+    def state(self, product: Product) -> str:
+        last = self._last(product)
+        following, ready_at = last.shifted(1), last.ready_at()
+        if following.ready_at():
+            return "on time"
+        if self._is_missed(last):
+            return "was late" if ready_at else "late"
+        return "at risk" if following.forecast(self._now).is_at_risk else "on time" if ready_at else "not due yet"
+
+    def _is_missed(self, cycle: Cycle) -> bool:
+        """A deadline from before the first build is not."""
+        ready_at, runs = cycle.ready_at(), self.past.runs
+        return bool(runs) and runs[0].started_at < cycle.due and (not ready_at or ready_at > cycle.due)
 
     def is_over(self, incident: Incident) -> bool:
         """A warning stands until the product is ready, so that it does not come and go with each estimate."""

@@ -3,15 +3,14 @@
 from collections.abc import Collection, Mapping
 from datetime import date
 
+from layergate.days.plan import digest
+from layergate.engine.columns import schema_changes
 from layergate.health.alerts import Outbox
 from layergate.health.problems import LISTED, audience
 from layergate.ledger.ledger import Ledger
-from layergate.ledger.records import HistoryPoint
+from layergate.ledger.records import Schema
 from layergate.project.graph import Project
-from layergate.project.nodes import Node
-from layergate.text import day_list, shown
-
-_SERIES = "source columns"
+from layergate.text import day_list
 
 
 def tell_of_backfill(outbox: Outbox, project: Project, rewritten: Mapping[str, Collection[date]]) -> None:
@@ -22,20 +21,16 @@ def tell_of_backfill(outbox: Outbox, project: Project, rewritten: Mapping[str, C
     outbox.post(title, "\n".join([*lines, *who.lines()]), who.levels, who.owners)
 
 
-def tell_of_schema(outbox: Outbox, ledger: Ledger, project: Project, source: Node, columns: Mapping[str, str]) -> None:
-    """A source of files only gains columns here, since each day's files can hold others."""
-    known = next((point.value for point in ledger.history.points(source.id) if point.series == _SERIES), None)
-    columns = {**(known or {}), **columns} if source.files else dict(columns)
-    if columns == known:
-        return
-    if known is not None:
-        changes = [f"added {name} ({kind})" for name, kind in columns.items() if name not in known]
-        changes += [f"dropped {name}" for name in known if name not in columns]
-        changes += [
-            f"{name} was {was}, is {columns[name]}" for name, was in known.items() if columns.get(name, was) != was
-        ]
-        who = audience(project, [source, *project.descendants(source)])
-        body = "\n".join([*(shown(change, 200) for change in changes[:LISTED]), *who.lines()])
-        outbox.post(f"SCHEMA CHANGE in the source {source.name}", body, who.levels, who.owners)
-    with ledger.database.transaction(write=True) as db:
-        ledger.history.write(db, source.id, [HistoryPoint(_SERIES, date.min, columns, "normal")])
+def record_schemas(outbox: Outbox, ledger: Ledger, project: Project, seen: Mapping[str, Mapping[str, str]]) -> None:
+    """`seen` has the columns of what a build wrote and read. A change in a source's is announced."""
+    last = {schema.node_id: schema for schema in ledger.schemas.where()}
+    for node_id, found in seen.items():
+        node, known = project.nodes[node_id], last.get(node_id)
+        # A source of files only gains columns here, since each day's files can hold others.
+        columns, code = {**(known.columns if known and node.files else {}), **found}, digest(node.code)
+        if known and node.kind == "source" and (changes := schema_changes(known.columns, columns)):
+            who = audience(project, [node, *project.descendants(node)])
+            body = "\n".join([*changes[:LISTED], *who.lines()])
+            outbox.post(f"SCHEMA CHANGE in the source {node.name}", body, who.levels, who.owners)
+        if not known or (known.columns, known.code) != (columns, code):
+            ledger.schemas.add(Schema(node_id, columns, code))

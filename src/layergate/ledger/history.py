@@ -18,9 +18,14 @@ class History:
         self._database = database
         self._target = target
 
-    def points(self, node_id: str) -> list[HistoryPoint]:
+    def points(self, node_id: str, *, newest: int | None = None) -> list[HistoryPoint]:
+        """`newest` keeps that many days, counted back from the node's last."""
         query = metric_history.select().filter_by(target=self._target, node_id=node_id).order_by(metric_history.c.day)
         with self._database.transaction() as db:
+            if newest and (
+                last := db.scalar(query.with_only_columns(sa.func.max(metric_history.c.day)).order_by(None))
+            ):
+                query = query.where(metric_history.c.day > date.fromordinal(max(last.toordinal() - newest, 1)))
             return [as_record(HistoryPoint, row) for row in db.execute(query).mappings()]
 
     def write(self, db: sa.Connection, node_id: str, points: Iterable[HistoryPoint]) -> None:

@@ -13,8 +13,19 @@ from layergate.ledger.database import Database
 from layergate.ledger.history import History
 from layergate.ledger.lock import BuildLock
 from layergate.ledger.operations import Checks, Register
-from layergate.ledger.records import Alert, Entry, Incident, ModelResult, Release, RuleResult, Run, as_record, now
-from layergate.ledger.tables import alerts, incidents, model_results, nodes, releases, rule_results, runs
+from layergate.ledger.records import (
+    Alert,
+    Entry,
+    Incident,
+    ModelResult,
+    Release,
+    RuleResult,
+    Run,
+    Schema,
+    as_record,
+    now,
+)
+from layergate.ledger.tables import alerts, incidents, model_results, nodes, releases, rule_results, runs, schemas
 from layergate.ledger.timeline import Timeline
 from layergate.project.config import Config
 
@@ -29,6 +40,7 @@ class Ledger:
         self.releases = Register(self.database, target, releases, Release)
         self.incidents = Register(self.database, target, incidents, Incident)
         self.alerts = Register(self.database, target, alerts, Alert)
+        self.schemas = Register(self.database, target, schemas, Schema)
         self.lock = BuildLock(root, target)
 
     def __enter__(self) -> Self:
@@ -98,6 +110,11 @@ class Ledger:
                 rules[row["model_result_id"]].append(as_record(RuleResult, row))
             found = db.execute(model_results.select().where(model_results.c.id.in_(newest))).mappings()
             return {row["node_id"]: as_record(ModelResult, {**row, "rules": rules[row["id"]]}) for row in found}
+
+    def latest_with_checks(self) -> dict[str, ModelResult]:
+        """With what the monitor last found."""
+        latest, checked = self.latest(), self.checks.latest()
+        return {i: replace(result, rules=[*result.rules, *checked.get(i, ())]) for i, result in latest.items()}
 
     def business_days(self, status: str) -> dict[str, date]:
         """For each node, the newest business day of a run in which it had this status."""

@@ -74,6 +74,8 @@ class ModelResult:
     quarantined: int = 0
     first_day: date | None = None
     last_day: date | None = None
+    days: Sequence[Sequence[str]] = ()
+    """The batch's runs of consecutive days, each as its first and last."""
     stale_from: Sequence[str] = ()
     """Upstream models whose last build did not publish."""
     notes: Sequence[str] = ()
@@ -117,8 +119,13 @@ class Run:
 class Span:
     """One build of one node."""
 
+    id: int
     run_id: int
     status: Status
+    days: Sequence[Sequence[str]]
+    is_idle: bool
+    quarantined: int
+    gate_seconds: float
     stale_from: Sequence[str]
     started_at: datetime
     finished_at: datetime | None
@@ -126,6 +133,17 @@ class Span:
     @property
     def is_good(self) -> bool:
         return self.status == "published" and not self.stale_from
+
+
+@dataclass(frozen=True)
+class Schema:
+    """A node's columns and a digest of its SQL, from the build that first saw them."""
+
+    node_id: str
+    columns: Mapping[str, str]
+    code: str
+    seen_at: datetime = field(default_factory=now)
+    id: int = 0
 
 
 @dataclass(frozen=True)
@@ -184,7 +202,9 @@ class Alert:
     id: int = 0
 
 
-Record = TypeVar("Record", Alert, Entry, HistoryPoint, Incident, ModelResult, Release, RuleResult, Run, Span, Waiver)
+Record = TypeVar(
+    "Record", Alert, Entry, HistoryPoint, Incident, ModelResult, Release, RuleResult, Run, Schema, Span, Waiver
+)
 
 
 def as_record(kind: type[Record], row: Mapping[Any, Any]) -> Record:

@@ -59,6 +59,7 @@ model_results = sa.Table(
     sa.Column("quarantined", sa.BigInteger, nullable=False),
     sa.Column("first_day", sa.Date),
     sa.Column("last_day", sa.Date),
+    sa.Column("days", sa.JSON, nullable=False),
     sa.Column("stale_from", sa.JSON, nullable=False),
     sa.Column("notes", sa.JSON, nullable=False),
     sa.Column("guarded", sa.Boolean, nullable=False),
@@ -164,4 +165,15 @@ alerts = sa.Table(
     *(sa.Column(name, sa.Text, nullable=False) for name in ("route", "title", "body")),
     sa.Column("created_at", Moment, nullable=False),
     sa.Column("sent_at", Moment),
+)
+
+schemas = sa.Table(
+    "schemas",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("target", sa.String(200), nullable=False),
+    sa.Column("node_id", sa.String(500), nullable=False),
+    sa.Column("columns", sa.JSON, nullable=False),
+    sa.Column("code", sa.String(40), nullable=False),
+    sa.Column("seen_at", Moment, nullable=False),
 )

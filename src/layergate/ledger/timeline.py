@@ -1,15 +1,27 @@
 """When models were built, and how long they took."""
 
 from collections import defaultdict
-from datetime import datetime
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from datetime import date, datetime
+from typing import Any
 
 import sqlalchemy as sa
 
 from layergate.ledger.database import Database
-from layergate.ledger.records import Run, Span, as_record
-from layergate.ledger.tables import model_results, runs
+from layergate.ledger.records import RuleResult, Run, Span, as_record
+from layergate.ledger.tables import model_results, rule_results, runs
 
 RECENT_RUNS = 30
+
+
+@dataclass(frozen=True)
+class Judged:
+    first: Mapping[tuple[str, str], int] = field(default_factory=dict)
+    """By node and rule, the id of the first span that ran it."""
+    failures: Mapping[tuple[int, str], RuleResult] = field(default_factory=dict)
+    observed: Mapping[tuple[int, str], Any] = field(default_factory=dict)
+    """Both by span and rule."""
 
 
 class Timeline:
@@ -25,11 +37,11 @@ class Timeline:
     def spans(self, since: datetime) -> dict[str, list[Span]]:
         """Each node's builds in those runs."""
         c = model_results.c
-        query = sa.select(c.node_id, c.run_id, c.status, c.stale_from, c.started_at, c.finished_at).join(runs)
+        query = sa.select(c.node_id, *(c[member.name] for member in fields(Span))).join(runs)
         found = defaultdict(list)
         with self._database.transaction() as db:
-            for row in db.execute(query.where(self._recent(since)).order_by(c.id)).mappings():
-                found[row["node_id"]].append(as_record(Span, row))
+            for row in db.execute(query.where(self._recent(since)).order_by(c.id)):
+                found[row.node_id].append(Span(*tuple[Any, ...](row)[1:]))
         return dict(found)
 
     def published_at(self, *, with_news: bool = False) -> dict[str, datetime]:
@@ -40,6 +52,36 @@ class Timeline:
         with self._database.transaction() as db:
             return dict(
                 db.execute((query.where(~c.is_idle) if with_news else query).group_by(c.node_id)).tuples().all()
+            )
+
+    def newest_days(self) -> dict[str, date]:
+        c = model_results.c
+        query = sa.select(c.node_id, sa.func.max(c.last_day)).join(runs).group_by(c.node_id)
+        query = query.where(runs.c.target == self._target, c.status == "published", c.last_day.is_not(None))
+        with self._database.transaction() as db:
+            return dict(db.execute(query).tuples().all())
+
+    def judged(self, since: datetime, measuring: Sequence[str]) -> Judged:
+        """Most results are passes, so only the others are read. `measuring` are the types whose values are wanted."""
+        rule, joined = rule_results.c, rule_results.join(model_results).join(runs)
+        own = (self._recent(since), ~rule.skipped)
+        keys = (model_results.c.node_id, rule.id)
+        first = (
+            sa.select(*keys, sa.func.min(rule.model_result_id).label("span"))
+            .select_from(joined)
+            .where(*own)
+            .group_by(*keys)
+        )
+        failures = sa.select(rule_results).select_from(joined).where(*own, ~rule.success)
+        observed = sa.select(rule.model_result_id, rule.id, rule.observed_value).select_from(joined)
+        with self._database.transaction() as db:
+            return Judged(
+                {(row.node_id, row.id): row.span for row in db.execute(first)},
+                {(r["model_result_id"], r["id"]): as_record(RuleResult, r) for r in db.execute(failures).mappings()},
+                {
+                    (r.model_result_id, r.id): r.observed_value
+                    for r in db.execute(observed.where(*own, rule.type.in_(measuring)))
+                },
             )
 
     def _recent(self, since: datetime) -> sa.ColumnElement[bool]:

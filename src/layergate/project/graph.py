@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 from layergate.errors import UserError, did_you_mean
@@ -43,6 +44,11 @@ class Project:
 
     def downstream(self, nodes: Iterable[Node]) -> list[Node]:
         return _reach((child for node in nodes for child in self.children(node)), self.children)
+
+    def in_order(self) -> list[Node]:
+        """Each node after those that it reads."""
+        order = TopologicalSorter({node.id: node.parents for node in self.nodes.values()}).static_order()
+        return [self.nodes[node_id] for node_id in order if node_id in self.nodes]
 
     def is_raw(self, node: Node) -> bool:
         """Whether it holds data as received, before anything is renamed, cast or checked."""

@@ -19,15 +19,19 @@ from layergate.text import without_secrets
 SERVERS: dict[str, type[Server]] = {"postgresql": PostgreSQL, "postgres": PostgreSQL, "mysql": MySQL, "mariadb": MySQL}
 
 
-def deliver(config: Config, shelf: Shelf, destination: str, version: str, *, is_there: bool = False) -> None:
-    """`is_there` says that this version was delivered before, so only what has since gone missing is replaced."""
+def deliver(config: Config, shelf: Shelf, destination: str, version: str, *, is_there: bool = False) -> bool:
+    """`is_there` says that this version was delivered before, so only what has since gone missing is replaced.
+
+    Returns whether anything was written.
+    """
     if destination == FILE:
-        if not (is_there and shelf.current.exists()):
+        if is_due := not (is_there and shelf.current.exists()):
             shelf.swap_in(version)
-        return
+        return is_due
     with _connected(config.destinations[destination], shelf.kept(version)) as server:
-        if not is_there or server.marks() != {table.name: table.mark for table in server.tables}:
+        if is_due := not is_there or server.marks() != {table.name: table.mark for table in server.tables}:
             server.replace_all()
+    return is_due
 
 
 @contextmanager

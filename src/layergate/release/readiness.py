@@ -18,6 +18,9 @@ class Standing:
     last: Mapping[str, ModelResult]
     built_at: Mapping[str, datetime]
     changed_at: Mapping[str, datetime]
+    built_now: Set[str]
+    failed_tests: Mapping[str, str]
+    """By node id, a dbt test outside the gate that failed on it and has not passed since."""
     owing: Callable[[list[Node]], Set[str]]
     """Of some models that are loaded by day, the ids of those that owe a day."""
 
@@ -34,12 +37,23 @@ class Standing:
             last = self.last.get(node.id)
             if last and last.status != "published":
                 return f"the last build of {node.name} did not publish"
+            if node.id in self.failed_tests:
+                return f"the test {self.failed_tests[node.id]} fails on {node.name}"
+            if (
+                node.materialized == "view"
+                and node.id in product.parents
+                and node.id not in self.built_now
+                and any(parent.kind == "source" for parent in self._reads(node))
+            ):
+                return f"{node.name} is a view of a source, and this build has not built it"
             if last and last.is_sample:
                 return f"{node.name} holds a sample"
             if not last and node.id in product.parents:
                 return f"{node.name} has not been built"
         owing = self.owing([node for node in pipeline if node.loads])
-        for node in (node for node in pipeline if node.id in self.built_at and node.materialized != "view"):
+        for node in (node for node in pipeline if node.id in self.built_at):
+            if node.materialized == "view" and not (node.id in self.last and self.last[node.id].rules):
+                continue  # it is always current, and has no verdict that could be out of date
             if node.id in owing:
                 return f"{node.name} still owes days"
             newer = [
@@ -54,7 +68,9 @@ class Standing:
     def _partly_reloaded(self, product: Product, pipeline: list[Node], released_at: datetime | None) -> str | None:
         """Nothing tells when a source table changed. So its readers must move together, and a product's own too."""
         groups = defaultdict(list)
-        for node in (node for node in pipeline if node.materialized != "view" and not node.loads):
+        for node in (node for node in pipeline if not node.loads):
+            if node.materialized == "view" and node.id not in product.parents:
+                continue
             for source in (parent for parent in self._reads(node) if parent.kind == "source"):
                 for group in [source.id, *([product.id] if node.id in product.parents else [])]:
                     groups[group].append(node)

@@ -115,17 +115,14 @@ class Releaser:
 
     def _delivered(self, release: Release) -> Outcome:
         product, name = self._product, release.destination
-        history = self.history(name)
-        current = _standing(history)[-1:]
-        if any(
-            r.rolled_back_at and r.content == release.content and r.id > (current[0].id if current else 0)
-            for r in history
-        ):
+        current, everywhere = _standing(self.history(name))[-1:], self._ledger.releases.where(product=product.name)
+        newest = max((standing.version for standing in _standing(everywhere)), default="")
+        if any(r.rolled_back_at and r.content == release.content and r.version > newest for r in everywhere):
             return Outcome(
                 product, name, f"{product.name} is not released to {name}: these rows were rolled back.", "held"
             )
         is_there = bool(current) and current[0].version == release.version
-        deliver(self._project.config, self._shelf, name, release.version, is_there=is_there)
+        is_there &= not deliver(self._project.config, self._shelf, name, release.version, is_there=is_there)
         self._ledger.releases.add(replace(release, released_at=now()))
         said = (
             f"The release of {product.name} at {name} is up to date."

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from layergate.engine.columns import FLOATS, Columns, Kind
+from layergate.engine.columns import FLOATS, Columns, Kind, schema_changes
 from layergate.engine.sql import all_of, any_of, literal, quote, quote_all
 from layergate.engine.warehouse import Warehouse
 from layergate.project.pii import Withheld
@@ -38,7 +38,7 @@ def compare(warehouse: Warehouse, old: str | None, new: str, key: Sequence[str],
     if old is None:
         return Diff(None, new_rows, added=new_rows)
     before, after = warehouse.columns(old), warehouse.columns(new)
-    schema = _schema_changes(before, after)
+    schema = schema_changes(*({column.name: column.type for column in side} for side in (before, after)))
     if withheld.everything and schema:  # in a pivot, even the columns' names are values
         schema = ["the columns differ"]
     diff = Diff(warehouse.value(f"select count(*) from {old}"), new_rows, schema)
@@ -59,13 +59,6 @@ def compare(warehouse: Warehouse, old: str | None, new: str, key: Sequence[str],
         warehouse.value(f"select count(*) from (from {a} except all from {b})") for a, b in ((new, old), (old, new))
     )
     return replace(diff, added=added, removed=removed)
-
-
-def _schema_changes(before: Columns, after: Columns) -> list[str]:
-    changes = [f"added {column.name} ({column.type})" for column in after if column.name not in before]
-    changes += [f"dropped {column.name}" for column in before if column.name not in after]
-    retyped = [column for column in after if column.name in before and before[column.name].type != column.type]
-    return changes + [f"{column.name} was {before[column.name].type}, is {column.type}" for column in retyped]
 
 
 def _loses(warehouse: Warehouse, table: str, name: str, before: Columns, after: Columns) -> bool:

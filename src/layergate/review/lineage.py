@@ -75,7 +75,7 @@ class Lineage:
 
     def _exported(self, node: Node, name: str, value: Value) -> Value:
         if value.is_literal:  # a constant is often a stand-in, and promises nothing
-            value = Value()
+            value = Value(type=value.type)
         declared = next((column.type for column in node.columns if column.name.lower() == name), None)
         value = replace(value, origins=frozenset({(node.id, name)}), same=(node.id, name), cast_of=(node.id, name))
         value = replace(value, type=declared_type(declared) or value.type)

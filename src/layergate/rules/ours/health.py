@@ -101,7 +101,9 @@ class ExpectBuildToFinish(TimeRule):
 
     def decide(self, metrics: Metrics) -> Decision:
         duration = metrics["health"].duration
-        return (True, {"note": "no build yet"}) if duration is None else self._judged(duration, "it took {}")
+        if metrics["health"].status == "interrupted":
+            return False, {"note": "its last build did not finish"}
+        return (True, {"note": "no build yet"}) if duration is None else self._judged(duration, "it ran for {}")
 
     def says(self, words: Mapping[str, str]) -> str:
         return f"its build must finish within {self.within}"

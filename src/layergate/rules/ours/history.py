@@ -7,14 +7,14 @@ from typing import Any
 
 from great_expectations.compatibility import pydantic
 
-from layergate.engine.columns import NUMBERS, Kind
+from layergate.engine.columns import NUMBERS, Kind, schema_changes
 from layergate.engine.sql import quote
 from layergate.errors import UserError, did_you_mean
 from layergate.rules import aggregates
 from layergate.rules.baselines import SAME_WEEKDAYS_NEEDED, Baseline, days_ago, moving_average, typical_band
 from layergate.rules.domain import Domain, Measure, counted, known
 from layergate.rules.ours.base import Metrics, Needs, Ours
-from layergate.text import shown
+from layergate.text import figure, shown
 
 OF_TABLE = ("row_count", "size")
 OF_NUMBERS = {
@@ -99,7 +99,7 @@ class ExpectMetricChangeToBeWithin(MetricRule):
         change = (
             f" ({(value - baseline.value) / abs(baseline.value):+.1%})" if value is not None and baseline.value else ""
         )
-        note = f"{_number(value)} against {_number(baseline.value)}, from {baseline.source}{change}"
+        note = f"{figure(value)} against {figure(baseline.value)}, from {baseline.source}{change}"
         return bool(passing), {"observed_value": value, "note": note, "band": self._band(baseline)}
 
     def says(self, words: Mapping[str, str]) -> str:
@@ -131,7 +131,7 @@ class ExpectMetricToBeTypical(MetricRule):
             note = f"no baseline: too little history, as it needs {SAME_WEEKDAYS_NEEDED} earlier days of this weekday"
             return True, {"observed_value": value, "note": note}
         low = band.low if self.metric in OF_NUMBERS else max(band.low, 0)
-        note = f"{_number(value)}, where {_number(low)} to {_number(band.high)} is typical"
+        note = f"{figure(value)}, where {figure(low)} to {figure(band.high)} is typical"
         return value is not None and low <= value <= band.high, {
             "observed_value": value,
             "note": note,
@@ -159,18 +159,8 @@ class ExpectSchemaToBeUnchanged(Ours):
         now, last = metrics["value"], metrics["past"].get(date.min)
         if last is None or last.state == "blocked":
             return True, {"note": "no baseline"}
-        changes = [f"added {name} ({kind})" for name, kind in now.items() if name not in last.value]
-        changes += [f"dropped {name}" for name in last.value if name not in now]
-        changes += [
-            f"{name} was {was}, is {now[name]}" for name, was in last.value.items() if now.get(name, was) != was
-        ]
+        changes = schema_changes(last.value, now)
         return not changes, {"observed_value": changes, "note": shown("; ".join(changes) or "unchanged", 400)}
 
     def says(self, words: Mapping[str, str]) -> str:
         return "the columns must be those of the last published load"
-
-
-def _number(value: float | None) -> str:
-    if value is None:
-        return "no value"
-    return f"{value:,.0f}" if abs(value) >= 100 or value == int(value) else f"{value:.3g}"

@@ -85,6 +85,16 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
+        "schemas",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("target", sa.String(length=200), nullable=False),
+        sa.Column("node_id", sa.String(length=500), nullable=False),
+        sa.Column("columns", sa.JSON(), nullable=False),
+        sa.Column("code", sa.String(length=40), nullable=False),
+        sa.Column("seen_at", sa.DateTime(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
         "waivers",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("target", sa.String(length=200), nullable=False),
@@ -107,6 +117,7 @@ def upgrade() -> None:
         sa.Column("quarantined", sa.BigInteger(), nullable=False),
         sa.Column("first_day", sa.Date(), nullable=True),
         sa.Column("last_day", sa.Date(), nullable=True),
+        sa.Column("days", sa.JSON(), nullable=False),
         sa.Column("stale_from", sa.JSON(), nullable=False),
         sa.Column("notes", sa.JSON(), nullable=False),
         sa.Column("guarded", sa.Boolean(), nullable=False),

@@ -1,0 +1,88 @@
+"""Profiles for the site. They are kept between runs, and made only for tables that have changed."""
+
+import json
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from layergate.engine.columns import NUMBERS
+from layergate.engine.warehouse import QueryError, Warehouse
+from layergate.project.nodes import Node
+from layergate.project.pii import Withheld
+from layergate.rules.domain import Domain, Rows
+from layergate.rules.profiling import ColumnProfile, profile_table
+from layergate.site.charts import scaled
+from layergate.text import shown
+
+SECONDS = 5
+SAMPLE_ROWS = 100_000
+BINS = 20
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """A profile, ready to show."""
+
+    version: str
+    rows: int
+    profiled: int
+    columns: dict[str, dict[str, Any]]
+
+
+def sketches(
+    cache: Path,
+    wanted: Iterable[tuple[Node, str, Withheld]],
+    warehouse: Callable[[], Warehouse | None],
+) -> dict[str, Sketch]:
+    """`wanted` has each node's version, most important first. `warehouse` gives None while a build needs it."""
+    kept: dict[str, Sketch] = {}
+    with suppress(OSError, ValueError, TypeError, AttributeError):  # it is only a cache
+        kept = {node_id: Sketch(**values) for node_id, values in json.loads(cache.read_text(encoding="utf-8")).items()}
+    found, until = {}, time.monotonic() + SECONDS
+    for node, built, withheld in wanted:
+        version = f"{built} {withheld.listed}"
+        if node.id in kept and kept[node.id].version == version:
+            found[node.id] = kept[node.id]
+        elif not withheld.everything and time.monotonic() < until and (opened := warehouse()):
+            with suppress(QueryError), opened.scratch():  # such as a view of a database that only dbt attaches
+                found[node.id] = _sketch(opened, node, version, withheld)
+    with suppress(OSError):
+        cache.write_text(json.dumps({node_id: asdict(sketch) for node_id, sketch in found.items()}), encoding="utf-8")
+    return found
+
+
+def _sketch(warehouse: Warehouse, node: Node, version: str, withheld: Withheld) -> Sketch:
+    total, source = warehouse.value(f"select count(*) from {node.in_sql}"), node.in_sql
+    if total > SAMPLE_ROWS or node.materialized == "view":
+        source = warehouse.keep(f"from {source} using sample reservoir({SAMPLE_ROWS} rows) repeatable (1)")
+    rows = Rows(source, warehouse.columns(source))
+    profile = profile_table(warehouse, rows, withheld)
+    return Sketch(version, total, profile.rows, {c.name: _column(Domain(warehouse, rows), c) for c in profile.columns})
+
+
+def _column(domain: Domain, column: ColumnProfile) -> dict[str, Any]:
+    quartiles = [shown(round(v, 4) if isinstance(v, float) else v, 32) for v in column.quartiles]
+    top = [(shown(value, 30), times) for value, times in column.top_values[:4]]
+    drawn: dict[str, Sequence[float]] = {"bins": [], "box": []}
+    value = domain.value(column.name)
+    if (
+        column.quartiles
+        and value.kind in NUMBERS
+        and 0 < (high := float(column.quartiles[-1])) - (low := float(column.quartiles[0])) < 1e300
+    ):
+        position = (
+            f"least(floor(({value}::double - {low!r}::double) / {high - low!r}::double * {BINS}), {BINS - 1})::int"
+        )
+        counts = dict(
+            domain.warehouse.rows(
+                f"select {position}, count(*) from {domain.rows.source} where {value} is not null group by 1"
+            )
+        )
+        drawn = {
+            "bins": [counts.get(n, 0) for n in range(BINS)],
+            "box": [scaled(float(q), low, high) for q in column.quartiles],
+        }
+    return {"nulls": column.nulls, "distinct": column.distinct, "quartiles": quartiles, "top": top} | drawn
