@@ -1,8 +1,12 @@
 """Finds a project's suite files and gives each node its rules. Imports GX only if there is a rule."""
 
+import gc
 import os
 import re
+import sys
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,8 +29,9 @@ def load_suites(project: Project) -> dict[str, Suite]:
     files = _suite_files(project)
     if not files and not any(node.tests or node.loads == "keys" for node in project.nodes.values()):
         return {node.id: Suite() for node in project.nodes.values() if node.loads}
-    from layergate.rules.assembly import assemble
-    from layergate.rules.suitefile import read_suite
+    with _not_collected():
+        from layergate.rules.assembly import assemble
+        from layergate.rules.suitefile import read_suite
 
     load_custom_expectations(project.root / SUITES_DIR, project.root)
     errors: list[UserError] = []
@@ -108,3 +113,17 @@ def _nodes(project: Project, by_name: dict[str, list[Node]], file: Path, where: 
             problem = f"{node.name} is materialized as {node.materialized}, so there is nothing to audit."
             raise UserError(f"{problem} Make it a table, or move the rules to a model that reads it.", where)
     return [("model", node.id) for node in nodes]
+
+
+@contextmanager
+def _not_collected() -> Iterator[None]:
+    """What an import creates lives as long as the process. Searching it for garbage is a fifth of GX's import time."""
+    if "great_expectations" in sys.modules or not gc.isenabled():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

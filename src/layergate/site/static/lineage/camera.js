@@ -1,6 +1,6 @@
 // Pans and zooms. A position is the point at the centre and the scale, so a link fits any screen.
 class Camera {
-  static READABLE = 0.7;
+  static READABLE = 0.78;
 
   constructor(canvas, world, onMove) {
     Object.assign(this, { canvas, world, onMove, position: [0, 0, 1], dragged: 0 });
