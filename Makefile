@@ -22,7 +22,7 @@ lint: .venv/installed
 bench: .venv/bench  ## the 20-rule benchmark
 	$(BIN)/python benchmarks/rules.py
 
-bench-all: bench  ## every figure in docs/performance.md; about 20 minutes
+bench-all: bench  ## every figure in docs/performance.md; about half an hour
 	for name in gate scaling review large_site one_day detection; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 constraints:  ## record the versions in .venv as the tested ones
