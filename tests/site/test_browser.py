@@ -189,3 +189,33 @@ def test_the_site_is_written_while_the_warehouse_is_held(project):
         assert project.layergate("docs").returncode == 0
     html = project.read("target/site/models/ods_orders.html")
     assert ("added amount (INTEGER)" in html, "not profiled this time" in html) == (True, True)
+
+
+def test_a_partition_column_that_is_pii_shows_no_day(project):
+    sql = "select id, make_date(1987, 6, 1 + id) as born from range(4) t(id)"
+    config = {"materialized": "incremental", "meta": {"partition": "born"}}
+    project.model("ods_people", sql, between("id", 2, severity="warning"), **config)
+    column = {"name": "born", "config": {"meta": {"pii": True}}}
+    project.write("models/schema.yml", {"models": [{"name": "ods_people", "columns": [column]}]})
+    said = project.build()
+    project.suite("ods_people", between("id", 2))
+    said += project.build(passes=False) + project.layergate("status", "--json").output
+    project.layergate("docs")
+    assert ("1987-06" in said, leaks(project, "1987-06")) == (False, [])
+
+
+def test_a_source_in_a_file_has_results_and_lineage_and_an_unbuilt_product_no_state(project):
+    project.write("users.csv", "ssn,amt\n1,-1\n2,1\n")
+    table = {"name": "users", "config": {"meta": {"external_location": "users.csv"}}}
+    table["columns"] = [{"name": "ssn", "config": {"meta": {"pii": True}}}]
+    exposure = {"name": "raw", "type": "dashboard", "owner": {"name": "crm"}}
+    project.write("models/schema.yml", {"sources": [{"name": "crm", "tables": [table]}], "exposures": [exposure]})
+    project.write("expectations/crm.users.yml", {"expectations": [between("amt", 0, severity="warning")]})
+    project.model("ods_users", "select ssn as tax from {{ source('crm', 'users') }}")
+    project.products(sales=("ods_users", {"deadline": "01:00"}))
+    project.build(env={"TEST_CLOCK": "2024-03-02T02:00Z"})
+    project.layergate("docs", env={"TEST_CLOCK": "2024-03-02T03:00Z"})
+    assert "1 of 2 rows" in project.read("target/site/models/crm.users.html")
+    assert '["tax",[[0,"ssn"]]]' in project.read("target/site/static/graph.js")
+    assert "not due yet" in project.read("target/site/products/sales.html")
+    assert "published" not in project.read("target/site/products/raw.html")

@@ -1,6 +1,7 @@
 """A source's suite runs once per invocation, before its first reader, and a failure blocks every reader."""
 
 from collections.abc import Set
+from dataclasses import replace
 from datetime import date
 
 from layergate.dbt.output import GateError, warn
@@ -22,7 +23,8 @@ def check_source(
         is_first = source.id not in session.journal.recorded
         if is_first:
             session.journal.start(source)
-            session.journal.record(_audited(session, warehouse, source, rows, owed))
+            audited = _audited(session, warehouse, source, rows, owed)
+            session.journal.record(replace(audited, pii=session.privacy.withheld(source).listed))
     result = session.journal.recorded[source.id]
     if result.status != "published":
         said = result.message if is_first else f"BLOCKED  {reader.name}: its source {source.name} failed its rules."

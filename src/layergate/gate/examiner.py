@@ -42,7 +42,14 @@ class Examiner:
         )
 
     def day(self, rows: Rows) -> str | None:
-        column = rows.columns.partition(self._job.node.partition)
+        """Days are printed and recorded, so a `pii` column gives none."""
+        node = self._job.node
+        column = rows.columns.partition(node.partition)
+        if column and column.name.lower() in self._job.withheld().names:
+            if self._job.owed is None:
+                return None
+            if any(doc.pii and doc.name.lower() == column.name.lower() for doc in node.columns):
+                raise UserError(f"This model is loaded by day, and days are shown, so `{column.name}` cannot be pii.")
         return column.day(rows.timezone) if column else None
 
     def count_days(self, rows: Rows) -> dict[Day, int]:

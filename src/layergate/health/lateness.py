@@ -67,7 +67,13 @@ class Lateness:
             return "on time"
         if self._is_missed(last):
             return "was late" if ready_at else "late"
-        return "at risk" if following.forecast(self._now).is_at_risk else "on time" if ready_at else "not due yet"
+        return (
+            "at risk"
+            if following.forecast(self._now).is_at_risk
+            else "on time"
+            if ready_at and ready_at <= last.due
+            else "not due yet"
+        )
 
     def _is_missed(self, cycle: Cycle) -> bool:
         """A deadline from before the first build is not."""

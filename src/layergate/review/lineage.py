@@ -9,6 +9,7 @@ from graphlib import TopologicalSorter
 import sqlglot
 from sqlglot import exp
 
+from layergate.engine.sql import table as table_name
 from layergate.errors import UserError
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
@@ -111,6 +112,11 @@ class Lineage:
             return model
         try:
             model.sql = _DAYS_SLOT.sub(f"{DAYS_FILTER}()", self._sql_of(node))
+            for source in (parent for parent in self.project.parents(node) if parent.kind == "source"):
+                if (
+                    source.in_sql and not source.files and not source.in_sql.startswith('"')
+                ):  # a file or a call, from `external_location`
+                    model.sql = model.sql.replace(source.in_sql, table_name(source.relation))
             [query] = [
                 statement
                 for statement in sqlglot.parse(model.sql, dialect="duckdb")

@@ -64,7 +64,10 @@ class ModelView:
         found = {name.lower(): (name, kind) for name, kind in (stored or traced).items()}
         found |= {key: (column.name, column.type) for key, column in documented.items() if key not in found}
         docs = [(documented.get(key, ColumnDoc(name)), name, kind) for key, (name, kind) in found.items()]
-        return [replace(doc, name=name, type=kind or doc.type, pii=name in self.withheld) for doc, name, kind in docs]
+        return [
+            replace(doc, name=name, type=kind or doc.type, pii=name.lower() in self.withheld.names)
+            for doc, name, kind in docs
+        ]
 
     def schema_changes(self) -> list[tuple[datetime, list[str]]]:
         steps = pairwise(() if self.withheld.everything else self._schemas)

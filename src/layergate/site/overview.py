@@ -92,7 +92,7 @@ class Site:
         troubled = [
             p
             for p in self.products
-            if self.product_state(p) not in ("published", "warning") or self.timeliness(p) in ("late", "at risk")
+            if self.product_state(p) in (*_TROUBLED, "not released") or self.timeliness(p) in ("late", "at risk")
         ]
         models = [node for node in self.nodes if self.state(node) in _TROUBLED]
         if not self.record.run:
@@ -116,7 +116,8 @@ class Site:
         return [node for node in pipeline if self.state(node) == worst] if worst in (*_TROUBLED, "warning") else []
 
     def product_state(self, product: Product) -> str:
-        state = next(map(self.state, self.causes(product)), "published")
+        is_checked = any(node.id in self.record.results for node in self.project.ancestors(product))
+        state = next(map(self.state, self.causes(product)), "published" if is_checked else "unchecked")
         if state in _TROUBLED:
             return state
         if any(
