@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from layergate.errors import UserError, did_you_mean
+from layergate.gate import outcomes
 from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import Entry, ModelResult, Run, Waiver
 from layergate.project.config import Config, load_config
 from layergate.project.place import Place
-from layergate.rules.catalogue import DIMENSIONS
 
 
 @dataclass(frozen=True)
@@ -42,10 +42,7 @@ class Status:
 
     @property
     def scores(self) -> dict[str, tuple[int, int]]:
-        """For each dimension, the rules that passed and all the rules, in the models' last results."""
-        rules = [rule for model in self.models for rule in model.result.rules]
-        of = {dimension: [rule.success for rule in rules if rule.dimension == dimension] for dimension in DIMENSIONS}
-        return {dimension: (sum(passed), len(passed)) for dimension, passed in of.items()}
+        return outcomes.scores(model.result for model in self.models)
 
     def as_json(self) -> dict[str, Any]:
         run = vars(self.run) | {"building": self.building} if self.run else None

@@ -27,8 +27,7 @@ class Journal:
         self.is_incomplete = False
 
     def open(self, invocation_id: str, command: str, business_day: date, *, is_trial: bool) -> None:
-        order = {layer: position for position, layer in enumerate(self._project.layers())}
-        nodes = sorted(self._project.nodes.values(), key=lambda node: (order[node.layer], node.name))
+        nodes = self._project.by_layer(self._project.nodes.values())
         entries = [Entry(node.id, node.name, node.layer, self._project.level(node)) for node in nodes]
         self.run_id = self._ledger.start_run(invocation_id, command, business_day, entries, is_trial=is_trial)
 

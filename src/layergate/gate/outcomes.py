@@ -1,10 +1,11 @@
-"""Results that come from dbt and not from one audit."""
+"""Results that come from dbt, or from several audits."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from layergate.ledger.records import ModelResult, RuleResult
+from layergate.rules.catalogue import DIMENSIONS
 
 
 def combined(batches: Sequence[ModelResult]) -> ModelResult:
@@ -26,6 +27,13 @@ def combined(batches: Sequence[ModelResult]) -> ModelResult:
         history=[point for batch in batches for point in batch.history],
         gate_seconds=sum(batch.gate_seconds for batch in batches),
     )
+
+
+def scores(results: Iterable[ModelResult]) -> dict[str, tuple[int, int]]:
+    """For each dimension, the rules that passed and all the rules."""
+    rules = [rule for result in results for rule in result.rules]
+    of = {dimension: [rule.success for rule in rules if rule.dimension == dimension] for dimension in DIMENSIONS}
+    return {dimension: (sum(passed), len(passed)) for dimension, passed in of.items()}
 
 
 def without_values(message: str) -> str:

@@ -50,6 +50,11 @@ class Project:
         order = TopologicalSorter({node.id: node.parents for node in self.nodes.values()}).static_order()
         return [self.nodes[node_id] for node_id in order if node_id in self.nodes]
 
+    def by_layer(self, nodes: Iterable[Node]) -> list[Node]:
+        """From the inputs to the products, and by name within a layer."""
+        order = {layer: position for position, layer in enumerate(self.layers())}
+        return sorted(nodes, key=lambda node: (order[node.layer], node.name))
+
     def is_raw(self, node: Node) -> bool:
         """Whether it holds data as received, before anything is renamed, cast or checked."""
         return node.kind in ("source", "seed") or node.layer == "buffer" or any(p.files for p in self.parents(node))

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
-from graphlib import TopologicalSorter
 
 from layergate.errors import UserError, did_you_mean
 from layergate.project.graph import Project
@@ -47,11 +46,8 @@ def of_column(lineage: Lineage, node: Node, column: str) -> Impact:
     def reads(origins: Set[Origin]) -> bool:
         return any(parent in tainted and (used == ANY or {used, ANY} & tainted[parent]) for parent, used in origins)
 
-    reached, below = [], {child.id: child for child in project.descendants(node)}
-    for child_id in TopologicalSorter(
-        {i: [p for p in child.parents if p in below] for i, child in below.items()}
-    ).static_order():
-        child = below[child_id]
+    reached = []
+    for child in project.in_order():
         if not any(parent in tainted for parent in child.parents):
             continue
         model = lineage[child]
@@ -63,18 +59,18 @@ def of_column(lineage: Lineage, node: Node, column: str) -> Impact:
             project.nodes[p].kind == "source" and p in tainted for p in unseen
         )
         if is_opaque or reads(shape.rows) or any(parent.id in reshaped for _, parent in model.tables):
-            tainted[child_id] = {ANY}
-            reshaped.add(child_id)
+            tainted[child.id] = {ANY}
+            reshaped.add(child.id)
             reached.append(Reached(child, (), "may use any column" if is_opaque else "its rows depend on it"))
         elif columns or reads(shape.joined_on):
-            tainted[child_id] = set(columns)
+            tainted[child.id] = set(columns)
             reached.append(Reached(child, sorted(set(columns)), "" if columns else "in a join"))
     return _impact(project, [node], reached)
 
 
 def _impact(project: Project, changed: Sequence[Node], reached: Sequence[Reached]) -> Impact:
     touched = {node.id for node in changed} | {one.node.id for one in reached}
-    order = {layer: position for position, layer in enumerate(project.layers())}
     products = [product for product in project.products if touched.intersection(product.parents)]
-    models = sorted(reached, key=lambda one: (order[one.node.layer], one.node.name))
+    by_id = {one.node.id: one for one in reached}
+    models = [by_id[node.id] for node in project.by_layer(one.node for one in reached)]
     return Impact(changed, models, sorted(products, key=lambda product: (product.level, product.name)))

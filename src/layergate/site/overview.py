@@ -8,6 +8,7 @@ from datetime import date, datetime
 from functools import cached_property
 from pathlib import PurePosixPath
 
+from layergate.gate.outcomes import scores
 from layergate.health.deadlines import Cycle
 from layergate.ledger.records import Incident, Release, now
 from layergate.project.graph import Project
@@ -15,7 +16,6 @@ from layergate.project.nodes import LEVELS, NO_LEVEL, Node, Product
 from layergate.project.pii import Withheld
 from layergate.review.findings import Finding
 from layergate.review.lineage import Lineage
-from layergate.rules.catalogue import DIMENSIONS
 from layergate.site.profiles import Sketch
 from layergate.site.record import DAYS, Record
 from layergate.text import count
@@ -55,8 +55,7 @@ class Site:
 
     @cached_property
     def nodes(self) -> list[Node]:
-        order = {layer: position for position, layer in enumerate(self.project.layers())}
-        return sorted(self.project.nodes.values(), key=lambda node: (order[node.layer], node.name))
+        return self.project.by_layer(self.project.nodes.values())
 
     @cached_property
     def products(self) -> list[Product]:
@@ -185,11 +184,7 @@ class Site:
         )
 
     def scores(self) -> dict[str, tuple[int, int]]:
-        rules = [rule for node in self.nodes if (result := self.record.results.get(node.id)) for rule in result.rules]
-        passed = {
-            dimension: [rule.success for rule in rules if rule.dimension == dimension] for dimension in DIMENSIONS
-        }
-        return {dimension: (sum(found), len(found)) for dimension, found in passed.items()}
+        return scores(self.record.results[node.id] for node in self.nodes if node.id in self.record.results)
 
     def coverage(self) -> dict[str, tuple[int, int]]:
         """By level, the models that have rules and all the models."""

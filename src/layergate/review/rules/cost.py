@@ -105,9 +105,8 @@ def repeated_computation(model: ParsedModel, lineage: Lineage) -> Iterator[Issue
 @lru_cache(maxsize=1)
 def _computed_in(lineage: Lineage) -> dict[Hashable, list[Node]]:
     """Most upstream first."""
-    order = {layer: position for position, layer in enumerate(lineage.project.layers())}
     found = defaultdict(list)
-    for node in sorted(lineage.project.nodes.values(), key=lambda node: (order[node.layer], node.name)):
+    for node in lineage.project.by_layer(lineage.project.nodes.values()):
         for fingerprint, _ in _computations(lineage[node]):
             found[fingerprint].append(node)
     return found
