@@ -2,15 +2,23 @@ PYTHON ?= python3
 BIN := .venv/bin
 export DO_NOT_TRACK := 1
 
-.PHONY: demo test test-servers lint bench bench-all constraints
+.PHONY: demo test servers test-servers lint bench bench-all constraints
 
 demo: .venv/installed  ## build the example in demo/, spoil a day, repair it
 	$(BIN)/python scripts/demo.py demo
 
 test: .venv/installed
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --ignore tests/servers --ignore tests/site
 
-test-servers:  ## needs .venv, PostgreSQL, MariaDB and Chromium; installs nothing, and fails on any skip
+servers: .servers/trino .servers/opensearch  ## needs micromamba; about 1.2 GB
+
+.servers/trino:
+	scripts/fetch_server.sh trino-server=434 $@
+
+.servers/opensearch:
+	scripts/fetch_server.sh opensearch=2.19.1 $@
+
+test-servers:  ## needs .venv, `make servers`, Java 17, PostgreSQL, MariaDB and Chromium; installs nothing, and fails on any skip
 	REQUIRE_SERVERS=1 $(BIN)/pytest -n 2 --dist loadfile tests/servers tests/site
 
 lint: .venv/installed

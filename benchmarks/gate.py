@@ -10,7 +10,7 @@ import yaml
 from builds import example, fresh, run
 from lineitem import RULES, parquet
 
-from layergate.engine.warehouse import Warehouse
+from layergate.engine.duck import DuckDB
 from layergate.project.yamlfile import read_document
 from layergate.rules.domain import OtherTable, Rows
 from layergate.rules.judging import judge
@@ -73,7 +73,7 @@ def examples():
     count = 0
     with duckdb.connect(bare / "warehouse.duckdb") as connection:
         for model in gated.glob("models/*/*/*.sql"):
-            for sql in as_dbt_tests(Warehouse(connection), gated, model):
+            for sql in as_dbt_tests(DuckDB(connection), gated, model):
                 write(
                     tested / "data_tests" / f"rule_{(count := count + 1)}.sql", "{{ config(severity='warn') }}\n" + sql
                 )

@@ -27,7 +27,7 @@ def load(project, amount, rows=1000, more=""):
 
 
 @contextmanager
-def reading(read):
+def reading(read, pause=0.002):
     """Yields the list of every distinct answer, in order. An error is an answer too."""
     seen, stop = [], threading.Event()
 
@@ -41,7 +41,7 @@ def reading(read):
             seen.extend([] if seen[-1:] == [answer] else [answer])
             if is_last:
                 return
-            time.sleep(0.002)
+            time.sleep(pause)
 
     thread = threading.Thread(target=loop)
     thread.start()

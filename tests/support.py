@@ -44,6 +44,8 @@ def _run_entry_point(command, folder, environment, out, err):
         os.dup2(os.open(path, os.O_WRONLY), stream)
     if "TEST_CLOCK" in environment:
         time_machine.travel(datetime.fromisoformat(environment["TEST_CLOCK"])).start()
+    if "TEST_HIDE" in environment:  # a package that is not to be installed
+        sys.modules[environment["TEST_HIDE"]] = None
     sys.argv = list(command)
     module, function = ENTRY_POINTS[command[0]]
     try:

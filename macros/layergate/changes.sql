@@ -12,47 +12,48 @@
     where {{ layergate_slot('owed', 'true', column=dt) }} or {{ layergate_slot('owed', 'true', column='_first_dt') }}
     union
     -- A correction can take a delete back.
-    select {{ keys | join(', ') }}
-    from changes anti join {{ this }} as published on {{ layergate_same_key(keys, 'changes', 'published') }}
+    select {{ keys | join(', ') }} from changes
     where {{ layergate_slot('corrects', 'true') }} and _op <> 'truncate'
+        and not exists (select 1 from {{ this }} as published where {{ layergate_same_key(keys, 'changes', 'published') }})
 {% endcall %}
 
-first_seen as (
-    select {{ keys | join(', ') }}, min({{ dt }}) as _first_dt
-    from (
-        select {{ keys | join(', ') }}, {{ dt }} from applied where _op = 'upsert'
-        {%- if is_incremental() %}
-        union all
-        select {{ keys | join(', ') }}, _first_dt as {{ dt }}
-        from {{ this }} as published semi join touched on {{ layergate_same_key(keys, 'published', 'touched') }}
-        where _first_dt < {{ horizon }}
-        {%- endif %}
-    )
-    group by {{ keys | join(', ') }}
+{%- if is_incremental() %}
+expired as (
+    select {{ keys | join(', ') }}, _first_dt from {{ this }} where _first_dt < {{ horizon }}
 ),
 
 replaced as (
     select {{ keys | join(', ') }}
     from touched
-    {%- if is_incremental() %}
     where (
-        select count(error(
+        select count(cast({{ layergate_word('fail') }}(
             'A corrected day no longer mentions a key, and the earlier version of that key has expired, so this would '
             || 'lose history. Put the right row for the key, or its delete, in the corrected file.'
-            || left(_first_dt::varchar, 0)
-        ))
-        from first_seen anti join applied on {{ layergate_same_key(keys, 'first_seen', 'applied') }}
+            || substr(cast(_first_dt as varchar), 1, 0)
+        ) as integer))
+        from expired
+        where exists (select 1 from touched where {{ layergate_same_key(keys, 'expired', 'touched') }})
+            and not exists (select 1 from applied where {{ layergate_same_key(keys, 'expired', 'applied') }})
     ) = 0
-    {%- endif %}
+),
+{% endif %}
+latest as (
+    select
+        *,
+        min(case when _op = 'upsert' then {{ dt }} end) over (partition by {{ keys | join(', ') }}) as _first_dt,
+        row_number() over (partition by {{ keys | join(', ') }} order by _order desc) as "layergate place"
+    from applied
 )
+
 /*layergate:result*/
-select latest.* exclude (_change, _op, _position, _order), first_seen._first_dt
-from (
-    select * from applied
-    qualify row_number() over (partition by {{ keys | join(', ') }} order by _order desc) = 1
-) as latest
-join first_seen on {{ layergate_same_key(keys, 'latest', 'first_seen') }}
-where latest._op = 'upsert'
+select
+    {{ layergate_columns('latest', ['_change', '_op', '_position', '_order', '"layergate stale"', '_first_dt', '"layergate place"']) }},
+    {{ 'case when expired._first_dt < latest._first_dt then expired._first_dt else latest._first_dt end as' if is_incremental() }} _first_dt
+from latest
+{%- if is_incremental() %}
+left join expired on {{ layergate_same_key(keys, 'latest', 'expired') }}
+{%- endif %}
+where latest."layergate place" = 1 and latest._op = 'upsert'
 {% endmacro %}
 
 
@@ -71,7 +72,8 @@ where latest._op = 'upsert'
 
 {%- if is_incremental() %}
 published as (
-    select * from {{ this }} as versions semi join touched on {{ layergate_same_key(keys, 'versions', 'touched') }}
+    select * from {{ this }} as versions
+    where exists (select 1 from touched where {{ layergate_same_key(keys, 'versions', 'touched') }})
 ),
 
 replaced as (
@@ -79,37 +81,51 @@ replaced as (
 ),
 {% endif %}
 
-day_ends as (
-    select * exclude (_order)
-    from (
-        select * exclude (_change, _position) from applied
-        {%- if is_incremental() %}
-        -- Where the changes have expired, the versions that they made stand in for them.
-        union all by name
-        select * exclude (valid_from, valid_to), valid_from as {{ dt }}, 'upsert' as _op, 1 as _order
-        from published where valid_from < {{ horizon }}
-        union all by name
-        select {{ keys | join(', ') }}, valid_to as {{ dt }}, 'delete' as _op, 0 as _order
-        from published where valid_to < {{ horizon }}
-        {%- endif %}
-    )
-    qualify row_number() over (partition by {{ keys | join(', ') }}, {{ dt }} order by _order desc) = 1
+{%- set ours = [dt, '_change', '_op', '_position'] %}
+{%- set of_versions = layergate_columns('published', ['valid_from', 'valid_to'], also=ours, has=this | string) %}
+day_events as (
+    select {{ layergate_columns('applied', ours + ['_order', '"layergate stale"']) }}, {{ dt }}, _op, _order from applied
+    {%- if is_incremental() %}
+    -- Where the changes have expired, the versions that they made stand in for them.
+    {{ layergate_word('union') }}
+    select {{ of_versions }}, valid_from as {{ dt }}, 'upsert' as _op, 1 as _order
+    from published where valid_from < {{ horizon }}
+    {{ layergate_word('union') }}
+    select {{ of_versions }}, valid_to as {{ dt }}, 'delete' as _op, 0 as _order
+    from published where valid_to < {{ horizon }}
+    {%- endif %}
 ),
 
-turning_points as (
-    select * exclude (_state)
+day_ends as (
+    select
+        *,
+        case when _op = 'upsert' then
+            {{ layergate_word('row') | format(layergate_columns('numbered', [dt, '_op', '_order', '"layergate place"'], also=ours)) }}
+        end as _state
     from (
-        select *, case when _op = 'upsert' then struct_pack(*columns(* exclude ({{ dt }}))) end as _state from day_ends
-    )
-    qualify _state is distinct from lag(_state) over (partition by {{ keys | join(', ') }} order by {{ dt }})
+        select *, row_number() over (partition by {{ keys | join(', ') }}, {{ dt }} order by _order desc) as "layergate place"
+        from day_events
+    ) as numbered
+    where "layergate place" = 1
+),
+
+versions as (
+    select
+        *,
+        lead({{ dt }}, 1, date '9999-12-31') over (partition by {{ keys | join(', ') }} order by {{ dt }}) as valid_to
+    from (
+        select *, lag(_state) over (partition by {{ keys | join(', ') }} order by {{ dt }}) as "layergate was" from day_ends
+    ) as turning_points
+    where _state is distinct from "layergate was"
 )
+
 /*layergate:result*/
 select
-    * exclude ({{ dt }}, _op),
+    {{ layergate_columns('versions', [dt, '_op', '_order', '"layergate place"', '_state', '"layergate was"', 'valid_to'], also=ours) }},
     {{ dt }} as valid_from,
-    lead({{ dt }}, 1, date '9999-12-31') over (partition by {{ keys | join(', ') }} order by {{ dt }}) as valid_to
-from turning_points
-qualify _op = 'upsert' and valid_to >= {{ first_owed }}
+    valid_to
+from versions
+where _op = 'upsert' and valid_to >= {{ first_owed }}
 {% endmacro %}
 
 
@@ -118,67 +134,71 @@ qualify _op = 'upsert' and valid_to >= {{ first_owed }}
 {% macro layergate_applied_changes(changes, keys, dt, is_delete, order_by) %}
   {%- set key = keys | join(', ') -%}
   {%- set owed = layergate_slot('owed', 'true', column=dt) -%}
-with changes as not materialized (
+  {#- The first row of a full load also deletes every row before it. -#}
+  {%- set empties = "(_op = 'truncate' or _change.origin = 'full load')" -%}
+with changes as {{ layergate_word('inlined') }} (
     select
         *,
         {{ "case when " ~ is_delete ~ " then 'delete' else _change.op end" if is_delete else '_change.op' }} as _op,
         {{ order_by or '_change.position' }} as _position
     from {{ changes }}
-),
+)/*layergate:changes*/,
 
 touched as (
     select distinct {{ key }} from changes where {{ owed }} and _op <> 'truncate'
     {%- if is_incremental() %}
     union
-    select {{ key }} from {{ this }} where exists (select 1 from changes where {{ owed }} and _op = 'truncate')
+    select {{ key }} from {{ this }} where exists (select 1 from changes where {{ owed }} and {{ empties }})
     {{- caller() }}
     {%- else %}{% do caller() %}
     {% endif -%}
 ),
 
-keyed as (
-    select * from changes semi join touched on {{ layergate_same_key(keys, 'changes', 'touched') }}
-    where _op <> 'truncate'
+-- A truncate deletes every key of its own table.
+truncated as (
+    select
+        touched.*, truncates.{{ dt }}, truncates._change, 'delete' as _op,
+        case when truncates._op = 'truncate' then truncates._position end as _position
+    from touched
+    left join (
+        select {{ key }}, array_agg(distinct _change.origin) as _origins from changes where _op <> 'truncate'
+        group by {{ key }}
+    ) as seen on {{ layergate_same_key(keys, 'touched', 'seen') }}
+    cross join (select {{ dt }}, _change, _op, _position from changes where {{ empties }}) as truncates
+    where truncates._change.origin = 'full load' or coalesce(contains(seen._origins, truncates._change.origin), true)
 ),
 
 events as (
-    select *, row_number() over (partition by {{ key }} order by {{ dt }}, _position nulls first, _change.seq) as _order
+    select
+        *,
+        row_number() over (partition by {{ key }} order by {{ dt }}, _position nulls first, _change.seq, _op) as _order
     from (
-        select * from keyed
-        union all by name
-        -- A truncate deletes every key of its own table.
-        select touched.*, truncates.{{ dt }}, truncates._change, 'delete' as _op, truncates._position
-        from touched
-        left join (select {{ key }}, list(distinct _change.origin) as _origins from keyed group by {{ key }}) as seen
-            on {{ layergate_same_key(keys, 'touched', 'seen') }}
-        cross join (select {{ dt }}, _change, _position from changes where _op = 'truncate') as truncates
-        where coalesce(list_contains(seen._origins, truncates._change.origin), true)
-    )
+        select * from changes
+        where _op <> 'truncate' and exists (select 1 from touched where {{ layergate_same_key(keys, 'changes', 'touched') }})
+        {{ layergate_word('union') }}
+        select {{ layergate_columns('truncated', ['_op', '_position'], has=keys + [dt, '_change']) }}, _op, _position
+        from truncated
+    ) as both_kinds
 ),
 
 -- Without redelivered messages: one behind the log position reached, or a copy of the last or of an overtaken one.
 applied as (
-    select * from events
-    window earlier as (partition by {{ key }} order by _order rows between unbounded preceding and 1 preceding)
-    qualify not coalesce(
-        _position < max(_position) over earlier
-        or _change.digest = last_value(_change.digest) over earlier
-        or (
-            _change.sent < max(_change.sent) over earlier
-            and row_number() over (partition by {{ key }}, _change.digest order by _order) > 1
-        ),
-        false
-    )
+    select *
+    from (
+        select
+            *,
+            _position < max(_position) over earlier
+            or _change.digest = last_value(_change.digest) over earlier
+            or (
+                _change.sent < max(_change.sent) over earlier
+                and row_number() over (partition by {{ key }}, _change.digest order by _order) > 1
+            ) as "layergate stale"
+        from events
+        window earlier as (partition by {{ key }} order by _order rows between unbounded preceding and 1 preceding)
+    ) as judged
+    where "layergate stale" is distinct from true
 ),
 {% endmacro %}
-
-
-{% macro layergate_same_key(keys, left, right) -%}
-  {%- for key in keys -%}
-    {{ left }}.{{ key }} is not distinct from {{ right }}.{{ key }}{{ ' and ' if not loop.last }}
-  {%- endfor -%}
-{%- endmacro %}
-
 
 {# Replaces the rows in the model's own `replaced` query, which stands before the marker, with the batch. #}
 {% macro get_incremental_keys_sql(arguments) %}

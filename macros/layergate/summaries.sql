@@ -7,9 +7,10 @@
   {%- endif -%}
   {{- layergate_loads('days', meta={'layergate_every': every}) -}}
   {%- set period_ends -%}
-    select distinct (date_trunc('{{ every }}', valid_from) + interval 1 {{ every }})::date - 1 from {{ zipper }}
+    {%- set next_start = dbt.dateadd(every, 1, "date_trunc('" ~ every ~ "', valid_from)") -%}
+    select distinct cast({{ next_start }} - interval '1' day as date) from {{ zipper }}
   {%- endset -%}
-select days.dt, versions.* exclude (valid_from, valid_to)
+select days.dt, {{ layergate_columns('versions', ['valid_from', 'valid_to'], of=zipper) }}
 from ({{ layergate_slot('days', period_ends) }}) as days (dt)
 join {{ zipper }} as versions on versions.valid_from <= days.dt and days.dt < versions.valid_to
 {% endmacro %}
@@ -27,13 +28,13 @@ select
     {%- for name in ([sums] if sums is string else sums) %}
     {%- set is_last = loop.last %}
     {%- for length in windows | map('int') %}
-    coalesce(sum(daily.{{ layergate_names(name)[0] }}) filter (where daily.dt > days.dt - {{ length }}), 0)
+    coalesce(sum(daily.{{ layergate_names(name)[0] }}) filter (where daily.dt > days.dt - interval '{{ length }}' day), 0)
         as {{ layergate_names(name ~ '_' ~ length ~ 'd')[0] }}{{ ',' if not (is_last and loop.last) }}
     {%- endfor %}
     {%- endfor %}
 from ({{ layergate_slot('days', 'select distinct dt from ' ~ daily) }}) as days (dt)
-join {{ layergate_days(daily) }} as daily on daily.dt > days.dt - {{ longest }} and daily.dt <= days.dt
-group by all
+join {{ layergate_days(daily) }} as daily on daily.dt > days.dt - interval '{{ longest }}' day and daily.dt <= days.dt
+group by days.dt{% for column in layergate_names(by) %}, daily.{{ column }}{% endfor %}
 {% endmacro %}
 
 
@@ -42,11 +43,11 @@ group by all
 select
     dt,
     {%- for column in layergate_names(by) %}
-    coalesce(nullif(trim({{ column }}::varchar), ''), 'unknown') as {{ column }},
+    coalesce(nullif(trim(cast({{ column }} as varchar)), ''), 'unknown') as {{ column }},
     {%- endfor %}
     {%- for name, aggregate in measures.items() %}
     {{ aggregate }} as {{ layergate_names(name)[0] }}{{ ',' if not loop.last }}
     {%- endfor %}
 from {{ layergate_days(detail) }}
-group by all
+group by {{ range(1, layergate_names(by) | length + 2) | join(', ') }}
 {% endmacro %}

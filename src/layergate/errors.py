@@ -1,6 +1,7 @@
 """Mistakes that a user can fix. They are shown as a message, never as a traceback."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Self
@@ -34,3 +35,12 @@ def did_you_mean(name: object, valid: Iterable[str]) -> str:
     if close:
         return f" Did you mean `{by_lower[close[0]]}`?"
     return f" Choose from: {', '.join(by_lower.values())}." if 0 < len(by_lower) <= 15 else ""
+
+
+@contextmanager
+def needs_extra(extra: str, what: str) -> Iterator[None]:
+    """Around the import of an optional dependency."""
+    try:
+        yield
+    except ImportError:
+        raise UserError(f"{what} needs the extra `{extra}`. Install layergate again, as layergate[{extra}].") from None

@@ -1,6 +1,7 @@
 """Small pieces of wording that messages and pages share."""
 
 import getpass
+import hashlib
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -67,3 +68,7 @@ def spans(days: Iterable[date]) -> list[tuple[date, date]]:
 
 def day_list(days: Iterable[date], limit: int = 5) -> str:
     return some([str(first) if first == last else f"{first} to {last}" for first, last in spans(days)], limit)
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from layergate.engine.warehouse import Warehouse
+from layergate.engine.duck import DuckDB
 from layergate.errors import UserError
 from layergate.landing.fields import Field, Layout
 from layergate.landing.folder import day_in, list_files
@@ -35,7 +35,7 @@ def put(folder, content, name, **options):
 
 def loaded(files, spec, fields):
     """The rows, or the problems as one text."""
-    warehouse = Warehouse(duckdb.connect())
+    warehouse = DuckDB(duckdb.connect())
     layout = Layout(spec, [Field(f.name, warehouse.type_name(f.type), f.reading) for f in fields])
     arrivals = [Arrival(file, date(2024, 1, 1), 0, file.version()) for file in files]
     result = Loader(warehouse, layout, "dt", "Europe/Oslo").load(arrivals, lambda done: None)

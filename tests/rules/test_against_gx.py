@@ -25,7 +25,7 @@ from support import REPOSITORY
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 TEXTS = ["", "a", "A", "ab", "abc\n", "é", "日本語", "٣", "12", "x y", "x\u00a0y", "it's", "100%", "😀", "_", "a\nb"]
-ODD = 'Odd "name"; --'
+ODD = 'odd "name"; --'
 COLUMNS = {
     "i": ("integer", [-2, 0, 1, 1, 2, 3, 5, 8, 100]),
     "j": ("bigint", [0, 1, 2, 3, 4]),
@@ -167,6 +167,12 @@ def essentials(result):
 
 @pytest.mark.parametrize("seed", range(30))
 def test_sql_agrees_with_gx_on_pandas(seed, monkeypatch):
+    monkeypatch.setattr(judging, "judge_on_pandas", None)  # else this would compare pandas with itself
+    compare(seed, lambda connection: connection)
+
+
+def compare(seed, engine_for, left_out=()):
+    """`engine_for` gives the connection on which we judge the table `t` of a DuckDB connection."""
     rng = random.Random(seed)
     connection = random_table(rng)
     expectations = []
@@ -176,11 +182,10 @@ def test_sql_agrees_with_gx_on_pandas(seed, monkeypatch):
         takes_condition = "row_condition" in kind.__fields__ and kind is not gxe.ExpectColumnPairValuesToBeInSet
         if takes_condition and rng.random() < 0.3:
             kwargs["row_condition"] = rng.choice(CONDITIONS)
-        expectations.append(kind(**kwargs))
-    monkeypatch.setattr(judging, "judge_on_pandas", None)  # else this would compare pandas with itself
+        expectations += [] if kind in left_out else [kind(**kwargs)]
 
     suite = gx.ExpectationSuite("random", expectations=expectations)
-    ours = layergate.validate(connection, "t", suite).results
+    ours = layergate.validate(engine_for(connection), "t", suite).results
 
     compared = 0
     for expectation, our in zip(suite.expectations, ours, strict=True):

@@ -9,14 +9,25 @@ import layergate
 from layergate import expectations as ours
 
 
-def result(select, expectation, **others):
-    connection = duckdb.connect()
-    connection.execute("set TimeZone = 'America/New_York'")
-    for name, sql in {"t": select, **others}.items():
-        connection.execute(f"create table {name} as {sql}")
-    [found] = layergate.validate(connection, "t", gx.ExpectationSuite("test", expectations=[expectation])).results
-    assert not found.exception_info["raised_exception"], found.exception_info
-    return found.result
+@pytest.fixture
+def engine_for():
+    """The connection on which the tables of a DuckDB connection are judged."""
+    return lambda connection: connection
+
+
+@pytest.fixture
+def result(engine_for):
+    def judge(select, expectation, **others):
+        connection = duckdb.connect()
+        connection.execute("set TimeZone = 'America/New_York'")
+        for name, sql in {"t": select, **others}.items():
+            connection.execute(f"create table {name} as {sql}")
+        suite = gx.ExpectationSuite("test", expectations=[expectation])
+        [found] = layergate.validate(engine_for(connection), "t", suite).results
+        assert not found.exception_info["raised_exception"], found.exception_info
+        return found.result
+
+    return judge
 
 
 HONEST = [
@@ -33,7 +44,7 @@ HONEST = [
 
 
 @pytest.mark.parametrize("text", HONEST)
-def test_clean_text_passes_honest_text_and_fails_it_once_garbled(text):
+def test_clean_text_passes_honest_text_and_fails_it_once_garbled(result, text):
     def unexpected(value):
         return result(
             f"select decode(from_hex('{value.encode().hex()}')) as v", ours.ExpectColumnValuesToBeCleanText(column="v")
@@ -57,13 +68,13 @@ def hours(first, last, *, zoned, without="false"):
 
 @pytest.mark.parametrize("zoned", [True, False])
 @pytest.mark.parametrize(("first", "last"), [("2013-03-09", "2013-03-12"), ("2013-11-02", "2013-11-05")])
-def test_a_change_of_clocks_is_no_gap_and_a_missing_hour_is(first, last, zoned):
+def test_a_change_of_clocks_is_no_gap_and_a_missing_hour_is(result, first, last, zoned):
     rule = ours.ExpectNoTimeGaps(column="v", interval="hour")
     assert result(hours(first, last, zoned=zoned), rule.copy())["unexpected_count"] == 0
     assert result(hours(first, last, zoned=zoned, without="hour(at) = 12"), rule.copy())["unexpected_count"] == 3
 
 
-def test_the_repeated_hour_is_due_twice_and_each_group_is_judged_from_its_own_start():
+def test_the_repeated_hour_is_due_twice_and_each_group_is_judged_from_its_own_start(result):
     one_of_two = hours("2013-11-02", "2013-11-05", zoned=True, without="at = timestamptz '2013-11-03 06:00+00'")
     assert result(one_of_two, ours.ExpectNoTimeGaps(column="v", interval="hour"))["unexpected_count"] == 1
     days = (
@@ -72,7 +83,7 @@ def test_the_repeated_hour_is_due_twice_and_each_group_is_judged_from_its_own_st
     assert result(days, ours.ExpectNoTimeGaps(column="v", group_by="g"))["unexpected_count"] == 3
 
 
-def test_row_rules_count_what_they_should():
+def test_row_rules_count_what_they_should(result):
     numbers = "select unnest([1, 2, 3, 4, 5, 6, 7, 8, 15, 16, 'inf'::double, 'nan', null]) as v"
     assert sorted(result(numbers, ours.ExpectColumnValuesToBeWithinFences(column="v"))["partial_unexpected_list"]) == [
         15,
@@ -93,7 +104,7 @@ def test_row_rules_count_what_they_should():
     assert result(visits, ours.ExpectRowsToSatisfy(condition="pv >= uv -- why"))["unexpected_count"] == 2
 
 
-def test_totals_allow_their_tolerance_and_miss_no_group():
+def test_totals_allow_their_tolerance_and_miss_no_group(result):
     here, there = (
         "from (values ('a', 100), (null, 5), ('here', 1)) t(g, n)",
         "from (values ('a', 101), (null, 5), ('there', 1)) t(g, m)",
@@ -109,7 +120,7 @@ def test_totals_allow_their_tolerance_and_miss_no_group():
     assert [differing(), differing(tolerance=0.01), differing(absolute_tolerance=1)] == [3, 2, 0]
 
 
-def test_gxs_query_rules_count_as_gx_defines_them():
+def test_gxs_query_rules_count_as_gx_defines_them(result):
     rows, other = "select unnest([1, 1, 2, null]) as v", "select unnest([1, 2, 2, null, 5]) as v"
     assert (
         result(
@@ -119,7 +130,7 @@ def test_gxs_query_rules_count_as_gx_defines_them():
         == 2
     )
     comparison = gxe.ExpectQueryResultsToMatchComparison(
-        base_query="from {batch}", comparison_query="from {o}", comparison_data_source_name="any"
+        base_query="select * from {batch}", comparison_query="select * from {o}", comparison_data_source_name="any"
     )
     assert result(rows, comparison, o=other)["unexpected_count"] == 2
     assert result(rows, gxe.ExpectTableRowCountToEqualOtherTable(other_table_name="o"), o=other)["observed_value"] == {

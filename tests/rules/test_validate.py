@@ -8,7 +8,7 @@ from great_expectations.core import ExpectationSuiteValidationResult
 from great_expectations.expectations.row_conditions import Column
 
 import layergate
-from layergate.engine import warehouse
+from layergate.engine import duck
 from layergate.errors import UserError
 
 
@@ -108,7 +108,7 @@ def test_results_are_gxs_own_in_the_suites_order_and_one_error_spares_the_rest()
 
 
 def test_uniqueness_is_exact_when_the_hashes_are_sorted_in_several_passes(monkeypatch):
-    monkeypatch.setattr(warehouse, "HASHES_AT_ONCE", 100)
+    monkeypatch.setattr(duck, "HASHES_AT_ONCE", 100)
     [result] = validate(
         "select i % 990 as v from range(1000) t(i)", gxe.ExpectColumnValuesToBeUnique(column="v")
     ).results

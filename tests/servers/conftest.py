@@ -1,4 +1,4 @@
-"""Real PostgreSQL and MariaDB servers, on loopback."""
+"""Real servers, on loopback."""
 
 import getpass
 import os
@@ -6,23 +6,33 @@ import shutil
 import subprocess
 import tempfile
 import time
-from contextlib import contextmanager
+import urllib.request
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
 import pytest
 import sqlalchemy as sa
 
+import cluster
 from nightly import free_port
+from support import REPOSITORY
 
 PLACES = os.pathsep.join([os.environ["PATH"], "/usr/sbin", *map(str, Path("/usr/lib/postgresql").glob("*/bin"))])
 
 
+def absent(what):
+    (pytest.fail if os.environ.get("REQUIRE_SERVERS") else pytest.skip)(f"{what} is not installed")
+
+
 def program(name):
-    found = shutil.which(name, path=PLACES)
-    if not found:
-        (pytest.fail if os.environ.get("REQUIRE_SERVERS") else pytest.skip)(f"{name} is not installed")
-    return found
+    return shutil.which(name, path=PLACES) or absent(name)
+
+
+def fetched(path):
+    """By `make servers`."""
+    folder = REPOSITORY / ".servers" / path
+    return folder.resolve() if folder.is_dir() else absent(path)
 
 
 @contextmanager
@@ -77,3 +87,53 @@ def database(request):
     with server.connect() as connection:
         connection.exec_driver_sql(f"create database {name}")
     return sa.create_engine(server.url.set(database=name), isolation_level="REPEATABLE READ", poolclass=sa.NullPool)
+
+
+@pytest.fixture(scope="session")
+def trino_port(tmp_path_factory):
+    """With TRINO_WORKER=1, queries run in a worker process of their own."""
+    home, folder = fetched("trino/opt/trino-server"), tmp_path_factory.mktemp("trino")
+    with cluster.running(program("java"), home, folder, with_worker=bool(os.environ.get("TRINO_WORKER"))) as port:
+        yield port
+
+
+@pytest.fixture
+def lake(project, trino_port):
+    """An empty project on Trino."""
+    return cluster.ClusterProject.on(trino_port, project)
+
+
+@pytest.fixture(scope="session")
+def opensearch_port():
+    home, java, port = fetched("opensearch/libexec/opensearch"), Path(program("java")).resolve(), free_port()
+    user = "nobody" if os.geteuid() == 0 else None
+    with tempfile.TemporaryDirectory() as folder:
+        copy = shutil.copytree(home, Path(folder, "opensearch"))
+        (copy / "plugins").mkdir()
+        for path in [Path(folder), *Path(folder).rglob("*")]:
+            shutil.chown(path, user or getpass.getuser())
+        settings = [
+            "discovery.type=single-node",
+            "network.host=127.0.0.1",
+            f"http.port={port}",
+            f"transport.port={free_port()}",
+        ]
+        settings += ["cluster.routing.allocation.disk.threshold_enabled=false"]
+        memory = {"OPENSEARCH_JAVA_HOME": str(java.parents[1]), "OPENSEARCH_JAVA_OPTS": "-Xms512m -Xmx512m"}
+        command = [copy / "bin" / "opensearch", *(f"-E{setting}" for setting in settings)]
+        with subprocess.Popen(
+            command, user=user, cwd=copy, env=os.environ | memory, stdout=subprocess.DEVNULL
+        ) as process:
+            try:
+                while not _is_up(f"http://127.0.0.1:{port}/_cluster/health?wait_for_status=yellow"):
+                    assert process.poll() is None, "the server stopped"
+                    time.sleep(0.2)
+                yield port
+            finally:
+                process.terminate()
+
+
+def _is_up(url):
+    with suppress(OSError), urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url):
+        return True
+    return False

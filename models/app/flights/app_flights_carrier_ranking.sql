@@ -1,8 +1,8 @@
 with latest as (
     select
         carrier,
-        flights_30d::bigint as flights,
-        late_flights_30d / nullif(flights_30d, 0) as late_share
+        cast(flights_30d as bigint) as flights,
+        cast(late_flights_30d as double) / nullif(flights_30d, 0) as late_share
     from {{ ref('dws_flights_carrier_rolling') }}
     where dt = (select max(dt) from {{ ref('dws_flights_carrier_rolling') }}) and flights_30d > 0
 )

@@ -1,7 +1,7 @@
 select
     conditions,
-    sum(flights)::bigint as flights,
-    sum(late_flights) / nullif(sum(flights), 0) as late_share,
-    sum(cancelled_flights) / nullif(sum(flights), 0) as cancelled_share
+    cast(sum(flights) as bigint) as flights,
+    cast(sum(late_flights) as double) / nullif(sum(flights), 0) as late_share,
+    cast(sum(cancelled_flights) as double) / nullif(sum(flights), 0) as cancelled_share
 from {{ ref('dws_weather_flights_daily') }}
 group by conditions

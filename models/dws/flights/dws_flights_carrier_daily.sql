@@ -4,6 +4,6 @@ select
     count(*) as flights,
     count(*) filter (where is_cancelled) as cancelled_flights,
     count(*) filter (where is_late) as late_flights,
-    sum(greatest(coalesce(departure_delay_minutes, 0), 0))::bigint as delay_minutes
+    cast(sum(greatest(coalesce(departure_delay_minutes, 0), 0)) as bigint) as delay_minutes
 from {{ layergate_days(ref('dwd_flights_departures')) }}
 group by dt, carrier

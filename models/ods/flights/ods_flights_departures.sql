@@ -1,12 +1,12 @@
 select
-    strftime(dt, '%Y%m%d') || '-' || carrier || flight || '-' || origin as flight_id,
+    replace(cast(dt as varchar), '-', '') || '-' || carrier || cast(flight as varchar) || '-' || origin as flight_id,
     dt,
     carrier,
     flight as flight_number,
     tailnum as tail_number,
     origin,
     dest as destination,
-    time_hour + to_minutes(minute) as scheduled_at,
+    time_hour + minute * interval '1' minute as scheduled_at,
     dep_delay as departure_delay_minutes,
     arr_delay as arrival_delay_minutes,
     distance as distance_miles

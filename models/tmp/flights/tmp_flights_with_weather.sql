@@ -9,4 +9,4 @@ left join {{ layergate_days(ref('dwd_weather_hourly')) }} as weather
     on departures.dt = weather.dt
     and departures.origin = weather.origin
     and departures.scheduled_at >= weather.observed_at
-    and departures.scheduled_at < weather.observed_at + interval 1 hour
+    and departures.scheduled_at < weather.observed_at + interval '1' hour

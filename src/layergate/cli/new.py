@@ -12,6 +12,7 @@ from layergate.project.place import Place
 from layergate.text import count, shown
 
 _FOUND = "Otherwise found from the files"
+_FETCH = "To fetch the files with `layergate ingest`"
 
 
 def new(
@@ -34,6 +35,17 @@ def new(
         list[str] | None,
         typer.Option("--table", help="Of a change log. Repeat it to merge several.", rich_help_panel=_FOUND),
     ] = None,
+    connection: Annotated[
+        str | None,
+        typer.Option("--from", metavar="NAME", help="One of `connections` in layergate.yml.", rich_help_panel=_FETCH),
+    ] = None,
+    read: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Its table or topic. Default: TABLE.", rich_help_panel=_FETCH)
+    ] = None,
+    cursor: Annotated[
+        str | None,
+        typer.Option(metavar="COL", help="It grows with each change. Default: load in full.", rich_help_panel=_FETCH),
+    ] = None,
     project_dir: ProjectDir = None,
     profiles_dir: ProfilesDir = None,
     target: Target = None,
@@ -42,12 +54,15 @@ def new(
 
     Example: `layergate new shop orders --files landing/orders --key id --history`
     """
-    from layergate.commands.new import add_table
+    from layergate.commands.new import Origin, add_table
 
+    if (read or cursor) and not connection:
+        raise UserError("--read and --cursor need --from.")
+    origin = Origin(connection, read or table, cursor) if connection else None
     given = {"format": file_format, "encoding": encoding, "done_marker": done_marker, "tables": tables}
     given |= {"date_format": date_format, "decimal_mark": decimal_mark}
     place = Place(project_dir, profiles_dir, target)
-    report = add_table(place, business, table, files, key=key or [], history=history, ask=_ask, **given)
+    report = add_table(place, business, table, files, key=key or [], history=history, ask=_ask, origin=origin, **given)
     found = report.inferred.spec.model_dump(exclude_defaults=True, exclude={"folder"})
     typer.echo(f"Read {count(report.files, 'file')}. {shown(found, 400)}")
     width = max(len(shown(field.name)) for field in report.inferred.fields)

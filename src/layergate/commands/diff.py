@@ -1,4 +1,4 @@
-"""`layergate diff`. Everything happens in one transaction, which is rolled back."""
+"""`layergate diff`. Nothing that it writes stays."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -8,9 +8,11 @@ from functools import partial
 from layergate.days.load import DayLoad
 from layergate.days.plan import Request
 from layergate.days.planning import file_source, plan_days
+from layergate.days.slots import with_columns
 from layergate.dbt.connection import opened_warehouse
 from layergate.dbt.invoke import parse_project
 from layergate.dbt.parsed import Parsed
+from layergate.engine.duck import DuckDB
 from layergate.engine.warehouse import QueryError, Warehouse
 from layergate.errors import Location, UserError
 from layergate.gate.audit import Audit, Blocked
@@ -61,11 +63,12 @@ def diff_model(place: Place, model: str, key: Sequence[str]) -> tuple[ModelResul
         withheld()  # this may compile, which must not happen inside the transaction
         try:
             with parsed.working_copy(warehouse, node) as (header, sql), warehouse.transaction(commit=False):
-                if warehouse.commits(f"{header}\n{sql}"):
-                    raise UserError(
-                        "This model ends its transaction, so it cannot be built aside.", Location(node.path)
-                    )
-                warehouse.run(f"{header}\n;select 1")
+                if isinstance(warehouse, DuckDB):
+                    if warehouse.commits(f"{header}\n{sql}"):
+                        raise UserError(
+                            "This model ends its transaction, so it cannot be built aside.", Location(node.path)
+                        )
+                    warehouse.run(f"{header}\n;select 1")
                 return _gated_diff(parsed, warehouse, job, sql, key, published)
         except QueryError as error:
             why = why_not_run(error, withheld() | published)
@@ -83,10 +86,14 @@ def _gated_diff(
             warehouse, project, node, plan_days(warehouse, project, node, Request(job.business_day, full_refresh=True))
         )
         load.land(source, lambda done, total: None)
-        sql, landed = load.filled(sql), [files_result(source, load.plan.problems, job.withheld())]
+        sql = load.filled(sql)
+        landed = [files_result(source, load.plan.problems, job.withheld())] if project.reads_files else []
     if any(rule.quarantine for rule in job.rules):
         warehouse.create_schema(parsed.audit_table(node, QUARANTINE))
-    candidate, audit = warehouse.keep(f"(\n{sql}\n)"), Audit(warehouse, job)
+    candidate, audit = (
+        warehouse.keep(f"select * from (\n{warehouse.verbatim(with_columns(warehouse, sql) + chr(10))})"),
+        Audit(warehouse, job),
+    )
     with suppress(Blocked):
         audit.candidate(candidate, replaces=True)
     result = audit.result()

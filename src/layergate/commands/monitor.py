@@ -10,7 +10,7 @@ import duckdb
 from layergate.dbt.connection import WarehouseBusy, opened_warehouse
 from layergate.dbt.invoke import parse_project
 from layergate.dbt.parsed import Parsed
-from layergate.engine.warehouse import Warehouse
+from layergate.engine.duck import DuckDB
 from layergate.gate.job import Job
 from layergate.gate.journal import past_of, waivers_by_node
 from layergate.health import checks
@@ -90,7 +90,7 @@ def _run_rules(parsed: Parsed, ledger: Ledger) -> tuple[dict[str, list[RuleResul
                 waivers.get(node_id, {}),
                 health=health,
             )
-            results[node_id] = checks.on_ledger(Warehouse(scratch), job, [r for r in rules if r.judges == "health"])
+            results[node_id] = checks.on_ledger(DuckDB(scratch), job, [r for r in rules if r.judges == "health"])
             on_tables += [(job, others)] if (others := [rule for rule in rules if rule.judges != "health"]) else []
     with ExitStack() as stack:
         try:

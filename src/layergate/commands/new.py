@@ -7,19 +7,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from layergate.engine.warehouse import keywords
+from layergate.engine.duck import keywords
 from layergate.errors import Location, UserError, did_you_mean
 from layergate.landing.fields import Field, Layout
 from layergate.landing.folder import EXTENSIONS, LandedFile, extension, is_data, list_files, walk
 from layergate.landing.inference import Ask, Inferred, infer
 from layergate.landing.jsonlines import objects
 from layergate.landing.survey import Survey, blaming, survey
-from layergate.project.config import load_config
-from layergate.project.files import LOGS, Files, declared
+from layergate.project.config import Config, load_config
+from layergate.project.files import LOGS, Files, Ingest, declared
 from layergate.project.place import Place
 from layergate.scaffold.business import Business
 from layergate.scaffold.changes import Changes
-from layergate.scaffold.projects import first_path
+from layergate.scaffold.projects import first_path, project_name
 
 
 @dataclass(frozen=True)
@@ -29,27 +29,50 @@ class NewReport:
     files: int
 
 
+@dataclass(frozen=True)
+class Origin:
+    connection: str
+    name: str
+    """Of the table or topic."""
+    cursor: str | None
+
+
 def add_table(
-    place: Place, business: str, table: str, folder: Path, *, key: Sequence[str], history: bool, ask: Ask, **given: Any
+    place: Place,
+    business: str,
+    table: str,
+    folder: Path,
+    *,
+    key: Sequence[str],
+    history: bool,
+    ask: Ask,
+    origin: Origin | None,
+    **given: Any,
 ) -> NewReport:
     """`given` holds the keys of `meta.files` that the user has settled."""
     root, config = place.root, load_config(place.root)
     for name in (business, table):
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
             raise UserError(f"`{name}` becomes part of model names, so use only letters, digits and underscores.")
-    spec = _spec(root, folder, {name: value for name, value in given.items() if value})
+    given, ingest = {name: value for name, value in given.items() if value}, None
+    if origin:
+        ingest, primary_key = _first_ingest(root, config, f"{business}.{table}", folder, origin, given)
+        key = key or primary_key
+        if ingest.cursor and not key:
+            raise UserError("The table has no primary key, and a load by cursor needs one. Pass --key.")
+    spec = _spec(root, folder, given)
     listing = list_files(root, spec)
     files = [*listing.files, *listing.waiting]
     if not files:
         raise UserError(f"There is no {spec.format} file in {folder}. Expected: {', '.join(EXTENSIONS[spec.format])}.")
     found = survey(files, spec, table)
     key = _key(found, [name.strip() for names in key for name in names.split(",")], history)
-    if spec.format in LOGS:
+    if spec.format in LOGS or ingest:
         found.spec = found.spec.model_copy(update={"key": key})
     inferred = infer(files, found, ask)
     models_dir = first_path(root, "model-paths", "models")
     contents = Business(
-        business, table, inferred.spec, inferred.fields, key, history, config, models_dir, keywords()
+        business, table, inferred.spec, inferred.fields, key, history, config, models_dir, keywords(), ingest
     ).files()
     models = {Path(path).name for path in contents if path.endswith(".sql")}
     taken = [path for path in contents if (root / path).exists()]
@@ -62,6 +85,24 @@ def add_table(
     for path, content in contents.items():
         changes.write(path, content)
     return NewReport(changes.written, inferred, len(files))
+
+
+def _first_ingest(
+    root: Path, config: Config, source: str, folder: Path, origin: Origin, given: dict[str, Any]
+) -> tuple[Ingest, list[str]]:
+    """Lands the rows to learn the columns from. Returns what to declare, and the table's primary key."""
+    from layergate.ingest.pulling import address_of, is_kafka, pull
+
+    kind = "topic" if is_kafka(address_of(config, origin.connection)) else "table"
+    if kind == "topic" and "format" not in given:
+        raise UserError("Say what the topic holds: --format canal, debezium or jsonl.")
+    values = {"connection": origin.connection, kind: origin.name, "cursor": origin.cursor}
+    ingest = declared(Ingest, values, "this table", Location("the options"))
+    files = Files(folder=str(folder.absolute()), format=given.setdefault("format", "parquet"))
+    haul = pull(root, config, f"layergate.{project_name(root)}.{source}", ingest, Layout(files, []))
+    if haul.set_aside and not haul.rows:
+        raise UserError(f"No message of the topic is {files.format}. Remove {folder}, and pass another --format.")
+    return ingest, haul.key
 
 
 def _spec(root: Path, folder: Path, given: dict[str, Any]) -> Files:

@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
-from layergate.engine.sql import literal, on_days, table
+from layergate.engine.sql import all_of, literal, on_days, table
 from layergate.engine.warehouse import Warehouse
 from layergate.project.nodes import Node, Relation
 
-SCHEMA = "_layergate"
 NO_ROWS = "0"
 _TABLES = {
     "days_v1": "model varchar, day date, inputs varchar, stamp varchar, files varchar",
@@ -41,7 +40,7 @@ class DayRecord:
 class Book:
     def __init__(self, warehouse: Warehouse, node: Node) -> None:
         self._warehouse = warehouse
-        self._days, self._expired = (Relation(node.relation.database, SCHEMA, name) for name in _TABLES)
+        self._days, self._expired = (warehouse.own_table(node.relation.database, name) for name in _TABLES)
         self._model = literal(str(node.relation).lower())
 
     def create(self) -> None:
@@ -61,21 +60,22 @@ class Book:
         return max((before for (before,) in self._select("before", self._expired)), default=date.min)
 
     def write(self, records: Mapping[date, DayRecord], *, anew: bool) -> None:
+        if not records and not anew:
+            return
+        files = ({name: [f.version, f.digest] for name, f in r.files.items()} for r in records.values())
+        held = self._warehouse.hold(
+            day=list(records),
+            inputs=[record.inputs for record in records.values()],
+            stamp=[record.stamp for record in records.values()],
+            files=[json.dumps(listed) for listed in files],
+        )
+        rows = f"(select {self._model} as model, day::date as day, inputs, stamp, files from {held})"
         replaced = "true" if anew else on_days("day", records)
-        self._warehouse.run(f"delete from {table(self._days)} where model = {self._model} and {replaced}")
-        if records:
-            files = ({name: [f.version, f.digest] for name, f in r.files.items()} for r in records.values())
-            rows = self._warehouse.hold(
-                day=list(records),
-                inputs=[record.inputs for record in records.values()],
-                stamp=[record.stamp for record in records.values()],
-                files=[json.dumps(listed) for listed in files],
-            )
-            self._warehouse.run(f"insert into {table(self._days)} select {self._model}, * from {rows}")
+        self._warehouse.replace_rows(table(self._days), all_of(f"model = {self._model}", replaced), rows)
 
     def expire(self, before: date) -> None:
-        self._warehouse.run(f"delete from {table(self._expired)} where model = {self._model}")
-        self._warehouse.run(f"insert into {table(self._expired)} values ({self._model}, {literal(before)})")
+        row = f"(select {self._model} as model, {literal(before)} as before)"
+        self._warehouse.replace_rows(table(self._expired), f"model = {self._model}", row)
 
     def _select(self, columns: str, relation: Relation) -> list[tuple[Any, ...]]:
         if not self._warehouse.exists(relation):

@@ -59,10 +59,10 @@ class Expirer:
         if expiry.statements:
             book.create()
             with self.warehouse.transaction():
+                if expiry.before and expiry.before > book.horizon():
+                    book.expire(expiry.before)  # first: days that are gone and not marked would empty their readers
                 for statement in expiry.statements:
                     self.warehouse.run(statement)
-                if expiry.before and expiry.before > book.horizon():
-                    book.expire(expiry.before)
 
     def _partitions(self, expiry: Expiry, day: str) -> None:
         node = expiry.node

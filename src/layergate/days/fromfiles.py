@@ -6,14 +6,14 @@ from dataclasses import replace
 from datetime import date, timedelta
 
 from layergate.days.book import NO_ROWS, Book, DayRecord, FileRecord
-from layergate.days.plan import DayPlan, Request, digest, lost_history
+from layergate.days.plan import DayPlan, Request, lost_history
 from layergate.engine.warehouse import Warehouse
 from layergate.errors import Location, UserError
 from layergate.landing.folder import LandedFile, Listing, day_in, list_files
 from layergate.landing.problems import Problem
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
-from layergate.text import day_list, some
+from layergate.text import day_list, digest, some
 
 FURTHEST_AHEAD = timedelta(366)
 

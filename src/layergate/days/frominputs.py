@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from datetime import date, timedelta
 
 from layergate.days.book import NO_ROWS, Book, DayRecord
-from layergate.days.plan import DayPlan, Request, digest, lost_history
+from layergate.days.plan import DayPlan, Request, lost_history
 from layergate.days.stamps import Stamps
 from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
-from layergate.text import day_list, some
+from layergate.text import day_list, digest, some
 
 _ENDS_A_PERIOD = {
     None: lambda day: True,

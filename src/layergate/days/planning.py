@@ -5,6 +5,7 @@ from datetime import date
 
 from layergate.days.fromfiles import plan_from_files
 from layergate.days.frominputs import plan_from_inputs
+from layergate.days.fromtable import check_table
 from layergate.days.plan import DayPlan, Request
 from layergate.days.stamps import Stamps
 from layergate.engine.warehouse import Warehouse
@@ -26,7 +27,9 @@ def plan_days(
     warehouse: Warehouse, project: Project, node: Node, request: Request, stamps: Stamps | None = None
 ) -> DayPlan:
     if source := file_source(project, node):
-        return plan_from_files(warehouse, project, node, source, request)
+        if project.reads_files:
+            return plan_from_files(warehouse, project, node, source, request)
+        check_table(warehouse, project, node, source)
     return plan_from_inputs(warehouse, project, node, stamps or Stamps(warehouse, project), request)
 
 

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Mapping, Set
 from datetime import date
 
 from layergate.days.book import NO_ROWS, Book
-from layergate.days.plan import digest
-from layergate.engine.sql import on_days, quote_all
+from layergate.days.window import missing_days
+from layergate.engine.sql import on_days
 from layergate.engine.warehouse import QueryError, Warehouse
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
+from layergate.text import digest
 
 
 class Stamps:
@@ -26,6 +27,8 @@ class Stamps:
             stamps = {day: record.stamp for day, record in Book(self._warehouse, node).days().items()}
         elif day:
             stamps = self.scan(node)
+            if node.files:  # as among files, a day that is missing between two others has no rows
+                stamps = dict.fromkeys(missing_days(sorted(stamps)), NO_ROWS) | stamps
         elif pending and not self._warehouse.exists(node.relation):
             stamps = {}
         else:
@@ -40,7 +43,7 @@ class Stamps:
         day, columns = self.day(node), self._warehouse.columns(node.in_sql)
         assert day
         chosen = f"{day} is not null" if days is None else on_days(day, list(days))
-        sums = f"select {day}, count(*), sum(hash({quote_all(columns.names)})::hugeint) from {node.in_sql}"
+        sums = f"select {day}, count(*), {self._warehouse.checksum(columns)} from {node.in_sql}"
         found = self._warehouse.rows(f"{sums} where {chosen} group by 1")
         return dict.fromkeys(days or (), NO_ROWS) | {day: digest(columns.types, *rest) for day, *rest in found}
 
@@ -54,6 +57,8 @@ class Stamps:
 
     def horizon(self, node: Node) -> date:
         """The days before this one are gone from a table, because they expired there or in what it is rebuilt from."""
+        if node.files and (day := self.day(node)):  # clearing out a source table deletes nothing downstream
+            return self._warehouse.value(f"select min({day}) from {node.in_sql}") or date.max
         if node.kind != "model":
             return date.min
         horizon = Book(self._warehouse, node).horizon()

@@ -20,7 +20,7 @@ def load_days(session: Session, warehouse: Warehouse, model: Any, context: dict[
     plan = plan_days(warehouse, project, node, session.request(model))
     if session.is_empty or (session.is_trial and not plan.anew):  # a trial never replaces published days
         plan = DayPlan(plan.anew)
-    load = DayLoad(warehouse, project, node, plan)
+    load = DayLoad(warehouse, project, node, plan, is_trial=session.is_trial)
     if source := file_source(project, node):
         load.land(source, _progress(node))
     context["compiled_code"] = context["sql"] = load.filled(context["compiled_code"])

@@ -146,7 +146,9 @@ def _post_notices(session: Session, outbox: Outbox, warehouse: Warehouse) -> Non
     sources = [n for node_id in recorded for n in project.inputs(project.nodes[node_id]) if n.kind == "source"]
     seen = {}
     for node in {node.id: node for node in [*published, *sources]}.values():
-        is_unread = node.files or (node.id in recorded and "*" in recorded[node.id].pii)  # names can be values
+        is_unread = (node.files and project.reads_files) or (
+            node.id in recorded and "*" in recorded[node.id].pii
+        )  # names can be values
         with suppress(QueryError):  # a source whose readers have failed, and say why
             types = {} if is_unread else {column.name: column.type for column in warehouse.columns(node.in_sql)}
             seen[node.id] = types | dict.fromkeys(session.unloaded.get(node.id, ()), "in the files, and not loaded")

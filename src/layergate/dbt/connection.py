@@ -3,26 +3,47 @@
 import re
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import duckdb
-from dbt.adapters.factory import get_adapter_by_type
+from dbt.adapters.factory import FACTORY
 
+from layergate.engine.duck import DuckDB
 from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
+from layergate.text import digest
 
 WAIT_SECONDS = 5
+ENGINES = ("duckdb", "trino")
 
 
 class WarehouseBusy(UserError):
     pass
 
 
+def last_adapter() -> Any:
+    """That of the project which dbt parsed last."""
+    return next(iter(FACTORY.adapters.values()))
+
+
+def check_engine(adapter: Any) -> None:
+    if adapter.type() not in ENGINES:
+        raise UserError(
+            f"layergate works on DuckDB and on Trino with Iceberg, and this target uses {adapter.type()}. "
+            "Nothing was built, as nothing could be held back."
+        )
+
+
 def warehouse_of(adapter: Any) -> Warehouse:
     """On this thread's connection, so inside the transaction of the model that it is building."""
-    return Warehouse(adapter.connections.get_thread_connection().handle.cursor()._cursor)
+    handle = adapter.connections.get_thread_connection().handle
+    if adapter.type() == "duckdb":
+        return DuckDB(handle.cursor()._cursor)
+    from layergate.engine.trino import Trino
+
+    return Trino(handle.handle, digest(adapter.config.project_name, adapter.config.target_name)[:8])
 
 
 def wait_for_warehouse(adapter: Any) -> None:
@@ -52,28 +73,33 @@ def is_absent(adapter: Any) -> bool:
 @contextmanager
 def opened_warehouse() -> Iterator[Warehouse]:
     """The warehouse of the project that dbt parsed last. Where there is none yet, an empty one that leaves no file."""
-    adapter = get_adapter_by_type("duckdb")
+    adapter = last_adapter()
+    check_engine(adapter)
     if is_absent(adapter):
         with duckdb.connect() as nothing:
-            yield Warehouse(nothing)
+            yield DuckDB(nothing)
         return
     wait_for_warehouse(adapter)
     try:
-        with adapter.connection_named("layergate"):
-            yield warehouse_of(adapter)
+        with adapter.connection_named("layergate"), (warehouse := warehouse_of(adapter)).scratch():
+            yield warehouse
     finally:
         adapter.cleanup_connections()
-        adapter.connections.env().close()  # which lets go of the file
+        if adapter.type() == "duckdb":
+            adapter.connections.env().close()  # which lets go of the file
 
 
 @contextmanager
 def read_only_warehouse() -> Iterator[Warehouse | None]:
-    """None where it is not a local file, or another process writes to it."""
-    adapter = get_adapter_by_type("duckdb")
+    """None where it cannot be reached, or another process writes to it."""
+    adapter = last_adapter()
     path = getattr(adapter.config.credentials, "path", ":")
     with ExitStack() as stack:
-        try:
-            connection = None if ":" in path else stack.enter_context(duckdb.connect(path, read_only=True))
-        except duckdb.Error:
-            connection = None
-        yield Warehouse(connection) if connection else None
+        warehouse: Warehouse | None = None
+        with suppress(duckdb.Error, UserError):
+            if adapter.type() == "trino":
+                (reached := stack.enter_context(opened_warehouse())).value("select 1")
+                warehouse = reached
+            elif ":" not in path:
+                warehouse = DuckDB(stack.enter_context(duckdb.connect(path, read_only=True)))
+        yield warehouse

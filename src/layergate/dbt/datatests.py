@@ -1,5 +1,6 @@
 """Picks the dbt tests that join the gate: those that fail on any one bad row."""
 
+import re
 from collections import defaultdict
 from pathlib import PurePath
 from typing import Any
@@ -10,12 +11,13 @@ from dbt.context.providers import generate_runtime_model_context
 from layergate.project.nodes import DbtTest
 
 KINDS = ("not_null", "unique", "accepted_values")
+DBT_PACKAGES = ("dbt", "dbt_duckdb", "dbt_trino")
 
 
 def own_macros(manifest: Any) -> set[str]:
     """Names of the macros that come from the project or its packages, without a dispatch prefix."""
-    theirs = (macro for macro in manifest.macros.values() if macro.package_name not in ("dbt", "dbt_duckdb"))
-    return {macro.name.removeprefix("default__").removeprefix("duckdb__") for macro in theirs}
+    theirs = (macro for macro in manifest.macros.values() if macro.package_name not in DBT_PACKAGES)
+    return {re.sub("^(default|duckdb|trino)__", "", macro.name) for macro in theirs}
 
 
 def joining_tests(manifest: Any, runtime_config: Any) -> dict[str, list[DbtTest]]:

@@ -6,12 +6,12 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from layergate.engine.duck import DuckDB
 from layergate.engine.sql import literal
-from layergate.engine.warehouse import Warehouse
 
 
 @contextmanager
-def read_back(context: dict[str, Any], warehouse: Warehouse, candidate: str) -> Iterator[str | None]:
+def read_back(context: dict[str, Any], warehouse: DuckDB, candidate: str) -> Iterator[str | None]:
     """The candidate as its readers would see it, by way of a trial file. None where that is the candidate itself."""
     config, adapter, columns = context["config"], context["adapter"], warehouse.columns(candidate)
     location = context["render"](config.get("location", default=context["external_location"](context["this"], config)))

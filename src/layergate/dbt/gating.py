@@ -13,8 +13,10 @@ from layergate.dbt.connection import warehouse_of
 from layergate.dbt.interception import Interception
 from layergate.dbt.jobs import describe_build
 from layergate.dbt.output import GateError
+from layergate.dbt.route import Route
 from layergate.dbt.session import Session
 from layergate.dbt.sources import check_source
+from layergate.engine.duck import DuckDB
 from layergate.engine.warehouse import QueryError
 from layergate.errors import Location, UserError
 from layergate.gate.aftermath import explained
@@ -27,10 +29,8 @@ from layergate.ledger.records import ModelResult
 
 class GatedBuild:
     def __init__(self, session: Session, adapter: Any, model: Any, context: dict[str, Any], macro: Any) -> None:
-        self._session, self._adapter, self._context = session, adapter, context
+        self._session, self._context, self._macro = session, context, macro
         self._node = node = session.project.nodes[model.unique_id]
-        if not adapter.catalog_supports_transactions(context["this"]):
-            raise UserError(f"{node.name} has rules, but its catalog has no transactions to hold rows back in.")
         self._warehouse = warehouse_of(adapter)
         self._source = file_source(session.project, node)
         self._load: DayLoad | None = load_days(session, self._warehouse, model, context) if node.loads else None
@@ -44,48 +44,48 @@ class GatedBuild:
             with session.schema_lock:  # and before the transaction, where two threads would conflict over it
                 self._warehouse.create_schema(job.audit_table(QUARANTINE))
         self._audit = Audit(self._warehouse, job)
-        is_builtin = macro.package_name in ("dbt", "dbt_duckdb")
-        self._interception = Interception(
-            adapter,
-            self._warehouse,
-            self._audit,
-            is_builtin=is_builtin,
-            on_candidate=self._check_columns,
-            on_publish=self._record_days,
-        )
+        self._route: Route
+        if isinstance(self._warehouse, DuckDB):
+            self._route = Interception(adapter, self._warehouse, self._audit, self._load)
+        else:
+            from layergate.dbt.staged.building import Builder
+            from layergate.dbt.staged.route import Staging  # needs the extra
 
-    def run(self, materialize: Callable[[], Any]) -> Any:
+            self._route = Staging(
+                Builder(model, session.dbt_config, session.manifest), self._warehouse, self._audit, self._load
+            )
+
+    def run(self, materialize: Callable[[Any], Any]) -> Any:
         try:
             return self._publish(materialize)
         except Blocked:
-            is_visible = self._interception.has_committed
+            is_visible = self._route.has_committed
             invocation = self._session.invocation(self._node)
             outcome = explained(self._warehouse, self._audit, self._result(), invocation, is_visible=is_visible)
             self._session.audits[self._node.id].append(outcome)
-            self._roll_back()
+            self._route.abandon()
             raise GateError(outcome.message) from None
         except UserError as error:
-            self._roll_back()
+            self._route.abandon()
             is_private = isinstance(error, QueryError) and self._audit.job.withheld()
             raise UserError(
                 without_values(str(error)) if is_private else str(error), Location(self._node.path)
             ) from None
         except DbtRuntimeError:
-            self._roll_back()
+            self._route.abandon()
             raise
 
-    def _publish(self, materialize: Callable[[], Any]) -> Any:
+    def _publish(self, materialize: Callable[[Any], Any]) -> Any:
         session, audit, load = self._session, self._audit, self._load
         if load and load.plan.problems:
             raise Blocked
         if load and load.landed and load.plan.owed and self._source and self._source.id in session.suites:
             check_source(session, self._warehouse, self._source, load.landed, self._node, audit.job.owed)
-        self._interception.install(self._context)
-        result = materialize()
+        result = materialize(self._route.install(self._context, self._macro))
         if result.status != "success":  # a microbatch returns its errors
-            self._roll_back()
+            self._route.abandon()
             return result
-        if not self._interception.has_committed:
+        if not self._route.has_committed:
             raise UserError(
                 "This model has rules, but its materialization never calls adapter.commit(), so it was not audited."
             )
@@ -95,26 +95,14 @@ class GatedBuild:
             session.passed_tests.update(test for rule in audit.job.rules for test in rule.dbt_tests)
         return result
 
-    def _check_columns(self) -> None:
-        if self._load and self._audit.batch:
-            self._load.check_columns(self._audit.batch.columns)
-
-    def _record_days(self) -> None:
-        if self._load:
-            self._load.record(still_owed=self._session.is_trial)
-
     def _result(self) -> ModelResult:
         result = self._audit.result()
         if not self._load:
             return result
         plan = self._load.plan
         result = replace(result, notes=list(dict.fromkeys(plan.notes)))
-        if self._source:
+        if self._source and self._session.project.reads_files:
             files = files_result(self._source, plan.problems, self._audit.job.withheld())
             status = "blocked" if plan.problems else result.status
             result = replace(result, status=status, rules=[files, *result.rules], guarded=True)
         return result
-
-    def _roll_back(self) -> None:
-        self._adapter.connections.rollback_if_open()
-        self._interception.drop_leftovers()

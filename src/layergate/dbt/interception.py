@@ -1,4 +1,4 @@
-"""Watches one run of dbt's own materialization, and calls the audits at the right moments.
+"""The route on DuckDB: watches one run of dbt's own materialization and audits inside its transaction.
 
 It replaces four names in that node's Jinja context. No macro is overridden, and no other node is affected.
 """
@@ -7,9 +7,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from layergate.days.load import DayLoad
+from layergate.dbt.datatests import DBT_PACKAGES
 from layergate.dbt.external import read_back
+from layergate.dbt.route import Route, WatchedAdapter
+from layergate.engine.duck import DuckDB
 from layergate.engine.sql import table
-from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
 from layergate.gate.audit import Audit
 from layergate.project.nodes import Relation
@@ -18,57 +21,51 @@ CANDIDATE = "__dbt_tmp"
 _WRITES = ("add_query", "rename_relation", "truncate_relation")
 
 
-class Interception:
-    def __init__(
-        self,
-        adapter: Any,
-        warehouse: Warehouse,
-        audit: Audit,
-        *,
-        is_builtin: bool,
-        on_candidate: Callable[[], None],
-        on_publish: Callable[[], None],
-    ) -> None:
-        """Of a materialization that is not dbt's own we assume nothing: its whole target is audited at the commit.
-
-        `on_candidate` runs after the first audit has passed and `on_publish` after both, inside the transaction.
-        """
-        self._on_candidate, self._on_publish = on_candidate, on_publish
-        self.has_committed = False
+class Interception(Route):
+    def __init__(self, adapter: Any, warehouse: DuckDB, audit: Audit, load: DayLoad | None) -> None:
+        self._load = load
         self._adapter = adapter
         self._warehouse = warehouse
         self._audit = audit
-        self._is_builtin = is_builtin
         self._is_python = audit.job.node.language == "python"
         self._target = audit.job.target
-        self._is_armed = not is_builtin
         self._in_hook = False
         self._candidate: tuple[str, Relation] | None = None
         self._was_redirected = False
 
-    def install(self, context: dict[str, Any]) -> None:
-        self._context = context
+    def install(self, context: dict[str, Any], macro: Any) -> Any:
+        """Of a materialization that is not dbt's own we assume nothing: its whole target is audited at the commit."""
+        if not self._adapter.catalog_supports_transactions(context["this"]):
+            raise UserError("This model has rules, but its catalog has no transactions to hold rows back in.")
+        self._context, self._is_builtin = context, macro.package_name in DBT_PACKAGES
+        self._is_armed = not self._is_builtin
         self._dbt = {name: context[name] for name in ("adapter", "create_table_as", "submit_python_job", "run_hooks")}
-        context["adapter"] = _Adapter(self._dbt["adapter"], self)
+        writes = {name: self._watched(name) for name in _WRITES}
+        context["adapter"] = WatchedAdapter(self._dbt["adapter"], execute=self._execute, commit=self._commit, **writes)
         context["run_hooks"] = self._run_hooks
         if self._is_builtin:
             context["create_table_as"] = self._create_table_as
             context["submit_python_job"] = self._submit_python_job
         if context["config"].get("sql_header"):
             self._audit.target_will_change()
-        self.drop_leftovers()
+        self._drop_leftovers()
+        return macro
 
-    def drop_leftovers(self) -> None:
+    def abandon(self) -> None:
+        self._adapter.connections.rollback_if_open()
+        self._drop_leftovers()
+
+    def _drop_leftovers(self) -> None:
         """A Python model commits its candidate by itself, so a rollback or a kill leaves it behind."""
         if self._is_python:
             for relation in self._warehouse.tables_like(self._target, rf"{CANDIDATE}\d*"):
                 if relation.schema in (self._target.schema, "main"):
                     self._warehouse.drop(relation)
 
-    def execute(self, sql: str, *args: Any, **kwargs: Any) -> Any:
+    def _execute(self, sql: str, *args: Any, **kwargs: Any) -> Any:
         is_candidate = self._candidate is not None and self._candidate[0] in sql
         if not is_candidate:
-            self.may_write(sql)
+            self._may_write(sql)
         if self._connection.transaction_open and self._warehouse.commits(sql):
             raise UserError(
                 f"A hook or macro of {self._audit.job.node.name} ends the transaction by itself, which would publish "
@@ -79,14 +76,22 @@ class Interception:
             self._audit_candidate()
         return response
 
-    def commit(self) -> Any:
+    def _commit(self) -> Any:
         if self._is_armed and self._warehouse.exists(self._target):
             self._audit.target()
-            self._on_publish()
+            if self._load:
+                self._load.record()
             self.has_committed = True
         return self._dbt["adapter"].commit()
 
-    def may_write(self, statement: str) -> None:
+    def _watched(self, method: str) -> Callable[..., Any]:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            self._may_write(" ".join(map(str, [*args, *kwargs.values()])))
+            return getattr(self._dbt["adapter"], method)(*args, **kwargs)
+
+        return call
+
+    def _may_write(self, statement: str) -> None:
         if (self._in_hook or not self._is_builtin) and self._target.name.lower() in statement.lower():
             self._audit.target_will_change()
 
@@ -142,30 +147,12 @@ class Interception:
         relation, self._candidate = self._candidate[1], None
         self.has_committed = False
         replaces = relation in (self._target, replace(self._target, name=self._target.name + CANDIDATE))
-        self._audit.candidate(table(relation), replaces=replaces)
-        self._on_candidate()
+        snapshot = self._audit.job.snapshot  # whose own candidate has two rows for each change
+        self._audit.candidate(self._warehouse.keep(snapshot.select) if snapshot else table(relation), replaces=replaces)
+        self._audit.batch_will_be_written()
+        if self._load and self._audit.batch:
+            self._load.check_columns(self._audit.batch.columns)
         if self._audit.job.node.materialized == "external":
             with read_back(self._context, self._warehouse, table(relation)) as stored:
                 if stored:
                     self._audit.as_stored(stored)
-
-
-class _Adapter:
-    """dbt's `adapter`, with `execute` and `commit` watched."""
-
-    def __init__(self, adapter: Any, interception: Interception) -> None:
-        self._adapter = adapter
-        self._interception = interception
-        self.execute = interception.execute
-        self.commit = interception.commit
-
-    def __getattr__(self, name: str) -> Any:
-        found = getattr(self._adapter, name)
-        return self._watched(found) if name in _WRITES else found
-
-    def _watched(self, method: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*args: Any, **kwargs: Any) -> Any:
-            self._interception.may_write(" ".join(map(str, [*args, *kwargs.values()])))
-            return method(*args, **kwargs)
-
-        return call

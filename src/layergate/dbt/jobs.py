@@ -25,7 +25,7 @@ def describe_build(model: Any, context: dict[str, Any], own_macros: set[str]) ->
         "syncs_columns": config.on_schema_change == "sync_all_columns",
         "has_post_hooks": bool(config.post_hook),
         "is_one_of_many": bool(getattr(model, "batch", None)) and not model.alias.endswith(REFRESH_SUFFIX),
-        "microbatch": _microbatch(model),
+        "microbatch": _microbatch(model, context["target"]["type"]),
         "snapshot": _snapshot(model) if model.resource_type == "snapshot" else None,
     }
 
@@ -47,9 +47,12 @@ def _copies_batch(config: Any, own_macros: set[str]) -> bool:
     return config.incremental_strategy in _COPYING_STRATEGIES and not is_custom_merge(config) and not overridden
 
 
-def _microbatch(model: Any) -> str | None:
+def _microbatch(model: Any, engine: str) -> str | None:
     batch, column = getattr(model, "batch", None), model.config.event_time
-    return f"{column} >= '{batch.event_time_start}' and {column} < '{batch.event_time_end}'" if batch else None
+    if not batch:
+        return None
+    start, end = (f"{'timestamp ' * (engine == 'trino')}'{t}'" for t in (batch.event_time_start, batch.event_time_end))
+    return f"{column} >= {start} and {column} < {end}"
 
 
 def _snapshot(model: Any) -> Snapshot:

@@ -8,7 +8,7 @@ from typing import Any
 
 from layergate.errors import Location
 from layergate.project.config import Config
-from layergate.project.files import ColumnReading, Files, declared
+from layergate.project.files import ColumnReading, Files, Ingest, declared
 from layergate.project.graph import Project
 from layergate.project.meta import Meta
 from layergate.project.nodes import ColumnDoc, DbtTest, Hook, Node, Product, Relation
@@ -35,6 +35,7 @@ def read_project(
         name=manifest.metadata.project_name or root.name,
         root=root,
         config=config,
+        engine=manifest.metadata.adapter_type,
         nodes={node.id: node for node in nodes},
         products=[_product(exposure) for exposure in manifest.exposures.values()],
         disabled=frozenset(
@@ -74,6 +75,11 @@ def _node(node: Any, root: Path, config: Config, tests: Sequence[DbtTest], *, lo
     meta = Meta(_meta(node), _name(node), Location(_path(getattr(node, "patch_path", None) or path)))
     is_source = kind == "source"
     has_files = is_source and isinstance(meta.values.get("files"), dict)
+    has_ingest = (
+        is_source
+        and isinstance(meta.values.get("ingest"), dict)
+        and (has_files or "connection" in meta.values["ingest"])
+    )
     strategy: Any = not is_source and node.config.materialized == "incremental" and node.config.incremental_strategy
     return Node(
         id=node.unique_id,
@@ -104,6 +110,7 @@ def _node(node: Any, root: Path, config: Config, tests: Sequence[DbtTest], *, lo
         unversioned_name=None if is_source else node.name,
         in_sql=node.relation_name or "",
         files=declared(Files, meta.values["files"], meta.name, meta.where) if has_files else None,
+        ingest=declared(Ingest, meta.values["ingest"], meta.name, meta.where) if has_ingest else None,
         loads=strategy if strategy in ("days", "keys") else None,
         days_before=int(meta.values.get("layergate_days_before", 0)),
         every=meta.values.get("layergate_every"),

@@ -9,7 +9,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from dbt.context.providers import generate_runtime_model_context
+
 from layergate.dbt.connection import warehouse_of
+from layergate.engine.duck import DuckDB
 from layergate.engine.sql import table
 from layergate.project.nodes import Relation
 
@@ -20,7 +23,7 @@ def is_full_refresh(runner: Any, model: Any) -> bool:
     return runner._has_relation(model) and not runner._is_incremental(model)
 
 
-def refresh_aside(runner: Any, model: Any, build: Callable[[Any], Any]) -> Any:
+def refresh_aside(runner: Any, model: Any, manifest: Any, build: Callable[[Any], Any]) -> Any:
     adapter = runner.adapter
     aside = copy.deepcopy(model)
     aside.alias += REFRESH_SUFFIX
@@ -37,10 +40,15 @@ def refresh_aside(runner: Any, model: Any, build: Callable[[Any], Any]) -> Any:
     with adapter.connection_named(model.unique_id, model):  # each batch has closed the connection
         warehouse = warehouse_of(adapter)
         if result.status == "success" and warehouse.exists(staging):
-            adapter.connections.begin()
-            warehouse.run(f"drop {'view' if old.is_view else 'table'} {table(target)}")
-            warehouse.move(staging, target)
-            adapter.connections.commit()
+            if isinstance(warehouse, DuckDB):
+                adapter.connections.begin()
+                warehouse.run(f"drop {'view' if old.is_view else 'table'} {table(target)}")
+                warehouse.move(staging, target)
+                adapter.connections.commit()
+            else:
+                from layergate.dbt.staged.building import replace_table
+
+                replace_table(generate_runtime_model_context(model, runner.config, manifest), table(staging))
             adapter.cache_dropped(old)
             adapter.cache_added(old.incorporate(type="table"))
         elif result.status != "success":  # nothing was published, so a retry must redo every batch

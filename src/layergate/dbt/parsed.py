@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
-from dbt.adapters.factory import FACTORY
 from dbt.compilation import Compiler
 from dbt.context.providers import generate_runtime_model_context
 from dbt_common.exceptions import DbtRuntimeError
 
-from layergate.dbt.connection import is_absent
+from layergate.dbt.connection import is_absent, last_adapter
 from layergate.dbt.datatests import joining_tests
 from layergate.dbt.jobs import audit_tables
 from layergate.dbt.manifest import read_project
@@ -32,7 +31,7 @@ from layergate.text import without_secrets
 class Parsed:
     def __init__(self, manifest: Any, root: Path, config: Config) -> None:
         self.manifest = manifest
-        self._adapter = next(iter(FACTORY.adapters.values()))
+        self._adapter = last_adapter()
         self.runtime_config = self._adapter.config
         self.project = read_project(manifest, root, config, joining_tests(manifest, self.runtime_config), locate=True)
 
@@ -68,7 +67,8 @@ class Parsed:
             yield sql_of
         finally:
             self._adapter.cleanup_connections()
-            self._adapter.connections.close_all_connections()
+            if self.project.engine == "duckdb":
+                self._adapter.connections.close_all_connections()
 
     @contextmanager
     def working_copy(self, warehouse: Warehouse, node: Node) -> Iterator[tuple[str, str]]:

@@ -144,12 +144,13 @@ def _run_node(run: Original, runner: Any, *args: Any) -> Any:
 @_patch(ModelRunner, "_execute_model")
 @_patch(MicrobatchBatchRunner, "_execute_model")
 def _gate(execute: Original, runner: Any, hook_ctx: Any, config: Any, model: Any, context: Any, macro: Any) -> Any:
-    build = functools.partial(execute, runner, hook_ctx, config, model, context, macro)
+    build = functools.partial(execute, runner, hook_ctx, config, model, context)
     if not _session or model.unique_id not in _session.suites:
-        return build()
+        return build(macro)
     from layergate.dbt.gating import GatedBuild  # imports GX
 
-    return GatedBuild(_session, runner.adapter, model, context, macro).run(build)
+    with _session.locks[model.unique_id]:
+        return GatedBuild(_session, runner.adapter, model, context, macro).run(build)
 
 
 @_patch(MicrobatchModelRunner, "execute")
@@ -157,7 +158,7 @@ def _refresh_whole(execute: Original, runner: Any, model: Any, manifest: Any) ->
     from layergate.dbt.microbatch import is_full_refresh, refresh_aside
 
     if _session and model.unique_id in _session.suites and is_full_refresh(runner, model):
-        return refresh_aside(runner, model, lambda aside: execute(runner, aside, manifest))
+        return refresh_aside(runner, model, manifest, lambda aside: execute(runner, aside, manifest))
     return execute(runner, model, manifest)
 
 

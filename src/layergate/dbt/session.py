@@ -16,12 +16,11 @@ from layergate.days.book import Book
 from layergate.days.plan import Request
 from layergate.days.planning import file_source
 from layergate.days.window import Window
-from layergate.dbt.connection import wait_for_warehouse, warehouse_of
+from layergate.dbt.connection import check_engine, wait_for_warehouse, warehouse_of
 from layergate.dbt.datatests import joining_tests, own_macros
 from layergate.dbt.manifest import read_project
 from layergate.dbt.output import warn
 from layergate.dbt.privacy import privacy_of
-from layergate.errors import UserError
 from layergate.gate import message
 from layergate.gate.job import Invocation, Job
 from layergate.gate.journal import Journal, past_of
@@ -41,8 +40,7 @@ _STATUSES: dict[str, Status] = {"success": "published", "skipped": "skipped"}
 
 class Session:
     def __init__(self, task: Any, adapter: Any, selected: Set[str], window: Window | None) -> None:
-        if adapter.type() != "duckdb":
-            raise UserError(f"layergate gates DuckDB, and this target uses {adapter.type()}. Nothing was built.")
+        check_engine(adapter)
         self.dbt_config, self.manifest, self.selected = task.config, task.manifest, selected
         self._args, self._adapter = task.args, adapter
         self._which = "retry" if type(task).__module__.endswith(".retry") else task.args.which
@@ -65,7 +63,8 @@ class Session:
         """By node id, the published days that it is to write again."""
         self.unloaded: dict[str, Sequence[str]] = {}
         """By source id, the columns that only its files have."""
-        self.source_locks = {node.id: threading.Lock() for node in self.project.nodes.values() if node.kind == "source"}
+        self.locks = {node_id: threading.Lock() for node_id in self.project.nodes}
+        """Held while a source is checked, or a model built: its batches can run at once."""
         self.schema_lock = threading.Lock()
         self._stale: dict[str, list[str]] = {}
 
@@ -180,8 +179,14 @@ class Session:
             if node.holds_rows:
                 file_source(self.project, node)  # refuses a model that reads files without the macro
         with self._adapter.connection_named("layergate"):
+            warehouse = warehouse_of(self._adapter)
+            if self.project.engine == "trino":
+                from layergate.dbt.staged.preparing import prepare  # needs the extra
+
+                gated = [self.manifest.nodes[n.id] for n in nodes if n.id in self.suites and n.kind != "source"]
+                prepare(self._adapter, warehouse, self.manifest, gated)
             for node in {node.relation.database: node for node in nodes if node.loads}.values():
-                Book(warehouse_of(self._adapter), node).create()
+                Book(warehouse, node).create()
 
     def _audit(self, node: Node) -> ModelResult | None:
         audits = self.audits.get(node.id)

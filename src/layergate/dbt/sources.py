@@ -19,7 +19,7 @@ from layergate.project.nodes import Node
 def check_source(
     session: Session, warehouse: Warehouse, source: Node, rows: str, reader: Node, owed: Set[date] | None = None
 ) -> None:
-    with session.source_locks[source.id]:
+    with session.locks[source.id]:
         is_first = source.id not in session.journal.recorded
         if is_first:
             session.journal.start(source)

@@ -1,1 +1,1 @@
-"""Runs SQL. Everything that is particular to DuckDB belongs here."""
+"""Runs SQL. layergate writes DuckDB's dialect, and whatever differs between the engines belongs here."""

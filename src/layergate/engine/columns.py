@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
 
-from layergate.engine.sql import literal, quote
+from layergate.engine.sql import local_time, quote
 from layergate.errors import UserError, did_you_mean
 
 
@@ -55,6 +55,10 @@ class Column:
     def kind(self) -> Kind:
         return next((kind for pattern, kind in _KINDS.items() if re.fullmatch(pattern, self.type, re.S)), Kind.OTHER)
 
+    @property
+    def is_nested(self) -> bool:
+        return self.type.endswith("]") or self.type.startswith(("STRUCT", "MAP"))
+
     def day(self, timezone: str) -> str | None:
         """SQL for the day that each value falls on. A timestamp without a zone is taken as local time."""
         name = quote(self.name)
@@ -64,7 +68,7 @@ class Column:
             case Kind.TIMESTAMP:
                 return f"{name}::date"
             case Kind.ZONED:
-                return f"timezone({literal(timezone)}, {name})::date"
+                return f"{local_time(name, timezone)}::date"
             case Kind.TEXT | Kind.INTEGER:
                 return f"coalesce(try_cast({name}::varchar as date), try_strptime({name}::varchar, '%Y%m%d')::date)"
         return None

@@ -33,7 +33,7 @@ def literal(value: object) -> str:
         case float():
             return f"'{float(value)!r}'::double"
         case datetime():
-            return f"'{value.isoformat()}'::{'timestamptz' if value.tzinfo else 'timestamp'}"
+            return f"'{value.isoformat(' ')}'::{'timestamptz' if value.tzinfo else 'timestamp'}"
         case date():
             return f"'{value.isoformat()}'::date"
         case time():
@@ -61,8 +61,23 @@ def among(value: str, literals: Iterable[str]) -> str:
 
 def on_days(day: str, days: Iterable[date]) -> str:
     """Written as ranges, which let the engine skip the blocks of other days."""
-    runs = spans(days)
+    listed = sorted(days)
+    runs = spans(listed)
     if len(runs) > 20:
-        return among(day, map(literal, sorted(days)))
+        return among(day, map(literal, listed))
     overall = f"{day} between {literal(runs[0][0])} and {literal(runs[-1][1])}" if len(runs) > 1 else "true"
     return all_of(overall, any_of(*(f"{day} between {literal(first)} and {literal(last)}" for first, last in runs)))
+
+
+def days_after(day: str, days: int | str) -> str:
+    return f"({day} + {days} * interval 1 day)::date"
+
+
+def local_time(moment: str, timezone: str) -> str:
+    """What the clocks of a zone show at a moment. The cast tells the translation to Trino which way this goes."""
+    return f"timezone({literal(timezone)}, ({moment})::timestamptz)"
+
+
+def instant(local: str, timezone: str) -> str:
+    """The moment at which the clocks of a zone show a time."""
+    return f"timezone({literal(timezone)}, ({local})::timestamp)"

@@ -45,6 +45,7 @@ class Audit:
         self._quarantined = 0
         self._may_differ = False
         self._before: Fingerprint | None = None
+        self._concluded: ModelResult | None = None
         self._seconds = 0.0
 
     def target_will_change(self, *, by_batch: bool = False) -> None:
@@ -65,7 +66,7 @@ class Audit:
         job = self.job
         with self._timed():
             self._verdicts, self.replaces, self.is_complete = {}, replaces, False
-            batch = self._take_batch(self._warehouse.keep(job.snapshot.select) if job.snapshot else source)
+            batch = self._take_batch(source)
             self._quarantine(batch)
             is_whole_table = replaces and not job.snapshot
             gains_columns = not is_whole_table or (job.has_post_hooks and job.node.materialized != "external")
@@ -76,8 +77,13 @@ class Audit:
             self._judge_whole(batch, [r for r in job.rules if r not in waits and not r.quarantine])
         if replaces:
             self._may_differ, self._before = bool(job.snapshot), None
-        elif not job.copies_batch or batch.columns.types != self._warehouse.columns(self._target).types:
-            self.target_will_change(by_batch=True)
+
+    def batch_will_be_written(self) -> None:
+        """Into the target, by SQL that is not ours."""
+        if self.batch and not self.replaces:
+            is_as_it_is = self.batch.columns.types == self._warehouse.columns(self._target).types
+            if not (self.job.copies_batch and is_as_it_is):
+                self.target_will_change(by_batch=True)
 
     def as_stored(self, source: str) -> None:
         """The candidate's rows once more, as they come back from a file."""
@@ -92,12 +98,25 @@ class Audit:
             return
         with self._timed():
             if self.batch and (self.job.snapshot or not self.replaces):
-                self._judge_addition(self.batch)
+                self._judge_addition(self.batch, self._target, self._written(self.batch))
             else:
                 unjudged = [rule for rule in self.job.rules if self._may_differ or rule not in self._verdicts]
                 if unjudged or not self.batch:
                     self._judge_whole(self._take_batch(self._target), unjudged)
         self.is_complete, self._may_differ = True, False
+
+    def outcome(self, whole: str, written: str | None) -> None:
+        """The second audit where there is no transaction: of a query of the target as it would be.
+
+        `written` is the batch as it would be stored, if that can differ.
+        """
+        assert self.batch
+        with self._timed():
+            if self.replaces and not self.job.snapshot:
+                self._judge_whole(self.batch, [rule for rule in self.job.rules if rule not in self._verdicts])
+            else:
+                self._judge_addition(self.batch, whole, written)
+        self.is_complete, self._concluded = True, self.result()  # publishing changes what that query returns
 
     def source(self, source: str) -> None:
         """The one audit of a source."""
@@ -106,6 +125,8 @@ class Audit:
 
     def result(self) -> ModelResult:
         """Call it before a blocked build rolls back: it reads the offending rows."""
+        if self._concluded:
+            return self._concluded
         job, days = self.job, [day for day in self._days if day]
         verdicts = [self._verdicts[rule] for rule in job.rules if rule in self._verdicts]
         if any(verdict.error and not verdict.was_not_run for verdict in verdicts):
@@ -161,13 +182,13 @@ class Audit:
             return
         quarantine = Quarantine(self._warehouse, self.job, batch, self._examiner.day(batch))
         verdicts = self._examiner.on_batch(batch, rules, self._days)
-        if any(verdict.unexpected for verdict in verdicts):
-            copy = quarantine.numbered_copy()
+        copy = self._warehouse.numbered(batch.source) if any(verdict.unexpected for verdict in verdicts) else None
+        if copy:
             self._before_quarantine = f"(select {quote_all(batch.columns.names)} from {copy})"
             verdicts = self._examiner.on_batch(replace(batch, source=copy), rules, self._days)
         self._verdicts |= {verdict.rule: verdict for verdict in verdicts}
         self._block_on_failure()
-        if quarantined := quarantine.take(verdicts, replaces=self.replaces):
+        if quarantined := quarantine.take(verdicts, copy, replaces=self.replaces):
             self._quarantined, remaining = quarantined, self._examiner.count_days(batch)
             self._days = {day: remaining.get(day, 0) for day in self._days}
 
@@ -177,23 +198,28 @@ class Audit:
         self._keep(self._examiner.on_whole_days(batch, [r for r in rules if r.judges_whole_days], written))
         self._block_on_failure()
 
-    def _judge_addition(self, batch: Rows) -> None:
+    @property
+    def _current(self) -> str:
+        return self._warehouse.verbatim(self.job.snapshot.current) if self.job.snapshot else "true"
+
+    def _written(self, batch: Rows) -> str | None:
+        if not self._may_differ:
+            return None
+        condition = all_of(self._current, self._before.written(batch) if self._before else "true")
+        return self._warehouse.keep(f"select * from {self._target} where {condition}")
+
+    def _judge_addition(self, batch: Rows, target: str, as_stored: str | None) -> None:
         job, examiner = self.job, self._examiner
-        whole = examiner.rows(self._target)
-        current = job.snapshot.current if job.snapshot else "true"
-        written = batch
-        if self._may_differ:
-            condition = all_of(current, self._before.written(batch) if self._before else "true")
-            written = examiner.rows(self._warehouse.keep(f"select * from {self._target} where {condition}"))
+        whole, written = examiner.rows(target), examiner.rows(as_stored) if as_stored else batch
         unjudged = [rule for rule in job.rules if rule not in self._verdicts]
         rules = [rule for rule in job.rules if rule in unjudged or not missing_column(whole, rule)]
         of_days = [rule for rule in unjudged if rule.judges_whole_days]
         others = [rule for rule in rules if rule.judges != "unique" and not rule.judges_whole_days]
 
-        again = [r for r in others if not r.table_scope and (r in unjudged or (self._may_differ and r.judges_values))]
+        again = [r for r in others if not r.table_scope and (r in unjudged or (as_stored and r.judges_values))]
         self._keep(examiner.on_batch(written, again))
         self._keep(examiner.on_table(whole, [rule for rule in others if rule.table_scope]))
-        live = replace(whole, source=f"(select * from {self._target} where {current})")
+        live = replace(whole, source=f"(select * from {target} where {self._current})")
         self._keep(examiner.on_whole_days(live, of_days, self._days))
         for rule in (rule for rule in rules if rule.judges == "unique"):
             is_narrowed = not rule.table_scope and not missing_column(whole, rule)

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from datetime import date, timedelta
+from datetime import date
 from itertools import pairwise
 
+from layergate.days.window import missing_days
 from layergate.engine.sql import literal, on_days
 from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
@@ -12,9 +13,6 @@ from layergate.gate.job import Job
 from layergate.rules.domain import Day, OtherTable, Rows
 from layergate.rules.rule import Rule
 from layergate.rules.verdict import Verdict, missing_column
-
-LONGEST_GAP = 366
-"""Days further apart than this have no missing days between them: one of the two is a stray date."""
 
 _PII_HISTORY = "Its history would put values of a pii column in the ledger. Use null_share or distinct_count."
 
@@ -105,8 +103,7 @@ class Examiner:
         wanted = set(loaded if written is None else dated)
         days: dict[Day, int] = {d: held.get(d, 0) for d in wanted} or {job.business_day: 0}
         for earlier, later in pairwise(loaded if job.node.every is None else ()):
-            if later in wanted and (later - earlier).days <= LONGEST_GAP:
-                days |= {earlier + timedelta(offset): 0 for offset in range(1, (later - earlier).days)}
+            days |= dict.fromkeys(missing_days([earlier, later]) if later in wanted else (), 0)
         return days
 
     def _judge(self, rows: Rows, rules: Sequence[Rule]) -> list[Verdict]:

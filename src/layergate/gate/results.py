@@ -17,6 +17,7 @@ from layergate.rules.sentences import sentence
 from layergate.rules.verdict import Verdict
 from layergate.text import without_secrets
 
+_OF_THE_QUERY = ("Binder", "Parser", "Catalog", "Syntax", "ColumnNotFound", "TableNotFound", "TypeMismatch")
 _ONLY_COUNTS = ("count", "proportion", "length", "null_share", "size", "gaps", "totals")
 
 
@@ -66,7 +67,7 @@ def why_not_run(error: Exception, withheld: Withheld) -> str:
     if isinstance(error, MissingColumn):
         return said.partition("`. ")[0] + "`." if withheld.everything and "`. " in said else said
     is_our_own = type(error) is UserError
-    quotes_no_data = is_our_own or (said.startswith(("Binder", "Parser", "Catalog")) and not withheld.everything)
+    quotes_no_data = is_our_own or (said.startswith(_OF_THE_QUERY) and not withheld.everything)
     return said if quotes_no_data or not withheld else without_values(said)
 
 

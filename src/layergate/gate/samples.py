@@ -1,6 +1,6 @@
 """A few of the rows behind a failure."""
 
-from layergate.engine.sql import literal, quote
+from layergate.engine.sql import any_of, literal, on_days, quote_all
 from layergate.engine.warehouse import QueryError, Warehouse
 from layergate.gate.findings import HIDDEN
 from layergate.project.pii import Withheld
@@ -14,33 +14,36 @@ def sample(warehouse: Warehouse, verdict: Verdict, withheld: Withheld) -> list[l
     """Column names, then rows. Empty where there is nothing that may be shown."""
     try:
         if verdict.failed and verdict.evidence and not withheld:  # whose columns can come from anywhere
-            names = warehouse.columns(f"({verdict.evidence})").names
-            query = f"select [{', '.join(f'{quote(name)}::varchar' for name in names)}] from ({verdict.evidence})"
+            columns = warehouse.columns(f"({verdict.evidence})")
+            names, cells = columns.names, ", ".join(map(warehouse.text, columns))
+            order = "" if verdict.rule.judges == "query" else f" order by {quote_all(names)}"
+            query = f"select {cells} from ({verdict.evidence}){order}"
         elif (
             verdict.offending
             and (verdict.failed or (verdict.rule.quarantine and verdict.unexpected))
             and not withheld.everything
         ):
-            names, query = _offending_rows(verdict, withheld)
+            names, query = _offending_rows(warehouse, verdict, withheld)
         else:
             return []
         found = warehouse.rows(f"{query} limit {SAMPLE_ROWS}")
     except QueryError:  # another rule's error has ended the transaction
         return []
     return (
-        [[shown(name.strip()) for name in names], *([shown(cell, 40) for cell in row] for (row,) in found)]
+        [[shown(name.strip()) for name in names], *([shown(cell, 40) for cell in row] for row in found)]
         if found
         else []
     )
 
 
-def _offending_rows(verdict: Verdict, withheld: Withheld) -> tuple[list[str], str]:
+def _offending_rows(warehouse: Warehouse, verdict: Verdict, withheld: Withheld) -> tuple[list[str], str]:
     """Whole rows, with the rule's own columns first."""
     rows, own = verdict.rows, [name.lower() for name in verdict.rule.columns]
     names = sorted(rows.columns.names, key=lambda name: own.index(name.lower()) if name.lower() in own else len(own))
-    cells = ", ".join(literal(HIDDEN) if name in withheld else f"{quote(name)}::varchar" for name in names)
-    failing = f"select [{cells}] as cells, {rows.day_or_null} as day {verdict.offending}"
-    days = f"[{', '.join(map(literal, verdict.unwaived or verdict.failed))}]::date[]"
-    on_failed_day = f"list_position({days}, day) is not null" if rows.day and verdict.failed else "true"
-    order = " order by cells" if verdict.rule.judges == "unique" else ""  # so that twins are shown together
-    return names, f"select cells from ({failing}) where {on_failed_day}{order}"
+    cells = [literal(HIDDEN) if name in withheld else warehouse.text(rows.columns[name]) for name in names]
+    aliases = ", ".join(f"c{i}" for i in range(len(cells)))
+    failing = f"(select {', '.join(cells)}, {rows.day_or_null} {verdict.offending}) as failing ({aliases}, day)"
+    days = verdict.unwaived or verdict.failed
+    on_failed_day = any_of(on_days("day", filter(None, days)), "day is null" if None in days else "false")
+    order = f" order by {aliases}" if verdict.rule.judges == "unique" else ""  # so that twins are shown together
+    return names, f"select {aliases} from {failing} where {on_failed_day if rows.day and days else 'true'}{order}"

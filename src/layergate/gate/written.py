@@ -44,6 +44,5 @@ def sharing_a_key(warehouse: Warehouse, table: Rows, written: Rows, rule: Rule) 
     same = "=" if len(keys) == 1 else "is not distinct from"
     selected = ", ".join(f"{key} as {alias}" for alias, key in keys.items())
     matched = all_of(*(f"{key} {same} {alias}" for alias, key in keys.items()))
-    return replace(
-        table, source=f"(select * from {table.source} semi join (select {selected} from {written.source}) on {matched})"
-    )
+    sent = f"(select distinct {selected} from {written.source})"
+    return replace(table, source=f"(select * from {table.source} where exists (select 1 from {sent} where {matched}))")

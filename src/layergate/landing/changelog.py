@@ -14,9 +14,9 @@ from layergate.landing.folder import LandedFile
 from layergate.landing.jsonlines import Renamer, objects, tables
 from layergate.landing.messages import Message, sortable
 from layergate.landing.problems import BadFile
-from layergate.project.files import Files
+from layergate.project.files import CHANGE_FIELDS, Files
 
-CHANGE_FIELDS = ("op", "position", "sent", "digest", "origin")
+KAFKA_KEYS = ("_kafka_partition", "_kafka_offset")
 KEYLESS = (
     "This delete names no row: its `before` lacks the key. On PostgreSQL, give the table a primary key or set its "
     "REPLICA IDENTITY to FULL. Then fill in the key on this line."
@@ -25,20 +25,27 @@ KEYLESS = (
 
 def messages(file: LandedFile, spec: Files) -> Iterator[tuple[int, Message]]:
     """Those of the declared tables, or of all tables if none is declared."""
-    parse = parse_canal if spec.format == "canal" else parse_debezium
     for line, found in objects(file, spec.encoding):
         try:
-            message = parse(found)
-            if message:
-                sortable(*message.clock)
-                if not all(image is None or isinstance(image, dict) for change in message.changes for image in change):
-                    raise TypeError
-        except (KeyError, TypeError, ValueError, AttributeError):
-            raise BadFile(
-                f"This is not a {spec.format.title()} change message. Check the source's `format`.", line
-            ) from None
+            message = parse_message(found, spec.format)
+        except ValueError as error:
+            raise BadFile(f"This is {error}. Check the source's `format`.", line) from None
         if message and (not spec.tables or any(is_table(message.table, pattern) for pattern in spec.tables)):
             yield line, message
+
+
+def parse_message(found: dict[str, Any], kind: str) -> Message | None:
+    """None for one that changes no row, such as a heartbeat."""
+    own = {key: value for key, value in found.items() if key not in KAFKA_KEYS}
+    try:
+        message = parse_canal(own) if kind == "canal" else parse_debezium(own)
+        if message:
+            sortable(*message.clock)
+            if not all(image is None or isinstance(image, dict) for change in message.changes for image in change):
+                raise TypeError
+    except (KeyError, TypeError, ValueError, AttributeError):
+        raise ValueError(f"not a {kind.title()} change message") from None
+    return message
 
 
 def is_table(table: str, pattern: str) -> bool:

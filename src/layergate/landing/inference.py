@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 import duckdb
 
 from layergate.engine.columns import Column
+from layergate.engine.duck import DuckDB
 from layergate.engine.sql import literal, quote
 from layergate.engine.warehouse import Warehouse
 from layergate.landing.fields import Field, Layout
@@ -40,7 +41,7 @@ class Inferred:
 
 def infer(files: Sequence[LandedFile], found: Survey, ask: Ask) -> Inferred:
     with TemporaryDirectory() as spill, duckdb.connect(config={"temp_directory": spill}) as connection:
-        warehouse = Warehouse(connection)
+        warehouse = DuckDB(connection)
         if found.spec.date_format:
             check_date_format(warehouse, found.spec.date_format)
         return _Inference(warehouse, files, found, ask).run()

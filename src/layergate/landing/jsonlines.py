@@ -26,7 +26,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-_DECODER = json.JSONDecoder(
+DECODER = json.JSONDecoder(
     parse_int=Number, parse_float=Number, parse_constant=Number, object_pairs_hook=_without_repeats
 )
 
@@ -36,7 +36,7 @@ def objects(file: LandedFile, encoding: str) -> Iterator[tuple[int, dict[str, An
     with open_text(file, encoding) as text:
         for number, line in enumerate(text, start=1):
             try:
-                found = _DECODER.decode(line) if line.strip() else None
+                found = DECODER.decode(line) if line.strip() else None
             except (ValueError, RecursionError) as error:
                 if line.lstrip().startswith("{") and not line.rstrip().endswith("}") and not line.endswith("\n"):
                     raise BadFile(TRUNCATED, number) from None

@@ -10,13 +10,12 @@ from layergate.engine.columns import NUMBERS, Column
 from layergate.engine.sql import literal, quote
 from layergate.engine.warehouse import QueryError, Warehouse
 from layergate.errors import Location, UserError, did_you_mean
-from layergate.landing.changelog import CHANGE_FIELDS
 from layergate.landing.fields import Field, Layout
 from layergate.landing.folder import LandedFile
 from layergate.landing.problems import BadFile, Problem
 from layergate.landing.reading import line_in, read_file
 from layergate.landing.values import Spelling, advice, exact, tidied
-from layergate.project.files import LOGS
+from layergate.project.files import CHANGE_FIELDS, CHANGE_TYPE, LOGS
 from layergate.project.nodes import Node
 
 ROWS_AT_ONCE = 500_000
@@ -24,7 +23,6 @@ ROWS_AT_ONCE = 500_000
 LINES_FOUND = 20
 """Finding a CSV row's line reads the file again, so it is done only for the problems that may be shown."""
 RESERVED = ("_file", "_change", "_row")
-_CHANGE = f"struct(seq bigint, {', '.join(f'{quote(name)} varchar' for name in CHANGE_FIELDS)})"
 
 
 @dataclass(frozen=True)
@@ -88,7 +86,7 @@ class Loader:
         self._layout = layout
         self._timezone = timezone
         columns = [f"null::{f.type} as {quote(f.name)}" for f in layout.fields]
-        columns += [f"null::date as {quote(day_column)}", "null::varchar as _file", f"null::{_CHANGE} as _change"]
+        columns += [f"null::date as {quote(day_column)}", "null::varchar as _file", f"null::{CHANGE_TYPE} as _change"]
         self._loaded = Loaded(warehouse.keep(f"select {', '.join(columns)} where false"))
         self._waiting: list[pa.Table] = []
         self._misfits: dict[tuple[int, str], Problem] = {}
@@ -130,7 +128,7 @@ class Loader:
             texts, values = zip(*(self._conversion(i, f, found.get(f.name)) for i, f in enumerate(fields)), strict=True)
             change = [f'"_change.{name}"' if f"_change.{name}" in found else "null" for name in CHANGE_FIELDS]
             change[0] = f"coalesce({change[0]}, 'upsert')"
-            kept = f"_file, _row, row(_row, {', '.join(change)})::{_CHANGE} as _change"
+            kept = f"_file, _row, row(_row, {', '.join(change)})::{CHANGE_TYPE} as _change"
             misfits = [
                 f"case when t{i} is not null and v{i} is null then t{i}::varchar end" for i in range(len(fields))
             ]

@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 from layergate.landing.fields import Layout
 from layergate.landing.folder import LandedFile
 from layergate.landing.problems import BadFile
+from layergate.project.files import FULL_LOAD
 
 
 def open_parquet(file: LandedFile) -> pq.ParquetFile:
@@ -25,8 +26,12 @@ def open_parquet(file: LandedFile) -> pq.ParquetFile:
 def read_parquet(file: LandedFile, layout: Layout) -> Iterator[pa.Table]:
     with open_parquet(file) as parquet:
         named = layout.match(parquet.schema_arrow.names)
-        rows = 0
+        rows, is_full = 0, FULL_LOAD.encode() in (parquet.schema_arrow.metadata or {})
         for batch in parquet.iter_batches(batch_size=250_000):
             columns = {name: batch.column(spelled) for name, spelled in named.items()}
+            if is_full and not rows:
+                columns["_change.origin"] = pa.array([FULL_LOAD, *[None] * (len(batch) - 1)])
             yield pa.table(columns | {"_row": pa.array(range(rows, rows + len(batch)), pa.int64())})
             rows += len(batch)
+        if is_full and not rows and layout.spec.key:  # there is no first row to say so
+            yield pa.table({"_row": [0], "_change.op": ["truncate"]})

@@ -105,6 +105,7 @@ class Config(Strict):
     review: ReviewSettings = ReviewSettings()
     alerts: list[AlertRoute] = []
     destinations: dict[str, str] = Field(default={}, repr=False)
+    connections: dict[str, str] = Field(default={}, repr=False)
     releases: ReleaseSettings = ReleaseSettings()
     monitor: MonitorSettings = MonitorSettings()
     incidents: IncidentSettings = IncidentSettings()

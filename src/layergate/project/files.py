@@ -1,10 +1,10 @@
-"""How a source's landed files are declared: `meta.files` on the source table, and a few keys on its columns."""
+"""What a source table declares: `meta.files`, a few keys on its columns, and `meta.ingest`."""
 
 import codecs
 from collections.abc import Mapping
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from layergate.errors import Location, UserError
 from layergate.project.config import Strict
@@ -12,6 +12,11 @@ from layergate.project.yamlfile import explain
 
 Format = Literal["csv", "jsonl", "parquet", "canal", "debezium"]
 LOGS = ("canal", "debezium")
+CHANGE_FIELDS = ("op", "position", "sent", "digest", "origin")
+CHANGE_TYPE = 'struct(seq bigint, op varchar, "position" varchar, sent varchar, digest varchar, origin varchar)'
+"""Of a buffer's `_change`."""
+FULL_LOAD = "full load"
+"""In a Parquet file's metadata, and then the `origin` of its first row: its rows replace all the earlier ones."""
 Model = TypeVar("Model", bound=BaseModel)
 
 
@@ -49,6 +54,28 @@ class Files(Strict):
         return codecs.lookup(name).name.removesuffix("-sig")
 
 
+class Ingest(Strict):
+    """Where `layergate ingest` fetches the files' rows from."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+    connection: str
+    table: str | None = None
+    cursor: str | None = None
+    lookback: str | None = None
+    topic: str | None = None
+    group: str | None = None
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        if bool(self.table) == bool(self.topic):
+            raise ValueError("needs either `table` or `topic`")
+        if (self.topic and self.cursor) or (self.lookback and not self.cursor) or (self.group and not self.topic):
+            raise ValueError(
+                "takes `cursor` only with `table`, `lookback` only with `cursor`, and `group` with `topic`"
+            )
+        return self
+
+
 class ColumnReading(BaseModel):
     """A column's own keys. The last two override the source's."""
 
@@ -65,4 +92,6 @@ def declared(model: type[Model], values: Mapping[str, Any], owner: str, where: L
         return model.model_validate(values)
     except ValidationError as error:
         problems = (explain(problem, list(model.model_fields)) for problem in error.errors())
-        raise UserError.of_all([UserError(f"In the files of {owner}: {p}", where) for p in problems]) from None
+        raise UserError.of_all(
+            [UserError(f"In the {'`ingest`' if model is Ingest else 'files'} of {owner}: {p}", where) for p in problems]
+        ) from None

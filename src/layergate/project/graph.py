@@ -21,6 +21,13 @@ class Project:
     products: Sequence[Product] = ()
     disabled: frozenset[str] = frozenset()
     """Names of nodes that are switched off for this target. Their suites are not a mistake."""
+    engine: str = "duckdb"
+    """dbt's name for the adapter, which is also sqlglot's for its dialect."""
+
+    @property
+    def reads_files(self) -> bool:
+        """A cluster cannot, so there a source's `files` stand for its table."""
+        return self.engine == "duckdb"
 
     def named(self, name: str) -> Node:
         for node in self.nodes.values():
@@ -63,6 +70,10 @@ class Project:
         """The stored tables, views and sources that a node's SQL reads, seen through ephemeral models."""
         reached = _reach(self.parents(node), lambda parent: [] if parent.holds_rows else self.parents(parent))
         return [parent for parent in reached if parent.holds_rows]
+
+    def is_read_by_key(self, node: Node) -> bool:
+        """Whether a model applies its rows as changes."""
+        return any(other.loads == "keys" and node in self.inputs(other) for other in self.descendants(node))
 
     def products_of(self, node: Node) -> list[Product]:
         """The products that a node reaches, highest level first."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from layergate.project.files import ColumnReading, Files
+from layergate.project.files import ColumnReading, Files, Ingest
 
 LEVELS = ("A1", "A2", "A3", "A4")
 NO_LEVEL = "Ax"
@@ -83,6 +83,7 @@ class Node:
     in_sql: str = ""
     """What dbt writes for it after `from`. For a source that can be a call such as `read_csv(...)`."""
     files: Files | None = None
+    ingest: Ingest | None = None
     loads: Literal["days", "keys"] | None = None
     """How a model that uses the layer macros is written: by replacing whole days, or the rows of some keys."""
     days_before: int = 0

@@ -66,18 +66,18 @@ class Privacy:
         if not withheld or withheld.everything or node.kind in ("source", "seed"):
             return withheld
         sql = self._sql_of(node)
-        derived = withheld | (EVERYTHING if sql is None else _derived(sql, withheld))
+        derived = withheld | (EVERYTHING if sql is None else _derived(sql, self._project.engine, withheld))
         # Without a parent's pii, the model is where its own marks start: those say all there is to say.
         return withheld if derived.everything and not arriving else derived
 
 
-def _derived(sql: str, start: Withheld) -> Withheld:
+def _derived(sql: str, dialect: str, start: Withheld) -> Withheld:
     import sqlglot  # only projects with pii pay for the import
     from sqlglot import exp
 
     try:
-        query = sqlglot.parse_one(sql, dialect="duckdb")
-    except sqlglot.errors.SqlglotError:
+        query = sqlglot.parse_one(sql, dialect=dialect)
+    except (sqlglot.errors.SqlglotError, ValueError):  # which is also what an unknown dialect raises
         return EVERYTHING
     tables = {table.alias_or_name.lower() for table in query.find_all(exp.Table, exp.Subquery)}
     if (

@@ -8,13 +8,8 @@ from layergate.release.server import Server, Table
 class MySQL(Server):
     """MariaDB too. DDL commits at once here, so the swap is one RENAME of every table."""
 
-    DRIVER = "mysql+pymysql"
     LONGEST_NAME = 64
-    OPTIONS = {
-        "connect_timeout": 10,
-        "charset": "utf8mb4",
-        "init_command": "set sql_mode = 'STRICT_ALL_TABLES', lock_wait_timeout = 60",
-    }
+    SETTINGS = "set sql_mode = 'STRICT_ALL_TABLES', lock_wait_timeout = 60"
     TYPES = {
         Kind.INTEGER: "bigint",
         Kind.FLOAT: "double",

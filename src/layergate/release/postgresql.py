@@ -14,9 +14,8 @@ _GRANTS = """
 
 
 class PostgreSQL(Server):
-    DRIVER = "postgresql+psycopg"
     LONGEST_NAME = 63
-    OPTIONS = {"connect_timeout": 10}
+    SETTINGS = "set local lock_timeout = '60s'"
     TYPES = {
         Kind.INTEGER: "bigint",
         Kind.FLOAT: "real",
@@ -28,10 +27,6 @@ class PostgreSQL(Server):
         Kind.TIMESTAMP: "timestamp",
         Kind.ZONED: "timestamptz",
     }
-
-    def replace_all(self) -> None:
-        self.cursor.execute("set local lock_timeout = '60s'")
-        super().replace_all()
 
     def quote(self, name: str) -> str:
         return quote(name)

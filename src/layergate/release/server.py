@@ -11,11 +11,11 @@ from typing import Any, ClassVar
 
 import sqlalchemy as sa
 
-from layergate.days.plan import digest
 from layergate.engine.columns import Column, Kind
 from layergate.engine.sql import quote
 from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
+from layergate.text import digest
 
 MARK = "Released by layergate:"
 
@@ -34,18 +34,35 @@ class Table:
         return f"_layergate_{role}_{digest(self.name)}"
 
 
-class Server(ABC):
-    DRIVER: ClassVar[str]
-    TYPES: ClassVar[dict[Kind, str]]
-    LONGEST_NAME: ClassVar[int]
-    OPTIONS: ClassVar[dict[str, Any]]
-
-    def __init__(self, connection: sa.Connection, release: Warehouse) -> None:
-        self._connection, self._release = connection, release
-        self.cursor: Any = connection.connection.cursor()
-        """The driver's own, which takes `%` and `:` in a name as they are."""
+class Destination(ABC):
+    def __init__(self, release: Warehouse) -> None:
+        self._release = release
         names = release.rows("select table_name from duckdb_tables() where not temporary order by 1")
         self.tables = [Table(name, list(release.columns(quote(name)))) for (name,) in names]
+
+    @abstractmethod
+    def marks(self) -> dict[str, str]:
+        """Of the tables that are there, by name."""
+
+    @abstractmethod
+    def replace_all(self) -> None: ...
+
+    def _check_count(self, table: Table, loaded: int) -> None:
+        if loaded != (expected := self._release.value(f"select count(*) from {quote(table.name)}")):
+            raise UserError(f"{table.name} has {expected:,} rows, but {loaded:,} arrived.")
+
+
+class Server(Destination):
+    TYPES: ClassVar[dict[Kind, str]]
+    LONGEST_NAME: ClassVar[int]
+    SETTINGS: ClassVar[str]
+
+    def __init__(self, connection: sa.Connection, release: Warehouse) -> None:
+        super().__init__(release)
+        self._connection = connection
+        self.cursor: Any = connection.connection.cursor()
+        """The driver's own, which takes `%` and `:` in a name as they are."""
+        self.cursor.execute(self.SETTINGS)
 
     def marks(self) -> dict[str, str]:
         found = sa.inspect(self._connection)
@@ -75,9 +92,7 @@ class Server(ABC):
         values = ", ".join(self.value(column) for column in table.columns)
         self.copy(f"select {values} from {quote(table.name)}", table, into)
         self.cursor.execute(f"select count(*) from {self.quote(into)}")
-        loaded, expected = self.cursor.fetchone()[0], self._release.value(f"select count(*) from {quote(table.name)}")
-        if loaded != expected:
-            raise UserError(f"{table.name} has {expected:,} rows, but {loaded:,} arrived.")
+        self._check_count(table, self.cursor.fetchone()[0])
 
     def _type(self, column: Column) -> str:
         if column.kind is Kind.DECIMAL:
@@ -89,7 +104,7 @@ class Server(ABC):
     def value(self, column: Column) -> str:
         """Lists, structs and maps become JSON, and other types that the server lacks become text."""
         name = quote(column.name)
-        if column.type.endswith("]") or column.type.startswith(("STRUCT", "MAP")):
+        if column.is_nested:
             return f"to_json({name})::varchar"
         return f"{name}::varchar" if column.kind in (Kind.TEXT, Kind.OTHER) else name
 

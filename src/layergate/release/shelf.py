@@ -6,18 +6,17 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from layergate.days.plan import digest
-from layergate.engine.sql import literal, quote, quote_all
 from layergate.engine.warehouse import Warehouse
 from layergate.project.graph import Project
 from layergate.project.nodes import Node, Product
+from layergate.text import digest
 
 
 def fingerprint(warehouse: Warehouse, tables: Mapping[str, Node]) -> str:
     parts = []
     for name, node in sorted(tables.items()):
         columns = warehouse.columns(node.in_sql)
-        sums = warehouse.rows(f"select count(*), sum(hash({quote_all(columns.names)})::hugeint) from {node.in_sql}")
+        sums = warehouse.rows(f"select count(*), {warehouse.checksum(columns)} from {node.in_sql}")
         parts.append((name, columns.types, sums))
     return digest(*parts)
 
@@ -34,13 +33,7 @@ class Shelf:
     def write(self, warehouse: Warehouse, tables: Mapping[str, Node], version: str) -> None:
         """It is on record only once it is whole, so nothing reads what a killed build leaves."""
         self._kept.mkdir(parents=True, exist_ok=True)
-        warehouse.run(f"attach {literal(str(self.kept(version)))} as layergate_release")
-        try:
-            with warehouse.transaction():
-                for name, node in tables.items():
-                    warehouse.run(f"create table layergate_release.main.{quote(name)} as from {node.in_sql}")
-        finally:
-            warehouse.run("detach layergate_release")
+        warehouse.export({name: node.in_sql for name, node in tables.items()}, self.kept(version))
 
     def swap_in(self, version: str) -> None:
         """A copy, so that a reader who opens it for writing cannot change the kept one."""

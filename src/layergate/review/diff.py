@@ -84,7 +84,7 @@ def _by_key(warehouse: Warehouse, diff: Diff, old: str, new: str, shared: list[s
         return f"{a} is distinct from {b} and not coalesce({is_noise}, false)"
 
     def cell(side: str, name: str) -> str:
-        return literal("<pii>") if name in withheld else f"{side}.{quote(name)}::varchar"
+        return literal("<pii>") if name in withheld else warehouse.text(types[name], side)
 
     conditions = {name: differs(name) for name in shared}
     tallies = ", ".join(

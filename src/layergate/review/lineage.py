@@ -119,7 +119,7 @@ class Lineage:
                     model.sql = model.sql.replace(source.in_sql, table_name(source.relation))
             [query] = [
                 statement
-                for statement in sqlglot.parse(model.sql, dialect="duckdb")
+                for statement in sqlglot.parse(model.sql, dialect=self.project.engine)
                 if statement and not isinstance(statement, exp.Semicolon)
             ]
             if not isinstance(query, exp.Query | exp.Pivot | exp.Values):

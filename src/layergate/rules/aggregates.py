@@ -1,13 +1,15 @@
 """GX's table and column metrics in SQL."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
 from layergate.engine.columns import MOMENTS, NUMBERS, Kind
-from layergate.engine.sql import all_of, literal
+from layergate.engine.sql import all_of
 from layergate.rules.domain import Domain, Measure, Unsupported, Value, counted, known
 from layergate.rules.fitting import member_of
+from layergate.rules.quantiles import between, nearest, quantiles_of
 
 Builder = Callable[..., Measure]
 AGGREGATES: dict[str, Builder] = {}
@@ -92,12 +94,8 @@ def mean(domain: Domain, *, column: str, **_: Any) -> Measure:
 @aggregate("column.median")
 def median(domain: Domain, *, column: str, **_: Any) -> Measure:
     value = number(domain, column)
-    if value.kind is Kind.INTEGER:
-        return Measure(f"median({value})")
-    # DuckDB's median cuts a decimal to its scale, and makes NaN of infinity. So add the two middle values.
-    exact = _as_stored(value.sql, value)
-    middles = f"quantile_disc({exact}, 0.5) - quantile_disc(-{exact}, 0.5)"
-    return Measure(middles, lambda both: None if both is None else plain(both / 2))
+    middle = quantiles_of(domain, _as_stored(value.sql, value), [0.5], between)
+    return replace(middle, finish=lambda found: plain(middle.finish(found)[0]))
 
 
 @aggregate("column.standard_deviation")
@@ -114,9 +112,8 @@ def quantiles(
     if allow_relative_error not in (None, False, "nearest"):
         raise Unsupported
     value = judged(domain, column, *NUMBERS)
-    ordered = f"list_sort(list({_as_stored(value.sql, value)}) filter ({value} is not null))"
-    places = ", ".join(f"round_even({literal(float(q))} * (count({value}) - 1), 0)::bigint + 1" for q in quantiles)
-    return Measure(f"list_select({ordered}, [{places}])", lambda found: plain(found or [None] * len(quantiles)))
+    ranked = quantiles_of(domain, _as_stored(value.sql, value), quantiles, nearest)
+    return replace(ranked, finish=lambda found: plain(ranked.finish(found)))
 
 
 @aggregate("column.non_null_count")
@@ -147,7 +144,7 @@ def most_common(domain: Domain, *, column: str, **_: Any) -> Measure:
     value = judged(domain, column, *NUMBERS, *MOMENTS, Kind.TEXT, Kind.BOOLEAN, Kind.TIME)
     pairs = f"select {domain.rows.day_or_null} as day, {_as_stored(value.sql, value)} as v from {domain.rows.source}"
     tallies = f"select day, v, count(*) as n from ({pairs}) where v is not null group by day, v"
-    top = f"select day, v from ({tallies}) qualify n = max(n) over (partition by day)"
+    top = f"select day, v from (select *, max(n) over (partition by day) as most from ({tallies})) where n = most"
     return Measure(f"select day, list(v order by v) from ({top}) group by day", lambda v: plain(v or []), is_query=True)
 
 

@@ -86,12 +86,16 @@ class Domain:
     def value(self, name: str) -> Value:
         if self.is_sql:
             plain = sql_column(name)
-            return Value(f"({name})" if plain is None else quote(self.rows.columns[plain].name), Kind.OTHER)
+            return Value(
+                f"({self.warehouse.verbatim(name)})" if plain is None else quote(self.rows.columns[plain].name),
+                Kind.OTHER,
+            )
         column = self.rows.columns[name]
         sql = quote(column.name)
         if column.kind in FLOATS:
             return Value(f"nullif({sql}, 'nan'::{column.type})", column.kind)
-        return Value(f"{sql}::varchar" if column.kind is Kind.TEXT and column.type != "VARCHAR" else sql, column.kind)
+        is_other_text = column.kind is Kind.TEXT and column.type != "VARCHAR"
+        return Value(self.warehouse.text(column) if is_other_text else sql, column.kind)
 
     def over(self, order: str = "") -> str:
         """A window over the rows that are judged together."""
@@ -103,7 +107,7 @@ class Measure:
     """How to get one metric for each day."""
 
     sql: str | None
-    """An aggregate, which joins the others in one scan; or a query of (day, value) rows; or nothing to ask."""
+    """An aggregate, which joins the others in one scan; or a query of (day, value...) rows; or nothing to ask."""
     finish: Callable[[Any], Any] = lambda value: value
     """Turns the engine's value, which is None for a day without rows, into GX's."""
     is_query: bool = False

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import date
 from typing import Any
 
+from layergate.engine.duck import DuckDB
 from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
 from layergate.rules.baselines import Point, State
@@ -62,6 +63,11 @@ def _prepare(warehouse: Warehouse, rows: Rows, rule: Rule) -> Plan | Verdict:
     except Unsupported:
         if isinstance(expectation, Ours):
             raise UserError("Its `row_condition` must compare columns with values of their own type.") from None
+        if not isinstance(warehouse, DuckDB):
+            raise UserError(
+                f"With these arguments only pandas can run it, which would fetch every row from {warehouse.name}. "
+                "Say it in SQL, with expect_rows_to_satisfy or unexpected_rows_expectation."
+            ) from None
         findings, offending = judge_on_pandas(warehouse, rows, expectation, _days_to_judge(rows, rule))
         return Verdict(rule, rows, findings, offending)
 

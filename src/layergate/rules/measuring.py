@@ -18,7 +18,7 @@ class Readings:
             self._scan(aggregates)
         for query in (sql for sql, is_query in wanted.items() if is_query):
             try:
-                self._values[query] = dict(warehouse.rows(query))
+                self._values[query] = {day: rest if rest[1:] else rest[0] for day, *rest in warehouse.rows(query)}
             except QueryError as error:
                 self._errors[query] = error
 

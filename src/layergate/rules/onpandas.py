@@ -10,8 +10,8 @@ from great_expectations.expectations import Expectation
 from great_expectations.validator.validator import Validator
 
 from layergate.engine.columns import Kind
+from layergate.engine.duck import DuckDB
 from layergate.engine.sql import quote
-from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
 from layergate.rules.conditions import condition_query, condition_sql
 from layergate.rules.conditiontext import with_moments
@@ -34,10 +34,10 @@ class _QuietValidator(Validator):
 
 
 def judge_on_pandas(
-    warehouse: Warehouse, rows: Rows, expectation: Expectation, days: Sequence[Day]
+    warehouse: DuckDB, rows: Rows, expectation: Expectation, days: Sequence[Day]
 ) -> tuple[dict[Day, Finding], str | None]:
     """The findings, and the unexpected rows as the part of a query from `from` on."""
-    frame, expectation = _within_condition(Domain(warehouse, rows), expectation)
+    frame, expectation = _within_condition(warehouse, rows, expectation)
     by_day = frame.pop(_DAY)
     findings, positions = {}, []
     for day in days:
@@ -53,16 +53,16 @@ def judge_on_pandas(
     return findings, f"from {rows.numbered} where {POSITION} in (select p from {warehouse.hold(p=positions)})"
 
 
-def _within_condition(domain: Domain, expectation: Expectation) -> tuple[Any, Expectation]:
+def _within_condition(warehouse: DuckDB, rows: Rows, expectation: Expectation) -> tuple[Any, Expectation]:
     """The rows to judge, and the rule for them. We apply its condition, as GX would find no date equal to a string."""
-    rows, condition = domain.rows, getattr(expectation, "row_condition", None)
+    domain, condition = Domain(warehouse, rows), getattr(expectation, "row_condition", None)
     try:
         within, query = condition_sql(domain, condition), None
     except Unsupported:
         within, query = "true", condition_query(domain, condition)
         condition = query  # any other kind stays with GX
     selected = [f"{rows.day_or_null} as {quote(_DAY)}", f"coalesce({within}, false) as {quote(_KEPT)}"]
-    frame = domain.warehouse.frame(f"select {', '.join([*selected, *_needed(rows, expectation)])} from {rows.source}")
+    frame = warehouse.frame(f"select {', '.join([*selected, *_needed(rows, expectation)])} from {rows.source}")
     kept = frame.pop(_KEPT)
     if not condition:
         return frame, expectation

@@ -8,6 +8,7 @@ from layergate.engine.columns import MOMENTS, NUMBERS, Column, Kind
 from layergate.engine.warehouse import Warehouse
 from layergate.project.pii import Withheld
 from layergate.rules.domain import Domain, Rows
+from layergate.rules.quantiles import quantiles_of
 
 TOP = 12
 _SHAPES = {r"[\p{Ll}\p{Lo}]+": "a", r"\p{Lu}": "A", r"\d": "9"}
@@ -50,13 +51,17 @@ def _column(domain: Domain, column: Column, rows: int, is_pii: bool) -> ColumnPr
     def commonest(sql: str) -> list[tuple[Any, int]]:
         return warehouse.rows(f"select {sql}, count(*) from {values} group by 1 order by 2 desc, 1 limit {TOP}")
 
+    def ranked(sql: str, *shares: float) -> list[Any]:
+        measure = quantiles_of(domain, sql, shares, lambda low, *_: low)
+        return measure.finish(warehouse.rows(str(measure.sql))[0][1:])
+
     found: dict[str, Any] = {}
     if present and column.kind is Kind.TEXT:
-        found["lengths"] = warehouse.value(f"select quantile_disc(length(v), [0, 0.5, 1]) from {values}")
+        found["lengths"] = ranked(f"length({value})", 0, 0.5, 1)
     if present and not is_pii:
-        found["top_values"] = commonest("v::varchar" if column.kind is Kind.OTHER else "v")
+        found["top_values"] = commonest(warehouse.text(Column("v", column.type)) if column.kind is Kind.OTHER else "v")
         if column.kind in NUMBERS | MOMENTS:
-            found["quartiles"] = warehouse.value(f"select quantile_disc(v, [0, 0.25, 0.5, 0.75, 1]) from {values}")
+            found["quartiles"] = ranked(value.sql, 0, 0.25, 0.5, 0.75, 1)
         if column.kind is Kind.TEXT:
             shape = "left(v, 40)"
             for pattern, mark in _SHAPES.items():

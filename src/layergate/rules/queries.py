@@ -4,17 +4,22 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from layergate.engine.warehouse import Warehouse
 from layergate.rules.domain import Rows
 
 ARGUMENTS = ("unexpected_rows_query", "base_query", "comparison_query", "condition")
 _PLACE = re.compile(r"""'(?:[^']|'')*'|"(?:[^"]|"")*"|--[^\n]*|\{([^\W\d][\w.]*)\}""")
 
 
-def filled(sql: str, rows: Rows) -> str:
-    def fill(found: re.Match[str]) -> str:
-        return found[0] if not found[1] else rows.source if found[1] == "batch" else rows.tables(found[1]).sql
+def filled(sql: str, rows: Rows, warehouse: Warehouse) -> str:
+    """In brackets."""
 
-    return _PLACE.sub(fill, sql).strip().rstrip(";")
+    def fill(found: re.Match[str]) -> str:
+        if not found[1]:
+            return found[0]
+        return warehouse.spelled(rows.source if found[1] == "batch" else rows.tables(found[1]).sql)
+
+    return f"(\n{warehouse.verbatim(_PLACE.sub(fill, sql).strip().rstrip(';') + chr(10))})"
 
 
 def models_read(expectation: Any) -> Iterator[tuple[str, bool]]:

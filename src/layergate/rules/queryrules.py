@@ -11,15 +11,15 @@ from layergate.rules.verdict import Finding
 def judge_query(warehouse: Warehouse, rows: Rows, expectation: Expectation) -> tuple[Finding, str]:
     """The finding, and a query of the rows behind it."""
     if hasattr(expectation, "unexpected_rows_query"):
-        query = f"select * from (\n{filled(expectation.unexpected_rows_query, rows)}\n)"
+        query = f"select * from {filled(expectation.unexpected_rows_query, rows, warehouse)}"
         found = warehouse.value(f"select count(*) from ({query})")
         return Finding(found == 0, {"observed_value": found}), query
 
     base, other = (
-        warehouse.keep(f"select * from (\n{filled(sql, rows)}\n)")
+        warehouse.remember(f"select * from {filled(sql, rows, warehouse)}")
         for sql in (expectation.base_query, expectation.comparison_query)
     )
-    most = warehouse.value(f"select greatest((select count(*) from {base}), (select count(*) from {other}))")
+    most = max(warehouse.value(f"select count(*) from {side}") for side in (base, other))
     matching = warehouse.value(f"select count(*) from (from {base} intersect all from {other})")
     percent = (1 - matching / most) * 100 if most else 0.0
     differences = (

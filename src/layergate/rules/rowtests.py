@@ -6,12 +6,15 @@ from itertools import combinations
 from typing import Any
 
 from layergate.engine.columns import MOMENTS, NUMBERS, Kind
-from layergate.engine.sql import all_of, among, any_of, literal
+from layergate.engine.sql import all_of, among, any_of, literal, quote
+from layergate.errors import UserError
 from layergate.rules.domain import POSITION, Domain, Measure, Unsupported, Value, comparable, counted
 from layergate.rules.fitting import member_of, moment, operand
+from layergate.rules.quantiles import fences
 from layergate.rules.regex import to_re2
 
 Condition = Callable[..., str]
+_FAILS = quote("layergate fails")
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,9 @@ class RowTest:
         """The failing rows, as the part of a query from `from` on."""
         rows = self.domain.rows
         source = rows.numbered if POSITION in self.unexpected else rows.source
-        return f"from {source} where ({self.considered}) {'qualify' if self.window else 'and'} ({self.unexpected})"
+        if not self.window:
+            return f"from {source} where ({self.considered}) and ({self.unexpected})"
+        return f"from (select *, ({self.unexpected}) as {_FAILS} from {source} where {self.considered}) where {_FAILS}"
 
     def count(self) -> Measure:
         if not self.window:
@@ -129,7 +134,9 @@ def out_of_range(
 def outside_set(domain: Domain, value: Value, *, value_set: Sequence[Any] | None, **_: Any) -> str:
     if value_set is None:  # GX reads a missing set as "anything goes"
         return "false"
-    return f"not ({among(value.sql, value_set) if domain.is_sql else member_of(value, value_set)})"
+    if domain.is_sql:
+        return f"not ({among(value.sql, map(domain.warehouse.verbatim, value_set))})"
+    return f"not ({member_of(value, value_set)})"
 
 
 @unexpected_rows("column_values.not_in_set")
@@ -152,11 +159,20 @@ def other_length(domain: Domain, column: Value, *, value: Any, **_: Any) -> str:
     return f"{length} <> {operand(value, length)}"
 
 
-def _matches(value: Value, arguments: Mapping[str, Any]) -> list[str]:
+def _regex(domain: Domain, regex: str) -> str:
+    try:
+        return to_re2(regex)
+    except Unsupported:
+        if domain.warehouse.is_distributed:  # pandas is no way out there, and Trino knows lookarounds and flags
+            return regex
+        raise
+
+
+def _matches(domain: Domain, value: Value, arguments: Mapping[str, Any]) -> list[str]:
     """One condition for each regex or LIKE pattern of a rule."""
     if "regex" in arguments or "regex_list" in arguments:
         regexes = arguments["regex_list"] if "regex_list" in arguments else [arguments["regex"]]
-        return [f"regexp_matches({as_text(value)}, {literal(to_re2(regex))})" for regex in regexes]
+        return [f"regexp_matches({as_text(value)}, {literal(_regex(domain, regex))})" for regex in regexes]
     patterns = arguments["like_pattern_list"] if "like_pattern_list" in arguments else [arguments["like_pattern"]]
     escape = f" escape {literal(arguments['escape'])}" if arguments.get("escape") else ""
     return [f"{value}::varchar like {literal(pattern)}{escape}" for pattern in patterns]
@@ -167,15 +183,19 @@ _PATTERNS = ("match_regex", "match_regex_list", "match_like_pattern", "match_lik
 
 @unexpected_rows(*(f"column_values.{name}" for name in _PATTERNS))
 def unmatched(domain: Domain, value: Value, **arguments: Any) -> str:
-    return f"not ({(all_of if arguments.get('match_on') == 'all' else any_of)(*_matches(value, arguments))})"
+    return f"not ({(all_of if arguments.get('match_on') == 'all' else any_of)(*_matches(domain, value, arguments))})"
 
 
 @unexpected_rows(*(f"column_values.not_{name}" for name in _PATTERNS))
 def matched(domain: Domain, value: Value, **arguments: Any) -> str:
-    return any_of(*_matches(value, arguments))
+    return any_of(*_matches(domain, value, arguments))
 
 
 def _out_of_order(domain: Domain, value: Value, operator: str, strictly: bool) -> str:
+    if domain.warehouse.is_distributed:
+        raise UserError(
+            f"Rows have no order on {domain.warehouse.name}. Use expect_rows_to_satisfy, with lag() over an order."
+        )
     value.require(*NUMBERS, *MOMENTS, Kind.TEXT)
     return f"{value} {operator}{'=' if strictly else ''} lag({value}) {domain.over(POSITION)}"
 
@@ -210,9 +230,7 @@ def high_z_score(domain: Domain, value: Value, *, threshold: float, double_sided
 def outlying(domain: Domain, value: Value, *, method: str, multiplier: float, **_: Any) -> str:
     number, over = _finite_number(domain, value), domain.over()
     if method == "iqr":
-        low, high = (f"quantile_cont({number}, {q}) {over}" for q in (0.25, 0.75))
-        reach = f"{literal(multiplier)} * ({high} - {low})"
-        return outside(number, f"{low} - {reach}", f"{high} + {reach}", strict_min=False, strict_max=False)
+        return outside(number, *fences(domain, number, multiplier), strict_min=False, strict_max=False)
     distance = f"abs({number} - avg({number}) {over})"
     return f"{distance} >= {literal(multiplier)} * stddev_samp({number}) {over} and {distance} > 0"
 

@@ -16,7 +16,7 @@ from layergate.errors import UserError
 from layergate.landing.fields import Field
 from layergate.landing.loader import RESERVED
 from layergate.project.config import Config
-from layergate.project.files import LOGS, Files
+from layergate.project.files import LOGS, Files, Ingest
 from layergate.scaffold.spelling import as_yaml
 
 TAKEN = (*RESERVED, "_op", "_position", "_order", "_state", "_first_dt", "_origins")
@@ -42,6 +42,7 @@ class Business:
     config: Config
     models_dir: str
     keywords: frozenset[str]
+    ingest: Ingest | None = None
 
     @cached_property
     def columns(self) -> list[NewColumn]:

@@ -19,7 +19,7 @@ BUNDLE = _PACKAGE / "bundle" if (_PACKAGE / "bundle").is_dir() else _PACKAGE.par
 
 
 def create_example(changes: Changes) -> None:
-    if (changes.root / DBT_PROJECT_FILE).exists() and _setting(changes.root, "name") != _setting(BUNDLE, "name"):
+    if (changes.root / DBT_PROJECT_FILE).exists() and project_name(changes.root) != project_name(BUNDLE):
         raise UserError(f"{changes.root} holds another dbt project. Write the example to a new folder.")
     for path in _bundled(*EXAMPLE):
         changes.write(path, (BUNDLE / path).read_bytes())
@@ -57,6 +57,10 @@ def first_path(root: Path, key: str, default: str) -> str:
     if not isinstance(folders, list) or not folders:
         raise UserError(f'`{key}` must name a folder, such as ["{default}"].', Location(DBT_PROJECT_FILE))
     return str(folders[0])
+
+
+def project_name(root: Path) -> str:
+    return str(_setting(root, "name"))
 
 
 def _setting(root: Path, key: str) -> object:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from layergate.engine.columns import NUMBERS
+from layergate.engine.sql import literal
 from layergate.engine.warehouse import QueryError, Warehouse
 from layergate.project.nodes import Node
 from layergate.project.pii import Withheld
@@ -57,7 +58,7 @@ def sketches(
 def _sketch(warehouse: Warehouse, node: Node, version: str, withheld: Withheld) -> Sketch:
     total, source = warehouse.value(f"select count(*) from {node.in_sql}"), node.in_sql
     if total > SAMPLE_ROWS or node.materialized == "view":
-        source = warehouse.keep(f"from {source} using sample reservoir({SAMPLE_ROWS} rows) repeatable (1)")
+        source = warehouse.sample(source, SAMPLE_ROWS)
     rows = Rows(source, warehouse.columns(source))
     profile = profile_table(warehouse, rows, withheld)
     return Sketch(version, total, profile.rows, {c.name: _column(Domain(warehouse, rows), c) for c in profile.columns})
@@ -73,14 +74,13 @@ def _column(domain: Domain, column: ColumnProfile) -> dict[str, Any]:
         and value.kind in NUMBERS
         and 0 < (high := float(column.quartiles[-1])) - (low := float(column.quartiles[0])) < 1e300
     ):
-        position = (
-            f"least(floor(({value}::double - {low!r}::double) / {high - low!r}::double * {BINS}), {BINS - 1})::int"
-        )
+        position = f"floor(({value}::double - {literal(low)}) / {literal(high - low)} * {BINS})::int"
         counts = dict(
             domain.warehouse.rows(
                 f"select {position}, count(*) from {domain.rows.source} where {value} is not null group by 1"
             )
         )
+        counts[BINS - 1] = counts.get(BINS - 1, 0) + counts.pop(BINS, 0)  # the largest value
         drawn = {
             "bins": [counts.get(n, 0) for n in range(BINS)],
             "box": [scaled(float(q), low, high) for q in column.quartiles],

@@ -71,27 +71,27 @@ class ExpectTotalsToMatch(Ours):
         names = [quote(name) for name in ["layergate day", *self.group_by]]
         same_days = on_days(str(other.rows.day), [day for day in rows.days if day]) if rows.day else "true"
 
-        def totals(side: int, where: Domain, column: str | None, condition: str) -> str:
-            selected = ", ".join(f"{key[side]} as {name}" for key, name in zip(keys, names, strict=True))
-            selected += f", {_total(where, column)} as total"
-            return f"(select {selected} from {where.rows.source} where {condition} group by all)"
+        key_list = ", ".join(names)
 
-        joined = all_of(*(f"a.{name} is not distinct from b.{name}" for name in names))
-        here, there = "coalesce(a.total, 0)", "coalesce(b.total, 0)"
-        allowed = (
-            f"greatest({literal(float(self.absolute_tolerance))}, {literal(float(self.tolerance))} * abs({there}))"
+        def totals(side: int, where: Domain, column: str | None, condition: str) -> str:
+            grouping = ", ".join(str(position) for position in range(1, len(names) + 1))
+            selected = [f"{key[side]} as {name}" for key, name in zip(keys, names, strict=True)]
+            selected += [f"{_total(where, column) if i == side else 'null'} as total_{i}" for i in (0, 1)]
+            return f"select {', '.join(selected)} from {where.rows.source} where {condition} group by {grouping}"
+
+        here, there = totals(0, domain, self.column, domain.within), totals(1, other, self.other_column, same_days)
+        groups = domain.warehouse.remember(
+            f"select {key_list}, coalesce(max(total_0), 0) as total_here, coalesce(max(total_1), 0) as total_there "
+            f"from ({here} union all {there}) group by {key_list}"
         )
+        gap = "abs(total_here - total_there)"
         # Sums of floats depend on the order of addition, so their last digits do not count.
-        noise = f"if(typeof({here} - {there}) = 'DOUBLE', 1e-12 * abs({there}), 0)"
-        groups = domain.warehouse.keep(
-            f"select {', '.join(f'coalesce(a.{name}, b.{name}) as {name}' for name in names)}, "
-            f"{here} as total_here, {there} as total_there, abs({here} - {there}) > {allowed} + {noise} as differs "
-            f"from {totals(0, domain, self.column, domain.within)} as a "
-            f"full join {totals(1, other, self.other_column, same_days)} as b on {joined}"
-        )
-        tallies = f"select {names[0]}, [count_if(differs), count(*)] from {groups} group by 1"
-        dated = f'{names[0]} as "day ", ' if rows.day else ""
-        evidence = f"select {dated}* exclude ({names[0]}, differs) from {groups} where differs order by all"
+        noise = f"if(lower(typeof({gap})) in ('double', 'real'), 1e-12 * abs(total_there), 0)"
+        allowed = (literal(float(self.absolute_tolerance)), f"{literal(float(self.tolerance))} * abs(total_there)")
+        differs = all_of(*(f"{gap} > {allowance} + {noise}" for allowance in allowed))
+        tallies = f"select {names[0]}, count_if({differs}), count(*) from {groups} group by 1"
+        shown = [*([f'{names[0]} as "day "'] if rows.day else []), *names[1:], "total_here", "total_there"]
+        evidence = f"select {', '.join(shown)} from {groups} where {differs}"
         return Needs({"groups": Measure(tallies, lambda found: found or [0, 0], is_query=True)}, evidence=evidence)
 
     def decide(self, metrics: Metrics) -> tuple[bool, dict[str, Any]]:

@@ -7,7 +7,7 @@ from typing import Any
 from great_expectations.compatibility import pydantic
 
 from layergate.engine.columns import Kind
-from layergate.engine.sql import literal, quote
+from layergate.engine.sql import days_after, instant, quote
 from layergate.errors import UserError
 from layergate.project.durations import in_words, parse_duration
 from layergate.rules.domain import Domain, Measure, known
@@ -62,8 +62,8 @@ class ExpectDataToBeFresh(TimeRule):
             Kind.TIMESTAMP: f"{name}::timestamp",
             Kind.TEXT: f"if(len({name}) > 10, try_cast({name} as timestamp), null)",
         }
-        local_or_day = f"coalesce({local.get(column.kind, 'null')}, ({day} + 1)::timestamp)"
-        moment = name if column.kind is Kind.ZONED else f"timezone({literal(zone)}, {local_or_day})"
+        local_or_day = f"coalesce({local.get(column.kind, 'null')}, {days_after(day, 1)}::timestamp)"
+        moment = name if column.kind is Kind.ZONED else instant(local_or_day, zone)
         built = domain.rows.health.built_at or domain.rows.health.now
         # A placeholder such as 9999-12-31 would keep the table fresh for ever.
         newest = f"max(epoch({moment})) filter ({domain.within} and epoch({moment}) < {built.timestamp()} + 2 * 86400)"

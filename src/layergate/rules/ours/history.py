@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import date
 from typing import Any
 
 from great_expectations.compatibility import pydantic
 
 from layergate.engine.columns import NUMBERS, Kind, schema_changes
-from layergate.engine.sql import quote
 from layergate.errors import UserError, did_you_mean
 from layergate.rules import aggregates
 from layergate.rules.baselines import SAME_WEEKDAYS_NEEDED, Baseline, days_ago, moving_average, typical_band
@@ -51,13 +51,14 @@ class MetricRule(Ours):
             value = measure.finish(found)
             return value if value is not None and math.isfinite(value) else None
 
-        return Needs({"value": Measure(measure.sql, finite), "rows": counted(domain.within)})
+        return Needs({"value": replace(measure, finish=finite), "rows": counted(domain.within)})
 
     def _measure(self, domain: Domain) -> Measure:
         rows, column = counted(domain.within), self.column or ""
         if self.metric == "size":  # in bytes, as text
             names = [domain.rows.columns[column].name] if column else domain.rows.columns.names
-            lengths = " + ".join(f"coalesce(strlen({quote(name)}::varchar), 0)" for name in names)
+            texts = (domain.warehouse.text(domain.rows.columns[name]) for name in names)
+            lengths = " + ".join(f"coalesce(strlen({text}), 0)" for text in texts)
             return Measure(f"sum({lengths}) filter ({domain.within})", lambda size: size or 0)
         if self.metric == "null_share":
             return Measure(f"1 - count({aggregates.judged(domain, column)}) / nullif({rows.sql}, 0)")

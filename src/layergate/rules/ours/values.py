@@ -9,6 +9,7 @@ from layergate.engine.sql import all_of, literal
 from layergate.errors import UserError
 from layergate.rules.domain import Domain, Value
 from layergate.rules.ours.base import RowRule, Share
+from layergate.rules.quantiles import fences
 from layergate.rules.queries import filled
 from layergate.rules.rowtests import RowTest, fails, outside
 
@@ -47,11 +48,8 @@ class ExpectColumnValuesToBeWithinFences(ColumnRule):
     def test(self, domain: Domain) -> RowTest:
         value = self.value_of(domain, NUMBERS, "numbers")
         number = f"{value}::double"
-        finite = f"case when isfinite({number}) then {number} end"
-        low, high = (f"quantile_cont({finite}, {q}) {domain.over()}" for q in (0.25, 0.75))
-        reach = f"{literal(self.multiplier)} * ({high} - {low})"
-        beyond = outside(number, f"{low} - {reach}", f"{high} + {reach}", strict_min=False, strict_max=False)
-        return self.on_values(domain, value, f"isinf({number}) or {beyond}", window=True)
+        beyond = outside(number, *fences(domain, number, self.multiplier), strict_min=False, strict_max=False)
+        return self.on_values(domain, value, f"isinf({number}) or {beyond}")
 
     def says(self, words: Mapping[str, str]) -> str:
         return f"{self.column} must be within {words['multiplier']} interquartile ranges of its quartiles"
@@ -96,12 +94,12 @@ class ExpectRowsToSatisfy(RowRule):
     condition: str
 
     def test(self, domain: Domain) -> RowTest:
-        condition = f"(\n{filled(self.condition, domain.rows)}\n)"
+        condition = filled(self.condition, domain.rows, domain.warehouse)
         probe = f"(select {condition} as holds from {domain.rows.source})"
         if domain.warehouse.columns(probe)["holds"].kind is not Kind.BOOLEAN:
             raise UserError("Its condition must be true or false, such as `pv >= uv`.")
         # As a window it gets a query of its own, so an error in it is put down to this rule.
-        return RowTest(domain, [], domain.within, f"count(*) over (rows current row) = 1 and {fails(condition)}", True)
+        return RowTest(domain, [], domain.within, fails(condition), window=True)
 
     def says(self, words: Mapping[str, str]) -> str:
         return f"each row must satisfy {words['condition']}"

@@ -9,6 +9,12 @@ sources:
 <% for name, value in declared.items() %>
               << name >>: << value | dbt_yaml >>
 <% endfor %>
+<% if new.ingest %>
+            ingest:
+<% for name, value in new.ingest.model_dump(exclude_defaults=true).items() %>
+              << name >>: << value | dbt_yaml >>
+<% endfor %>
+<% endif %>
         columns:
 <% for column in new.columns %>
           - name: << column.field.name | dbt_yaml >>

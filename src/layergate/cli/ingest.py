@@ -1,0 +1,37 @@
+from typing import Annotated
+
+import typer
+
+from layergate.cli.options import ProfilesDir, ProjectDir, Target
+from layergate.errors import UserError
+from layergate.project.place import Place
+from layergate.text import count, shown, some
+
+
+def ingest(
+    sources: Annotated[list[str] | None, typer.Argument(help="Such as `shop` or `shop.orders`. Default: all.")] = None,
+    full: Annotated[
+        bool,
+        typer.Option("--full", help="Load whole tables, which also carries deletes. Pass over a topic's lost offsets."),
+    ] = False,
+    project_dir: ProjectDir = None,
+    profiles_dir: ProfilesDir = None,
+    target: Target = None,
+) -> None:
+    """Land new rows from databases and Kafka, as the files that the buffer layer reads.
+
+    Example: `layergate ingest shop.orders && dbt build`
+    """
+    from layergate.commands.ingest import ingest_sources
+
+    has_failed = False
+    for source, haul in ingest_sources(Place(project_dir, profiles_dir, target), sources or [], full=full):
+        if isinstance(haul, UserError):
+            has_failed = True
+            typer.echo(f"{source.name}: FAILED. {shown(haul, 600)}", err=True)
+            continue
+        files = [name for name in haul.files if "/_" not in name]
+        typer.echo(f"{source.name}: " + (f"{count(haul.rows, 'row')} in {some(files)}" if files else "nothing new"))
+        for note in haul.notes:
+            typer.echo(f"  {shown(note, 600)}")
+    raise typer.Exit(int(has_failed))

@@ -1,0 +1,59 @@
+"""Where the engine cannot read files, a buffer model reads its source's table, and adds what files would have."""
+
+from collections.abc import Collection
+from datetime import date
+
+from layergate.engine.sql import literal, on_days, quote
+from layergate.engine.warehouse import Warehouse
+from layergate.errors import Location, UserError
+from layergate.project.files import CHANGE_TYPE, LOGS
+from layergate.project.graph import Project
+from layergate.project.nodes import Node
+
+OWN_COLUMNS = ("_file", "_change", "_seq", "_op")
+_OP = (
+    "case when lower(_op) in ('d', 'delete') then 'delete' "
+    "when lower(_op) in ('t', 'truncate') then 'truncate' else 'upsert' end"
+)
+
+
+def check_table(warehouse: Warehouse, project: Project, node: Node, source: Node) -> None:
+    assert source.files
+    reading, where = f"On {warehouse.name}, {node.name} reads the table {source.relation}", Location(source.path)
+    if not warehouse.exists(source.relation):
+        raise UserError(f"{reading}, which does not exist. Load it, or set the source's `schema`.", where)
+    columns = warehouse.columns(source.in_sql)
+    needed = {column.name: "it is declared" for column in source.columns if not column.reading.optional}
+    needed[source.partition or "dt"] = "it gives each row's day"
+    if "_change" not in columns and project.is_read_by_key(node):
+        needed["_seq"] = "this number orders the changes to a key within a day"
+    if "_change" not in columns and source.files.format in LOGS:
+        needed["_op"] = "it tells a delete from an update"
+    for name in (name for name in needed if name not in columns):
+        raise UserError(f"{reading}, which lacks the column `{name}`: {needed[name]}.", where)
+    if warehouse.rows(f"select 1 from {source.in_sql} where {_day(warehouse, project, source)} is null limit 1"):
+        raise UserError(f"{reading}, where some rows have no day in `{source.partition or 'dt'}`. Fill it in.", where)
+
+
+def rows_of(warehouse: Warehouse, project: Project, node: Node, source: Node, days: Collection[date]) -> str:
+    columns, day = warehouse.columns(source.in_sql), _day(warehouse, project, source)
+    cells = [quote(c.name) if c.name in columns else f"null::{c.type} as {quote(c.name)}" for c in source.columns]
+    order, op = "_seq" if "_seq" in columns else "0", _OP if "_op" in columns else "'upsert'"
+    made = {
+        "_file": f"{literal(str(source.relation))}::varchar",
+        "_change": f"row({order}, {op}{', null' * 4})::{CHANGE_TYPE}",
+    }
+    cells += [f"{day} as {quote(node.partition or 'dt')}"]
+    cells += [name if name in columns else f"{sql} as {name}" for name, sql in made.items()]
+    return f"(select {', '.join(cells)} from {source.in_sql} where {on_days(day, days)})"
+
+
+def undeclared(warehouse: Warehouse, source: Node) -> list[str]:
+    known = [*OWN_COLUMNS, (source.partition or "dt").lower(), *(column.name.lower() for column in source.columns)]
+    return [name for name in warehouse.columns(source.in_sql).names if name not in known]
+
+
+def _day(warehouse: Warehouse, project: Project, source: Node) -> str:
+    column = warehouse.columns(source.in_sql).partition(source.partition or "dt")
+    assert column
+    return str(column.day(project.config.timezone))

@@ -1,0 +1,116 @@
+"""What an incremental build would make of its table, as queries to audit, and then as one commit."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from layergate.engine.columns import Column, Columns, schema_changes
+from layergate.engine.sql import all_of, quote, quote_all
+from layergate.engine.trino import Trino
+from layergate.errors import UserError
+from layergate.rules.domain import Domain, Rows
+from layergate.text import some
+
+
+@dataclass(frozen=True)
+class Replaced:
+    """The published rows that make way: those that meet a condition, or else those with some keys."""
+
+    condition: str = "false"
+    keys: tuple[str, ...] = ()
+    keys_from: str | None = None
+    """A table of the keys. By default they are the batch's."""
+
+
+class Increment:
+    def __init__(self, warehouse: Trino, config: Any, target: str, batch: str, replaced: Replaced) -> None:
+        self._warehouse, self._target, self._batch, self._replaced = warehouse, target, batch, replaced
+        self._held, self._brought = warehouse.columns(target), warehouse.columns(batch)
+        self._columns = _columns_after(self._held, self._brought, config.on_schema_change)
+        domain = Domain(warehouse, Rows(target, self._columns), is_sql=True)
+        self._keys = [domain.value(key).sql for key in replaced.keys]
+        self.rows = self._typed(batch, self._brought)
+        """The batch as it would be stored."""
+        self._gone = f"select {self._key_list} from {replaced.keys_from or self.rows}"
+        unchanged = _not_updated(config, self._columns) if self._keys else []
+        if unchanged:
+            self.rows = self._keeping(unchanged)
+        self.is_as_it_came = self._brought.types == self._columns.types and not unchanged
+        self.changes_columns = self._held.types != self._columns.types
+
+    @property
+    def outcome(self) -> str:
+        """The whole table afterwards."""
+        leaves = f"coalesce({self._replaced.condition}, false)"
+        if self._keys:
+            leaves = f"exists (select 1 from ({self._gone}) where {self._same_key})"
+        staying = f"select * from {self._typed(self._target, self._held)} where not {leaves}"
+        return f"({staying} union all select * from {self.rows})"
+
+    def check_types(self) -> None:
+        """Our casts would take more than Trino's `insert` does, such as 2.6 for an integer. So Trino is asked."""
+        retyped = [c.name for c in self._brought if (kept := self._columns.get(c.name)) and kept.type != c.type]
+        if names := quote_all(retyped):
+            insert = f"insert into {self._target} ({names}) select {names} from {self._batch}"
+            self._warehouse.rows(self._warehouse.verbatim(f"explain (type validate) {insert}"))
+
+    def commit(self) -> None:
+        """Where the columns stay the same."""
+        warehouse, condition = self._warehouse, self._replaced.condition
+        if self._keys:
+            warehouse.merge(self._target, self.rows, self._gone, self._keys)
+        elif condition != "false":
+            warehouse.merge_where(self._target, condition, self.rows)
+        else:
+            warehouse.run(f"insert into {self._target} select * from {self.rows}")
+
+    @property
+    def _key_list(self) -> str:
+        return ", ".join(f"{key} as layergate_k{i}" for i, key in enumerate(self._keys))
+
+    @property
+    def _same_key(self) -> str:
+        return all_of(*(f"{key} = layergate_k{i}" for i, key in enumerate(self._keys)))
+
+    def _typed(self, source: str, own: Columns) -> str:
+        def cell(column: Column) -> str:
+            name, found = quote(column.name), own.get(column.name)
+            return (
+                name if found and found.type == column.type else f"{name if found else 'null'}::{column.type} as {name}"
+            )
+
+        return f"(select {', '.join(map(cell, self._columns))} from {source})"
+
+    def _keeping(self, unchanged: list[str]) -> str:
+        """A merge that updates only some columns leaves the others as they are published."""
+        old = {name: f"layergate_old{i}" for i, name in enumerate(unchanged)}
+        kept = ", ".join(f"{quote(name)} as {alias}" for name, alias in old.items())
+        published = f"(select {self._key_list}, {kept} from {self._typed(self._target, self._held)})"
+        cells = (
+            f"if(layergate_k0 is null, {quote(name)}, {old[name]}) as {quote(name)}" if name in old else quote(name)
+            for name in self._columns.names
+        )
+        return f"(select {', '.join(cells)} from {self.rows} left join {published} on {self._same_key})"
+
+
+def _columns_after(held: Columns, brought: Columns, on_schema_change: str | None) -> Columns:
+    added = [column for column in brought if column.name not in held]
+    if on_schema_change == "sync_all_columns":
+        return Columns([*(brought[name] for name in held.names if name in brought), *added])
+    if on_schema_change == "append_new_columns":
+        return Columns([*held, *added])
+    changes = schema_changes(held.types, brought.types)
+    if (on_schema_change == "fail" and changes) or any(name not in brought for name in held.names):
+        raise UserError(
+            f"Its columns differ from the table's: {some(changes)}. "
+            "Set `on_schema_change: sync_all_columns`, or build it with --full-refresh."
+        )
+    return held
+
+
+def _not_updated(config: Any, columns: Columns) -> list[str]:
+    updated, excluded = (
+        {name.strip('"').lower() for name in config.get(key) or ()}
+        for key in ("merge_update_columns", "merge_exclude_columns")
+    )
+    is_merge = config.incremental_strategy == "merge"
+    return [name for name in columns.names if is_merge and (name in excluded or (updated and name not in updated))]

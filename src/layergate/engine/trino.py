@@ -1,0 +1,233 @@
+"""One connection to Trino. Every statement commits by itself, and a scratch table is a real one in our own schema."""
+
+import json
+import re
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import Any, Self
+from uuid import uuid4
+
+import duckdb
+from trino import exceptions
+
+from layergate.engine import dialect
+from layergate.engine.columns import FLOATS, Column, Columns
+from layergate.engine.duck import DuckDB
+from layergate.engine.sql import all_of, literal, quote, quote_all, table
+from layergate.engine.warehouse import ROW, QueryError, Warehouse
+from layergate.errors import UserError
+from layergate.project.nodes import Relation
+from layergate.text import without_secrets
+
+HELD_AT_ONCE = 400_000
+"""Characters. Trino takes statements of up to a million."""
+_NOT_FOUND = ("TABLE_NOT_FOUND", "SCHEMA_NOT_FOUND", "CATALOG_NOT_FOUND")
+_ONE_WRITER = threading.Lock()  # Iceberg fails one of two commits that may concern the same rows
+_GONE = quote("layergate gone")
+
+
+class Missing(QueryError):
+    pass
+
+
+@contextmanager
+def _as_query_errors() -> Iterator[None]:
+    try:
+        yield
+    except exceptions.TrinoQueryError as error:
+        kind = Missing if error.error_name in _NOT_FOUND else QueryError
+        name = str(error.error_name).title().replace("_", "").removesuffix("Error")
+        raise kind(f"{name} Error: {re.sub(r'^line [0-9:]+ ', '', error.message)}") from error
+    except (exceptions.Error, exceptions.HttpError) as error:
+        raise UserError(f"Cannot reach Trino: {without_secrets(str(error))}") from None
+
+
+class Trino(Warehouse):
+    name = "Trino"
+    is_distributed = True
+
+    def __init__(self, connection: Any, owner: str = "adhoc") -> None:
+        """`owner` marks our scratch tables, so that `sweep` leaves those of other projects alone."""
+        super().__init__()
+        self._connection = connection
+        self._schema = f"{connection.schema}__layergate".lower()
+        self._prefix = f"tmp_{owner}_"
+        self._columns: dict[str, Columns] = {}
+        self._waiting: list[Callable[[], None]] = []
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        return [row for batch in self.batches(sql) for row in batch]
+
+    def batches(self, sql: str) -> Iterator[list[tuple[Any, ...]]]:
+        with _as_query_errors():
+            cursor = self._connection.cursor().execute(dialect.to_trino(sql))
+            while rows := cursor.fetchmany(10_000):
+                yield list(map(tuple, rows))
+
+    def run(self, sql: str) -> None:
+        self.forget()
+        super().run(sql)
+
+    def forget(self) -> None:
+        """Call it when tables may have been changed through another connection."""
+        self._columns.clear()
+
+    def columns(self, source: str) -> Columns:
+        if source not in self._columns:
+            with _as_query_errors():
+                cursor = self._connection.cursor().execute(dialect.to_trino(f"select * from {source} where false"))
+                cursor.fetchall()
+            self._columns[source] = Columns(
+                Column(name, dialect.our_type(kind)) for name, kind, *_ in cursor.description
+            )
+        return self._columns[source]
+
+    def exists(self, relation: Relation) -> bool:
+        with suppress(Missing):
+            return bool(self.columns(table(relation)))
+        return False
+
+    def connector(self, catalog: str) -> str | None:
+        listing = f"select connector_name from system.metadata.catalogs where catalog_name = {literal(catalog.lower())}"
+        return next((name for (name,) in self.rows(listing)), None)
+
+    def type_name(self, spelling: str) -> str | None:
+        with duckdb.connect() as connection:
+            return DuckDB(connection).type_name(spelling) or dialect.our_type(spelling)
+
+    def verbatim(self, sql: str) -> str:
+        return dialect.verbatim(sql)
+
+    def spelled(self, sql: str) -> str:
+        return dialect.to_trino(sql)
+
+    def text(self, column: Column, of: str = "") -> str:
+        name = f"{of and f'{of}.'}{quote(column.name)}"
+        if column.is_nested:
+            plain = self.spelled(f"{name}::{dialect.with_text_leaves(column.type)}")
+            return self.verbatim(f"json_format(cast({plain} as json))")
+        if column.kind in FLOATS:  # a cast would write 1.5 as 1.5E0
+            return self.verbatim(f"if({name} is not null, format('%s', {name}))")
+        special = {"BLOB": "to_hex", "JSON": "json_format"}.get(column.type)
+        return self.verbatim(f"{special}({name})") if special else f"{name}::varchar"
+
+    def checksum(self, columns: Columns) -> str:
+        """The checksum of the rows themselves would miss two values that change places."""
+        cells = self.spelled(f"[{', '.join(map(self.text, columns))}]")
+        return self.verbatim(f"to_hex(checksum(xxhash64(to_utf8(json_format(cast({cells} as json))))))")
+
+    def maybe_repeated(self, source: str, where: str, keys: Sequence[str]) -> str:
+        return "true"
+
+    def scratch_table(self) -> Relation:
+        """A new name, whose table goes when the `scratch` ends."""
+        relation = self.own_table(self._connection.catalog, self._prefix + uuid4().hex)
+        self._scratch.append(f"drop table if exists {table(relation)}")
+        return relation
+
+    def sweep(self) -> None:
+        """Drops the scratch tables that a killed build left."""
+        home = self.own_table(self._connection.catalog, "")
+        self.create_schema(home)
+        listing = f"select table_name from {quote(str(home.database))}.information_schema.tables"
+        for (name,) in self.rows(f"{listing} where table_schema = {literal(home.schema)}"):
+            if name.startswith(self._prefix):
+                self.drop(self.own_table(home.database, name))
+
+    def keep(self, select: str) -> str:
+        relation = self.scratch_table()
+        self.create_schema(relation)
+        self.run(f"create table {table(relation)} as {select}")
+        return table(relation)
+
+    def remember(self, select: str) -> str:
+        return f"({select})"  # nothing is written before the result is taken
+
+    def sample(self, source: str, rows: int) -> str:
+        return self.keep(f"select * from {source} limit {rows}")
+
+    def hold(self, /, **columns: Any) -> str:
+        """Every value becomes text. One JSON string is planned far faster than a list of values."""
+        rows = json.dumps(list(zip(*columns.values(), strict=True)), default=str)
+        if len(rows) > HELD_AT_ONCE and (half := len(next(iter(columns.values()))) // 2):
+            first, second = (
+                self.keep(f"select * from {self.hold(**{name: values[part] for name, values in columns.items()})}")
+                for part in (slice(half), slice(half, None))
+            )
+            return f"(select * from {first} union all select * from {second})"
+        selected = ", ".join(f"cells[{i}] as {quote(name)}" for i, name in enumerate(columns, start=1))
+        unpacked = f"unnest(cast(json_parse({literal(rows)}) as array(array(varchar)))) as held (cells)"
+        return "(" + self.verbatim(f"select {selected} from {unpacked}") + ")"
+
+    def numbered(self, source: str) -> str:
+        return self.keep(f"select *, uuid()::varchar as {ROW} from {source}")
+
+    def remove(self, source: str, copy: str, numbers: str) -> None:
+        names = quote_all(self.columns(source).names)
+        self.run(f"create or replace table {source} as select {names} from {copy} where {ROW} not in ({numbers})")
+
+    def replace_rows(self, target: str, condition: str, rows: str) -> None:
+        with _ONE_WRITER:
+            self.merge_where(target, condition, rows)
+
+    def merge_where(self, target: str, condition: str, rows: str) -> None:
+        """The condition stands twice: as a key to join on, and plainly, so that Trino skips other partitions."""
+        self.merge(target, rows, "select 1", [f"case when {condition} then 1 end"], condition)
+
+    def merge(self, target: str, rows: str, gone: str, keys: Sequence[str], within: str = "true") -> None:
+        """One commit that deletes the rows whose `keys` the query `gone` returns, and inserts `rows`."""
+        names = self.columns(rows).names
+        cells, marks = [f"layergate_c{i}" for i in range(len(names))], [f"layergate_k{i}" for i in range(len(keys))]
+        inserts = f"select false, {', '.join(['null'] * len(keys))}, {quote_all(names)} from {rows}"
+        deletes = f"select true, *, {', '.join(['null'] * len(names))} from (select distinct * from ({gone}))"
+        matched = self.spelled(all_of(*(f"({key}) = {mark}" for key, mark in zip(keys, marks, strict=True)), within))
+        self.run(
+            self.verbatim(
+                f"merge into {target} using ({self.spelled(f'{inserts} union all {deletes}')}) "
+                f"as changes ({', '.join([_GONE, *marks, *cells])}) on {matched} when matched then delete "
+                f"when not matched and not {_GONE} then insert ({quote_all(names)}) values ({', '.join(cells)})"
+            )
+        )
+
+    def unless_blocked(self, write: Callable[[], None]) -> None:
+        self._waiting.append(write)
+
+    def passed(self) -> None:
+        """The audits have passed, so the writes that waited for that are made."""
+        while self._waiting:
+            self._waiting.pop(0)()
+
+    def copy_out(self, source: str, destination: Relation) -> None:
+        self.create_schema(destination)
+        self.run(f"create or replace table {table(destination)} as select * from {source}")
+
+    def export(self, tables: Mapping[str, str], file: Path) -> None:
+        """Values travel as text, which loses nothing and needs no Python type for each."""
+        with duckdb.connect(file) as connection, (local := DuckDB(connection)).transaction():
+            for name, source in tables.items():
+                columns = list(self.columns(source))
+                local.run(f"create table {quote(name)} ({', '.join(f'{quote(c.name)} {c.type}' for c in columns)})")
+                typed = ", ".join(_from_text(f"c{i}::varchar", column) for i, column in enumerate(columns))
+                for rows in self.batches(f"select {', '.join(map(self.text, columns))} from {source}"):
+                    with local.scratch():
+                        held = local.hold(**{f"c{i}": cells for i, cells in enumerate(zip(*rows, strict=True))})
+                        local.run(f"insert into {quote(name)} select {typed} from {held}")
+
+    def transaction(self, *, commit: bool = True) -> AbstractContextManager[None]:
+        """There are none: callers order their writes so that any prefix of them is safe."""
+        return self.scratch()
+
+    def aside(self) -> AbstractContextManager[Self]:
+        return nullcontext(self)
+
+    def own_table(self, database: str | None, name: str) -> Relation:
+        return Relation(database, self._schema, name)
+
+    def create_schema(self, relation: Relation) -> None:
+        super().run(f"create schema if not exists {quote(str(relation.database))}.{quote(str(relation.schema))}")
+
+
+def _from_text(text: str, column: Column) -> str:
+    return f"from_hex({text})" if column.type == "BLOB" else f"{text}{'::json' * column.is_nested}::{column.type}"

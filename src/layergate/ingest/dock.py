@@ -1,0 +1,110 @@
+"""A landing folder that `ingest` writes to. A file and the position that it reaches appear together or not at all.
+
+Files are written under hidden names. One SQLite commit records the new position and the names to give them, and they
+are renamed. After a kill, the next run finishes the renames that were committed, and deletes the other drafts.
+"""
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from datetime import date
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from filelock import FileLock, Timeout
+
+from layergate.errors import UserError
+from layergate.landing.folder import day_in
+
+_DRAFT = ".draft-"
+_TABLES = """
+    create table if not exists position (json text);
+    create table if not exists seen (digest blob primary key, times integer) without rowid;
+    create temp table seeing (digest blob primary key, times integer) without rowid;"""
+
+
+class Dock:
+    def __init__(self, folder: Path, database: sqlite3.Connection, business_day: date) -> None:
+        self._folder, self._database = folder, database
+        database.executescript(_TABLES)
+        [(stored,)] = database.execute("select json from position").fetchall() or [("{}",)]
+        self.position: dict[str, Any] = json.loads(stored)
+        self._rename()
+        for draft in folder.glob(f"{_DRAFT}*"):
+            draft.unlink()
+        landed = [day for path in folder.iterdir() if (day := day_in(path.name))]
+        self.has_files = bool(landed)
+        last = date.fromisoformat(self.position.get("day", str(date.min)))
+        self.day = max(business_day, last, *landed)
+        """Never before an earlier file's, as changes are applied in the order of their days."""
+
+    def draft(self) -> Path:
+        return self._folder / f"{_DRAFT}{uuid4().hex}"
+
+    def next_name(self, extension: str) -> str:
+        taken = [
+            int(file.stem.lstrip("_"))
+            for file in self._folder.glob(f"{self.day}/*")
+            if file.stem.lstrip("_").isdecimal()
+        ]
+        return f"{self.day}/{max([self.position.get('number', 0), *taken]) + 1:06}.{extension}"
+
+    def is_landed(self, digest: bytes) -> bool:
+        """Whether the last load saw this row. Each time that it did answers for one row."""
+        return (
+            self._database.execute("update seen set times = times - 1 where digest = ? and times", [digest]).rowcount
+            > 0
+        )
+
+    def remember(self, digest: bytes) -> None:
+        """A row that the next load will be sent again."""
+        self._database.execute("insert into seeing values (?, 1) on conflict do update set times = times + 1", [digest])
+
+    def land(self, drafts: Mapping[Path, str], **position: Any) -> None:
+        for draft in drafts:
+            _sync(draft)
+        _sync(self._folder)
+        numbers = [int(Path(name).stem.lstrip("_")) for name in drafts.values()]
+        self.position |= position | {"day": str(self.day), "number": max([self.position.get("number", 0), *numbers])}
+        self.position["renames"] = {draft.name: name for draft, name in drafts.items()}
+        for statement in ("delete from seen", "insert into seen select * from seeing", "delete from position"):
+            self._database.execute(statement)
+        self._database.execute("insert into position values (?)", [json.dumps(self.position)])
+        self._database.commit()
+        self._rename()
+
+    def _rename(self) -> None:
+        for draft, name in self.position.get("renames", {}).items():
+            if (self._folder / draft).exists():
+                (self._folder / name).parent.mkdir(exist_ok=True)
+                (self._folder / draft).replace(self._folder / name)
+                _sync((self._folder / name).parent)
+
+
+@contextmanager
+def docked(folder: Path, business_day: date) -> Iterator[Dock]:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with (
+            FileLock(folder / ".ingest.lock").acquire(timeout=0),
+            closing(sqlite3.connect(folder / ".ingest.db")) as db,
+        ):
+            yield Dock(folder, db, business_day)
+    except Timeout:
+        raise UserError(f"Another ingest is writing to {folder}. Try again when it ends.") from None
+    except sqlite3.Error as error:
+        raise UserError(f"Cannot use {folder / '.ingest.db'}, which holds the position reached: {error}.") from None
+    except OSError as error:
+        raise UserError(f"Cannot write to {folder}: {error.strerror or error}.") from None
+
+
+def _sync(path: Path) -> None:
+    if os.name == "posix":
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

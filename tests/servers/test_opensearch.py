@@ -1,0 +1,70 @@
+import json
+from decimal import Decimal
+from uuid import uuid4
+
+import pytest
+from opensearchpy import OpenSearch
+
+import nightly
+
+
+@pytest.fixture
+def search(project, opensearch_port):
+    client = OpenSearch([{"host": "127.0.0.1", "port": opensearch_port}])
+    client.prefix = f"p{uuid4().hex[:8]}_"
+    nightly.set_up(project, "ops")
+    project.write(
+        "layergate.yml", {"destinations": {"ops": f"opensearch+http://127.0.0.1:{opensearch_port}/{client.prefix}"}}
+    )
+    return client
+
+
+def indexes(search):
+    return sorted(search.indices.get(index=f"{search.prefix}*"))
+
+
+def test_a_reader_only_ever_sees_a_whole_release_and_old_indexes_go(project, search):
+    def read():
+        sums = {name: {"sum": {"field": name}} for name in ("amount", "total")}
+        both = f"{search.prefix}app_orders,{search.prefix}app_totals"
+        return tuple(
+            int(one["value"])
+            for one in search.search(index=both, body={"size": 0, "aggs": sums})["aggregations"].values()
+        )
+
+    nightly.nights(
+        project,
+        read,
+        lambda: any(
+            "padding" in m["mappings"]["properties"]
+            for m in search.indices.get_mapping(index=f"{search.prefix}*").values()
+        ),
+    )
+    assert len(indexes(search)) == 4
+
+
+def test_values_arrive_exactly_and_can_be_searched(project, search):
+    columns = """12345678901234567890.12::decimal(22, 2) as money, 'it''s "航班" {{x}}' as "a b", date '2024-02-29' as day,
+        timestamptz '2024-03-01 12:00:00.5+02' as z, timestamp '2024-03-10 02:30' as t, [{'a': 1}] as nested, null::int as nothing"""
+    project.rows(f"create table input as select 1 as amount, {columns}")
+    project.build()
+    found = search.transport.get_connection().perform_request(
+        "GET", f"/{search.prefix}app_orders/_search?q=day:2024-02-29"
+    )[2]
+    assert json.loads(found, parse_float=Decimal)["hits"]["hits"][0]["_source"] == {
+        "amount": 1, "money": Decimal("12345678901234567890.12"), "a b": 'it\'s "航班" {{x}}', "day": "2024-02-29",
+        "z": "2024-03-01T10:00:00.5Z", "t": "2024-03-10T02:30:00", "nested": [{"a": 1}], "nothing": None,
+    }  # fmt: skip
+
+
+def test_a_foreign_index_and_a_refused_row_leave_the_aliases_and_quote_no_value(project, search):
+    search.indices.create(index=f"{search.prefix}app_totals")
+    nightly.load(project, 1)
+    assert "did not create" in project.build(passes=False)
+    search.indices.delete(index=f"{search.prefix}app_totals")
+    project.build()
+    nightly.load(project, 2, more=", 170141183460469231731687303715884105727::hugeint as huge")
+    output = project.build(passes=False)
+    assert "refused a row of app_orders, in `huge`" in output
+    assert "170141" not in output
+    assert search.search(index=f"{search.prefix}app_totals")["hits"]["hits"][0]["_source"] == {"total": 1000}

@@ -1,0 +1,229 @@
+"""Ways in, refusals, quarantine, history, kills and releases on Trino."""
+
+import time
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import duckdb
+
+from support import between, not_null, rule, unique
+
+INCREMENTAL = {"materialized": "incremental"}
+MERGE = INCREMENTAL | {"incremental_strategy": "merge", "unique_key": "id"}
+ASIDE = {"meta": {"quarantine": True}}
+
+
+def values(rows, columns="id, amount"):
+    return f"select * from (values {rows}) t({columns})"
+
+
+def test_what_cannot_keep_the_promise_is_refused_with_its_fix_before_anything_is_built(lake):
+    refused = {
+        "rename": ({"on_table_exists": "rename"}, "Set `on_table_exists: replace`"),
+        "drop": ({"on_table_exists": "drop"}, "Set `on_table_exists: replace`"),
+        "mv": ({"materialized": "materialized_view"}, "Set `materialized: table`"),
+        "hook": ({"post_hook": "update {{ this }} set id = null"}, "Remove that `pre_hook` or `post_hook`"),
+        "custom": (INCREMENTAL | {"incremental_strategy": "mine"}, "Set `incremental_strategy: merge`"),
+        "narrow": (MERGE | {"incremental_predicates": ["true"]}, "Remove that setting"),
+    }
+    for name, (config, _) in refused.items():
+        lake.model(f"dwd_{name}", "select 1 as id", not_null("id"), **config)
+    lake.model("dwd_memory", "select 1 as id", not_null("id"), database="scratch")
+    done = lake.dbt("build")
+    assert (done.returncode, lake.tables()) == (2, set())
+    for name, (_, fix) in refused.items():
+        assert any(f"dwd_{name} cannot be gated" in line and fix in line for line in done.output.splitlines()), name
+    assert "The catalog scratch uses the memory connector. Set `database` to an Iceberg catalog." in done.output
+
+
+def test_a_macro_in_a_hook_cannot_write_rows_and_other_hooks_and_properties_reach_the_table(lake):
+    lake.write(
+        "macros/spoil.sql",
+        "{% macro spoil() %}{% if execute %}{% do run_query('insert into ' ~ this ~ ' values (null)') %}{% endif %}{% endmacro %}",
+    )
+    lake.model("dwd_spoiled", "select 1 as id", not_null("id"), post_hook="{{ spoil() }}")
+    hooks = ["comment on table {{ this }} is 'hooked'", "alter table {{ this }} execute optimize"]
+    lake.model(
+        "dwd_kept", "select 1 as id", not_null("id"), post_hook=hooks, properties={"partitioning": "array['id']"}
+    )
+    assert "That statement was not run" in lake.build(passes=False)
+    assert lake.table("dwd_spoiled") == [(1,)]
+    [(definition,)] = lake.rows("show create table dwd_kept")
+    assert "hooked" in definition
+    assert "partitioning = ARRAY['id']" in definition
+
+
+def test_rows_that_turn_bad_on_their_way_into_the_table_are_blocked(lake):
+    positive = between("amount", 0, strict_min=True)
+    cases = {  # the rules, the config, and a second batch
+        "rounded": ([positive], INCREMENTAL, values("(2, 0.4)")),
+        "repeated": ([unique("id")], INCREMENTAL, values("(1, 7)")),
+        "compound": ([rule("compound_columns_to_be_unique", column_list=["id", "amount"])], INCREMENTAL, values("(1, 5)")),
+        "null_key": ([positive], MERGE, values("(cast(null as integer), 7)")),
+        "filled": ([not_null("amount")], INCREMENTAL | {"on_schema_change": "append_new_columns"}, "select 2 as id"),
+        "total": ([rule("column_sum_to_be_between", column="amount", max_value=9, meta={"scope": "table"})], INCREMENTAL, values("(2, 5)")),
+    }  # fmt: skip
+    for name, (rules, config, _) in cases.items():
+        lake.model(f"dwd_{name}", values("(1, 5)"), *rules, **config)
+    lake.model("dwd_lossy", values("(1, 5)"), positive, **INCREMENTAL)
+    lake.build()
+    for name, (_, config, batch) in cases.items():
+        lake.model(f"dwd_{name}", batch, **config)
+    lake.model("dwd_lossy", values("(2, 2.6e0)"), **INCREMENTAL)
+    assert "mismatched column types" in lake.build(passes=False)
+    assert lake.status() == {f"dwd_{name}": "blocked" for name in cases} | {"dwd_lossy": "error"}
+    assert [lake.table(f"dwd_{name}") for name in [*cases, "lossy"]] == [[(1, 5)]] * (len(cases) + 1)
+
+
+def test_each_increment_is_one_commit_and_gives_what_plain_dbt_gives(lake):
+    configs = {
+        "merge": MERGE,
+        "some": MERGE | {"merge_exclude_columns": ["note"]},
+        "delete": MERGE | {"incremental_strategy": "delete+insert"},
+        "keyless": INCREMENTAL | {"incremental_strategy": "append", "unique_key": "id"},
+        "grows": MERGE | {"on_schema_change": "append_new_columns"},
+    }
+    for batch in (
+        values("(1, 5, 'a'), (2, 5, 'a')", "id, amount, note"),
+        values("(2, 6, 'b', 1), (3, 6, 'b', 1)", "id, amount, note, more"),
+    ):
+        for name, config in configs.items():
+            lake.model(f"dwd_{name}", batch, between("amount", 0), **config)
+            lake.model(f"dws_{name}", batch, **config)
+        lake.build()
+    for name in configs:
+        assert lake.table(f"dwd_{name}") == lake.table(f"dws_{name}"), name
+        assert lake.rows(f'select count(*) from "dwd_{name}$snapshots"') == [(2,)], name
+    assert lake.table("dwd_some") == [(1, 5, "a"), (2, 6, "a"), (3, 6, "b")]
+
+
+def test_quarantine_holds_each_row_once_and_nothing_of_a_blocked_batch(lake):
+    configs = {"table": {}, "merge": MERGE, "append": INCREMENTAL}
+
+    def build(rows, passes=True):
+        for name, config in configs.items():
+            lake.model(
+                f"dwd_{name}",
+                values(rows),
+                between("amount", 0, mostly=0.3, **ASIDE),
+                between("id", 0),
+                pattern="write-audit-publish",
+                **config,
+            )
+        lake.build(passes=passes)
+        return [lake.table(f"main_audit.dwd_{name}__quarantine", "id, amount") for name in configs]
+
+    for _ in range(2):
+        assert build("(1, 5), (2, -1)") == [[(2, -1)]] * 3
+    assert [lake.table(f"dwd_{name}") for name in configs] == [[(1, 5)], [(1, 5)], [(1, 5), (1, 5)]]
+    assert build("(-1, 5), (3, -1)", passes=False) == [[(2, -1)]] * 3
+    assert lake.table("main_audit.dwd_merge__rejected") == [(-1, 5), (3, -1)]
+    assert build("(1, 5), (2, 6)") == [[], [], [(2, -1)]]
+
+
+def test_history_waivers_dbt_tests_source_suites_and_pii(lake):
+    def land(*counts):
+        days = ", ".join(f"(date '2024-01-0{day}', {n})" for day, n in enumerate(counts, start=1))
+        lake.rows(
+            f"create or replace table input as select dt, i as id, 'secret' as mail from (values {days}) t(dt, n) cross join unnest(sequence(1, n)) u(i)"
+        )
+
+    lake.source({"name": "input"})
+    lake.write("expectations/raw.input.yml", {"expectations": [between("id", 1, 150)]})
+    columns = [
+        {
+            "name": "mail",
+            "config": {"meta": {"pii": True}},
+            "data_tests": [{"accepted_values": {"arguments": {"values": ["secret"]}}}],
+        }
+    ]
+    lake.write("models/schema.yml", {"models": [{"name": "dwd_orders", "columns": columns}]})
+    rules = [
+        rule("metric_change_to_be_within", max_drop=0.3),
+        rule("rows_to_satisfy", condition="id / 2 * 2 in (id, id - 1)", severity="warning"),
+    ]
+    lake.model(
+        "dwd_orders",
+        "select * from {{ layergate_days(source('raw', 'input')) }}",
+        *rules,
+        between("id", 2, mostly=1, severity="warning"),
+    )
+    land(100, 101)
+    lake.build()
+    assert lake.rules("dwd_orders")["expect_rows_to_satisfy"]["success"]  # a user's SQL divides as Trino does
+    assert lake.rules("dwd_orders")["expect_column_values_to_be_between:id"]["sample"][1][2] == "<pii>"
+    land(100, 101, 10)
+    assert "10 against 101, from 2024-01-02" in lake.build(passes=False)
+    lake.layergate(
+        "waive", "dwd_orders", "expect_metric_change_to_be_within", "--date", "2024-01-03", "--reason", "a holiday"
+    )
+    lake.build()
+    land(100, 101, 10, 200)
+    assert "BLOCKED  raw.input" in lake.build(passes=False)
+    assert lake.rows("select count(*) from dwd_orders") == [(211,)]
+
+
+def test_a_kill_at_any_step_publishes_no_failing_row_and_the_next_build_finishes(lake):
+    lake.source({"name": "input"})
+    lake.model(
+        "dwd_orders",
+        "select * from {{ layergate_days(source('raw', 'input')) }}",
+        between("amount", 0, mostly=0.3, **ASIDE),
+    )
+
+    def land(amount):
+        rows = f"(1, {amount}, date '2024-01-01'), (2, -{amount}, date '2024-01-01')"
+        lake.rows(f"create or replace table input as {values(rows, 'id, amount, dt')}")
+
+    def commits(table):
+        return lake.rows(f'select count(*) from {table}$snapshots"')
+
+    land(1)
+    lake.build()
+    for table in ('main_audit."dwd_orders__quarantine', 'main__layergate."days_v1', '"dwd_orders'):
+        land(2)
+        before, build = commits(table), lake.start("dbt", "build")
+        while commits(table) == before:
+            time.sleep(0.02)
+        build.process.kill()
+        build.wait()
+        while lake.rows(
+            "select 1 from system.runtime.queries where state <> 'FINISHED' and state <> 'FAILED' and source like 'dbt%' and query like 'merge%'"
+        ):
+            time.sleep(0.2)
+        assert lake.table("dwd_orders", "amount") in ([(1,)], [(2,)])
+        land(1)  # back to what the record of days was made from
+        lake.build()
+        assert (lake.table("dwd_orders", "amount"), lake.table("main_audit.dwd_orders__quarantine", "amount")) == (
+            [(1,)],
+            [(-1,)],
+        )
+    assert not [name for name in lake.tables() if "tmp_" in name]
+
+
+def test_a_release_carries_every_type_exactly_and_the_other_commands_work(lake):
+    cells = {
+        "1": 1, "decimal '12345678901234567890.50'": Decimal("12345678901234567890.50"), "0.1e0 + 0.2e0": 0.1 + 0.2,
+        "cast(null as double)": None, "''": "", "'it''s 航班'": "it's 航班", "date '2024-02-29'": date(2024, 2, 29), "true": True,
+        "timestamp '2024-03-10 02:30:00.000001'": datetime(2024, 3, 10, 2, 30, 0, 1), "x'00ff'": b"\0\xff",
+        "cast(row(1, array['a,b']) as row(n integer, tags array(varchar)))": {"n": 1, "tags": ["a,b"]},
+    }  # fmt: skip
+    select = "select timestamp '2024-03-01 12:00 +02:00' as z, " + ", ".join(
+        f"{sql} as c{i}" for i, sql in enumerate(cells)
+    )
+    lake.model("app_orders", select, unique("c0"), rule("data_to_be_fresh", column="z", within="99999d"))
+    lake.products(sales=("app_orders", {"release_to": ["file"]}))
+    assert "Released sales to file" in lake.build()
+    with duckdb.connect(lake.root / "releases" / "sales.duckdb", read_only=True) as release:
+        moment = datetime(2024, 3, 1, 10, tzinfo=UTC).timestamp()
+        assert release.execute("select epoch(z), * exclude (z) from app_orders").fetchall() == [
+            (moment, *cells.values())
+        ]
+    lake.model("app_orders", select.replace("true as", "false as"))
+    assert "true" in lake.layergate("diff", "app_orders").stdout
+    assert "it's 航班" in lake.layergate("profile", "app_orders", "--suggest").stdout
+    assert "fresh" not in lake.layergate("monitor").stderr
+    assert lake.rules("app_orders")["expect_data_to_be_fresh:z"]["success"]
+    assert lake.layergate("docs").returncode == 0
+    assert "航班" in next((lake.root / "target" / "site").rglob("*app_orders.html")).read_text()
+    assert lake.tables() == {"app_orders"}
