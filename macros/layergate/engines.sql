@@ -43,5 +43,5 @@
 {% endmacro %}
 
 {% macro trino__layergate_words() %}
-  {{- return({'union': 'union all', 'inlined': '', 'fail': 'fail', 'row': 'row(%s)'}) -}}
+  {{- return({'union': 'union all /*layergate:by name*/', 'inlined': '', 'fail': 'fail', 'row': 'row(%s)'}) -}}
 {% endmacro %}

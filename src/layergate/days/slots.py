@@ -8,7 +8,7 @@ from typing import Any
 from layergate.engine.sql import quote
 from layergate.engine.warehouse import Warehouse
 
-_SLOT = re.compile(r"/\*layergate:(\w+) (.*?)\*/.*?/\*layergate:end\*/", re.S)
+_SLOT = re.compile(r"/\*layergate:(\w+) (\{.*?\})\*/.*?/\*layergate:end\*/", re.S)
 """Between the comments stands SQL for all days, so that compiled models run by themselves."""
 _AFTER_CHANGES = "/*layergate:changes*/"
 _BEFORE_RESULT = "/*layergate:result*/"

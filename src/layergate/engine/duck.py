@@ -19,8 +19,9 @@ from layergate.project.nodes import Relation
 if TYPE_CHECKING:
     import pandas as pd
 
-HASHES_AT_ONCE = 20_000_000
-"""Bounds the memory of the search for repeated keys, at 8 bytes a hash."""
+HASHES_AT_ONCE = 32_000_000
+"""Bounds the memory of the search for repeated keys, at 4 bytes a hash."""
+MANY_ROWS = 200_000
 
 
 @contextmanager
@@ -59,9 +60,12 @@ class DuckDB(Warehouse):
         return Columns(Column(row[0], row[1]) for row in self.rows(f"describe select * from {source}"))
 
     def exists(self, relation: Relation) -> bool:
+        return self._binds(f"from {table(relation)}")
+
+    def _binds(self, query: str) -> bool:
         try:
-            self._connection.sql(f"from {table(relation)}")  # only bound; a failed `execute` would end the transaction
-        except (duckdb.CatalogException, duckdb.BinderException):  # no such table, or no such database
+            self._connection.sql(query)  # a failed `execute` would end the transaction
+        except (duckdb.CatalogException, duckdb.BinderException):  # no such table, database or column
             return False
         return True
 
@@ -128,17 +132,25 @@ class DuckDB(Warehouse):
         import numpy as np
 
         hashed = f"hash({', '.join(keys)})"
+        short = f"({hashed} >> 32)::uinteger"  # sorts twice as fast, and few of its repeats are false
         passes = self.value(f"select count(*) from {source}") // HASHES_AT_ONCE + 1
         repeated = []
         for part in range(passes):
             share = f" and {hashed} % {passes} = {part}" if passes > 1 else ""
             with _as_query_errors():
-                result = self._connection.execute(f"select {hashed} as h from {source} where ({where}){share}")
+                result = self._connection.execute(f"select {short} as h from {source} where ({where}){share}")
                 hashes = np.asarray(result.fetchnumpy()["h"])
             hashes.sort()
-            repeated.append(np.unique(hashes[1:][hashes[1:] == hashes[:-1]]))
+            repeated.append(np.unique(hashes[1:][hashes[1:] == hashes[:-1]]).astype(np.uint64) * passes + part)
         found = np.concatenate(repeated)
-        return f"{hashed} in (select h from {self.hold(h=found)})" if len(found) else "false"
+        placed = f"({hashed} >> 32) * {passes} + {hashed} % {passes}" if passes > 1 else f"{hashed} >> 32"
+        return f"({placed}) in (select h from {self.hold(h=found)})" if len(found) else "false"
+
+    def has_few_values(self, source: str, column: str) -> bool:
+        """Only of a large stored table, where one more scan of one column costs little."""
+        if not self._binds(f"select rowid from {source}") or self.value(f"select count(*) from {source}") < MANY_ROWS:
+            return False
+        return self.value(f"select count(distinct v) from (select {column} as v from {source} limit 4000)") < 200
 
     def replace_rows(self, target: str, condition: str, rows: str) -> None:
         """Call it inside a transaction."""

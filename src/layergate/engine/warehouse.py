@@ -74,6 +74,10 @@ class Warehouse(ABC):
     def maybe_repeated(self, source: str, where: str, keys: Sequence[str]) -> str:
         """A condition that holds for every row whose key repeats, and for as few others as can cheaply be told."""
 
+    def has_few_values(self, source: str, column: str) -> bool:
+        """Whether a test of a column is cheaper on each of its values than on each row."""
+        return False
+
     @abstractmethod
     def keep(self, select: str) -> str:
         """Store a query's rows in a scratch table, and return the table to read them from."""

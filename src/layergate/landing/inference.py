@@ -83,7 +83,8 @@ class _Inference:
                 for table in read_file(file, layout):
                     with self._warehouse.scratch():
                         present = {c.name: table[c.name] for c in self._sightings if c.name in table.column_names}
-                        self._warehouse.run(f"insert into {rows} by name from {self._warehouse.hold(**present)}")
+                        if present:
+                            self._warehouse.run(f"insert into {rows} by name from {self._warehouse.hold(**present)}")
         distinct = "select distinct {0} as v from {1} where {0} is not null"
         return {c.name: self._warehouse.keep(distinct.format(quote(c.name), rows)) for c in self._sightings}
 

@@ -1,5 +1,6 @@
 """Loads a release into new OpenSearch indexes, then moves every alias to them in one step."""
 
+import json
 import logging
 import re
 from collections.abc import Iterator
@@ -99,8 +100,9 @@ class Search(Destination):
         }
         mappings = {"_meta": {"layergate": table.mark}, "date_detection": False, "properties": fields}
         self._client.indices.create(index=index, body={"mappings": mappings})
-        pairs = ", ".join(f"{literal(column.name)}, {_value(column)}" for column in table.columns)
-        documents = (row[0] for rows in release.batches(f"select json_object({pairs}) from {name}") for row in rows)
+        members = (f"{literal(json.dumps(c.name) + ':')} || coalesce({_as_json(c)}, 'null')" for c in table.columns)
+        select = f"select '{{' || concat_ws(',', {', '.join(members)}) || '}}' from {name}"
+        documents = (document for rows in release.batches(select) for (document,) in rows)
         for _, refusal in helpers.streaming_bulk(
             self._client, documents, 5000, index=index, raise_on_error=False, yield_ok=False, max_retries=3
         ):
@@ -113,11 +115,11 @@ class Search(Destination):
         self._check_count(table, self._client.count(index=index)["count"])
 
 
-def _value(column: Column) -> str:
-    name = quote(column.name)
+def _as_json(column: Column) -> str:
+    value = quote(column.name)
+    if column.kind in (Kind.DECIMAL, Kind.INTEGER):  # `to_json` would round them to a double
+        return f"{value}::varchar"
     if column.kind in (Kind.TIMESTAMP, Kind.ZONED):
-        local, suffix = (name, "") if column.kind is Kind.TIMESTAMP else (local_time(name, "UTC"), "Z")
-        return f"replace({local}::varchar, ' ', 'T') || '{suffix}'"
-    if column.kind in (Kind.DECIMAL, Kind.INTEGER):
-        return f"{name}::varchar::json"  # every digit
-    return name if column.kind in _TYPES or column.is_nested else f"{name}::varchar"
+        local, suffix = (value, "") if column.kind is Kind.TIMESTAMP else (local_time(value, "UTC"), "Z")
+        value = f"replace({local}::varchar, ' ', 'T') || '{suffix}'"
+    return f"to_json({value if column.kind in _TYPES or column.is_nested else f'({value})::varchar'})::varchar"

@@ -112,6 +112,7 @@ class Lineage:
             return model
         try:
             model.sql = _DAYS_SLOT.sub(f"{DAYS_FILTER}()", self._sql_of(node))
+            model.sql = model.sql.replace("/*layergate:by name*/", "by name")  # which filling its slots comes to
             for source in (parent for parent in self.project.parents(node) if parent.kind == "source"):
                 if (
                     source.in_sql and not source.files and not source.in_sql.startswith('"')

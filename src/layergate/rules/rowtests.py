@@ -8,13 +8,13 @@ from typing import Any
 from layergate.engine.columns import MOMENTS, NUMBERS, Kind
 from layergate.engine.sql import all_of, among, any_of, literal, quote
 from layergate.errors import UserError
-from layergate.rules.domain import POSITION, Domain, Measure, Unsupported, Value, comparable, counted
+from layergate.rules.domain import POSITION, Domain, Measure, Unsupported, Value, comparable, counted, sql_column
 from layergate.rules.fitting import member_of, moment, operand
 from layergate.rules.quantiles import fences
 from layergate.rules.regex import to_re2
 
 Condition = Callable[..., str]
-_FAILS = quote("layergate fails")
+_FAILS, _DAY, _TIMES = (quote(f"layergate {name}") for name in ("fails", "day", "times"))
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,8 @@ class RowTest:
     considered: str
     unexpected: str
     window: bool
+    by_value: bool = False
+    """It reads one column and nothing else of a row, so each distinct value need be tested only once."""
 
     def offending(self) -> str:
         """The failing rows, as the part of a query from `from` on."""
@@ -55,9 +57,14 @@ class RowTest:
         return f"from (select *, ({self.unexpected}) as {_FAILS} from {source} where {self.considered}) where {_FAILS}"
 
     def count(self) -> Measure:
+        rows = self.domain.rows
+        if self.by_value and self.domain.warehouse.has_few_values(rows.source, self.values[0].sql):
+            tallies = f"select {rows.day_or_null} as {_DAY}, {self.values[0]}, count(*) as {_TIMES} from {rows.source}"
+            failing = f"from ({tallies} group by 1, 2) where {all_of(self.considered, self.unexpected)}"
+            return Measure(f"select {_DAY}, sum({_TIMES}) {failing} group by 1", lambda n: n or 0, is_query=True)
         if not self.window:
             return counted(all_of(self.considered, self.unexpected))
-        failing = f"select {self.domain.rows.day_or_null} as day {self.offending()}"
+        failing = f"select {rows.day_or_null} as day {self.offending()}"
         return Measure(f"select day, count(*) from ({failing}) group by day", lambda n: n or 0, is_query=True)
 
 
@@ -85,7 +92,9 @@ def row_test(domain: Domain, name: str, kwargs: Mapping[str, Any], arguments: Ma
         if narrowed == "false":
             return RowTest(domain, values, considered, "false", window=False)
         considered = all_of(considered, narrowed)
-    return RowTest(domain, values, considered, unexpected, metric.window)
+    is_text = len(values) == 1 and values[0].kind is Kind.TEXT and sql_column(values[0].sql) is not None
+    by_value = is_text and domain.within == "true" and not (metric.window or metric.sees_missing)
+    return RowTest(domain, values, considered, unexpected, metric.window, by_value)
 
 
 def outside(sql: str, low: str | None, high: str | None, strict_min: bool, strict_max: bool) -> str:

@@ -1,12 +1,8 @@
 """Finds a project's suite files and gives each node its rules. Imports GX only if there is a rule."""
 
-import gc
 import os
 import re
-import sys
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +11,7 @@ from layergate.project.graph import Project
 from layergate.project.nodes import Node
 from layergate.project.yamlfile import read_document
 from layergate.rules.custom import load_custom_expectations
+from layergate.rules.importing import cheaply
 from layergate.rules.rule import Suite
 
 SUITES_DIR = "expectations"
@@ -29,7 +26,7 @@ def load_suites(project: Project) -> dict[str, Suite]:
     files = _suite_files(project)
     if not files and not any(node.tests or node.loads == "keys" for node in project.nodes.values()):
         return {node.id: Suite() for node in project.nodes.values() if node.loads}
-    with _not_collected():
+    with cheaply():
         from layergate.rules.assembly import assemble
         from layergate.rules.suitefile import read_suite
 
@@ -113,17 +110,3 @@ def _nodes(project: Project, by_name: dict[str, list[Node]], file: Path, where: 
             problem = f"{node.name} is materialized as {node.materialized}, so there is nothing to audit."
             raise UserError(f"{problem} Make it a table, or move the rules to a model that reads it.", where)
     return [("model", node.id) for node in nodes]
-
-
-@contextmanager
-def _not_collected() -> Iterator[None]:
-    """What an import creates lives as long as the process. Searching it for garbage is a fifth of GX's import time."""
-    if "great_expectations" in sys.modules or not gc.isenabled():
-        yield
-        return
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()

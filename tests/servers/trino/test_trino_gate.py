@@ -69,7 +69,7 @@ def test_rows_that_turn_bad_on_their_way_into_the_table_are_blocked(lake):
     lake.build()
     for name, (_, config, batch) in cases.items():
         lake.model(f"dwd_{name}", batch, **config)
-    lake.model("dwd_lossy", values("(2, 2.6e0)"), **INCREMENTAL)
+    lake.model("dwd_lossy", values("(2, '7')"), **INCREMENTAL)
     assert "mismatched column types" in lake.build(passes=False)
     assert lake.status() == {f"dwd_{name}": "blocked" for name in cases} | {"dwd_lossy": "error"}
     assert [lake.table(f"dwd_{name}") for name in [*cases, "lossy"]] == [[(1, 5)]] * (len(cases) + 1)

@@ -47,7 +47,7 @@ class Increment:
         return f"({staying} union all select * from {self.rows})"
 
     def check_types(self) -> None:
-        """Our casts would take more than Trino's `insert` does, such as 2.6 for an integer. So Trino is asked."""
+        """Our casts would take more than Trino's `insert` does, such as text for a number. So Trino is asked."""
         retyped = [c.name for c in self._brought if (kept := self._columns.get(c.name)) and kept.type != c.type]
         if names := quote_all(retyped):
             insert = f"insert into {self._target} ({names}) select {names} from {self._batch}"

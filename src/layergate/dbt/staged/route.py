@@ -53,9 +53,9 @@ class Staging(Route):
         run_hooks(context, "pre_hooks")
         warehouse.forget()
         publish = self._snapshot(exists) if self._audit.job.snapshot else self._candidate(exists)
-        warehouse.passed()
         if load:
             load.doubt()
+        warehouse.passed()
         publish()
         self.has_committed = True
         warehouse.forget()
