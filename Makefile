@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export DO_NOT_TRACK := 1
 
-.PHONY: demo test servers test-servers lint bench bench-all constraints
+.PHONY: demo test servers test-servers faults lint bench bench-all constraints
 
 demo: .venv/installed  ## build the example in demo/, spoil a day, repair it
 	$(BIN)/python scripts/demo.py demo
@@ -20,6 +20,9 @@ servers: .servers/trino .servers/opensearch  ## needs micromamba; about 1.2 GB
 
 test-servers:  ## needs .venv, `make servers`, Java 17, PostgreSQL, MariaDB and Chromium; installs nothing, and fails on any skip
 	REQUIRE_SERVERS=1 $(BIN)/pytest -n 2 --dist loadfile tests/servers tests/site
+
+faults: .venv/installed  ## the whole fault run, of which `make test` has a sample; the full disks need root
+	FAULT_MOMENTS=100 FAULT_FREE_KB="0 100 400 800 1100 1500 1800" $(BIN)/pytest -n 2 tests/faults
 
 lint: .venv/installed
 	$(BIN)/ruff check .

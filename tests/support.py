@@ -1,8 +1,10 @@
 """Temporary dbt projects, driven as a user would drive them."""
 
+import ctypes
 import json
 import multiprocessing
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -31,7 +33,10 @@ PROCESSES.set_forkserver_preload(
         "layergate.rules.judging",
         "layergate.rules.suitefile",
         "alembic.command",
+        "layergate.cli.main",
+        "layergate.dbt.closing",
         "layergate.landing.inference",
+        "layergate.review.reviewer",
     ]
 )
 
@@ -46,6 +51,11 @@ def _run_entry_point(command, folder, environment, out, err):
         time_machine.travel(datetime.fromisoformat(environment["TEST_CLOCK"])).start()
     if "TEST_HIDE" in environment:  # a package that is not to be installed
         sys.modules[environment["TEST_HIDE"]] = None
+    if "TEST_UNPRIVILEGED" in environment and os.geteuid() == 0:  # so that file permissions hold for root too
+        assert ctypes.CDLL(None).capset((ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()) == 0
+    if "TEST_DBT_VERSION" in environment:
+        sys.modules["dbt.version"].__version__ = environment["TEST_DBT_VERSION"]
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     sys.argv = list(command)
     module, function = ENTRY_POINTS[command[0]]
     try:
@@ -64,7 +74,7 @@ class Running:
         self.process = PROCESSES.Process(target=_run_entry_point, args=arguments)
         self.process.start()
 
-    def wait(self):
+    def wait(self, *, is_interrupted=False):
         self.process.join(300)
         if self.process.is_alive():
             self.process.kill()
@@ -72,6 +82,8 @@ class Running:
             done = subprocess.CompletedProcess(self.command, self.process.exitcode, out.read(), err.read())
         done.output = done.stdout + done.stderr
         print("$", *self.command, f"\n{done.output}")  # pytest shows it when a test fails
+        if is_interrupted:  # dbt itself prints a traceback for a Ctrl-C while it parses
+            return done
         assert "Traceback" not in done.output
         assert "Unhandled error" not in done.output
         assert "py.warnings" not in done.output

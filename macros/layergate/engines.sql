@@ -1,4 +1,4 @@
-{# layergate 0.1.0. Written by `layergate init`; do not edit. #}
+{# layergate 0.2.0. Written by `layergate init`; do not edit. #}
 
 {# The few things that the layer macros must spell differently for each engine. #}
 

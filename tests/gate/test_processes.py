@@ -4,10 +4,13 @@ import json
 import os
 import signal
 import time
+from types import SimpleNamespace
 
 import duckdb
 import pytest
 
+from layergate.dbt.connection import check_engine
+from layergate.errors import UserError
 from support import between
 
 PAUSING = """
@@ -95,3 +98,8 @@ def test_a_damaged_ledger_stops_the_build_with_its_path_and_the_fix(project):
     for done in (project.dbt("build"), project.layergate("status")):
         assert done.returncode == 2
         assert "ledger.db: file is not a database. Restore it, or move it away" in done.output
+
+
+def test_an_adapter_that_cannot_hold_rows_back_is_refused():
+    with pytest.raises(UserError, match=r"this target uses postgres. Nothing was built"):
+        check_engine(SimpleNamespace(type=lambda: "postgres"))

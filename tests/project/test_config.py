@@ -48,3 +48,10 @@ def test_meta_takes_what_yaml_makes_of_a_time_and_refuses_what_it_cannot_read():
     for mistake in (meta(asset_level="A5").level, meta(deadline=9).deadline, meta(lifecycle="3m").lifecycle_days):
         with pytest.raises(UserError, match=r"schema\.yml: .* on orders should be"):
             mistake()
+
+
+def test_a_secret_is_needed_only_by_the_commands_that_use_it(tmp_path):
+    unset = "\"{{ env_var('UNSET') }}\""
+    assert list(load(tmp_path, f"alerts: [{{url: {unset}}}]\ndestinations: {{ops: {unset}}}").destinations) == ["ops"]
+    with pytest.raises(UserError, match=r"layergate.yml:1: The environment variable UNSET"):
+        load_config(tmp_path, "alerts")

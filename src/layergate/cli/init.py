@@ -15,7 +15,7 @@ def init(
     profiles_dir: ProfilesDir = None,
     target: Target = None,
 ) -> None:
-    """Adopt the dbt project in DIR, or create one. It overwrites nothing and is safe to repeat.
+    """Adopt the dbt project in DIR, or create one. It is safe to repeat, and renews the macros after an upgrade.
 
     Example: `layergate init my_warehouse --example`
     """

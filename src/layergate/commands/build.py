@@ -11,7 +11,7 @@ from layergate.dbt import invoke
 from layergate.dbt.connection import opened_warehouse
 from layergate.errors import UserError
 from layergate.project.config import load_config
-from layergate.project.nodes import Node, Product
+from layergate.project.nodes import Node, Product, by_level
 from layergate.project.place import Place
 
 _SELECTING = ("-s", "--select", "-m", "--models", "--model", "--exclude", "--selector", "--state", "--vars")
@@ -44,7 +44,7 @@ def forecast_build(place: Place, window: Window | None, flags: Sequence[str]) ->
     products = {product for node in changing for product in project.products_of(node)}
     return Forecast(
         [(project.nodes[node_id], plan) for node_id, plan in plans.items()],
-        sorted(products, key=lambda p: (p.level, p.name)),
+        by_level(products),
     )
 
 

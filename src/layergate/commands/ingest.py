@@ -20,7 +20,7 @@ from layergate.text import count, some
 
 def ingest_sources(place: Place, names: Sequence[str], *, full: bool) -> Iterator[tuple[Node, Haul | UserError]]:
     """A source that fails does not stop the others."""
-    config = load_config(place.root)
+    config = load_config(place.root, "alerts", "connections")
     project = parse_project(place, config).project
     sources = _chosen(project, names)
     with Ledger(place.root, config, place.target_name()) as ledger:

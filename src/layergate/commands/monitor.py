@@ -41,7 +41,7 @@ class Monitored:
 
 
 def monitor_project(place: Place) -> Monitored:
-    config = load_config(place.root)
+    config = load_config(place.root, "alerts")
     parsed = parse_project(place, config)
     project = parsed.project
     with Ledger(place.root, config, place.target_name()) as ledger:

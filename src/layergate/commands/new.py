@@ -50,7 +50,7 @@ def add_table(
     **given: Any,
 ) -> NewReport:
     """`given` holds the keys of `meta.files` that the user has settled."""
-    root, config = place.root, load_config(place.root)
+    root, config = place.root, load_config(place.root, *(["connections"] if origin else []))
     for name in (business, table):
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
             raise UserError(f"`{name}` becomes part of model names, so use only letters, digits and underscores.")

@@ -12,7 +12,7 @@ from layergate.release.releaser import Releaser
 
 
 def roll_back(place: Place, exposure: str, say: Callable[[str], None]) -> None:
-    config = load_config(place.root)
+    config = load_config(place.root, "destinations")
     project = parse_project(place, config).project
     check_products(project)
     released = {product.name: product for product in project.products if product.release_to}

@@ -43,10 +43,14 @@ class Book:
         self._days, self._expired = (warehouse.own_table(node.relation.database, name) for name in _TABLES)
         self._model = literal(str(node.relation).lower())
 
-    def create(self) -> None:
+    def create(self) -> bool:
+        """Returns whether it is new."""
+        if self._warehouse.exists(self._expired):
+            return False
         self._warehouse.create_schema(self._days)
         for relation in (self._days, self._expired):
             self._warehouse.run(f"create table if not exists {table(relation)} ({_TABLES[relation.name]})")
+        return True
 
     def days(self) -> dict[date, DayRecord]:
         found = self._select("day, inputs, stamp, files", self._days)

@@ -14,6 +14,7 @@ from layergate.engine.columns import Columns
 from layergate.engine.sql import among, literal, on_days, quote
 from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
+from layergate.landing.folder import let_settle
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
 from layergate.text import day_list
@@ -62,6 +63,7 @@ class DayLoad:
         loader = Loader(
             self._warehouse, layout_of(self._warehouse, source, day_column), day_column, self._project.config.timezone
         )
+        let_settle(arrival.file for arrival in arrivals)
         loaded = loader.load(arrivals, lambda done: progress(done, len(arrivals)))
         self.landed = loaded.table
         plan.problems += loaded.problems

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from dbt.artifacts.schemas.results import RunStatus
@@ -21,15 +22,14 @@ from layergate.health.incidents import Desk
 from layergate.health.lateness import BUILD, Lateness
 from layergate.health.problems import audience, of_build, problem, skipped_below, skipped_lines
 from layergate.ledger.records import Incident
-from layergate.project.nodes import Node
+from layergate.project.nodes import Node, by_level
 from layergate.release.readiness import Standing
 from layergate.release.releaser import Outcome, Releaser
 
 
 def close_build(session: Session, adapter: Any, results: list[Any], *, builds_exposures: bool) -> None:
     """A failed release is added to `results`. Nothing else here changes the build's result."""
-    for result in results:  # --fail-fast skips the rest without handling each
-        session.finished(result)
+    session.finish_all(results)
     if session.is_trial:
         return
     with adapter.connection_named("layergate"):
@@ -62,15 +62,16 @@ def _release(session: Session, warehouse: Warehouse, results: Sequence[Any]) -> 
         plans = forecast(warehouse, project, ids, Request(session.business_day))
         return {node_id for node_id, plan in plans.items() if not isinstance(plan, DayPlan) or plan.owed}
 
-    for product in sorted((p for p in project.products if p.release_to), key=lambda p: (p.level, p.name)):
+    @cache
+    def standing() -> Standing:
+        if journal.is_incomplete:
+            raise UserError("This build's record in the ledger is incomplete.")
+        times = ledger.timeline.published_at(), ledger.timeline.published_at(with_news=True)
+        return Standing(project, journal.last, *times, journal.recorded.keys(), _still_failing(session, results), owing)
+
+    for product in by_level(product for product in project.products if product.release_to):
         try:
-            if journal.is_incomplete:
-                raise UserError("This build's record in the ledger is incomplete.")
-            times = ledger.timeline.published_at(), ledger.timeline.published_at(with_news=True)
-            standing = Standing(
-                project, journal.last, *times, journal.recorded.keys(), _still_failing(session, results), owing
-            )
-            yield from Releaser(project, ledger, product).release(warehouse, standing, journal.run_id)
+            yield from Releaser(project, ledger, product).release(warehouse, standing(), journal.run_id)
         except (UserError, OSError) as error:
             yield Outcome(product, product.release_to[0], f"The release of {product.name} failed. {error}", "failed")
 
@@ -103,17 +104,17 @@ def _reconcile(session: Session, desk: Desk, results: Sequence[Any], outcomes: S
     passed |= {result.node.unique_id for result in results if result.status in ("pass", "warn", "success")}
     released = {_release_key(outcome) for outcome in outcomes if outcome.state == "released"}
     destinations = {f"release:{product.name}:{name}" for product in project.products for name in product.release_to}
-    desk.reconcile(problems, lambda incident: _is_settled(session, incident, passed, released, destinations))
+    lateness = cache(lambda: Lateness(project, session.ledger))
 
+    def is_settled(incident: Incident) -> bool:
+        family, _, node_id = incident.key.partition(":")
+        if family in ("model", "warning"):
+            return node_id in passed or not (node_id in session.manifest.nodes or node_id in session.suites)
+        if family == "release":
+            return incident.key in released or incident.key not in destinations
+        return incident.key == BUILD or (family not in ("check", "ingest") and lateness().is_over(incident))
 
-def _is_settled(session: Session, incident: Incident, passed: set[str], released: set[str], known: set[str]) -> bool:
-    family, _, node_id = incident.key.partition(":")
-    if family in ("model", "warning"):
-        is_judged = node_id in session.manifest.nodes or node_id in session.suites
-        return node_id in passed or not is_judged
-    if family == "release":
-        return incident.key in released or incident.key not in known
-    return incident.key == BUILD or (family != "check" and Lateness(session.project, session.ledger).is_over(incident))
+    desk.reconcile(problems, is_settled)
 
 
 def _release_key(outcome: Outcome) -> str:

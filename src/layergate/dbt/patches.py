@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,7 +23,6 @@ from layergate.project.config import CONFIG_FILE
 if TYPE_CHECKING:
     from layergate.dbt.session import Session
 
-SUPPORTED = ("1.10.", "1.11.")
 Original = Callable[..., Any]
 
 _patches: list[tuple[type, str, Original]] = []
@@ -44,11 +42,8 @@ def _patch(owner: type, name: str) -> Callable[[Original], Original]:
 @functools.cache
 def install() -> None:
     missing = [f"{owner.__name__}.{name}" for owner, name, _ in _patches if not hasattr(owner, name)]
-    if missing or not version("dbt-core").startswith(SUPPORTED):
-        lacking = f", which lacks {', '.join(missing)}" if missing else ""
-        raise RuntimeError(
-            f"layergate cannot gate dbt-core {version('dbt-core')}{lacking}. Install 'dbt-core>=1.10,<1.12'."
-        )
+    if missing:
+        raise RuntimeError(f"This dbt-core lacks {', '.join(missing)}. Install the version in constraints.txt.")
     originals = [getattr(owner, name) for owner, name, _ in _patches]
     for (owner, name, wrapper), original in zip(_patches, originals, strict=True):
         setattr(owner, name, _wrapped(wrapper, original))

@@ -33,9 +33,14 @@ from layergate.project.pii import Withheld
 from layergate.project.place import Place
 from layergate.release.products import check_products
 from layergate.rules.suites import load_suites
+from layergate.scaffold.macros import check_macros
 from layergate.text import without_secrets
 
 _STATUSES: dict[str, Status] = {"success": "published", "skipped": "skipped"}
+_NEW_LEDGER = (
+    "The ledger has no run of this target, though the warehouse has been built before. If it was deleted or moved, "
+    "restore it: until then history rules have no baseline, and waivers and earlier releases are unknown."
+)
 
 
 class Session:
@@ -45,7 +50,10 @@ class Session:
         self._args, self._adapter = task.args, adapter
         self._which = "retry" if type(task).__module__.endswith(".retry") else task.args.which
         root = Path(task.config.project_root).resolve()
-        self.project = read_project(task.manifest, root, load_config(root), joining_tests(task.manifest, task.config))
+        self.project = read_project(
+            task.manifest, root, load_config(root, "alerts", "destinations"), joining_tests(task.manifest, task.config)
+        )
+        self._check_macros()
         check_products(self.project)
         self.suites = load_suites(self.project)
         self.own_macros = own_macros(task.manifest)
@@ -87,8 +95,7 @@ class Session:
                 status = "interrupted"
                 raise
             finally:
-                for result in results:  # --fail-fast skips the rest without handling each
-                    self.finished(result)
+                self.finish_all(results)
                 self.journal.close(status)
 
     def request(self, model: Any) -> Request:
@@ -121,6 +128,11 @@ class Session:
         if causes := self.journal.stale_from(node):
             self._stale[node.id] = causes
             warn(message.stale(node, causes))
+
+    def finish_all(self, results: Sequence[Any]) -> None:
+        """--fail-fast skips the rest without handling each."""
+        for result in results:
+            self.finished(result)
 
     def finished(self, result: Any) -> None:
         node = self.project.nodes.get(result.node.unique_id)
@@ -172,6 +184,14 @@ class Session:
         is_whole = not (self.is_trial or self.dbt_config.cli_vars or getattr(self._args, "DEFER", False))
         return Invocation(flags, self.window, skipped, is_whole)
 
+    def _check_macros(self) -> None:
+        project = self.project
+        if hook := self.manifest.macros.get(f"macro.{project.name}.layergate_required"):
+            folder = (project.root / hook.original_file_path).parent
+            needs_newest = project.engine != "duckdb" or any(node.ingest for node in project.nodes.values())
+            if warning := check_macros(folder, project.root, needs_newest=needs_newest):
+                warn(warning)
+
     def _open_books(self) -> None:
         """Before the threads start, which would race to create the same tables."""
         nodes = [node for node in self.project.nodes.values() if node.id in self.selected]
@@ -186,7 +206,8 @@ class Session:
                 gated = [self.manifest.nodes[n.id] for n in nodes if n.id in self.suites and n.kind != "source"]
                 prepare(self._adapter, warehouse, self.manifest, gated)
             for node in {node.relation.database: node for node in nodes if node.loads}.values():
-                Book(warehouse, node).create()
+                if not Book(warehouse, node).create() and self.ledger.last_run() is None:
+                    warn(_NEW_LEDGER)
 
     def _audit(self, node: Node) -> ModelResult | None:
         audits = self.audits.get(node.id)

@@ -1,9 +1,9 @@
 """One build's entries in the ledger, written as its models start and finish."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import date, datetime
+from typing import Any
 
 from layergate.ledger.database import LedgerError
 from layergate.ledger.ledger import Ledger
@@ -35,16 +35,14 @@ class Journal:
         """If the build dies now, this is the entry that remains."""
         self._started[node.id] = now()
         pii = self.last[node.id].pii if node.id in self.last else ()
-        with self._without_failing_the_build():
-            self._ledger.record(self.run_id, ModelResult(node.id, "interrupted", pii=pii))
+        self._write(self._ledger.record, ModelResult(node.id, "interrupted", pii=pii))
 
     def record(self, result: ModelResult) -> None:
         result = self._with_earlier_verdicts(result)
         result = replace(result, started_at=self._started.get(result.node_id) or now(), finished_at=now())
         self.last[result.node_id] = self.recorded[result.node_id] = result
         (self._behind.add if _is_behind(result) else self._behind.discard)(result.node_id)
-        with self._without_failing_the_build():
-            self._ledger.record(self.run_id, result)
+        self._write(self._ledger.record, result)
 
     def _with_earlier_verdicts(self, result: ModelResult) -> ModelResult:
         """A rule that had no new rows to judge keeps what it said of the last ones, so a rerun clears no warning."""
@@ -63,13 +61,16 @@ class Journal:
         return list(dict.fromkeys(causes))
 
     def close(self, status: str) -> None:
-        with self._without_failing_the_build():
-            self._ledger.finish_run(self.run_id, status)
+        self._write(self._ledger.finish_run, status)
 
-    @contextmanager
-    def _without_failing_the_build(self) -> Iterator[None]:
+    def _write(self, write: Callable[[int, Any], None], value: object) -> None:
+        """A failure does not fail the build. None is tried after it, as each could wait for a lock."""
+        if self.is_incomplete:
+            return
         try:
-            yield
+            if self._ledger.database.is_absent():
+                raise LedgerError(f"The ledger {self._ledger.database.file} was deleted during this build.")
+            write(self.run_id, value)
         except LedgerError as error:
             if not self.is_incomplete:
                 self._warn(f"{error} The gates still hold, but this build's record is incomplete.")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from layergate.ledger.records import Incident, ModelResult, RuleResult
 from layergate.project.graph import Project
-from layergate.project.nodes import NO_LEVEL, Node, Product
+from layergate.project.nodes import NO_LEVEL, Node, Product, by_level
 from layergate.text import some
 
 LISTED = 30
@@ -27,7 +27,7 @@ class Audience:
 def audience(project: Project, nodes: Sequence[Node], products: Sequence[Product] | None = None) -> Audience:
     """By default, with every product that the nodes reach."""
     if products is None:
-        products = sorted({p for node in nodes for p in project.products_of(node)}, key=lambda p: (p.level, p.name))
+        products = by_level(product for node in nodes for product in project.products_of(node))
     levels = {*map(project.level, nodes), *(product.level for product in products)}
     owners = [*(node.owner for node in nodes), *(product.owner for product in products)]
     return Audience(products, sorted(levels) or [NO_LEVEL], list(dict.fromkeys(filter(None, owners))))

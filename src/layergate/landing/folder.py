@@ -4,6 +4,9 @@ import gzip
 import hashlib
 import os
 import re
+import time
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
 from fnmatch import fnmatch
@@ -13,6 +16,7 @@ from typing import IO
 from layergate.errors import UserError
 from layergate.project.files import Files
 
+SETTLE_SECONDS = 1
 _JSON = (".jsonl", ".ndjson", ".json")
 EXTENSIONS = {
     "csv": (".csv", ".tsv", ".psv", ".txt"),
@@ -82,6 +86,13 @@ def walk(root: Path, folder: str) -> list[LandedFile]:
         below = Path(parent).relative_to(top)
         found += [LandedFile(Path(parent, name), path := (below / name).as_posix(), day_in(path)) for name in names]
     return sorted(found, key=lambda file: natural(file.name))
+
+
+def let_settle(files: Iterable[LandedFile]) -> None:
+    """Waits until a file that was written a moment ago would have grown, if it were still being written."""
+    with suppress(OSError):  # reading it will say what is wrong
+        ages = [time.time() - file.path.stat().st_mtime for file in files]
+        time.sleep(max([SETTLE_SECONDS - age for age in ages if 0 <= age < SETTLE_SECONDS], default=0))
 
 
 def is_data(file: LandedFile) -> bool:

@@ -22,6 +22,7 @@ ROWS_AT_ONCE = 500_000
 """Small files are converted together, as planning the query costs more than running it on one."""
 LINES_FOUND = 20
 """Finding a CSV row's line reads the file again, so it is done only for the problems that may be shown."""
+STILL_WRITTEN = "The file is still being written. Land it under a name that ends in .tmp, then rename it."
 RESERVED = ("_file", "_change", "_row")
 
 
@@ -94,10 +95,15 @@ class Loader:
     def load(self, arrivals: Sequence[Arrival], progress: Callable[[int], None]) -> Loaded:
         self._arrivals = arrivals
         for number, arrival in enumerate(arrivals):
+            fault = None
             try:
                 self._read(number, arrival)
             except BadFile as error:
-                self._loaded.problems.append(Problem(arrival.day, self._where(arrival, error.line), str(error)))
+                fault = error
+            if not arrival.file.path.exists() or arrival.file.version() != arrival.version:
+                fault = BadFile(STILL_WRITTEN)
+            if fault:
+                self._loaded.problems.append(Problem(arrival.day, self._where(arrival, fault.line), str(fault)))
             for name in sorted(self._layout.undeclared):
                 self._loaded.undeclared.setdefault(name, arrival.file.name)
             progress(number + 1)
@@ -114,8 +120,6 @@ class Loader:
             ):
                 self._convert()
             self._waiting.append(table)
-        if not arrival.file.path.exists() or arrival.file.version() != arrival.version:
-            raise BadFile("The file changed while it was read. Land it under a name that ends in .tmp, then rename it.")
 
     def _convert(self) -> None:
         if not self._waiting:

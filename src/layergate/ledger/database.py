@@ -1,5 +1,6 @@
 """Opens the ledger's database and brings its tables up to date."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,13 @@ from layergate.errors import Location, UserError
 from layergate.ledger.tables import REVISION
 from layergate.project.config import CONFIG_FILE
 from layergate.text import without_secrets
+
+_FIXES = {
+    "malformed|not a database": "Restore it, or move it away to start a new one.",
+    "is locked": "Close the program that is writing to it.",
+    "no such table": "It was deleted or emptied while in use.",
+    "is full|No space": "Free some space.",
+}
 
 
 class LedgerError(UserError):
@@ -49,8 +57,9 @@ class Database:
                 yield connection
         except (DBAPIError, OSError) as error:
             cause = without_secrets(str(getattr(error, "orig", error)).strip().splitlines()[0])
-            damaged = "malformed" in cause or "not a database" in cause
-            fix = "Restore it, or move it away to start a new one." if damaged else "Check that it can be written to."
+            fix = next(
+                (fix for words, fix in _FIXES.items() if re.search(words, cause)), "Check that it can be written to."
+            )
             raise LedgerError(f"Cannot use the ledger {self._name}: {cause}. {fix}") from None
 
     def is_absent(self) -> bool:

@@ -21,6 +21,11 @@ FILE = "file"
 """The destination that needs no entry under `destinations`."""
 INPUTS = ("source", "seed", "snapshot")
 """What a layer can read besides other layers."""
+_SECRET = ("alerts", "destinations", "connections")
+
+
+class UnsetVariable(UserError):
+    pass
 
 
 class Strict(BaseModel):
@@ -137,15 +142,28 @@ class Config(Strict):
         return datetime.now(UTC).astimezone(ZoneInfo(self.timezone)).date() - timedelta(1)
 
 
-def load_config(root: Path) -> Config:
+def load_config(root: Path, *uses: str) -> Config:
+    """Of the sections that hold secrets, only those in `uses` need their variables set: `status` needs none."""
     if not (root / CONFIG_FILE).is_file():
         raise UserError(f"There is no {CONFIG_FILE} in {root}. Run `layergate init` there, or pass --project-dir.")
     document = read_document(root / CONFIG_FILE, root)
+    data = document.data
+    if isinstance(data, dict):
+        data = {key: _section(document, key, is_needed=key in uses or key not in _SECRET) for key in data}
     return document.parse(
         Config,
-        with_env_vars(document, document.data),
+        data,
         known=[key for section in _SECTIONS for key in section.model_fields],
     )
+
+
+def _section(document: Document, key: str, *, is_needed: bool) -> Any:
+    try:
+        return with_env_vars(document, document.data[key], key)
+    except UnsetVariable:
+        if is_needed:
+            raise
+        return [] if key == "alerts" else document.data[key]  # whose names are still wanted
 
 
 def with_env_vars(document: Document, value: Any, *keys: Key) -> Any:
@@ -160,7 +178,7 @@ def with_env_vars(document: Document, value: Any, *keys: Key) -> Any:
     def env_var(name: str, default: str | None = None) -> str:
         found = os.environ.get(name, default)
         if found is None:
-            raise UserError(f"The environment variable {name} is not set.", document.at(*keys))
+            raise UnsetVariable(f"The environment variable {name} is not set.", document.at(*keys))
         return found
 
     jinja = SandboxedEnvironment(undefined=StrictUndefined)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from layergate.errors import UserError, did_you_mean
 from layergate.project.config import INPUTS, Config
-from layergate.project.nodes import NO_LEVEL, Node, Product
+from layergate.project.nodes import NO_LEVEL, Node, Product, by_level
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ class Project:
     @cached_property
     def _products(self) -> dict[str, list[Product]]:
         reached = defaultdict(list)
-        for product in sorted(self.products, key=lambda product: (product.level, product.name)):
+        for product in by_level(self.products):
             for node in self.ancestors(product):
                 reached[node.id].append(product)
         return reached

@@ -1,5 +1,6 @@
 """What layergate knows about each part of a dbt project."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -109,3 +110,8 @@ class Product:
     owner: str | None = None
     description: str = ""
     release_to: tuple[str, ...] = ()
+
+
+def by_level(products: Iterable[Product]) -> list[Product]:
+    """Highest first, and each once."""
+    return sorted(set(products), key=lambda product: (product.level, product.name))

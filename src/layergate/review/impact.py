@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from layergate.errors import UserError, did_you_mean
 from layergate.project.graph import Project
-from layergate.project.nodes import Node, Product
+from layergate.project.nodes import Node, Product, by_level
 from layergate.review.facts import ANY, Origin
 from layergate.review.lineage import Lineage
 
@@ -73,4 +73,4 @@ def _impact(project: Project, changed: Sequence[Node], reached: Sequence[Reached
     products = [product for product in project.products if touched.intersection(product.parents)]
     by_id = {one.node.id: one for one in reached}
     models = [by_id[node.id] for node in project.by_layer(one.node for one in reached)]
-    return Impact(changed, models, sorted(products, key=lambda product: (product.level, product.name)))
+    return Impact(changed, models, by_level(products))

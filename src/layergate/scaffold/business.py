@@ -17,7 +17,7 @@ from layergate.landing.fields import Field
 from layergate.landing.loader import RESERVED
 from layergate.project.config import Config
 from layergate.project.files import LOGS, Files, Ingest
-from layergate.scaffold.spelling import as_yaml
+from layergate.scaffold.spelling import SUITE_HEADING, as_yaml
 
 TAKEN = (*RESERVED, "_op", "_position", "_order", "_state", "_first_dt", "_origins")
 """Names that the macros use for columns of their own."""
@@ -101,7 +101,10 @@ class Business:
             wanted[f"expectations/{layer}/{names[role]}.yml"] = f"{role}_suite.yml"
         if key:
             wanted[f"{self.models_dir}/{ods_layer}/{self.name}/{names['changes']}.sql"] = "changes.sql"
-        return {path: self._jinja().get_template(template).render(facts) for path, template in wanted.items()}
+        return {
+            path: SUITE_HEADING * path.startswith("expectations/") + self._jinja().get_template(template).render(facts)
+            for path, template in wanted.items()
+        }
 
     def _jinja(self) -> Environment:
         """With brackets of its own, since what it writes is Jinja too."""

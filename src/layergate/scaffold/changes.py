@@ -1,4 +1,4 @@
-"""Writes files into a user's project without ever overwriting one, and remembers what it did."""
+"""Writes files into a user's project without ever losing one of theirs, and remembers what it did."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,6 +21,18 @@ class Changes:
             self.written.append(path)
         elif report_kept and file.read_bytes().replace(b"\r\n", b"\n") != data:
             self.kept.append(path)
+
+    def renew(self, path: str, content: bytes) -> None:
+        """For a generated file that nobody edits."""
+        if not (self.root / path).exists() or (self.root / path).read_bytes() != content:
+            self._save(self.root / path, content)
+            self.written.append(path)
+
+    def set_aside(self, path: str, folder: str) -> None:
+        file = self.root / path
+        self._save(self.root / folder / file.name, file.read_bytes())
+        file.unlink()
+        self.edits = list(dict.fromkeys([*self.edits, f"Renewed the macros. The old ones are in {folder}"]))
 
     def edit(self, path: str, content: str, what: str) -> None:
         self._save(self.root / path, content.encode())

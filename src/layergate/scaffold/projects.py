@@ -11,8 +11,10 @@ from layergate.project.place import DBT_PROJECT_FILE
 from layergate.project.yamlfile import read_document
 from layergate.scaffold.changes import Changes
 from layergate.scaffold.hook import with_hook
+from layergate.scaffold.macros import is_older, version_of
 
 EXAMPLE = ("dbt_project.yml", "profiles.yml", CONFIG_FILE, "models", "expectations", "macros", "data")
+SCHEMAS = ".schemas"
 _PACKAGE = Path(__file__).parents[1]
 BUNDLE = _PACKAGE / "bundle" if (_PACKAGE / "bundle").is_dir() else _PACKAGE.parents[1]
 """The example and the macros: inside an installed wheel, or at the root of a checkout."""
@@ -24,6 +26,7 @@ def create_example(changes: Changes) -> None:
     for path in _bundled(*EXAMPLE):
         changes.write(path, (BUNDLE / path).read_bytes())
     changes.write(".gitignore", _template("gitignore"))
+    _write_schemas(changes)
 
 
 def create_empty(changes: Changes) -> None:
@@ -42,12 +45,21 @@ def adopt(changes: Changes) -> None:
     text = (changes.root / DBT_PROJECT_FILE).read_bytes().decode()
     hooked = with_hook(text)
     for path in _bundled("macros/layergate"):
-        changes.write(path.replace("macros", macros, 1), (BUNDLE / path).read_bytes(), report_kept=True)
+        own = path.replace("macros", macros, 1)
+        if is_older(stamp := version_of(changes.root / own)):
+            changes.set_aside(own, f"{STATE_DIR}/macros-{stamp}")
+        changes.write(own, (BUNDLE / path).read_bytes(), report_kept=True)
+    _write_schemas(changes)
     changes.write(CONFIG_FILE, _template(CONFIG_FILE))
     changes.write("expectations/README.md", _template("expectations.md"))
     changes.write(f"{STATE_DIR}/.gitignore", "*\n")
     if hooked != text:
         changes.edit(DBT_PROJECT_FILE, hooked, "an on-run-start hook, which stops dbt where layergate is missing,")
+
+
+def _write_schemas(changes: Changes) -> None:
+    for path in _bundled(SCHEMAS):
+        changes.renew(path, (BUNDLE / path).read_bytes())
 
 
 def first_path(root: Path, key: str, default: str) -> str:

@@ -6,6 +6,8 @@ from typing import Any
 
 import yaml
 
+SUITE_HEADING = "# yaml-language-server: $schema=../../.schemas/suite.json\n"
+
 
 def as_yaml(value: Any) -> str:
     if isinstance(value, list):

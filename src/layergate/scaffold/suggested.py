@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from layergate.rules.suggesting import Suggestion
-from layergate.scaffold.spelling import as_yaml
+from layergate.scaffold.spelling import SUITE_HEADING, as_yaml
 from layergate.text import count
 
 _HISTORY = """\
@@ -24,4 +24,4 @@ def suite_text(suggestions: Sequence[Suggestion], rows: int, *, is_partitioned: 
         arguments = ", ".join(f"{name}: {as_yaml(value)}" for name, value in suggestion.kwargs.items())
         lines += [f"    kwargs: {{{arguments}}}"] if arguments else []
         lines += [f"    severity: {suggestion.severity}"] if suggestion.severity != "critical" else []
-    return "\n".join(lines) + "\n" + (_HISTORY if is_partitioned else "")
+    return SUITE_HEADING + "\n".join(lines) + "\n" + (_HISTORY if is_partitioned else "")

@@ -12,7 +12,7 @@ from layergate.gate.outcomes import scores
 from layergate.health.deadlines import Cycle
 from layergate.ledger.records import Incident, Release, now
 from layergate.project.graph import Project
-from layergate.project.nodes import LEVELS, NO_LEVEL, Node, Product
+from layergate.project.nodes import LEVELS, NO_LEVEL, Node, Product, by_level
 from layergate.project.pii import Withheld
 from layergate.review.findings import Finding
 from layergate.review.lineage import Lineage
@@ -59,7 +59,7 @@ class Site:
 
     @cached_property
     def products(self) -> list[Product]:
-        return sorted(self.project.products, key=lambda product: (product.level, product.name))
+        return by_level(self.project.products)
 
     @cached_property
     def by_name(self) -> dict[str, Node | Product]:

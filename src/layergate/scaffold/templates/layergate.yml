@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=.schemas/layergate.json
 # With this file in place, `dbt build` audits each model before it is published. Every key is optional.
 
 timezone: UTC  # where a business day starts and ends, such as America/New_York
