@@ -1,14 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
+TESTS := pytest -n auto --maxprocesses 4 --dist loadfile --ignore tests/servers --ignore tests/site
 export DO_NOT_TRACK := 1
 
-.PHONY: demo test servers test-servers faults lint bench bench-all constraints
+.PHONY: demo test test-oldest servers test-servers faults lint bench bench-all constraints
 
 demo: .venv/installed  ## build the example in demo/, spoil a day, repair it
 	$(BIN)/python scripts/demo.py demo
 
 test: .venv/installed
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --ignore tests/servers --ignore tests/site
+	$(BIN)/$(TESTS)
+
+test-oldest:  ## the same tests on the oldest dbt-core that installs beside pydantic 2
+	$(PYTHON) -m venv .venv/oldest
+	.venv/oldest/bin/pip install --quiet -e . dbt-core==1.10.2 aiosmtpd build hatchling pytest pytest-xdist time-machine
+	.venv/oldest/bin/$(TESTS)
 
 servers: .servers/trino .servers/opensearch  ## needs micromamba; about 1.2 GB
 

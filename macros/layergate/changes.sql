@@ -100,7 +100,7 @@ day_ends as (
     select
         *,
         case when _op = 'upsert' then
-            {{ layergate_word('row') | format(layergate_columns('numbered', [dt, '_op', '_order', '"layergate place"'], also=ours)) }}
+            /*layergate:compared*/{{ layergate_word('row') | format(layergate_columns('numbered', [dt, '_op', '_order', '"layergate place"'], also=ours)) }}/*layergate:compared*/
         end as _state
     from (
         select *, row_number() over (partition by {{ keys | join(', ') }}, {{ dt }} order by _order desc) as "layergate place"

@@ -103,3 +103,20 @@ def test_a_file_source_can_have_a_suite_and_keeps_its_pii_out_of_a_misfit_messag
     assert ("phone = <pii> does not fit" in output, "SECRET" in output) == (True, False)
     project.land("people/2024-01-02.csv", "id,phone\n,5559999\n")
     assert "BLOCKED  shop.people" in project.build(passes=False)
+
+
+def test_a_mark_on_the_ods_hides_the_files_column_too_and_leaves_the_zippers_others(project):
+    project.land("people/2024-01-01.csv", "id,Full Name,town\n1,Hidden,Oslo\n")
+    project.new("people", "--key", "id", "--history")
+    project.write(
+        "models/ods/shop/ods_shop_people.yml",
+        {
+            "models": [
+                {"name": "ods_shop_people", "columns": [{"name": "full_name", "config": {"meta": {"pii": True}}}]}
+            ]
+        },
+    )
+    project.build()
+    for model in ("buffer_shop_people", "dwd_shop_people_zip"):
+        shown = project.layergate("profile", model).stdout
+        assert ("Hidden" in shown, "Oslo" in shown) == (False, True), model

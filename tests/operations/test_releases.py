@@ -122,3 +122,12 @@ def test_a_failed_dbt_test_holds_the_release_until_it_passes(shop):
     assert released(shop) == (2000, 2000)
     (shop.root / "releases" / "sales.duckdb").unlink()
     assert "Released sales to file" in shop.build()
+
+
+def test_names_that_cannot_be_released_are_refused_before_the_build(project):
+    project.model("app_a", "select 1 as id", alias="group", schema="one")
+    project.model("app_b", "select 1 as id", alias="Group")
+    project.products(both=("app_a", "app_b", {"release_to": ["file"]}))
+    assert "would release both app_a and app_b as group" in project.dbt("build").output
+    project.products(**{"sales/emea": ("app_a", {"release_to": ["file"]})})
+    assert "`sales/emea` cannot name a release file" in project.dbt("build").output

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -37,3 +38,21 @@ def test_what_derives_from_pii_is_withheld(sql, withheld):
     project = Project("p", Path(), Config(), {node.id: node for node in nodes})
     privacy = Privacy(project, lambda node: sql if node.name == "child" else "select id, name from raw")
     assert ("x" in privacy.withheld(nodes[1])) == withheld
+
+
+@pytest.mark.parametrize(
+    ("code", "withheld"),
+    [
+        ('select "E Mail" as email, id from t', {"e mail"}),
+        ("select id, lower(trim(t.mail))::varchar(9) as Email from t", {"mail"}),
+        ("with a as (select cast(m as text) as mail, id as n from t) select mail as email from a", {"m", "mail"}),
+        ("select mail as other, email from t", set()),
+    ],
+)
+def test_a_mark_follows_a_rename_upstream(code, withheld):
+    source = Node("raw", "raw", "source", "", "source", "source", Relation(None, None, "raw"))
+    marked = replace(
+        source, id="child", kind="model", parents=("raw",), code=code, columns=(ColumnDoc("email", pii=True),)
+    )
+    project = Project("p", Path(), Config(), {"raw": source, "child": marked})
+    assert Privacy(project, lambda node: code).withheld(source).names == {"email", *withheld}

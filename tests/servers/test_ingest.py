@@ -154,3 +154,21 @@ def test_a_source_that_fails_names_the_cause_keeps_its_secret_and_opens_an_incid
     assert (done.returncode, "hunter2" in done.output, "does not exist" in done.output) == (1, False, True)
     assert [(one["title"], one["state"]) for one in shop.incidents()] == [("NOT INGESTED shop.orders", "open")]
     assert len(list((shop.root / "landing/orders").glob("*/*"))) == 1
+
+
+@pytest.mark.parametrize("database", ["postgresql"], indirect=True)
+def test_files_archived_in_mid_day_keep_their_rows(shop, database):
+    execute(database, "create table orders (id int primary key, qty int)")
+    execute(database, "insert into orders values (1, 1), (2, 1)")
+    shop.new("orders", "--from", "db", "--cursor", "id")
+    shop.build()
+    [file] = (shop.root / "landing/orders").glob("*/*")
+    file.unlink()
+    execute(database, "update orders set qty = 2 where id = 2")
+    assert "shop.orders: 1 row in" in shop.layergate("ingest").stdout
+    for command in (["build"], ["build", "--date", file.parent.name]):
+        assert shop.layergate(*command).returncode == 0
+        assert shop.table("ods_shop_orders", "id, qty") == [(1, 1), (2, 2)]
+    assert (
+        "with a number as the port" in shop.layergate("ingest", env={"SHOP_DB": "postgresql://127.0.0.1:5x/db"}).stderr
+    )

@@ -59,9 +59,9 @@ def test_a_change_log_gives_the_table_and_malformed_messages_are_set_aside(proje
     ]
     broker("stock", *nights.pop(0))
     project.new("stock", "--from", "bus", "--format", write.__name__, "--key", "shop", "--key", "sku")
-    malformed = [b'{"cut": ', b"\xff\xfe", b"[1]", b'{"op": "?", "type": "?", "data": [1]}', b'{"a": "\\ud800"}']
+    malformed = [b'{"cut": ', b"\xff\xfe", b"[1]", b"{}", b'{"op": "?", "type": "?", "data": [1]}', b'{"a": "\\ud800"}']
     broker("stock", *malformed)
-    assert "5 malformed messages set aside" in project.layergate("ingest").stdout
+    assert "6 malformed messages set aside" in project.layergate("ingest").stdout
     killed_and_rerun(
         project, rng, project.root / "landing/stock", lambda: broker("stock", *nights.pop(0), *nights.pop(0)), rounds=3
     )

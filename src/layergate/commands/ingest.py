@@ -45,7 +45,7 @@ def _chosen(project: Project, names: Sequence[str]) -> list[Node]:
     """Each name is a source's table, or a whole source."""
     declared = {node.name: node for node in project.nodes.values() if node.ingest}
     if not declared:
-        raise UserError("No source has `meta.ingest`. Add one with `layergate new --from`.")
+        raise UserError("No source has `meta.ingest`. Check its spelling, or add one with `layergate new --from`.")
     for name in (name for name in names if not any(f"{known}.".startswith(f"{name}.") for known in declared)):
         raise UserError(f"There is no source `{name}` with `meta.ingest`.{did_you_mean(name, declared)}")
     folders: dict[object, str] = {}
@@ -53,7 +53,7 @@ def _chosen(project: Project, names: Sequence[str]) -> list[Node]:
         assert source.ingest
         if not source.files:
             raise UserError(f"{source.name} needs `meta.files`, to say where its rows land.", Location(source.path))
-        is_keyed = source.ingest.cursor or any(map(project.is_read_by_key, project.children(source)))
+        is_keyed = source.ingest.cursor or any(map(project.readers_by_key, project.children(source)))
         if source.ingest.table and is_keyed and not source.files.key:
             raise UserError(
                 f"A row of {source.name} can land again, so its `files` need a `key`.", Location(source.path)
@@ -72,6 +72,7 @@ def _pulled(project: Project, source: Node, desk: Desk, full: bool) -> Haul:
     def tell(changes: Sequence[str]) -> None:
         notices.tell_of_schema_change(desk.outbox, project, source, changes)
         notes.append(f"The table has changed: {some(changes, 20)}.")
+        notes.append(f"In {source.path}, mark a dropped column `optional`, and declare so a new one that you want.")
 
     layout = Layout(source.files, [Field(column.name, reading=column.reading) for column in source.columns])
     haul = pull(

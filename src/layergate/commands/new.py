@@ -59,7 +59,9 @@ def add_table(
         ingest, primary_key = _first_ingest(root, config, f"{business}.{table}", folder, origin, given)
         key = key or primary_key
         if ingest.cursor and not key:
-            raise UserError("The table has no primary key, and a load by cursor needs one. Pass --key.")
+            raise UserError(
+                "The table has no primary key, and a load by cursor needs one. Pass --key, or leave --cursor out."
+            )
     spec = _spec(root, folder, given)
     listing = list_files(root, spec)
     files = [*listing.files, *listing.waiting]
@@ -67,8 +69,7 @@ def add_table(
         raise UserError(f"There is no {spec.format} file in {folder}. Expected: {', '.join(EXTENSIONS[spec.format])}.")
     found = survey(files, spec, table)
     key = _key(found, [name.strip() for names in key for name in names.split(",")], history)
-    if spec.format in LOGS or ingest:
-        found.spec = found.spec.model_copy(update={"key": key})
+    found.spec = found.spec.model_copy(update={"key": key})
     inferred = infer(files, found, ask)
     models_dir = first_path(root, "model-paths", "models")
     contents = Business(

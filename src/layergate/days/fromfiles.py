@@ -52,9 +52,10 @@ def plan_from_files(warehouse: Warehouse, project: Project, node: Node, source: 
         elif gone and not now.files:  # archived, which deletes nothing
             unbuildable += [day] if is_forced and has_rows else []
         elif was and not is_forced and (was.inputs == now.inputs or (gone and _only_lost_files(was, now, declaration))):
-            _leave(plan, day, was, now, gone)
+            _leave(plan, day, was, now, [name for name in gone if _may_be_replaced(source, name)])
         else:
-            _owe(plan, source, day, by_day.get(day, []), was, now, [n for n in gone if not (is_forced and day_in(n))])
+            kept = [name for name in gone if not (is_forced and _may_be_replaced(source, name))]
+            _owe(plan, source, day, by_day.get(day, []), was, now, kept)
     if unbuildable:
         why = f"the files of {day_list(unbuildable)} are gone"
         why += " or outside the days asked for" if plan.anew and window else ""
@@ -142,6 +143,11 @@ def _gone(was: DayRecord | None, now: DayRecord) -> list[str]:
     ]
 
 
+def _may_be_replaced(source: Node, name: str) -> bool:
+    """By another file of its day. Undated files, and those of `ingest`, only ever add to one another."""
+    return day_in(name) is not None and not source.ingest
+
+
 def _only_lost_files(was: DayRecord, now: DayRecord, declaration: str) -> bool:
     return was.inputs == _inputs({**was.files, **now.files}, declaration)
 
@@ -149,8 +155,8 @@ def _only_lost_files(was: DayRecord, now: DayRecord, declaration: str) -> bool:
 def _leave(plan: DayPlan, day: date, was: DayRecord, now: DayRecord, gone: list[str]) -> None:
     if (files := {**was.files, **now.files}) != was.files:
         plan.touched[day] = replace(was, files=files)
-    if dated := [name for name in gone if day_in(name)]:
-        plan.notes.append(f"{some(dated)} is gone, but its rows stay. To drop them: layergate build --date {day}")
+    if gone:
+        plan.notes.append(f"{some(gone)} is gone, but its rows stay. To drop them: layergate build --date {day}")
 
 
 def _owe(
@@ -165,7 +171,7 @@ def _owe(
     assert source.files
     declaration = _declaration(source)
     for name in gone:
-        if day_in(name):  # a replacement and a late addition look alike, and a wrong guess loses or doubles rows
+        if _may_be_replaced(source, name):  # which looks like a late addition, and a wrong guess loses or doubles rows
             text = (
                 f"This file was loaded and is gone, and other files of {day} are new or changed. Put it back to keep "
                 f"its rows, or replace the day with the files that are there: layergate build --date {day}"

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from datetime import date
 
-from layergate.engine.sql import literal, on_days, quote
+from layergate.engine.sql import literal, on_days, quote, quote_all
 from layergate.engine.warehouse import Warehouse
 from layergate.errors import Location, UserError
 from layergate.project.files import CHANGE_TYPE, LOGS
@@ -25,7 +25,7 @@ def check_table(warehouse: Warehouse, project: Project, node: Node, source: Node
     columns = warehouse.columns(source.in_sql)
     needed = {column.name: "it is declared" for column in source.columns if not column.reading.optional}
     needed[source.partition or "dt"] = "it gives each row's day"
-    if "_change" not in columns and project.is_read_by_key(node):
+    if "_change" not in columns and project.readers_by_key(node):
         needed["_seq"] = "this number orders the changes to a key within a day"
     if "_change" not in columns and source.files.format in LOGS:
         needed["_op"] = "it tells a delete from an update"
@@ -37,6 +37,8 @@ def check_table(warehouse: Warehouse, project: Project, node: Node, source: Node
 
 def rows_of(warehouse: Warehouse, project: Project, node: Node, source: Node, days: Collection[date]) -> str:
     columns, day = warehouse.columns(source.in_sql), _day(warehouse, project, source)
+    if "_seq" in columns and "_change" not in columns and days:
+        _check_order(warehouse, project, node, source, days)
     cells = [quote(c.name) if c.name in columns else f"null::{c.type} as {quote(c.name)}" for c in source.columns]
     order, op = "_seq" if "_seq" in columns else "0", _OP if "_op" in columns else "'upsert'"
     made = {
@@ -46,6 +48,21 @@ def rows_of(warehouse: Warehouse, project: Project, node: Node, source: Node, da
     cells += [f"{day} as {quote(node.partition or 'dt')}"]
     cells += [name if name in columns else f"{sql} as {name}" for name, sql in made.items()]
     return f"(select {', '.join(cells)} from {source.in_sql} where {on_days(day, days)})"
+
+
+def _check_order(warehouse: Warehouse, project: Project, node: Node, source: Node, days: Collection[date]) -> None:
+    """Without an order, the current rows and the zipper could each take another of a key's changes for its last."""
+    assert source.files
+    columns, day = warehouse.columns(source.in_sql), _day(warehouse, project, source)
+    keys = [tuple(source.files.key)] if source.files.key else [r.unique_key for r in project.readers_by_key(node)]
+    for key in {tuple(name.strip('"') for name in key if name != "valid_from") for key in keys}:
+        if all(name in columns for name in key):
+            rows = f"select distinct * from {source.in_sql} where {on_days(day, days)}"
+            tied = f"select {day} as day from ({rows}) group by 1, _seq, {quote_all(key)}"
+            tied += " having count(*) > 1 or _seq is null"
+            if first := warehouse.value(f"select min(day) from ({tied})"):
+                problem = f"On {first}, `_seq` in {source.relation} is NULL, or the same for two changes to one key."
+                raise UserError(f"{problem} Number each key's changes in their order.", Location(source.path))
 
 
 def undeclared(warehouse: Warehouse, source: Node) -> list[str]:

@@ -19,6 +19,7 @@ _NAME = r'(?:[^\W\d]\w*|"[^"]+")'
 
 def read_project(
     manifest: Any,
+    runtime_config: Any,
     root: Path,
     config: Config,
     tests: Mapping[str, Sequence[DbtTest]] | None = None,
@@ -32,10 +33,10 @@ def read_project(
         for node in [*manifest.sources.values(), *found]
     ]
     return Project(
-        name=manifest.metadata.project_name or root.name,
+        name=runtime_config.project_name,
         root=root,
         config=config,
-        engine=manifest.metadata.adapter_type,
+        engine=runtime_config.credentials.type,
         nodes={node.id: node for node in nodes},
         products=[_product(exposure) for exposure in manifest.exposures.values()],
         disabled=frozenset(
@@ -44,8 +45,8 @@ def read_project(
     )
 
 
-def add_level_tags(manifest: Any, root: Path) -> None:
-    project = read_project(manifest, root, Config())
+def add_level_tags(manifest: Any, runtime_config: Any) -> None:
+    project = read_project(manifest, runtime_config, Path(runtime_config.project_root), Config())
     for node in project.nodes.values():
         tagged = manifest.nodes.get(node.id) or manifest.sources[node.id]
         tagged.tags = list(dict.fromkeys([*tagged.tags, *project.tags(node)]))
@@ -63,7 +64,8 @@ def _name(node: Any) -> str:
 def _meta(thing: Any) -> dict[str, Any]:
     """dbt keeps `meta` in several places, depending on its version and on where it was written."""
     config = getattr(thing, "config", None)
-    return {**getattr(thing, "source_meta", {}), **(thing.meta or {}), **(getattr(config, "meta", None) or {})}
+    configured = getattr(config, "meta", None) or getattr(config, "_extra", {}).get("meta") or {}
+    return {**getattr(thing, "source_meta", {}), **(thing.meta or {}), **configured}
 
 
 def _path(path: str) -> str:

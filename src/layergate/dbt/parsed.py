@@ -33,7 +33,9 @@ class Parsed:
         self.manifest = manifest
         self._adapter = last_adapter()
         self.runtime_config = self._adapter.config
-        self.project = read_project(manifest, root, config, joining_tests(manifest, self.runtime_config), locate=True)
+        self.project = read_project(
+            manifest, self.runtime_config, root, config, joining_tests(manifest, self.runtime_config), locate=True
+        )
 
     @cached_property
     def privacy(self) -> Privacy:

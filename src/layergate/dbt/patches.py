@@ -67,7 +67,7 @@ def _tag_levels(load: Original, loader: Any) -> Any:
     """After dbt has saved its parse, so that a level that is taken away leaves no tag behind."""
     manifest = load(loader)
     if _is_ours(loader.root_project):
-        add_level_tags(manifest, Path(loader.root_project.project_root))
+        add_level_tags(manifest, loader.root_project)
     return manifest
 
 

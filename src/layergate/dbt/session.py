@@ -51,7 +51,11 @@ class Session:
         self._which = "retry" if type(task).__module__.endswith(".retry") else task.args.which
         root = Path(task.config.project_root).resolve()
         self.project = read_project(
-            task.manifest, root, load_config(root, "alerts", "destinations"), joining_tests(task.manifest, task.config)
+            task.manifest,
+            task.config,
+            root,
+            load_config(root, "alerts", "destinations"),
+            joining_tests(task.manifest, task.config),
         )
         self._check_macros()
         check_products(self.project)

@@ -19,12 +19,16 @@ _OTHER_NAMES = {"postgres": "postgresql", "mariadb": "mysql"}
 def parsed_url(address: str, *others: str) -> sa.URL:
     """Its `drivername` is postgresql, mysql or one of `others`."""
     schemes = [*_DRIVERS, *others]
+    scheme = address.strip().partition("://")[0]
+    scheme = scheme if scheme in others else scheme.partition("+")[0]
+    if (scheme := _OTHER_NAMES.get(scheme, scheme)) not in schemes:
+        raise UserError(f"Its URL should start with {' or '.join(f'{name}://' for name in schemes)}.")
     try:
-        url = sa.make_url(address.strip())
-        name = url.drivername if url.drivername in others else url.get_backend_name()
-        url = url.set(drivername=schemes[schemes.index(_OTHER_NAMES.get(name, name))])
+        url = sa.make_url(address.strip()).set(drivername=scheme)
     except (sa.exc.ArgumentError, ValueError):
-        raise UserError(f"Its URL should start with {' or '.join(f'{name}://' for name in schemes)}.") from None
+        raise UserError(
+            f"Its URL should be {scheme}://user:password@host:port/name, with a number as the port."
+        ) from None
     if "@" in (url.host or ""):  # the rest of the password would be taken for the host, and printed
         raise UserError("Its URL has an @ in the password. Write that as %40.")
     return url

@@ -47,6 +47,7 @@ def _as_query_errors() -> Iterator[None]:
 class Trino(Warehouse):
     name = "Trino"
     is_distributed = True
+    lowers_names = True
 
     def __init__(self, connection: Any, owner: str = "adhoc") -> None:
         """`owner` marks our scratch tables, so that `sweep` leaves those of other projects alone."""

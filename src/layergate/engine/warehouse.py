@@ -27,6 +27,7 @@ class Warehouse(ABC):
     name: ClassVar[str]
     is_distributed: ClassVar[bool]
     """Its rows have no order, and are too many to fetch."""
+    lowers_names: ClassVar[bool] = False
 
     def __init__(self) -> None:
         self._scratch: list[str] = []

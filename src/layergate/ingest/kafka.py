@@ -129,8 +129,8 @@ def _line(value: bytes | None, place: dict[str, int], kind: str) -> str | None:
     found = DECODER.decode(value.decode("utf-8-sig")) if value else None
     if found is None and kind == "debezium":  # the tombstone that follows each delete
         return None
-    if not isinstance(found, dict):
-        raise ValueError("not a JSON object")
+    if not isinstance(found, dict) or not found:
+        raise ValueError("not a JSON object with members")
     if kind in LOGS:
         parse_message(found, kind)
     line = as_json(found | place)

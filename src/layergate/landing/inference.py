@@ -78,12 +78,13 @@ class _Inference:
         rows = self._warehouse.keep(
             f"select {', '.join(f'null::varchar as {quote(c.name)}' for c in self._sightings)} limit 0"
         )
-        for file in files:
+        is_typed = self._spec.format == "parquet" and all(len(c.stated) == 1 for c in self._sightings)
+        for file in () if is_typed else files:
             with blaming(file, self._spec):
                 for table in read_file(file, layout):
                     with self._warehouse.scratch():
                         present = {c.name: table[c.name] for c in self._sightings if c.name in table.column_names}
-                        if present:
+                        if present:  # the row that stands for an empty full load has none
                             self._warehouse.run(f"insert into {rows} by name from {self._warehouse.hold(**present)}")
         distinct = "select distinct {0} as v from {1} where {0} is not null"
         return {c.name: self._warehouse.keep(distinct.format(quote(c.name), rows)) for c in self._sightings}

@@ -71,9 +71,9 @@ class Project:
         reached = _reach(self.parents(node), lambda parent: [] if parent.holds_rows else self.parents(parent))
         return [parent for parent in reached if parent.holds_rows]
 
-    def is_read_by_key(self, node: Node) -> bool:
-        """Whether a model applies its rows as changes."""
-        return any(other.loads == "keys" and node in self.inputs(other) for other in self.descendants(node))
+    def readers_by_key(self, node: Node) -> list[Node]:
+        """The models that apply its rows as changes."""
+        return [other for other in self.descendants(node) if other.loads == "keys" and node in self.inputs(other)]
 
     def products_of(self, node: Node) -> list[Product]:
         """The products that a node reaches, highest level first."""

@@ -1,13 +1,15 @@
-"""Which columns hold personal data: those marked `pii`, their namesakes up and down, and what derives from them.
+"""Which columns hold personal data: those marked `pii`, their namesakes and earlier names, and what derives from them.
 
 The analysis errs towards withholding. It follows names, whatever their scope, and gives up on SQL that can move
 a value without naming its column.
 """
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 
+from layergate.project.compiled import for_analysis
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
 
@@ -36,6 +38,10 @@ class Withheld:
 
 
 EVERYTHING = Withheld(everything=True)
+_NAME = r'[^\W\d]\w*|"[^"\n]+"'
+_TYPE = r"\w+(?:\([\d, ]+\))?"
+_RENAME = re.compile(rf"(?<![\w:])({_NAME})(?:\s*\)|::{_TYPE}|\s+as\s+{_TYPE}\s*\))*\s+as\s+({_NAME})(?!\w|\s*\))")
+"""`old as new`, with any casts and functions of one argument around `old`."""
 
 
 class Privacy:
@@ -47,8 +53,17 @@ class Privacy:
         self._known: dict[str, Withheld] = {}
         for node in project.nodes.values():
             if marked := Withheld(frozenset(column.name.lower() for column in node.columns if column.pii)):
-                for other in [node, *project.ancestors(node)]:
-                    self._marked[other.id] = self._marked.get(other.id, Withheld()) | marked
+                self._mark(node, marked)
+
+    def _mark(self, start: Node, marked: Withheld) -> None:
+        pending = [(start, marked)]
+        while pending:
+            node, names = pending.pop()
+            known = self._marked.get(node.id, Withheld())
+            if not names.names <= known.names:
+                self._marked[node.id] = known | names
+                earlier = names | _earlier_names(node.code, names)
+                pending += [(parent, earlier) for parent in self._project.parents(node)]
 
     def withheld(self, node: Node) -> Withheld:
         if self._marked and node.id not in self._known:
@@ -71,12 +86,21 @@ class Privacy:
         return withheld if derived.everything and not arriving else derived
 
 
+def _earlier_names(code: str, marked: Withheld) -> Withheld:
+    """Columns that a model renames to a marked one. Its code is read as written, since compiling it can run queries."""
+    renames = [(old.strip('"'), new.strip('"')) for old, new in _RENAME.findall(code.lower())]
+    names = set(marked.names)
+    while more := {old for old, new in renames if new in names} - names:
+        names |= more
+    return Withheld(frozenset(names))
+
+
 def _derived(sql: str, dialect: str, start: Withheld) -> Withheld:
     import sqlglot  # only projects with pii pay for the import
     from sqlglot import exp
 
     try:
-        query = sqlglot.parse_one(sql, dialect=dialect)
+        query = sqlglot.parse_one(for_analysis(sql), dialect=dialect)
     except (sqlglot.errors.SqlglotError, ValueError):  # which is also what an unknown dialect raises
         return EVERYTHING
     tables = {table.alias_or_name.lower() for table in query.find_all(exp.Table, exp.Subquery)}

@@ -32,6 +32,8 @@ class Document:
     written: Any
     """The same tree with numbers and booleans as they were spelled, for comparing with text columns."""
     lines: Mapping[tuple[Key, ...], int]
+    curly: Sequence[tuple[Key, ...]]
+    """The values that stand in a word processor's quotes, which YAML takes as part of them."""
 
     def at(self, *keys: Key) -> Location:
         """Where the value under these keys is, or else the nearest value that holds it."""
@@ -84,7 +86,7 @@ def read_document(file: Path, root: Path, *, repeats_allowed: bool = False) -> D
         raise UserError("The file holds control characters. Save it as UTF-8 text.", Location(path)) from None
     reader = _Reader(path, repeats_allowed)
     data, written = reader.read(node, ()) if node else (None, None)
-    return Document(path, data, written, reader.lines)
+    return Document(path, data, written, reader.lines, reader.curly)
 
 
 def _json_as_yaml(text: str) -> str:
@@ -98,6 +100,7 @@ class _Reader:
         self.path = path
         self.repeats_allowed = repeats_allowed
         self.lines: dict[tuple[Key, ...], int] = {}
+        self.curly: list[tuple[Key, ...]] = []
         self.values = 0
 
     def read(self, node: yaml.Node, keys: tuple[Key, ...]) -> tuple[Any, Any]:
@@ -111,6 +114,8 @@ class _Reader:
         if isinstance(node, yaml.SequenceNode):
             members = [self.read(member, (*keys, index)) for index, member in enumerate(node.value)]
             return [data for data, _ in members], [written for _, written in members]
+        if not getattr(node, "style", None) and re.fullmatch("[“”„‘’].*[“”‘’]", node.value):
+            self.curly.append(keys)
         value = node.value if getattr(node, "style", None) else _plain(node.value)
         return value, None if value is None else node.value
 
@@ -122,7 +127,8 @@ class _Reader:
             if not isinstance(key, yaml.ScalarNode):
                 raise UserError("A value that starts with `{{` must be in quotes.", where)
             if key.value in own and not self.repeats_allowed:
-                raise UserError(f"`{key.value}` is given twice. Is a `-` missing before it?", where)
+                fix = "Is a `-` missing before it?" if keys and isinstance(keys[-1], int) else "Remove one."
+                raise UserError(f"`{key.value}` is given twice. {fix}", where)
             if key.value == "<<":
                 for parent in value.value if isinstance(value, yaml.SequenceNode) else [value]:
                     data, written = self.read(parent, (*keys, "<<"))

@@ -1,5 +1,8 @@
 """What each product releases, and where to."""
 
+import re
+from itertools import combinations
+
 from layergate.errors import Location, UserError, did_you_mean
 from layergate.project.config import FILE
 from layergate.project.graph import Project
@@ -21,11 +24,17 @@ def check_products(project: Project) -> None:
         for node in (node for node in nodes if node.files or not node.holds_rows):
             raise UserError(f"{product.name} cannot release {node.name}, which is no table or view.", where)
         names = {node.relation.name.lower() for node in nodes}
-        if not nodes or len(names) < len(nodes):
-            raise UserError(f"To be released, {product.name} must depend on models, each of another name.", where)
+        if not nodes:
+            raise UserError(f"`{product.name}` has no model to release. List some under its `depends_on`.", where)
+        for one, other in combinations(nodes, 2):
+            if one.relation.name.lower() == other.relation.name.lower():
+                problem = f"`{product.name}` would release both {one.name} and {other.name} as {one.relation.name}."
+                raise UserError(f"{problem} Give one of them another alias.", where)
+        if re.search(r"^\.|[/\\]", product.name):
+            raise UserError(f"`{product.name}` cannot name a release file. Use letters, digits and `_`.", where)
         for place in ((server, name) for server in product.release_to if server != FILE for name in sorted(names)):
-            if (other := holders.setdefault(place, product.name)) != product.name:
+            if (first := holders.setdefault(place, product.name)) != product.name:
                 problem = (
-                    f"{other} and {product.name} both release {place[1]} to {place[0]}, so one would change the other."
+                    f"{first} and {product.name} both release {place[1]} to {place[0]}, so one would change the other."
                 )
                 raise UserError(f"{problem} Give each a destination of its own.", where)

@@ -11,6 +11,7 @@ from sqlglot import exp
 
 from layergate.engine.sql import table as table_name
 from layergate.errors import UserError
+from layergate.project.compiled import for_analysis
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
 from layergate.review.expressions import type_name
@@ -111,8 +112,7 @@ class Lineage:
         if node.language != "sql":
             return model
         try:
-            model.sql = _DAYS_SLOT.sub(f"{DAYS_FILTER}()", self._sql_of(node))
-            model.sql = model.sql.replace("/*layergate:by name*/", "by name")  # which filling its slots comes to
+            model.sql = _DAYS_SLOT.sub(f"{DAYS_FILTER}()", for_analysis(self._sql_of(node)))
             for source in (parent for parent in self.project.parents(node) if parent.kind == "source"):
                 if (
                     source.in_sql and not source.files and not source.in_sql.startswith('"')

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 from layergate.engine.columns import MOMENTS, Kind
@@ -12,6 +12,7 @@ from layergate.errors import UserError
 from layergate.rules.domain import Rows, Unsupported
 from layergate.rules.fitting import moment
 
+MAX_LENGTH, MAX_DEPTH = 20_000, 40
 _STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 _GX_TERM = re.compile(rf'\s*col\("[^"]+"\)\s*(\.notnull\(\)|(==|!=|<=|>=|<|>)\s*([-+]?\d+\.?\d*|{_STRING}))\s*', re.I)
 _OPERATORS = {
@@ -23,6 +24,9 @@ _OPERATORS = {
 def check_condition_text(text: object, parser: object) -> None:
     if not isinstance(text, str):
         return
+    if len(text) > MAX_LENGTH or max(accumulate((char == "(") - (char == ")") for char in text), default=0) > MAX_DEPTH:
+        limit = f"`row_condition` is over the limit of {MAX_LENGTH:,} characters or {MAX_DEPTH} levels of brackets."
+        raise UserError(f"{limit} Put a flag for these rows in the model.")
     if str(parser).startswith("great_expectations"):
         if not _GX_TERM.fullmatch(text):  # GX would read the first term and ignore the rest
             raise UserError('This parser reads one term, such as col("status")=="paid". Drop `condition_parser`.')

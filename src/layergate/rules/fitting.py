@@ -43,6 +43,17 @@ def fitted(rule: Rule, rows: Rows) -> Expectation:
     return expectation.copy(update=changes)
 
 
+def in_lower_case(expectation: Expectation) -> Expectation:
+    """With the names of its columns so."""
+    names = {
+        key: given for key in ("column", "column_list", "column_set") if (given := getattr(expectation, key, None))
+    }
+    lowered = {
+        key: given.lower() if key == "column" else [name.lower() for name in given] for key, given in names.items()
+    }
+    return expectation.copy(update=lowered)
+
+
 def moment(value: Any, kind: Kind, timezone: str) -> Any:
     """An ISO date or time, as the type that a column of this kind holds. Times without a zone are in `timezone`."""
     if value is None or kind not in {*MOMENTS, Kind.TIME}:

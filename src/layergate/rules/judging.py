@@ -9,7 +9,7 @@ from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
 from layergate.rules.baselines import Point, State
 from layergate.rules.domain import Day, Rows, Unsupported
-from layergate.rules.fitting import fitted
+from layergate.rules.fitting import fitted, in_lower_case
 from layergate.rules.measuring import Readings
 from layergate.rules.onpandas import judge_on_pandas
 from layergate.rules.ours.base import Ours
@@ -58,6 +58,8 @@ def _prepare(warehouse: Warehouse, rows: Rows, rule: Rule) -> Plan | Verdict:
         finding, evidence = judge_query(warehouse, rows, rule.expectation)
         return Verdict(rule, rows, {None: finding}, evidence=evidence)
     expectation = fitted(rule, rows)
+    if rule.judges == "schema" and warehouse.lowers_names:
+        expectation = in_lower_case(expectation)
     try:
         return plan(warehouse, rows, expectation, is_sql=rule.is_sql)
     except Unsupported:

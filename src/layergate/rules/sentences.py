@@ -84,7 +84,7 @@ def sentence(rule: Rule, *, withhold: bool = False) -> str:
         said += f" ({', '.join(arguments)})" if arguments else ""
     if condition := given.get("row_condition"):
         said += f" where {'<pii>' if withhold else getattr(condition, 'pass_through_filter', None) or repr(condition)}"
-    if given.get("mostly", 1) != 1:
+    if 0 < given.get("mostly", 1) < 1:
         said += f" in {given['mostly'] * 100:.10g}% of rows"
     return said
 

@@ -22,6 +22,7 @@ SEVERITIES = ("critical", "warning", "info")
 TEXT_ARGUMENTS = re.compile(
     r"column(_A|_B|_list|_set)?|regex(_list)?|like_pattern(_list)?|strftime_format|other_column|group_by|condition"
 )
+_EXAMPLES = {"mostly": "a share from 0 to 1, such as 0.95", "value_set": "a list, such as [paid, open]"}
 
 
 class SuiteMeta(BaseModel):
@@ -95,13 +96,16 @@ def _rule(document: Document, index: int, parameters: dict[str, Any]) -> Rule:
     if severity not in SEVERITIES:
         problem = f"Unknown severity `{severity}`.{did_you_mean(severity, SEVERITIES)}"
         raise UserError(problem, document.at(*keys, "severity"))
+    for place in (place for place in document.curly if place[:3] == (*keys, "kwargs")):
+        problem = "This value is in curly quotes, which YAML takes as part of it. Put it in straight ones."
+        raise UserError(problem, document.at(*place))
     arguments = [name for name in kind.__fields__ if name not in ("meta", "severity", "library_metadata")]
     for name, value in given.items():
         if isinstance(value, str) and re.fullmatch(r"\s*\{\{.*\(.*\}\}\s*", value):
             problem = "A suite is not rendered as Jinja. Use `{$PARAMETER: name}` with the suite's `suite_parameters`."
             raise UserError(problem, document.at(*keys, "kwargs", name))
         if name not in arguments:
-            hint = " If it belongs to a list, put the list in [ ]." if value is None else did_you_mean(name, arguments)
+            hint = _stray_hint(name) if value is None else did_you_mean(name, arguments)
             problem = f"{entry.type} takes no argument `{name}`.{hint}"
             raise UserError(problem, document.at(*keys, "kwargs", name))
     kwargs = {name: written[name] if TEXT_ARGUMENTS.fullmatch(name) else value for name, value in given.items()}
@@ -134,6 +138,14 @@ def _rule(document: Document, index: int, parameters: dict[str, Any]) -> Rule:
     if mistake := _quarantine_mistake(rule):
         raise UserError(mistake, document.at(*keys, "meta", "quarantine"))
     return rule
+
+
+def _stray_hint(name: str) -> str:
+    """For a key without a value, which is what a slip inside { } leaves."""
+    if ":" in name:
+        return " Put a space after the colon."
+    separator = " Write numbers without thousands separators." if re.fullmatch(r"\d{3}(\.\d+)?", name) else ""
+    return f"{separator} If it belongs to a list, put the list in [ ]."
 
 
 def _quarantine_mistake(rule: Rule) -> str | None:
@@ -203,5 +215,7 @@ def _explain(error: Exception, kind: str) -> tuple[str, str]:
         return name, f"{kind} needs the argument `{name}`."
     if name in ("min_value", "max_value"):
         return name, f"`{name}` should be a number or an ISO date such as 2024-06-01, with no thousands separator."
+    if name in _EXAMPLES:
+        return name, f"`{name}` should be {_EXAMPLES[name]}."
     subject = kind if name == "__root__" else f"`{name}`"
     return name, f"{subject}: {problems[0]['msg'].rstrip('.')}.".replace("?.", "?")

@@ -112,6 +112,9 @@ def test_expiry_and_a_cleared_source_lose_no_history_and_a_new_column_arrives(st
     )
     change(1, ("c", 1, 1), ("c", 2, 1), ("u", 1, 2))
     change(4, ("d", 2, 0))
+    change(4, ("u", 2, 7))
+    assert "On 2024-01-04, `_seq` in" in stock.build(passes=False)
+    stock.rows("delete from stock where qty = 7")
     output = stock.build()
     assert "No source row for 2024-01-02 to 2024-01-03" in output
     assert "The column `colour` of" in output

@@ -44,9 +44,13 @@ def test_a_macro_in_a_hook_cannot_write_rows_and_other_hooks_and_properties_reac
     lake.model("dwd_spoiled", "select 1 as id", not_null("id"), post_hook="{{ spoil() }}")
     hooks = ["comment on table {{ this }} is 'hooked'", "alter table {{ this }} execute optimize"]
     lake.model(
-        "dwd_kept", "select 1 as id", not_null("id"), post_hook=hooks, properties={"partitioning": "array['id']"}
+        "dwd_kept",
+        "select 1 as Id",
+        rule("column_to_exist", column="Id"),
+        post_hook=hooks,
+        properties={"partitioning": "array['id']"},
     )
-    assert "That statement was not run" in lake.build(passes=False)
+    assert "That statement was not run. The audited rows are published." in lake.build(passes=False)
     assert lake.table("dwd_spoiled") == [(1,)]
     [(definition,)] = lake.rows("show create table dwd_kept")
     assert "hooked" in definition
@@ -65,14 +69,29 @@ def test_rows_that_turn_bad_on_their_way_into_the_table_are_blocked(lake):
     }  # fmt: skip
     for name, (rules, config, _) in cases.items():
         lake.model(f"dwd_{name}", values("(1, 5)"), *rules, **config)
-    lake.model("dwd_lossy", values("(1, 5)"), positive, **INCREMENTAL)
+    errors = {"lossy": values("(2, '7')"), "wide": values("(2, 5000000000)"), "twice": values("(1, 2), (1, 3)")}
+    for name in errors:
+        lake.model(f"dwd_{name}", values("(1, 5)"), positive, **MERGE)
+    syncing = INCREMENTAL | {"on_schema_change": "sync_all_columns"}
+    lake.model("dwd_narrowed", values("(1, 0.4)"), positive, **syncing)
     lake.build()
+    lake.model("dwd_narrowed", values("(2, 3)"), **syncing)
     for name, (_, config, batch) in cases.items():
         lake.model(f"dwd_{name}", batch, **config)
-    lake.model("dwd_lossy", values("(2, '7')"), **INCREMENTAL)
-    assert "mismatched column types" in lake.build(passes=False)
-    assert lake.status() == {f"dwd_{name}": "blocked" for name in cases} | {"dwd_lossy": "error"}
-    assert [lake.table(f"dwd_{name}") for name in [*cases, "lossy"]] == [[(1, 5)]] * (len(cases) + 1)
+    for name, batch in errors.items():
+        lake.model(f"dwd_{name}", batch, **MERGE)
+    output = lake.build(passes=False)
+    for said in (
+        "is now VARCHAR, and does not fit the table's INTEGER",
+        "is now BIGINT, and does not fit",
+        "several rows for one",
+    ):
+        assert said in output
+    assert lake.status() == {
+        f"dwd_{name}": "error" if name in errors else "blocked" for name in [*cases, *errors, "narrowed"]
+    }
+    assert [lake.table(f"dwd_{name}") for name in [*cases, *errors]] == [[(1, 5)]] * (len(cases) + len(errors))
+    assert lake.table("dwd_narrowed") == [(1, Decimal("0.4"))]
 
 
 def test_each_increment_is_one_commit_and_gives_what_plain_dbt_gives(lake):

@@ -34,7 +34,8 @@ def run_hooks(context: dict[str, Any], which: str) -> None:
     def guarded(send: Callable[..., Any]) -> Callable[..., Any]:
         def call(sql: str, *args: Any, **kwargs: Any) -> Any:
             if writes_to(sql, this.schema, this.identifier):
-                raise UserError(f"{WRITING_HOOK} That statement was not run.")
+                state = "The audited rows are published" if which == "post_hooks" else "The table is unchanged"
+                raise UserError(f"{WRITING_HOOK} That statement was not run. {state}.")
             return send(sql, *args, **kwargs)
 
         return call

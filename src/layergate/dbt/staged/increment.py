@@ -1,14 +1,18 @@
 """What an incremental build would make of its table, as queries to audit, and then as one commit."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from layergate.engine.columns import Column, Columns, schema_changes
-from layergate.engine.sql import all_of, quote, quote_all
+from layergate.engine.sql import all_of, quote
 from layergate.engine.trino import Trino
+from layergate.engine.warehouse import QueryError
 from layergate.errors import UserError
 from layergate.rules.domain import Domain, Rows
 from layergate.text import some
+
+_FIX = "Set `on_schema_change: sync_all_columns`, or build it with --full-refresh."
 
 
 @dataclass(frozen=True)
@@ -34,8 +38,16 @@ class Increment:
         unchanged = _not_updated(config, self._columns) if self._keys else []
         if unchanged:
             self.rows = self._keeping(unchanged)
-        self.is_as_it_came = self._brought.types == self._columns.types and not unchanged
+        self._is_as_it_came = self._brought.types == self._columns.types and not unchanged
+        self._is_merge = config.incremental_strategy == "merge"
         self.changes_columns = self._held.types != self._columns.types
+
+    @property
+    def written(self) -> str | None:
+        """The rows whose stored values the first audit has not seen. A column's new type changes the old rows too."""
+        if _retyped(self._held, self._columns):
+            return self.outcome
+        return None if self._is_as_it_came else self.rows
 
     @property
     def outcome(self) -> str:
@@ -48,10 +60,25 @@ class Increment:
 
     def check_types(self) -> None:
         """Our casts would take more than Trino's `insert` does, such as text for a number. So Trino is asked."""
-        retyped = [c.name for c in self._brought if (kept := self._columns.get(c.name)) and kept.type != c.type]
-        if names := quote_all(retyped):
-            insert = f"insert into {self._target} ({names}) select {names} from {self._batch}"
-            self._warehouse.rows(self._warehouse.verbatim(f"explain (type validate) {insert}"))
+        warehouse = self._warehouse
+        for name in _retyped(self._brought, self._columns):
+            column, kept = quote(name), self._columns[name].type
+            insert = f"insert into {self._target} ({column}) select {column} from {self._batch}"
+            lost = f"select 1 from {self._batch} where {column} is not null and try_cast({column} as {kept}) is null"
+            with suppress(QueryError):
+                if warehouse.rows(warehouse.verbatim(f"explain (type validate) {insert}")) and not warehouse.rows(
+                    f"{lost} limit 1"
+                ):
+                    continue
+            raise UserError(f"`{name}` is now {self._brought[name].type}, and does not fit the table's {kept}. {_FIX}")
+
+    def check_keys(self) -> None:
+        """As Trino's own merge does, where no rule has."""
+        if self._is_merge and self._keys:
+            keys = ", ".join(f"layergate_k{i}" for i in range(len(self._keys)))
+            repeated = f"select {keys} from ({self._gone}) group by {keys} having count(*) > 1"
+            if self._warehouse.rows(f"select 1 from {self._target} join ({repeated}) on {self._same_key} limit 1"):
+                raise UserError("The batch has several rows for one published row's `unique_key`. Select one of them.")
 
     def commit(self) -> None:
         """Where the columns stay the same."""
@@ -92,6 +119,10 @@ class Increment:
         return f"(select {', '.join(cells)} from {self.rows} left join {published} on {self._same_key})"
 
 
+def _retyped(before: Columns, after: Columns) -> list[str]:
+    return [column.name for column in before if (kept := after.get(column.name)) and kept.type != column.type]
+
+
 def _columns_after(held: Columns, brought: Columns, on_schema_change: str | None) -> Columns:
     added = [column for column in brought if column.name not in held]
     if on_schema_change == "sync_all_columns":
@@ -100,10 +131,7 @@ def _columns_after(held: Columns, brought: Columns, on_schema_change: str | None
         return Columns([*held, *added])
     changes = schema_changes(held.types, brought.types)
     if (on_schema_change == "fail" and changes) or any(name not in brought for name in held.names):
-        raise UserError(
-            f"Its columns differ from the table's: {some(changes)}. "
-            "Set `on_schema_change: sync_all_columns`, or build it with --full-refresh."
-        )
+        raise UserError(f"Its columns differ from the table's: {some(changes)}. {_FIX}")
     return held
 
 

@@ -83,8 +83,9 @@ class Staging(Route):
             audit.outcome(table(staged), None)
             return lambda: replace_table(context, table(staged))
         change = Increment(self._warehouse, self._builder.model.config, self._target, table(staged), self._replaced())
-        audit.outcome(change.outcome, None if change.is_as_it_came else change.rows)
         change.check_types()
+        audit.outcome(change.outcome, change.written)
+        change.check_keys()
         if change.changes_columns:  # in one commit with the rows
             return lambda: replace_table(context, self._warehouse.spelled(change.outcome))
         return (lambda: None) if audit.job.is_idle else change.commit
