@@ -36,11 +36,11 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/bench  ## the 20-rule benchmark
-	$(BIN)/python benchmarks/rules.py
+bench: .venv/bench  ## every figure that has a target; about a quarter of an hour
+	for name in rules gate scaling; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 bench-all: bench  ## every figure in docs/performance.md; about half an hour
-	for name in gate scaling review large_site one_day detection; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in review large_site one_day detection; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 constraints:  ## record the versions in .venv as the tested ones
 	(echo "# The versions that layergate is tested with. Refresh with: make constraints"; \

@@ -1,8 +1,9 @@
-"""Twenty rules on six million rows: layergate.validate, one query per rule, and GX on pandas."""
+"""Twenty rules on six million rows: layergate.validate, one query per rule, Soda, Pointblank and GX on pandas."""
 
 import argparse
 import os
 import platform
+from contextlib import ExitStack
 from statistics import median
 from time import perf_counter
 
@@ -13,6 +14,7 @@ import great_expectations as gx
 from great_expectations.data_context.types.base import ProgressBarsConfig
 from great_expectations.expectations.registry import get_expectation_impl
 from lineitem import RULES, database
+from peers import PACKAGES, peer
 
 import layergate
 import layergate.rules.validation  # imports are left out of the times
@@ -48,23 +50,25 @@ def main(scale, repeats):
         "one query per rule": one_query_per_rule,
         "GX on pandas": gx_on_pandas,
     }
-    with duckdb.connect(database(scale), read_only=True) as connection:
+    file = database(scale)
+    with duckdb.connect(file, read_only=True) as connection, ExitStack() as stack:
+        ways |= {name: stack.enter_context(peer(name, file)) for name in PACKAGES}
         rows = connection.execute("select count(*) from clean").fetchall()[0][0]
         print(f"{len(RULES)} rules on {rows:,} rows; {os.cpu_count()} {platform.machine()} cores; medians of {repeats}")
         for table in ("clean", "spoiled"):
             expected = one_query_per_rule(connection, table, suite)  # also reads the table into memory for everyone
             times = {name: [] for name in ways}
-            for _ in range(repeats):
+            for _ in range(repeats + 1):  # the first round pays for imports, and is left out
                 for name, way in ways.items():
                     started = perf_counter()
                     verdicts = way(connection, table, suite)
                     times[name].append(perf_counter() - started)
                     if verdicts != expected:
                         raise SystemExit(f"{name} reached other verdicts on {table}: {verdicts}")
-            print(f"\n{table}: {expected.count(False)} rules fail, by all three")
-            ours = median(times["layergate.validate"])
+            print(f"\n{table}: {expected.count(False)} rules fail, by every way")
+            ours = median(times["layergate.validate"][1:])
             for name, seconds in times.items():
-                print(f"  {name:<20}{median(seconds):7.2f} s    layergate takes {ours / median(seconds):.2f}x")
+                print(f"  {name:<20}{median(seconds[1:]):7.2f} s    layergate takes {ours / median(seconds[1:]):.2f}x")
 
 
 if __name__ == "__main__":

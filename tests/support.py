@@ -37,6 +37,7 @@ PROCESSES.set_forkserver_preload(
         "layergate.dbt.closing",
         "layergate.landing.inference",
         "layergate.review.reviewer",
+        "warm",
     ]
 )
 
@@ -54,7 +55,7 @@ def _run_entry_point(command, folder, environment, out, err):
     if "TEST_UNPRIVILEGED" in environment and os.geteuid() == 0:  # so that file permissions hold for root too
         assert ctypes.CDLL(None).capset((ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()) == 0
     if "TEST_DBT_VERSION" in environment:
-        sys.modules["dbt.version"].__version__ = environment["TEST_DBT_VERSION"]
+        import_module("dbt_layergate").dbt_version = environment["TEST_DBT_VERSION"]
     signal.signal(signal.SIGINT, signal.default_int_handler)
     sys.argv = list(command)
     module, function = ENTRY_POINTS[command[0]]

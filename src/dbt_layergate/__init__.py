@@ -1,6 +1,5 @@
 """What dbt discovers. dbt loads this for every project, so it does nothing without a layergate.yml."""
 
-import gc
 from pathlib import Path
 
 from dbt.flags import get_flags
@@ -16,7 +15,6 @@ class Layergate(dbtPlugin):
             return
         if not dbt_version.startswith(SUPPORTED):  # before any import of what another version may lack
             raise RuntimeError(f"layergate cannot gate dbt-core {dbt_version}. Install 'dbt-core>=1.10,<1.12'.")
-        gc.freeze()  # dbt's modules are no garbage, and each search through them takes a tenth of a second
         from layergate.dbt.patches import install
 
         install()

@@ -1,6 +1,7 @@
 """Severities, layer suites, dbt's own tests, source suites and asset levels."""
 
 import json
+from importlib.metadata import version
 
 from support import between, not_null, rule, unique
 
@@ -37,8 +38,11 @@ def test_a_layer_suite_covers_its_folder_and_a_models_rule_replaces_its_namesake
 
 
 def test_dbt_tests_join_the_gate_with_dbts_meaning_whatever_is_selected(project):
+    def given(**arguments):
+        return arguments if version("dbt-core") == "1.10.2" else {"arguments": arguments}
+
     def accepted(values, **more):
-        return {"accepted_values": {"arguments": {"values": values, **more}}}
+        return {"accepted_values": given(values=values, **more)}
 
     cases = {  # name: (its one column, the test, whether it blocks)
         "null": ("[1, null]", "not_null", True),
@@ -57,7 +61,7 @@ def test_dbt_tests_join_the_gate_with_dbts_meaning_whatever_is_selected(project)
         {"name": f"dwd_{name}", "columns": [{"name": "v", "data_tests": [test]}]}
         for name, (_, test, _) in cases.items()
     ]
-    models.append({"name": "dwd_sum", "data_tests": [{"unique": {"arguments": {"column_name": "a + b"}}}]})
+    models.append({"name": "dwd_sum", "data_tests": [{"unique": given(column_name="a + b")}]})
     project.write("models/schema.yml", {"models": models})
     for name, (values, _, _) in cases.items():
         project.model(f"dwd_{name}", f"select unnest({values}) as v")

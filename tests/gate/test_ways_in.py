@@ -135,6 +135,7 @@ def test_a_python_model_drops_the_candidate_that_a_killed_build_left(project):
 def test_microbatch_over_a_parent_without_event_time_never_multiplies_rows(project):
     project.model("ods_days", "select i as id, date '2024-01-01' + i::int as dt from range(3) t(i)")
     batches = {"incremental_strategy": "microbatch", "event_time": "dt", "begin": "2024-01-01", "batch_size": "day"}
+    batches["concurrent_batches"] = False  # or dbt 1.10 deadlocks on one thread, with or without us
     project.model(
         "dwd_days", "from {{ ref('ods_days') }}", unique("id"), indexes=[{"columns": ["id"]}], **APPEND, **batches
     )

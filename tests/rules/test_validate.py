@@ -155,3 +155,12 @@ def test_a_condition_that_compares_across_types_cannot_switch_a_rule_off(conditi
     [found] = validate(ROWS, gxe.ExpectColumnValuesToBeNull(column="s", row_condition=condition + more)).results
     assert not found.success
     assert "another type" in found.exception_info["exception_message"]
+
+
+def test_values_that_a_collation_takes_for_one_are_judged_apart():
+    connection = duckdb.connect()
+    connection.execute(
+        "create table t (v varchar collate nocase); insert into t select if(range = 5, 'A', 'a') from range(300000)"
+    )
+    suite = gx.ExpectationSuite("s", expectations=[gxe.ExpectColumnValuesToMatchRegex(column="v", regex="^a$")])
+    assert layergate.validate(connection, "t", suite).results[0].result["unexpected_count"] == 1

@@ -1,6 +1,7 @@
 """Every patch to dbt. They are checked at start-up, and are idle in a project without layergate.yml."""
 
 import functools
+import gc
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -41,6 +42,7 @@ def _patch(owner: type, name: str) -> Callable[[Original], Original]:
 
 @functools.cache
 def install() -> None:
+    gc.freeze()  # dbt's modules are no garbage, and each search through them takes a tenth of a second
     missing = [f"{owner.__name__}.{name}" for owner, name, _ in _patches if not hasattr(owner, name)]
     if missing:
         raise RuntimeError(f"This dbt-core lacks {', '.join(missing)}. Install the version in constraints.txt.")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache
 
 import duckdb
 import sqlglot
@@ -28,7 +28,6 @@ def verbatim(sql: str) -> str:
     return _VERBATIM + sql.encode().hex()
 
 
-@lru_cache(maxsize=512)
 def to_trino(sql: str) -> str:
     root = exp.Paren(this=sqlglot.parse_one(sql, dialect="duckdb"))
     for node in reversed(list(root.this.dfs())):  # children first

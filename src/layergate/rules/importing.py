@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
@@ -30,6 +31,8 @@ def cheaply() -> Iterator[None]:
         yield
         return
     standing_in = {name: _OnFirstUse(name) for name in RARELY_USED if "." not in name and name not in sys.modules}
+    for name, module in standing_in.items():
+        module.__spec__ = find_spec(name)  # for whoever only asks whether it is installed
     sys.modules.update(standing_in)
     gc.disable()  # what an import creates lives as long as the process, so searching it for garbage is wasted
     try:

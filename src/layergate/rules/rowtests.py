@@ -59,7 +59,8 @@ class RowTest:
     def count(self) -> Measure:
         rows = self.domain.rows
         if self.by_value and self.domain.warehouse.has_few_values(rows.source, self.values[0].sql):
-            tallies = f"select {rows.day_or_null} as {_DAY}, {self.values[0]}, count(*) as {_TIMES} from {rows.source}"
+            exact = f"{self.values[0]} collate c as {self.values[0]}"  # a collation would count `a` under `A`
+            tallies = f"select {rows.day_or_null} as {_DAY}, {exact}, count(*) as {_TIMES} from {rows.source}"
             failing = f"from ({tallies} group by 1, 2) where {all_of(self.considered, self.unexpected)}"
             return Measure(f"select {_DAY}, sum({_TIMES}) {failing} group by 1", lambda n: n or 0, is_query=True)
         if not self.window:

@@ -11,7 +11,7 @@ from layergate.review.lineage import Lineage, ParsedModel
 def unparsed(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
     """SQL that cannot be read gets no other review, and its column lineage is unknown."""
     if model.problem:
-        yield at_line(model, model.problem[1]), f"{model.problem[0]} Fix it or, if DuckDB accepts it, silence this."
+        yield at_line(model, model.problem[1]), f"{model.problem[0]} Fix it or, if the engine accepts it, silence this."
 
 
 @rule("naming", "specification")
