@@ -45,6 +45,7 @@ def config() -> dict[str, Any]:
     schema = _loosened(Config.model_json_schema())
     for section in ("review", "releases", "monitor", "incidents"):
         schema["properties"][section].pop("default", None)
+    schema["properties"] = {key: {"anyOf": [own, {"type": "null"}]} for key, own in schema["properties"].items()}
     return DRAFT | schema | {"title": "layergate.yml", "type": ["object", "null"]}
 
 

@@ -1,5 +1,6 @@
 """One night of the example, built undisturbed, to hold disturbed builds of it against."""
 
+import os
 import shutil
 import time
 
@@ -60,7 +61,10 @@ class Night:
 
     def land(self, project, *, spoiled=False):
         for path, content in self._files.items():
-            project.write(path, content.replace(b",IAH,", b",NA,", 3) if spoiled and LAST in str(path) else content)
+            file = project.write(
+                path, content.replace(b",IAH,", b",NA,", 3) if spoiled and LAST in str(path) else content
+            )
+            os.utime(file, (time.time() - 60,) * 2)  # or a build would spend its first second waiting for it
 
     def state(self, project):
         release = contents(project.root / "releases" / "morning_report.duckdb")
@@ -72,6 +76,8 @@ class Night:
         allowed = {name: [rows, self.before[name], *([None, {}] * was_empty)] for name, rows in self.after.items()}
         for name, rows in self._holding_bad_rows.items():  # whose rules, if any, those rows pass
             allowed.setdefault(name, [None]).append(rows)
+        # dbt drops the table that it has replaced only after the commit.
+        allowed |= {f"{name}__dbt_backup": [None, rows] for name, rows in self.before.items()}
         assert [name for name in {*now, *allowed} if now.get(name) not in allowed.get(name, [])] == []
 
     def check_recovers(self, project):

@@ -4,6 +4,7 @@ import os
 import random
 import signal
 import time
+from itertools import count
 
 import pytest
 
@@ -14,21 +15,17 @@ MOMENTS = int(os.environ.get("FAULT_MOMENTS", "3"))
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT], ids=lambda how: how.name)
 def test_a_build_that_is_stopped_leaks_and_loses_nothing(night, tmp_path, how, seed):
     """The seeds take turns: a good night, a spoiled one, and the first build of all."""
-    project, is_first = night.copy(tmp_path / "example", spoiled=seed % 3 == 1), seed % 3 == 2
-    if is_first:
-        (project.root / "warehouse.duckdb").unlink()
-    moment = random.Random(f"{how} {seed}").uniform(0.1, 1) * night.seconds
-    while True:
+    is_first, moment = seed % 3 == 2, random.Random(f"{how} {seed}").uniform(0.05, 1) * night.seconds
+    for attempt in count():  # a build that ends before its moment is run again, with an earlier one
+        project = night.copy(tmp_path / str(attempt), spoiled=seed % 3 == 1)
+        if is_first:
+            (project.root / "warehouse.duckdb").unlink()
         build = project.start("dbt", "build")
-        time.sleep(moment)
+        time.sleep(moment * 0.8**attempt)
         if build.process.is_alive():
             os.kill(build.process.pid, how)
             break
-        build.wait()  # it was quicker this time, so start again
-        project, moment = (
-            night.copy(project.root.with_name(f"{project.root.name}+"), spoiled=seed % 3 == 1),
-            moment * 0.8,
-        )
+        build.wait()
     assert build.wait(is_interrupted=True).returncode in ((-9, 0, 1) if how == signal.SIGKILL else (-2, 0, 1, 2))
     night.check_whole(project, was_empty=is_first)
     night.check_recovers(project)

@@ -11,7 +11,7 @@ def load(tmp_path, text):
 
 
 def test_an_empty_file_gives_the_defaults(tmp_path):
-    config = load(tmp_path, "# nothing yet\n")
+    config = load(tmp_path, "# nothing yet\ntimezone:\nalerts:\n#  - url: x\n")
     assert (config.timezone, list(config.layers)) == ("UTC", ["buffer", "ods", "dim", "dwd", "tmp", "dws", "app"])
 
 
@@ -30,6 +30,9 @@ def test_env_var_works_as_in_dbt(tmp_path, monkeypatch):
         ("layers: {stg: {reads: [sources]}}", "Did you mean `source`?"),
         ("ledger: \"{{ env_var('UNSET') }}\"", "layergate.yml:1: The environment variable UNSET is not set."),
         ("ledger: {{ env_var('X') }}", "must be in quotes"),
+        ("timezone:\u00a0UTC\nledger: x", "non-breaking space"),
+        ("```yaml\ntimezone: UTC\n```", "Remove the ``` lines"),
+        ("timezone: UTC\ntimezone: UTC", "given twice. Remove one."),
         ("- timezone", "should hold `key: value` lines"),
     ],
 )

@@ -1,6 +1,7 @@
 """Opens the ledger's database and brings its tables up to date."""
 
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,7 +19,6 @@ _FIXES = {
     "malformed|not a database": "Restore it, or move it away to start a new one.",
     "is locked": "Close the program that is writing to it.",
     "no such table": "It was deleted or emptied while in use.",
-    "is full|No space": "Free some space.",
 }
 
 
@@ -60,6 +60,8 @@ class Database:
             fix = next(
                 (fix for words, fix in _FIXES.items() if re.search(words, cause)), "Check that it can be written to."
             )
+            if self.file and self.file.exists() and shutil.disk_usage(self.file).free < 100_000:
+                fix = "The disk is full. Free some space."  # SQLite may only say that I/O failed
             raise LedgerError(f"Cannot use the ledger {self._name}: {cause}. {fix}") from None
 
     def is_absent(self) -> bool:

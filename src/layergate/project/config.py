@@ -149,7 +149,9 @@ def load_config(root: Path, *uses: str) -> Config:
     document = read_document(root / CONFIG_FILE, root)
     data = document.data
     if isinstance(data, dict):
-        data = {key: _section(document, key, is_needed=key in uses or key not in _SECRET) for key in data}
+        # A key is left empty when the lines under it are commented out.
+        given = [key for key, value in data.items() if value is not None or key not in Config.model_fields]
+        data = {key: _section(document, key, is_needed=key in uses or key not in _SECRET) for key in given}
     return document.parse(
         Config,
         data,

@@ -21,6 +21,11 @@ Model = TypeVar("Model", bound=BaseModel)
 
 _NUMBER = re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False, ".inf": 1e999, "-.inf": -1e999}
+_SLIPS = {
+    "\t": "Indent with spaces, not tabs.",
+    "\u00a0": "Replace the non-breaking space, on this line or the one above, with a plain one.",
+    "```": "Remove the ``` lines.",
+}
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -79,8 +84,8 @@ def read_document(file: Path, root: Path, *, repeats_allowed: bool = False) -> D
         raise UserError("The file is not UTF-8 text. Save it as UTF-8.", Location(path)) from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        is_tab = "\t" in "".join(text.splitlines()[line - 1 : line])
-        fix = "Indent with spaces, not tabs." if is_tab else "Check the indentation, brackets and quotes."
+        near = "".join(text.splitlines()[max(line - 2, 0) : line])
+        fix = next((fix for slip, fix in _SLIPS.items() if slip in near), "Check the indentation, brackets and quotes.")
         raise UserError(f"This is not valid YAML: {error.problem}. {fix}", Location(path, line)) from None
     except yaml.YAMLError:
         raise UserError("The file holds control characters. Save it as UTF-8 text.", Location(path)) from None

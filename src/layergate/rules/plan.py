@@ -10,7 +10,7 @@ from layergate.rules.aggregates import AGGREGATES
 from layergate.rules.conditions import condition_sql
 from layergate.rules.domain import Domain, Rows, Unsupported, counted, known
 from layergate.rules.ours.base import Needs, Ours
-from layergate.rules.rowtests import ROW_METRICS, considered_rows, row_test
+from layergate.rules.rowmetrics import ROW_METRICS, considered_rows, row_test
 
 
 @dataclass(frozen=True)
