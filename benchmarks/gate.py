@@ -109,6 +109,9 @@ def main():
 
     gated, tested, bare, count = examples()
     builds = {"gated": (gated, *dbt_build), "as dbt tests": (tested, *dbt_build), "no checks": (bare, *dbt_build)}
+    least = Path(shutil.copytree(bare, fresh("example-one-rule"), dirs_exist_ok=True))  # the price of importing GX
+    write(least / "expectations/airlines.yml", "expectations: [{type: expect_column_to_exist, kwargs: {column: name}}]")
+    builds["one trivial rule"] = (least, *dbt_build)
     compare(f"dbt build of the example; {count} of its rules can be dbt tests", builds)
 
     plain = lineitem("plain")

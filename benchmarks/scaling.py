@@ -18,6 +18,7 @@ REPEATS = 3
 def stored(scale):
     file = parquet(scale).with_name("clean.duckdb")
     with duckdb.connect(file) as connection:
+        connection.execute("set enable_progress_bar = false")
         connection.execute("create table if not exists lineitem as from read_parquet(?)", [str(parquet(scale))])
     return file
 

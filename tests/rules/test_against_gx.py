@@ -186,7 +186,7 @@ def compare(seed, engine_for, left_out=()):
         takes_condition = "row_condition" in kind.__fields__ and kind is not gxe.ExpectColumnPairValuesToBeInSet
         if takes_condition and rng.random() < 0.3:
             kwargs["row_condition"] = rng.choice(CONDITIONS)
-        expectations += [] if kind in left_out else [kind(**kwargs)]
+        expectations += [] if kind in left_out or kwargs.get("column") in left_out else [kind(**kwargs)]
 
     suite = gx.ExpectationSuite("random", expectations=expectations)
     ours = layergate.validate(engine_for(connection), "t", suite).results

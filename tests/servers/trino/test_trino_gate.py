@@ -71,7 +71,7 @@ def test_rows_that_turn_bad_on_their_way_into_the_table_are_blocked(lake):
         lake.model(f"dwd_{name}", values("(1, 5)"), *rules, **config)
     errors = {"lossy": values("(2, '7')"), "wide": values("(2, 5000000000)"), "twice": values("(1, 2), (1, 3)")}
     for name in errors:
-        lake.model(f"dwd_{name}", values("(1, 5)"), positive, **MERGE)
+        lake.model(f"dwd_{name}", values("(1, 5)"), not_null("amount"), **MERGE)
     syncing = INCREMENTAL | {"on_schema_change": "sync_all_columns"}
     lake.model("dwd_narrowed", values("(1, 0.4)"), positive, **syncing)
     lake.build()

@@ -37,7 +37,7 @@ def judged(engine_for, select, *expectations):
 
 @pytest.mark.parametrize("seed", range(30))
 def test_trino_agrees_with_gx_on_pandas(seed, engine_for):
-    test_against_gx.compare(seed, engine_for, left_out=IN_ORDER)
+    test_against_gx.compare(seed, engine_for, left_out=[*IN_ORDER, "I"])  # on Trino, `I` is the column `i`
 
 
 def test_each_regex_matches_what_gx_matches(engine_for):
