@@ -37,7 +37,6 @@ PROCESSES.set_forkserver_preload(
         "layergate.dbt.closing",
         "layergate.landing.inference",
         "layergate.review.reviewer",
-        "warm",
     ]
 )
 
