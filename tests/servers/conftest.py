@@ -36,6 +36,19 @@ def fetched(path):
 
 
 @contextmanager
+def running(command, is_up, **options):
+    """Starts a server, waits until it answers, and ends it afterwards."""
+    with subprocess.Popen(command, **options) as process:
+        try:
+            while not is_up():
+                assert process.poll() is None, "the server stopped"
+                time.sleep(0.1)
+            yield
+        finally:
+            process.terminate()
+
+
+@contextmanager
 def serving(set_up, serve, url):
     """`{}` in a command stands for the server's folder. Neither server runs as root."""
     user = "nobody" if os.geteuid() == 0 else None
@@ -43,15 +56,9 @@ def serving(set_up, serve, url):
         shutil.chown(folder, user or getpass.getuser())
         options = {"user": user, "cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         subprocess.run([part.format(folder) for part in set_up], check=True, **options)
-        with subprocess.Popen([part.format(folder) for part in serve], **options) as process:
-            engine = sa.create_engine(url, isolation_level="AUTOCOMMIT", poolclass=sa.NullPool)
-            try:
-                while not _answers(engine):
-                    assert process.poll() is None, "the server stopped"
-                    time.sleep(0.1)
-                yield engine
-            finally:
-                process.terminate()
+        engine = sa.create_engine(url, isolation_level="AUTOCOMMIT", poolclass=sa.NullPool)
+        with running([part.format(folder) for part in serve], lambda: _answers(engine), **options):
+            yield engine
 
 
 def _answers(engine):
@@ -121,16 +128,10 @@ def opensearch_port():
         settings += ["cluster.routing.allocation.disk.threshold_enabled=false"]
         memory = {"OPENSEARCH_JAVA_HOME": str(java.parents[1]), "OPENSEARCH_JAVA_OPTS": "-Xms512m -Xmx512m"}
         command = [copy / "bin" / "opensearch", *(f"-E{setting}" for setting in settings)]
-        with subprocess.Popen(
-            command, user=user, cwd=copy, env=os.environ | memory, stdout=subprocess.DEVNULL
-        ) as process:
-            try:
-                while not _is_up(f"http://127.0.0.1:{port}/_cluster/health?wait_for_status=yellow"):
-                    assert process.poll() is None, "the server stopped"
-                    time.sleep(0.2)
-                yield port
-            finally:
-                process.terminate()
+        health = f"http://127.0.0.1:{port}/_cluster/health?wait_for_status=yellow"
+        options = {"user": user, "cwd": copy, "env": os.environ | memory, "stdout": subprocess.DEVNULL}
+        with running(command, lambda: _is_up(health), **options):
+            yield port
 
 
 def _is_up(url):
