@@ -61,13 +61,16 @@ def test_a_change_log_gives_the_table_and_malformed_messages_are_set_aside(proje
     project.new("stock", "--from", "bus", "--format", write.__name__, "--key", "shop", "--key", "sku")
     malformed = [b'{"cut": ', b"\xff\xfe", b"[1]", b"{}", b'{"op": "?", "type": "?", "data": [1]}', b'{"a": "\\ud800"}']
     broker("stock", *malformed)
-    assert "6 malformed messages set aside" in project.layergate("ingest").stdout
+    said = project.layergate("ingest").stdout
+    assert "6 malformed messages set aside" in said
     killed_and_rerun(
         project, rng, project.root / "landing/stock", lambda: broker("stock", *nights.pop(0), *nights.pop(0)), rounds=3
     )
     project.build()
     assert project.table("ods_shop_stock", "shop, sku, qty") == states[-1]
     [kept] = (project.root / "landing/stock").glob("*/_*.jsonl")
+    assert f"set aside, in {kept.relative_to(project.root)}." in said
+    assert said.count(kept.name) == 1
     assert [base64.b64decode(json.loads(line)["value_base64"]) for line in kept.read_text().splitlines()] == malformed
 
 

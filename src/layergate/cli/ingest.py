@@ -30,8 +30,8 @@ def ingest(
             has_failed = True
             typer.echo(f"{source.name}: FAILED. {shown(haul, 600)}", err=True)
             continue
-        files = [name for name in haul.files if "/_" not in name]
-        typer.echo(f"{source.name}: " + (f"{count(haul.rows, 'row')} in {some(files)}" if files else "nothing new"))
+        brought = f"{count(haul.rows, 'row')} in {some(haul.files)}" if haul.files else "nothing new"
+        typer.echo(f"{source.name}: {brought}")
         for note in haul.notes:
             typer.echo(f"  {shown(note, 600)}")
     raise typer.Exit(int(has_failed))

@@ -79,7 +79,7 @@ def _pulled(project: Project, source: Node, desk: Desk, full: bool) -> Haul:
         project.root, project.config, f"layergate.{project.name}.{source.name}", source.ingest, layout, tell, full=full
     )
     if haul.set_aside:
-        kept = some([f"{source.files.folder}/{name}" for name in haul.files if "/_" in name])
+        kept = some([f"{source.files.folder}/{name}" for name in haul.set_aside_files])
         notes.append(f"{count(haul.set_aside, 'malformed message')} set aside, in {kept}.")
         notices.tell_downstream(desk.outbox, project, source, f"SET ASIDE in the source {source.name}", notes[-1:])
     haul.notes += notes

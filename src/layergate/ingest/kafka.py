@@ -120,7 +120,8 @@ def _land(messages: Iterator[Any], topic: str, kind: str, offsets: dict[int, int
         empty.unlink()
         del drafts[empty]
     dock.land(drafts, **{f"offsets of {topic}": offsets})
-    haul.files += drafts.values()
+    for draft, landed in drafts.items():
+        (haul.files if draft == good else haul.set_aside_files).append(landed)
     return offsets != before
 
 
