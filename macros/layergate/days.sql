@@ -1,37 +1,29 @@
-{# layergate 0.2.0. Written by `layergate init`; do not edit. #}
+{# layergate 0.3.0. Written by `layergate init`; do not edit. #}
 
-{# The rows of a source's new and changed files, with `dt`, `_file` and `_change`. Makes the model load by day. #}
-{% macro layergate_files(source) %}
-  {{- layergate_loads('days') -}}
-  {{- layergate_slot('files', source) -}}
-{% endmacro %}
-
-
-{# An input's rows on the days that this model owes. Makes the model load by day. #}
-{% macro layergate_days(input) %}
-  {{- layergate_loads('days') -}}
-  (select * from {{ input }} where {{ layergate_slot('input', 'true', schema=input.schema, name=input.identifier) }})
+{# The rows of a source's files, with `dt`, `_file` and `_change`. Makes the model load by day. #}
+{% macro layergate_files(source) -%}
+  ({{ layergate_declare('files', source) }})
 {%- endmacro %}
 
 
-{% macro layergate_loads(strategy) %}
+{# An input's rows for the days being built. Makes the model load by day.
+   `by` names the column that gives each row's day, and `before` how many earlier days each day reads. #}
+{% macro layergate_days(input, by=none, before=0) -%}
+  ({{ layergate_declare('days', input, {'by': by, 'before': before}) }})
+{%- endmacro %}
+
+
+{# Makes the model incremental, and stands for the query that layergate writes for a macro. #}
+{% macro layergate_declare(macro, input, arguments={}, strategy='days') %}
   {#- Without sync_all_columns, a column that became a double would be rounded into the old integer column. -#}
   {%- do config(materialized='incremental', incremental_strategy=strategy, on_schema_change='sync_all_columns', **kwargs) -%}
-{% endmacro %}
-
-
-{# A place that layergate fills in during a build. Anywhere else, as in `dbt compile`, `otherwise` stands. #}
-{% macro layergate_slot(slot, otherwise) -%}
-  /*layergate:{{ slot }} {{ tojson(kwargs) | replace('/', '\\/') }}*/{{ otherwise }}/*layergate:end*/
-{%- endmacro %}
-
-
-{% macro layergate_names(names) %}
-  {%- set quoted = [] -%}
-  {%- for name in ([names] if names is string else names) -%}
-    {%- do quoted.append('"' ~ name | replace('"', '""') ~ '"') -%}
-  {%- endfor -%}
-  {{- return(quoted) -}}
+  {%- if execute and layergate_call is not defined -%}
+    {{ exceptions.raise_compiler_error(
+      "layergate_" ~ macro ~ " needs layergate. Install it in the same environment as dbt, "
+      ~ "and keep layergate.yml beside dbt_project.yml."
+    ) }}
+  {%- endif -%}
+  {{- return(layergate_call(macro, input, arguments) if execute else 'select 1') -}}
 {% endmacro %}
 
 

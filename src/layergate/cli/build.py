@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from layergate.cli.options import ProfilesDir, ProjectDir, Target, parse_day
-from layergate.days.window import Window
+from layergate.partitions.window import Window
 from layergate.errors import UserError
 from layergate.project.place import Place
-from layergate.text import count, day_list, shown
+from layergate.text import count, day_list, shown, some
 
 if TYPE_CHECKING:
     from layergate.commands.build import Forecast
+    from layergate.partitions.outlook import Outlook
 
 
 def build(
@@ -53,19 +54,31 @@ def build(
 
 def _print_forecast(found: Forecast) -> int:
     """Returns the exit status: 1 if a model would be refused."""
-    refused, width = False, max((len(node.name) for node, _ in found.plans), default=0)
-    for node, plan in found.plans:
-        if isinstance(plan, UserError):
-            refused, lines = True, [f"refused: {plan}"]
+    refused, has_work = False, False
+    width = max((len(node.name) for node, _ in found.outlooks), default=0)
+    for node, outlook in found.outlooks:
+        if isinstance(outlook, UserError):
+            refused, lines = True, [f"refused: {outlook}"]
         else:
-            kinds = {"new": plan.owed.keys() - plan.rewritten, "rewritten": plan.rewritten}
-            lines = [f"{count(len(days), 'day')} {kind}: {day_list(days, 8)}" for kind, days in kinds.items() if days]
-            lines += [f"blocked: {problem.where}: {problem.text}" for problem in plan.problems] + plan.notes
-            refused |= bool(plan.problems)
+            lines = _work(outlook)
+            has_work |= bool(lines)
+            lines += [f"blocked: {problem.where}: {problem.text}" for problem in outlook.problems] + outlook.notes
+            refused |= bool(outlook.problems)
         for position, line in enumerate(lines):
             typer.echo(f"{'' if position else node.name:<{width}}  {shown(line, 600)}")
-    if not refused and not any(plan.owed for _, plan in found.plans if not isinstance(plan, UserError)):
-        typer.echo("No day is owed.")
+    if not refused and not has_work:
+        typer.echo("Every day is current.")
     for product in found.products:
         typer.echo(f"Reaches {product.name} ({product.level}{f', owner {product.owner}' if product.owner else ''})")
     return int(refused)
+
+
+def _work(outlook: Outlook) -> list[str]:
+    lines = []
+    for reason, days in sorted(outlook.plan.by_reason().items(), key=lambda item: item[0].cause != "new"):
+        listed = day_list(days, 8)
+        lines.append(count(len(days), "day") + (f" new: {listed}" if reason.cause == "new" else f" redone: {listed} ({reason})"))
+    lines += ["any other day that its SQL returns"] if outlook.plan.finds_days else []
+    lines += [f"the days of the rows that change in {name}, once that is built" for name in outlook.awaited]
+    rules = [rule.id for rule in outlook.rules.to_audit]
+    return lines + ([f"its published days are audited again, by {some(rules)}"] if rules else [])

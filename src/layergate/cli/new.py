@@ -24,6 +24,9 @@ def new(
         typer.Option(metavar="COL", help="Keep one current row per key. Repeat it for a composite key."),
     ] = None,
     history: Annotated[bool, typer.Option("--history", help="Also keep every version, in a zipper table.")] = False,
+    snapshot: Annotated[
+        bool, typer.Option("--snapshot", help="Each delivery is the whole table, so a missing key is deleted.")
+    ] = False,
     encoding: Annotated[str | None, typer.Option(help="Of text files. Default: utf-8.")] = None,
     done_marker: Annotated[
         str | None, typer.Option(metavar="NAME", help="Read a day only once it has this file.")
@@ -60,7 +63,7 @@ def new(
         raise UserError("--read and --cursor need --from.")
     origin = Origin(connection, read or table, cursor) if connection else None
     given = {"format": file_format, "encoding": encoding, "done_marker": done_marker, "tables": tables}
-    given |= {"date_format": date_format, "decimal_mark": decimal_mark}
+    given |= {"date_format": date_format, "decimal_mark": decimal_mark, "snapshot": snapshot}
     place = Place(project_dir, profiles_dir, target)
     report = add_table(place, business, table, files, key=key or [], history=history, ask=_ask, origin=origin, **given)
     found = report.inferred.spec.model_dump(exclude_defaults=True, exclude={"folder"})

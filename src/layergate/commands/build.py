@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
-from layergate.days.plan import DayPlan, Request
-from layergate.days.planning import forecast
-from layergate.days.window import Window
+from layergate.partitions.planner import Request
+from layergate.partitions.forecast import forecast
+from layergate.partitions.outlook import Outlook
+from layergate.gate.journal import waivers_by_node
+from layergate.ledger.ledger import Ledger
+from layergate.partitions.window import Window
 from layergate.dbt import invoke
 from layergate.dbt.connection import opened_warehouse
 from layergate.errors import UserError
@@ -19,7 +22,7 @@ _SELECTING = ("-s", "--select", "-m", "--models", "--model", "--exclude", "--sel
 
 @dataclass(frozen=True)
 class Forecast:
-    plans: Sequence[tuple[Node, DayPlan | UserError]]
+    outlooks: Sequence[tuple[Node, Outlook | UserError]]
     products: Sequence[Product]
 
 
@@ -38,14 +41,11 @@ def forecast_build(place: Place, window: Window | None, flags: Sequence[str]) ->
     request = Request(
         (window and window.last) or config.yesterday(), window, bool(_only(flags, "--full-refresh", "-f"))
     )
-    with opened_warehouse() as warehouse:
-        plans = forecast(warehouse, project, selected, request)
-    changing = [project.nodes[node_id] for node_id, plan in plans.items() if isinstance(plan, DayPlan) and plan.owed]
-    products = {product for node in changing for product in project.products_of(node)}
-    return Forecast(
-        [(project.nodes[node_id], plan) for node_id, plan in plans.items()],
-        by_level(products),
-    )
+    with Ledger(place.root, config, place.target_name()) as ledger, opened_warehouse() as warehouse:
+        found = forecast(parsed.planner(warehouse, waivers_by_node(ledger)), parsed.template, selected, request)
+    outlooks = [(project.nodes[node_id], outlook) for node_id, outlook in found.items()]
+    changing = [node for node, outlook in outlooks if isinstance(outlook, Outlook) and outlook.plan.writes]
+    return Forecast(outlooks, by_level(product for node in changing for product in project.products_of(node)))
 
 
 def _only(flags: Sequence[str], *wanted: str) -> list[str]:

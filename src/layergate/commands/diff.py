@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from layergate.days.load import DayLoad
-from layergate.days.plan import Request
-from layergate.days.planning import file_source, plan_days
-from layergate.days.slots import with_columns
+from layergate.partitions.day_load import DayLoad
+from layergate.partitions.keyed_load import KeyedLoad
+from layergate.partitions.rules import Waivers
+from layergate.partitions.planner import Request
 from layergate.dbt.connection import opened_warehouse
 from layergate.dbt.invoke import parse_project
 from layergate.dbt.parsed import Parsed
@@ -46,7 +46,7 @@ def diff_model(place: Place, model: str, key: Sequence[str]) -> tuple[ModelResul
         last = ledger.latest().get(node.id)
         has_pii = any(column.pii for other in project.nodes.values() for column in other.columns)
         published = Withheld.of(last.pii) if last else Withheld(everything=has_pii)
-        waivers = waivers_by_node(ledger).get(node.id, {})
+        waivers = waivers_by_node(ledger)
     job = Job(
         project,
         node,
@@ -56,7 +56,7 @@ def diff_model(place: Place, model: str, key: Sequence[str]) -> tuple[ModelResul
         "diff",
         config.yesterday(),
         past,
-        waivers,
+        waivers.get(node.id, {}),
         partial(parsed.audit_table, node),
     )
     with opened_warehouse() as warehouse:
@@ -69,7 +69,7 @@ def diff_model(place: Place, model: str, key: Sequence[str]) -> tuple[ModelResul
                             "This model ends its transaction, so it cannot be built aside.", Location(node.path)
                         )
                     warehouse.run(f"{header}\n;select 1")
-                return _gated_diff(parsed, warehouse, job, sql, key, published)
+                return _gated_diff(parsed, warehouse, job, sql, key, published, waivers)
         except QueryError as error:
             why = why_not_run(error, withheld() | published)
             raise UserError(
@@ -78,24 +78,30 @@ def diff_model(place: Place, model: str, key: Sequence[str]) -> tuple[ModelResul
 
 
 def _gated_diff(
-    parsed: Parsed, warehouse: Warehouse, job: Job, sql: str, key: Sequence[str], published: Withheld
+    parsed: Parsed, warehouse: Warehouse, job: Job, sql: str, key: Sequence[str], published: Withheld, waivers: Waivers
 ) -> tuple[ModelResult, Diff]:
     project, node, landed = job.project, job.node, []
-    if source := file_source(project, node):
-        load = DayLoad(
-            warehouse, project, node, plan_days(warehouse, project, node, Request(job.business_day, full_refresh=True))
-        )
-        load.land(source, lambda done, total: None)
-        sql = load.filled(sql)
-        landed = [files_result(source, load.plan.problems, job.withheld())] if project.reads_files else []
-    if any(rule.quarantine for rule in job.rules):
+    planner = parsed.planner(warehouse, waivers)
+    if node.loads:
+        outlook = planner.outlook(node, parsed.template(node), Request(job.business_day), from_scratch=True)
+        load = (KeyedLoad if outlook.model.keyed else DayLoad)(warehouse, project, outlook, "", is_trial=False)
+        if isinstance(load, DayLoad) and (source := project.file_source(node)):
+            load.land(source, lambda done, total: None)
+            landed = [files_result(source, load.problems, job.withheld())] if project.reads_files else []
+        beside = [
+            replace(job, node=other, suite=planner.rules.suites[other.id], waivers=waivers.get(other.id, {}))
+            for other in project.current_rows_beside(node)
+        ]
+        job = replace(job, load=load, pending=load.expected_days, beside=beside)
+    if planner.rules.setting_aside(project, node):
         warehouse.create_schema(parsed.audit_table(node, QUARANTINE))
-    candidate, audit = (
-        warehouse.keep(f"select * from (\n{warehouse.verbatim(with_columns(warehouse, sql) + chr(10))})"),
-        Audit(warehouse, job),
-    )
+    audit, candidate = Audit(warehouse, job), None
     with suppress(Blocked):
+        candidate = _stored(warehouse, audit.select() if job.load else sql)
         audit.candidate(candidate, replaces=True)
+    if candidate is None:  # its changes were blocked, so show what they would do
+        assert isinstance(job.load, KeyedLoad)
+        candidate = _stored(warehouse, job.load.select(lambda upserts: None))
     result = audit.result()
     rules = [*landed, *result.rules]
     result = replace(result, rules=rules, status="blocked" if any(rule.blocks for rule in rules) else "published")
@@ -104,6 +110,10 @@ def _gated_diff(
     return result, compare(
         warehouse, node.in_sql if warehouse.exists(node.relation) else None, candidate, key, job.withheld() | published
     )
+
+
+def _stored(warehouse: Warehouse, sql: str) -> str:
+    return warehouse.keep(f"select * from (\n{warehouse.verbatim(sql + chr(10))})")
 
 
 def _own_key(node: Node, suite: Suite) -> list[str]:

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from layergate.days.expiry import Expirer, Expiry
-from layergate.days.plan import Request
-from layergate.days.planning import forecast
+from layergate.partitions.expiry import Expirer, Expiry
+from layergate.partitions.planner import Request
+from layergate.partitions.forecast import forecast
+from layergate.gate.journal import waivers_by_node
 from layergate.dbt.connection import opened_warehouse
 from layergate.dbt.invoke import parse_project
 from layergate.ledger.ledger import Ledger
@@ -18,13 +19,13 @@ def expire_all(place: Place, *, dry_run: bool) -> Iterator[Expiry]:
     parsed = parse_project(place, config)
     project = parsed.project
     with Ledger(place.root, config, place.target_name()) as ledger, ledger.lock.held(), opened_warehouse() as warehouse:
-        readers = {
-            node.id for node in project.nodes.values() if node.loads and not any(p.files for p in project.inputs(node))
-        }
-        owed = forecast(warehouse, project, readers, Request(config.yesterday()))
+        planner = parsed.planner(warehouse, waivers_by_node(ledger))
+        expiring = [node for node in project.nodes.values() if node.lifecycle_days]
+        readers = {node.id for node in project.downstream(expiring) if node.loads}
+        outlooks = forecast(planner, parsed.template, readers, Request(config.yesterday()))
         days = (ledger.business_days(status) for status in ("published", "blocked"))
-        expirer = Expirer(warehouse, project, parsed.audit_table, owed, *days)
-        for expiry in [expirer.plan(node) for node in project.nodes.values() if node.lifecycle_days]:
+        expirer = Expirer(warehouse, project, parsed.audit_table, planner.rules, outlooks, *days)
+        for expiry in [expirer.plan(node) for node in expiring]:
             if not dry_run:
                 expirer.apply(expiry)
             if values := ledger.history.expire(expiry.node.id, expiry.history_before, dry_run=dry_run):

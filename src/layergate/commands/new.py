@@ -55,6 +55,8 @@ def add_table(
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
             raise UserError(f"`{name}` becomes part of model names, so use only letters, digits and underscores.")
     given, ingest = {name: value for name, value in given.items() if value}, None
+    if given.get("snapshot") and origin:
+        raise UserError("--snapshot is for exported files. Without --cursor, --from loads the whole table each time.")
     if origin:
         ingest, primary_key = _first_ingest(root, config, f"{business}.{table}", folder, origin, given)
         key = key or primary_key
@@ -69,6 +71,8 @@ def add_table(
         raise UserError(f"There is no {spec.format} file in {folder}. Expected: {', '.join(EXTENSIONS[spec.format])}.")
     found = survey(files, spec, table)
     key = _key(found, [name.strip() for names in key for name in names.split(",")], history)
+    if spec.snapshot and spec.format in LOGS:
+        raise UserError("--snapshot is for full exports, and these files are a change log. Leave it out.")
     found.spec = found.spec.model_copy(update={"key": key})
     inferred = infer(files, found, ask)
     models_dir = first_path(root, "model-paths", "models")

@@ -9,8 +9,8 @@ from typing import Any
 from dbt.artifacts.schemas.results import RunStatus
 from dbt.artifacts.schemas.run import RunResult
 
-from layergate.days.plan import DayPlan, Request
-from layergate.days.planning import forecast
+from layergate.partitions.plan import DayPlan, Request
+from layergate.partitions.planning import forecast
 from layergate.dbt.connection import warehouse_of
 from layergate.dbt.output import inform, warn
 from layergate.dbt.session import Session

@@ -6,10 +6,10 @@ from typing import Any
 
 from dbt_common.exceptions import DbtRuntimeError
 
-from layergate.days.load import DayLoad
-from layergate.days.planning import file_source
-from layergate.dbt.byday import load_days
 from layergate.dbt.connection import warehouse_of
+from layergate.dbt.idle import Idle
+from layergate.dbt.loading import plan_load
+from layergate.partitions.day_load import DayLoad
 from layergate.dbt.interception import Interception
 from layergate.dbt.jobs import describe_build
 from layergate.dbt.output import GateError
@@ -32,27 +32,33 @@ class GatedBuild:
         self._session, self._context, self._macro = session, context, macro
         self._node = node = session.project.nodes[model.unique_id]
         self._warehouse = warehouse_of(adapter)
-        self._source = file_source(session.project, node)
-        self._load: DayLoad | None = load_days(session, self._warehouse, model, context) if node.loads else None
-        days = {"owed": self._load.plan.owed.keys(), "unloaded": self._load.unloaded} if self._load else {}
-        if self._load:
-            session.rewritten[node.id] = self._load.plan.rewritten
-        if self._load and self._source:
-            session.unloaded[self._source.id] = self._load.unloaded
-        job = session.job(node, **days, **describe_build(model, context, session.own_macros))
-        if job.audit_table and any(rule.quarantine for rule in job.rules):
+        self._source = session.project.file_source(node)
+        self._load = load = plan_load(session, self._warehouse, model) if node.loads else None
+        build = describe_build(model, context, session.own_macros)
+        if load:
+            session.loads[node.id] = load
+            beside = [session.job(other, target=other.relation) for other in session.project.current_rows_beside(node)]
+            build |= {"load": load, "pending": load.expected_days, "beside": beside}
+            if load.plan.replaces_table and model.config.full_refresh is not False:
+                context["should_full_refresh"] = lambda: True  # which also gives the columns their order
+        if isinstance(load, DayLoad) and self._source and load.landed:
+            session.unloaded[self._source.id] = build["unloaded"] = load.unloaded
+        job = session.job(node, **build)
+        if job.audit_table and not (load and load.is_idle) and session.rules.setting_aside(session.project, node):
             with session.schema_lock:  # and before the transaction, where two threads would conflict over it
                 self._warehouse.create_schema(job.audit_table(QUARANTINE))
         self._audit = Audit(self._warehouse, job)
         self._route: Route
-        if isinstance(self._warehouse, DuckDB):
-            self._route = Interception(adapter, self._warehouse, self._audit, self._load)
+        if load and load.is_idle:
+            self._route = Idle(adapter, self._audit)
+        elif isinstance(self._warehouse, DuckDB):
+            self._route = Interception(adapter, self._warehouse, self._audit)
         else:
             from layergate.dbt.staged.building import Builder
             from layergate.dbt.staged.route import Staging  # needs the extra
 
             self._route = Staging(
-                Builder(model, session.dbt_config, session.manifest), self._warehouse, self._audit, self._load
+                Builder(model, session.dbt_config, session.manifest), self._warehouse, self._audit
             )
 
     def run(self, materialize: Callable[[Any], Any]) -> Any:
@@ -77,10 +83,10 @@ class GatedBuild:
 
     def _publish(self, materialize: Callable[[Any], Any]) -> Any:
         session, audit, load = self._session, self._audit, self._load
-        if load and load.plan.problems:
+        if load and load.problems:
             raise Blocked
-        if load and load.landed and load.plan.owed and self._source and self._source.id in session.suites:
-            check_source(session, self._warehouse, self._source, load.landed, self._node, audit.job.owed)
+        if isinstance(load, DayLoad) and load.landed and load.plan.redo and self._source and self._source.id in session.suites:
+            check_source(session, self._warehouse, self._source, load.landed, self._node, load.expected_days)
         result = materialize(self._route.install(self._context, self._macro))
         if result.status != "success":  # a microbatch returns its errors
             self._route.abandon()
@@ -99,10 +105,10 @@ class GatedBuild:
         result = self._audit.result()
         if not self._load:
             return result
-        plan = self._load.plan
-        result = replace(result, notes=list(dict.fromkeys(plan.notes)))
+        load = self._load
+        result = replace(result, notes=list(dict.fromkeys(load.notes)))
         if self._source and self._session.project.reads_files:
-            files = files_result(self._source, plan.problems, self._audit.job.withheld())
-            status = "blocked" if plan.problems else result.status
+            files = files_result(self._source, load.problems, self._audit.job.withheld())
+            status = "blocked" if load.problems else result.status
             result = replace(result, status=status, rules=[files, *result.rules], guarded=True)
         return result

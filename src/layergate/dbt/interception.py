@@ -5,9 +5,9 @@ It replaces four names in that node's Jinja context. No macro is overridden, and
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from layergate.days.load import DayLoad
 from layergate.dbt.datatests import DBT_PACKAGES
 from layergate.dbt.external import read_back
 from layergate.dbt.route import Route, WatchedAdapter
@@ -22,8 +22,8 @@ _WRITES = ("add_query", "rename_relation", "truncate_relation")
 
 
 class Interception(Route):
-    def __init__(self, adapter: Any, warehouse: DuckDB, audit: Audit, load: DayLoad | None) -> None:
-        self._load = load
+    def __init__(self, adapter: Any, warehouse: DuckDB, audit: Audit) -> None:
+        self._load = audit.job.load
         self._adapter = adapter
         self._warehouse = warehouse
         self._audit = audit
@@ -48,6 +48,9 @@ class Interception(Route):
             context["submit_python_job"] = self._submit_python_job
         if context["config"].get("sql_header"):
             self._audit.target_will_change()
+        if self._load:
+            context["layergate_replaced"] = self._replaced
+            context["config"] = WatchedAdapter(context["config"], get=partial(_without_header, context["config"]))
         self._drop_leftovers()
         return macro
 
@@ -79,8 +82,7 @@ class Interception(Route):
     def _commit(self) -> Any:
         if self._is_armed and self._warehouse.exists(self._target):
             self._audit.target()
-            if self._load:
-                self._load.record()
+            self._audit.record_load()
             self.has_committed = True
         return self._dbt["adapter"].commit()
 
@@ -128,10 +130,21 @@ class Interception(Route):
         elif relation.identifier == self._target.name:  # it would be visible at once
             relation = relation.incorporate(path={"identifier": relation.identifier + CANDIDATE})
             self._was_redirected = True
+        if self._load:  # only now, since the SELECT can need what a pre-hook or the header sets up
+            if header := self._load.outlook.model.template.header:
+                self._execute(header)
+            args = (self._audit.select(), *args[1:])
         sql = self._dbt["create_table_as"](temporary, relation, *args, **kwargs)
         database, schema = (None, None) if temporary else (relation.database, relation.schema)
         self._candidate = (sql.strip(), Relation(database, schema, relation.identifier))
         return sql
+
+    def _replaced(self) -> str:
+        """The condition for a published row of a loaded model to make way."""
+        assert self._load
+        replaced = self._load.replaced()
+        keys = ", ".join(replaced.keys)
+        return f"({keys}) in (select {keys} from {replaced.keys_from})" if keys else replaced.condition
 
     def _submit_python_job(self, *args: Any, **kwargs: Any) -> Any:
         response = self._dbt["submit_python_job"](*args, **kwargs)
@@ -156,3 +169,8 @@ class Interception(Route):
             with read_back(self._context, self._warehouse, table(relation)) as stored:
                 if stored:
                     self._audit.as_stored(stored)
+
+
+def _without_header(config: Any, name: str, *args: Any, **kwargs: Any) -> Any:
+    """A loaded model's `sql_header` has run by the time that dbt would put it in front of the SELECT."""
+    return None if name == "sql_header" else config.get(name, *args, **kwargs)

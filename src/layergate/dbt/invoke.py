@@ -8,7 +8,7 @@ from contextlib import redirect_stdout
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
-from layergate.days.window import Window
+from layergate.partitions.window import Window
 from layergate.errors import UserError
 from layergate.project.config import Config
 from layergate.project.place import Place

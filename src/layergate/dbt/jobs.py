@@ -4,9 +4,11 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from dbt.context.providers import generate_runtime_model_context
+
 from layergate.dbt.microbatch import REFRESH_SUFFIX
 from layergate.gate.job import Snapshot
-from layergate.project.nodes import Relation
+from layergate.project.nodes import Node, Relation
 
 AUDIT_SCHEMA = "audit"
 _COPYING_STRATEGIES = (None, "default", "append", "delete+insert", "merge", "microbatch", "days", "keys")
@@ -28,6 +30,13 @@ def describe_build(model: Any, context: dict[str, Any], own_macros: set[str]) ->
         "microbatch": _microbatch(model, context["target"]["type"]),
         "snapshot": _snapshot(model) if model.resource_type == "snapshot" else None,
     }
+
+
+def audit_table_of(manifest: Any, runtime_config: Any, node: Node, suffix: str) -> Relation:
+    """Outside the node's own build, which has its Jinja context at hand."""
+    model = manifest.nodes[node.id]
+    context = generate_runtime_model_context(model, runtime_config, manifest)
+    return audit_tables(model, context["generate_schema_name"])(suffix)
 
 
 def audit_tables(model: Any, generate_schema_name: Callable[[str, Any], str]) -> Callable[[str], Relation]:

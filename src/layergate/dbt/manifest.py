@@ -45,8 +45,15 @@ def read_project(
     )
 
 
-def add_level_tags(manifest: Any, runtime_config: Any) -> None:
-    project = read_project(manifest, runtime_config, Path(runtime_config.project_root), Config())
+def order_zippers(manifest: Any, project: Project) -> None:
+    """A zipper follows the current rows beside it, since it runs their rules, and so needs what those read."""
+    for zipper in (node for node in project.nodes.values() if node.is_zipper):
+        for other in project.current_rows_beside(zipper):
+            if other not in project.descendants(zipper):
+                manifest.nodes[zipper.id].depends_on.add_node(other.id)
+
+
+def add_level_tags(manifest: Any, project: Project) -> None:
     for node in project.nodes.values():
         tagged = manifest.nodes.get(node.id) or manifest.sources[node.id]
         tagged.tags = list(dict.fromkeys([*tagged.tags, *project.tags(node)]))
@@ -114,7 +121,8 @@ def _node(node: Any, root: Path, config: Config, tests: Sequence[DbtTest], *, lo
         files=declared(Files, meta.values["files"], meta.name, meta.where) if has_files else None,
         ingest=declared(Ingest, meta.values["ingest"], meta.name, meta.where) if has_ingest else None,
         loads=strategy if strategy in ("days", "keys") else None,
-        days_before=int(meta.values.get("layergate_days_before", 0)),
+        is_zipper=bool(meta.values.get("layergate_zipper")),
+        restate=meta.restate() if strategy == "days" else None,
         every=meta.values.get("layergate_every"),
     )
 

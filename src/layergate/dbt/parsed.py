@@ -2,9 +2,10 @@
 
 import copy
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import date
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,14 @@ from dbt_common.exceptions import DbtRuntimeError
 
 from layergate.dbt.connection import is_absent, last_adapter
 from layergate.dbt.datatests import joining_tests
-from layergate.dbt.jobs import audit_tables
+from layergate.dbt.jobs import audit_table_of
+from layergate.dbt.templates import compiled, outline_of, template_of
+from layergate.gate.quarantine import QUARANTINE
+from layergate.partitions.outlook import Planner
+from layergate.partitions.rules import ProjectRules, Waivers
+from layergate.partitions.sql.template import Template
+from layergate.partitions.state_tables import create_state_tables
+from layergate.rules.suites import load_suites
 from layergate.dbt.manifest import read_project
 from layergate.dbt.privacy import privacy_of
 from layergate.engine.sql import table
@@ -42,9 +50,19 @@ class Parsed:
         return privacy_of(self.project, self.manifest, self.runtime_config)
 
     def audit_table(self, node: Node, suffix: str) -> Relation:
-        model = self.manifest.nodes[node.id]
-        context = generate_runtime_model_context(model, self.runtime_config, self.manifest)
-        return audit_tables(model, context["generate_schema_name"])(suffix)
+        return audit_table_of(self.manifest, self.runtime_config, node, suffix)
+
+    def planner(self, warehouse: Warehouse, waivers: Waivers) -> Planner:
+        """Creates the tables of the state, if the warehouse has none yet."""
+        for database in {node.relation.database for node in self.project.nodes.values() if node.loads}:
+            if not is_absent(self._adapter):
+                create_state_tables(warehouse, database)
+        rules = ProjectRules(load_suites(self.project), waivers, lambda node: self.audit_table(node, QUARANTINE))
+        return Planner(warehouse, self.project, rules)
+
+    def template(self, node: Node) -> Template:
+        with _as_user_error():
+            return template_of(compiled(self.manifest.nodes[node.id], self.runtime_config, self.manifest))
 
     @contextmanager
     def compiling(self) -> Iterator[Callable[[Node], str]]:
@@ -61,9 +79,7 @@ class Parsed:
         def sql_of(node: Node) -> str:
             nightly = {"is_incremental": lambda: node.materialized == "incremental"}
             with _as_user_error(), self._adapter.connection_named(node.id):
-                return compiler._compile_code(
-                    copy.copy(self.manifest.nodes[node.id]), self.manifest, nightly
-                ).compiled_code
+                return outline_of(compiler._compile_code(copy.copy(self.manifest.nodes[node.id]), self.manifest, nightly))
 
         try:
             yield sql_of

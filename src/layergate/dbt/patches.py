@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dbt.adapters.factory import get_adapter
+from dbt.compilation import Compiler
 from dbt.graph import GraphQueue
 from dbt.parser.manifest import ManifestLoader
 from dbt.task.build import BuildTask
@@ -16,10 +17,11 @@ from dbt.task.test import TestResultData, TestRunner, TestTask
 
 from layergate import __version__
 from layergate.dbt.invoke import chosen_days
-from layergate.dbt.manifest import add_level_tags
+from layergate.dbt.manifest import add_level_tags, order_zippers, read_project
 from layergate.dbt.output import as_dbt_errors
 from layergate.dbt.priority import by_level, wait_for_a_thread
-from layergate.project.config import CONFIG_FILE
+from layergate.dbt.templates import compile_declaring, fill_in
+from layergate.project.config import CONFIG_FILE, Config
 
 if TYPE_CHECKING:
     from layergate.dbt.session import Session
@@ -69,8 +71,25 @@ def _tag_levels(load: Original, loader: Any) -> Any:
     """After dbt has saved its parse, so that a level that is taken away leaves no tag behind."""
     manifest = load(loader)
     if _is_ours(loader.root_project):
-        add_level_tags(manifest, loader.root_project)
+        project = read_project(manifest, loader.root_project, Path(loader.root_project.project_root), Config())
+        add_level_tags(manifest, project)
+        order_zippers(manifest, project)
     return manifest
+
+
+@_patch(Compiler, "_compile_code")
+def _declare(compile_code: Original, compiler: Any, node: Any, manifest: Any, extra_context: Any = None) -> Any:
+    def compile_with(names: dict[str, Any]) -> Any:
+        return compile_code(compiler, node, manifest, {**(extra_context or {}), **names})
+
+    return compile_declaring(compile_with, compiler.config, node, manifest) if _is_ours(compiler.config) else compile_with({})
+
+
+@_patch(Compiler, "_recursively_prepend_ctes")
+def _fill_in_calls(prepend: Original, compiler: Any, *args: Any) -> Any:
+    node, ctes = prepend(compiler, *args)
+    fill_in(node)
+    return node, ctes
 
 
 @_patch(RunTask, "safe_run_hooks")

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from layergate.days.frominputs import refuse_lossy_refresh
 from layergate.dbt.connection import warehouse_of
 from layergate.dbt.session import Session
 
@@ -11,6 +10,8 @@ def preflight(session: Session, adapter: Any, model: Any) -> None:
     node = session.project.nodes[model.unique_id]
     with adapter.connection_named(node.id, model):
         if node.materialized == "incremental" and not node.loads and session.request(model).full_refresh:
+            from layergate.partitions.expiry import refuse_lossy_refresh  # imports sqlglot
+
             refuse_lossy_refresh(warehouse_of(adapter), session.project, node)
         for source in session.project.inputs(node):
             if source.kind == "source" and source.id in session.suites and not source.files:

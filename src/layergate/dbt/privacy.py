@@ -1,13 +1,11 @@
 """Gives the `pii` analysis each model's SQL, compiling it where this invocation has not."""
 
-import copy
 import re
 from functools import partial
 from typing import Any
 
-from dbt.compilation import Compiler
-
 from layergate.dbt.jobs import is_custom_merge
+from layergate.dbt.templates import compiled, outline_of
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
 from layergate.project.pii import Privacy
@@ -25,9 +23,6 @@ def _compiled_sql(manifest: Any, runtime_config: Any, node: Node) -> str | None:
     if node.language != "sql" or _MAY_MOVE_VALUES.search(hooks) or is_custom_merge(found.config):
         return None
     try:
-        return (
-            found.compiled_code
-            or Compiler(runtime_config).compile_node(copy.deepcopy(found), manifest, write=False).compiled_code
-        )
+        return outline_of(compiled(found, runtime_config, manifest))
     except Exception:  # a model outside this build may not compile, and then all its columns are withheld
         return None

@@ -1,5 +1,6 @@
 """A way from a model's SQL to its published table that passes both audits. Each engine has one."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
@@ -15,6 +16,14 @@ class Route(ABC):
     @abstractmethod
     def abandon(self) -> None:
         """Undoes what a build that did not publish has left."""
+
+
+def as_materialization(materialize: Callable[[], Any], context: dict[str, Any], macro: Any) -> Any:
+    """A copy of dbt's macro that only calls a function of ours."""
+    context["layergate_materialize"] = materialize
+    ours = copy.copy(macro)
+    ours.macro_sql = f"{{% macro {macro.name}() %}}{{{{ return(layergate_materialize()) }}}}{{% endmacro %}}"
+    return ours
 
 
 class WatchedAdapter:

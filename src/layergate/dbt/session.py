@@ -6,16 +6,23 @@ from collections.abc import Iterator, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from dbt_common.invocation import get_invocation_id
 
-from layergate.days.book import Book
-from layergate.days.plan import Request
-from layergate.days.planning import file_source
-from layergate.days.window import Window
+from layergate.partitions.load import Load
+from layergate.partitions.outlook import Planner
+from layergate.partitions.planner import Request
+from layergate.partitions.rules import ProjectRules
+from layergate.partitions.state import forget
+from layergate.partitions.state_tables import create_state_tables
+from layergate.engine.warehouse import Warehouse
+from layergate.dbt.jobs import audit_table_of
+from layergate.gate.quarantine import QUARANTINE
+from layergate.rules.rule import Suite
+from layergate.partitions.window import Window
 from layergate.dbt.connection import check_engine, wait_for_warehouse, warehouse_of
 from layergate.dbt.datatests import joining_tests, own_macros
 from layergate.dbt.manifest import read_project
@@ -28,7 +35,7 @@ from layergate.gate.outcomes import combined, without_values
 from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import ModelResult, Status
 from layergate.project.config import load_config
-from layergate.project.nodes import Node
+from layergate.project.nodes import Node, Relation
 from layergate.project.pii import Withheld
 from layergate.project.place import Place
 from layergate.release.products import check_products
@@ -71,13 +78,14 @@ class Session:
         """By node id: one for most nodes, and one per batch for a microbatch model."""
         self.passed_tests: set[str] = set()
         """dbt tests whose every row the gate has just judged."""
-        self.rewritten: dict[str, set[date]] = {}
-        """By node id, the published days that it is to write again."""
+        self.loads: dict[str, Load] = {}
+        """By node id, of the loaded models that have been planned."""
         self.unloaded: dict[str, Sequence[str]] = {}
         """By source id, the columns that only its files have."""
         self.locks = {node_id: threading.Lock() for node_id in self.project.nodes}
         """Held while a source is checked, or a model built: its batches can run at once."""
         self.schema_lock = threading.Lock()
+        self._scans: dict[str, Any] = {}
         self._stale: dict[str, list[str]] = {}
 
     @contextmanager
@@ -85,7 +93,7 @@ class Session:
         """`results` is the list that dbt fills as it goes."""
         with self.ledger, self.ledger.lock.held():
             wait_for_warehouse(self._adapter)
-            self._open_books()
+            self._prepare_warehouse()
             self.journal = Journal(self.project, self.ledger, warn)
             command = [self._which, *(self.window.flags() if self.window else []), *self.flags]
             self.journal.open(get_invocation_id(), " ".join(command), self.business_day, is_trial=self.is_trial)
@@ -101,6 +109,22 @@ class Session:
             finally:
                 self.finish_all(results)
                 self.journal.close(status)
+
+    @cached_property
+    def rules(self) -> ProjectRules:
+        def quarantine_of(node: Node) -> Relation:
+            return audit_table_of(self.manifest, self.dbt_config, node, QUARANTINE)
+
+        return ProjectRules(self.suites, self.journal.waivers, quarantine_of)
+
+    def planner(self, warehouse: Warehouse) -> Planner:
+        return Planner(warehouse, self.project, self.rules, self._scans)
+
+    @property
+    def restated(self) -> dict[str, set[date]]:
+        """By node id, the old days that were redone or audited again although their own input had not changed."""
+        audited = {key: load.plan.kept if load.outlook.rules.to_audit else () for key, load in self.loads.items()}
+        return {key: {*load.restated, *audited[key]} for key, load in self.loads.items()}
 
     def request(self, model: Any) -> Request:
         own = model.config.full_refresh
@@ -160,7 +184,7 @@ class Session:
         self.journal.record(replace(record, stale_from=self._stale.get(node.id, ()), is_sample=self.is_trial))
 
     def job(self, node: Node, **build: Any) -> Job:
-        suite, withheld = self.suites[node.id], partial(self.privacy.withheld, node)
+        suite, withheld = self.suites.get(node.id, Suite()), partial(self.privacy.withheld, node)
         points = self.ledger.history.points(node.id) if any(rule.series for rule in suite.rules) else []
         past = past_of([*points, *(point for batch in self.audits.get(node.id, ()) for point in batch.history)])
         run, waivers = get_invocation_id(), self.journal.waivers.get(node.id, {})
@@ -192,16 +216,16 @@ class Session:
         project = self.project
         if hook := self.manifest.macros.get(f"macro.{project.name}.layergate_required"):
             folder = (project.root / hook.original_file_path).parent
-            needs_newest = project.engine != "duckdb" or any(node.ingest for node in project.nodes.values())
+            needs_newest = any(node.loads for node in project.nodes.values())
             if warning := check_macros(folder, project.root, needs_newest=needs_newest):
                 warn(warning)
 
-    def _open_books(self) -> None:
+    def _prepare_warehouse(self) -> None:
         """Before the threads start, which would race to create the same tables."""
         nodes = [node for node in self.project.nodes.values() if node.id in self.selected]
         for node in nodes:
             if node.holds_rows:
-                file_source(self.project, node)  # refuses a model that reads files without the macro
+                self.project.file_source(node)  # refuses a model that reads files without the macro
         with self._adapter.connection_named("layergate"):
             warehouse = warehouse_of(self._adapter)
             if self.project.engine == "trino":
@@ -209,9 +233,12 @@ class Session:
 
                 gated = [self.manifest.nodes[n.id] for n in nodes if n.id in self.suites and n.kind != "source"]
                 prepare(self._adapter, warehouse, self.manifest, gated)
-            for node in {node.relation.database: node for node in nodes if node.loads}.values():
-                if not Book(warehouse, node).create() and self.ledger.last_run() is None:
+            for database in {node.relation.database for node in nodes if node.loads}:
+                if not create_state_tables(warehouse, database) and self.ledger.last_run() is None:
                     warn(_NEW_LEDGER)
+            others = [node for node in nodes if node.holds_rows and node.kind != "source" and not node.loads]
+            for database in {node.relation.database for node in others}:
+                forget(warehouse, database, [node for node in others if node.relation.database == database])
 
     def _audit(self, node: Node) -> ModelResult | None:
         audits = self.audits.get(node.id)

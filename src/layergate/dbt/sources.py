@@ -17,13 +17,13 @@ from layergate.project.nodes import Node
 
 
 def check_source(
-    session: Session, warehouse: Warehouse, source: Node, rows: str, reader: Node, owed: Set[date] | None = None
+    session: Session, warehouse: Warehouse, source: Node, rows: str, reader: Node, pending: Set[date] | None = None
 ) -> None:
     with session.locks[source.id]:
         is_first = source.id not in session.journal.recorded
         if is_first:
             session.journal.start(source)
-            audited = _audited(session, warehouse, source, rows, owed)
+            audited = _audited(session, warehouse, source, rows, pending)
             session.journal.record(replace(audited, pii=session.privacy.withheld(source).listed))
     result = session.journal.recorded[source.id]
     if result.status != "published":
@@ -34,8 +34,8 @@ def check_source(
         warn(message.warned(session.project, source, result))
 
 
-def _audited(session: Session, warehouse: Warehouse, source: Node, rows: str, owed: Set[date] | None) -> ModelResult:
-    audit = Audit(warehouse, session.job(source, target=source.relation, owed=owed))
+def _audited(session: Session, warehouse: Warehouse, source: Node, rows: str, pending: Set[date] | None) -> ModelResult:
+    audit = Audit(warehouse, session.job(source, target=source.relation, pending=pending))
     try:
         audit.source(rows)
         return audit.result()

@@ -94,7 +94,10 @@ class DuckDB(Warehouse):
         return f"{of and f'{of}.'}{quote(column.name)}::varchar"
 
     def checksum(self, columns: Columns) -> str:
-        return f"sum(hash({quote_all(columns.names)})::hugeint)"
+        return f"sum({self.row_hash(columns)})"
+
+    def row_hash(self, columns: Columns) -> str:
+        return f"hash({quote_all(columns.names)})::hugeint"
 
     def commits(self, sql: str) -> bool:
         """Whether these statements would end the open transaction."""

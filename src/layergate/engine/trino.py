@@ -116,8 +116,14 @@ class Trino(Warehouse):
 
     def checksum(self, columns: Columns) -> str:
         """The checksum of the rows themselves would miss two values that change places."""
+        return self.verbatim(f"to_hex(checksum({self._hashed(columns)}))")
+
+    def row_hash(self, columns: Columns) -> str:
+        return self.verbatim(f"cast(from_big_endian_64({self._hashed(columns)}) as decimal(38, 0))")
+
+    def _hashed(self, columns: Columns) -> str:
         cells = self.spelled(f"[{', '.join(map(self.text, columns))}]")
-        return self.verbatim(f"to_hex(checksum(xxhash64(to_utf8(json_format(cast({cells} as json))))))")
+        return f"xxhash64(to_utf8(json_format(cast({cells} as json))))"
 
     def maybe_repeated(self, source: str, where: str, keys: Sequence[str]) -> str:
         return "true"

@@ -4,12 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from layergate.engine.columns import Column, Columns
 from layergate.engine.sql import quote, table
 from layergate.errors import UserError
 from layergate.project.nodes import Relation
+
+if TYPE_CHECKING:
+    from sqlglot.expressions import Expr
 
 ROW = quote("layergate row")
 
@@ -63,6 +66,12 @@ class Warehouse(ABC):
     def spelled(self, sql: str) -> str:
         """An expression, table or query of ours, as a piece of a user's SQL."""
 
+    def sql(self, query: "Expr") -> str:
+        """A tree as the text that the other methods take."""
+        from layergate.engine.tree import as_text  # imports sqlglot
+
+        return as_text(query, self.verbatim)
+
     @abstractmethod
     def text(self, column: Column, of: str = "") -> str:
         """SQL for a column as text, whatever its type. `of` is its table's alias."""
@@ -70,6 +79,10 @@ class Warehouse(ABC):
     @abstractmethod
     def checksum(self, columns: Columns) -> str:
         """An aggregate that changes when any row does, and not with their order."""
+
+    @abstractmethod
+    def row_hash(self, columns: Columns) -> str:
+        """A whole number for each row, of a type in which sums are exact."""
 
     @abstractmethod
     def maybe_repeated(self, source: str, where: str, keys: Sequence[str]) -> str:

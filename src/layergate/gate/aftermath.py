@@ -1,18 +1,20 @@
 """Works out what a block leaves published, and what to do next."""
 
 import shlex
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import date, timedelta
 
-from layergate.days.window import Window
+from layergate.partitions.window import Window
 from layergate.engine.sql import table
 from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
 from layergate.gate.audit import Audit
-from layergate.gate.job import Invocation
+from layergate.gate.job import Invocation, Job
 from layergate.gate.landed import FILES_RULE
 from layergate.gate.message import Aftermath, blocked
-from layergate.ledger.records import ModelResult
+from layergate.ledger.records import ModelResult, RuleResult
 from layergate.text import spans
 
 SPANS_OFFERED = 5
@@ -76,14 +78,39 @@ def _next_steps(audit: Audit, result: ModelResult, invocation: Invocation) -> li
             *flags[: 2 * ("--target" in flags)],
         ]
         steps = ["If the data is right, let it pass, on record:", shlex.join(waive), *steps]
-    if node.loads == "days" and "--full-refresh" not in flags and all(rule.failed_days for rule in blocking):
-        bad = {day for rule in blocking for day in rule.failed_days}
-        if others := spans(day for day in audit.job.owed or () if str(day) not in bad)[:SPANS_OFFERED]:
-            commands = (
-                ["layergate", "build", *Window(*span).flags(), "-s", f"{node.name}+", *flags] for span in others
-            )
-            steps = ["To publish the other days now:", *map(shlex.join, commands), *steps]
-    return steps
+    return [*_publishing_new_days(audit.job, blocking, flags), *steps, *_sparing_old_days(audit.job, blocking)]
+
+
+def _publishing_new_days(job: Job, blocking: Sequence[RuleResult], flags: Sequence[str]) -> list[str]:
+    """Only days that hold no rows yet: redoing one of the others could take away a row that moves to a blocked day."""
+    load, node = job.load, job.node
+    if not load or node.loads != "days" or "--full-refresh" in flags or not all(rule.failed_days for rule in blocking):
+        return []
+    bad = {day for rule in blocking for day in rule.failed_days}
+    if not bad <= set(map(str, load.plan.redo)):
+        return []
+    new = spans(day for day in load.expected_days - load.outlook.rewritten if str(day) not in bad)[:SPANS_OFFERED]
+    moves_rows = any(other.loads == "keys" for other in job.project.descendants(node))  # so they take all their days
+    selector = node.name if moves_rows else f"{node.name}+"
+    commands = [["layergate", "build", *Window(*span).flags(), "-s", selector, *flags] for span in new]
+    commands += [["dbt", "build", "-s", f"{node.name}+", "--exclude", node.name, *flags]] if new and moves_rows else []
+    return ["To publish the other new days now:", *map(shlex.join, commands)] if commands else []
+
+
+def _sparing_old_days(job: Job, blocking: Sequence[RuleResult]) -> list[str]:
+    """For a rule that fails only on days which were published before, and whose own input has not changed."""
+    if not job.load:
+        return []
+    plan, recorded = job.load.plan, job.load.outlook.state.partitions
+    old = {*plan.kept, *job.load.restated, *(d for d, why in plan.redo.items() if why.cause == "earlier")}
+    published = {str(day) for day in old if day in recorded}
+    changed = {rule.id for rule in job.to_audit}
+    for rule in (rule for rule in blocking if not rule.errored and published):
+        failed = set(rule.failed_days) or (published if rule.id in changed else set())
+        if failed and failed <= published:
+            since = date.fromisoformat(max(failed)) + timedelta(1)
+            return [f"Or leave the published days as they are: give the rule at {rule.location}", f"meta: {{since: {since}}}"]
+    return []
 
 
 def _newest_day(warehouse: Warehouse, audit: Audit) -> str:

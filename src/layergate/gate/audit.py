@@ -1,17 +1,23 @@
 """The two audits of one build: of the candidate, and of the target just before the commit."""
 
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date
 from time import perf_counter
 
+from layergate.engine.columns import Columns
 from layergate.engine.sql import all_of, quote_all, table
 from layergate.engine.warehouse import QueryError, Warehouse
 from layergate.errors import UserError
 from layergate.gate.examiner import Examiner
 from layergate.gate.job import Job
-from layergate.gate.quarantine import Quarantine
+from layergate.gate.quarantine import QUARANTINE, Held, Quarantine
+from layergate.gate.reaudit import reaudit
+from layergate.gate.screening import Screening, screen
+from layergate.partitions.day_load import NEEDS_A_DAY, DayLoad
+from layergate.partitions.keyed_load import KeyedLoad, Upserts
+from layergate.partitions.load import SetAside
 from layergate.gate.results import history_points, rule_result
 from layergate.gate.written import Fingerprint, sharing_a_key
 from layergate.ledger.records import ModelResult
@@ -19,7 +25,9 @@ from layergate.project.nodes import Relation
 from layergate.rules.domain import Day, Rows
 from layergate.rules.rule import Rule
 from layergate.rules.verdict import Verdict, missing_column
-from layergate.text import some, spans
+from layergate.text import count, spans
+
+_RECONCILIATIONS = ("expect_totals_to_match", "expect_table_row_count_to_equal_other_table")
 
 
 class Blocked(BaseException):
@@ -42,7 +50,8 @@ class Audit:
         self._verdicts: dict[Rule, Verdict] = {}
         self._days: dict[Day, int] = {}
         self._before_quarantine: str | None = None
-        self._quarantined = 0
+        self._held: Mapping[date, int] = {}
+        self._screening: Screening | None = None
         self._may_differ = False
         self._before: Fingerprint | None = None
         self._concluded: ModelResult | None = None
@@ -61,20 +70,42 @@ class Audit:
             with self._timed():
                 self._before = Fingerprint(self._warehouse, self._target, columns)
 
+    def select(self) -> str:
+        """A loaded model's SELECT for this build. Current rows and zippers have their changes judged on the way."""
+        job, load = self.job, self.job.load
+        if isinstance(load, KeyedLoad):
+            return load.select(self._screen)
+        assert isinstance(load, DayLoad)
+        return load.select(job.audit_table and job.audit_table(QUARANTINE))
+
+    def skip(self) -> None:
+        """For a loaded model with nothing to do: no rule has anything to judge."""
+        nothing = self._examiner.rows_like("", Columns([]))
+        self._verdicts, self.is_complete = {rule: Verdict(rule, nothing) for rule in self.job.rules}, True
+
+    def record_load(self) -> None:
+        """Call it once a loaded model's rows are written."""
+        if self.job.load:
+            self.job.load.record(SetAside(self._held, self._screening.rules_by_day if self._screening else {}))
+
     def candidate(self, source: str, *, replaces: bool) -> None:
         """The first audit, of what the model's SELECT returned."""
         job = self.job
         with self._timed():
-            self._verdicts, self.replaces, self.is_complete = {}, replaces, False
-            batch = self._take_batch(source)
-            self._quarantine(batch)
+            screened = {verdict.rule: verdict for verdict in self._screening.verdicts} if self._screening else {}
+            self._verdicts, self.replaces, self.is_complete = dict(screened), replaces, False
+            batch = self._quarantine(self._take_batch(source))
+            if isinstance(job.load, DayLoad) and job.rules:
+                self._examiner.unchanged = job.load.unchanged_days(source)
             is_whole_table = replaces and not job.snapshot
             gains_columns = not is_whole_table or (job.has_post_hooks and job.node.materialized != "external")
             waits = [r for r in job.rules if not replaces and (r.judges_whole_days or r.table_scope)]
             waits += [
                 r for r in job.rules if (job.snapshot and r.table_scope) or (gains_columns and missing_column(batch, r))
             ]
-            self._judge_whole(batch, [r for r in job.rules if r not in waits and not r.quarantine])
+            if replaces and job.load:  # these have so far compared rows within each day
+                self._keep(self._examiner.on_table(batch, [r for r in job.rules if r.quarantine and r.judges == "unique"]))
+            self._judge_whole(batch, [r for r in job.rules if not (r in waits or r.quarantine or r in screened)])
         if replaces:
             self._may_differ, self._before = bool(job.snapshot), None
 
@@ -129,6 +160,7 @@ class Audit:
             return self._concluded
         job, days = self.job, [day for day in self._days if day]
         verdicts = [self._verdicts[rule] for rule in job.rules if rule in self._verdicts]
+        verdicts += self._screening.blocks_beside if self._screening else ()
         if any(verdict.error and not verdict.was_not_run for verdict in verdicts):
             verdicts = [verdict for verdict in verdicts if not verdict.was_not_run]
         is_blocked = any(verdict.blocks for verdict in verdicts)
@@ -137,7 +169,7 @@ class Audit:
             "blocked" if is_blocked else "published",
             [rule_result(self._warehouse, verdict, job.withheld()) for verdict in verdicts],
             rows=sum(self._days.values()) if self._is_stored and self.batch else None,
-            quarantined=0 if is_blocked else self._quarantined,
+            quarantined=0 if is_blocked else sum(self._held.values()),
             first_day=min(days, default=None),
             last_day=max(days, default=None),
             days=[(str(first), str(last)) for first, last in spans(days)]
@@ -157,43 +189,71 @@ class Audit:
 
     def _take_batch(self, source: str) -> Rows:
         self.batch = rows = self._examiner.rows(source)
-        owed = self.job.owed if self.job.node.loads != "keys" else None
-        if self._is_stored or owed is not None:
+        pending = self.job.pending if self.job.node.loads != "keys" else None
+        if self._is_stored or pending is not None:
             self._days = self._examiner.count_days(rows)
-        if owed is not None:
-            self._check_days(rows, owed)
-            self._days = {day: self._days.get(day, 0) for day in sorted(owed)}
+        if pending is not None:
+            if not self._examiner.day(rows):
+                raise UserError(NEEDS_A_DAY)
+            if undated := self._days.get(None):
+                raise UserError(
+                    f"This model is loaded by day, and the day is NULL in {count(undated, 'row')} of it. "
+                    "Give those rows a day, or leave them out with a `where`."
+                )
+            self._days = {day: self._days.get(day, 0) for day in sorted({*pending, *filter(None, self._days)})}
         return rows
 
-    def _check_days(self, batch: Rows, owed: Set[date]) -> None:
-        """Writing a day that is not being replaced would double its rows."""
-        if not self._examiner.day(batch):
-            raise UserError("This model is loaded by day, so it must select `dt`, or name its day in `meta.partition`.")
-        if strays := [str(day or "NULL") for day in self._days if day not in owed]:
-            raise UserError(
-                f"This model is loaded by day, but returned rows for {some(strays)}, which it does not owe. Each row "
-                "must keep the day of the input that it comes from, and that input must be read with layergate_days."
-            )
+    def _screen(self, upserts: Upserts) -> str | None:
+        with self._timed():
+            self._screening = screening = screen(self._warehouse, self.job, upserts)
+            self._verdicts = {verdict.rule: verdict for verdict in screening.verdicts}
+            if screening.blocks_beside or any(verdict.blocks for verdict in screening.verdicts):
+                self.batch = self._examiner.rows(f"(select {quote_all(screening.columns.names)} from {upserts.source})")
+                self._block()
+        return screening.refused
 
-    def _quarantine(self, batch: Rows) -> None:
-        """These rules run first, with `mostly` measured before any row is removed."""
-        rules = [rule for rule in self.job.rules if rule.quarantine]
-        if not rules:
-            return
-        quarantine = Quarantine(self._warehouse, self.job, batch, self._examiner.day(batch))
-        verdicts = self._examiner.on_batch(batch, rules, self._days)
+    def _quarantine(self, batch: Rows) -> Rows:
+        """These rules run first, with `mostly` measured before any row is removed. Returns what remains."""
+        job, examiner, screening = self.job, self._examiner, self._screening
+        rules = [rule for rule in job.rules if rule.quarantine]
+        if not (rules or (screening and screening.held) or self._has_rows_to_release()):
+            return batch
+        if job.node.loads == "keys":
+            quarantine = Quarantine(self._warehouse, job, batch, "_lg_day" if screening and screening.held else None)
+            self._keep(examiner.on_batch(batch, [rule for rule in rules if rule not in self._verdicts]))
+            held = quarantine.hold(screening and screening.held, replaces=self.replaces)
+        else:
+            held = self._take_failing(Quarantine(self._warehouse, job, batch, examiner.day(batch)), batch, rules)
+        self._held = held.by_day
+        if any(rule.base_type in _RECONCILIATIONS for rule in job.rules):
+            examiner.held = held.afterwards()
+        self.batch = replace(batch, held=examiner.held)
+        return self.batch
+
+    def _has_rows_to_release(self) -> bool:
+        """Those that are held of the days being redone, by a rule that may be gone."""
+        job = self.job
+        if not (job.load and job.audit_table and job.load.redoes_held_rows):
+            return False
+        return self._warehouse.exists(job.audit_table(QUARANTINE))
+
+    def _take_failing(self, quarantine: Quarantine, batch: Rows, rules: Sequence[Rule]) -> Held:
+        judged = replace(batch, keeps_days_apart=self.job.load is not None)  # whichever days are built together
+        verdicts = self._examiner.on_batch(judged, rules, self._days)
         copy = self._warehouse.numbered(batch.source) if any(verdict.unexpected for verdict in verdicts) else None
         if copy:
             self._before_quarantine = f"(select {quote_all(batch.columns.names)} from {copy})"
-            verdicts = self._examiner.on_batch(replace(batch, source=copy), rules, self._days)
+            verdicts = self._examiner.on_batch(replace(judged, source=copy), rules, self._days)
         self._verdicts |= {verdict.rule: verdict for verdict in verdicts}
         self._block_on_failure()
-        if quarantined := quarantine.take(verdicts, copy, replaces=self.replaces):
-            self._quarantined, remaining = quarantined, self._examiner.count_days(batch)
+        held = quarantine.take(verdicts, copy, replaces=self.replaces)
+        if held.by_day:
+            remaining = self._examiner.count_days(batch)
             self._days = {day: remaining.get(day, 0) for day in self._days}
+        return held
 
     def _judge_whole(self, batch: Rows, rules: Sequence[Rule]) -> None:
-        written = self._days if self.job.owed is not None else None
+        written = self._days if self.job.pending is not None else None
         self._keep(self._examiner.on_batch(batch, [r for r in rules if not r.judges_whole_days], self._days))
         self._keep(self._examiner.on_whole_days(batch, [r for r in rules if r.judges_whole_days], written))
         self._block_on_failure()
@@ -225,6 +285,10 @@ class Audit:
             is_narrowed = not rule.table_scope and not missing_column(whole, rule)
             rivals = sharing_a_key(self._warehouse, live, written, rule) if is_narrowed else live
             self._keep(examiner.on_table(rivals, [rule]))
+        for verdict in reaudit(self._warehouse, job, whole):
+            if verdict.findings and self._verdicts.get(verdict.rule, verdict).success and not verdict.rule.quarantine:
+                self._verdicts.pop(verdict.rule, None)  # this one covers every day
+            self._keep([verdict])
         self._block_on_failure()
 
     def _keep(self, verdicts: Sequence[Verdict]) -> None:
@@ -236,8 +300,10 @@ class Audit:
                 self._verdicts[verdict.rule] = verdict
 
     def _block_on_failure(self) -> None:
-        if not any(verdict.blocks for verdict in self._verdicts.values()):
-            return
+        if any(verdict.blocks for verdict in self._verdicts.values()):
+            self._block()
+
+    def _block(self) -> None:
         if self.job.suite.keeps_rejected and self.batch and self.job.audit_table:
             rejected = self.job.audit_table("__rejected")
             try:

@@ -1,16 +1,19 @@
 """Decides how each rule sees a set of rows (whole, or day by day), and applies the waivers."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 from datetime import date
 from itertools import pairwise
 
-from layergate.days.window import missing_days
+from layergate.partitions.window import missing_days
+from layergate.engine.columns import Columns
 from layergate.engine.sql import literal, on_days
 from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
 from layergate.gate.job import Job
 from layergate.rules.domain import Day, OtherTable, Rows
+from layergate.rules.queries import models_read
 from layergate.rules.rule import Rule
 from layergate.rules.verdict import Verdict, missing_column
 
@@ -23,14 +26,29 @@ class Examiner:
     def __init__(self, warehouse: Warehouse, job: Job) -> None:
         self._warehouse = warehouse
         self._job = job
-        self._is_incremental = job.node.materialized == "incremental" or job.owed is not None
+        self._is_incremental = job.node.materialized == "incremental" or job.pending is not None
+        self.held: str | None = None
+        """The model's rows in quarantine, as they will be once it is published."""
+        self.unchanged: Set[date] = frozenset()
+        """Days that are redone and come out as they were. They keep their verdicts."""
 
     def rows(self, source: str) -> Rows:
+        return self.rows_like(source, self._warehouse.columns(source))
+
+    def rows_like(self, source: str, columns: Columns) -> Rows:
+        """For a source of whose columns the rules are to see only these."""
         job = self._job
+
+        def dated_by() -> str | None:
+            column = columns.partition("valid_from" if job.node.is_zipper else job.node.partition)
+            return column and column.day(job.project.config.timezone)
+
         return Rows(
             source,
-            self._warehouse.columns(source),
+            columns,
             job.project.config.timezone,
+            dated_by=dated_by,
+            held=self.held,
             tables=self._other_table,
             business_day=job.business_day,
             past=job.past,
@@ -44,7 +62,7 @@ class Examiner:
         node = self._job.node
         column = rows.columns.partition(node.partition)
         if column and column.name.lower() in self._job.withheld().names:
-            if self._job.owed is None:
+            if self._job.pending is None:
                 return None
             if any(doc.pii and doc.name.lower() == column.name.lower() for doc in node.columns):
                 raise UserError(f"This model is loaded by day, and days are shown, so `{column.name}` cannot be pii.")
@@ -60,7 +78,7 @@ class Examiner:
         if rules and self._is_incremental:
             days = self.count_days(rows) if days is None else days
             of_rows = [rule for rule in rules if not (rule.table_scope or rule.judges_schema or rule.judges == "query")]
-            if self._job.is_idle:
+            if self._job.is_idle or (self._job.load and not days):
                 verdicts = _skipped(
                     rows, [rule for rule in rules if not rule.table_scope and (rule.series or not rule.judges_schema)]
                 )
@@ -90,7 +108,7 @@ class Examiner:
     def _days_with_gaps(self, table: Rows, day: str, written: Days | None) -> Days:
         """A missing day between loaded days has 0 rows. So has the business day, if a build brings none for it."""
         job = self._job
-        if written is not None and job.owed is not None and job.node.loads != "keys":
+        if written is not None and job.pending is not None and job.node.loads != "keys":
             return written
         dated = [d for d in written or () if d]
         first = min(dated, default=job.business_day)
@@ -112,8 +130,21 @@ class Examiner:
         from layergate.rules.judging import judge  # imports GX
 
         refused = [Verdict(rule, rows, error=UserError(_PII_HISTORY)) for rule in rules if self._would_store_pii(rule)]
-        verdicts = judge(self._warehouse, rows, [rule for rule in rules if not self._would_store_pii(rule)])
+        by_spared: dict[frozenset[date], list[Rule]] = defaultdict(list)
+        for rule in (rule for rule in rules if not self._would_store_pii(rule)):
+            by_spared[self._spared_days(rule) if rows.day else frozenset()].append(rule)
+        verdicts = []
+        for spared, alike in by_spared.items():
+            days = {day: count for day, count in rows.days.items() if day not in spared}
+            verdicts += judge(self._warehouse, replace(rows, days=days), alike)
         return refused + [self._with_waivers(verdict) for verdict in verdicts]
+
+    def _spared_days(self, rule: Rule) -> frozenset[date]:
+        """A rule that reads another table can fail on the same rows, if the day was redone because its input changed."""
+        load = self._job.load
+        if not load or not self.unchanged or rule in self._job.to_audit or rule.judges == "unique":
+            return frozenset()
+        return frozenset(self.unchanged & load.restated if any(models_read(rule.expectation)) else self.unchanged)
 
     def _would_store_pii(self, rule: Rule) -> bool:
         if rule.judges != "history" or not rule.columns:

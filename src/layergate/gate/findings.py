@@ -12,7 +12,7 @@ HIDDEN = "<pii>"
 def described(verdict: Verdict, shows_values: bool) -> str:
     if not verdict.findings:
         return "skipped: there are no new rows"
-    if failed := list((verdict.unwaived or verdict.failed).items()):
+    if failed := list(verdict.days_to_report.items()):
         dated = (f"{_found(f, shows_values)}{f' on {day}' if day else ''}" for day, f in failed[:DAYS_DETAILED])
         more = f"; and on {count(len(failed) - DAYS_DETAILED, 'more day')}" if len(failed) > DAYS_DETAILED else ""
         return "; ".join(dated) + more

@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import date
 
-from layergate.days.window import Window
+from layergate.partitions.load import Load
+from layergate.partitions.window import Window
 from layergate.project.graph import Project
 from layergate.project.nodes import Node, Relation
 from layergate.project.pii import Withheld
@@ -58,8 +59,11 @@ class Job:
     """The condition for a row to be in this microbatch's span of time."""
     snapshot: Snapshot | None = None
     unloaded: Sequence[str] = ()
-    owed: Set[date] | None = None
-    """The days that a model which is loaded by day is to write."""
+    pending: Set[date] | None = None
+    """Where rows come by day, the days that count even if they have none."""
+    load: Load | None = None
+    beside: Sequence["Job"] = ()
+    """For a zipper, the jobs of the current rows that are made from the same changes."""
     health: Health = field(default_factory=Health)
 
     @property
@@ -71,4 +75,10 @@ class Job:
 
     @property
     def is_idle(self) -> bool:
-        return self.owed is not None and not self.owed
+        """It is loaded by layergate, and has no day to write."""
+        return self.load is not None and not (self.load.plan.redo or self.load.plan.finds_days)
+
+    @property
+    def to_audit(self) -> Sequence[Rule]:
+        """The rules that a loaded model's published days have yet to pass."""
+        return self.load.outlook.rules.to_audit if self.load and not self.is_trial else ()

@@ -1,9 +1,11 @@
 """The dead letter: moves a candidate's failing rows to `<model>__quarantine`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
 
 from layergate.engine.columns import Columns
-from layergate.engine.sql import all_of, literal, on_days, quote, quote_all, table
+from layergate.engine.sql import all_of, literal, quote, quote_all, table
 from layergate.engine.warehouse import ROW, Warehouse
 from layergate.errors import UserError
 from layergate.gate.job import Job
@@ -15,31 +17,56 @@ _NEW, _UNSEEN = quote("layergate new"), quote("layergate unseen")
 OWN_COLUMNS = ("_rule", "_run", "_quarantined_at", "_day")
 
 
+@dataclass(frozen=True)
+class Held:
+    by_day: Mapping[date, int]
+    """How many rows this build sets aside."""
+    afterwards: Callable[[], str]
+    """Gives a query of all the model's rows in quarantine, once it is published."""
+
+
 class Quarantine:
     def __init__(self, warehouse: Warehouse, job: Job, candidate: Rows, day: str | None) -> None:
         assert job.audit_table
         self._warehouse, self._job, self._candidate = warehouse, job, candidate
         self._relation = job.audit_table(QUARANTINE)
         self._day = f"coalesce({day}, {literal(job.business_day)})" if day else literal(job.business_day)
+        self._names = quote_all(candidate.columns.names)
         if taken := [name for name in ("rowid", *OWN_COLUMNS) if name in candidate.columns]:
             raise UserError(f"A model that quarantines cannot have a column `{taken[0]}`. Rename it.")
 
-    def take(self, verdicts: Sequence[Verdict], copy: str | None, *, replaces: bool) -> int:
-        """`verdicts` were reached on `copy`, a numbered one, or else found no rows. Returns how many are set aside."""
-        warehouse, source, names = self._warehouse, self._candidate.source, quote_all(self._candidate.columns.names)
-        own = f"{literal(self._job.run)}::varchar as _run, now()::timestamptz as _quarantined_at, {self._day} as _day"
+    def take(self, verdicts: Sequence[Verdict], copy: str | None, *, replaces: bool) -> Held:
+        """`verdicts` were reached on `copy`, a numbered one, or else found no rows."""
         if copy is None:
-            rows, count = f"(select {names}, null::varchar as _rule, {own} from {source} where false)", 0
-        else:
-            failing = [f"select {ROW}, {literal(v.rule.id)} as id {v.offending}" for v in verdicts if v.unexpected]
-            rules = "array_to_string(list_sort(list(id)), ', ') as _rule"
-            marked = warehouse.keep(f"select {ROW}, {rules} from ({' union all '.join(failing)}) group by 1")
-            rows = warehouse.keep(f"select {names}, _rule, {own} from {copy} as batch join {marked} using ({ROW})")
-            count = warehouse.value(f"select count(*) from {rows}")
-        warehouse.unless_blocked(lambda: self._store(rows, copy or source, replaces))
-        if copy:
-            warehouse.remove(source, copy, f"select {ROW} from {marked}")
-        return count
+            return self.hold(None, replaces=replaces)
+        warehouse = self._warehouse
+        failing = [f"select {ROW}, {literal(v.rule.id)} as id {v.offending}" for v in verdicts if v.unexpected]
+        rules = "array_to_string(list_sort(list(id)), ', ') as _rule"
+        marked = warehouse.keep(f"select {ROW}, {rules} from ({' union all '.join(failing)}) group by 1")
+        held = self.hold(f"{copy} as batch join {marked} using ({ROW})", replaces=replaces, batch=copy)
+        warehouse.remove(self._candidate.source, copy, f"select {ROW} from {marked}")
+        return held
+
+    def hold(self, failing: str | None, *, replaces: bool, batch: str | None = None) -> Held:
+        """`failing` has the candidate's columns and `_rule`. `batch` is the candidate, with those rows still in it."""
+        warehouse, source = self._warehouse, self._candidate.source
+        own = f"{literal(self._job.run)}::varchar as _run, now()::timestamptz as _quarantined_at, {self._day} as _day"
+        rows, by_day = f"(select {self._names}, null::varchar as _rule, {own} from {source} where false)", {}
+        if failing:
+            rows = warehouse.keep(f"select {self._names}, _rule, {own} from {failing}")
+            by_day = dict(warehouse.rows(f"select _day, count(*) from {rows} group by 1"))
+        batch = batch or source
+        warehouse.unless_blocked(lambda: self._store(rows, batch, replaces))
+        return Held(by_day, lambda: self._afterwards(rows, batch, replaces))
+
+    def _afterwards(self, rows: str, batch: str, replaces: bool) -> str:
+        """It is the same whether or not the new rows have been stored yet."""
+        warehouse, held, new = self._warehouse, table(self._relation), f"select {self._names} from {rows}"
+        if replaces or not warehouse.exists(self._relation):
+            return f"({new})"
+        old = ", ".join(_or_null(name, warehouse.columns(held)) for name in self._candidate.columns.names)
+        stays = f"_run <> {literal(self._job.run)} and not coalesce({self._replaced(batch) or 'false'}, false)"
+        return f"({new} union all select {old} from {held} where {stays})"
 
     def _store(self, rows: str, batch: str, replaces: bool) -> None:
         """What the batch brings again replaces what was held of it: a rerun doubles nothing, a repair clears it."""
@@ -68,8 +95,8 @@ class Quarantine:
 
     def _replaced(self, batch: str) -> str | None:
         job = self._job
-        if job.node.loads == "days":
-            return on_days("_day", job.owed or ())
+        if job.load:
+            return job.load.condition_on("_day")
         if job.microbatch:
             return self._warehouse.verbatim(job.microbatch)
         domain = Domain(self._warehouse, self._candidate, is_sql=True)

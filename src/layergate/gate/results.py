@@ -34,21 +34,23 @@ def rule_result(warehouse: Warehouse, verdict: Verdict, withheld: Withheld) -> R
     is_named = any(name in reads for name in withheld.names)  # otherwise the rule's own arguments are no secret
     telling = next(iter([*verdict.failed.values(), *list(verdict.findings.values())[-1:]]), None)
     observed = telling.result.get("observed_value") if telling else None
+    is_set_aside = bool(verdict.replaced) and not verdict.blocks
+    found = described(verdict, shows_values) + ("; set aside, as later changes replaced them" if is_set_aside else "")
     return RuleResult(
         id=rule.id,
         type=rule.type,
-        severity=rule.severity,
+        severity="warning" if is_set_aside else rule.severity,
         success=verdict.success,
         sentence=without_secrets(sentence(rule, withhold=is_named and not shows_values)),
         location=str(rule.where or ""),
         dimension=rule.dimension,
         observed_value=_as_json(observed) if shows_values or observed is None else HIDDEN,
         unexpected_count=verdict.unexpected,
-        detail=why_not_run(verdict.error, withheld) if verdict.error else described(verdict, shows_values),
+        detail=why_not_run(verdict.error, withheld) if verdict.error else found,
         errored=verdict.error is not None,
         skipped=not verdict.findings and not verdict.error,
         waiver="; ".join(dict.fromkeys(verdict.waived.values())) if verdict.is_waived else "",
-        failed_days=[str(day) for day in verdict.unwaived or verdict.failed if day],
+        failed_days=[str(day) for day in verdict.days_to_report if day],
         sample=sample(warehouse, verdict, withheld),
     )
 

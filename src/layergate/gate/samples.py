@@ -43,7 +43,7 @@ def _offending_rows(warehouse: Warehouse, verdict: Verdict, withheld: Withheld) 
     cells = [literal(HIDDEN) if name in withheld else warehouse.text(rows.columns[name]) for name in names]
     aliases = ", ".join(f"c{i}" for i in range(len(cells)))
     failing = f"(select {', '.join(cells)}, {rows.day_or_null} {verdict.offending}) as failing ({aliases}, day)"
-    days = verdict.unwaived or verdict.failed
+    days = verdict.days_to_report
     on_failed_day = any_of(on_days("day", filter(None, days)), "day is null" if None in days else "false")
     order = f" order by {aliases}" if verdict.rule.judges == "unique" else ""  # so that twins are shown together
     return names, f"select {aliases} from {failing} where {on_failed_day if rows.day and days else 'true'}{order}"

@@ -15,7 +15,7 @@ from layergate.landing.folder import LandedFile
 from layergate.landing.problems import BadFile, Problem
 from layergate.landing.reading import line_in, read_file
 from layergate.landing.values import Spelling, advice, exact, tidied
-from layergate.project.files import CHANGE_FIELDS, CHANGE_TYPE, LOGS
+from layergate.project.files import CHANGE_FIELDS, CHANGE_TYPE, LOGS, ROWS_PER_FILE, SNAPSHOT
 from layergate.project.nodes import Node
 
 ROWS_AT_ONCE = 500_000
@@ -85,6 +85,7 @@ class Loader:
     def __init__(self, warehouse: Warehouse, layout: Layout, day_column: str, timezone: str) -> None:
         self._warehouse = warehouse
         self._layout = layout
+        self._day_column = day_column
         self._timezone = timezone
         columns = [f"null::{f.type} as {quote(f.name)}" for f in layout.fields]
         columns += [f"null::date as {quote(day_column)}", "null::varchar as _file", f"null::{CHANGE_TYPE} as _change"]
@@ -112,6 +113,16 @@ class Loader:
         self._loaded.problems.sort(key=lambda problem: problem.day)
         return self._loaded
 
+    def mark_empty_deliveries(self) -> None:
+        """A snapshot without rows deletes every key, and has no row to say so. It gets one, as a truncate does."""
+        day, table = quote(self._day_column), self._loaded.table
+        delivered = {arrival.day: arrival.file.name for arrival in self._arrivals}
+        with_rows = {found for (found,) in self._warehouse.rows(f"select distinct {day} from {table}")}
+        for empty in delivered.keys() - with_rows:
+            truncate = f"row(0, 'truncate', null, null, null, null)::{CHANGE_TYPE}"
+            values = f"{literal(empty)}, {literal(delivered[empty])}, {truncate}"
+            self._warehouse.run(f"insert into {table} ({day}, _file, _change) values ({values})")
+
     def _read(self, number: int, arrival: Arrival) -> None:
         for table in read_file(arrival.file, self._layout):
             table = table.append_column("_file", pa.repeat(pa.scalar(number, pa.int32()), len(table)))
@@ -132,6 +143,7 @@ class Loader:
             texts, values = zip(*(self._conversion(i, f, found.get(f.name)) for i, f in enumerate(fields)), strict=True)
             change = [f'"_change.{name}"' if f"_change.{name}" in found else "null" for name in CHANGE_FIELDS]
             change[0] = f"coalesce({change[0]}, 'upsert')"
+            change[-1] = literal(SNAPSHOT) if self._layout.spec.snapshot else change[-1]
             kept = f"_file, _row, row(_row, {', '.join(change)})::{CHANGE_TYPE} as _change"
             misfits = [
                 f"case when t{i} is not null and v{i} is null then t{i}::varchar end" for i in range(len(fields))
@@ -151,7 +163,7 @@ class Loader:
                 day=[arrival.day for arrival in arrivals],
                 rank=[arrival.rank for arrival in arrivals],
             )
-            in_order = "struct_update(_change, seq := (rank << 36) + _row)"
+            in_order = f"struct_update(_change, seq := rank * {ROWS_PER_FILE} + _row)"
             warehouse.run(
                 f"insert into {self._loaded.table} select columns('^v[0-9]+$'), day, name, {in_order} "
                 f"from {typed} join {files} using (_file) order by _file, _row"

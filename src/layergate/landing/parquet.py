@@ -29,9 +29,9 @@ def read_parquet(file: LandedFile, layout: Layout) -> Iterator[pa.Table]:
         rows, is_full = 0, FULL_LOAD.encode() in (parquet.schema_arrow.metadata or {})
         for batch in parquet.iter_batches(batch_size=250_000):
             columns = {name: batch.column(spelled) for name, spelled in named.items()}
-            if is_full and not rows:
-                columns["_change.origin"] = pa.array([FULL_LOAD, *[None] * (len(batch) - 1)])
+            if is_full:
+                columns["_change.origin"] = pa.repeat(FULL_LOAD, len(batch))
             yield pa.table(columns | {"_row": pa.array(range(rows, rows + len(batch)), pa.int64())})
             rows += len(batch)
-        if is_full and not rows and layout.spec.key:  # there is no first row to say so
+        if is_full and not rows and layout.spec.key:  # there is no row to say so
             yield pa.table({"_row": [0], "_change.op": ["truncate"]})

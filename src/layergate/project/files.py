@@ -16,7 +16,11 @@ CHANGE_FIELDS = ("op", "position", "sent", "digest", "origin")
 CHANGE_TYPE = 'struct(seq bigint, op varchar, "position" varchar, sent varchar, digest varchar, origin varchar)'
 """Of a buffer's `_change`."""
 FULL_LOAD = "full load"
-"""In a Parquet file's metadata, and then the `origin` of its first row: its rows replace all the earlier ones."""
+"""In a Parquet file's metadata, and then the `origin` of its rows: they replace all the earlier ones."""
+SNAPSHOT = "snapshot"
+"""The `origin` of a snapshot's rows: those of one day replace all the earlier ones."""
+ROWS_PER_FILE = 2**36
+"""`_change.seq` is a row's place in its file, plus this much for each earlier file of its day."""
 Model = TypeVar("Model", bound=BaseModel)
 
 

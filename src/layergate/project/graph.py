@@ -71,9 +71,24 @@ class Project:
         reached = _reach(self.parents(node), lambda parent: [] if parent.holds_rows else self.parents(parent))
         return [parent for parent in reached if parent.holds_rows]
 
+    def file_source(self, node: Node) -> Node | None:
+        """The source whose landed files a buffer reads."""
+        sources = [parent for parent in self.inputs(node) if parent.files]
+        if sources and (len(sources) > 1 or node.loads != "days"):
+            macro = "{{ layergate_files(source(...)) }}"
+            raise UserError(f"{node.name} must read landed files as `from {macro}`, one source a model.")
+        return sources[0] if sources else None
+
     def readers_by_key(self, node: Node) -> list[Node]:
         """The models that apply its rows as changes."""
         return [other for other in self.descendants(node) if other.loads == "keys" and node in self.inputs(other)]
+
+    def current_rows_beside(self, zipper: Node) -> list[Node]:
+        """The current-rows models that are made from the same changes as a zipper. Their rules hold for it too."""
+        changes = [parent for parent in self.parents(zipper) if zipper.is_zipper and parent.loads != "keys"]
+        beside = {child.id: child for parent in changes for child in self.children(parent) if child.loads == "keys"}
+        key = {name.lower() for name in zipper.unique_key[:-1]}
+        return [n for n in beside.values() if not n.is_zipper and {name.lower() for name in n.unique_key} == key]
 
     def products_of(self, node: Node) -> list[Product]:
         """The products that a node reaches, highest level first."""

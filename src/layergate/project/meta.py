@@ -41,6 +41,16 @@ class Meta:
             return int(match[1])
         raise self._mistake("lifecycle", "`forever` or a number of days such as `90d`")
 
+    def restate(self) -> str | None:
+        if "restate" not in self.values:
+            return None
+        reach = str(self.values["restate"]).strip().lower()
+        if match := re.fullmatch(r"([1-9]\d{0,4}) ?(d|days?)", reach):
+            return f"{match[1]}d"
+        if reach not in ("all", "none"):
+            raise self._mistake("restate", "`all`, `none` or a number of days such as `30d`")
+        return reach
+
     def deadline(self) -> str | None:
         deadline = self.values.get("deadline")
         if deadline is None:

@@ -87,8 +87,9 @@ class Node:
     ingest: Ingest | None = None
     loads: Literal["days", "keys"] | None = None
     """How a model that uses the layer macros is written: by replacing whole days, or the rows of some keys."""
-    days_before: int = 0
-    """How many earlier days of its inputs each of its days reads."""
+    is_zipper: bool = False
+    restate: str | None = None
+    """How far back a change of SQL or of a whole table reaches: `all`, `none` or a number of days, as in `30d`."""
     every: str | None = None
     """For a mirror, the period whose last days it holds."""
 

@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 
-from layergate.project.compiled import for_analysis
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
 
@@ -100,7 +99,7 @@ def _derived(sql: str, dialect: str, start: Withheld) -> Withheld:
     from sqlglot import exp
 
     try:
-        query = sqlglot.parse_one(for_analysis(sql), dialect=dialect)
+        query = sqlglot.parse_one(sql, dialect=dialect)
     except (sqlglot.errors.SqlglotError, ValueError):  # which is also what an unknown dialect raises
         return EVERYTHING
     tables = {table.alias_or_name.lower() for table in query.find_all(exp.Table, exp.Subquery)}

@@ -1,6 +1,5 @@
 """A whole project, read: each model's query, and what each of its columns comes from."""
 
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -11,15 +10,12 @@ from sqlglot import exp
 
 from layergate.engine.sql import table as table_name
 from layergate.errors import UserError
-from layergate.project.compiled import for_analysis
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
 from layergate.review.expressions import type_name
 from layergate.review.facts import ANY, ELSEWHERE, Shape, Value
-from layergate.review.tracing import DAYS_FILTER, Tracer
+from layergate.review.tracing import Tracer
 from layergate.rules.rule import Suite
-
-_DAYS_SLOT = re.compile(r"/\*layergate:input .*?\*/true/\*layergate:end\*/")
 
 
 @dataclass
@@ -112,7 +108,7 @@ class Lineage:
         if node.language != "sql":
             return model
         try:
-            model.sql = _DAYS_SLOT.sub(f"{DAYS_FILTER}()", for_analysis(self._sql_of(node)))
+            model.sql = self._sql_of(node)
             for source in (parent for parent in self.project.parents(node) if parent.kind == "source"):
                 if (
                     source.in_sql and not source.files and not source.in_sql.startswith('"')

@@ -224,14 +224,6 @@ class Tracer:
         return evaluate
 
 
-DAYS_FILTER = "layergate_owed_days"
-"""The call that stands for the filter which `layergate_days` gets in a build."""
-
-
-def is_days_filter(condition: exp.Expr) -> bool:
-    return isinstance(condition, exp.Anonymous) and condition.name == DAYS_FILTER
-
-
 def _ordering(select: exp.Select) -> Iterator[exp.Expr]:
     """An order decides which rows there are only under a limit or a DISTINCT ON."""
     order, distinct = select.args.get("order"), select.args.get("distinct")

@@ -55,7 +55,9 @@ def _as_stored(sql: str, value: Value) -> str:
 @aggregate("table.row_count")
 def row_count(domain: Domain, *, table: str | None = None, **_: Any) -> Measure:
     if table:
-        return known(domain.warehouse.value(f"select count(*) from {domain.rows.tables(table).sql}"))
+        rows = domain.warehouse.value(f"select count(*) from {domain.rows.tables(table).sql}")
+        held = domain.warehouse.value(f"select count(*) from {domain.rows.held}") if domain.rows.held else 0
+        return known(rows - held)  # the rows in quarantine are accounted for
     return counted(domain.within)
 
 

@@ -91,3 +91,14 @@ CATALOGUE = {
     **_entries("health", "timeliness", "model_to_be_updated release_to_be_fresh build_to_finish build_to_publish"),
     **_entries("history", "accuracy", "metric_change_to_be_within metric_to_be_typical"),
 }
+
+RELATING_ROWS = frozenset(
+    _entries(
+        "rows",
+        "accuracy",
+        """column_values_to_be_unique compound_columns_to_be_unique
+        column_values_to_be_increasing column_values_to_be_decreasing column_value_z_scores_to_be_less_than
+        column_values_to_not_be_outliers column_values_to_be_within_fences column_values_to_not_be_rare""",
+    )
+)
+"""The rules under which a row's verdict depends on the other rows."""

@@ -38,6 +38,12 @@ class Rows:
     """SQL for each row's day, where the rows are judged day by day."""
     days: Mapping[Day, int] = field(default_factory=dict)
     """The days to judge then, with their row counts."""
+    keeps_days_apart: bool = False
+    """A value is repeated only if it is so within its day."""
+    dated_by: Callable[[], str | None] = lambda: None
+    """Gives SQL for each row's day, whether or not the rows are judged day by day."""
+    held: str | None = None
+    """The rows that belong with these and are in quarantine. A reconciliation counts them."""
     whole: str | None = None
     """The table, where `source` is only some of its days."""
     tables: Callable[[str], OtherTable] = lambda name: OtherTable(quote(name))

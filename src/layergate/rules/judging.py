@@ -1,10 +1,12 @@
 """Judges rules on a set of rows: SQL measures, GX decides."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date
 from typing import Any
 
 from layergate.engine.duck import DuckDB
+from layergate.engine.sql import literal
 from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
 from layergate.rules.baselines import Point, State
@@ -23,6 +25,30 @@ from layergate.rules.verdict import Finding, Verdict, missing_column
 def judge(warehouse: Warehouse, rows: Rows, rules: Sequence[Rule], *, with_values: bool = False) -> list[Verdict]:
     """One verdict per rule, in order. `with_values` fills GX's lists of unexpected values."""
     verdicts: dict[Rule, Verdict] = {}
+    for since in dict.fromkeys(rule.since for rule in rules):
+        alike = [rule for rule in rules if rule.since == since]
+        try:
+            verdicts |= _judge_together(warehouse, _from_day(rows, since) if since else rows, alike, with_values)
+        except UserError as error:
+            verdicts |= {rule: Verdict(rule, rows, error=error) for rule in alike}
+    return [verdicts[rule] for rule in rules]
+
+
+def _from_day(rows: Rows, since: date) -> Rows:
+    """A row without a day is not spared."""
+    day = rows.day or rows.dated_by()
+    if not day:
+        raise UserError("`since` needs a table with a `dt` column or a `meta.partition`. Use a `row_condition`.")
+
+    def later(source: str) -> str:
+        return f"(select * from {source} where {day} >= {literal(since)} or {day} is null)"
+
+    days = {day: count for day, count in rows.days.items() if day is None or day >= since}
+    return replace(rows, source=later(rows.source), days=days, held=rows.held and later(rows.held))
+
+
+def _judge_together(warehouse: Warehouse, rows: Rows, rules: Sequence[Rule], with_values: bool) -> dict[Rule, Verdict]:
+    verdicts: dict[Rule, Verdict] = {}
     plans: dict[Rule, Plan] = {}
     for rule in rules:
         try:
@@ -39,7 +65,7 @@ def judge(warehouse: Warehouse, rows: Rows, rules: Sequence[Rule], *, with_value
             verdicts[rule] = _verdict(rule, rows, prepared, readings, with_values)
         except Exception as error:
             verdicts[rule] = Verdict(rule, rows, error=error)
-    return [verdicts[rule] for rule in rules]
+    return verdicts
 
 
 def _days_to_judge(rows: Rows, rule: Rule) -> list[Day]:

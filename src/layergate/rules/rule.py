@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import date
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from layergate.errors import Location
-from layergate.rules.catalogue import CATALOGUE, Dimension, Judges
+from layergate.rules.catalogue import CATALOGUE, RELATING_ROWS, Dimension, Judges
+from layergate.text import digest
 
 if TYPE_CHECKING:
     from great_expectations.expectations import Expectation
@@ -22,6 +25,8 @@ class Rule:
     table_scope: bool = False
     quarantine: bool = False
     after_publish: bool = False
+    since: date | None = None
+    """The rows of earlier days are not judged."""
     own_dimension: Dimension | None = None
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     written: Mapping[str, Any] = field(default_factory=dict)
@@ -67,6 +72,19 @@ class Rule:
     def judges_rows(self) -> bool:
         """Whether it says of each row that it passes or fails."""
         return self.judges in ("rows", "unique")
+
+    @property
+    def relates_rows(self) -> bool:
+        """Whether a row can pass or fail by the other rows that are judged with it."""
+        condition = getattr(self.expectation, "condition", "")
+        return self.base_type in RELATING_ROWS or bool(re.search(r"\{batch\}|\bover\b", condition, re.I))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with anything that can change its verdict."""
+        arguments = {name: value for name, value in self.kwargs.items() if name != "description"}
+        written = sorted(arguments.items()) or (self.columns, getattr(self.expectation, "value_set", None))
+        return digest(self.type, written, self.severity, self.table_scope, self.quarantine, self.since)
 
     @property
     def judges_values(self) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from datetime import date
 from difflib import get_close_matches
 from typing import Any, Literal
 
@@ -34,6 +35,7 @@ class RuleMeta(BaseModel):
     id: str | None = None
     scope: Literal["batch", "table"] = "batch"
     quarantine: bool = False
+    since: date | None = None
     dimension: Dimension | None = None
     position: Literal["before_publish", "after_publish"] | None = None
 
@@ -131,6 +133,7 @@ def _rule(document: Document, index: int, parameters: dict[str, Any]) -> Rule:
         table_scope=meta.scope == "table" or is_health or entry.type == "expect_table_row_count_to_equal_other_table",
         own_dimension=meta.dimension,
         quarantine=meta.quarantine,
+        since=meta.since,
         after_publish=meta.position == "after_publish" if meta.position else is_health,
         kwargs=kwargs,
         written={name: value for name, value in written.items() if name not in substituted},

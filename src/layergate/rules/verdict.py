@@ -1,6 +1,6 @@
 """What judging a rule found."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any
@@ -45,6 +45,8 @@ class Verdict:
     """What it adds to the rule's history."""
     waived: Mapping[Day, str] = field(default_factory=dict)
     """The failed days that have a waiver, with its reason."""
+    replaced: Set[Day] = frozenset()
+    """In current rows and zippers, the failed days whose failing changes were all replaced by later ones."""
 
     @property
     def failed(self) -> dict[Day, Finding]:
@@ -53,6 +55,12 @@ class Verdict:
     @property
     def unwaived(self) -> dict[Day, Finding]:
         return {day: finding for day, finding in self.failed.items() if day not in self.waived}
+
+    @property
+    def days_to_report(self) -> dict[Day, Finding]:
+        """The failed days that still matter, or else all of them."""
+        standing = {day: finding for day, finding in self.unwaived.items() if day not in self.replaced}
+        return standing or self.unwaived or self.failed
 
     @property
     def is_waived(self) -> bool:
@@ -70,7 +78,7 @@ class Verdict:
     @property
     def blocks(self) -> bool:
         """A rule that cannot be evaluated blocks whatever its severity: the gate fails closed."""
-        return self.error is not None or (self.rule.severity == "critical" and bool(self.unwaived))
+        return self.error is not None or (self.rule.severity == "critical" and bool(self.unwaived.keys() - self.replaced))
 
     @property
     def unexpected(self) -> int | None:

@@ -6,8 +6,6 @@ from pathlib import Path
 from layergate import __version__
 from layergate.errors import Location, UserError
 
-OLDEST = "0.1.0"
-"""Whose macros still load files and days correctly on DuckDB."""
 _FIX = "Run `layergate init` to renew them."
 
 
@@ -25,7 +23,7 @@ def check_macros(folder: Path, root: Path, *, needs_newest: bool) -> str | None:
             where = Location(file.relative_to(root).as_posix())
             if _number(stamp) > _number(__version__):
                 raise UserError(f"{problem} Upgrade layergate.", where)
-            if needs_newest or _number(stamp) < _number(OLDEST):
+            if needs_newest:
                 raise UserError(f"{problem} {_FIX}", where)
             return f"{where}: {problem} {_FIX}"
     return None

@@ -8,7 +8,7 @@ import duckdb
 import pytest
 
 from cluster import ClusterProject
-from days import test_change_logs as logs
+from partitions import test_change_logs as logs
 from load_example_sources import load, upload
 from nightly import reading
 from support import Project, run

@@ -1,7 +1,6 @@
 """What an incremental build would make of its table, as queries to audit, and then as one commit."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 from layergate.engine.columns import Column, Columns, schema_changes
@@ -9,20 +8,11 @@ from layergate.engine.sql import all_of, quote
 from layergate.engine.trino import Trino
 from layergate.engine.warehouse import QueryError
 from layergate.errors import UserError
+from layergate.partitions.load import Replaced
 from layergate.rules.domain import Domain, Rows
 from layergate.text import some
 
 _FIX = "Set `on_schema_change: sync_all_columns`, or build it with --full-refresh."
-
-
-@dataclass(frozen=True)
-class Replaced:
-    """The published rows that make way: those that meet a condition, or else those with some keys."""
-
-    condition: str = "false"
-    keys: tuple[str, ...] = ()
-    keys_from: str | None = None
-    """A table of the keys. By default they are the batch's."""
 
 
 class Increment:

@@ -1,39 +1,33 @@
 """Takes the place of dbt-trino's materialization for one gated node."""
 
-import copy
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
-from layergate.days.load import DayLoad
-from layergate.days.slots import replaced_keys
-from layergate.dbt.route import Route
+from layergate.dbt.route import Route, as_materialization
 from layergate.dbt.staged.building import Builder, materialize, replace_table
 from layergate.dbt.staged.hooks import run_hooks
-from layergate.dbt.staged.increment import Increment, Replaced
+from layergate.dbt.staged.increment import Increment
+from layergate.partitions.load import Replaced
 from layergate.engine.sql import table
 from layergate.engine.trino import Trino
 from layergate.engine.warehouse import Warehouse
 from layergate.gate.audit import Audit
 
-_CALL = "{% macro NAME() %}{{ return(layergate_materialize()) }}{% endmacro %}"
 Publish = Callable[[], Any]
 
 
 class Staging(Route):
-    def __init__(self, builder: Builder, warehouse: Warehouse, audit: Audit, load: DayLoad | None) -> None:
+    def __init__(self, builder: Builder, warehouse: Warehouse, audit: Audit) -> None:
         assert isinstance(warehouse, Trino)
-        self._builder, self._warehouse, self._audit, self._load = builder, warehouse, audit, load
+        self._builder, self._warehouse, self._audit, self._load = builder, warehouse, audit, audit.job.load
         self._target = table(audit.job.target)
         self._scratch = ExitStack()
 
     def install(self, context: dict[str, Any], macro: Any) -> Any:
         self._context, self._macro = context, macro
         self._scratch.enter_context(self._warehouse.scratch())
-        context["layergate_materialize"] = self._view if self._audit.job.node.materialized == "view" else self._table
-        ours = copy.copy(macro)
-        ours.macro_sql = _CALL.replace("NAME", macro.name)
-        return ours
+        return as_materialization(self._view if self._audit.job.node.materialized == "view" else self._table, context, macro)
 
     def abandon(self) -> None:
         self._scratch.close()
@@ -54,13 +48,12 @@ class Staging(Route):
         warehouse.forget()
         publish = self._snapshot(exists) if self._audit.job.snapshot else self._candidate(exists)
         if load:
-            load.doubt()
+            load.mark_dirty()
         warehouse.passed()
         publish()
         self.has_committed = True
         warehouse.forget()
-        if load:
-            load.record()
+        self._audit.record_load()
         self._scratch.close()
         target = context["this"].incorporate(type="table")
         context["persist_docs"](target, context["model"])
@@ -72,7 +65,7 @@ class Staging(Route):
 
     def _candidate(self, exists: bool) -> Publish:
         context, audit, staged = self._context, self._audit, self._warehouse.scratch_table()
-        built = self._builder.build(staged, context["compiled_code"])
+        built = self._builder.build(staged, audit.select() if self._load else context["compiled_code"])
         if audit.job.node.kind == "seed":
             context["store_result"]("agate_table", "OK", built["load_result"]("agate_table").table)
         replaces = audit.job.node.materialized != "incremental" or not exists or context["should_full_refresh"]()
@@ -88,17 +81,12 @@ class Staging(Route):
         change.check_keys()
         if change.changes_columns:  # in one commit with the rows
             return lambda: replace_table(context, self._warehouse.spelled(change.outcome))
-        return (lambda: None) if audit.job.is_idle else change.commit
+        return (lambda: None) if self._load and not self._load.plan.writes else change.commit
 
     def _replaced(self) -> Replaced:
         warehouse, job = self._warehouse, self._audit.job
-        if job.node.loads == "keys":
-            keys = warehouse.keep(
-                f"select * from ({warehouse.verbatim(replaced_keys(self._context['compiled_code']))})"
-            )
-            return Replaced(keys=job.node.unique_key, keys_from=keys)
         if self._load:
-            return Replaced(self._load.replaced())
+            return self._load.replaced()
         if job.microbatch:
             return Replaced(warehouse.verbatim(job.microbatch))
         by_key = self._builder.model.config.incremental_strategy in ("merge", "delete+insert")

@@ -1,14 +1,15 @@
 """Rules that compare a model with one of its ancestors."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from great_expectations.compatibility import pydantic
 
 from layergate.engine.columns import NUMBERS, Kind
-from layergate.engine.sql import all_of, literal, on_days, quote
+from layergate.engine.sql import all_of, literal, on_days, quote, quote_all
 from layergate.errors import UserError
-from layergate.rules.domain import Domain, Measure, Rows, Unsupported, Value, comparable
+from layergate.rules.domain import Domain, Measure, Rows, Unsupported, Value, comparable, known
 from layergate.rules.ours.base import Metrics, Needs, Ours, Share, listed
 from layergate.rules.ours.values import ColumnRule
 from layergate.rules.rowtests import RowTest
@@ -43,15 +44,18 @@ class ExpectColumnValuesToExistIn(ColumnRule):
         if (name := self.other_column or self.column) not in other.rows.columns:
             raise UserError(f"{self.model} has no column `{name}`. Name its key in `other_column`.")
         ours, theirs = _alike(value, other.value(name))
-        known = f"select {theirs} from {other.rows.source} where {theirs} is not null"
-        return self.on_values(domain, value, f"{ours} not in ({known})")
+        keys = f"select {theirs} from {other.rows.source} where {theirs} is not null"
+        return self.on_values(domain, value, f"{ours} not in ({keys})")
 
     def says(self, words: Mapping[str, str]) -> str:
         return f"{self.column} must exist in {self.model}.{self.other_column or self.column}"
 
 
 class ExpectTotalsToMatch(Ours):
-    """A sum here against a sum in another model, group by group. A side without a column counts its rows."""
+    """A sum here, with the rows in quarantine, against a sum in another model, group by group.
+
+    Without `column`, this side counts its rows. So does the other, if it has no such column or `other_column` is `*`.
+    """
 
     model: str
     column: str | None = None
@@ -79,7 +83,15 @@ class ExpectTotalsToMatch(Ours):
             selected += [f"{_total(where, column) if i == side else 'null'} as total_{i}" for i in (0, 1)]
             return f"select {', '.join(selected)} from {where.rows.source} where {condition} group by {grouping}"
 
-        here, there = totals(0, domain, self.column, domain.within), totals(1, other, self.other_column, same_days)
+        judged = on_days(rows.day, [day for day in rows.days if day]) if rows.day else "true"
+        held = f"(select * from {rows.held} where {all_of(domain.within, judged)})" if rows.held else None
+        if held:
+            own = quote_all(rows.columns.names)
+            both = f"(select {own} from {rows.source} union all select {own} from {held})"
+            domain = replace(domain, rows=replace(rows, source=both))
+        theirs = self.other_column or (self.column if self.column and self.column in other.rows.columns else "*")
+        here = totals(0, domain, self.column, domain.within)
+        there = totals(1, other, None if theirs == "*" else theirs, same_days)
         groups = domain.warehouse.remember(
             f"select {key_list}, coalesce(max(total_0), 0) as total_here, coalesce(max(total_1), 0) as total_there "
             f"from ({here} union all {there}) group by {key_list}"
@@ -92,15 +104,24 @@ class ExpectTotalsToMatch(Ours):
         tallies = f"select {names[0]}, count_if({differs}), count(*) from {groups} group by 1"
         shown = [*([f'{names[0]} as "day "'] if rows.day else []), *names[1:], "total_here", "total_there"]
         evidence = f"select {', '.join(shown)} from {groups} where {differs}"
-        return Needs({"groups": Measure(tallies, lambda found: found or [0, 0], is_query=True)}, evidence=evidence)
+        measures = {
+            "groups": Measure(tallies, lambda found: found or [0, 0], is_query=True),
+            "held": Measure(held and f"select {rows.day_or_null}, count(*) from {held} group by 1", is_query=True),
+            "theirs": known("row count" if theirs == "*" else f"sum of {theirs}"),
+        }
+        return Needs(measures, evidence=evidence)
 
     def decide(self, metrics: Metrics) -> tuple[bool, dict[str, Any]]:
         differing, groups = metrics["groups"]
         note = f"{differing:,} of {count(groups, 'total')} differ"
+        note += f" from its {metrics['theirs']}" if self.column and not self.other_column else ""
+        note += f", counting {count(metrics['held'], 'quarantined row')}" if metrics["held"] else ""
         return differing == 0, {"observed_value": differing, "unexpected_count": differing, "note": note}
 
     def says(self, words: Mapping[str, str]) -> str:
-        here, there = (f"the sum of {name}" if name else "the row count" for name in (self.column, self.other_column))
+        names = (self.column, None if self.other_column == "*" else self.other_column)
+        here, there = (f"the sum of {name}" if name else "the row count" for name in names)
+        there = "the total" if self.column and not self.other_column else there
         grouped = f" for each {', '.join(self.group_by)}" if self.group_by else ""
         within = f", within {self.tolerance * 100:.10g}%" if self.tolerance else ""
         within += f"{' or' if within else ', within'} {words['absolute_tolerance']}" if self.absolute_tolerance else ""

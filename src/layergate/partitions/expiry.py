@@ -1,12 +1,16 @@
 """Works out and drops what is past its model's lifecycle."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 
-from layergate.days.book import Book
-from layergate.days.plan import DayPlan
-from layergate.days.stamps import Stamps
+from layergate.partitions.checksums import Checksums, table_of
+from layergate.partitions.fingerprints import needed_whole
+from layergate.partitions.outlook import Outlook
+from layergate.partitions.planner import lost_history
+from layergate.partitions.rules import ProjectRules
+from layergate.partitions.state_tables import create_state_tables
+from layergate.partitions.state import Partition, StateStore
 from layergate.engine.sql import literal, table
 from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
@@ -33,8 +37,9 @@ class Expirer:
     warehouse: Warehouse
     project: Project
     audit_table: Callable[[Node, str], Relation]
-    owed: Mapping[str, DayPlan | UserError]
-    """What each model that is loaded by day has still to read."""
+    rules: ProjectRules
+    outlooks: Mapping[str, Outlook | UserError]
+    """What each model that layergate loads would do in the next build."""
     published_on: Mapping[str, date]
     blocked_on: Mapping[str, date]
     """The business day on which each node last was so."""
@@ -43,7 +48,7 @@ class Expirer:
         expiry = Expiry(node)
         if node.materialized not in ("table", "incremental") or not self.warehouse.exists(node.relation):
             return expiry
-        day = Stamps(self.warehouse, self.project).day(node)
+        day = _day(Checksums(self.warehouse, self.project), self.project, node)
         if node.loads == "keys":
             expiry.notes.append("keeps every row: its rows are a state, and an old one can still be current")
         elif day:
@@ -55,12 +60,12 @@ class Expirer:
         return expiry
 
     def apply(self, expiry: Expiry) -> None:
-        book = Book(self.warehouse, expiry.node)
+        store = StateStore(self.warehouse, expiry.node)
         if expiry.statements:
-            book.create()
+            create_state_tables(self.warehouse, expiry.node.relation.database)
             with self.warehouse.transaction():
-                if expiry.before and expiry.before > book.horizon():
-                    book.expire(expiry.before)  # first: days that are gone and not marked would empty their readers
+                if expiry.before and expiry.before > store.cutoff():
+                    store.expire(expiry.before)  # first: days that are gone and not marked would empty their readers
                 for statement in expiry.statements:
                     self.warehouse.run(statement)
 
@@ -71,11 +76,10 @@ class Expirer:
         if newest is None:
             return
         expiry.before = self._first_kept(node, newest)
-        for reader in self._readers(node):
-            needed = self._first_needed(reader, newest)
+        for needed, why in sorted(self._needs(node, newest), reverse=True):
             if needed < expiry.before:
                 expiry.before = needed
-                expiry.notes.append(f"keeps the days that {reader.name} has still to read")
+                expiry.notes.append(why)
         if self._delete(expiry, node.relation, day):
             follow = [n.name for n in self.project.children(node) if n.materialized in ("table", "view")]
             expiry.notes += [f"{some(follow)} will lose those days too, being rebuilt from it"] if follow else []
@@ -125,19 +129,47 @@ class Expirer:
         assert node.lifecycle_days
         return date.fromordinal(max(newest.toordinal() - node.lifecycle_days + 1, 1))
 
-    def _readers(self, node: Node) -> list[Node]:
-        """The models that are loaded by day from this one, directly or through models that are rebuilt whole."""
-        readers, through = [], [node]
+    def _needs(self, node: Node, newest: date) -> Iterator[tuple[date, str]]:
+        """The first day that each loaded reader needs, directly or through models that are rebuilt whole, and why."""
+        through = [node]
         for parent in through:  # grows as it is walked
-            for child in self.project.children(parent):
-                if child.loads:
-                    readers.append(child)
-                elif child.materialized != "incremental" and child not in through:
-                    through.append(child)
-        return readers
+            rebuilt = (child for child in self.project.children(parent) if child.materialized != "incremental")
+            through += [child for child in rebuilt if child not in through]
+        for reader in (other for other in self.project.descendants(node) if other.loads):
+            if any(table in through for table in self.rules.lookups(self.project, reader)):
+                yield date.min, f"keeps every day: a rule that sets rows of {reader.name} aside reads it"
+            if any(table in through for table in self.project.inputs(reader)):
+                yield self._first_needed(reader, {table.name for table in through}, newest)
 
-    def _first_needed(self, reader: Node, newest: date) -> date:
-        plan = self.owed.get(reader.id)
-        if not isinstance(plan, DayPlan):
-            return date.min
-        return min([*plan.owed, newest + timedelta(1)]) - timedelta(reader.days_before)
+    def _first_needed(self, reader: Node, tables: Set[str], newest: date) -> tuple[date, str]:
+        outlook, unread = self.outlooks.get(reader.id), f"keeps the days that {reader.name} has still to read"
+        if not isinstance(outlook, Outlook):
+            return date.min, unread
+        if any(table.name in tables for table in needed_whole(outlook.model)):
+            return date.min, f"keeps every day: {reader.name} reads all of them, unless it has `restate: none`"
+        days = outlook.current.days
+        pending = [days[day].oldest for day in outlook.plan.redo if day in days]
+        pending += [outlook.state.partitions.get(day, Partition()).oldest for day in outlook.plan.redo]
+        pending += [outlook.model.oldest_used(newest + timedelta(1))]
+        used = [day for oldest in pending for name, day in oldest.items() if name in tables]
+        unknown = [each for each in outlook.inputs if each.read.table.name in tables and not each.tells_oldest]
+        if unknown:
+            return date.min, f"keeps every day: {reader.name} reads {unknown[0].read.table.name}, which has no `dt`"
+        return min(used, default=date.max), unread
+
+
+def refuse_lossy_refresh(warehouse: Warehouse, project: Project, node: Node) -> None:
+    """For a full refresh of an incremental model that layergate does not load, and so has no record of its days."""
+    if not any(ancestor.lifecycle_days for ancestor in project.ancestors(node)) or not warehouse.exists(node.relation):
+        return
+    checksums = Checksums(warehouse, project)
+    day = _day(checksums, project, node)
+    oldest = warehouse.value(f"select min({day}) from {node.in_sql}") if day else date.min
+    for parent in project.inputs(node):
+        if oldest and oldest < (cutoff := checksums.cutoff(parent)):
+            raise UserError(lost_history(node.name, f"the days of {parent.name} before {cutoff} have expired"))
+
+
+def _day(checksums: Checksums, project: Project, node: Node) -> str | None:
+    partition = checksums.partition(table_of(node))
+    return partition and partition.day(project.config.timezone)

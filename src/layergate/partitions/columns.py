@@ -32,7 +32,7 @@ def refuse_lost_values(warehouse: Warehouse, node: Node, batch: Columns, kept: s
         else:
             continue
         if warehouse.rows(f"select 1 from {node.in_sql} where ({kept}) and {lost} limit 1"):
-            first = "Put their files back" if from_files else "Rebuild them with `layergate build --from` the first day"
+            first = "Put their files back" if from_files else "Rebuild them with `layergate build --from` if you can"
             raise UserError(
                 f"This change to `{column.name}` would {harm} its values on days that are not being rebuilt. {first}, "
                 f"or undo the change, or accept the loss by running: alter table {node.relation} {change}"

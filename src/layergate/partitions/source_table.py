@@ -6,7 +6,7 @@ from datetime import date
 from layergate.engine.sql import literal, on_days, quote, quote_all
 from layergate.engine.warehouse import Warehouse
 from layergate.errors import Location, UserError
-from layergate.project.files import CHANGE_TYPE, LOGS
+from layergate.project.files import CHANGE_TYPE, LOGS, SNAPSHOT
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
 
@@ -41,9 +41,10 @@ def rows_of(warehouse: Warehouse, project: Project, node: Node, source: Node, da
         _check_order(warehouse, project, node, source, days)
     cells = [quote(c.name) if c.name in columns else f"null::{c.type} as {quote(c.name)}" for c in source.columns]
     order, op = "_seq" if "_seq" in columns else "0", _OP if "_op" in columns else "'upsert'"
+    origin = SNAPSHOT if source.files and source.files.snapshot else None
     made = {
         "_file": f"{literal(str(source.relation))}::varchar",
-        "_change": f"row({order}, {op}{', null' * 4})::{CHANGE_TYPE}",
+        "_change": f"row({order}, {op}, null, null, null, {literal(origin)})::{CHANGE_TYPE}",
     }
     cells += [f"{day} as {quote(node.partition or 'dt')}"]
     cells += [name if name in columns else f"{sql} as {name}" for name, sql in made.items()]

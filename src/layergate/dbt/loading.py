@@ -1,0 +1,55 @@
+"""Plans the load of a model that uses the layer macros, and says what it will redo."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from time import monotonic
+from typing import Any
+
+from layergate.dbt.output import inform
+from layergate.dbt.session import Session
+from layergate.dbt.templates import template_of
+from layergate.engine.warehouse import Warehouse
+from layergate.partitions.day_load import DayLoad
+from layergate.partitions.keyed_load import KeyedLoad
+from layergate.partitions.load import Load
+from layergate.partitions.planner import Plan
+from layergate.project.nodes import Node
+from layergate.text import day_list, digest
+
+SECONDS_BETWEEN_PROGRESS = 3
+
+
+def plan_load(session: Session, warehouse: Warehouse, model: Any) -> Load:
+    project, node = session.project, session.project.nodes[model.unique_id]
+    outlook = session.planner(warehouse).outlook(node, template_of(model), session.request(model))
+    if session.is_empty or (session.is_trial and not outlook.plan.starts_empty):  # a trial replaces no published day
+        starts_empty, days = outlook.plan.starts_empty, {*outlook.plan.redo, *outlook.plan.kept}
+        outlook = replace(outlook, plan=Plan(kept=days, starts_empty=starts_empty, replaces_table=starts_empty))
+    kind = KeyedLoad if outlook.model.keyed else DayLoad
+    load = kind(warehouse, project, outlook, _settings(model), is_trial=session.is_trial)
+    if outlook.rewritten:
+        reasons = (f"{day_list(days)} ({reason})" for reason, days in outlook.plan.by_reason().items())
+        inform(f"{node.name} builds {'; '.join(reasons)}")
+    if isinstance(load, DayLoad) and (source := project.file_source(node)) and load.plan.writes:
+        load.land(source, _progress(node))
+    return load
+
+
+def _settings(model: Any) -> str:
+    """What dbt applies to a table besides its rows. When that changes, dbt must run even with no row to write."""
+    config = model.config
+    columns = [(name, column.description, column.data_type) for name, column in model.columns.items()]
+    described = (model.description, columns) if config.persist_docs or config.contract.enforced else None
+    return digest(config.grants, config.persist_docs, config.contract.enforced, described)
+
+
+def _progress(node: Node) -> Callable[[int, int], None]:
+    last = monotonic()
+
+    def report(done: int, total: int) -> None:
+        nonlocal last
+        if monotonic() - last > SECONDS_BETWEEN_PROGRESS:
+            last = monotonic()
+            inform(f"{node.name}: read {done:,} of {total:,} files")
+
+    return report

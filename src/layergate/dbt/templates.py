@@ -1,0 +1,116 @@
+"""Answers the layer macros while dbt compiles a model, and keeps what they declared with the node."""
+
+import copy
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from dbt.adapters.factory import get_adapter
+from dbt.compilation import Compiler
+
+from layergate.errors import UserError
+from layergate.project.nodes import Relation
+
+if TYPE_CHECKING:  # importing it costs a project without layer macros the import of sqlglot
+    from layergate.partitions.sql.template import Template
+
+_KEPT_AS = "layergate_template"
+_RUN_VALUES = re.compile(r"\b(run_started_at|invocation_id)\b|\bmodules\.datetime\b.*\b(now|utcnow|today)\b")
+
+
+def compile_declaring(compile_code: Callable[[dict[str, Any]], Any], config: Any, node: Any, manifest: Any) -> Any:
+    """`compile_code` renders the node with more names in its context."""
+    calls: list[Any] = []
+
+    def layergate_call(macro: str, relation: Any, arguments: Mapping[str, Any]) -> str:
+        from layergate.partitions.sql.template import place_of, read_call
+
+        calls.append(read_call(macro, str(relation), arguments))
+        return place_of(len(calls) - 1)
+
+    names: dict[str, Any] = {"layergate_call": layergate_call}
+    if _is_built_as_from_scratch(node):
+        names |= {"is_incremental": lambda: False, "should_full_refresh": lambda: True}
+    node = compile_code(names)
+    if calls:
+        from layergate.partitions.sql.template import Template
+
+        template = Template(
+            node.compiled_code,
+            calls,
+            config.credentials.type,
+            any(map(_RUN_VALUES.search, _jinja_of(node, manifest))),
+            node.config.get("sql_header") or "",
+            dict(_deferred(config, node, manifest)),
+        )
+        setattr(node, _KEPT_AS, template)
+        if node.is_ephemeral_model:
+            node.compiled_code = template.standalone()
+    return node
+
+
+def fill_in(node: Any) -> None:
+    """Call it once dbt has put the ephemeral models in front of the SQL."""
+    template = getattr(node, _KEPT_AS, None)
+    if template and not node.is_ephemeral_model:
+        from layergate.partitions.sql.template import place_of
+
+        if place_of(0) in node.compiled_code:
+            setattr(node, _KEPT_AS, template := replace(template, text=node.compiled_code))
+            node.compiled_code = template.standalone()
+
+
+def outline_of(node: Any) -> str:
+    """A compiled node's SQL, for code that reads it and does not run it."""
+    template = getattr(node, _KEPT_AS, None)
+    return template.outline() if template else node.compiled_code
+
+
+def compiled(node: Any, config: Any, manifest: Any) -> Any:
+    """The node, or a compiled copy if this invocation has not compiled it."""
+    if node.compiled_code and node.extra_ctes_injected:
+        return node
+    return Compiler(config).compile_node(copy.deepcopy(node), manifest, write=False)
+
+
+def template_of(node: Any) -> "Template":
+    if template := getattr(node, _KEPT_AS, None):
+        return template
+    raise UserError(
+        f"{node.name} is loaded by day, but its SQL calls no layer macro of this version. "
+        "Run `layergate init` to renew macros/layergate."
+    )
+
+
+def _is_built_as_from_scratch(node: Any) -> bool:
+    """A loaded model must give each day what a full refresh would. With `restate: none` the user has let that go."""
+    is_loaded = node.resource_type == "model" and node.config.incremental_strategy in ("days", "keys")
+    is_incremental = is_loaded and node.config.materialized == "incremental"
+    return is_incremental and str({**node.meta, **node.config.meta}.get("restate")).strip().lower() != "none"
+
+
+def _inlined(node: Any, manifest: Any) -> list[Any]:
+    """The node, and the ephemeral models that its SQL holds."""
+    found = [node]
+    for each in found:  # grows as it is walked
+        parents = (manifest.nodes[parent] for parent in each.depends_on.nodes if parent in manifest.nodes)
+        found += [p for p in parents if p.is_ephemeral_model and all(p is not other for other in found)]
+    return found
+
+
+def _jinja_of(node: Any, manifest: Any) -> Iterator[str]:
+    nodes = _inlined(node, manifest)
+    yield from (each.raw_code for each in nodes)
+    macros = [name for each in nodes for name in each.depends_on.macros]
+    for name in macros:  # grows as it is walked
+        if (macro := manifest.macros.get(name)) and not name.startswith(("macro.dbt.", "macro.dbt_duckdb.")):
+            yield macro.macro_sql
+            macros += [other for other in macro.depends_on.macros if other not in macros]
+
+
+def _deferred(config: Any, node: Any, manifest: Any) -> Iterator[tuple[str, tuple[Relation, str]]]:
+    for parent in (parent for each in _inlined(node, manifest) for parent in each.depends_on.nodes):
+        if elsewhere := getattr(manifest.nodes.get(parent), "defer_relation", None):
+            rendered = str(get_adapter(config).Relation.create_from(config, elsewhere))
+            yield parent, (Relation(elsewhere.database, elsewhere.schema, elsewhere.alias), rendered)

@@ -1,0 +1,40 @@
+"""Puts the published days of a loaded model to the rules that are new or have changed."""
+
+from dataclasses import replace
+from datetime import date
+
+from layergate.engine.sql import literal, quote
+from layergate.engine.warehouse import Warehouse
+from layergate.gate.examiner import Examiner
+from layergate.gate.job import Job
+from layergate.partitions.keyed_load import KeyedLoad
+from layergate.partitions.rules import judges_changes
+from layergate.partitions.state import NO_DAY
+from layergate.rules.domain import Day, Rows
+from layergate.rules.verdict import Verdict
+
+
+def reaudit(warehouse: Warehouse, job: Job, table: Rows) -> list[Verdict]:
+    """`table` is the target as it would be published."""
+    load = job.load
+    rules = [rule for rule in job.to_audit if not (rule.quarantine and rule.relates_rows)]
+    if not (load and rules):
+        return []
+    if not isinstance(load, KeyedLoad):
+        state, written = load.outlook.state, load.expected_days
+        known = {d for d, p in state.partitions.items() if p.checksum != NO_DAY and d in load.plan.kept} | written
+        examiner = Examiner(warehouse, replace(job, load=None, pending=known))
+        days: dict[Day, int] = dict.fromkeys(sorted(known), 0)
+        days |= examiner.count_days(table)
+        verdicts = examiner.on_batch(table, [rule for rule in rules if not rule.judges_whole_days], days)
+        return verdicts + examiner.on_whole_days(table, [rule for rule in rules if rule.judges_whole_days], days)
+
+    examiner = Examiner(warehouse, replace(job, load=None, pending=None))
+    verdicts = examiner.on_whole_days(table, [rule for rule in rules if rule.judges_whole_days])
+    others = [r for r in rules if not (r.judges_whole_days or judges_changes(r) or (r.judges == "count" and not r.table_scope))]  # fmt: skip
+    verdicts += examiner.on_table(table, others)
+    if load.cutoff > date.min:  # later rows were judged as changes
+        came = quote(load.outlook.model.keyed.added_columns[0]) if load.outlook.model.keyed else ""
+        expired = replace(table, source=f"(select * from {table.source} where {came} < {literal(load.cutoff)})")
+        verdicts += [v for v in examiner.on_batch(expired, list(filter(judges_changes, rules))) if not v.success]
+    return verdicts

@@ -1,0 +1,147 @@
+"""Judges the changes to current rows and zippers before they are applied, and picks those to set aside.
+
+A log cannot be corrected. So a change that fails a critical rule blocks only while it is its key's newest.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+
+from layergate.engine.columns import Column, Columns
+from layergate.engine.sql import literal, on_days, quote_all
+from layergate.engine.warehouse import Warehouse
+from layergate.gate.examiner import Examiner
+from layergate.gate.job import Job
+from layergate.partitions.keyed_load import Upserts
+from layergate.partitions.rules import judges_changes, refuses
+from layergate.rules.domain import Rows
+from layergate.rules.rule import Rule
+from layergate.rules.verdict import Verdict, missing_column
+
+_DAY = "_lg_day"
+
+
+@dataclass(frozen=True)
+class Screening:
+    verdicts: Sequence[Verdict]
+    """Of the model's own rules."""
+    blocks_beside: Sequence[Verdict]
+    """Of the rules of the current rows beside a zipper, those that block it."""
+    refused: str | None
+    """A table of the key and day of each change that is not to be applied."""
+    rules_by_day: Mapping[date, Sequence[str]]
+    columns: Columns
+    held: str | None
+    """The changes that the model's own rules set aside, in its columns, with `_rule` and `_lg_day`."""
+
+
+@dataclass(frozen=True)
+class _Refusal:
+    verdict: Verdict
+    name: str
+    days: Sequence[date]
+
+    @property
+    def rows(self) -> str:
+        return f"(select * {self.verdict.offending}) as failing where {on_days(_DAY, self.days)}"
+
+
+def screen(warehouse: Warehouse, job: Job, upserts: Upserts) -> Screening:
+    counts = dict(warehouse.rows(f"select {_DAY}, count(*) from {upserts.source} group by 1 order by 1"))
+    verdicts: list[Verdict] = []
+    beside: list[Verdict] = []
+    own: list[_Refusal] = []
+    refusals: list[_Refusal] = []
+    for owner in [job, *job.beside]:
+        examiner = Examiner(warehouse, replace(owner, load=None))
+        rows = replace(examiner.rows_like(upserts.source, _columns(owner, upserts)), day=_DAY, keeps_days_apart=True)
+        rules = [r for r in owner.rules if _is_screened(r, owner) and not missing_column(rows, r)]
+        rules = rules if owner is job else list(filter(refuses, rules))
+        complete = {day: count for day, count in counts.items() if day >= upserts.first}
+        for verdict in examiner.on_table(_part(rows, complete), rules):
+            refusal = _Refusal(verdict, _name(job, owner, verdict.rule), _refused_days(verdict))
+            verdict = _forgiving_replaced(warehouse, verdict)
+            refusals += [refusal] if refusal.days else []
+            if owner is job:
+                verdicts.append(verdict)
+                own += [refusal] if refusal.days else []
+            elif verdict.blocks:
+                beside.append(replace(verdict, rule=replace(verdict.rule, id=refusal.name)))
+        earlier = {day: count for day, count in counts.items() if day < upserts.first}
+        refusals += _refused_before(examiner, job, owner, _part(rows, earlier), rules, upserts)
+    columns = _columns(job, upserts)
+    if not refusals or any(verdict.error for verdict in [*verdicts, *beside]):
+        return Screening(verdicts, beside, None, {}, columns, None)
+    key = quote_all(upserts.call.key)
+    refused = warehouse.keep(f"select distinct * from ({_all(refusals, f'{key}, {_DAY}')})")
+    days = {day for refusal in refusals for day in refusal.days if day >= upserts.first}
+    rules_by_day = {day: [refusal.name for refusal in refusals if day in refusal.days] for day in days}
+    return Screening(verdicts, beside, refused, rules_by_day, columns, _held(warehouse, own, columns, upserts))
+
+
+def _is_screened(rule: Rule, owner: Job) -> bool:
+    """A row count goes by the day's changes too, since a row that has not changed is not written."""
+    return judges_changes(rule) or (rule.judges == "count" and not rule.table_scope and not owner.node.is_zipper)
+
+
+def _columns(owner: Job, upserts: Upserts) -> Columns:
+    added = ("valid_from", "valid_to") if owner.node.is_zipper else (upserts.call.day, "_first_dt")
+    return Columns([*upserts.own, *(Column(name, "DATE") for name in added)])
+
+
+def _part(rows: Rows, days: Mapping[date, int]) -> Rows:
+    return replace(rows, source=f"(select * from {rows.source} where {on_days(_DAY, days)})", days=dict(days.items()))
+
+
+def _name(job: Job, owner: Job, rule: Rule) -> str:
+    return rule.id if owner is job else f"{owner.node.name}:{rule.id}"
+
+
+def _refused_days(verdict: Verdict) -> list[date]:
+    """Under quarantine every failing row is set aside. Under a critical rule, those of a day that fails it."""
+    if not verdict.offending or not refuses(verdict.rule):
+        return []
+    findings = verdict.findings if verdict.rule.quarantine else verdict.unwaived
+    return [day for day, finding in findings.items() if day and finding.unexpected]
+
+
+def _forgiving_replaced(warehouse: Warehouse, verdict: Verdict) -> Verdict:
+    if not verdict.blocks or not verdict.offending:
+        return verdict
+    newest = f"from (select * {verdict.offending}) as failing where _lg_is_newest"
+    standing = {day for (day,) in warehouse.rows(f"select distinct {_DAY} {newest}")}
+    verdict = replace(verdict, replaced=verdict.unwaived.keys() - standing)
+    return replace(verdict, offending=newest) if verdict.blocks else verdict
+
+
+def _refused_before(
+    examiner: Examiner, job: Job, owner: Job, rows: Rows, rules: Sequence[Rule], upserts: Upserts
+) -> Iterator[_Refusal]:
+    """Of earlier days only a few keys are at hand, so `mostly` cannot be measured again: the record tells."""
+
+    def refused_on(rule: Rule, day: date) -> bool:
+        if (names := upserts.refused.get(day, ())) is not None:
+            return _name(job, owner, rule) in names
+        return rule.quarantine or (rule.expectation.mostly == 1 and day not in owner.waivers.get(rule.id, {}))
+
+    days = {r: [d for d in rows.days if d and refused_on(r, d)] for r in rules if r.judges_rows and refuses(r)}
+    for verdict in examiner.on_table(rows, [rule for rule in days if days[rule]]):
+        if verdict.error:
+            raise verdict.error
+        if verdict.unexpected:
+            yield _Refusal(verdict, _name(job, owner, verdict.rule), days[verdict.rule])
+
+
+def _all(refusals: Sequence[_Refusal], selected: str) -> str:
+    return " union all ".join(f"select {selected} from {refusal.rows}" for refusal in refusals)
+
+
+def _held(warehouse: Warehouse, own: Sequence[_Refusal], columns: Columns, upserts: Upserts) -> str | None:
+    if not own:
+        return None
+    key, names = quote_all(upserts.call.key), quote_all(columns.names)
+    failing = " union all ".join(f"select {names}, {_DAY}, {literal(r.name)} as _lg_rule from {r.rows}" for r in own)
+    change = f"over (partition by {key}, {_DAY})"
+    ranked = f"select *, array_agg(_lg_rule) {change} as _lg_rules, row_number() {change} as _lg_rank from ({failing})"
+    rules = "array_to_string(list_sort(_lg_rules), ', ') as _rule"
+    return warehouse.keep(f"select {names}, {rules}, {_DAY} from ({ranked}) where _lg_rank = 1")

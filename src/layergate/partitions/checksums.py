@@ -1,0 +1,235 @@
+"""Checksums of a model's inputs: whole, by day, or by the days on which their rows are valid.
+
+Those of a table that layergate loads by day are recorded, and so cost nothing. Any other table is scanned.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from datetime import date
+from itertools import accumulate
+from typing import Any
+from uuid import uuid4
+
+from sqlglot import exp
+
+from layergate.engine.columns import Column, Columns, Kind
+from layergate.engine.tree import among_days, column, parsed, raw, tree
+from layergate.engine.warehouse import QueryError, Warehouse
+from layergate.partitions.model import Table
+from layergate.partitions.sql.calls import Binding
+from layergate.partitions.state import NO_DAY, NO_ROWS, State, StateStore
+from layergate.partitions.window import missing_days
+from layergate.project.graph import Project
+from layergate.project.nodes import Node
+from layergate.text import digest
+
+Scans = dict[str, Any]
+"""By query: the revision of the table that it read, and its rows as text."""
+
+
+@dataclass(frozen=True)
+class Daily:
+    checksums: Mapping[date, str] = field(default_factory=dict)
+    oldest: Mapping[date, date] | None = None
+    """For each day, the oldest partition that its rows lie in. None where the days are the partitions."""
+    undated: str = NO_ROWS
+
+
+@dataclass(frozen=True)
+class Versions:
+    """A running checksum: a row is added on the day that it becomes valid, and taken off when it no longer is."""
+
+    days: Sequence[date] = ()
+    checksums: Sequence[str] = ()
+
+    def on(self, day: date) -> str:
+        position = bisect_right(self.days, day)
+        return self.checksums[position - 1] if position else NO_ROWS
+
+
+def table_of(node: Node) -> Table:
+    return Table(node.name, node.in_sql, node)
+
+
+def day_of(found: Column, timezone: str, *, is_cast: bool = False) -> exp.Expr | None:
+    if is_cast and found.kind is Kind.ZONED:
+        return tree("$moment::date", moment=column(found.name))
+    return parsed(sql) if (sql := found.day(timezone)) else None
+
+
+def day_checksums(warehouse: Warehouse, source: str, day: exp.Expr, days: Iterable[date] | None) -> dict[date, str]:
+    """Of a table that is being written. Days without rows are left out."""
+    columns = warehouse.columns(source)
+    query = tree(
+        "select $day, count(*), $checksum from $source where $chosen group by 1",
+        day=day,
+        checksum=parsed(warehouse.checksum(columns)),
+        source=raw(warehouse.spelled(source)),
+        chosen=day.is_(exp.null()).not_() if days is None else among_days(day, days),
+    )
+    return {day: digest(columns.types, *rest) for day, *rest in warehouse.rows(warehouse.sql(query))}
+
+
+class Checksums:
+    def __init__(
+        self,
+        warehouse: Warehouse,
+        project: Project,
+        shared: Scans | None = None,
+        pending: Mapping[str, Set[date]] | None = None,
+    ) -> None:
+        """`shared` lasts for one build. `pending` holds, for a dry run, the days that each node is about to change."""
+        self._warehouse, self._project = warehouse, project
+        self._shared = {} if shared is None else shared
+        self._pending = {} if pending is None else pending
+        self._columns: dict[str, Columns | None] = {}
+        self._states: dict[str, State] = {}
+        self.earlier_scans: Mapping[str, Any] = {}
+        self.scans: Scans = {}
+        """Those of loaded tables, for the reader to record and to give back next time as `earlier_scans`."""
+
+    def columns(self, table: Table) -> Columns | None:
+        """None if it cannot be read."""
+        if table.sql not in self._columns:
+            try:
+                self._columns[table.sql] = self._warehouse.columns(self._warehouse.verbatim(table.sql))
+            except QueryError:
+                self._columns[table.sql] = None
+        return self._columns[table.sql]
+
+    def describe_as(self, table: Table, types: Mapping[str, str]) -> None:
+        """For a source whose rows are in files, and so in no table."""
+        self._columns[table.sql] = Columns(Column(name, kind) for name, kind in types.items())
+
+    def partition(self, table: Table) -> Column | None:
+        columns = self.columns(table)
+        return columns.partition(table.node and table.node.partition) if columns else None
+
+    def state(self, node: Node) -> State:
+        if node.in_sql not in self._states:
+            self._states[node.in_sql] = StateStore(self._warehouse, node).read()
+        return self._states[node.in_sql]
+
+    def is_pending(self, table: Table) -> bool:
+        return bool(self._pending_days(table))
+
+    def whole(self, table: Table) -> str:
+        """What cannot be read counts as changed."""
+        columns = self.columns(table)
+        if columns is None or self.is_pending(table):
+            return uuid4().hex
+        if (recorded := self._recorded(table)) is not None:
+            return digest(columns.types, [(day, sum_) for day, sum_ in recorded.items() if sum_ != NO_ROWS])
+        query = tree("select count(*), $checksum from $table", checksum=self._checksum(columns), table=raw(table.sql))
+        return digest(columns.types, self._scan(table, query))
+
+    def by_day(self, table: Table, name: str, *, is_cast: bool = False) -> Daily:
+        columns, partition, timezone = self.columns(table), self.partition(table), self._project.config.timezone
+        found = columns and columns.get(name)
+        day = found and day_of(found, timezone, is_cast=is_cast)
+        pending = dict.fromkeys(self._pending_days(table), "pending")
+        if not (columns and day):
+            return Daily(pending)
+        is_partition = partition is not None and day == day_of(partition, timezone)
+        if is_partition and (recorded := self._recorded(table)) is not None:
+            return Daily(recorded | pending)
+        query = tree(
+            "select $day, min($partition), count(*), $checksum from $table group by 1",
+            day=day,
+            partition=(partition and day_of(partition, timezone)) or tree("null::date"),
+            checksum=self._checksum(columns),
+            table=raw(table.sql),
+        )
+        rows = {day: rest for day, *rest in self._scan(table, query)}
+        undated = digest(rows.pop(None)) if None in rows else NO_ROWS
+        checksums = {date.fromisoformat(day): digest(columns.types, *rest) for day, (_, *rest) in rows.items()}
+        if table.node and table.node.files:  # as among files, a day that is missing between two others has no rows
+            checksums |= dict.fromkeys(missing_days(sorted(checksums)), NO_ROWS)
+        oldest = {date.fromisoformat(day): date.fromisoformat(row[0]) for day, row in rows.items() if row[0]}
+        return Daily(checksums | pending, None if is_partition else oldest, undated)
+
+    def versions(self, table: Table, binding: Binding) -> Versions:
+        """Unless the model reads it, the end of a version is left out: closing one changes no earlier day."""
+        assert binding.until
+        columns = self.columns(table)
+        if not columns or binding.column not in columns or binding.until not in columns:
+            return Versions()
+        start, end = columns[binding.column], columns[binding.until]
+        hashed = Columns(found for found in columns if binding.reads_until or found != end)
+        query = tree(
+            """select day, sum(sign), sum(sign * hashed)::varchar
+            from (
+                select case when sign = 1 then valid_from else valid_to end as day, sign, hashed
+                from (select $start as valid_from, $end as valid_to, $hashed as hashed from $table where $start < $end)
+                cross join (values (1), (-1)) as signs (sign)
+            )
+            group by day""",
+            start=column(start.name),
+            end=column(end.name),
+            hashed=parsed(self._warehouse.row_hash(hashed)),
+            table=raw(table.sql),
+        )
+        steps = sorted(self._scan(table, query))
+        counts, sums = (accumulate(int(step[position]) for step in steps) for position in (1, 2))
+        running = [digest(count, sum_) if count else NO_ROWS for count, sum_ in zip(counts, sums, strict=True)]
+        days, first_pending = [date.fromisoformat(step[0]) for step in steps], min(self._pending_days(table), default=None)
+        if first_pending:
+            kept = bisect_right(days, first_pending)
+            return Versions([*days[:kept], first_pending], [*running[:kept], "pending"])
+        return Versions(days, running)
+
+    def days_of_versions(self, table: Table, versions: Versions) -> list[date]:
+        """The days that a zipper has taken in. For a table of your own, those from its first change to its last."""
+        if table.node and table.node.loads and (partitions := self.state(table.node).partitions):
+            return [*(day for day, p in partitions.items() if p.checksum != NO_DAY), *self._pending_days(table)]
+        changes = [day for day in versions.days if day.year < date.max.year]
+        return [*changes, *missing_days(changes)]
+
+    def cutoff(self, node: Node) -> date:
+        """The days before this one are gone from a table, because they expired there or in what it is rebuilt from."""
+        if node.files:  # clearing out a source table deletes nothing downstream
+            return date.min if self._project.reads_files else self._oldest(node) or date.max
+        if node.kind != "model":
+            return date.min
+        cutoff = self.state(node).cutoff
+        if node.materialized != "incremental" and any(n.lifecycle_days for n in self._project.ancestors(node)):
+            cutoff = max([cutoff, *map(self.cutoff, self._project.inputs(node))])
+        if cutoff > date.min and node.materialized != "incremental":  # a rebuild may have brought them back
+            return date.min if (self._oldest(node) or date.max) < cutoff else cutoff
+        return cutoff
+
+    def _oldest(self, node: Node) -> date | None:
+        partition = self.partition(table_of(node))
+        return min(self.by_day(table_of(node), partition.name).checksums, default=None) if partition else None
+
+    def _pending_days(self, table: Table) -> Set[date]:
+        return self._pending.get(table.node.id, frozenset()) if table.node else frozenset()
+
+    def _trusted(self, table: Table) -> State | None:
+        """The state of a table that layergate loads, if it describes the rows."""
+        state = self.state(table.node) if table.node and table.node.loads else State()
+        is_complete = state.partitions and not any(partition.is_dirty for partition in state.partitions.values())
+        return state if is_complete else None
+
+    def _recorded(self, table: Table) -> dict[date, str] | None:
+        state = self._trusted(table) if table.node and table.node.loads == "days" else None
+        return state and {day: p.checksum for day, p in state.partitions.items() if p.checksum != NO_DAY}
+
+    def _checksum(self, columns: Columns) -> exp.Expr:
+        return parsed(self._warehouse.checksum(columns))
+
+    def _scan(self, table: Table, query: exp.Expr) -> list[list[Any]]:
+        """Its rows, with days as text. A loaded table is scanned again only once it has been written to."""
+        sql, state = self._warehouse.sql(query), self._trusted(table)
+        key, revision = digest(sql), state and state.summary and state.summary.revision
+        known = self.earlier_scans.get(key)
+        if revision and known and known[0] == revision:
+            rows = known[1]
+        elif (rows := self._shared.get(key)) is None:
+            rows = [[str(v) if isinstance(v, date) else v for v in row] for row in self._warehouse.rows(sql)]
+            if table.node:  # dbt builds it before any of its readers
+                self._shared[key] = rows
+        if revision:
+            self.scans[key] = [revision, rows]
+        return rows

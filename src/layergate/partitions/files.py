@@ -1,0 +1,187 @@
+"""A buffer's landed files, day by day, against those that it has loaded."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date, timedelta
+
+from layergate.errors import Location, UserError
+from layergate.landing.folder import LandedFile, Listing, day_in, list_files
+from layergate.landing.problems import Problem
+from layergate.partitions.planner import Request
+from layergate.partitions.state import NO_ROWS, FileRecord, Partition, State
+from layergate.project.graph import Project
+from layergate.project.nodes import Node
+from layergate.text import day_list, digest, some
+
+FURTHEST_AHEAD = timedelta(366)
+Records = Mapping[str, FileRecord]
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """One day's files."""
+
+    checksum: str
+    records: Records
+    """Of the files that are there, and of those that are gone and whose rows stay."""
+    files: Sequence[LandedFile] = ()
+    """Those to read: a copy of another is not."""
+    carried: Sequence[str] = ()
+    """Files that are gone, and whose rows stay when the day is written again."""
+    is_archived: bool = False
+    problems: Sequence[Problem] = ()
+    notes: Sequence[str] = ()
+    """Both are for a build that writes the day."""
+
+
+@dataclass(frozen=True)
+class Landed:
+    source: Node
+    deliveries: Mapping[date, Delivery]
+    problems: Sequence[Problem] = ()
+    notes: Sequence[str] = field(default_factory=list)
+
+
+def survey_files(project: Project, source: Node, state: State, request: Request) -> Landed:
+    assert source.files
+    listing, declaration = list_files(project.root, source.files), _declaration(source)
+    by_day = _by_day(listing, state.partitions, request.business_day, is_snapshot=source.files.snapshot)
+    problems = [
+        Problem(day, _where(source, by_day.pop(day)[0].name), "Its date is over a year ahead. Correct its name.")
+        for day in [day for day in by_day if day > date.today() + FURTHEST_AHEAD]
+    ]
+    known = {day: partition.files for day, partition in state.partitions.items()}
+    present = {day: {f.name: _read(f, known.get(day, {}).get(f.name)) for f in files} for day, files in by_day.items()}
+    moved, loaded = _moved(known, present), known if state.has_table else {}
+    remaining = {day: {n: f for n, f in records.items() if n not in moved} for day, records in loaded.items()}
+    deliveries, notes = {}, _skipped_files(listing, present, known, state.cutoff)
+    for day in _every_day([*present, *(day for day, records in remaining.items() if records)]):
+        was, now = remaining.get(day, {}), present.get(day, {})
+        replaces_all = bool(now) and source.files.snapshot and not any(map(day_in, was))
+        gone = {} if replaces_all else _gone(was, now)
+        deliveries[day] = delivery = _delivery(source, day, by_day.get(day, []), was, now, gone, declaration, request)
+        if delivery.is_archived and now and day >= state.cutoff and not request.full_refresh:
+            notes.append(f"{some(list(gone))} is gone, but its rows stay. To drop them: layergate build --date {day}")
+    return Landed(source, deliveries, problems, notes)
+
+
+def _delivery(
+    source: Node,
+    day: date,
+    files: Sequence[LandedFile],
+    was: Records,
+    now: Records,
+    gone: Records,
+    declaration: str,
+    request: Request,
+) -> Delivery:
+    """Archiving deletes nothing. But a dated file that is gone may have been replaced, and only the user knows."""
+    doubtful = [name for name in gone if day_in(name) and not source.ingest]  # other files only add to one another
+    if request.window and day in request.window and now and not request.full_refresh:
+        gone, doubtful = {name: record for name, record in gone.items() if name not in doubtful}, []
+    has_news = any(name not in was or was[name].digest != record.digest for name, record in now.items())
+    text = (
+        f"This file was loaded and is gone, and other files of {day} are new or changed. Put it back to keep "
+        f"its rows, or replace the day with the files that are there: layergate build --date {day}"
+    )
+    originals = {now[file.name].digest: file for file in sorted(files, key=lambda file: -len(file.name))}
+    copies = [file.name for file in files if file not in originals.values()]
+    records = {**gone, **now}
+    return Delivery(
+        digest(declaration, sorted((name, record.digest) for name, record in records.items())) if records else NO_ROWS,
+        records,
+        [file for file in files if file in originals.values()],
+        list(gone),
+        is_archived=bool(gone) and (not now or request.full_refresh or (bool(doubtful) and not has_news)),
+        problems=[Problem(day, _where(source, name), text) for name in doubtful],
+        notes=[f"Not read, being a copy of another file of {day}: {some(copies)}."] if copies else [],
+    )
+
+
+def _where(source: Node, name: str) -> Location:
+    assert source.files
+    return Location(f"{source.files.folder}/{name}")
+
+
+def _declaration(source: Node) -> str:
+    """Changes with anything that makes the same files read differently, and then every day is read again."""
+    assert source.files
+    reading = source.files.model_dump(exclude={"folder", "pattern", "done_marker", "ended"}, exclude_defaults=True)
+    return digest(reading, [(c.name, c.type, c.reading.model_dump(exclude_defaults=True)) for c in source.columns])
+
+
+def _every_day(loaded: list[date]) -> list[date]:
+    """A day without a file between two that have one counts as a day with no rows."""
+    return [min(loaded) + timedelta(n) for n in range((max(loaded) - min(loaded)).days + 1)] if loaded else []
+
+
+def _by_day(
+    listing: Listing, partitions: Mapping[date, Partition], business_day: date, *, is_snapshot: bool
+) -> dict[date, list[LandedFile]]:
+    loaded = [(n, f, day) for day, partition in partitions.items() for n, f in partition.files.items() if not day_in(n)]
+    by_name, by_identity = {_plain(name): day for name, _, day in loaded}, {f.identity: day for _, f, day in loaded}
+    names = {file.name for file in listing.files}
+    files = [f for f in listing.files if f.name == _plain(f.name) or _plain(f.name) not in names]  # not `gzip -k`'s copy
+    undated = [file for file in files if not file.day]
+    if is_snapshot:
+        days = dict.fromkeys(undated, _snapshot_day(undated, loaded, business_day))
+    else:
+        days = {f: by_name.get(_plain(f.name)) or by_identity.get(_read(f, None).identity, business_day) for f in undated}
+    by_day = defaultdict(list)
+    for file in files:
+        by_day[file.day or days[file]].append(file)
+    return dict(by_day)
+
+
+def _snapshot_day(files: Sequence[LandedFile], loaded: Sequence[tuple[str, FileRecord, date]], today: date) -> date:
+    """Undated files are one delivery. Once any of them differs, they are a new one."""
+    last = max((day for _, _, day in loaded), default=today)
+    records = {name: record for name, record, day in loaded if day == last}
+    digests = {_read(file, records.get(file.name)).digest for file in files}
+    return last if digests == {record.digest for record in records.values()} else max(last, today)
+
+
+def _moved(known: Mapping[date, Records], present: Mapping[date, Records]) -> set[str]:
+    """Loaded files that were renamed into another day. Their old day loses their rows."""
+    names = {name for records in present.values() for name in records}
+    new = {f.identity for day, records in present.items() for n, f in records.items() if n not in known.get(day, {})}
+    return {n for records in known.values() for n, f in records.items() if n not in names and f.identity in new}
+
+
+def _plain(name: str) -> str:
+    """A file that is compressed where it lies is still the same file."""
+    return name.removesuffix(".gz")
+
+
+def _read(file: LandedFile, known: FileRecord | None) -> FileRecord:
+    """Only a file whose size or dates have changed is read, for its digest."""
+    try:
+        version = file.version()
+        return known if known and known.version == version else FileRecord(version, file.digest())
+    except OSError as error:
+        raise UserError(f"Cannot read {file.path}: {error.strerror}.") from None
+
+
+def _gone(was: Records, now: Records) -> Records:
+    """Loaded files that are no longer there, under any name."""
+    names, digests = {_plain(name) for name in now}, {record.digest for record in now.values()}
+    return {name: record for name, record in was.items() if _plain(name) not in names and record.digest not in digests}
+
+
+def _skipped_files(
+    listing: Listing, present: Mapping[date, Records], known: Mapping[date, Records], cutoff: date
+) -> list[str]:
+    def digests(records: Records) -> set[str]:
+        return {record.digest for record in records.values()}
+
+    notes = []
+    if listing.ignored:
+        notes.append(f"Not read, for their extension: {some(listing.ignored)}. Set `pattern` to choose files.")
+    if days := [file.day for file in listing.waiting if file.day]:
+        notes.append(f"Waiting for the done marker of {day_list(days)}.")
+    if undated := [file.name for file in listing.waiting if not file.day]:
+        notes.append(f"Waiting for a done marker beside {some(undated)}.")
+    if expired := [day for day, now in present.items() if day < cutoff and digests(now) - digests(known.get(day, {}))]:
+        notes.append(f"The files of {day_list(expired)} are not loaded: those days are past the lifecycle.")
+    return notes

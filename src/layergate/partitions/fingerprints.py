@@ -1,0 +1,122 @@
+"""Takes today's fingerprints of everything that a model's days are made from."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from datetime import date, timedelta
+from uuid import uuid4
+
+from layergate.partitions.checksums import Checksums
+from layergate.partitions.files import Landed
+from layergate.partitions.model import DailyInput, Model, Table
+from layergate.partitions.planner import DayInputs, Fingerprints
+from layergate.partitions.state import NO_ROWS, Basis
+from layergate.text import digest
+
+
+@dataclass(frozen=True)
+class InputDays:
+    """One input, as the days of its reader see it."""
+
+    read: DailyInput
+    days: Collection[date]
+    checksum: Callable[[date], str | None]
+    """None if the input does not have that day."""
+    oldest: Callable[[date], date | None]
+    undated: str = NO_ROWS
+    tells_oldest: bool = True
+    """False for a table without partitions, in which nobody can tell what an expiry upstream takes away."""
+    moves_rows: bool = False
+    """A day that is written in it can change any day of its reader."""
+
+    def window(self, day: date) -> list[date]:
+        return [day - timedelta(ago) for ago in range(min(self.read.binding.before + 1, day.toordinal()))]
+
+
+def input_days(model: Model, checksums: Checksums, landed: Landed | None) -> list[InputDays]:
+    return [_days_of(model, read, checksums, landed) for read in model.daily]
+
+
+def _days_of(model: Model, read: DailyInput, checksums: Checksums, landed: Landed | None) -> InputDays:
+    binding, table = read.binding, read.table
+    if _is_landed(table, landed):
+        assert landed
+        delivered = {day: delivery.checksum for day, delivery in landed.deliveries.items()}
+        return InputDays(read, delivered, delivered.get, lambda day: None)
+    if binding.until:
+        versions, call = checksums.versions(table, binding), model.template.calls[read.call]
+        days = [day for day in checksums.days_of_versions(table, versions) if call.makes(day)] if read.gives_days else []
+        return InputDays(read, set(days), versions.on, lambda day: None, tells_oldest=False)
+    name = (table.node.partition or "dt") if table.node and table.node.files else binding.column
+    daily = checksums.by_day(table, name, is_cast=binding.is_cast)
+    oldest = (lambda day: day) if daily.oldest is None else daily.oldest.get
+    tells_oldest = checksums.partition(table) is not None
+    moves_rows = daily.oldest is not None or (table.node is not None and table.node.loads == "keys")
+    return InputDays(read, daily.checksums, daily.checksums.get, oldest, daily.undated, tells_oldest, moves_rows)
+
+
+def fingerprints(model: Model, inputs: Collection[InputDays], checksums: Checksums, landed: Landed | None) -> Fingerprints:
+    tables = {*model.whole, *(each.read.table for each in inputs)}
+    cutoffs = {table.name: checksums.cutoff(table.node) for table in tables if table.node}
+    existing = {day for each in inputs if each.read.gives_days for day in each.days}
+    days = set(existing)
+    for each in () if model.knows_all_days else inputs:  # any day that an input reaches may turn out to have rows
+        reach = range(each.read.binding.before + 1)
+        days |= {day + timedelta(n) for day in each.days for n in reach if n <= (date.max - day).days}
+    whole_from = whole_oldest(model, cutoffs)
+    archived = {day for day, delivery in landed.deliveries.items() if delivery.is_archived} if landed else set()
+    undated = [each.undated for each in inputs if each.undated != NO_ROWS]
+    return Fingerprints(
+        _basis(model, inputs, checksums, landed),
+        {day: _day_inputs(day, inputs, whole_from, day in existing, day in archived) for day in sorted(days)},
+        cutoffs,
+        digest(undated) if undated else NO_ROWS,
+        model.knows_all_days,
+        is_cumulative=model.keyed is not None,
+        restate_days=model.restate_days,
+    )
+
+
+def needed_whole(model: Model) -> list[Table]:
+    """The tables that must keep all their days for this model to stay right."""
+    return [t for t in model.whole if model.restate_days != 0 or (not model.traces_day and t in model.unproven)]
+
+
+def whole_oldest(model: Model, cutoffs: Mapping[str, date]) -> dict[str, date]:
+    """A day that reads a table whole uses every day that the table still has."""
+    return {table.name: cutoffs[table.name] for table in needed_whole(model) if table.node}
+
+
+def _basis(model: Model, inputs: Collection[InputDays], checksums: Checksums, landed: Landed | None) -> Basis:
+    def whole(table: Table) -> str:
+        if landed and _is_landed(table, landed):
+            return digest([(day, delivery.checksum) for day, delivery in landed.deliveries.items()])
+        return checksums.whole(table)
+
+    untraced = {} if model.traces_day else {table.name: whole(table) for table in model.unproven}
+    tables = {table.name: whole(table) for table in model.whole if table.name not in untraced}
+    for table in (each.read.table for each in inputs if not _is_landed(each.read.table, landed)):
+        columns = checksums.columns(table)
+        tables[f"the columns of {table.name}"] = digest(columns and columns.types)
+    if not model.is_understood:
+        tables["something that its SQL reads may have"] = uuid4().hex
+    return Basis(model.fingerprint, tables, untraced)
+
+
+def _day_inputs(
+    day: date, inputs: Collection[InputDays], whole_from: Mapping[str, date], exists: bool, is_archived: bool
+) -> DayInputs:
+    parts, oldest = defaultdict(set), dict(whole_from)
+    for each in inputs:
+        name, window = each.read.table.name, each.window(day)
+        found = [(other, checksum) for other in window if (checksum := each.checksum(other)) not in (None, NO_ROWS)]
+        if found or day in each.days:
+            parts[name] |= {(other, checksum, day in each.days) for other, checksum in found}
+        if used := [first for other in window if (first := each.oldest(other))]:
+            oldest[name] = min([*used, oldest.get(name, date.max)])
+    checksums = {name: digest(sorted(found)) if found else NO_ROWS for name, found in parts.items()}
+    return DayInputs(checksums, oldest, exists, is_archived)
+
+
+def _is_landed(table: Table, landed: Landed | None) -> bool:
+    return landed is not None and table.node is not None and table.node.id == landed.source.id

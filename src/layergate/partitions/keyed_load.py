@@ -1,0 +1,188 @@
+"""Loads current rows or a zipper, by replaying the changes from the first day that is redone."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+from sqlglot import exp
+
+from layergate.engine.columns import Column, Columns
+from layergate.engine.sql import literal
+from layergate.engine.tree import column, named, parsed, raw, transpiled, tree
+from layergate.engine.warehouse import Warehouse
+from layergate.errors import UserError
+from layergate.partitions.columns import refuse_lost_values
+from layergate.partitions.load import Load, Replaced
+from layergate.partitions.model import Model
+from layergate.partitions.sql.changes import Log
+from layergate.partitions.sql.keyed import CurrentRows, Keyed
+from layergate.project.files import CHANGE_TYPE
+from layergate.text import digest
+
+_LOST_KEY = (
+    "A corrected day no longer has a good row for a key, and the earlier version of that key has expired, so this "
+    "would lose history. Put the right row for the key, or its delete, in the corrected file."
+)
+
+
+@dataclass(frozen=True)
+class Upserts:
+    """Each key's last upsert of each day that is replayed, for the rules to judge."""
+
+    source: str
+    """Besides the row's own columns it has those that current rows and zippers add, `_lg_day` and `_lg_is_newest`."""
+    own: Sequence[Column]
+    call: Keyed
+    first: date
+    """The days from this one on are complete. Of earlier ones it holds only a few keys."""
+    refused: Mapping[date, Sequence[str] | None]
+    """For those earlier days, the rules whose failing changes were set aside then. None if that is not known."""
+
+
+Screen = Callable[[Upserts], str | None]
+"""Judges the upserts. Returns a table with the key and the `_lg_day` of those that are not to be applied, if any."""
+
+
+def read_log(warehouse: Warehouse, model: Model) -> tuple[Log, Columns]:
+    """With the row's own columns. The changes are a query of their own, so that each use filters them for itself."""
+    call = model.keyed
+    assert call
+    sql = f"(\n{model.template.filled(lambda *_: call.all_rows)}\n)"
+    columns = warehouse.columns(warehouse.verbatim(sql))
+    for name in (name for name in [*call.key, call.day, "_change"] if name not in columns):
+        raise UserError(f"The changes of {model.node.name} have no column `{name}`. Select it in their model.")
+    own = Columns(found for found in columns if call.is_data(found.name))
+    return Log(call, call.changes(raw(sql)), own.names), own
+
+
+def all_upserts(warehouse: Warehouse, model: Model) -> str:
+    """Every upsert in the log, as `Upserts.source` has them."""
+    log, own = read_log(warehouse, model)
+    return _as_upserts(warehouse, log, own, log.changes)
+
+
+def _as_upserts(warehouse: Warehouse, log: Log, own: Columns, changes: exp.Expr) -> str:
+    day = column("_lg_day")
+    added = {log.call.day: day, "_first_dt": day, "valid_from": day, "valid_to": exp.convert(date.max)}
+    query = tree(
+        "select *, $added from (select $own, $working from $changes where _lg_op = 'upsert')",
+        added=[named(value, name) for name, value in added.items() if name not in own],
+        own=log.own_columns(),
+        working=[day, *([] if changes is log.changes else [column("_lg_is_newest")])],
+        changes=changes,
+    )
+    return f"({warehouse.sql(query)})"
+
+
+class KeyedLoad(Load):
+    _replaced_keys: str | None = None
+
+    @property
+    def first(self) -> date:
+        """The first day to replay."""
+        if self.plan.replaces_table or not self.plan.kept:
+            return date.min
+        return min(max(self.plan.kept), date.max - timedelta(1)) + timedelta(1)
+
+    @property
+    def cutoff(self) -> date:
+        """The changes of the days before this one have expired."""
+        expired = [day for day, why in self.plan.frozen.items() if why == "expired"]
+        return max(expired) + timedelta(1) if expired else date.min
+
+    def select(self, screen: Screen) -> str:
+        """In the engine's own dialect. Runs every step but the last."""
+        if not self.plan.writes:
+            return self.no_rows
+        model = self.outlook.model
+        log, own = read_log(self._warehouse, model)
+        call, first = model.keyed, self.first
+        assert call
+        if self.plan.checks_undated or not model.traces_day:
+            self._refuse_any(tree("select 1 from $changes where _lg_day is null", changes=log.changes), f"Some changes have no day in `{call.day}`. Fill it in.")  # fmt: skip
+        if self.plan.replaces_table:
+            states = self._states(call, log, own, log.day_ends(log.every_key), screen)
+            return transpiled(call.result(log, states), model.template.engine)
+
+        published = self._published(call, own)
+        corrects = any(day >= first for day in self.outlook.state.partitions)
+        touched = self._temporary(call.touched(log, published, first, corrects=corrects))
+        before = self._temporary(call.rewritable(published, touched, first))
+        states = self._states(call, log, own, log.day_ends(touched, self._expired_changes(call, published, touched)), screen)
+        if self.cutoff > date.min and isinstance(call, CurrentRows):
+            self._refuse_any(call.without_history(before, states, first, self.cutoff), _LOST_KEY)
+        both = exp.Union(this=states, expression=call.published_states(log, before, first), distinct=False)
+        after = self._temporary(call.result(log, both))
+        self._replaced_keys = self._warehouse.keep(self._warehouse.sql(call.differing(before, after, first)))
+        return transpiled(call.differing(after, before, first), model.template.engine)
+
+    def written(self, day: exp.Expr) -> exp.Expr:
+        return tree("$day >= $first", day=day, first=self.first) if self.plan.writes else exp.false()
+
+    def replaced(self) -> Replaced:
+        if self._replaced_keys is None:
+            return Replaced(literal(self.plan.replaces_table))
+        return Replaced(keys=self.node.unique_key, keys_from=self._replaced_keys)
+
+    def check_columns(self, batch: Columns) -> None:
+        if not self.plan.replaces_table:
+            refuse_lost_values(self._warehouse, self.node, batch, "true", from_files=False)
+
+    def _checksums(self) -> Mapping[date, str]:
+        """Its rows do not lie in days, so a day's checksum is that of its changes."""
+        days = self.outlook.current.days
+        return {day: digest(days[day].checksums) for day in self.plan.redo if day in days and days[day].has_rows}
+
+    def _states(self, call: Keyed, log: Log, own: Columns, day_ends: exp.Expr, screen: Screen) -> exp.Expr:
+        ends, recorded = self._temporary(day_ends), self.outlook.state.partitions
+        earlier = {day: None if p.is_adopted else p.refused for day, p in recorded.items() if day < self.first}
+        refused = screen(Upserts(_as_upserts(self._warehouse, log, own, ends), list(own), call, self.first, earlier))
+        if refused is None:
+            return call.states(log, ends, is_good=exp.true())
+        marked = tree(
+            """select ends.*, refused._lg_day is null as _lg_is_good
+            from $ends as ends left join $refused as refused on $same_key and ends._lg_day = refused._lg_day""",
+            ends=ends,
+            refused=parsed(refused),
+            same_key=call.same_key("ends", "refused"),
+        )
+        return call.states(log, marked, is_good=column("_lg_is_good"))
+
+    def _published(self, call: Keyed, own: Columns) -> exp.Expr:
+        """In the columns and types that the changes have now."""
+        held = self._warehouse.columns(self.node.in_sql)
+
+        def cell(wanted: Column) -> exp.Expr:
+            found = held.get(wanted.name)
+            if found and found.type == wanted.type:
+                return named(column(found.name), wanted.name)
+            value = column(found.name) if found else exp.null()
+            return named(exp.TryCast(this=value, to=exp.DataType.build(wanted.type, dialect="duckdb")), wanted.name)
+
+        cells = [*map(cell, own), *(named(tree("$day::date", day=column(n)), n) for n in call.added_columns)]
+        return tree("select $cells from $table", cells=cells, table=raw(self.node.in_sql))
+
+    def _expired_changes(self, call: Keyed, published: exp.Expr, touched: exp.Expr) -> exp.Expr | None:
+        """Published rows stand in for their expired changes, so that an older row by `order_by` still loses."""
+        if not call.order_by or self.cutoff == date.min:
+            return None
+        came = column(call.added_columns[0])
+        rows = tree(
+            f"""select *, $day, row(0, 'upsert', null, null, null, null)::{CHANGE_TYPE} as _change
+            from $published as published
+            where $came < $cutoff and exists (select 1 from $touched as touched where $same_key)""",
+            day=[] if isinstance(call, CurrentRows) else [named(came, call.day)],
+            published=published,
+            came=came,
+            cutoff=self.cutoff,
+            touched=touched,
+            same_key=call.same_key("published", "touched"),
+        )
+        return call.changes(rows)
+
+    def _temporary(self, query: exp.Expr) -> exp.Expr:
+        return raw(self._warehouse.spelled(self._warehouse.keep(self._warehouse.sql(query))))
+
+    def _refuse_any(self, query: exp.Expr, problem: str) -> None:
+        if self._warehouse.rows(f"select 1 from ({self._warehouse.sql(query)}) limit 1"):
+            raise UserError(problem)

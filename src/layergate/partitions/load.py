@@ -1,0 +1,169 @@
+"""One build of a model that layergate loads: the SELECT to run, the rows that it replaces, and the record of it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date
+from typing import TYPE_CHECKING
+from uuid import uuid4
+
+from sqlglot import exp
+
+from layergate.engine.columns import Columns
+from layergate.engine.tree import column
+from layergate.engine.warehouse import Warehouse
+from layergate.partitions.fingerprints import whole_oldest
+from layergate.partitions.planner import DayInputs
+from layergate.partitions.state import NO_DAY, NO_ROWS, Partition, StateStore, Summary
+from layergate.project.graph import Project
+
+if TYPE_CHECKING:
+    from layergate.partitions.outlook import Outlook
+
+
+@dataclass(frozen=True)
+class Replaced:
+    """The published rows that make way: those that meet a condition, or else those with some keys."""
+
+    condition: str = "false"
+    keys: tuple[str, ...] = ()
+    keys_from: str | None = None
+    """A table of the keys. By default they are the batch's."""
+
+
+@dataclass(frozen=True)
+class SetAside:
+    """What the gate kept out of the days that were written."""
+
+    held: Mapping[date, int] = field(default_factory=dict)
+    refused: Mapping[date, Sequence[str]] = field(default_factory=dict)
+
+
+class Load(ABC):
+    def __init__(self, warehouse: Warehouse, project: Project, outlook: Outlook, settings: str, *, is_trial: bool) -> None:
+        self.outlook, self.plan, self.node = outlook, outlook.plan, outlook.model.node
+        self.notes, self.problems = outlook.notes, outlook.problems
+        self._warehouse, self._project, self._settings, self._is_trial = warehouse, project, settings, is_trial
+        self._store = StateStore(warehouse, self.node)
+
+    @property
+    def is_idle(self) -> bool:
+        """There is no row to write or to audit, and nothing else for dbt to do to the table."""
+        summary = self.outlook.state.summary
+        is_set_up = summary is not None and summary.settings in (self._settings, "")
+        return is_set_up and not (self.plan.writes or self.outlook.rules.to_audit or self.problems or self.node.hooks)
+
+    @property
+    def expected_days(self) -> set[date]:
+        """The days to be written that count even if they get no rows."""
+        days = self.outlook.current.days
+        return {day for day in self.plan.redo if day in days and days[day].exists}
+
+    @property
+    def restated(self) -> set[date]:
+        """The days to be written whose own rows are as they were."""
+        return {day for day, reason in self.plan.redo.items() if reason.is_restatement}
+
+    @abstractmethod
+    def written(self, day: exp.Expr) -> exp.Expr:
+        """The condition for a day to be one that this build writes."""
+
+    def condition_on(self, name: str) -> str:
+        """The same, for a column of dates."""
+        return self._warehouse.sql(self.written(column(name)))
+
+    @property
+    def redoes_held_rows(self) -> bool:
+        recorded = self.outlook.state.partitions
+        return self.plan.starts_empty or any(recorded[day].held for day in self.plan.redo if day in recorded)
+
+    @abstractmethod
+    def replaced(self) -> Replaced: ...
+
+    @abstractmethod
+    def check_columns(self, batch: Columns) -> None:
+        """Call it inside the model's transaction, before dbt brings the table's columns in step with the batch."""
+
+    @abstractmethod
+    def _checksums(self) -> Mapping[date, str]:
+        """Of the days that have just been written and have rows."""
+
+    @property
+    def no_rows(self) -> str:
+        return f"select * from {self.node.in_sql} where false"
+
+    def mark_dirty(self) -> None:
+        """Without a transaction, call it before the rows are written: after a kill, the next build redoes their days."""
+        state = self.outlook.state
+        if self.plan.writes:
+            days = {*self.plan.redo, *(state.partitions.keys() - self._staying().keys())}
+            dirty = {day: replace(state.partitions.get(day, Partition()), is_dirty=True) for day in days}
+            summary = replace(state.summary or Summary(self.outlook.model.kind), basis=None, revision="")
+            self._store.write(self._changed(state.partitions) | dirty, summary)
+
+    def record(self, set_aside: SetAside) -> None:
+        """Call it after the rows are written, inside the model's transaction."""
+        outlook, plan = self.outlook, self.plan
+        checksums = self._checksums()
+        kept = {day: self._refreshed(day, was, checksums) for day, was in self._staying().items()}
+        days = {*plan.redo, *checksums, *set_aside.held} - kept.keys() - plan.kept
+        written = {day: self._partition(day, checksums, set_aside) for day in days}
+        written = {day: p for day, p in written.items() if p.inputs or p.has_rows or p.checksum != NO_DAY}
+        changed, dropped = self._changed(kept), outlook.stored.partitions.keys() - kept.keys()
+        summary = self._summary()
+        if plan.writes or changed or dropped or summary != outlook.stored.summary:
+            self._store.write(changed | written, summary, dropping={*dropped, *plan.redo})
+        if plan.new_cutoff:
+            self._store.expire(plan.new_cutoff)
+
+    def _staying(self) -> dict[date, Partition]:
+        """The records of the days that are not written. Those of expired days stay even when the table does not."""
+        plan, state = self.plan, self.outlook.state
+        cutoff = plan.new_cutoff or state.cutoff
+        stays = (day for day in state.partitions if day < cutoff or not (plan.starts_empty or day in plan.redo))
+        return {day: state.partitions[day] for day in stays}
+
+    def _changed(self, partitions: Mapping[date, Partition]) -> dict[date, Partition]:
+        return {day: now for day, now in partitions.items() if self.outlook.stored.partitions.get(day) != now}
+
+    def _refreshed(self, day: date, was: Partition, checksums: Mapping[date, str]) -> Partition:
+        """A day that stays. Its files may have new dates, and a hook may have changed its rows."""
+        landed, now = self.outlook.landed, self.outlook.current.days.get(day)
+        if landed and now and now.checksums == was.inputs and day in landed.deliveries:
+            was = replace(was, files=landed.deliveries[day].records)
+        return replace(was, checksum=checksums[day]) if day in checksums else was
+
+    def _partition(self, day: date, checksums: Mapping[date, str], set_aside: SetAside) -> Partition:
+        outlook = self.outlook
+        now = outlook.current.days.get(day) or DayInputs(oldest=whole_oldest(outlook.model, outlook.current.cutoffs))
+        delivery = outlook.landed and outlook.landed.deliveries.get(day)
+        return Partition(
+            outlook.current.basis,
+            now.checksums,
+            now.oldest,
+            checksums.get(day, NO_ROWS if now.exists else NO_DAY),
+            set_aside.held.get(day, 0),
+            tuple(set_aside.refused.get(day, ())),
+            delivery.records if delivery else {},
+            is_dirty=self._is_trial,
+        )
+
+    def _summary(self) -> Summary:
+        outlook, plan, rules = self.outlook, self.plan, self.outlook.rules
+        was = (outlook.state.summary if not plan.starts_empty else None) or Summary(outlook.model.kind)
+        if self._is_trial:
+            return replace(was, revision=uuid4().hex)
+        is_whole = not plan.missing and not (plan.finds_days and outlook.is_windowed)
+        summary = replace(
+            was,
+            undated=outlook.current.undated,
+            rules=rules.fingerprints,
+            settings=self._settings,
+            revision=uuid4().hex if plan.writes or self.node.hooks or not was.revision else was.revision,
+            scans=outlook.scans,
+        )
+        if not is_whole:  # what it has not yet done must still look changed
+            return summary
+        return replace(summary, basis=outlook.current.basis, set_aside=rules.set_aside, lookups=rules.lookups)

@@ -1,0 +1,228 @@
+"""What a model that layergate loads is made from: which tables it reads by day, and which whole."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
+from layergate.engine.columns import Columns
+from layergate.engine.tree import column, raw, tree
+from layergate.errors import UserError
+from layergate.partitions.sql.calls import Binding, Call, Days
+from layergate.partitions.sql.fingerprint import sql_fingerprint
+from layergate.partitions.sql.keyed import Keyed
+from layergate.partitions.sql.obstacles import NO_CALENDAR, NOT_DECLARED, UNREADABLE
+from layergate.partitions.sql.proof import Read, prove
+from layergate.partitions.sql.summaries import Mirror
+from layergate.partitions.sql.template import Template, marked_call, marked_rows, place_of
+from layergate.project.graph import Project
+from layergate.project.nodes import Node
+
+_ALONE = (
+    "layergate_current_rows and layergate_zipper must be the whole of their model. "
+    "Move the other SQL to the model of the changes, or to a model that reads this one."
+)
+_CLOCKS = (exp.CurrentDate, exp.CurrentTimestamp, exp.CurrentTime, exp.Localtimestamp, exp.Localtime)
+_CLOCK_NAMES = ("now", "today", "get_current_timestamp", "current_localtimestamp", "transaction_timestamp")
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    sql: str
+    """What follows `from`, in the engine's own dialect."""
+    node: Node | None = None
+    """None for a table that the SQL names by itself."""
+
+
+@dataclass(frozen=True)
+class DailyInput:
+    table: Table
+    binding: Binding
+    call: int
+    gives_days: bool
+    """Each of its days is a day of the model, even one for which the model has no rows."""
+
+
+@dataclass(frozen=True)
+class Model:
+    node: Node
+    template: Template
+    fingerprint: str
+    daily: Sequence[DailyInput]
+    whole: Mapping[Table, str]
+    """The tables of which every day needs every row, with the reason."""
+    filters: Mapping[int, DailyInput]
+    """By position, the calls that need yield only the rows of the days being built."""
+    direct_inputs: Mapping[int, Table]
+    """By position, each call's input, unless that is an ephemeral model."""
+    traces_day: bool
+    """Each row's day is that of a row of some table. If not, nobody can tell which input rows are a day's own."""
+    knows_all_days: bool
+    """It can have rows only on days of its daily inputs."""
+    restate_days: int | None
+    """How many of the newest days a change of SQL or of a whole table redoes. None for all."""
+    is_understood: bool
+    """Its SQL could be parsed. If not, it may read anything."""
+
+    @property
+    def keyed(self) -> Keyed | None:
+        return next((call for call in self.template.calls if isinstance(call, Keyed)), None)
+
+    @property
+    def kind(self) -> str:
+        return type(self.keyed).__name__ if self.keyed else "Days"
+
+    def oldest_used(self, day: date) -> dict[str, date]:
+        """For a day of which that was not recorded: by input, the first day of its window."""
+        return {r.table.name: day - timedelta(r.binding.before) for r in self.daily if not r.binding.until}
+
+    @property
+    def unproven(self) -> dict[Table, str]:
+        """The whole tables that a macro was to read by day."""
+        return {table: reason for table, reason in self.whole.items() if reason != NOT_DECLARED}
+
+
+def analyse(project: Project, node: Node, template: Template, columns_of: Callable[[Table], Columns | None]) -> Model:
+    keyed = next((call for call in template.calls if isinstance(call, Keyed)), None)
+    if keyed and len(template.calls) > 1:
+        raise UserError(_ALONE)
+    inputs = template.as_read(project.inputs(node))
+    query = _parsed(template)
+
+    def table_of(found: exp.Table) -> Table:
+        return _resolved(found, [node, *inputs], template.engine)
+
+    def types_of(found: exp.Table) -> Mapping[str, str]:
+        return columns.types if (columns := columns_of(table_of(found))) else {}
+
+    day = keyed.day if keyed else node.partition or "dt"
+    proof = prove(query or _stand_in(template, inputs), day, types_of, template.engine)
+    reads = [(table_of(read.table), _through_call(read, template.calls)) for read in proof.reads]
+    reads = [(table, read) for table, read in reads if table.node is not node]
+    traces_day = proof.traces_day and all(read.need.binding for _, read in reads if read.need.gives_day)
+    knows_all_days = traces_day and all(read.call is not None for _, read in reads if read.need.gives_day)
+
+    daily, whole = [], {}
+    for table, read in reads:
+        need = read.need
+        if need.binding and need.binding.until and not need.gives_day and not knows_all_days:
+            need = need.lost(NO_CALENDAR)
+        is_joined_to_changes = keyed and not need.binding and not (table.node and table.node.loads == "days")
+        if read.call is None or is_joined_to_changes:
+            whole.setdefault(table, NOT_DECLARED)
+            continue
+        if need.obstacle:
+            whole[table] = need.obstacle if query else UNREADABLE
+        call = template.calls[read.call]
+        if binding := need.binding or _declared_binding(call, table, columns_of(table)):
+            is_exact = bool(need.binding) and (need.gives_day or not (binding.before or binding.until))
+            daily.append(DailyInput(table, binding, read.call, is_exact or bool(keyed)))
+    restate = node.restate or ("none" if template.is_volatile or (query and _reads_clock(query)) else "all")
+    return Model(
+        node,
+        template,
+        sql_fingerprint(template, node, inputs),
+        list(dict.fromkeys(daily)),
+        whole,
+        dict(_filters(reads)),
+        {read.call: table for table, read in reads if read.call is not None and _is_direct(read)},
+        traces_day,
+        knows_all_days,
+        None if keyed or restate == "all" else 0 if restate == "none" else int(restate.removesuffix("d")),
+        is_understood=query is not None,
+    )
+
+
+def _parsed(template: Template) -> exp.Expr | None:
+    """Of current rows and zippers, only the query of their changes: the rest is ours."""
+
+    def outline(position: int, call: Call) -> exp.Expr:
+        rows = marked_rows(call, position)
+        if not isinstance(call, Keyed):
+            return call.outline(rows)
+        day, op, order = column(call.day), call.op, call.position
+        return tree("select $day, $op as op, $order as place from $rows", day=day, op=op, order=order, rows=rows)
+
+    try:
+        if isinstance(template.calls[0], Keyed):
+            bare = sqlglot.parse_one(template.text, dialect=template.engine)
+            bare.set("with_", None)
+            if bare.sql(comments=False).lower() != place_of(0):
+                raise UserError(_ALONE)
+        query = sqlglot.parse_one(template.filled(outline), dialect=template.engine)
+    except (SqlglotError, RecursionError):
+        return None
+    return query if isinstance(query, exp.Query | exp.Pivot) else None
+
+
+def _stand_in(template: Template, inputs: Sequence[Node]) -> exp.Expr:
+    """For SQL that cannot be parsed, a query that reads its inputs in no way that could be proven."""
+    sources = []
+    for parent in inputs:
+        calls = (i for i, call in enumerate(template.calls) if parent.in_sql in call.input or isinstance(call, Keyed))
+        rows = [marked_rows(Call(input=parent.in_sql), position) for position in calls]
+        sources += rows or [tree("select * from $table", table=raw(parent.in_sql))]
+    listed = ", ".join(f"({source.sql()}) as input_{i}" for i, source in enumerate(sources))
+    return sqlglot.parse_one(f"select 1 from {listed}" if listed else "select 1", dialect=template.engine)
+
+
+def _resolved(found: exp.Table, nodes: Sequence[Node], engine: str) -> Table:
+    name = exp.Table(this=found.this.copy(), db=found.args.get("db"), catalog=found.args.get("catalog"))
+    for node in nodes:
+        own = (node.relation.database, node.relation.schema, node.relation.name)
+        written = (found.catalog or own[0], found.db, found.name)
+        is_named = all(str(a).lower() == str(b).lower() for a, b in zip(own, written, strict=True))
+        if is_named or (node.kind == "source" and not found.db and found.this == _external(node.in_sql, engine)):
+            return Table(node.name, node.in_sql, node)
+    return Table(name.sql(engine), name.sql(engine))
+
+
+def _external(location: str, engine: str) -> exp.Expr | None:
+    """A source can be a file, or a call such as `read_csv(...)`."""
+    try:
+        return sqlglot.parse_one(f"select 1 from {location}", dialect=engine).args["from_"].this.this
+    except SqlglotError:
+        return None
+
+
+def _is_direct(read: Read) -> bool:
+    """Whether the table is a call's input itself, and not read by an ephemeral model that is."""
+    select = read.table.parent_select
+    return select is not None and marked_call(select) is not None
+
+
+def _through_call(read: Read, calls: Sequence[Call]) -> Read:
+    if read.call is None or not read.need.binding:
+        return read
+    call = calls[read.call]
+    binding = None if isinstance(call, Mirror) and not _is_direct(read) else call.reach(read.need.binding)
+    return replace(read, need=replace(read.need, binding=binding) if binding else read.need.lost(UNREADABLE))
+
+
+def _declared_binding(call: Call, table: Table, columns: Columns | None) -> Binding | None:
+    """Without a proof, a day's own rows are those that the call says they are."""
+    if columns is None:
+        return Binding(table.node.partition or "dt") if table.node else None
+    declared = call.by if isinstance(call, Days) and call.by in (*columns.names, *columns.types) else None
+    found = columns.partition(declared or (table.node and table.node.partition))
+    return Binding(found.name.lower(), call.before if isinstance(call, Days) else 0) if found else None
+
+
+def _filters(reads: Sequence[tuple[Table, Read]]) -> Iterator[tuple[int, DailyInput]]:
+    """A call that is used twice, as through a CTE, must serve both uses."""
+    for position in {read.call for _, read in reads if read.call is not None}:
+        uses = [(table, read) for table, read in reads if read.call == position]
+        bindings = [read.need.binding for _, read in uses if read.need.binding and not read.need.obstacle]
+        is_alike = len({(binding.column, binding.until, binding.is_cast) for binding in bindings}) == 1
+        if is_alike and len(bindings) == len(uses) and all(_is_direct(read) for _, read in uses):
+            widest = max(bindings, key=lambda binding: binding.before)
+            yield position, DailyInput(uses[0][0], widest, position, gives_days=False)
+
+
+def _reads_clock(query: exp.Expr) -> bool:
+    calls = (call.name.lower() for call in query.find_all(exp.Anonymous))
+    return query.find(*_CLOCKS) is not None or any(name in _CLOCK_NAMES for name in calls)

@@ -1,0 +1,242 @@
+"""Decides which days of a model to redo, from the fingerprints that were recorded and today's. It is a pure function.
+
+A day is current only if everything that it was made from is unchanged.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, field
+from datetime import date, timedelta
+from typing import Literal
+
+from layergate.errors import UserError
+from layergate.partitions.state import NO_ROWS, Basis, Partition, State
+from layergate.partitions.window import Window
+from layergate.text import day_list, some
+
+Cause = Literal["new", "inputs", "interrupted", "sql", "tables", "rules", "earlier", "asked"]
+Frozen = Literal["restate", "adopted", "expired", "archived"]
+
+
+@dataclass(frozen=True)
+class Request:
+    business_day: date
+    window: Window | None = None
+    full_refresh: bool = False
+
+
+@dataclass(frozen=True)
+class DayInputs:
+    checksums: Mapping[str, str] = field(default_factory=dict)
+    """By table, of the rows that are this day's own."""
+    oldest: Mapping[str, date] = field(default_factory=dict)
+    exists: bool = False
+    """It is a day of the model even if it gets no rows."""
+    is_archived: bool = False
+    """Its files are gone, so it cannot be built again."""
+
+    @property
+    def has_rows(self) -> bool:
+        return any(checksum != NO_ROWS for checksum in self.checksums.values())
+
+
+@dataclass(frozen=True)
+class Fingerprints:
+    """What a model would be built from now."""
+
+    basis: Basis
+    days: Mapping[date, DayInputs]
+    cutoffs: Mapping[str, date] = field(default_factory=dict)
+    """By table, the day before which its rows have expired."""
+    undated: str = NO_ROWS
+    knows_all_days: bool = True
+    is_cumulative: bool = False
+    """Each day follows from the ones before it, as in current rows and zippers."""
+    restate_days: int | None = None
+    days_of_rules: Set[date] = frozenset()
+    """The days on which changed rules may set other rows aside than they did."""
+
+
+@dataclass(frozen=True)
+class Reason:
+    cause: Cause
+    tables: tuple[str, ...] = ()
+
+    @property
+    def is_restatement(self) -> bool:
+        """The day's own rows are as they were."""
+        return self.cause in ("sql", "tables", "rules")
+
+    def __str__(self) -> str:
+        return {
+            "new": "new",
+            "inputs": f"rows of {some(self.tables)} changed",
+            "interrupted": "the last build of them was not complete",
+            "sql": "its SQL changed",
+            "tables": f"{some(self.tables)} changed",
+            "rules": "a rule that sets rows aside changed, or a table that it reads",
+            "earlier": "an earlier day changed",
+            "asked": "asked for",
+        }[self.cause]
+
+
+@dataclass(frozen=True)
+class Plan:
+    redo: Mapping[date, Reason] = field(default_factory=dict)
+    kept: Set[date] = frozenset()
+    """The known days that are left alone, for whatever reason."""
+    missing: Set[date] = frozenset()
+    """Those of them that are not current, and lie outside the days asked for."""
+    frozen: Mapping[date, Frozen] = field(default_factory=dict)
+    """Those of them that cannot be redone, or that the user has chosen to leave."""
+    finds_days: Window | None = None
+    """Within this window, any day that is not kept is written too, should the SQL return it."""
+    checks_undated: bool = False
+    """Input rows without a day have changed, and the model must not return any."""
+    starts_empty: bool = False
+    """There is no table, or it is refreshed in full."""
+    replaces_table: bool = False
+    """No published row stays."""
+    new_cutoff: date | None = None
+    """For a table that was dropped and whose first days cannot be built again: readers take those as expired."""
+
+    @property
+    def writes(self) -> bool:
+        return bool(self.redo or self.finds_days or self.checks_undated or self.starts_empty)
+
+    def by_reason(self) -> dict[Reason, list[date]]:
+        days = defaultdict(list)
+        for day, reason in self.redo.items():
+            days[reason].append(day)
+        return dict(days)
+
+
+def plan(name: str, state: State, current: Fingerprints, request: Request) -> Plan:
+    """`name` is the model's, for the refusal of a request that would lose rows."""
+    recorded = state.partitions if state.has_table else {}
+    days = sorted(day for day in {*recorded, *current.days} if day >= state.cutoff)
+    window = request.window
+    asked = Window(window.first) if window and current.is_cumulative else window
+    restated_from = _restated_from(days, current.restate_days, request.business_day)
+    redo: dict[date, Reason] = {}
+    frozen: dict[date, Frozen] = {}
+    missing, lost = set(), {}
+    for day in days:
+        was, now = recorded.get(day), current.days.get(day, DayInputs())
+        reason = _reason(day, was, now, current)
+        is_asked = day in asked if asked else request.full_refresh
+        has_rows = was is not None and was.has_rows
+        held_back = _held_back(was, reason, current, may_restate=day >= restated_from)
+        if gone := _gone(was, now, current.cutoffs):
+            if has_rows and (is_asked or request.full_refresh):
+                lost[day] = gone
+            if (has_rows or now.has_rows) and (gone == "expired" or reason or held_back):
+                frozen[day] = gone if gone == "expired" or not (was and was.is_adopted) else "adopted"
+        elif is_asked:
+            redo[day] = reason or Reason("asked")
+        elif request.full_refresh and has_rows:
+            raise UserError(
+                f"A full refresh of {name} for some days only would drop its others. Choose one or the other."
+            )
+        elif held_back:
+            frozen[day] = held_back
+        elif reason and window and not current.is_cumulative:
+            missing.add(day)
+        elif reason:
+            redo[day] = reason
+    if lost:
+        raise UserError(_refusal(name, lost, current))
+    if current.is_cumulative and redo:
+        redo = {day: redo.get(day, Reason("earlier")) for day in days if day >= min(redo)}
+        frozen = {day: why for day, why in frozen.items() if day not in redo}
+
+    starts_empty, kept = request.full_refresh or not state.has_table, set(days) - set(redo)
+    has_looked = state.summary is not None and state.summary.basis == current.basis
+    looks = not current.knows_all_days and (not has_looked or starts_empty or window is not None)
+    finds_days = Window(max(asked.first if asked else date.min, state.cutoff), asked and asked.last) if looks else None
+    checks_undated = current.undated not in (NO_ROWS, state.summary and state.summary.undated)
+    writes = bool(redo or finds_days)
+    return Plan(
+        redo,
+        kept,
+        missing,
+        frozen,
+        finds_days,
+        checks_undated,
+        starts_empty,
+        replaces_table=starts_empty or (writes and not any(day in recorded and recorded[day].has_rows for day in kept)),
+        new_cutoff=None if state.has_table else _new_cutoff(state, current, redo),
+    )
+
+
+def _reason(day: date, was: Partition | None, now: DayInputs, current: Fingerprints) -> Reason | None:
+    if was is None:
+        return Reason("new")
+    if was.is_dirty:
+        return Reason("interrupted")
+    if changed := _changed(was.inputs, now.checksums):
+        return Reason("inputs", changed)
+    if was.is_adopted and not current.is_cumulative:
+        return None
+    if changed := _changed(was.basis.untraced, current.basis.untraced):
+        return Reason("inputs", changed)
+    if day in current.days_of_rules:
+        return Reason("rules")
+    if was.basis.sql != current.basis.sql:
+        return Reason("sql")
+    return Reason("tables", changed) if (changed := _changed(was.basis.tables, current.basis.tables)) else None
+
+
+def _changed(was: Mapping[str, str], now: Mapping[str, str]) -> tuple[str, ...]:
+    return tuple(sorted(name for name in {*was, *now} if was.get(name) != now.get(name)))
+
+
+def _held_back(was: Partition | None, reason: Reason | None, current: Fingerprints, *, may_restate: bool) -> Frozen | None:
+    """Why a day stays as it was loaded, though it may differ from a build from scratch."""
+    if reason and reason.cause in ("sql", "tables") and not may_restate:
+        return "restate"
+    return "adopted" if was and was.is_adopted and not reason else None
+
+
+def _gone(was: Partition | None, now: DayInputs, cutoffs: Mapping[str, date]) -> Frozen | None:
+    """Why a day cannot be built."""
+    used = [*(was.oldest.items() if was else ()), *now.oldest.items()]
+    if any(oldest < cutoffs.get(name, date.min) for name, oldest in used):
+        return "expired"
+    return "archived" if now.is_archived else None
+
+
+def _restated_from(days: list[date], restate_days: int | None, business_day: date) -> date:
+    """Counted back from the newest day. One row dated 2099 must not freeze all the others."""
+    if restate_days is None or not days:
+        return date.min
+    if restate_days == 0:
+        return date.max
+    newest = max((day for day in days if day <= business_day + timedelta(1)), default=days[-1])
+    return date.fromordinal(max(newest.toordinal() - restate_days + 1, 1))
+
+
+def _new_cutoff(state: State, current: Fingerprints, redo: Mapping[date, Reason]) -> date | None:
+    first = min(redo, default=date.min)
+    for day, was in state.partitions.items():
+        is_gone = _gone(was, DayInputs(), current.cutoffs) or (was.files and day not in current.days)
+        if state.cutoff <= day < first and was.has_rows and is_gone:
+            return first
+    return None
+
+
+def _refusal(name: str, lost: Mapping[date, Frozen], current: Fingerprints) -> str:
+    if archived := [day for day, why in lost.items() if why == "archived"]:
+        why = f"the files of {day_list(archived)} are gone (to empty a day, land its file again with no rows)"
+    else:
+        why = f"it holds {day_list(lost)}, but the days of {expired_inputs(current.cutoffs)} have expired"
+    return lost_history(name, why, max(lost) + timedelta(1))
+
+
+def expired_inputs(cutoffs: Mapping[str, date]) -> str:
+    return some([f"{name} before {day}" for name, day in cutoffs.items() if day > date.min])
+
+
+def lost_history(name: str, why: str, first: date | None = None) -> str:
+    rest = f" To rebuild the days that remain: layergate build --from {first} -s {name}" if first else ""
+    return f"Rebuilding {name} would lose history: {why}. It is unchanged.{rest}"

@@ -1,0 +1,200 @@
+"""From a log of changes to each key's last change of each day, without the messages that were delivered again."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+
+from sqlglot import exp
+
+from layergate.engine.tree import column, named, raw, tree
+from layergate.partitions.sql.calls import Call, Names
+from layergate.project.files import FULL_LOAD, ROWS_PER_FILE, SNAPSHOT
+
+WORKING_COLUMNS = (
+    *("_lg_day", "_lg_op", "_lg_seq", "_lg_position", "_lg_sent", "_lg_digest", "_lg_origin", "_lg_start"),
+    *("_lg_is_load", "_lg_loads", "_lg_place", "_lg_is_stale", "_lg_rank", "_lg_is_deleted", "_lg_is_newest"),
+)
+"""What the steps add to the columns of the changes."""
+
+
+class KeyedCall(Call):
+    key: Names
+    day: str = "dt"
+    is_delete: str | None = None
+    order_by: str | None = None
+
+    @property
+    def keys(self) -> list[exp.Expr]:
+        return [column(name) for name in self.key]
+
+    @property
+    def op(self) -> exp.Expr:
+        if not self.is_delete:
+            return tree("_change.op")
+        flagged = "case when _change.op <> 'truncate' and ($is_delete) then 'delete' else _change.op end"
+        return tree(flagged, is_delete=raw(self.is_delete))
+
+    @property
+    def position(self) -> exp.Expr:
+        return raw(self.order_by) if self.order_by else tree('_change."position"')
+
+    def same_key(self, left: str, right: str) -> exp.Expr:
+        """A NULL key must match too, to reach the gate."""
+        return exp.and_(*(exp.NullSafeEQ(this=column(n, left), expression=column(n, right)) for n in self.key))
+
+    def is_data(self, name: str) -> bool:
+        """Whether a column of the changes is one of the row's own."""
+        return name.lower() not in (self.day.lower(), "_change")
+
+    def changes(self, rows: exp.Expr) -> exp.Expr:
+        """The rows, with what each does and where it stands in the log."""
+        return tree(
+            """select *, $day::date as _lg_day, $op as _lg_op, _change.seq as _lg_seq, $position as _lg_position,
+                _change.sent as _lg_sent, _change.digest as _lg_digest, _change.origin as _lg_origin
+            from $rows""",
+            day=column(self.day),
+            op=self.op,
+            position=self.position,
+            rows=rows,
+        )
+
+
+@dataclass(frozen=True)
+class Log:
+    call: KeyedCall
+    changes: exp.Expr
+    """As `KeyedCall.changes` gives them."""
+    columns: Sequence[str] | None = None
+    """The row's own. None outside a build."""
+
+    @property
+    def every_key(self) -> exp.Expr:
+        return tree(
+            "select distinct $keys, $start as _lg_start from $changes where _lg_op <> 'truncate'",
+            keys=self.call.keys,
+            start=date.min,
+            changes=self.changes,
+        )
+
+    def day_ends(self, touched: exp.Expr, published: exp.Expr | None = None) -> exp.Expr:
+        """For each key of `touched` and each day from its `_lg_start` on, the last upsert, or a delete if there is none.
+
+        `_lg_is_deleted` says that a delete ended the day. `published` holds rows, in the form of changes, whose own
+        changes have expired: they tell how far `order_by` had come.
+        """
+        order = "partition by $keys order by _lg_day, _lg_loads, _lg_position nulls first, _lg_seq, _lg_op"
+        # A full load starts `order_by` afresh. A log has none, and is spared the sort.
+        loads = "count_if(_lg_is_load) over (partition by $keys order by _lg_day, _lg_seq, _lg_op)"
+        return tree(
+            f"""with placed as (
+                select *, row_number() over ({order}) as _lg_place
+                from (select *, {loads if self.call.order_by else "0"} as _lg_loads from $events)
+            ),
+            judged as (
+                select
+                    *,
+                    _lg_position < max(_lg_position) over earlier
+                    or _lg_digest = last_value(_lg_digest) over earlier
+                    or (
+                        _lg_sent < max(_lg_sent) over earlier
+                        and row_number() over (partition by $keys, _lg_digest order by _lg_place) > 1
+                    ) as _lg_is_stale
+                from placed
+                window earlier as (
+                    partition by $keys, _lg_loads order by _lg_place rows between unbounded preceding and 1 preceding
+                )
+            ),
+            ranked as (
+                select
+                    *,
+                    row_number() over (partition by $keys, _lg_day order by _lg_op desc, _lg_place desc) as _lg_rank,
+                    _lg_op = 'delete' or _lg_place < max(_lg_place) over (partition by $keys, _lg_day) as _lg_is_deleted,
+                    _lg_place = max(_lg_place) over (partition by $keys) as _lg_is_newest
+                from judged
+                where _lg_is_stale is distinct from true and _lg_day >= _lg_start
+            )
+            select $own, _lg_day, _lg_op, _lg_is_deleted, _lg_is_newest from ranked where _lg_rank = 1""",
+            keys=self.call.keys,
+            events=self._events(touched, published),
+            own=self.own_columns(self.call.day, "_change", *WORKING_COLUMNS),
+        )
+
+    def own_columns(self, *others: str) -> list[exp.Expr]:
+        """The row's own columns, in a query that also has these others."""
+        if self.columns is None:
+            return [exp.Star(except_=[column(name) for name in others])]
+        return [column(name) for name in self.columns]
+
+    def _events(self, touched: exp.Expr, published: exp.Expr | None) -> exp.Expr:
+        """Of the days before a key's start, only the changes that can show a later one to be stale."""
+        carried = "_lg_day, _lg_op, _lg_seq, _lg_position, _lg_sent, _lg_digest, _lg_origin"
+        own = [column(name, "changes") for name in self.columns or ()] or [tree("changes.*")]
+        rows = tree(
+            f"""select $own, {"" if self.columns is None else carried + ","} _lg_start, false as _lg_is_load
+            from $changes as changes join $touched as touched on $same_key
+            where _lg_op <> 'truncate' and (_lg_day >= _lg_start or _lg_position is not null or _lg_digest is not null)""",
+            own=own,
+            changes=self.changes,
+            touched=touched,
+            same_key=self.call.same_key("changes", "touched"),
+        )
+        parts = [tree("select * from upserts_and_deletes"), self._truncates(touched)]
+        if published:
+            stand_ins = f"select $own, {carried}, $never as _lg_start, false as _lg_is_load from $published as changes"
+            parts.append(tree(stand_ins, own=own, never=date.max, published=published))
+        events = parts[0]
+        for part in parts[1:]:
+            events = exp.Union(this=events, expression=part, distinct=False, by_name=self.columns is None)
+        assert isinstance(events, exp.Query)
+        return events.with_("upserts_and_deletes", as_=rows)
+
+    def _truncates(self, touched: exp.Expr) -> exp.Expr:
+        """A delete of each key by each truncate of its own table, and by each full load or snapshot as it begins."""
+        is_key = {name.lower() for name in self.call.key}
+        own = [
+            column(name, "touched") if name.lower() in is_key else named(exp.null(), name)
+            for name in self.columns or self.call.key
+        ]
+        return tree(
+            """select distinct
+                $own, truncates._lg_day, 'delete' as _lg_op, _lg_seq, _lg_position, _lg_sent, _lg_digest,
+                truncates._lg_origin, _lg_start, _lg_is_load
+            from $touched as touched
+            cross join $truncates as truncates
+            left join (
+                select $keys, _lg_origin, min(_lg_day) as _lg_day from upserts_and_deletes
+                where _lg_digest is not null group by $keys, _lg_origin
+            ) as seen on $same_key and seen._lg_day <= truncates._lg_day
+            where (truncates._lg_day >= _lg_start or $is_ordered or _lg_digest is not null)
+                and (
+                    truncates._lg_origin is null
+                    or seen._lg_origin = truncates._lg_origin
+                    or (seen._lg_day is null and (_lg_digest is null or _lg_start > $first_day))
+                )""",
+            own=own,
+            touched=touched,
+            truncates=self.truncates,
+            keys=self.call.keys,
+            same_key=self.call.same_key("touched", "seen"),
+            is_ordered=exp.convert(bool(self.call.order_by)),
+            first_day=date.min,
+        )
+
+    @property
+    def truncates(self) -> exp.Expr:
+        """The changes that empty a table."""
+        return tree(
+            """select
+                _lg_day, _lg_seq, _lg_position, _lg_sent, _lg_digest,
+                case when _lg_origin not in ($full_load, $snapshot) then _lg_origin end as _lg_origin,
+                _lg_digest is null as _lg_is_load
+            from $changes where _lg_op = 'truncate'
+            union all
+            select _lg_day, min(_lg_seq), null, null, null, null, true
+            from $changes where _lg_origin in ($full_load, $snapshot)
+            group by _lg_day, case when _lg_origin = $full_load then _lg_seq - _lg_seq % $rows_per_file end""",
+            changes=self.changes,
+            full_load=FULL_LOAD,
+            snapshot=SNAPSHOT,
+            rows_per_file=ROWS_PER_FILE,
+        )

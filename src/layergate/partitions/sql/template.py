@@ -1,0 +1,85 @@
+"""A model's compiled SQL, with a place for the query of each layer macro that it calls."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from pydantic import ValidationError
+from sqlglot import exp
+
+from layergate.engine.tree import transpiled, tree
+from layergate.errors import UserError
+from layergate.partitions.sql.calls import Call, Days, Files, Given
+from layergate.partitions.sql.keyed import CurrentRows, Zipper
+from layergate.partitions.sql.summaries import Breakdown, Mirror, Rolling
+from layergate.project.nodes import Node, Relation
+from layergate.project.yamlfile import explain
+
+_MACROS: dict[str, type[Call]] = {
+    "files": Files,
+    "days": Days,
+    "mirror": Mirror,
+    "rolling": Rolling,
+    "breakdown": Breakdown,
+    "current_rows": CurrentRows,
+    "zipper": Zipper,
+}
+_MARK = "layergate_days"
+
+
+def read_call(macro: str, relation: str, arguments: Mapping[str, Any]) -> Call:
+    kind = _MACROS[macro]
+    try:
+        return kind.model_validate({"input": relation, **arguments})
+    except ValidationError as error:
+        raise UserError(f"In layergate_{macro}: {explain(error.errors()[0], list(kind.model_fields))}") from None
+
+
+def place_of(position: int) -> str:
+    """What a model's call at this position compiles to, until it is filled in."""
+    return f"select * from layergate_call_{position}_"
+
+
+def marked_rows(call: Call, position: int) -> exp.Expr:
+    """In an outline, a call's input has a filter that stands for the one which a build gives it."""
+    assert isinstance(rows := call.all_rows, exp.Select)
+    return rows.where(tree(f"{_MARK}($position)", position=position))
+
+
+def marked_call(select: exp.Expr) -> int | None:
+    """The position of the call whose input this is."""
+    condition = where.this if (where := select.args.get("where")) else None
+    is_mark = isinstance(condition, exp.Anonymous) and condition.name.lower() == _MARK
+    return int(condition.expressions[0].name) if condition and is_mark else None
+
+
+@dataclass(frozen=True)
+class Template:
+    text: str
+    calls: Sequence[Call]
+    engine: str
+    is_volatile: bool = False
+    """Its Jinja reads the run's time or id, so that the text differs in every build."""
+    header: str = ""
+    """Its `sql_header`."""
+    deferred: Mapping[str, tuple[Relation, str]] = field(default_factory=dict)
+    """By id, where `--defer` can find an input, and how `ref` then writes it."""
+
+    def as_read(self, inputs: Sequence[Node]) -> list[Node]:
+        """The inputs, with each that `ref` has deferred as it stands in the other schema."""
+        written = " ".join([self.text, *(call.input for call in self.calls)])
+        moved = {key: place for key, place in self.deferred.items() if place[1] in written}
+        return [replace(n, relation=moved[n.id][0], in_sql=moved[n.id][1]) if n.id in moved else n for n in inputs]
+
+    def filled(self, query_of: Callable[[int, Call], exp.Expr]) -> str:
+        text = self.text
+        for position, call in enumerate(self.calls):
+            text = text.replace(place_of(position), transpiled(query_of(position, call), self.engine))
+        return text
+
+    def standalone(self) -> str:
+        """For all days. It is what `dbt compile` writes."""
+        return self.filled(lambda _, call: call.query(Given(call.all_rows)))
+
+    def outline(self) -> str:
+        return self.filled(lambda position, call: call.outline(marked_rows(call, position)))

@@ -1,0 +1,150 @@
+"""What each day of a model was built from. It is kept in the warehouse, and written together with the rows."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from layergate.engine.sql import all_of, among, any_of, literal, on_days, table
+from layergate.engine.warehouse import Warehouse
+from layergate.project.nodes import Node, Relation
+
+NO_ROWS = "0"
+"""The checksum of a day that exists and is empty, such as one whose file never came."""
+NO_DAY = ""
+"""The checksum of a day that was looked for, and that neither the model nor its inputs have."""
+PARTITIONS, EXPIRED = "partitions_v2", "expired_v1"
+
+
+@dataclass(frozen=True)
+class FileRecord:
+    version: str
+    digest: str
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        """What a rename keeps and a fresh export of the same rows does not: the content and its date."""
+        return self.version.rpartition(":")[0], self.digest
+
+
+@dataclass(frozen=True)
+class Basis:
+    """What every day of a model is built from."""
+
+    sql: str = ""
+    tables: Mapping[str, str] = field(default_factory=dict)
+    """The checksums of the tables that it reads whole, by name."""
+    untraced: Mapping[str, str] = field(default_factory=dict)
+    """The same for the inputs of a model that computes its day. Any of their rows may be any day's own."""
+
+
+@dataclass(frozen=True)
+class Partition:
+    """One day of a model."""
+
+    basis: Basis = Basis()
+    inputs: Mapping[str, str] = field(default_factory=dict)
+    """By table, the checksum of the rows that are this day's own."""
+    oldest: Mapping[str, date] = field(default_factory=dict)
+    """By table, the oldest day of it that this day used."""
+    checksum: str = NO_ROWS
+    held: int = 0
+    """How many of its rows are in quarantine."""
+    refused: tuple[str, ...] = ()
+    """In current rows and zippers, the rules whose failing changes were set aside."""
+    files: Mapping[str, FileRecord] = field(default_factory=dict)
+    is_dirty: bool = False
+    """Its rows may be anything: a build was interrupted while it wrote them, or they are a sample."""
+    is_adopted: bool = False
+    """0.2.0 built it, from SQL and whole tables that were not recorded."""
+    inputs_v1: str | None = None
+    """The digest that 0.2.0 recorded in place of `inputs`, until the model's first build by a later version."""
+
+    @property
+    def has_rows(self) -> bool:
+        return self.checksum not in (NO_ROWS, NO_DAY) or self.held > 0
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What is recorded of a model as a whole."""
+
+    kind: str
+    basis: Basis | None = None
+    """That of the last build which looked for days besides the recorded ones. None while that is still to do."""
+    undated: str = NO_ROWS
+    """A checksum of the input rows that have no day."""
+    rules: Mapping[str, str] = field(default_factory=dict)
+    """The fingerprints of the rules that the published rows have passed, by id."""
+    set_aside: str = ""
+    """A digest of the rules that set rows aside."""
+    lookups: str = ""
+    """A digest of the tables that those rules read."""
+    settings: str = ""
+    """A digest of what dbt applies to the table besides rows, such as grants."""
+    revision: str = ""
+    """Changes whenever its rows may have."""
+    scans: Mapping[str, Any] = field(default_factory=dict)
+    """What was found in inputs that had to be scanned, with their revisions. It spares the next build the scan."""
+
+
+@dataclass(frozen=True)
+class State:
+    partitions: Mapping[date, Partition] = field(default_factory=dict)
+    summary: Summary | None = None
+    cutoff: date = date.min
+    """The days before this one have expired."""
+    has_table: bool = True
+
+
+PARTITION_JSON, _SUMMARY_JSON = TypeAdapter(Partition), TypeAdapter(Summary)
+
+
+def model_key(node: Node) -> str:
+    return str(node.relation).lower()
+
+
+class StateStore:
+    """One model's rows in our two tables. The row without a day holds its summary."""
+
+    def __init__(self, warehouse: Warehouse, node: Node) -> None:
+        self._warehouse = warehouse
+        self._partitions, self._expired = (warehouse.own_table(node.relation.database, n) for n in (PARTITIONS, EXPIRED))
+        self._model = literal(model_key(node))
+
+    def read(self) -> State:
+        found = dict(self._select("day, state", self._partitions))
+        summary = found.pop(None, None)
+        partitions = {day: PARTITION_JSON.validate_json(found[day]) for day in sorted(found)}
+        return State(partitions, _SUMMARY_JSON.validate_json(summary) if summary else None, self.cutoff())
+
+    def cutoff(self) -> date:
+        return max((before for (before,) in self._select("before", self._expired)), default=date.min)
+
+    def write(self, partitions: Mapping[date, Partition], summary: Summary, *, dropping: Collection[date] = ()) -> None:
+        states = [PARTITION_JSON.dump_json(partition, exclude_defaults=True) for partition in partitions.values()]
+        states.append(_SUMMARY_JSON.dump_json(summary, exclude_defaults=True))
+        held = self._warehouse.hold(day=[*map(str, partitions), ""], state=[state.decode() for state in states])
+        rows = f"(select {self._model} as model, nullif(day, '')::date as day, state from {held})"
+        replaced = any_of("day is null", on_days("day", {*partitions, *dropping}))
+        self._warehouse.replace_rows(table(self._partitions), all_of(f"model = {self._model}", replaced), rows)
+
+    def expire(self, before: date) -> None:
+        row = f"(select {self._model} as model, {literal(before)} as before)"
+        self._warehouse.replace_rows(table(self._expired), f"model = {self._model}", row)
+
+    def _select(self, columns: str, relation: Relation) -> list[tuple[Any, ...]]:
+        if not self._warehouse.exists(relation):
+            return []
+        return self._warehouse.rows(f"select {columns} from {table(relation)} where model = {self._model}")
+
+
+def forget(warehouse: Warehouse, database: str | None, nodes: Collection[Node]) -> None:
+    """For tables that are about to be built by other means. What was recorded of their days will no longer be true."""
+    partitions = warehouse.own_table(database, PARTITIONS)
+    if nodes and warehouse.exists(partitions):
+        recorded = {model for (model,) in warehouse.rows(f"select distinct model from {table(partitions)}")}
+        if gone := recorded & set(map(model_key, nodes)):
+            warehouse.run(f"delete from {table(partitions)} where {among('model', map(literal, gone))}")

@@ -1,0 +1,35 @@
+"""Creates the tables that hold the state, with the days that 0.2.0 recorded."""
+
+import json
+
+from layergate.engine.sql import table
+from layergate.engine.warehouse import Warehouse
+from layergate.partitions.state import EXPIRED, PARTITION_JSON, PARTITIONS, FileRecord, Partition
+
+
+def create_state_tables(warehouse: Warehouse, database: str | None) -> bool:
+    """Returns whether the database had none of any version. Call it before threads start, which would race to."""
+    partitions, expired, days_v1 = (warehouse.own_table(database, name) for name in (PARTITIONS, EXPIRED, "days_v1"))
+    if warehouse.exists(partitions):
+        return False
+    warehouse.create_schema(partitions)
+    warehouse.run(f"create table if not exists {table(expired)} (model varchar, before date)")
+    is_new = not warehouse.exists(days_v1)
+    recorded = [] if is_new else warehouse.rows(f"select model, day, inputs, stamp, files from {table(days_v1)}")
+    if not recorded:
+        warehouse.run(f"create table {table(partitions)} (model varchar, day date, state varchar)")
+        return is_new
+    with warehouse.scratch():
+        held = warehouse.hold(
+            model=[row[0] for row in recorded],
+            day=[row[1] for row in recorded],
+            state=[_converted(*row[2:]) for row in recorded],
+        )
+        warehouse.run(f"create table {table(partitions)} as select model, day::date as day, state from {held}")
+    return False
+
+
+def _converted(inputs: str, checksum: str, files: str) -> str:
+    records = {name: FileRecord(*record) for name, record in json.loads(files).items()}
+    partition = Partition(checksum=checksum, files=records, is_dirty=not inputs, is_adopted=True, inputs_v1=inputs)
+    return PARTITION_JSON.dump_json(partition, exclude_defaults=True).decode()
