@@ -1,6 +1,10 @@
 import json
 import re
+from datetime import date
 
+from layergate.ledger.ledger import Ledger
+from layergate.ledger.records import Coverage
+from layergate.project.config import Config
 from support import not_null, run
 
 
@@ -35,3 +39,28 @@ def test_status_and_the_site_before_and_after_a_block(project):
     (project.root / "models/dwd/dwd_orders.sql").unlink()
     project.build(passes=False)
     assert list(project.status()) == ["ods_orders"]
+
+
+def test_frozen_days_and_since_are_shown_and_do_not_fail(project):
+    project.model("ods_orders", "select 1 as id")
+    project.build()
+    days = {"archived": [1], "expired": [2], "adopted": [3], "restate": [4, 5]}
+    frozen = {reason: {date(2024, 3, day) for day in listed} for reason, listed in days.items()}
+    with Ledger(project.root, Config(), "dev") as ledger:
+        coverage = Coverage(frozen=frozen, spared={"positive": date(2024, 3, 9)})
+        ledger.coverage.replace({"model.shop.ods_orders": coverage}, {})
+
+    listing = project.layergate("status", env={"COLUMNS": "250"})
+    assert listing.returncode == 0
+    assert re.search(r"published .*2 days frozen \(restate\).*1 rule not applied to older days", listing.stdout)
+    result = project.results()["ods_orders"]
+    assert (result["frozen"]["restate"], result["spared"]) == (
+        [["2024-03-04", "2024-03-05"]],
+        {"positive": "2024-03-09"},
+    )
+    project.layergate("docs")
+    for shown in (project.layergate("status", "ods_orders").stdout, project.read("target/site/models/ods_orders.html")):
+        assert re.findall(r"layergate build --from (\S+) -s ods_orders", shown) == ["2024-03-04", "2024-03-03"]
+        assert "2024-03-02: the input has expired" in shown
+        assert re.search("2024-03-01: .* the files are gone", shown)
+        assert "positive does not judge the days before 2024-03-09" in shown

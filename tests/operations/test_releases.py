@@ -43,12 +43,15 @@ def test_no_release_of_a_partial_or_trial_build(shop):
     assert released(shop) == (3000, 3000)
 
 
-def test_no_release_while_a_day_is_owed(project):
+def test_no_release_while_a_day_is_missing(project):
     for day in (1, 2):
         project.land(f"orders/2024-03-0{day}.csv", f"id\n{day}\n")
     project.new("orders")
     project.products(sales=("ods_shop_orders", {"release_to": "file"}))
-    assert "still owes days" in project.layergate("build", "--date", "2024-03-01").output
+    assert (
+        "not released: buffer_shop_orders has not loaded 2024-03-02"
+        in project.layergate("build", "--date", "2024-03-01").output
+    )
     assert not (project.root / "releases" / "sales.duckdb").exists()
     project.build()
     assert released(project, "select count(*) from ods_shop_orders") == (2,)

@@ -7,7 +7,7 @@ sources:
         description: One CSV file per day, with a line for each flight scheduled out of New York.
         config:
           meta:
-            files: {folder: data/flights, format: csv, nulls: [NA]}
+            files: {folder: data/flights, format: csv, nulls: [NA], ended: 2013-02-14}
         columns:
           - name: year
             data_type: integer
@@ -71,7 +71,12 @@ sources:
         description: The Canal change log of one airline's departures board. It is derived from the real flights.
         config:
           meta:
-            files: {folder: data/flight_status, format: canal, tables: [board.flight_status], key: [flight_id]}
+            files:
+              folder: data/flight_status
+              format: canal
+              tables: [board.flight_status]
+              key: [flight_id]
+              ended: 2013-02-14
         columns:
           - name: flight_id
             data_type: varchar

@@ -7,7 +7,7 @@ sources:
         description: One CSV file per day, with a line for each airport and hour.
         config:
           meta:
-            files: {folder: data/weather, format: csv, nulls: [NA]}
+            files: {folder: data/weather, format: csv, nulls: [NA], ended: 2013-02-14}
         columns:
           - name: origin
             data_type: varchar

@@ -11,6 +11,7 @@ from layergate.text import count, some
 
 if TYPE_CHECKING:
     from layergate.commands.monitor import Monitored
+    from layergate.health.lateness import Outlook
 
 
 def monitor(
@@ -40,6 +41,10 @@ def _print_text(done: Monitored) -> None:
         cycle, forecast = outlook.cycle, outlook.forecast
         if not forecast:
             typer.echo(f"{cycle.product.name} is ready for {local(cycle.due)}.")
+        elif outlook.waits_for:
+            typer.echo(
+                f"{cycle.product.name} is not ready for {local(cycle.due)}: it waits for {some(outlook.waits_for)}."
+            )
         elif not forecast.is_at_risk:
             start = f" Its latest safe start is {local(min(forecast.latest_starts.values()))}." if forecast.path else ""
             typer.echo(f"{cycle.product.name} is next due {local(cycle.due)}.{start}")
@@ -52,13 +57,20 @@ def _print_text(done: Monitored) -> None:
         )
 
 
+def _state(outlook: Outlook) -> str:
+    if not outlook.forecast:
+        return "ready"
+    return "at risk" if outlook.forecast.is_at_risk else "not ready" if outlook.waits_for else "on time"
+
+
 def _as_json(done: Monitored) -> dict[str, Any]:
     names = {node.id: node.name for node in done.project.nodes.values()}
     deadlines = [
         {
             "product": outlook.cycle.product.name,
             "due": outlook.cycle.due,
-            "state": "ready" if not forecast else "at risk" if forecast.is_at_risk else "on time",
+            "state": _state(outlook),
+            "waits_for": outlook.waits_for,
             "critical_path": [node.name for node in forecast.path] if forecast else [],
             "latest_safe_starts": {names[i]: at for i, at in forecast.latest_starts.items()} if forecast else {},
         }

@@ -8,13 +8,22 @@ from rich.text import Text
 
 from layergate.cli.options import Json, ProfilesDir, ProjectDir, Target, console, print_json
 from layergate.gate.message import exceptions
+from layergate.health.wording import left_alone
 from layergate.project.place import Place
-from layergate.text import count, shown, some
+from layergate.text import count, day_list, shown, some
 
 if TYPE_CHECKING:
     from layergate.commands.status import ModelStatus, Status
 
-COLOURS = {"published": "green", "blocked": "red", "error": "red", "skipped": "yellow", "interrupted": "yellow"}
+COLOURS = {
+    "published": "green",
+    "blocked": "red",
+    "error": "red",
+    "skipped": "yellow",
+    "interrupted": "yellow",
+    "incomplete": "red",
+    "late feed": "yellow",
+}
 
 
 def status(
@@ -24,7 +33,9 @@ def status(
     profiles_dir: ProfilesDir = None,
     target: Target = None,
 ) -> None:
-    """Show the last result of each model, also while a build is running. Exits with 1 if any did not publish.
+    """Show the last result of each model, also while a build is running.
+
+    Exits with 1 if any did not publish, or has not loaded input that exists.
 
     Example: `layergate status dwd_flights_departures`
     """
@@ -66,19 +77,36 @@ def _print_models(found: Status) -> None:
         result = model.result
         rules = f"{sum(rule.success for rule in result.rules)}/{len(result.rules)}" if result.rules else "-"
         table.add_row(
-            model.entry.name, model.entry.level, Text(result.status, COLOURS[result.status]), rules, _note(model)
+            model.entry.name, model.entry.level, Text(_state(model), COLOURS[_state(model)]), rules, _note(model)
         )
     console().print(table)
+    for gap in (gap for model in found.models if not model.missing_upstream for gap in model.gaps()):
+        typer.echo(gap)
+    if frozen := next((m for m in found.models if m.coverage.frozen or m.coverage.spared), None):
+        typer.echo(f"For the days that are left alone, and how to redo them: layergate status {frozen.entry.name}")
     if troubled := next((m for m in found.models if m.result.status in ("blocked", "error")), None):
         typer.echo(f"For the details: layergate status {troubled.entry.name}")
 
 
+def _state(model: ModelStatus) -> str:
+    if model.result.status != "published":
+        return model.result.status
+    return "incomplete" if model.is_incomplete else "late feed" if model.late_feed else "published"
+
+
 def _note(model: ModelStatus) -> str:
-    result = model.result
+    result, coverage = model.result, model.coverage
     notes = [rule.sentence for rule in result.rules if rule.blocks][:1]
+    if coverage.missing:
+        notes.append(f"missing {day_list(coverage.missing, 2)}")
+    else:
+        notes += [f"{name} is missing {day_list(days, 2)}" for name, days in model.missing_upstream.items()][:2]
+    notes += [f"no file for {day_list(model.late_feed.late, 2)}"] if model.late_feed else []
     notes += exceptions(result, result.rules)
     notes += [f"stale: waits for {some(result.stale_from)}"] if result.stale_from else []
     notes += [count(len(result.notes), "note")] if result.notes else []
+    notes += [f"{count(len(days), 'day')} frozen ({reason})" for reason, days in coverage.frozen.items()]
+    notes += [f"{count(len(coverage.spared), 'rule')} not applied to older days"] if coverage.spared else []
     notes += ["checked, not guarded"] if result.rules and not result.guarded else []
     return "; ".join(notes)
 
@@ -86,7 +114,7 @@ def _note(model: ModelStatus) -> str:
 def _print_model(model: ModelStatus) -> None:
     entry, result = model.entry, model.result
     facts = [
-        result.status,
+        _state(model),
         *([count(result.rows, "row") + " in the batch"] if result.rows is not None else []),
         _note(model),
     ]
@@ -102,6 +130,8 @@ def _print_model(model: ModelStatus) -> None:
             )
             table.add_row(verdict, rule.severity, rule.sentence, rule.detail, rule.id)
         console().print(table)
+    for sentence in [*model.gaps(), *left_alone(entry.name, model.coverage)]:
+        typer.echo(sentence)
     for waiver in model.waivers:
         typer.echo(f"Waiver: {waiver.rule_id} on {waiver.day}, by {waiver.given_by}: {shown(waiver.reason, 500)}")
     for note in result.notes:

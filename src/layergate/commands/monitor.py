@@ -14,10 +14,12 @@ from layergate.engine.duck import DuckDB
 from layergate.gate.job import Job
 from layergate.gate.journal import past_of, waivers_by_node
 from layergate.health import checks
+from layergate.health.feeds import FEED, Feeds, late_problems
+from layergate.health.holes import Holes
 from layergate.health.incidents import Desk
 from layergate.health.lateness import BUILD, Lateness, Outlook
 from layergate.ledger.ledger import Ledger
-from layergate.ledger.records import Incident, RuleResult
+from layergate.ledger.records import Coverage, Feed, Incident, RuleResult
 from layergate.project.config import load_config
 from layergate.project.graph import Project
 from layergate.project.place import Place
@@ -37,7 +39,12 @@ class Monitored:
 
     @property
     def fails(self) -> bool:
-        return any(problem.kind not in ("warning", "at risk") for problem in self.problems)
+        """A late feed is only a warning, unless a product with a deadline depends on it."""
+        due = {product.name for product in self.project.products if product.deadline}
+        return any(
+            problem.kind not in ("warning", "at risk") or (problem.key.startswith(FEED) and due & set(problem.products))
+            for problem in self.problems
+        )
 
 
 def monitor_project(place: Place) -> Monitored:
@@ -53,17 +60,27 @@ def monitor_project(place: Place) -> Monitored:
                 for i, rules in results.items()
             }
             ledger.checks.replace(dict(standing))
+            is_building, coverage = ledger.lock.is_held(), ledger.coverage.latest()
+            feeds = ledger.feeds.latest() if is_building else _watch_feeds(project, ledger, coverage)
             lateness, desk = Lateness(project, ledger), Desk(ledger, config)
             found = [
                 checks.check_problem(project, project.nodes[node_id], rules) for node_id, rules in standing.items()
             ]
-            problems = [*filter(None, found), *lateness.problems()]
+            problems = [*filter(None, found), *late_problems(project, feeds), *lateness.problems()]
             for past in (problem for problem in problems if problem.recovered_at):
                 desk.report_once(past)
             problems = [problem for problem in problems if not problem.recovered_at]
-            desk.reconcile(problems, lambda one: one.key.startswith(("check:", BUILD)) or lateness.is_over(one))
+            desk.reconcile(problems, lambda one: one.key.startswith(("check:", BUILD, FEED)) or lateness.is_over(one))
             notes = desk.outbox.deliver() or desk.outbox.mistakes()
+    holes = Holes(project, {} if is_building else coverage)  # the build that left them has opened their incidents
+    problems = [*map(holes.problem, holes.origins), *problems]
     return Monitored(project, results, deferred, list(lateness.outlooks()), problems, notes)
+
+
+def _watch_feeds(project: Project, ledger: Ledger, coverage: Mapping[str, Coverage]) -> dict[str, Feed]:
+    feeds = Feeds(project, coverage, ledger.feeds.latest()).between_builds()
+    ledger.feeds.replace(feeds)
+    return feeds
 
 
 def _run_rules(parsed: Parsed, ledger: Ledger) -> tuple[dict[str, list[RuleResult]], dict[str, list[str]]]:

@@ -1,13 +1,17 @@
 """`layergate status`. It reads only the ledger, so it is quick and never waits for the warehouse."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
+from datetime import date
 from typing import Any
 
 from layergate.errors import UserError, did_you_mean
 from layergate.gate import outcomes
+from layergate.health import wording
+from layergate.ledger.coverage import as_spans
 from layergate.ledger.ledger import Ledger
-from layergate.ledger.records import Entry, ModelResult, Run, Waiver
+from layergate.ledger.records import Coverage, Entry, Feed, ModelResult, Run, Waiver
 from layergate.project.config import Config, load_config
 from layergate.project.place import Place
 
@@ -17,6 +21,20 @@ class ModelStatus:
     entry: Entry
     result: ModelResult
     waivers: Sequence[Waiver]
+    coverage: Coverage
+    missing_upstream: Mapping[str, Set[date]]
+    """By name, the models upstream in which a hole begins."""
+    late_feed: Feed | None
+
+    @property
+    def is_incomplete(self) -> bool:
+        return bool(self.coverage.missing or self.missing_upstream)
+
+    def gaps(self) -> list[str]:
+        """Sentences on the holes upstream, its own hole and its late feed."""
+        holes = {**self.missing_upstream, self.entry.name: self.coverage.missing}
+        said = [wording.hole(name, days) for name, days in holes.items() if days]
+        return [*said, wording.late_feed(self.late_feed)] if self.late_feed else said
 
     def as_json(self) -> dict[str, Any]:
         result = {name: value for name, value in vars(self.result).items() if name != "history"}
@@ -25,7 +43,20 @@ class ModelStatus:
             vars(self.entry)
             | result
             | {"stale": bool(self.result.stale_from), "rules": rules, "waivers": [vars(w) for w in self.waivers]}
+            | self._days_as_json()
         )
+
+    def _days_as_json(self) -> dict[str, Any]:
+        coverage, feed = self.coverage, self.late_feed
+        return {
+            "incomplete": self.is_incomplete,
+            "missing": as_spans(coverage.missing),
+            "missing_upstream": {name: as_spans(days) for name, days in self.missing_upstream.items()},
+            "frozen": {reason: as_spans(days) for reason, days in coverage.frozen.items()},
+            "spared": coverage.spared,
+            "late_feed": feed and {"source": feed.source, "rhythm": feed.rhythm, "days": as_spans(feed.late)},
+            "advice": [*self.gaps(), *wording.left_alone(self.entry.name, coverage)],
+        }
 
 
 @dataclass(frozen=True)
@@ -38,18 +69,18 @@ class Status:
 
     @property
     def is_healthy(self) -> bool:
-        return all(model.result.status == "published" for model in self.models)
+        return all(model.result.status == "published" and not model.is_incomplete for model in self.models)
 
     @property
     def scores(self) -> dict[str, tuple[int, int]]:
         return outcomes.scores(model.result for model in self.models)
 
     def as_json(self) -> dict[str, Any]:
-        run = vars(self.run) | {"building": self.building} if self.run else None
+        run = self.run and {name: value for name, value in vars(self.run).items() if name != "incomplete"}
         scores = {dimension: passed / rules if rules else None for dimension, (passed, rules) in self.scores.items()}
         return {
             "target": self.target,
-            "run": run,
+            "run": run and run | {"building": self.building},
             "scores": scores,
             "models": [model.as_json() for model in self.models],
         }
@@ -59,16 +90,28 @@ def read_status(place: Place, model: str | None) -> Status:
     config = load_config(place.root)
     with Ledger(place.root, config, place.target_name()) as ledger:
         run, entries, latest = ledger.last_run(), ledger.entries(), ledger.latest_with_checks()
-        waivers = ledger.history.waivers()
+        waivers, coverage, readers = ledger.history.waivers(), ledger.coverage.latest(), ledger.coverage.readers()
+        late = {node_id: feed for node_id, feed in ledger.feeds.latest().items() if feed.late}
         unfinished = ledger.unfinished(run) if run and run.status == "running" else []
     building = [entry.name for entry in entries if entry.node_id in unfinished]
+    missing_upstream: dict[str, dict[str, Set[date]]] = defaultdict(dict)
+    for entry in entries:
+        for reader in readers.get(entry.node_id, ()):
+            missing_upstream[reader][entry.name] = coverage[entry.node_id].missing
     if model and run:
         names = [entry.name for entry in entries]
         entries = [entry for entry in entries if entry.name == model]
         if not entries:
             raise UserError(f"The last build knew no model `{model}`.{did_you_mean(model, names)}")
     models = [
-        ModelStatus(entry, latest[entry.node_id], [w for w in waivers if w.node_id == entry.node_id])
+        ModelStatus(
+            entry,
+            latest[entry.node_id],
+            [w for w in waivers if w.node_id == entry.node_id],
+            coverage.get(entry.node_id, Coverage()),
+            missing_upstream[entry.node_id],
+            late.get(entry.node_id),
+        )
         for entry in entries
         if entry.node_id in latest
     ]

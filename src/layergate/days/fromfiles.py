@@ -71,7 +71,7 @@ def plan_from_files(warehouse: Warehouse, project: Project, node: Node, source: 
 def _declaration(source: Node) -> str:
     """Changes with anything that makes the same files read differently, and then every day is owed again."""
     assert source.files
-    reading = source.files.model_dump(exclude={"folder", "pattern", "done_marker"}, exclude_defaults=True)
+    reading = source.files.model_dump(exclude={"folder", "pattern", "done_marker", "ended"}, exclude_defaults=True)
     return digest(reading, [(c.name, c.type, c.reading.model_dump(exclude_defaults=True)) for c in source.columns])
 
 

@@ -1,30 +1,40 @@
-"""What follows a build's last model: releases, then incidents and alerts."""
+"""What follows a build's last model: its coverage, releases, then incidents and alerts."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from dbt.artifacts.schemas.results import RunStatus
 from dbt.artifacts.schemas.run import RunResult
 
-from layergate.days.plan import DayPlan, Request
-from layergate.days.planning import forecast
 from layergate.dbt.connection import warehouse_of
+from layergate.dbt.coverage import coverage
 from layergate.dbt.output import inform, warn
 from layergate.dbt.session import Session
 from layergate.engine.warehouse import QueryError, Warehouse
 from layergate.errors import UserError
-from layergate.health import notices
+from layergate.health import notices, wording
 from layergate.health.alerts import Outbox
+from layergate.health.feeds import FEED, Feeds, late_problems
+from layergate.health.holes import HOLE, Holes
 from layergate.health.incidents import Desk
 from layergate.health.lateness import BUILD, Lateness
-from layergate.health.problems import audience, of_build, problem, skipped_below, skipped_lines
-from layergate.ledger.records import Incident
-from layergate.project.nodes import Node, by_level
+from layergate.health.problems import audience, of_build, problem, skipped_below, skipped_lines, still_warns
+from layergate.ledger.records import Feed, Incident
+from layergate.project.nodes import by_level
 from layergate.release.readiness import Standing
 from layergate.release.releaser import Outcome, Releaser
+
+
+@dataclass(frozen=True)
+class _Gaps:
+    """What the whole project lacks after this build."""
+
+    holes: Holes
+    feeds: Mapping[str, Feed]
 
 
 def close_build(session: Session, adapter: Any, results: list[Any], *, builds_exposures: bool) -> None:
@@ -34,7 +44,12 @@ def close_build(session: Session, adapter: Any, results: list[Any], *, builds_ex
         return
     with adapter.connection_named("layergate"):
         warehouse = warehouse_of(adapter)
-        outcomes = list(_release(session, warehouse, results))
+        try:
+            gaps = None if session.journal.is_incomplete else _record_gaps(session, warehouse)
+        except UserError as error:
+            gaps = None
+            warn(f"The days that this build leaves missing are not recorded. {error}")
+        outcomes = list(_release(session, warehouse, results, gaps))
         for outcome in outcomes:
             if outcome.state == "failed":
                 _fail(session, outcome, results, builds_exposures)
@@ -43,7 +58,7 @@ def close_build(session: Session, adapter: Any, results: list[Any], *, builds_ex
         try:
             with session.ledger.lock.desk():
                 desk = Desk(session.ledger, session.project.config)
-                _reconcile(session, desk, results, outcomes)
+                _reconcile(session, desk, results, outcomes, gaps)
                 _post_notices(session, desk.outbox, warehouse)
                 for note in desk.outbox.deliver():
                     warn(note)
@@ -52,22 +67,37 @@ def close_build(session: Session, adapter: Any, results: list[Any], *, builds_ex
     adapter.cleanup_connections()
 
 
-def _release(session: Session, warehouse: Warehouse, results: Sequence[Any]) -> Iterator[Outcome]:
+def _record_gaps(session: Session, warehouse: Warehouse) -> _Gaps:
+    """A model that this build did not reach keeps its record."""
     project, ledger, journal = session.project, session.ledger, session.journal
+    loaded, covered = {node.id for node in project.nodes.values() if node.loads}, coverage(session, warehouse)
+    records = {node_id: record for node_id, record in ledger.coverage.latest().items() if node_id in loaded} | covered
+    holes = Holes(project, records)
+    is_backfill = session.window is not None and session.business_day < project.config.yesterday()
+    feeds = Feeds(project, records, ledger.feeds.latest()).after_build(covered, is_backfill=is_backfill)
+    ledger.coverage.replace(records, holes.readers)
+    ledger.feeds.replace(feeds)
+    late = [node_id for node_id, feed in feeds.items() if feed.late]
+    ledger.mark_incomplete(journal.run_id, {*holes.missing, *late})
 
-    def owing(nodes: list[Node]) -> set[str]:
-        ids = {node.id for node in nodes}
-        if not session.window and ids <= journal.recorded.keys():  # they have just caught up
-            return set()
-        plans = forecast(warehouse, project, ids, Request(session.business_day))
-        return {node_id for node_id, plan in plans.items() if not isinstance(plan, DayPlan) or plan.owed}
+    published = [node_id for node_id, result in journal.recorded.items() if result.status == "published"]
+    for node in Holes(project, {node_id: covered[node_id] for node_id in published if node_id in covered}).origins:
+        warn(f"MISSING DAYS  {wording.hole(node.name, holes.missing[node.id])}")
+    for node_id in sorted(covered.keys() & late):
+        warn(f"LATE FEED  {wording.late_feed(feeds[node_id])}")
+    return _Gaps(holes, feeds)
+
+
+def _release(session: Session, warehouse: Warehouse, results: Sequence[Any], gaps: _Gaps | None) -> Iterator[Outcome]:
+    project, ledger, journal = session.project, session.ledger, session.journal
 
     @cache
     def standing() -> Standing:
-        if journal.is_incomplete:
+        if gaps is None:
             raise UserError("This build's record in the ledger is incomplete.")
         times = ledger.timeline.published_at(), ledger.timeline.published_at(with_news=True)
-        return Standing(project, journal.last, *times, journal.recorded.keys(), _still_failing(session, results), owing)
+        failing = _still_failing(session, results)
+        return Standing(project, journal.last, *times, journal.recorded.keys(), failing, gaps.holes.missing)
 
     for product in by_level(product for product in project.products if product.release_to):
         try:
@@ -93,13 +123,19 @@ def _fail(session: Session, outcome: Outcome, results: list[Any], builds_exposur
     results.append(RunResult.from_node(node, RunStatus.Error, "\n".join([*earlier, outcome.message])))
 
 
-def _reconcile(session: Session, desk: Desk, results: Sequence[Any], outcomes: Sequence[Outcome]) -> None:
+def _reconcile(
+    session: Session, desk: Desk, results: Sequence[Any], outcomes: Sequence[Outcome], gaps: _Gaps | None
+) -> None:
     project, recorded = session.project, session.journal.recorded
-    problems = [*of_build(project, recorded), *_failed_tests(session, results)]
+    problems = [*of_build(project, recorded, getattr(session, "restated", {})), *_failed_tests(session, results)]
     for outcome in (outcome for outcome in outcomes if outcome.state == "failed"):
         product, who = outcome.product, audience(project, [], [outcome.product])
         title = f"NOT RELEASED {product.name} ({product.level})"
         problems.append(problem(_release_key(outcome), "release", product.name, title, [outcome.message], who))
+    stops = _stops(session, [*session.ledger.incidents.where(recovered_at=None), *problems])
+    if gaps:
+        problems += [*gaps.holes.unreported(stops), *late_problems(project, gaps.feeds)]
+    kept_open = gaps.holes.kept_open(stops) if gaps else stops.keys()
     passed = {node_id for node_id, result in recorded.items() if result.status == "published"}
     passed |= {result.node.unique_id for result in results if result.status in ("pass", "warn", "success")}
     released = {_release_key(outcome) for outcome in outcomes if outcome.state == "released"}
@@ -108,6 +144,14 @@ def _reconcile(session: Session, desk: Desk, results: Sequence[Any], outcomes: S
 
     def is_settled(incident: Incident) -> bool:
         family, _, node_id = incident.key.partition(":")
+        if incident.key in kept_open:
+            return False
+        if incident.key.startswith((HOLE, FEED)):
+            return gaps is not None
+        if family == "warning" and node_id in recorded and still_warns(incident, recorded[node_id]):
+            return False
+        if family == "model" and _has_published(session, node_id):  # perhaps in an earlier build, which left a hole
+            return True
         if family in ("model", "warning"):
             return node_id in passed or not (node_id in session.manifest.nodes or node_id in session.suites)
         if family == "release":
@@ -115,6 +159,21 @@ def _reconcile(session: Session, desk: Desk, results: Sequence[Any], outcomes: S
         return incident.key == BUILD or (family not in ("check", "ingest") and lateness().is_over(incident))
 
     desk.reconcile(problems, is_settled)
+
+
+def _has_published(session: Session, node_id: str) -> bool:
+    node, last = session.project.nodes.get(node_id), session.journal.last.get(node_id)
+    return bool(node and node.kind != "source" and last and last.status == "published" and not last.is_sample)
+
+
+def _stops(session: Session, incidents: Sequence[Incident]) -> dict[str, set[str]]:
+    """By the key of each block, failure or hole, the nodes where it stops a build. A test stops what it tests."""
+    stops = {}
+    for key in (incident.key for incident in incidents if incident.key.startswith(("model:", HOLE))):
+        node_id = key.partition(":")[2]
+        node = session.manifest.nodes.get(node_id)
+        stops[key] = set(node.depends_on.nodes) if node and node.resource_type == "test" else {node_id}
+    return stops
 
 
 def _release_key(outcome: Outcome) -> str:

@@ -76,7 +76,23 @@ class Cycle:
         moments = [self._past.done_at(node, self.opens) for node in self._needs(self.product)]
         for releases in self._past.released.get(self.product.name, ()):
             moments.append(min((moment for moment in releases if moment >= self.opens), default=None))
-        return None if None in moments else max(filter(None, moments), default=self.opens)
+        return None if None in moments else self.complete_at(max(filter(None, moments), default=self.opens))
+
+    def complete_at(self, built_at: datetime) -> datetime | None:
+        """A hole or a late feed upstream puts readiness off until a build ends without one.
+
+        One that appears after both the deadline and readiness concerns the next deadline.
+        """
+        ready_at, is_waiting = built_at, False
+        for run in self._past.runs:
+            ended_at = run.finished_at or datetime.now(UTC)  # it is closing
+            if run.incomplete is None or ended_at < self.opens:
+                continue
+            if run.incomplete and any(node.id in run.incomplete for node in self._project.ancestors(self.product)):
+                is_waiting |= run.started_at <= max(ready_at, self.due)
+            elif is_waiting:
+                ready_at, is_waiting = max(ready_at, ended_at), False
+        return None if is_waiting else ready_at
 
     def forecast(self, now: datetime) -> Forecast:
         """As if every model had a thread. One that has overrun is taken to need as long again as its overrun."""

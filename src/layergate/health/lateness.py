@@ -1,17 +1,19 @@
 """Deadlines that are at risk or missed, and builds that never started, as problems."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
 from layergate.health.deadlines import DAYS_REMEMBERED, Cycle, Forecast, Past
+from layergate.health.holes import Holes
 from layergate.health.incidents import FAULT_LEVELS
 from layergate.health.problems import audience, problem
 from layergate.ledger.ledger import Ledger
-from layergate.ledger.records import Incident, now
+from layergate.ledger.records import Feed, Incident, now
 from layergate.project.durations import in_words
 from layergate.project.graph import Project
 from layergate.project.nodes import Product
+from layergate.text import some
 
 BUILD = "build:"
 
@@ -23,10 +25,15 @@ class Outlook:
     cycle: Cycle
     forecast: Forecast | None
     """None once it is ready."""
+    waits_for: Sequence[str]
+    """The holes and late feeds upstream, in words."""
 
 
 class Lateness:
-    def __init__(self, project: Project, ledger: Ledger, days: int = DAYS_REMEMBERED + 2) -> None:
+    def __init__(
+        self, project: Project, ledger: Ledger, days: int = DAYS_REMEMBERED + 2, feeds: Mapping[str, Feed] | None = None
+    ) -> None:
+        """`feeds` takes the place of those in the ledger."""
         self._project, self._config, self._now = project, project.config, now()
         since, self._last_run = self._now - timedelta(days), ledger.last_run()
         running = self._last_run if self._last_run and self._last_run.status == "running" else None
@@ -39,11 +46,13 @@ class Lateness:
             for name, product in self._products.items()
         }
         self.past = Past(ledger.timeline.runs(since), ledger.timeline.spans(since), running, released)
+        self._holes = Holes(project, ledger.coverage.latest())
+        self._feeds = ledger.feeds.latest() if feeds is None else feeds
 
     def outlooks(self) -> Iterator[Outlook]:
         for product in self._products.values():
-            cycle = self._last(product).shifted(1)
-            yield Outlook(cycle, None if cycle.ready_at() else cycle.forecast(self._now))
+            cycle, waits_for = self._last(product).shifted(1), self._waits_for(product)
+            yield Outlook(cycle, None if cycle.ready_at() and not waits_for else cycle.forecast(self._now), waits_for)
 
     def problems(self) -> Iterator[Incident]:
         """A miss that is over by now comes with `recovered_at`."""
@@ -63,6 +72,8 @@ class Lateness:
     def state(self, product: Product) -> str:
         last = self._last(product)
         following, ready_at = last.shifted(1), last.ready_at()
+        if self._waits_for(product):
+            return "late" if self._is_missed(last) and not ready_at else "not ready"
         if following.ready_at():
             return "on time"
         if self._is_missed(last):
@@ -74,6 +85,12 @@ class Lateness:
             if ready_at and ready_at <= last.due
             else "not due yet"
         )
+
+    def _waits_for(self, product: Product) -> list[str]:
+        pipeline = {node.id for node in self._project.ancestors(product)}
+        holes = [f"the missing days of {node.name}" for node in self._holes.origins if node.id in pipeline]
+        late = [f"the late feed {feed.source}" for i, feed in self._feeds.items() if feed.late and i in pipeline]
+        return [*holes, *late]
 
     def _is_missed(self, cycle: Cycle) -> bool:
         """A deadline from before the first build is not."""
@@ -103,8 +120,14 @@ class Lateness:
     def _why(self, cycle: Cycle) -> list[str]:
         forecast, local = cycle.forecast(self._now), self._config.local
         lines = [] if cycle.has_started else [f"No build has started since {local(cycle.opens)}."]
+        if waits_for := self._waits_for(cycle.product):
+            lines.append(f"It waits for {some(waits_for)}.")
+        elif not cycle.complete_at(cycle.opens):
+            lines.append("The last build lacked some of its input. Run `dbt build`.")
+        elif not forecast.path:
+            lines.append("Its models are built, but it is not released.")
         if not forecast.path:
-            return [*lines, "Its models are built, but it is not released."]
+            return lines
         first, steps = (
             forecast.path[0],
             [f"{node.name} ({in_words(self.past.typical(node))})" for node in forecast.path],

@@ -1,8 +1,9 @@
 """Words a problem as an incident: its cause, and who is affected. Offending rows stay out, as alerts travel far."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
+from datetime import date
 
 from layergate.ledger.records import Incident, ModelResult, RuleResult
 from layergate.project.graph import Project
@@ -53,8 +54,10 @@ def skipped_lines(skipped: Sequence[Node]) -> list[str]:
     return [f"Skipped: {some([node.name for node in skipped], LISTED)}"] if skipped else []
 
 
-def of_build(project: Project, results: Mapping[str, ModelResult]) -> Iterator[Incident]:
-    """One for each root cause."""
+def of_build(
+    project: Project, results: Mapping[str, ModelResult], restated: Mapping[str, Set[date]]
+) -> Iterator[Incident]:
+    """One for each root cause. `restated` has the old days that were judged again though their input is the same."""
     for node_id, result in results.items():
         node = project.nodes[node_id]
         name = f"{node.name} ({project.level(node)})"
@@ -68,11 +71,23 @@ def of_build(project: Project, results: Mapping[str, ModelResult]) -> Iterator[I
             yield problem(
                 f"model:{node_id}", kind, node.name, f"{word} {name}", lines, who, [rule.id for rule in rules]
             )
-        elif result.status == "published" and (rules := [rule for rule in result.rules if rule.warns]):
+        elif result.status == "published" and (rules := _new_warnings(result, restated.get(node_id, set()))):
             who, title = audience(project, [node]), f"WARNING {name}"
             yield problem(
                 f"warning:{node_id}", "warning", node.name, title, rule_lines(rules), who, [r.id for r in rules]
             )
+
+
+def still_warns(incident: Incident, result: ModelResult) -> bool:
+    """A warning that is too old to open an incident still keeps its own open."""
+    return any(rule.warns and rule.id in incident.rules for rule in result.rules)
+
+
+def _new_warnings(result: ModelResult, restated: Set[date]) -> list[RuleResult]:
+    """A skipped rule only repeats an earlier build's verdict."""
+    old = set(map(str, restated))
+    warnings = [rule for rule in result.rules if rule.warns and not rule.skipped]
+    return [rule for rule in warnings if not (rule.failed_days and old.issuperset(rule.failed_days))]
 
 
 def _is_skipped(result: ModelResult) -> bool:

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import sqlalchemy as sa
 
+from layergate.ledger.coverage import CoverageStore, FeedStore
 from layergate.ledger.database import Database
 from layergate.ledger.history import History
 from layergate.ledger.lock import BuildLock
@@ -37,6 +38,8 @@ class Ledger:
         self.history = History(self.database, target)
         self.timeline = Timeline(self.database, target)
         self.checks = Checks(self.database, target)
+        self.coverage = CoverageStore(self.database, target)
+        self.feeds = FeedStore(self.database, target)
         self.releases = Register(self.database, target, releases, Release)
         self.incidents = Register(self.database, target, incidents, Incident)
         self.alerts = Register(self.database, target, alerts, Alert)
@@ -65,6 +68,10 @@ class Ledger:
     def finish_run(self, run_id: int, status: str) -> None:
         with self.database.transaction(write=True) as db:
             db.execute(runs.update().filter_by(id=run_id).values(status=status, finished_at=now()))
+
+    def mark_incomplete(self, run_id: int, node_ids: Iterable[str]) -> None:
+        with self.database.transaction(write=True) as db:
+            db.execute(runs.update().filter_by(id=run_id).values(incomplete=sorted(node_ids)))
 
     def record(self, run_id: int, result: ModelResult) -> None:
         """Replaces what this run has recorded for the node so far."""

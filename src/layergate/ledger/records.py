@@ -1,11 +1,12 @@
 """What the ledger stores. Nothing here holds a `pii` value or a secret: those are removed before a record is made."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, fields
 from datetime import UTC, date, datetime
 from typing import Any, Literal, TypeVar
 
 Status = Literal["published", "blocked", "skipped", "error", "interrupted"]
+FrozenReason = Literal["restate", "adopted", "expired", "archived"]
 
 
 def now() -> datetime:
@@ -113,6 +114,39 @@ class Run:
     started_at: datetime
     finished_at: datetime | None
     status: Literal["running", "passed", "failed", "interrupted"]
+    incomplete: Sequence[str] | None = None
+    """The ids of the models that had a hole or a late feed when it ended. None for a run that did not get that far."""
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """Which days a model that layergate loads lacks, and which it leaves alone."""
+
+    missing: Set[date] = frozenset()
+    """A hole: the days whose input exists and is not loaded."""
+    frozen: Mapping[FrozenReason, Set[date]] = field(default_factory=dict)
+    """The days that may differ from a build from scratch, and that no ordinary build redoes."""
+    spared: Mapping[str, date] = field(default_factory=dict)
+    """By rule id, its `meta.since`: the rule does not judge earlier days."""
+    delivered: Set[date] = frozenset()
+    """For a buffer, the days on which a dated file came, whether or not it is loaded or still there."""
+
+
+@dataclass(frozen=True)
+class Feed:
+    """A source of dated files, as the last build or monitor found it."""
+
+    source: str
+    checked_at: datetime = field(default_factory=now)
+    """When a build last judged it."""
+    newest: date | None = None
+    """Its newest delivered day at that time."""
+    lags: Mapping[date, int] = field(default_factory=dict)
+    """By the business day on which a recent delivery was first seen, how many days behind it was."""
+    rhythm: str = ""
+    """In words, such as "on weekdays". Empty while it has none."""
+    late: Set[date] = frozenset()
+    """The days that are due and have not come."""
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-REVISION = "0001"
+REVISION = "0002"
 metadata = sa.MetaData()
 
 
@@ -34,6 +34,7 @@ runs = sa.Table(
     sa.Column("finished_at", Moment),
     sa.Column("status", sa.String(20), nullable=False),
     sa.Column("is_trial", sa.Boolean, nullable=False),
+    sa.Column("incomplete", sa.JSON),
 )
 
 nodes = sa.Table(
@@ -126,6 +127,27 @@ checks = sa.Table(
     sa.Column("node_id", sa.String(500), primary_key=True),
     sa.Column("checked_at", Moment, nullable=False),
     sa.Column("rules", sa.JSON, nullable=False),
+)
+
+coverage = sa.Table(
+    "coverage",
+    metadata,
+    sa.Column("target", sa.String(200), primary_key=True),
+    sa.Column("node_id", sa.String(500), primary_key=True),
+    *(sa.Column(name, sa.JSON, nullable=False) for name in ("missing", "frozen", "spared", "delivered", "readers")),
+)
+
+feeds = sa.Table(
+    "feeds",
+    metadata,
+    sa.Column("target", sa.String(200), primary_key=True),
+    sa.Column("node_id", sa.String(500), primary_key=True),
+    sa.Column("source", sa.Text, nullable=False),
+    sa.Column("checked_at", Moment, nullable=False),
+    sa.Column("newest", sa.Date),
+    sa.Column("lags", sa.JSON, nullable=False),
+    sa.Column("rhythm", sa.Text, nullable=False),
+    sa.Column("late", sa.JSON, nullable=False),
 )
 
 releases = sa.Table(

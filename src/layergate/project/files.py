@@ -2,6 +2,7 @@
 
 import codecs
 from collections.abc import Mapping
+from datetime import date
 from typing import Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
@@ -35,6 +36,9 @@ class Files(Strict):
     nulls: list[str] = []
     tables: list[str] = []
     key: list[str] = []
+    snapshot: bool = False
+    ended: date | None = None
+    """The last day of a feed that has ended. No later file is expected."""
 
     @field_validator("nulls", "tables", "key", mode="before")
     @classmethod

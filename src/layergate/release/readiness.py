@@ -1,13 +1,14 @@
 """Whether a product's tables, as they stand, belong together."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 
 from layergate.ledger.records import ModelResult
 from layergate.project.graph import Project
 from layergate.project.nodes import Node, Product
+from layergate.text import day_list
 
 
 @dataclass(frozen=True)
@@ -21,8 +22,8 @@ class Standing:
     built_now: Set[str]
     failed_tests: Mapping[str, str]
     """By node id, a dbt test outside the gate that failed on it and has not passed since."""
-    owing: Callable[[list[Node]], Set[str]]
-    """Of some models that are loaded by day, the ids of those that owe a day."""
+    missing: Mapping[str, Set[date]]
+    """By node id, the days of its hole."""
 
     def pipeline(self, product: Product) -> list[Node]:
         """Sources are left out: one that fails its rules blocks its readers."""
@@ -50,12 +51,11 @@ class Standing:
                 return f"{node.name} holds a sample"
             if not last and node.id in product.parents:
                 return f"{node.name} has not been built"
-        owing = self.owing([node for node in pipeline if node.loads])
+        if with_hole := next((node for node in pipeline if node.id in self.missing), None):
+            return f"{with_hole.name} has not loaded {day_list(self.missing[with_hole.id])}"
         for node in (node for node in pipeline if node.id in self.built_at):
             if node.materialized == "view" and not (node.id in self.last and self.last[node.id].rules):
                 continue  # it is always current, and has no verdict that could be out of date
-            if node.id in owing:
-                return f"{node.name} still owes days"
             newer = [
                 n
                 for n in self._reads(node)

@@ -10,7 +10,8 @@ from textwrap import indent
 import yaml
 
 from layergate.engine.columns import schema_changes
-from layergate.ledger.records import RuleResult, Span
+from layergate.health import wording
+from layergate.ledger.records import Coverage, RuleResult, Span
 from layergate.project.nodes import ColumnDoc, Node
 from layergate.project.pii import Withheld
 from layergate.rules.rule import Rule, Suite
@@ -83,6 +84,9 @@ class ModelView:
             r"^  (Kept|Affects|Next) +(.*(?:\n {12}.*)*)", self.result.message if self.result else "", re.M
         )
         return [(label, re.sub(r"\n +", "\n", lines)) for label, lines in found]
+
+    def left_alone(self) -> list[str]:
+        return list(wording.left_alone(self._node.name, self._site.record.coverage.get(self._node.id, Coverage())))
 
     def suite_path(self) -> str:
         own = (rule.where.path for rule in self._rules.values() if rule.where and not rule.is_shared)

@@ -9,7 +9,9 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from layergate.gate.outcomes import scores
+from layergate.health import wording
 from layergate.health.deadlines import Cycle
+from layergate.health.holes import Holes
 from layergate.ledger.records import Incident, Release, now
 from layergate.project.graph import Project
 from layergate.project.nodes import LEVELS, NO_LEVEL, Node, Product, by_level
@@ -26,14 +28,27 @@ STATES = [
     "interrupted",
     "failed",
     "skipped",
+    "missing days",
+    "incomplete",
     "stale",
     "not built",
+    "late feed",
     "warning",
     "published",
     "unchecked",
 ]
 """Worst first, and causes before their effects."""
-_TROUBLED = STATES[: STATES.index("warning")]
+_TROUBLED = STATES[: STATES.index("late feed")]
+_WARNED = ("late feed", "warning")
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A hole or a late feed."""
+
+    node: Node
+    state: str
+    sentence: str
 
 
 @dataclass(frozen=True)
@@ -82,7 +97,32 @@ class Site:
             return result.status
         if any(rule.blocks for rule in result.rules):  # one of the monitor's
             return "failed"
-        return "stale" if result.stale_from else "warning" if any(rule.warns for rule in result.rules) else "published"
+        if node.id in self.holes.upstream:
+            return "incomplete"
+        if node.id in self.holes.missing:
+            return "missing days"
+        if result.stale_from:
+            return "stale"
+        if node.id in self.record.late_feeds:
+            return "late feed"
+        return "warning" if any(rule.warns for rule in result.rules) else "published"
+
+    @cached_property
+    def holes(self) -> Holes:
+        return Holes(self.project, self.record.coverage)
+
+    def gaps(self, thing: Node | Product | None = None) -> list[Gap]:
+        """The holes and late feeds in it or upstream of it, or else in the whole project."""
+        missing, feeds = self.holes.missing, self.record.late_feeds
+        if not missing and not feeds:
+            return []
+        own = [thing] if isinstance(thing, Node) else []
+        nodes = [*self.project.ancestors(thing)[::-1], *own] if thing else self.nodes
+        holes = [node for node in nodes if node.id in missing and (node in own or node.id not in self.holes.upstream)]
+        return [
+            *(Gap(node, "missing days", wording.hole(node.name, missing[node.id])) for node in holes),
+            *(Gap(node, "late feed", wording.late_feed(feeds[node.id])) for node in nodes if node.id in feeds),
+        ]
 
     def rank(self, node: Node) -> int:
         return STATES.index(self.state(node))
@@ -91,7 +131,8 @@ class Site:
         troubled = [
             p
             for p in self.products
-            if self.product_state(p) in (*_TROUBLED, "not released") or self.timeliness(p) in ("late", "at risk")
+            if self.product_state(p) in (*_TROUBLED, "not released")
+            or self.timeliness(p) in ("late", "at risk", "not ready")
         ]
         models = [node for node in self.nodes if self.state(node) in _TROUBLED]
         if not self.record.run:
@@ -101,6 +142,8 @@ class Site:
             return f"{len(troubled)} of {count(len(self.products), 'product')} {verb} attention"
         if models:
             return f"{count(len(models), 'model')} {'needs' if len(models) == 1 else 'need'} attention"
+        if late := len(self.record.late_feeds):
+            return f"{count(late, 'feed')} {'is' if late == 1 else 'are'} late"
         warned = sum(self.state(node) == "warning" for node in self.nodes)
         return "Everything is published" + (f", {count(warned, 'model')} with warnings" if warned else "")
 
@@ -112,7 +155,7 @@ class Site:
         """The nodes of its pipeline in the worst state that any is in, if that is a warning or worse."""
         pipeline = self.pipeline(product)
         worst = min(map(self.state, pipeline), key=STATES.index, default="published")
-        return [node for node in pipeline if self.state(node) == worst] if worst in (*_TROUBLED, "warning") else []
+        return [node for node in pipeline if self.state(node) == worst] if worst in (*_TROUBLED, *_WARNED) else []
 
     def product_state(self, product: Product) -> str:
         is_checked = any(node.id in self.record.results for node in self.project.ancestors(product))

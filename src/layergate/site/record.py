@@ -6,9 +6,22 @@ from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from typing import TypeVar
 
+from layergate.health.feeds import Feeds
 from layergate.health.lateness import Lateness
 from layergate.ledger.ledger import Ledger
-from layergate.ledger.records import HistoryPoint, Incident, ModelResult, Release, Run, Schema, Span, Waiver, now
+from layergate.ledger.records import (
+    Coverage,
+    Feed,
+    HistoryPoint,
+    Incident,
+    ModelResult,
+    Release,
+    Run,
+    Schema,
+    Span,
+    Waiver,
+    now,
+)
 from layergate.ledger.timeline import Judged
 from layergate.project.graph import Project
 from layergate.rules.catalogue import CATALOGUE
@@ -34,13 +47,17 @@ class Record:
     incidents: Sequence[Incident] = ()
     releases: Sequence[Release] = ()
     lateness: Lateness | None = None
+    coverage: Mapping[str, Coverage] = field(default_factory=dict)
+    late_feeds: Mapping[str, Feed] = field(default_factory=dict)
 
 
 def read_record(project: Project, suites: Mapping[str, Suite], ledger: Ledger) -> Record:
     run, since = ledger.last_run(), now() - timedelta(DAYS)
     if run is None:
         return Record(ledger.target)
-    lateness, results = Lateness(project, ledger, days=DAYS), ledger.latest_with_checks()
+    coverage = ledger.coverage.latest()
+    feeds = Feeds(project, coverage, ledger.feeds.latest()).between_builds()
+    lateness, results = Lateness(project, ledger, DAYS, feeds), ledger.latest_with_checks()
     measuring = [name for name, entry in CATALOGUE.items() if entry.judges in ("aggregate", "extreme", "count")]
     with_history = [i for i, suite in suites.items() if any(rule.judges == "history" for rule in suite.rules)]
     return Record(
@@ -58,6 +75,8 @@ def read_record(project: Project, suites: Mapping[str, Suite], ledger: Ledger) -
         ledger.incidents.where(),
         ledger.releases.where(),
         lateness,
+        coverage,
+        {node_id: feed for node_id, feed in feeds.items() if feed.late},
     )
 
 

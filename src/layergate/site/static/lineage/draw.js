@@ -1,8 +1,8 @@
 // Draws a layout as SVG. Names reach the page only as text nodes.
 const TONES = {
   good: ["published"],
-  warn: ["warning", "stale", "interrupted"],
-  bad: ["blocked", "error", "failed", "not released"],
+  warn: ["warning", "stale", "interrupted", "late feed"],
+  bad: ["blocked", "error", "failed", "not released", "missing days", "incomplete"],
 };
 const MARKS = { good: "✓", warn: "!", bad: "✕", none: "–" };
 

@@ -1,0 +1,53 @@
+"""A hole is input that exists and is not loaded. Finds where holes begin, and which incident answers for each."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Set
+
+from layergate.health import wording
+from layergate.health.problems import LISTED, audience, problem
+from layergate.ledger.records import Coverage, Incident
+from layergate.project.graph import Project
+from layergate.project.nodes import Node
+from layergate.text import some
+
+HOLE = "hole:"
+
+
+class Holes:
+    def __init__(self, project: Project, coverage: Mapping[str, Coverage]) -> None:
+        self._project = project
+        self.missing = {i: record.missing for i, record in coverage.items() if record.missing and i in project.nodes}
+        nodes = [project.nodes[node_id] for node_id in self.missing]
+        below = {node.id for node in project.downstream(nodes)}
+        self.origins = project.by_layer(node for node in nodes if node.id not in below)
+        """The models that have a hole, and none upstream of them."""
+        self.readers = {node.id: [reader.id for reader in project.descendants(node)] for node in self.origins}
+        self.upstream: dict[str, list[Node]] = defaultdict(list)
+        """By node id, the origins that it reads, directly or not."""
+        for node in self.origins:
+            for reader in self.readers[node.id]:
+                self.upstream[reader].append(node)
+
+    def problem(self, node: Node) -> Incident:
+        project = self._project
+        readers = project.descendants(node)
+        lines = [wording.hole(node.name, self.missing[node.id])]
+        lines += [f"Incomplete too: {some([reader.name for reader in readers], LISTED)}"] if readers else []
+        title, who = f"MISSING DAYS {node.name} ({project.level(node)})", audience(project, [node, *readers])
+        return problem(HOLE + node.id, "hole", node.name, title, lines, who)
+
+    def unreported(self, incidents: Mapping[str, Set[str]]) -> Iterator[Incident]:
+        """`incidents` has, by key, the ids of the nodes at which each open block, failure or hole stopped a build."""
+        return (self.problem(node) for node in self.origins if not self._causes(node, incidents))
+
+    def kept_open(self, incidents: Mapping[str, Set[str]]) -> set[str]:
+        """The keys of those incidents that are not over, because a hole that they left remains."""
+        own = {key for key, node_ids in incidents.items() if node_ids & self.missing.keys()}
+        return own.union(*(self._causes(node, incidents) for node in self.origins))
+
+    def _causes(self, origin: Node, incidents: Mapping[str, Set[str]]) -> set[str]:
+        """The incidents of the nearest node that has any, from the hole upwards."""
+        for node in [origin, *self._project.ancestors(origin)]:
+            if keys := {key for key, node_ids in incidents.items() if node.id in node_ids}:
+                return keys
+        return set()

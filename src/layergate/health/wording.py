@@ -1,0 +1,36 @@
+"""The sentences on holes, late feeds and frozen days, which the build, `status`, the monitor and the site share."""
+
+from collections.abc import Iterator, Set
+from datetime import date
+
+from layergate.ledger.records import Coverage, Feed, FrozenReason
+from layergate.text import day_list
+
+_WHY_FROZEN: dict[FrozenReason, str] = {
+    "restate": "built from older SQL or inputs, and left as loaded because of `meta.restate`",
+    "adopted": "loaded by layergate 0.2.0, and not known to match today's SQL and inputs",
+    "expired": "the input has expired, so no build can redo them",
+    "archived": "the SQL or the source's declaration has changed, and the files are gone. Put them back to redo them",
+}
+_REDONE_BY_BACKFILL = ("restate", "adopted")
+
+
+def hole(model: str, days: Set[date]) -> str:
+    return f"{model} has not loaded its input for {day_list(days)}. Run `dbt build`."
+
+
+def late_feed(feed: Feed) -> str:
+    return (
+        f"{feed.source} usually delivers {feed.rhythm}, but no file has come for {day_list(feed.late)}. "
+        "If the feed has ended, give its last day as `ended` in the source's `files`."
+    )
+
+
+def left_alone(model: str, coverage: Coverage) -> Iterator[str]:
+    """The days that builds do not redo, and those that a rule does not judge."""
+    for reason, why in _WHY_FROZEN.items():
+        if days := coverage.frozen.get(reason):
+            redo = f" To redo them, run `layergate build --from {min(days)} -s {model}`."
+            yield f"Frozen days, {day_list(days)}: {why}.{redo if reason in _REDONE_BY_BACKFILL else ''}"
+    for rule_id, since in coverage.spared.items():
+        yield f"The rule {rule_id} does not judge the days before {since}. To have it do so, remove its `meta.since`."
