@@ -101,7 +101,7 @@ def test_a_failed_dbt_test_answers_for_the_hole_that_it_leaves(shop, inbox):
 def test_a_partial_selection_leaves_a_hole_but_not_in_a_model_that_was_never_built(shop):
     shop.model("dwd_orders", "select id, dt from {{ layergate_days(ref('ods_shop_orders')) }}")
     assert "MISSING DAYS" not in shop.build("-s", "buffer_shop_orders", env=at("10:00", day=3))
-    shop.build("--empty", "-s", "app_other", env=at("10:10", day=3))
+    shop.build("--empty", "-s", "ods_shop_orders", env=at("10:10", day=3))  # a trial fills no hole
     with Ledger(shop.root, Config(), "dev") as ledger:
         holes = {node_id: len(record.missing) for node_id, record in ledger.coverage.latest().items() if record.missing}
     assert holes == {"model.shop.ods_shop_orders": 2}

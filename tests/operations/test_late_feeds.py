@@ -54,7 +54,13 @@ def test_a_late_feed_warns_and_keeps_a_product_from_being_ready_until_its_file_c
     code, late, states = monitor(shop, at(23, "03:00"))
     assert (code, len(late), states, inbox.take()) == (1, 1, ["not ready"], {})
     shop.layergate("docs", env=at(23, "03:00"))
-    for page in ("index", "products/sales", "models/buffer_shop_orders", "models/ods_shop_orders"):
+    for page in (
+        "index",
+        "products/sales",
+        "models/buffer_shop_orders",
+        "models/ods_shop_orders",
+        "models/shop.orders",
+    ):
         assert "no file has come for 2024-03-22" in shop.read(f"target/site/{page}.html")
     assert "not ready" in shop.read("target/site/index.html")
 
@@ -70,6 +76,8 @@ def test_a_late_feed_warns_and_keeps_a_product_from_being_ready_until_its_file_c
 
 
 def test_the_monitor_notices_with_no_build_and_a_backfill_does_not(shop, inbox):
+    for archived in shop.root.glob("landing/orders/2024-03-[12]*"):
+        archived.unlink()
     assert monitor(shop, at(23, "00:10")) == (0, [], [])  # the night's build is not due yet
     assert "LATE FEED" not in shop.layergate("build", "--date", "2024-03-05", env=at(23, "04:00")).output
     code, [late], _ = monitor(shop, at(23, "05:00"))

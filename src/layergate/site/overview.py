@@ -119,6 +119,8 @@ class Site:
         own = [thing] if isinstance(thing, Node) else []
         nodes = [*self.project.ancestors(thing)[::-1], *own] if thing else self.nodes
         holes = [node for node in nodes if node.id in missing and (node in own or node.id not in self.holes.upstream)]
+        if isinstance(thing, Node) and thing.files:  # a feed's incident links to its source
+            nodes = self.project.children(thing)
         return [
             *(Gap(node, "missing days", wording.hole(node.name, missing[node.id])) for node in holes),
             *(Gap(node, "late feed", wording.late_feed(feeds[node.id])) for node in nodes if node.id in feeds),
