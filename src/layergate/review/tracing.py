@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from sqlglot import exp
 
+from layergate.partitions.sql.template import marked_call
 from layergate.review.expressions import Evaluator
 from layergate.review.facts import ANY, Origin, Shape, Value, either, origins_of
 from layergate.review.guards import Guards
@@ -143,7 +144,7 @@ class Tracer:
         if group and group.args.get("all"):
             deciding += [self.values.get(id(e), Value()) for e in select.expressions if not e.find(exp.AggFunc)]
         shape.rows |= origins_of(deciding) | (shape.everything() if select.args.get("distinct") else frozenset())
-        shape.keeps_rows &= all(map(is_days_filter, filters)) and not select.args.get("limit")
+        shape.keeps_rows &= (not filters or marked_call(select) is not None) and not select.args.get("limit")
         shape.is_grouped |= bool(group)
         return shape
 

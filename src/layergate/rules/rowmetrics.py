@@ -84,8 +84,9 @@ def present(domain: Domain, value: Value, **_: Any) -> str:
 
 @unexpected_rows("column_values.unique", "compound_columns.unique", window=True)
 def repeated(domain: Domain, *values: Value, **_: Any) -> str:
-    """Every row of a repeated value counts, whichever day its twin is on."""
-    return f"count(*) over (partition by {', '.join(map(str, values))}) > 1"
+    """Every row of a repeated value counts, whichever day its twin is on, unless the days are kept apart."""
+    day = [domain.rows.day] if domain.rows.keeps_days_apart and domain.rows.day else []
+    return f"count(*) over (partition by {', '.join([*day, *map(str, values)])}) > 1"
 
 
 @unexpected_rows("column_values.between")

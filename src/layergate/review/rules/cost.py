@@ -1,7 +1,7 @@
 """Work that a night does not need."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from functools import lru_cache
 
 from sqlglot import exp
@@ -11,7 +11,9 @@ from layergate.review.facts import ELSEWHERE, Origin
 from layergate.review.findings import Issue, at, rule, said
 from layergate.review.lineage import Lineage, ParsedModel
 from layergate.review.rules.quality import parts
-from layergate.review.tracing import is_days_filter
+from layergate.partitions.sql.template import marked_call
+from layergate.partitions.sql.obstacles import explained
+from layergate.partitions.sql.proof import prove
 
 
 @rule("partition-pruning", "cost")
@@ -28,6 +30,25 @@ def partition_pruning(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
                 at(model, table),
                 f"This incremental model reads every day of {parent.name}. Filter `{column}`, or use layergate_days.",
             )
+
+
+@rule("mixed-days", "cost")
+def mixed_days(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
+    """Where a day cannot be proven to need only some days of an input, any change to that input redoes every day."""
+    if model.node.loads != "days" or model.query is None:
+        return
+    parents = {id(table): parent for table, parent in model.tables}
+
+    def types_of(table: exp.Table) -> Mapping[str, str]:
+        shape = lineage.as_input(parents[id(table)]) if id(table) in parents else None
+        is_known = shape and not shape.is_open and not parents[id(table)].files
+        return {name: value.type or "unknown" for name, value in shape.columns} if shape and is_known else {}
+
+    reads = prove(model.query, model.node.partition or "dt", types_of, lineage.project.engine).reads
+    if all(types_of(read.table) for read in reads) or len(reads) == 1:  # a build knows the columns that we cannot
+        unproven = {id(read.table): read for read in reads if read.call is not None and read.need.obstacle}
+        for read in (read for key, read in unproven.items() if key in parents):
+            yield at(model, read.table), explained(parents[id(read.table)].name, read.need.obstacle)
 
 
 @rule("large-scan", "cost")
@@ -62,8 +83,8 @@ def _unpruned(model: ParsedModel, lineage: Lineage) -> Iterator[tuple[exp.Table,
     ]
     shared = [name for join in parts(model, exp.Join) for name in join.args.get("using") or ()]
     for table, parent in model.tables:
-        column, where = lineage.partition(parent), table.parent_select and table.parent_select.args.get("where")
-        if not column or parent.files or not parent.holds_rows or (where and is_days_filter(where.this)):
+        column, select = lineage.partition(parent), table.parent_select
+        if not column or parent.files or not parent.holds_rows or (select and marked_call(select) is not None):
             continue
         uses = [use for use in [*filtering, *shared] if _is(model, use, (parent.id, column))]
         wrappers = [_wrapper(use) for use in uses]

@@ -1,0 +1,54 @@
+"""Asks the planner what a build has left undone."""
+
+from collections.abc import Set
+from contextlib import suppress
+from datetime import date
+
+from dbt_common.exceptions import DbtRuntimeError
+
+from layergate.dbt.session import Session
+from layergate.dbt.templates import compiled, template_of
+from layergate.engine.warehouse import Warehouse
+from layergate.errors import UserError
+from layergate.landing.folder import day_in
+from layergate.ledger.records import Coverage
+from layergate.partitions.outlook import Outlook
+from layergate.partitions.planner import Request
+from layergate.partitions.state import NO_ROWS
+from layergate.project.nodes import Node
+
+
+def coverage(session: Session, warehouse: Warehouse) -> dict[str, Coverage]:
+    """By node id, for each loaded model that this build reached, or that a release depends on."""
+    project, recorded = session.project, session.journal.recorded
+    built = [project.nodes[node_id] for node_id in recorded if project.nodes[node_id].kind != "source"]
+    released = [node for product in project.products if product.release_to for node in project.ancestors(product)]
+    found = {}
+    for node in {node.id: node for node in [*built, *project.downstream(built), *released] if node.loads}.values():
+        is_published = node.id in recorded and recorded[node.id].status == "published"
+        with suppress(UserError, DbtRuntimeError):  # a model that cannot be planned keeps its earlier record
+            outlook = session.loads[node.id].outlook if is_published else _outlook(session, warehouse, node)
+            plan, has_table = outlook.plan, is_published or outlook.state.has_table
+            missing = plan.missing if is_published else plan.redo.keys()
+            found[node.id] = Coverage(
+                frozenset(missing if has_table else ()),
+                {why: {day for day in plan.frozen if plan.frozen[day] == why} for why in set(plan.frozen.values())},
+                {rule.id: rule.since for rule in session.rules.of(node) if rule.since},
+                _delivered(session, outlook),
+            )
+    return found
+
+
+def _outlook(session: Session, warehouse: Warehouse, node: Node) -> Outlook:
+    """What an ordinary build would now do."""
+    template = template_of(compiled(session.manifest.nodes[node.id], session.dbt_config, session.manifest))
+    return session.planner(warehouse).outlook(node, template, Request(session.business_day))
+
+
+def _delivered(session: Session, outlook: Outlook) -> Set[date]:
+    if landed := outlook.landed:
+        return {day for day, delivery in landed.deliveries.items() if any(map(day_in, delivery.records))}
+    if not session.project.file_source(outlook.model.node):
+        return frozenset()
+    loaded = {day for day, partition in outlook.state.partitions.items() if NO_ROWS not in partition.inputs.values()}
+    return loaded | {day for day, inputs in outlook.current.days.items() if inputs.has_rows}
