@@ -1,0 +1,121 @@
+"""The world on disk, as a dbt project that is built inside this process."""
+
+import io
+import os
+import re
+import sys
+import textwrap
+import time
+from contextlib import redirect_stderr, redirect_stdout
+from unittest.mock import patch
+
+import duckdb
+from dbt.cli.main import dbtRunner
+from nights.world import COLUMNS
+
+from layergate.cli.main import main
+from support import Project, between, not_null, rule
+
+FAST = ["--threads", "1", "--log-level-file", "none", "--no-write-json", "--no-use-colors"]
+SET_ASIDE = {"severity": "warning", "meta": {"quarantine": True, "id": "not_too_many"}}
+
+
+class Shop(Project):
+    def __init__(self, root, world):
+        super().__init__(root)
+        self.world, self.output = world, ""
+        self.root.mkdir(parents=True)
+        os.chdir(self.root)
+        assert self.command("layergate", "init") == 0, self.output
+
+    def command(self, program, *arguments):
+        """The exit status. What it printed is in `output`."""
+        arguments = [*map(str, arguments), *(FAST if arguments[0] == "build" else [])]
+        with redirect_stdout(io.StringIO()) as output, redirect_stderr(output):
+            status = _dbt(arguments) if program == "dbt" else _layergate(arguments)
+        self.output = output.getvalue()
+        return status
+
+    def everything(self):
+        """The rows of each published table and each quarantine."""
+        with duckdb.connect(self.root / "warehouse.duckdb") as connection:
+            names = connection.execute(
+                "select schema_name, table_name from duckdb_tables() where not temporary and (schema_name = 'main' or table_name like '%quarantine')"
+            ).fetchall()
+            return {name: _rows(connection, f"{schema}.{name}") for schema, name in names}
+
+    def write_project(self):
+        world = self.world
+        self.write(
+            "models/sources.yml", {"sources": [{"name": "shop", "tables": [*map(_source, world.feeds.values())]}]}
+        )
+        lifecycles = [
+            {"name": name, "config": {"meta": {"lifecycle": f"{days}d"}}} for name, days in world.lifecycles.items()
+        ]
+        self.write("models/lifecycles.yml", {"models": lifecycles})
+        for name, model in world.models.items():
+            self.write(f"models/{name.split('_')[0]}/{name}.sql", _sql(model, world))
+        for name, rows in world.seeds.items():
+            self.write(f"seeds/{name}.csv", _csv(rows[0], rows))
+        held = {"severity": "warning", "meta": {"quarantine": True}}
+        known = {
+            "ods_events": rule("column_values_to_exist_in", column="channel", model="channels", **held),
+            "ods_orders": not_null("category", **held),
+        }
+        for name in known.keys() & world.models.keys():
+            limits = world.limits[name]
+            self.suite(
+                name, between("qty", limits.lowest), between("qty", None, limits.highest, **SET_ASIDE), known[name]
+            )
+
+    def deliver(self, feed, day, files):
+        for number, rows in enumerate(files, 1):
+            name = f"{day}_{number}.csv" if day else "export.csv"
+            file = self.land(f"{feed.name}/{name}", _csv(COLUMNS[feed.name], rows))
+            os.utime(file, (time.time() - 10,) * 2)  # the loader waits for a file that is under a second old
+
+    def archive(self, feed, day):
+        for file in self.root.glob(f"landing/{feed.name}/{day}_*"):
+            file.unlink()
+
+
+def _dbt(arguments):
+    outcome = dbtRunner().invoke(arguments)
+    return 0 if outcome.success else 2 if outcome.exception else 1
+
+
+def _layergate(arguments):
+    with patch.object(sys, "argv", ["layergate", *arguments]):
+        try:
+            main()
+        except SystemExit as end:
+            return end.code or 0
+    return 0
+
+
+def _rows(connection, table):
+    found = connection.execute(
+        f"select columns(lambda name: name not in ('_file', '_change', '_quarantined_at')) from {table}"
+    )
+    columns = [column[0] for column in found.description]
+    return [dict(zip(columns, row, strict=True)) for row in found.fetchall()]
+
+
+def _source(feed):
+    files = {"folder": f"landing/{feed.name}", "format": "csv"}
+    files |= {"snapshot": True, "key": ["id"]} if feed.name == "customers" else {}
+    columns = [{"name": name, "data_type": kind} for name, kind in COLUMNS[feed.name].items()]
+    return {"name": feed.name, "config": {"meta": {"files": files}}, "columns": columns}
+
+
+def _sql(model, world):
+    sql = textwrap.dedent(model.sql).replace("$factor", str(world.factors[model.name]))
+    sql = re.sub(r"\[\[(.*?)]]", r"\1" if model.name in world.widened else "", sql)
+    sql = re.sub(r"\bdays\((\w+)(.*?)\)", r"{{ layergate_days(ref('\1')\2) }}", sql)
+    sql = re.sub(r"\bwhole\((\w+)\)", r"{{ ref('\1') }}", sql)
+    return world.comments.get(model.name, "") + sql
+
+
+def _csv(columns, rows):
+    lines = [columns, *([str(row[column]) for column in columns] for row in rows)]
+    return "".join(",".join(line) + "\n" for line in lines)
