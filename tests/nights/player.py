@@ -5,6 +5,7 @@ from datetime import UTC, datetime, time
 from random import Random
 
 import time_machine
+
 from nights import checks
 from nights.shop import Shop
 from nights.story import Story, new_world

@@ -11,9 +11,9 @@ from unittest.mock import patch
 
 import duckdb
 from dbt.cli.main import dbtRunner
-from nights.world import COLUMNS
 
 from layergate.cli.main import main
+from nights.world import COLUMNS
 from support import Project, between, not_null, rule
 
 FAST = ["--threads", "1", "--log-level-file", "none", "--no-write-json", "--no-use-colors"]

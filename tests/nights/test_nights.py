@@ -11,8 +11,8 @@ from concurrent.futures import ProcessPoolExecutor
 from time import perf_counter
 
 import pytest
-from nights.player import play
 
+from nights.player import play
 from support import PROCESSES
 
 

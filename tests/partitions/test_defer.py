@@ -3,6 +3,7 @@
 import shutil
 
 import yaml
+
 from partitions.feeds import D1, D2, D3, OPEN, buffer, days, land
 
 BY_DAY = days("buffer_stock", "by='day'")

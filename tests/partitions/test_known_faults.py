@@ -3,9 +3,9 @@
 import re
 
 import pytest
+
 from partitions.feeds import D1, D2, D3, D4, OPEN, buffer, days, land, morning_after, ods, printed_builds
 from partitions.sharing import play_together
-
 from support import between, rule
 
 ASIDE = {"severity": "warning", "meta": {"quarantine": True}}

@@ -1,9 +1,9 @@
 """`meta.restate` and a rule's `meta.since`: the two ways to leave published days alone."""
 
 import pytest
+
 from partitions.feeds import D1, D2, D3, D4, days, land, morning_after, ods
 from partitions.sharing import play_together
-
 from support import between
 
 

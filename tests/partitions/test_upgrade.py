@@ -7,8 +7,8 @@ import sys
 import tarfile
 
 import pytest
-from partitions.feeds import D1, D2, D3, D4, D5, D6, D7, OPEN, days, land, morning_after
 
+from partitions.feeds import D1, D2, D3, D4, D5, D6, D7, OPEN, days, land, morning_after
 from support import ENTRY_POINTS, REPOSITORY, Project
 
 COMMIT_OF_0_2_0 = "7f2ca0a"

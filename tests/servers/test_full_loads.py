@@ -1,8 +1,8 @@
 """A full load repeats every row of its table."""
 
 import pytest
-from partitions.feeds import D1, D2, D3, morning_after, printed_builds
 
+from partitions.feeds import D1, D2, D3, morning_after, printed_builds
 from servers.test_servers import address, execute
 from support import between
 

@@ -6,8 +6,8 @@ import random
 
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
-
 from days import test_change_logs as logs
+
 from ingesting import killed_and_rerun
 
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from layergate.cli.options import ProfilesDir, ProjectDir, Target, parse_day
-from layergate.partitions.window import Window
 from layergate.errors import UserError
+from layergate.partitions.window import Window
 from layergate.project.place import Place
 from layergate.text import count, day_list, shown, some
 
@@ -77,7 +77,9 @@ def _work(outlook: Outlook) -> list[str]:
     lines = []
     for reason, days in sorted(outlook.plan.by_reason().items(), key=lambda item: item[0].cause != "new"):
         listed = day_list(days, 8)
-        lines.append(count(len(days), "day") + (f" new: {listed}" if reason.cause == "new" else f" redone: {listed} ({reason})"))
+        lines.append(
+            count(len(days), "day") + (f" new: {listed}" if reason.cause == "new" else f" redone: {listed} ({reason})")
+        )
     lines += ["any other day that its SQL returns"] if outlook.plan.finds_days else []
     lines += [f"the days of the rows that change in {name}, once that is built" for name in outlook.awaited]
     rules = [rule.id for rule in outlook.rules.to_audit]

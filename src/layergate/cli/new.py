@@ -62,7 +62,12 @@ def new(
     if (read or cursor) and not connection:
         raise UserError("--read and --cursor need --from.")
     origin = Origin(connection, read or table, cursor) if connection else None
-    given = {"format": file_format, "encoding": encoding, "done_marker": done_marker, "tables": tables}
+    given: dict[str, object] = {
+        "format": file_format,
+        "encoding": encoding,
+        "done_marker": done_marker,
+        "tables": tables,
+    }
     given |= {"date_format": date_format, "decimal_mark": decimal_mark, "snapshot": snapshot}
     place = Place(project_dir, profiles_dir, target)
     report = add_table(place, business, table, files, key=key or [], history=history, ask=_ask, origin=origin, **given)

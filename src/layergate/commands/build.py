@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
-from layergate.partitions.planner import Request
-from layergate.partitions.forecast import forecast
-from layergate.partitions.outlook import Outlook
-from layergate.gate.journal import waivers_by_node
-from layergate.ledger.ledger import Ledger
-from layergate.partitions.window import Window
 from layergate.dbt import invoke
 from layergate.dbt.connection import opened_warehouse
 from layergate.errors import UserError
+from layergate.gate.journal import waivers_by_node
+from layergate.ledger.ledger import Ledger
+from layergate.partitions.forecast import forecast
+from layergate.partitions.outlook import Outlook
+from layergate.partitions.planner import Request
+from layergate.partitions.window import Window
 from layergate.project.config import load_config
 from layergate.project.nodes import Node, Product, by_level
 from layergate.project.place import Place

@@ -5,10 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from layergate.partitions.day_load import DayLoad
-from layergate.partitions.keyed_load import KeyedLoad
-from layergate.partitions.rules import Waivers
-from layergate.partitions.planner import Request
 from layergate.dbt.connection import opened_warehouse
 from layergate.dbt.invoke import parse_project
 from layergate.dbt.parsed import Parsed
@@ -23,6 +19,10 @@ from layergate.gate.quarantine import QUARANTINE
 from layergate.gate.results import why_not_run
 from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import ModelResult
+from layergate.partitions.day_load import DayLoad
+from layergate.partitions.keyed_load import KeyedLoad
+from layergate.partitions.planner import Request
+from layergate.partitions.rules import Waivers
 from layergate.project.config import load_config
 from layergate.project.nodes import Node
 from layergate.project.pii import Withheld

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from layergate.partitions.expiry import Expirer, Expiry
-from layergate.partitions.planner import Request
-from layergate.partitions.forecast import forecast
-from layergate.gate.journal import waivers_by_node
 from layergate.dbt.connection import opened_warehouse
 from layergate.dbt.invoke import parse_project
+from layergate.gate.journal import waivers_by_node
 from layergate.ledger.ledger import Ledger
+from layergate.partitions.expiry import Expirer, Expiry
+from layergate.partitions.forecast import forecast
+from layergate.partitions.planner import Request
 from layergate.project.config import load_config
 from layergate.project.place import Place
 from layergate.text import count

@@ -8,10 +8,9 @@ from dbt_common.exceptions import DbtRuntimeError
 
 from layergate.dbt.connection import warehouse_of
 from layergate.dbt.idle import Idle
-from layergate.dbt.loading import plan_load
-from layergate.partitions.day_load import DayLoad
 from layergate.dbt.interception import Interception
 from layergate.dbt.jobs import describe_build
+from layergate.dbt.loading import plan_load
 from layergate.dbt.output import GateError
 from layergate.dbt.route import Route
 from layergate.dbt.session import Session
@@ -25,6 +24,7 @@ from layergate.gate.landed import files_result
 from layergate.gate.outcomes import without_values
 from layergate.gate.quarantine import QUARANTINE
 from layergate.ledger.records import ModelResult
+from layergate.partitions.day_load import DayLoad
 
 
 class GatedBuild:
@@ -57,9 +57,7 @@ class GatedBuild:
             from layergate.dbt.staged.building import Builder
             from layergate.dbt.staged.route import Staging  # needs the extra
 
-            self._route = Staging(
-                Builder(model, session.dbt_config, session.manifest), self._warehouse, self._audit
-            )
+            self._route = Staging(Builder(model, session.dbt_config, session.manifest), self._warehouse, self._audit)
 
     def run(self, materialize: Callable[[Any], Any]) -> Any:
         try:
@@ -85,7 +83,13 @@ class GatedBuild:
         session, audit, load = self._session, self._audit, self._load
         if load and load.problems:
             raise Blocked
-        if isinstance(load, DayLoad) and load.landed and load.plan.redo and self._source and self._source.id in session.suites:
+        if (
+            isinstance(load, DayLoad)
+            and load.landed
+            and load.plan.redo
+            and self._source
+            and self._source.id in session.suites
+        ):
             check_source(session, self._warehouse, self._source, load.landed, self._node, load.expected_days)
         result = materialize(self._route.install(self._context, self._macro))
         if result.status != "success":  # a microbatch returns its errors

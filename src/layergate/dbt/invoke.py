@@ -8,8 +8,8 @@ from contextlib import redirect_stdout
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
-from layergate.partitions.window import Window
 from layergate.errors import UserError
+from layergate.partitions.window import Window
 from layergate.project.config import Config
 from layergate.project.place import Place
 

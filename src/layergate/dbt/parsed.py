@@ -2,10 +2,9 @@
 
 import copy
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from datetime import date
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,21 +17,21 @@ from dbt_common.exceptions import DbtRuntimeError
 from layergate.dbt.connection import is_absent, last_adapter
 from layergate.dbt.datatests import joining_tests
 from layergate.dbt.jobs import audit_table_of
+from layergate.dbt.manifest import read_project
+from layergate.dbt.privacy import privacy_of
 from layergate.dbt.templates import compiled, outline_of, template_of
+from layergate.engine.sql import table
+from layergate.engine.warehouse import Warehouse
+from layergate.errors import UserError
 from layergate.gate.quarantine import QUARANTINE
 from layergate.partitions.outlook import Planner
 from layergate.partitions.rules import ProjectRules, Waivers
 from layergate.partitions.sql.template import Template
 from layergate.partitions.state_tables import create_state_tables
-from layergate.rules.suites import load_suites
-from layergate.dbt.manifest import read_project
-from layergate.dbt.privacy import privacy_of
-from layergate.engine.sql import table
-from layergate.engine.warehouse import Warehouse
-from layergate.errors import UserError
 from layergate.project.config import Config
 from layergate.project.nodes import Node, Relation
 from layergate.project.pii import Privacy
+from layergate.rules.suites import load_suites
 from layergate.text import without_secrets
 
 
@@ -79,7 +78,9 @@ class Parsed:
         def sql_of(node: Node) -> str:
             nightly = {"is_incremental": lambda: node.materialized == "incremental"}
             with _as_user_error(), self._adapter.connection_named(node.id):
-                return outline_of(compiler._compile_code(copy.copy(self.manifest.nodes[node.id]), self.manifest, nightly))
+                return outline_of(
+                    compiler._compile_code(copy.copy(self.manifest.nodes[node.id]), self.manifest, nightly)
+                )
 
         try:
             yield sql_of

@@ -82,7 +82,11 @@ def _declare(compile_code: Original, compiler: Any, node: Any, manifest: Any, ex
     def compile_with(names: dict[str, Any]) -> Any:
         return compile_code(compiler, node, manifest, {**(extra_context or {}), **names})
 
-    return compile_declaring(compile_with, compiler.config, node, manifest) if _is_ours(compiler.config) else compile_with({})
+    return (
+        compile_declaring(compile_with, compiler.config, node, manifest)
+        if _is_ours(compiler.config)
+        else compile_with({})
+    )
 
 
 @_patch(Compiler, "_recursively_prepend_ctes")

@@ -12,33 +12,33 @@ from typing import Any
 
 from dbt_common.invocation import get_invocation_id
 
+from layergate.dbt.connection import check_engine, wait_for_warehouse, warehouse_of
+from layergate.dbt.datatests import joining_tests, own_macros
+from layergate.dbt.jobs import audit_table_of
+from layergate.dbt.manifest import read_project
+from layergate.dbt.output import warn
+from layergate.dbt.privacy import privacy_of
+from layergate.engine.warehouse import Warehouse
+from layergate.gate import message
+from layergate.gate.job import Invocation, Job
+from layergate.gate.journal import Journal, past_of
+from layergate.gate.outcomes import combined, without_values
+from layergate.gate.quarantine import QUARANTINE
+from layergate.ledger.ledger import Ledger
+from layergate.ledger.records import ModelResult, Status
 from layergate.partitions.load import Load
 from layergate.partitions.outlook import Planner
 from layergate.partitions.planner import Request
 from layergate.partitions.rules import ProjectRules
 from layergate.partitions.state import forget
 from layergate.partitions.state_tables import create_state_tables
-from layergate.engine.warehouse import Warehouse
-from layergate.dbt.jobs import audit_table_of
-from layergate.gate.quarantine import QUARANTINE
-from layergate.rules.rule import Suite
 from layergate.partitions.window import Window
-from layergate.dbt.connection import check_engine, wait_for_warehouse, warehouse_of
-from layergate.dbt.datatests import joining_tests, own_macros
-from layergate.dbt.manifest import read_project
-from layergate.dbt.output import warn
-from layergate.dbt.privacy import privacy_of
-from layergate.gate import message
-from layergate.gate.job import Invocation, Job
-from layergate.gate.journal import Journal, past_of
-from layergate.gate.outcomes import combined, without_values
-from layergate.ledger.ledger import Ledger
-from layergate.ledger.records import ModelResult, Status
 from layergate.project.config import load_config
 from layergate.project.nodes import Node, Relation
 from layergate.project.pii import Withheld
 from layergate.project.place import Place
 from layergate.release.products import check_products
+from layergate.rules.rule import Suite
 from layergate.rules.suites import load_suites
 from layergate.scaffold.macros import check_macros
 from layergate.text import without_secrets

@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import date, timedelta
 
-from layergate.partitions.window import Window
 from layergate.engine.sql import table
 from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
@@ -15,6 +14,7 @@ from layergate.gate.job import Invocation, Job
 from layergate.gate.landed import FILES_RULE
 from layergate.gate.message import Aftermath, blocked
 from layergate.ledger.records import ModelResult, RuleResult
+from layergate.partitions.window import Window
 from layergate.text import spans
 
 SPANS_OFFERED = 5
@@ -109,7 +109,10 @@ def _sparing_old_days(job: Job, blocking: Sequence[RuleResult]) -> list[str]:
         failed = set(rule.failed_days) or (published if rule.id in changed else set())
         if failed and failed <= published:
             since = date.fromisoformat(max(failed)) + timedelta(1)
-            return [f"Or leave the published days as they are: give the rule at {rule.location}", f"meta: {{since: {since}}}"]
+            return [
+                f"Or leave the published days as they are: give the rule at {rule.location}",
+                f"meta: {{since: {since}}}",
+            ]
     return []
 
 

@@ -14,13 +14,13 @@ from layergate.gate.examiner import Examiner
 from layergate.gate.job import Job
 from layergate.gate.quarantine import QUARANTINE, Held, Quarantine
 from layergate.gate.reaudit import reaudit
+from layergate.gate.results import history_points, rule_result
 from layergate.gate.screening import Screening, screen
+from layergate.gate.written import Fingerprint, sharing_a_key
+from layergate.ledger.records import ModelResult
 from layergate.partitions.day_load import NEEDS_A_DAY, DayLoad
 from layergate.partitions.keyed_load import KeyedLoad, Upserts
 from layergate.partitions.load import SetAside
-from layergate.gate.results import history_points, rule_result
-from layergate.gate.written import Fingerprint, sharing_a_key
-from layergate.ledger.records import ModelResult
 from layergate.project.nodes import Relation
 from layergate.rules.domain import Day, Rows
 from layergate.rules.rule import Rule
@@ -104,7 +104,9 @@ class Audit:
                 r for r in job.rules if (job.snapshot and r.table_scope) or (gains_columns and missing_column(batch, r))
             ]
             if replaces and job.load:  # these have so far compared rows within each day
-                self._keep(self._examiner.on_table(batch, [r for r in job.rules if r.quarantine and r.judges == "unique"]))
+                self._keep(
+                    self._examiner.on_table(batch, [r for r in job.rules if r.quarantine and r.judges == "unique"])
+                )
             self._judge_whole(batch, [r for r in job.rules if not (r in waits or r.quarantine or r in screened)])
         if replaces:
             self._may_differ, self._before = bool(job.snapshot), None
@@ -221,7 +223,7 @@ class Audit:
         if job.node.loads == "keys":
             quarantine = Quarantine(self._warehouse, job, batch, "_lg_day" if screening and screening.held else None)
             self._keep(examiner.on_batch(batch, [rule for rule in rules if rule not in self._verdicts]))
-            held = quarantine.hold(screening and screening.held, replaces=self.replaces)
+            held = quarantine.hold(screening.held if screening else None, replaces=self.replaces)
         else:
             held = self._take_failing(Quarantine(self._warehouse, job, batch, examiner.day(batch)), batch, rules)
         self._held = held.by_day

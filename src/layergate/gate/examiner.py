@@ -6,12 +6,12 @@ from dataclasses import replace
 from datetime import date
 from itertools import pairwise
 
-from layergate.partitions.window import missing_days
 from layergate.engine.columns import Columns
 from layergate.engine.sql import literal, on_days
 from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
 from layergate.gate.job import Job
+from layergate.partitions.window import missing_days
 from layergate.rules.domain import Day, OtherTable, Rows
 from layergate.rules.queries import models_read
 from layergate.rules.rule import Rule
@@ -41,7 +41,7 @@ class Examiner:
 
         def dated_by() -> str | None:
             column = columns.partition("valid_from" if job.node.is_zipper else job.node.partition)
-            return column and column.day(job.project.config.timezone)
+            return column.day(job.project.config.timezone) if column else None
 
         return Rows(
             source,
@@ -140,7 +140,7 @@ class Examiner:
         return refused + [self._with_waivers(verdict) for verdict in verdicts]
 
     def _spared_days(self, rule: Rule) -> frozenset[date]:
-        """A rule that reads another table can fail on the same rows, if the day was redone because its input changed."""
+        """A rule that reads another table can fail on the same rows, where that table is what has changed."""
         load = self._job.load
         if not load or not self.unchanged or rule in self._job.to_audit or rule.judges == "unique":
             return frozenset()

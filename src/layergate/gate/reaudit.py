@@ -7,6 +7,7 @@ from layergate.engine.sql import literal, quote
 from layergate.engine.warehouse import Warehouse
 from layergate.gate.examiner import Examiner
 from layergate.gate.job import Job
+from layergate.gate.screening import is_screened
 from layergate.partitions.keyed_load import KeyedLoad
 from layergate.partitions.rules import judges_changes
 from layergate.partitions.state import NO_DAY
@@ -31,10 +32,9 @@ def reaudit(warehouse: Warehouse, job: Job, table: Rows) -> list[Verdict]:
 
     examiner = Examiner(warehouse, replace(job, load=None, pending=None))
     verdicts = examiner.on_whole_days(table, [rule for rule in rules if rule.judges_whole_days])
-    others = [r for r in rules if not (r.judges_whole_days or judges_changes(r) or (r.judges == "count" and not r.table_scope))]  # fmt: skip
-    verdicts += examiner.on_table(table, others)
+    verdicts += examiner.on_table(table, [r for r in rules if not (r.judges_whole_days or is_screened(r, job))])
     if load.cutoff > date.min:  # later rows were judged as changes
-        came = quote(load.outlook.model.keyed.added_columns[0]) if load.outlook.model.keyed else ""
+        came = quote(load.call.added_columns[0])
         expired = replace(table, source=f"(select * from {table.source} where {came} < {literal(load.cutoff)})")
         verdicts += [v for v in examiner.on_batch(expired, list(filter(judges_changes, rules))) if not v.success]
     return verdicts

@@ -55,7 +55,7 @@ def screen(warehouse: Warehouse, job: Job, upserts: Upserts) -> Screening:
     for owner in [job, *job.beside]:
         examiner = Examiner(warehouse, replace(owner, load=None))
         rows = replace(examiner.rows_like(upserts.source, _columns(owner, upserts)), day=_DAY, keeps_days_apart=True)
-        rules = [r for r in owner.rules if _is_screened(r, owner) and not missing_column(rows, r)]
+        rules = [r for r in owner.rules if is_screened(r, owner) and not missing_column(rows, r)]
         rules = rules if owner is job else list(filter(refuses, rules))
         complete = {day: count for day, count in counts.items() if day >= upserts.first}
         for verdict in examiner.on_table(_part(rows, complete), rules):
@@ -79,7 +79,7 @@ def screen(warehouse: Warehouse, job: Job, upserts: Upserts) -> Screening:
     return Screening(verdicts, beside, refused, rules_by_day, columns, _held(warehouse, own, columns, upserts))
 
 
-def _is_screened(rule: Rule, owner: Job) -> bool:
+def is_screened(rule: Rule, owner: Job) -> bool:
     """A row count goes by the day's changes too, since a row that has not changed is not written."""
     return judges_changes(rule) or (rule.judges == "count" and not rule.table_scope and not owner.node.is_zipper)
 

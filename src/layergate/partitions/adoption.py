@@ -20,7 +20,11 @@ def adopted(state: State, model: Model, current: Fingerprints, inputs_v1: Callab
     for day, partition in state.partitions.items():
         now = current.days.get(day, DayInputs())
         oldest = model.oldest_used(day)
-        inputs = now.checksums if partition.inputs_v1 == inputs_v1(day) else {read.table.name: "0.2.0" for read in model.daily}
+        inputs = (
+            now.checksums
+            if partition.inputs_v1 == inputs_v1(day)
+            else {read.table.name: "0.2.0" for read in model.daily}
+        )
         partitions[day] = replace(partition, basis=current.basis, inputs=inputs, oldest=oldest, inputs_v1=None)
     return replace(state, partitions=partitions)
 

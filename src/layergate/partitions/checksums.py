@@ -104,7 +104,7 @@ class Checksums:
 
     def partition(self, table: Table) -> Column | None:
         columns = self.columns(table)
-        return columns.partition(table.node and table.node.partition) if columns else None
+        return columns.partition(table.declared_partition) if columns else None
 
     def state(self, node: Node) -> State:
         if node.in_sql not in self._states:
@@ -173,7 +173,10 @@ class Checksums:
         steps = sorted(self._scan(table, query))
         counts, sums = (accumulate(int(step[position]) for step in steps) for position in (1, 2))
         running = [digest(count, sum_) if count else NO_ROWS for count, sum_ in zip(counts, sums, strict=True)]
-        days, first_pending = [date.fromisoformat(step[0]) for step in steps], min(self._pending_days(table), default=None)
+        days, first_pending = (
+            [date.fromisoformat(step[0]) for step in steps],
+            min(self._pending_days(table), default=None),
+        )
         if first_pending:
             kept = bisect_right(days, first_pending)
             return Versions([*days[:kept], first_pending], [*running[:kept], "pending"])
@@ -214,7 +217,7 @@ class Checksums:
 
     def _recorded(self, table: Table) -> dict[date, str] | None:
         state = self._trusted(table) if table.node and table.node.loads == "days" else None
-        return state and {day: p.checksum for day, p in state.partitions.items() if p.checksum != NO_DAY}
+        return {day: p.checksum for day, p in state.partitions.items() if p.checksum != NO_DAY} if state else None
 
     def _checksum(self, columns: Columns) -> exp.Expr:
         return parsed(self._warehouse.checksum(columns))

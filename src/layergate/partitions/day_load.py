@@ -40,7 +40,9 @@ class DayLoad(Load):
             holders = dict.fromkeys(source_table.undeclared(self._warehouse, source), str(source.relation))
         self.unloaded = list(holders)
         for name, holder in holders.items():
-            self.notes.append(f"The column `{name}` of {holder} is not loaded. To keep it, declare it in {source.path}.")
+            self.notes.append(
+                f"The column `{name}` of {holder} is not loaded. To keep it, declare it in {source.path}."
+            )
 
     def select(self, quarantine: Relation | None) -> str:
         """In the engine's own dialect. Whatever the model's SQL returns for other days is left out."""
@@ -108,7 +110,9 @@ class DayLoad(Load):
         read = self.outlook.model.filters.get(position)
         if read is None or self.plan.finds_days:
             return None
-        return {day - timedelta(n) for day in self.plan.redo for n in range(min(read.binding.before + 1, day.toordinal()))}
+        return {
+            day - timedelta(n) for day in self.plan.redo for n in range(min(read.binding.before + 1, day.toordinal()))
+        }
 
     def _given(self, position: int, call: Call) -> Given:
         model, needed = self.outlook.model, self._needed_days(position)
@@ -121,7 +125,8 @@ class DayLoad(Load):
         days = {day for each in self.outlook.inputs if each.read.call == position for day in each.days}
         if needed is None:
             return Given(call.all_rows, sorted(days) or None, columns.names)
-        rows = tree("select * from $input where $chosen", input=raw(call.input), chosen=self._filter(model.filters[position], columns, needed))  # fmt: skip
+        chosen = self._filter(model.filters[position], columns, needed)
+        rows = tree("select * from $input where $chosen", input=raw(call.input), chosen=chosen)
         return Given(rows, sorted(days & needed), columns.names)
 
     def _filter(self, read: DailyInput, columns: Columns, days: set[date]) -> exp.Expr:
@@ -132,8 +137,12 @@ class DayLoad(Load):
             return tree("$start <= $last and $first < $end", start=start, end=end, first=first, last=last)
         day = day_of(columns[binding.column], self._project.config.timezone, is_cast=binding.is_cast)
         if day is None:
-            raise UserError(f"`{binding.column}` of {read.table.name} gives the day, so it must hold dates or timestamps.")
-        return exp.or_(among_days(day, days), day.is_(exp.null())) if self.plan.checks_undated else among_days(day, days)
+            raise UserError(
+                f"`{binding.column}` of {read.table.name} gives the day, so it must hold dates or timestamps."
+            )
+        return (
+            exp.or_(among_days(day, days), day.is_(exp.null())) if self.plan.checks_undated else among_days(day, days)
+        )
 
     def _days_to_land(self, source: Node) -> set[date]:
         days: set[date] = set()
@@ -166,7 +175,8 @@ class DayLoad(Load):
     def _with_carried(self, sql: str, quarantine: Relation | None) -> str:
         """Adds the rows of archived files whose day is written again. Those in quarantine are judged anew."""
         landed, warehouse = self.outlook.landed, self._warehouse
-        files = [n for day, each in landed.deliveries.items() if day in self.plan.redo for n in each.carried] if landed else []  # fmt: skip
+        deliveries = landed.deliveries if landed else {}
+        files = [name for day, delivery in deliveries.items() if day in self.plan.redo for name in delivery.carried]
         if not (landed and files):
             return sql
         declared = {found.name.lower(): found.reading.aliases for found in landed.source.columns}

@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 
+from layergate.engine.sql import literal, table
+from layergate.engine.warehouse import Warehouse
+from layergate.errors import UserError
 from layergate.partitions.checksums import Checksums, table_of
 from layergate.partitions.fingerprints import needed_whole
 from layergate.partitions.outlook import Outlook
 from layergate.partitions.planner import lost_history
 from layergate.partitions.rules import ProjectRules
-from layergate.partitions.state_tables import create_state_tables
 from layergate.partitions.state import Partition, StateStore
-from layergate.engine.sql import literal, table
-from layergate.engine.warehouse import Warehouse
-from layergate.errors import UserError
+from layergate.partitions.state_tables import create_state_tables
 from layergate.project.graph import Project
 from layergate.project.nodes import Node, Relation
 from layergate.text import count, some
@@ -172,4 +172,4 @@ def refuse_lossy_refresh(warehouse: Warehouse, project: Project, node: Node) -> 
 
 def _day(checksums: Checksums, project: Project, node: Node) -> str | None:
     partition = checksums.partition(table_of(node))
-    return partition and partition.day(project.config.timezone)
+    return partition.day(project.config.timezone) if partition else None

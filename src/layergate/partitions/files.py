@@ -122,12 +122,16 @@ def _by_day(
     loaded = [(n, f, day) for day, partition in partitions.items() for n, f in partition.files.items() if not day_in(n)]
     by_name, by_identity = {_plain(name): day for name, _, day in loaded}, {f.identity: day for _, f, day in loaded}
     names = {file.name for file in listing.files}
-    files = [f for f in listing.files if f.name == _plain(f.name) or _plain(f.name) not in names]  # not `gzip -k`'s copy
+    files = [
+        f for f in listing.files if f.name == _plain(f.name) or _plain(f.name) not in names
+    ]  # not `gzip -k`'s copy
     undated = [file for file in files if not file.day]
     if is_snapshot:
         days = dict.fromkeys(undated, _snapshot_day(undated, loaded, business_day))
     else:
-        days = {f: by_name.get(_plain(f.name)) or by_identity.get(_read(f, None).identity, business_day) for f in undated}
+        days = {
+            f: by_name.get(_plain(f.name)) or by_identity.get(_read(f, None).identity, business_day) for f in undated
+        }
     by_day = defaultdict(list)
     for file in files:
         by_day[file.day or days[file]].append(file)

@@ -45,7 +45,9 @@ def _days_of(model: Model, read: DailyInput, checksums: Checksums, landed: Lande
         return InputDays(read, delivered, delivered.get, lambda day: None)
     if binding.until:
         versions, call = checksums.versions(table, binding), model.template.calls[read.call]
-        days = [day for day in checksums.days_of_versions(table, versions) if call.makes(day)] if read.gives_days else []
+        days = (
+            [day for day in checksums.days_of_versions(table, versions) if call.makes(day)] if read.gives_days else []
+        )
         return InputDays(read, set(days), versions.on, lambda day: None, tells_oldest=False)
     name = (table.node.partition or "dt") if table.node and table.node.files else binding.column
     daily = checksums.by_day(table, name, is_cast=binding.is_cast)
@@ -55,7 +57,9 @@ def _days_of(model: Model, read: DailyInput, checksums: Checksums, landed: Lande
     return InputDays(read, daily.checksums, daily.checksums.get, oldest, daily.undated, tells_oldest, moves_rows)
 
 
-def fingerprints(model: Model, inputs: Collection[InputDays], checksums: Checksums, landed: Landed | None) -> Fingerprints:
+def fingerprints(
+    model: Model, inputs: Collection[InputDays], checksums: Checksums, landed: Landed | None
+) -> Fingerprints:
     tables = {*model.whole, *(each.read.table for each in inputs)}
     cutoffs = {table.name: checksums.cutoff(table.node) for table in tables if table.node}
     existing = {day for each in inputs if each.read.gives_days for day in each.days}
@@ -106,7 +110,8 @@ def _basis(model: Model, inputs: Collection[InputDays], checksums: Checksums, la
 def _day_inputs(
     day: date, inputs: Collection[InputDays], whole_from: Mapping[str, date], exists: bool, is_archived: bool
 ) -> DayInputs:
-    parts, oldest = defaultdict(set), dict(whole_from)
+    parts: dict[str, set[tuple[date, str | None, bool]]] = defaultdict(set)
+    oldest = dict(whole_from)
     for each in inputs:
         name, window = each.read.table.name, each.window(day)
         found = [(other, checksum) for other in window if (checksum := each.checksum(other)) not in (None, NO_ROWS)]

@@ -78,6 +78,11 @@ class KeyedLoad(Load):
     _replaced_keys: str | None = None
 
     @property
+    def call(self) -> Keyed:
+        assert self.outlook.model.keyed
+        return self.outlook.model.keyed
+
+    @property
     def first(self) -> date:
         """The first day to replay."""
         if self.plan.replaces_table or not self.plan.kept:
@@ -96,10 +101,10 @@ class KeyedLoad(Load):
             return self.no_rows
         model = self.outlook.model
         log, own = read_log(self._warehouse, model)
-        call, first = model.keyed, self.first
-        assert call
+        call, first = self.call, self.first
         if self.plan.checks_undated or not model.traces_day:
-            self._refuse_any(tree("select 1 from $changes where _lg_day is null", changes=log.changes), f"Some changes have no day in `{call.day}`. Fill it in.")  # fmt: skip
+            undated = tree("select 1 from $changes where _lg_day is null", changes=log.changes)
+            self._refuse_any(undated, f"Some changes have no day in `{call.day}`. Fill it in.")
         if self.plan.replaces_table:
             states = self._states(call, log, own, log.day_ends(log.every_key), screen)
             return transpiled(call.result(log, states), model.template.engine)
@@ -108,7 +113,9 @@ class KeyedLoad(Load):
         corrects = any(day >= first for day in self.outlook.state.partitions)
         touched = self._temporary(call.touched(log, published, first, corrects=corrects))
         before = self._temporary(call.rewritable(published, touched, first))
-        states = self._states(call, log, own, log.day_ends(touched, self._expired_changes(call, published, touched)), screen)
+        states = self._states(
+            call, log, own, log.day_ends(touched, self._expired_changes(call, published, touched)), screen
+        )
         if self.cutoff > date.min and isinstance(call, CurrentRows):
             self._refuse_any(call.without_history(before, states, first, self.cutoff), _LOST_KEY)
         both = exp.Union(this=states, expression=call.published_states(log, before, first), distinct=False)

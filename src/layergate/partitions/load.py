@@ -42,7 +42,9 @@ class SetAside:
 
 
 class Load(ABC):
-    def __init__(self, warehouse: Warehouse, project: Project, outlook: Outlook, settings: str, *, is_trial: bool) -> None:
+    def __init__(
+        self, warehouse: Warehouse, project: Project, outlook: Outlook, settings: str, *, is_trial: bool
+    ) -> None:
         self.outlook, self.plan, self.node = outlook, outlook.plan, outlook.model.node
         self.notes, self.problems = outlook.notes, outlook.problems
         self._warehouse, self._project, self._settings, self._is_trial = warehouse, project, settings, is_trial
@@ -95,7 +97,7 @@ class Load(ABC):
         return f"select * from {self.node.in_sql} where false"
 
     def mark_dirty(self) -> None:
-        """Without a transaction, call it before the rows are written: after a kill, the next build redoes their days."""
+        """Without a transaction, call it before the rows are written: a kill then leaves their days to be redone."""
         state = self.outlook.state
         if self.plan.writes:
             days = {*self.plan.redo, *(state.partitions.keys() - self._staying().keys())}

@@ -1,7 +1,7 @@
 """What a model that layergate loads is made from: which tables it reads by day, and which whole."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 
 import sqlglot
@@ -34,8 +34,12 @@ class Table:
     name: str
     sql: str
     """What follows `from`, in the engine's own dialect."""
-    node: Node | None = None
+    node: Node | None = field(default=None, compare=False)
     """None for a table that the SQL names by itself."""
+
+    @property
+    def declared_partition(self) -> str | None:
+        return self.node.partition if self.node else None
 
 
 @dataclass(frozen=True)
@@ -106,7 +110,8 @@ def analyse(project: Project, node: Node, template: Template, columns_of: Callab
     traces_day = proof.traces_day and all(read.need.binding for _, read in reads if read.need.gives_day)
     knows_all_days = traces_day and all(read.call is not None for _, read in reads if read.need.gives_day)
 
-    daily, whole = [], {}
+    daily: list[DailyInput] = []
+    whole: dict[Table, str] = {}
     for table, read in reads:
         need = read.need
         if need.binding and need.binding.until and not need.gives_day and not knows_all_days:
@@ -208,7 +213,7 @@ def _declared_binding(call: Call, table: Table, columns: Columns | None) -> Bind
     if columns is None:
         return Binding(table.node.partition or "dt") if table.node else None
     declared = call.by if isinstance(call, Days) and call.by in (*columns.names, *columns.types) else None
-    found = columns.partition(declared or (table.node and table.node.partition))
+    found = columns.partition(declared or table.declared_partition)
     return Binding(found.name.lower(), call.before if isinstance(call, Days) else 0) if found else None
 
 

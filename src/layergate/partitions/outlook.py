@@ -70,7 +70,9 @@ class Outlook:
             if current.days[day].checksums != self.state.partitions.get(day, Partition()).inputs
         ]
         if differing and plan.writes:
-            notes.append(f"Cannot build {day_list(differing)}: the days of {expired_inputs(current.cutoffs)} have expired.")
+            notes.append(
+                f"Cannot build {day_list(differing)}: the days of {expired_inputs(current.cutoffs)} have expired."
+            )
         return notes
 
 
@@ -162,7 +164,9 @@ class Planner:
             state = adopted(state, model, current, lambda day: delivered.get(day, NO_ROWS))
         else:
             state = adopted(state, model, current, digests_v1(self.project, model, checksums))
-        summary = Summary(model.kind, current.basis, current.undated, rules.fingerprints, rules.set_aside, rules.lookups)
+        summary = Summary(
+            model.kind, current.basis, current.undated, rules.fingerprints, rules.set_aside, rules.lookups
+        )
         return replace(state, summary=summary)
 
 
@@ -174,7 +178,9 @@ def _check_arguments(model: Model, checksums: Checksums) -> None:
                 columns.partition(call.by)
             except MissingColumn:
                 hint = did_you_mean(call.by, columns.names)
-                raise UserError(f"layergate_days has by='{call.by}', which is no column of {table.name}.{hint}") from None
+                raise UserError(
+                    f"layergate_days has by='{call.by}', which is no column of {table.name}.{hint}"
+                ) from None
         if isinstance(call, Files) and not (table and table.node and table.node.files):
             raise UserError(f"{model.node.name} calls layergate_files on a source that has no `meta.files`.")
 

@@ -153,7 +153,9 @@ def plan(name: str, state: State, current: Fingerprints, request: Request) -> Pl
     starts_empty, kept = request.full_refresh or not state.has_table, set(days) - set(redo)
     has_looked = state.summary is not None and state.summary.basis == current.basis
     looks = not current.knows_all_days and (not has_looked or starts_empty or window is not None)
-    finds_days = Window(max(asked.first if asked else date.min, state.cutoff), asked and asked.last) if looks else None
+    finds_days = (
+        Window(max(asked.first if asked else date.min, state.cutoff), asked.last if asked else None) if looks else None
+    )
     checks_undated = current.undated not in (NO_ROWS, state.summary and state.summary.undated)
     writes = bool(redo or finds_days)
     return Plan(
@@ -191,7 +193,9 @@ def _changed(was: Mapping[str, str], now: Mapping[str, str]) -> tuple[str, ...]:
     return tuple(sorted(name for name in {*was, *now} if was.get(name) != now.get(name)))
 
 
-def _held_back(was: Partition | None, reason: Reason | None, current: Fingerprints, *, may_restate: bool) -> Frozen | None:
+def _held_back(
+    was: Partition | None, reason: Reason | None, current: Fingerprints, *, may_restate: bool
+) -> Frozen | None:
     """Why a day stays as it was loaded, though it may differ from a build from scratch."""
     if reason and reason.cause in ("sql", "tables") and not may_restate:
         return "restate"

@@ -111,7 +111,9 @@ class StateStore:
 
     def __init__(self, warehouse: Warehouse, node: Node) -> None:
         self._warehouse = warehouse
-        self._partitions, self._expired = (warehouse.own_table(node.relation.database, n) for n in (PARTITIONS, EXPIRED))
+        self._partitions, self._expired = (
+            warehouse.own_table(node.relation.database, n) for n in (PARTITIONS, EXPIRED)
+        )
         self._model = literal(model_key(node))
 
     def read(self) -> State:

@@ -78,7 +78,9 @@ class Verdict:
     @property
     def blocks(self) -> bool:
         """A rule that cannot be evaluated blocks whatever its severity: the gate fails closed."""
-        return self.error is not None or (self.rule.severity == "critical" and bool(self.unwaived.keys() - self.replaced))
+        return self.error is not None or (
+            self.rule.severity == "critical" and bool(self.unwaived.keys() - self.replaced)
+        )
 
     @property
     def unexpected(self) -> int | None:

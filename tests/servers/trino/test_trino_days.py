@@ -8,9 +8,9 @@ import duckdb
 import pytest
 
 from cluster import ClusterProject
-from partitions import test_change_logs as logs
 from load_example_sources import load, upload
 from nightly import reading
+from partitions import test_change_logs as logs
 from support import Project, run
 
 APP = ["app_flights_daily_report", "app_flights_carrier_ranking", "app_weather_delays"]

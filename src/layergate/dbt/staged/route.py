@@ -8,11 +8,11 @@ from layergate.dbt.route import Route, as_materialization
 from layergate.dbt.staged.building import Builder, materialize, replace_table
 from layergate.dbt.staged.hooks import run_hooks
 from layergate.dbt.staged.increment import Increment
-from layergate.partitions.load import Replaced
 from layergate.engine.sql import table
 from layergate.engine.trino import Trino
 from layergate.engine.warehouse import Warehouse
 from layergate.gate.audit import Audit
+from layergate.partitions.load import Replaced
 
 Publish = Callable[[], Any]
 
@@ -27,7 +27,9 @@ class Staging(Route):
     def install(self, context: dict[str, Any], macro: Any) -> Any:
         self._context, self._macro = context, macro
         self._scratch.enter_context(self._warehouse.scratch())
-        return as_materialization(self._view if self._audit.job.node.materialized == "view" else self._table, context, macro)
+        return as_materialization(
+            self._view if self._audit.job.node.materialized == "view" else self._table, context, macro
+        )
 
     def abandon(self) -> None:
         self._scratch.close()

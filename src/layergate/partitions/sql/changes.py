@@ -77,7 +77,7 @@ class Log:
         )
 
     def day_ends(self, touched: exp.Expr, published: exp.Expr | None = None) -> exp.Expr:
-        """For each key of `touched` and each day from its `_lg_start` on, the last upsert, or a delete if there is none.
+        """For each key of `touched` and each day from its `_lg_start` on, the last upsert, or else a delete.
 
         `_lg_is_deleted` says that a delete ended the day. `published` holds rows, in the form of changes, whose own
         changes have expired: they tell how far `order_by` had come.
@@ -108,7 +108,8 @@ class Log:
                 select
                     *,
                     row_number() over (partition by $keys, _lg_day order by _lg_op desc, _lg_place desc) as _lg_rank,
-                    _lg_op = 'delete' or _lg_place < max(_lg_place) over (partition by $keys, _lg_day) as _lg_is_deleted,
+                    _lg_op = 'delete' or _lg_place < max(_lg_place) over (partition by $keys, _lg_day)
+                        as _lg_is_deleted,
                     _lg_place = max(_lg_place) over (partition by $keys) as _lg_is_newest
                 from judged
                 where _lg_is_stale is distinct from true and _lg_day >= _lg_start
@@ -128,11 +129,13 @@ class Log:
     def _events(self, touched: exp.Expr, published: exp.Expr | None) -> exp.Expr:
         """Of the days before a key's start, only the changes that can show a later one to be stale."""
         carried = "_lg_day, _lg_op, _lg_seq, _lg_position, _lg_sent, _lg_digest, _lg_origin"
-        own = [column(name, "changes") for name in self.columns or ()] or [tree("changes.*")]
+        own: list[exp.Expr] = [column(name, "changes") for name in self.columns or ()]
+        own = own or [tree("changes.*")]
         rows = tree(
             f"""select $own, {"" if self.columns is None else carried + ","} _lg_start, false as _lg_is_load
             from $changes as changes join $touched as touched on $same_key
-            where _lg_op <> 'truncate' and (_lg_day >= _lg_start or _lg_position is not null or _lg_digest is not null)""",
+            where _lg_op <> 'truncate'
+                and (_lg_day >= _lg_start or _lg_position is not null or _lg_digest is not null)""",
             own=own,
             changes=self.changes,
             touched=touched,

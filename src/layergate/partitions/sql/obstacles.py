@@ -17,7 +17,7 @@ CURES = {
     NOT_JOINED: "Join it on the same day, on a range of earlier days, or, for a zipper, as of the day.",
     NO_CALENDAR: "Read that table through layergate_days too.",
     SUBQUERY: "Write the subquery as a join on the day.",
-    WINDOW: "Add the day to its `partition by`, or frame it as `range between interval '6' day preceding and current row`.",
+    WINDOW: "Add the day to its `partition by`, or give it a frame such as `range interval '6' day preceding`.",
     DISTINCT_ON: "Add the day to its list.",
     LIMIT: _ON_TOP,
     ROLLUP: _ON_TOP,

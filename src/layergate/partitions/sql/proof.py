@@ -160,7 +160,9 @@ class _Walk:
         if not isinstance(node, exp.Select):
             return []
         needs = push(node, need) if need.binding else {}
-        rest = Need(None, need.obstacle or NOT_JOINED) if needs else need.lost(COMPUTED if need.gives_day else NOT_JOINED)
+        rest = (
+            Need(None, need.obstacle or NOT_JOINED) if needs else need.lost(COMPUTED if need.gives_day else NOT_JOINED)
+        )
         return [(source, needs.get(source.alias_or_name, rest)) for source in sources_of(node)]
 
     def _table(self, table: exp.Table, ctes: Ctes, need: Need, call: int | None) -> None:

@@ -9,6 +9,7 @@ from layergate.partitions.sql import obstacles
 from layergate.partitions.sql.calls import Binding
 from layergate.partitions.sql.comparisons import Term, bounds, conjuncts, days_in, equalities, term
 
+
 @dataclass(frozen=True)
 class Need:
     """What one day of the model needs of a query's rows."""

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 from sqlglot import exp
 
-from layergate.engine.tree import transpiled, tree
+from layergate.engine.tree import raw, transpiled, tree
 from layergate.errors import UserError
 from layergate.partitions.sql.calls import Call, Days, Files, Given
 from layergate.partitions.sql.keyed import CurrentRows, Zipper
@@ -42,8 +42,7 @@ def place_of(position: int) -> str:
 
 def marked_rows(call: Call, position: int) -> exp.Expr:
     """In an outline, a call's input has a filter that stands for the one which a build gives it."""
-    assert isinstance(rows := call.all_rows, exp.Select)
-    return rows.where(tree(f"{_MARK}($position)", position=position))
+    return tree(f"select * from $input where {_MARK}($position)", input=raw(call.input), position=position)
 
 
 def marked_call(select: exp.Expr) -> int | None:

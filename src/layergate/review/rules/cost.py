@@ -6,14 +6,14 @@ from functools import lru_cache
 
 from sqlglot import exp
 
+from layergate.partitions.sql.obstacles import explained
+from layergate.partitions.sql.proof import prove
+from layergate.partitions.sql.template import marked_call
 from layergate.project.nodes import Node
 from layergate.review.facts import ELSEWHERE, Origin
 from layergate.review.findings import Issue, at, rule, said
 from layergate.review.lineage import Lineage, ParsedModel
 from layergate.review.rules.quality import parts
-from layergate.partitions.sql.template import marked_call
-from layergate.partitions.sql.obstacles import explained
-from layergate.partitions.sql.proof import prove
 
 
 @rule("partition-pruning", "cost")
