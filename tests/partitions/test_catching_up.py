@@ -1,4 +1,4 @@
-"""`dbt build` with no date: what is owed, and that nothing is ever lost or doubled."""
+"""`dbt build` with no date: what is redone, and that nothing is ever lost or doubled."""
 
 import gzip
 import os
@@ -170,11 +170,14 @@ def test_a_day_waits_for_its_done_marker(project):
 def test_a_backfill_rewrites_exactly_its_days_and_a_dry_run_only_says_so(shop):
     exposure = {"name": "board", "type": "dashboard", "owner": {"name": "ops"}, "depends_on": ["ref('dws_shop_daily')"]}
     shop.write("models/exposures.yml", {"exposures": [exposure | {"config": {"meta": {"asset_level": "A1"}}}]})
-    assert shop.layergate("build", "--dry-run").stdout == "No day is owed.\n"
+    assert shop.layergate("build", "--dry-run").stdout == "Every day is current.\n"
     land(shop, 3, 3)
     land(shop, 4, 4)
     forecast = shop.layergate("build", "--from", "2024-01-02", "--to", "2024-01-03", "--dry-run").stdout
-    assert "dws_shop_daily      1 day new: 2024-01-03\n                    1 day rewritten: 2024-01-02" in forecast
+    assert (
+        "dws_shop_daily      1 day new: 2024-01-03\n                    1 day redone: 2024-01-02 (asked for)"
+        in forecast
+    )
     assert "Reaches board (A1, owner ops)" in forecast
     assert totals(shop) == {1: 10, 2: 7}
 
@@ -185,7 +188,7 @@ def test_a_backfill_rewrites_exactly_its_days_and_a_dry_run_only_says_so(shop):
         assert shop.layergate("build", *mistake).returncode == 2
 
 
-def test_days_pass_through_a_plain_table_and_a_model_cannot_write_days_that_it_does_not_owe(shop):
+def test_days_pass_through_a_plain_table_and_a_model_that_computes_its_day_is_redone_whole(shop):
     shop.model("tmp_shop_orders", "from {{ ref('ods_shop_orders') }}")
     shop.model("dws_shop_daily", DAILY.replace("ods_shop", "tmp_shop"))
     shop.build()
@@ -198,7 +201,8 @@ def test_days_pass_through_a_plain_table_and_a_model_cannot_write_days_that_it_d
         "dws_shop_daily", DAILY.replace("select dt,", "select dt - 1 as dt,").replace("group by dt", "group by 1")
     )
     land(shop, 4, 4)
-    assert "returned rows for 2023-12-31, 2024-01-02, which it does not owe" in shop.build(passes=False)
+    assert "redoes every day, because the model's day is computed" in shop.build()
+    assert totals(shop) == {31: 10, 2: 3, 3: 4}
 
 
 def test_a_trial_build_never_replaces_published_days_or_marks_them_done(shop):
@@ -239,6 +243,7 @@ def test_a_change_of_columns_never_erases_or_rounds_days_whose_files_are_gone(pr
     project.edit(source, "data_type: integer", "data_type: double")
     project.edit(source, "- name: qty", "- name: quantity\n            config: {meta: {aliases: [qty]}}")
     project.edit(ods, "qty", "quantity")
+    project.edit("models/ods/shop/ods_shop_orders.yml", "lifecycle: forever", "restate: none")
     assert "Rebuild them with `layergate build --from`" in project.build(passes=False)
     assert project.layergate("build", "--from", "2024-01-01", "-s", "ods_shop_orders").returncode == 0
     assert project.table("ods_shop_orders", "quantity") == [(1.5,), (2,)]

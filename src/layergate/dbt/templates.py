@@ -26,7 +26,8 @@ def compile_declaring(compile_code: Callable[[dict[str, Any]], Any], config: Any
     def layergate_call(macro: str, relation: Any, arguments: Mapping[str, Any]) -> str:
         from layergate.partitions.sql.template import place_of, read_call
 
-        calls.append(read_call(macro, str(relation), arguments))
+        plain = relation.render() if hasattr(relation, "render") else str(relation)
+        calls.append(read_call(macro, {"input": plain, "sampled": str(relation), **arguments}))
         return place_of(len(calls) - 1)
 
     names: dict[str, Any] = {"layergate_call": layergate_call}

@@ -59,7 +59,7 @@ def noted(node: Node, notes: Sequence[str]) -> str:
 
 def days_written(result: ModelResult) -> str:
     if result.first_day is None:
-        return "nothing new" if not result.rows else count(result.rows, "row")
+        return "nothing new" if result.is_idle else count(result.rows or 0, "row")
     span = f"{result.first_day}" + (f" to {result.last_day}" if result.last_day != result.first_day else "")
     return f"{count(result.rows or 0, 'row')} for {span}"
 

@@ -85,7 +85,6 @@ class Loader:
     def __init__(self, warehouse: Warehouse, layout: Layout, day_column: str, timezone: str) -> None:
         self._warehouse = warehouse
         self._layout = layout
-        self._day_column = day_column
         self._timezone = timezone
         columns = [f"null::{f.type} as {quote(f.name)}" for f in layout.fields]
         columns += [f"null::date as {quote(day_column)}", "null::varchar as _file", f"null::{CHANGE_TYPE} as _change"]
@@ -112,16 +111,6 @@ class Loader:
         self._loaded.problems += self._misfits.values()
         self._loaded.problems.sort(key=lambda problem: problem.day)
         return self._loaded
-
-    def mark_empty_deliveries(self) -> None:
-        """A snapshot without rows deletes every key, and has no row to say so. It gets one, as a truncate does."""
-        day, table = quote(self._day_column), self._loaded.table
-        delivered = {arrival.day: arrival.file.name for arrival in self._arrivals}
-        with_rows = {found for (found,) in self._warehouse.rows(f"select distinct {day} from {table}")}
-        for empty in delivered.keys() - with_rows:
-            truncate = f"row(0, 'truncate', null, null, null, null)::{CHANGE_TYPE}"
-            values = f"{literal(empty)}, {literal(delivered[empty])}, {truncate}"
-            self._warehouse.run(f"insert into {table} ({day}, _file, _change) values ({values})")
 
     def _read(self, number: int, arrival: Arrival) -> None:
         for table in read_file(arrival.file, self._layout):

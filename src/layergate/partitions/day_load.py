@@ -126,7 +126,7 @@ class DayLoad(Load):
         if needed is None:
             return Given(call.all_rows, sorted(days) or None, columns.names)
         chosen = self._filter(model.filters[position], columns, needed)
-        rows = tree("select * from $input where $chosen", input=raw(call.input), chosen=chosen)
+        rows = tree("select * from $input where $chosen", input=raw(call.sampled or call.input), chosen=chosen)
         return Given(rows, sorted(days & needed), columns.names)
 
     def _filter(self, read: DailyInput, columns: Columns, days: set[date]) -> exp.Expr:
@@ -166,8 +166,6 @@ class DayLoad(Load):
         loader = Loader(warehouse, layout_of(warehouse, source, day_column), day_column, self._project.config.timezone)
         let_settle(arrival.file for arrival in arrivals)
         loaded = loader.load(arrivals, lambda done: progress(done, len(arrivals)))
-        if source.files and source.files.snapshot and self._project.readers_by_key(self.node):
-            loader.mark_empty_deliveries()
         self.landed = loaded.table
         self.problems += loaded.problems
         return loaded.undeclared

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from uuid import uuid4
 
@@ -11,6 +11,7 @@ from layergate.partitions.files import Landed
 from layergate.partitions.model import DailyInput, Model, Table
 from layergate.partitions.planner import DayInputs, Fingerprints
 from layergate.partitions.state import NO_ROWS, Basis
+from layergate.project.graph import Project
 from layergate.text import digest
 
 
@@ -79,6 +80,24 @@ def fingerprints(
         is_cumulative=model.keyed is not None,
         restate_days=model.restate_days,
     )
+
+
+def empty_snapshots(project: Project, model: Model, checksums: Checksums) -> list[date]:
+    """The days on which the feed of current rows or a zipper delivered the whole table, and it was empty."""
+    found = []
+    for node in (read.table.node for read in model.daily if model.keyed and read.table.node):
+        while not project.file_source(node) and node.loads != "keys" and len(project.inputs(node)) == 1:
+            [node] = project.inputs(node)
+        if (source := project.file_source(node)) and source.files and source.files.snapshot:
+            found += [day for day, p in checksums.state(node).partitions.items() if p.files and not p.has_rows]
+    return sorted(set(found))
+
+
+def with_empty_snapshots(current: Fingerprints, days: Collection[date]) -> Fingerprints:
+    """They differ from days without a delivery, though no row shows it."""
+    marked = {day: now for day, now in current.days.items() if day in days}
+    marked = {day: replace(now, checksums=dict.fromkeys(now.checksums, "empty")) for day, now in marked.items()}
+    return replace(current, days={**current.days, **marked})
 
 
 def needed_whole(model: Model) -> list[Table]:

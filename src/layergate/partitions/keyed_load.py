@@ -1,7 +1,7 @@
 """Loads current rows or a zipper, by replaying the changes from the first day that is redone."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
 from sqlglot import exp
@@ -101,7 +101,7 @@ class KeyedLoad(Load):
             return self.no_rows
         model = self.outlook.model
         log, own = read_log(self._warehouse, model)
-        call, first = self.call, self.first
+        log, call, first = replace(log, emptied=self.outlook.emptied), self.call, self.first
         if self.plan.checks_undated or not model.traces_day:
             undated = tree("select 1 from $changes where _lg_day is null", changes=log.changes)
             self._refuse_any(undated, f"Some changes have no day in `{call.day}`. Fill it in.")

@@ -12,7 +12,7 @@ from layergate.partitions import source_table
 from layergate.partitions.adoption import adopted, digests_v1
 from layergate.partitions.checksums import Checksums, Scans, day_checksums, day_of, table_of
 from layergate.partitions.files import Landed, survey_files
-from layergate.partitions.fingerprints import InputDays, fingerprints, input_days
+from layergate.partitions.fingerprints import InputDays, empty_snapshots, fingerprints, input_days, with_empty_snapshots
 from layergate.partitions.model import Model, analyse
 from layergate.partitions.planner import Fingerprints, Plan, Request, expired_inputs, plan
 from layergate.partitions.rules import ProjectRules, RuleChanges, rule_changes
@@ -37,6 +37,8 @@ class Outlook:
     plan: Plan
     rules: RuleChanges
     landed: Landed | None
+    emptied: Sequence[date]
+    """The days of the empty snapshots among its changes."""
     scans: Scans
     is_windowed: bool
     """Only some days were asked for."""
@@ -101,7 +103,8 @@ class Planner:
         if source:
             _check_buffer(model, source, landed)
         inputs = input_days(model, checksums, landed)
-        current = fingerprints(model, inputs, checksums, landed)
+        emptied = empty_snapshots(project, model, checksums)
+        current = with_empty_snapshots(fingerprints(model, inputs, checksums, landed), emptied)
         rules = rule_changes(warehouse, project, self.rules, model, state, checksums)
         if any(partition.inputs_v1 is not None for partition in state.partitions.values()):
             state = self._adopted(state, model, current, landed, checksums, rules)
@@ -112,7 +115,9 @@ class Planner:
         moving = (each.read.table for each in inputs if each.moves_rows and checksums.is_pending(each.read.table))
         awaited = [table.name for table in moving if state.has_table and not request.window]
         scans, is_windowed = checksums.scans, request.window is not None
-        return Outlook(model, stored, state, inputs, current, planned, rules, landed, scans, is_windowed, awaited)
+        return Outlook(
+            model, stored, state, inputs, current, planned, rules, landed, emptied, scans, is_windowed, awaited
+        )
 
     def _prepare_source(self, node: Node, source: Node, checksums: Checksums) -> None:
         if not self.project.reads_files:

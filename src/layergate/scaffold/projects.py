@@ -15,6 +15,10 @@ from layergate.scaffold.macros import is_older, version_of
 
 EXAMPLE = ("dbt_project.yml", "profiles.yml", CONFIG_FILE, "models", "expectations", "macros", "data")
 SCHEMAS = ".schemas"
+ADOPTED_DAYS = (
+    "Days that are already loaded stay as they are: only a change to their own input rows redoes them. New days follow "
+    "every change of SQL, rules and inputs. To bring old days in line, run `layergate build --from DAY -s MODEL+`."
+)
 _PACKAGE = Path(__file__).parents[1]
 BUNDLE = _PACKAGE / "bundle" if (_PACKAGE / "bundle").is_dir() else _PACKAGE.parents[1]
 """The example and the macros: inside an installed wheel, or at the root of a checkout."""
@@ -44,11 +48,14 @@ def adopt(changes: Changes) -> None:
     macros = first_path(changes.root, "macro-paths", "macros")
     text = (changes.root / DBT_PROJECT_FILE).read_bytes().decode()
     hooked = with_hook(text)
+    stamps = {file.name: version_of(file) for file in sorted((changes.root / macros / "layergate").glob("*.sql"))}
+    for name, stamp in stamps.items():
+        if is_older(stamp):
+            changes.set_aside(f"{macros}/layergate/{name}", f"{STATE_DIR}/macros-{stamp}")
+    if stamps.get("days.sql") in ("0.1.0", "0.2.0"):
+        changes.edits.append(ADOPTED_DAYS)
     for path in _bundled("macros/layergate"):
-        own = path.replace("macros", macros, 1)
-        if is_older(stamp := version_of(changes.root / own)):
-            changes.set_aside(own, f"{STATE_DIR}/macros-{stamp}")
-        changes.write(own, (BUNDLE / path).read_bytes(), report_kept=True)
+        changes.write(path.replace("macros", macros, 1), (BUNDLE / path).read_bytes(), report_kept=True)
     _write_schemas(changes)
     changes.write(CONFIG_FILE, _template(CONFIG_FILE))
     changes.write("expectations/README.md", _template("expectations.md"))

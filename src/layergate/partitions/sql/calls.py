@@ -47,7 +47,9 @@ class Given:
 
 class Call(Strict):
     input: str
-    """The input as `ref` or `source` writes it. Under --empty and --sample that is a query."""
+    """The input as `ref` or `source` writes it."""
+    sampled: str | None = None
+    """Under --empty and --sample, they write a query in its place. This is whichever they wrote."""
 
     def query(self, given: Given) -> exp.Expr:
         return given.rows
@@ -66,12 +68,12 @@ class Call(Strict):
 
     @property
     def all_rows(self) -> exp.Expr:
-        return tree("select * from $input", input=raw(self.input))
+        return tree("select * from $input", input=raw(self.sampled or self.input))
 
     @property
     def signature(self) -> dict[str, Any]:
         """What the fingerprint of a model's SQL takes from it. A new version of the query changes nothing here."""
-        return {"macro": type(self).__name__, **self.model_dump(exclude_defaults=True)}
+        return {"macro": type(self).__name__, **self.model_dump(exclude={"sampled"}, exclude_defaults=True)}
 
 
 class Files(Call):

@@ -66,6 +66,8 @@ class Log:
     """As `KeyedCall.changes` gives them."""
     columns: Sequence[str] | None = None
     """The row's own. None outside a build."""
+    emptied: Sequence[date] = ()
+    """The days of the snapshots that have no rows, and so delete every key."""
 
     @property
     def every_key(self) -> exp.Expr:
@@ -195,7 +197,10 @@ class Log:
             union all
             select _lg_day, min(_lg_seq), null, null, null, null, true
             from $changes where _lg_origin in ($full_load, $snapshot)
-            group by _lg_day, case when _lg_origin = $full_load then _lg_seq - _lg_seq % $rows_per_file end""",
+            group by _lg_day, case when _lg_origin = $full_load then _lg_seq - _lg_seq % $rows_per_file end
+            union all
+            select day, 0, null, null, null, null, true from unnest($emptied::date[]) as emptied (day)""",
+            emptied=exp.Array(expressions=[exp.convert(day) for day in self.emptied]),
             changes=self.changes,
             full_load=FULL_LOAD,
             snapshot=SNAPSHOT,

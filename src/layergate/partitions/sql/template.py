@@ -27,10 +27,10 @@ _MACROS: dict[str, type[Call]] = {
 _MARK = "layergate_days"
 
 
-def read_call(macro: str, relation: str, arguments: Mapping[str, Any]) -> Call:
+def read_call(macro: str, arguments: Mapping[str, Any]) -> Call:
     kind = _MACROS[macro]
     try:
-        return kind.model_validate({"input": relation, **arguments})
+        return kind.model_validate(arguments)
     except ValidationError as error:
         raise UserError(f"In layergate_{macro}: {explain(error.errors()[0], list(kind.model_fields))}") from None
 
