@@ -175,7 +175,7 @@ def test_a_backfill_rewrites_exactly_its_days_and_a_dry_run_only_says_so(shop):
     land(shop, 4, 4)
     forecast = shop.layergate("build", "--from", "2024-01-02", "--to", "2024-01-03", "--dry-run").stdout
     assert (
-        "dws_shop_daily      1 day new: 2024-01-03\n                    1 day redone: 2024-01-02 (asked for)"
+        "dws_shop_daily      1 day new: 2024-01-03\n                    1 day redone: 2024-01-02 (rows of ods_shop_orders changed)"
         in forecast
     )
     assert "Reaches board (A1, owner ops)" in forecast
