@@ -3,7 +3,7 @@ BIN := .venv/bin
 TESTS := pytest -n auto --maxprocesses 4 --dist loadfile --ignore tests/servers --ignore tests/site
 export DO_NOT_TRACK := 1
 
-.PHONY: demo test test-oldest servers test-servers faults lint bench bench-all constraints
+.PHONY: demo test test-oldest servers test-servers faults nights lint bench bench-all constraints
 
 demo: .venv/installed  ## build the example in demo/, spoil a day, repair it
 	$(BIN)/python scripts/demo.py demo
@@ -30,6 +30,9 @@ test-servers:  ## needs .venv, `make servers`, Java 17, PostgreSQL, MariaDB and 
 faults: .venv/installed  ## the whole fault run, of which `make test` has a sample; the full disks need root
 	FAULT_MOMENTS=100 FAULT_FREE_KB="0 100 400 800 1100 1500 1800" $(BIN)/pytest -n 2 tests/faults
 
+nights: .venv/installed  ## 1,000 random nights against an oracle, of which `make test` has a sample
+	NIGHTS_SEEDS=0-49 $(BIN)/pytest -n 2 tests/nights
+
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -37,7 +40,7 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 bench: .venv/bench  ## every figure that has a target; about a quarter of an hour
-	for name in rules gate scaling; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in rules gate scaling nights; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 bench-all: bench  ## every figure in docs/performance.md; about half an hour
 	for name in review large_site one_day detection; do $(BIN)/python benchmarks/$$name.py || exit; done

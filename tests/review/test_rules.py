@@ -7,6 +7,7 @@ import pytest
 from support import REPOSITORY, Project, between, not_null, rule, unique
 
 T, U, DAILY = "{{ ref('ods_shop_t') }}", "{{ ref('ods_shop_u') }}", "{{ ref('ods_shop_daily') }}"
+DAYS = "{{ layergate_days(ref('ods_shop_daily')) }}"
 INCREMENTAL = "{{ config(materialized='incremental') }}"
 
 FIRES = {
@@ -50,6 +51,10 @@ FIRES = {
         f"{INCREMENTAL} select * from {DAILY}",
         f"{INCREMENTAL} select * from {DAILY} where a > 0",
         f"select * from {DAILY} where strftime(dt, '%Y') = '2024'",
+    ],
+    "mixed-days": [
+        f"select dt, sum(a) over (order by dt) as r from {DAYS}",
+        f"select x.dt, y.a from {DAYS} as x join {DAYS} as y on x.a = y.a",
     ],
     "large-scan": [
         f"select * from {DAILY}",
@@ -112,6 +117,10 @@ QUIET = {
         f"{INCREMENTAL} select * from {{{{ layergate_days(ref('ods_shop_daily')) }}}}",
         f"{INCREMENTAL} select * from {T}",
         f"select * from {DAILY} where dt >= '2024-01-01' and dayofweek(dt) = 1",
+    ],
+    "mixed-days": [
+        f"select dt, sum(a) over (partition by dt) as r from {DAYS}",
+        f"select x.dt, u.b from {DAYS} as x join {U} as u on x.a = u.a",
     ],
     "large-scan": [f"select * from {DAILY} where dt > current_date - 7", f"select * from {T} cross join {U}"],
     "layer-order": [f"select * from {T}", "select * from {{ ref('dim_shop_open') }}"],

@@ -86,7 +86,7 @@ class ModelResult:
     pii: Sequence[str] = ()
     """The columns of the published table that hold personal data, or `*`. The model's SQL can change before it does."""
     is_idle: bool = False
-    """It is loaded by day, and owed none."""
+    """It is loaded by day, and had no day to write."""
     is_sample: bool = False
     """It was built with --empty or --sample."""
     gate_seconds: float = 0.0

@@ -15,7 +15,7 @@ from sqlglot.schema import MappingSchema
 
 from layergate.partitions.sql.calls import Binding
 from layergate.partitions.sql.obstacles import COMPUTED, LIMIT, NOT_JOINED, SUBQUERY, UNREADABLE
-from layergate.partitions.sql.pushdown import Need, push, sources_of
+from layergate.partitions.sql.pushdown import Need, push, simplify_using, sources_of
 from layergate.partitions.sql.template import marked_call
 
 _PURE = ("range", "generate_series", "unnest")
@@ -54,6 +54,8 @@ def prove(query: exp.Expr, day: str, types_of: Callable[[exp.Table], Mapping[str
     try:
         known = MappingSchema(schema, dialect=dialect)
         qualified = qualify(renamed.copy(), schema=known, dialect=dialect, validate_qualify_columns=False)
+        for select in list(qualified.find_all(exp.Select)):
+            simplify_using(select)
         walk.query(annotate_types(qualified, schema=known), {}, Need(Binding(day.lower()), gives_day=True), None)
     except (SqlglotError, RecursionError):
         walk = _Walk(walk.tables)

@@ -140,7 +140,8 @@ def _through_windows(select: exp.Select, need: Need, same: Sequence[Term], day: 
 
 
 def _days_back(frame: exp.Expr) -> int | None:
-    ends_by_now = frame.text("end").upper() in ("CURRENT ROW", "") or frame.text("end_side").upper() == "PRECEDING"
+    end = frame.args.get("end") or "current row"
+    ends_by_now = str(end).upper() == "CURRENT ROW" or frame.text("end_side").upper() == "PRECEDING"
     start = frame.args.get("start")
     is_range = frame.text("kind").upper() == "RANGE" and frame.text("start_side").upper() == "PRECEDING"
     return days_in(start) if is_range and ends_by_now and isinstance(start, exp.Expr) else None
@@ -189,10 +190,14 @@ def _can_be_validity(*columns: Term) -> bool:
 
 def _uses(select: exp.Select, wanted: exp.Column) -> int:
     """How often a SELECT names a column. A whole row, or a pattern of columns, counts as many times."""
-    stars = [star for star in select.find_all(exp.Star) if not isinstance(star.parent, exp.Count)]
-    if select.find(exp.Columns, exp.TableColumn) or any(star.parent_select is select for star in stars):
+    own = [select.args.get("with_"), *(source for source in sources_of(select) if source.alias_or_name == wanted.table)]
+    nodes = list(select.walk(prune=lambda node: any(node is part for part in own)))
+    stars = (node for node in nodes if isinstance(node, exp.Star) and not isinstance(node.parent, exp.Count))
+    if any(isinstance(node, exp.Columns | exp.TableColumn) for node in nodes) or any(stars):
         return 2
-    return sum((column.table, column.name) == (wanted.table, wanted.name) for column in select.find_all(exp.Column))
+    return sum(
+        isinstance(node, exp.Column) and (node.table, node.name) == (wanted.table, wanted.name) for node in nodes
+    )
 
 
 def _push_versions(select: exp.Select, need: Need, start: exp.Expr) -> Mapping[str, Need]:
@@ -207,6 +212,21 @@ def _push_versions(select: exp.Select, need: Need, start: exp.Expr) -> Mapping[s
     reads_until = need.binding.reads_until or uses > 1 or bool(select.find(exp.Columns, exp.TableColumn))
     binding = replace(need.binding, column=start.name, until=end.name, reads_until=reads_until)
     return {start.table: replace(need, binding=binding)}
+
+
+def simplify_using(select: exp.Select) -> None:
+    """sqlglot writes a column of `using` as a coalesce of its sides. Without a right or full join, it is the first."""
+    if any(join.side in ("RIGHT", "FULL") for join in _joins(select)):
+        return
+    for join in _joins(select):
+        for part in conjuncts(join.args.get("on")):
+            pair = [*_coalesced(part.this), *_coalesced(part.expression)] if isinstance(part, exp.EQ) else []
+            if len(pair) != 2 or pair[1].table != join.this.alias_or_name or pair[0].table == pair[1].table:
+                continue
+            for coalesce in [found for found in select.find_all(exp.Coalesce) if found.parent_select is select]:
+                if _coalesced(coalesce)[:2] == pair:
+                    coalesce.set("expressions", coalesce.expressions[1:])
+                    coalesce.replace(coalesce if coalesce.expressions else coalesce.this)
 
 
 def _coalesced_days(select: exp.Select, day: exp.Expr) -> list[exp.Column]:
