@@ -1,6 +1,7 @@
 import pytest
 import yaml
 
+from layergate import __version__
 from layergate.scaffold.hook import HOOK, with_hook
 from support import Project, run
 
@@ -66,3 +67,11 @@ def test_commands_outside_a_project_say_so(tmp_path):
     for command in ("status", "docs"):
         done = run("layergate", command, cwd=tmp_path)
         assert (done.returncode, "There is no dbt_project.yml" in done.stderr) == (2, True)
+
+
+def test_old_macros_only_warn_a_project_that_loads_nothing_with_them(project):
+    project.model("dim_one", "select 1 as id")
+    project.edit("macros/layergate/days.sql", f"layergate {__version__}.", "layergate 0.2.0.")
+    assert "Run `layergate init` to renew them" in project.build()
+    assert "Days that are already loaded stay as they are" in project.layergate("init").stdout
+    assert "layergate init" not in project.build()

@@ -137,7 +137,5 @@ def test_stale_macros_and_an_unsupported_dbt(night, tonight):
     refused(night, tonight, "Upgrade layergate.")
     stamp("99.0.0", "0.0.1")
     refused(night, tonight, f"from layergate 0.0.1, and {__version__} is installed. Run `layergate init`")
-    stamp("0.0.1", "0.1.0")
-    assert "Run `layergate init` to renew them" in tonight.build("-s", "dim_common_dates")
-    assert "The old ones are in .layergate/macros-0.1.0" in tonight.layergate("init").stdout
+    assert "The old ones are in .layergate/macros-0.0.1" in tonight.layergate("init").stdout
     assert "layergate init" not in night.check_recovers(tonight)

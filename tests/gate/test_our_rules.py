@@ -12,7 +12,7 @@ CASES = {  # the rule, SQL that passes, and SQL that fails
     "fences": (rule("column_values_to_be_within_fences", column="n"), DAYS, DAYS.replace("i as n", "if(d = 20 and i = 1, 999, i) as n")),
     "rare": (rule("column_values_to_not_be_rare", column="v"), "select 'paid' as v from range(200)", "select if(range = 1, 'pai', 'paid') as v from range(200)"),
     "text": (rule("column_values_to_be_clean_text", column="v"), "select 'Zoë' as v", "select 'ZoÃ«' as v"),
-    "exist": (rule("column_values_to_exist_in", column="n", model="ods_days"), "select 5 as n {upstream}", "select 500 as n {upstream}"),
+    "exist": (rule("column_values_to_exist_in", column="n", model="ods_days", other_column="*"), "select 5 as n {upstream}", "select 500 as n {upstream}"),
     "totals": (rule("totals_to_match", column="n", model="ods_days"), "select dt, count(*) as n from {days} group by dt", "select dt, count(*) as n from {days} where n > 0 or dt <> '2024-01-21' group by dt"),
     "satisfy": (rule("rows_to_satisfy", condition="pv >= uv"), "select 2 as pv, 1 as uv", "select 1 as pv, 2 as uv"),
     "schema": (rule("schema_to_be_unchanged"), "select 1 as a, 1 as b", "select 'x' as a, 1 as c"),

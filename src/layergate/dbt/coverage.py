@@ -19,10 +19,11 @@ from layergate.project.nodes import Node
 
 
 def coverage(session: Session, warehouse: Warehouse) -> dict[str, Coverage]:
-    """By node id, for each loaded model that this build reached, or that a release depends on."""
+    """By node id, for each loaded model that this build reached, or that a release which it reached depends on."""
     project, recorded = session.project, session.journal.recorded
     built = [project.nodes[node_id] for node_id in recorded if project.nodes[node_id].kind != "source"]
-    released = [node for product in project.products if product.release_to for node in project.ancestors(product)]
+    products = {product for node in built for product in project.products_of(node) if product.release_to}
+    released = [node for product in products for node in project.ancestors(product)]
     found = {}
     for node in {node.id: node for node in [*built, *project.downstream(built), *released] if node.loads}.values():
         is_published = node.id in recorded and recorded[node.id].status == "published"

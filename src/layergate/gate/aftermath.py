@@ -94,7 +94,7 @@ def _publishing_new_days(job: Job, blocking: Sequence[RuleResult], flags: Sequen
     selector = node.name if moves_rows else f"{node.name}+"
     commands = [["layergate", "build", *Window(*span).flags(), "-s", selector, *flags] for span in new]
     commands += [["dbt", "build", "-s", f"{node.name}+", "--exclude", node.name, *flags]] if new and moves_rows else []
-    return ["To publish the other new days now:", *map(shlex.join, commands)] if commands else []
+    return ["To publish the other days now:", *map(shlex.join, commands)] if commands else []
 
 
 def _sparing_old_days(job: Job, blocking: Sequence[RuleResult]) -> list[str]:
