@@ -7,7 +7,7 @@ from layergate.dbt.connection import opened_warehouse
 from layergate.dbt.invoke import parse_project
 from layergate.engine.warehouse import QueryError
 from layergate.errors import UserError
-from layergate.gate.examiner import Examiner
+from layergate.gate.evaluator import Evaluator
 from layergate.gate.job import Job
 from layergate.project.config import load_config
 from layergate.project.place import Place
@@ -38,9 +38,9 @@ def profile_model(place: Place, model: str, *, with_suite: bool) -> tuple[Profil
         withheld = parsed.privacy.withheld(node)
         suite = load_suites(project).get(node.id, Suite()) if with_suite else Suite()
         job = Job(project, node, suite, node.relation, lambda: withheld, "", config.yesterday(), {}, {})
-        examiner = Examiner(warehouse, job)
+        evaluator = Evaluator(warehouse, job)
         try:
-            rows = examiner.rows(node.in_sql)
+            rows = evaluator.rows(node.in_sql)
         except QueryError:
             raise UserError(f"{model} cannot be read. Build it first: dbt build -s +{model}") from None
         profile = profile_table(warehouse, rows, withheld)
@@ -49,8 +49,8 @@ def profile_model(place: Place, model: str, *, with_suite: bool) -> tuple[Profil
         if not profile.rows:
             raise UserError(f"{model} has no rows to suggest rules from.")
         key = [rows.columns[name].name for sql in node.unique_key if (name := sql_column(sql)) and name in rows.columns]
-        day = examiner.day(rows)
-        kept = _passing(examiner, job, list(suggest(warehouse, rows, profile, key, day)))
+        day = evaluator.day(rows)
+        kept = _passing(evaluator, job, list(suggest(warehouse, rows, profile, key, day)))
     text, existing = suite_text(kept, profile.rows, is_partitioned=day is not None), suite_file(project, node)
     path = existing or f"{SUITES_DIR}/{node.layer}/{node.name}.yml"
     if not existing:
@@ -58,12 +58,12 @@ def profile_model(place: Place, model: str, *, with_suite: bool) -> tuple[Profil
     return profile, Suggested(path, text, not existing)
 
 
-def _passing(examiner: Examiner, job: Job, suggestions: Sequence[Suggestion]) -> list[Suggestion]:
+def _passing(evaluator: Evaluator, job: Job, suggestions: Sequence[Suggestion]) -> list[Suggestion]:
     """Those that the gate would pass today, and that would not replace a rule which the model has."""
     from layergate.rules.registry import expectation_class  # imports GX
 
     expectations = [expectation_class(suggestion.type)(**suggestion.kwargs) for suggestion in suggestions]
     rules = [Rule(default_id(expectation), expectation) for expectation in expectations]
-    passing = {verdict.rule for verdict in examiner.on_batch(examiner.rows(job.node.in_sql), rules) if verdict.success}
+    passing = {verdict.rule for verdict in evaluator.on_batch(evaluator.rows(job.node.in_sql), rules) if verdict.success}
     taken = {rule.id for rule in job.suite.rules}
     return [s for s, rule in zip(suggestions, rules, strict=True) if rule in passing and rule.id not in taken]

@@ -13,6 +13,7 @@ from dbt.artifacts.schemas.run import RunResult
 from layergate.dbt.connection import warehouse_of
 from layergate.dbt.coverage import coverage
 from layergate.dbt.output import inform, warn
+from layergate.dbt.testing import is_reported
 from layergate.dbt.session import Session
 from layergate.engine.warehouse import QueryError, Warehouse
 from layergate.errors import UserError
@@ -45,7 +46,7 @@ def close_build(session: Session, adapter: Any, results: list[Any], *, builds_ex
     with adapter.connection_named("layergate"):
         warehouse = warehouse_of(adapter)
         try:
-            gaps = None if session.journal.is_incomplete else _record_gaps(session, warehouse)
+            gaps = None if session.run.journal.is_incomplete else _record_gaps(session, warehouse)
         except UserError as error:
             gaps = None
             warn(f"The days that this build leaves missing are not recorded. {error}")
@@ -69,7 +70,7 @@ def close_build(session: Session, adapter: Any, results: list[Any], *, builds_ex
 
 def _record_gaps(session: Session, warehouse: Warehouse) -> _Gaps:
     """A model that this build did not reach keeps its record."""
-    project, ledger, journal = session.project, session.ledger, session.journal
+    project, ledger, journal = session.project, session.ledger, session.run.journal
     loaded, covered = {node.id for node in project.nodes.values() if node.loads}, coverage(session, warehouse)
     records = {node_id: record for node_id, record in ledger.coverage.latest().items() if node_id in loaded} | covered
     holes = Holes(project, records)
@@ -89,7 +90,7 @@ def _record_gaps(session: Session, warehouse: Warehouse) -> _Gaps:
 
 
 def _release(session: Session, warehouse: Warehouse, results: Sequence[Any], gaps: _Gaps | None) -> Iterator[Outcome]:
-    project, ledger, journal = session.project, session.ledger, session.journal
+    project, ledger, journal = session.project, session.ledger, session.run.journal
 
     @cache
     def standing() -> Standing:
@@ -126,8 +127,8 @@ def _fail(session: Session, outcome: Outcome, results: list[Any], builds_exposur
 def _reconcile(
     session: Session, desk: Desk, results: Sequence[Any], outcomes: Sequence[Outcome], gaps: _Gaps | None
 ) -> None:
-    project, recorded = session.project, session.journal.recorded
-    problems = [*of_build(project, recorded, session.restated), *_failed_tests(session, results)]
+    project, recorded = session.project, session.run.journal.recorded
+    problems = [*of_build(project, recorded, session.run.restated), *_failed_tests(session, results)]
     for outcome in (outcome for outcome in outcomes if outcome.state == "failed"):
         product, who = outcome.product, audience(project, [], [outcome.product])
         title = f"NOT RELEASED {product.name} ({product.level})"
@@ -162,7 +163,7 @@ def _reconcile(
 
 
 def _has_published(session: Session, node_id: str) -> bool:
-    node, last = session.project.nodes.get(node_id), session.journal.last.get(node_id)
+    node, last = session.project.nodes.get(node_id), session.run.journal.last.get(node_id)
     return bool(node and node.kind != "source" and last and last.status == "published" and not last.is_sample)
 
 
@@ -185,19 +186,20 @@ def _failed_tests(session: Session, results: Sequence[Any]) -> Iterator[Incident
     project = session.project
     for result in results:
         node = result.node
-        if result.status in ("fail", "error") and node.resource_type in ("test", "unit_test", "operation"):
+        is_test = node.resource_type in ("test", "unit_test", "operation")
+        if result.status in ("fail", "error") and is_test and not is_reported(session, node):
             tested = [project.nodes[parent] for parent in node.depends_on.nodes if parent in project.nodes]
-            skipped = skipped_below(project, tested, session.journal.recorded)
+            skipped = skipped_below(project, tested, session.run.journal.recorded)
             who = audience(project, [*tested, *skipped] or list(project.nodes.values()))
             lines = [f"The dbt {node.resource_type} in {node.original_file_path} failed.", *skipped_lines(skipped)]
             yield problem(f"model:{node.unique_id}", "error", node.name, f"FAILED {node.name}", lines, who)
 
 
 def _post_notices(session: Session, outbox: Outbox, warehouse: Warehouse) -> None:
-    project, recorded = session.project, session.journal.recorded
+    project, recorded = session.project, session.run.journal.recorded
     rewritten = {
         node_id: load.outlook.rewritten
-        for node_id, load in session.loads.items()
+        for node_id, load in session.run.loads.items()
         if load.outlook.rewritten and node_id in recorded and recorded[node_id].status == "published"
     }
     if session.window and rewritten:
@@ -211,5 +213,5 @@ def _post_notices(session: Session, outbox: Outbox, warehouse: Warehouse) -> Non
         )  # names can be values
         with suppress(QueryError):  # a source whose readers have failed, and say why
             types = {} if is_unread else {column.name: column.type for column in warehouse.columns(node.in_sql)}
-            seen[node.id] = types | dict.fromkeys(session.unloaded.get(node.id, ()), "in the files, and not loaded")
+            seen[node.id] = types | dict.fromkeys(session.run.unloaded.get(node.id, ()), "in the files, and not loaded")
     notices.record_schemas(outbox, session.ledger, project, seen)

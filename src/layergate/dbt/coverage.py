@@ -20,7 +20,7 @@ from layergate.project.nodes import Node
 
 def coverage(session: Session, warehouse: Warehouse) -> dict[str, Coverage]:
     """By node id, for each loaded model that this build reached, or that a release which it reached depends on."""
-    project, recorded = session.project, session.journal.recorded
+    project, recorded = session.project, session.run.journal.recorded
     built = [project.nodes[node_id] for node_id in recorded if project.nodes[node_id].kind != "source"]
     products = {product for node in built for product in project.products_of(node) if product.release_to}
     released = [node for product in products for node in project.ancestors(product)]
@@ -28,13 +28,13 @@ def coverage(session: Session, warehouse: Warehouse) -> dict[str, Coverage]:
     for node in {node.id: node for node in [*built, *project.downstream(built), *released] if node.loads}.values():
         is_published = node.id in recorded and recorded[node.id].status == "published"
         with suppress(UserError, DbtRuntimeError):  # a model that cannot be planned keeps its earlier record
-            outlook = session.loads[node.id].outlook if is_published else _outlook(session, warehouse, node)
+            outlook = session.run.loads[node.id].outlook if is_published else _outlook(session, warehouse, node)
             plan, has_table = outlook.plan, is_published or outlook.state.has_table
             missing = plan.missing if is_published else plan.redo.keys()
             found[node.id] = Coverage(
                 frozenset(missing if has_table else ()),
                 {why: {day for day in plan.frozen if plan.frozen[day] == why} for why in set(plan.frozen.values())},
-                {rule.id: rule.since for rule in session.rules.of(node) if rule.since},
+                {rule.id: rule.since for rule in session.run.rules.of(node) if rule.since},
                 _delivered(session, outlook),
             )
     return found

@@ -1,118 +1,97 @@
-"""Builds one node behind its gate."""
+"""Hands one node of dbt's to the gate: makes its `Job` and its `Stage`, and turns the report into dbt's result."""
 
-from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
-from dbt_common.exceptions import DbtRuntimeError
-
 from layergate.dbt.connection import warehouse_of
-from layergate.dbt.idle import Idle
-from layergate.dbt.interception import Interception
 from layergate.dbt.jobs import describe_build
-from layergate.dbt.loading import plan_load
 from layergate.dbt.output import GateError
-from layergate.dbt.route import Route
 from layergate.dbt.session import Session
 from layergate.dbt.sources import check_source
+from layergate.dbt.stages.idle import Idle
+from layergate.dbt.stages.materialization import Materialization, NotBuilt
+from layergate.dbt.stages.transaction import Transaction
 from layergate.engine.duck import DuckDB
-from layergate.engine.warehouse import QueryError
+from layergate.engine.warehouse import QueryError, Warehouse
 from layergate.errors import Location, UserError
-from layergate.gate.aftermath import explained
-from layergate.gate.audit import Audit, Blocked
-from layergate.gate.landed import files_result
+from layergate.gate.job import Job
 from layergate.gate.outcomes import without_values
+from layergate.gate.pipeline import run_gate
 from layergate.gate.quarantine import QUARANTINE
-from layergate.ledger.records import ModelResult
-from layergate.partitions.day_load import DayLoad
+from layergate.gate.stage import Stage
+from layergate.project.datatests import DataTest
+from layergate.project.nodes import Node
+from layergate.text import some
 
 
-class GatedBuild:
-    def __init__(self, session: Session, adapter: Any, model: Any, context: dict[str, Any], macro: Any) -> None:
-        self._session, self._context, self._macro = session, context, macro
-        self._node = node = session.project.nodes[model.unique_id]
-        self._warehouse = warehouse_of(adapter)
-        self._source = session.project.file_source(node)
-        self._load = load = plan_load(session, self._warehouse, model) if node.loads else None
-        build = describe_build(model, context, session.own_macros)
-        if load:
-            session.loads[node.id] = load
-            beside = [session.job(other, target=other.relation) for other in session.project.current_rows_beside(node)]
-            build |= {"load": load, "pending": load.expected_days, "beside": beside}
-            if load.plan.replaces_table and model.config.full_refresh is not False:
-                context["should_full_refresh"] = lambda: True  # which also gives the columns their order
-        if isinstance(load, DayLoad) and self._source and load.landed:
-            session.unloaded[self._source.id] = build["unloaded"] = load.unloaded
-        job = session.job(node, **build)
-        if job.audit_table and not (load and load.is_idle) and session.rules.setting_aside(session.project, node):
-            with session.schema_lock:  # and before the transaction, where two threads would conflict over it
-                self._warehouse.create_schema(job.audit_table(QUARANTINE))
-        self._audit = Audit(self._warehouse, job)
-        self._route: Route
-        if load and load.is_idle:
-            self._route = Idle(adapter, self._audit)
-        elif isinstance(self._warehouse, DuckDB):
-            self._route = Interception(adapter, self._warehouse, self._audit)
-        else:
-            from layergate.dbt.staged.building import Builder
-            from layergate.dbt.staged.route import Staging  # needs the extra
+def build_gated(session: Session, dbt: Materialization) -> Any:
+    node, warehouse = session.project.nodes[dbt.model.unique_id], warehouse_of(dbt.adapter)
+    try:
+        job = _job(session, warehouse, node, dbt)
+        report = run_gate(warehouse, job, _stage(session, warehouse, job, dbt))
+    except NotBuilt as failure:
+        return failure.result
+    except UserError as error:
+        is_private = isinstance(error, QueryError) and session.run.privacy.withheld(node)
+        raise UserError(without_values(str(error)) if is_private else str(error), Location(node.path)) from None
+    session.run.add(node, report)
+    if report.result.status != "published":
+        raise GateError(report.result.message)
+    return dbt.result
 
-            self._route = Staging(Builder(model, session.dbt_config, session.manifest), self._warehouse, self._audit)
 
-    def run(self, materialize: Callable[[Any], Any]) -> Any:
-        try:
-            return self._publish(materialize)
-        except Blocked:
-            is_visible = self._route.has_committed
-            invocation = self._session.invocation(self._node)
-            outcome = explained(self._warehouse, self._audit, self._result(), invocation, is_visible=is_visible)
-            self._session.audits[self._node.id].append(outcome)
-            self._route.abandon()
-            raise GateError(outcome.message) from None
-        except UserError as error:
-            self._route.abandon()
-            is_private = isinstance(error, QueryError) and self._audit.job.withheld()
-            raise UserError(
-                without_values(str(error)) if is_private else str(error), Location(self._node.path)
-            ) from None
-        except DbtRuntimeError:
-            self._route.abandon()
-            raise
+def _job(session: Session, warehouse: Warehouse, node: Node, dbt: Materialization) -> Job:
+    build = describe_build(dbt.model, dbt.context, session.own_macros)
+    missing = {test: _unbuilt(session, warehouse, node, test) for test in session.project.gating.tests.get(node.id, ())}
+    build["tests"] = [test for test, names in missing.items() if not names]
+    build["notes"] = [
+        f"The test {test.name} cannot hold rows back in this build: {some(names)} is not built, and is not selected."
+        for test, names in missing.items()
+        if names
+    ]
+    if node.loads:
+        build |= _loading(session, warehouse, node, dbt)
+    job = session.run.job(node, **build)
+    if job.audit_table and not (job.load and job.load.is_idle) and session.run.rules.setting_aside(session.project, node):
+        with session.schema_lock:  # and before the transaction, where two threads would conflict over it
+            warehouse.create_schema(job.audit_table(QUARANTINE))
+    return job
 
-    def _publish(self, materialize: Callable[[Any], Any]) -> Any:
-        session, audit, load = self._session, self._audit, self._load
-        if load and load.problems:
-            raise Blocked
-        if (
-            isinstance(load, DayLoad)
-            and load.landed
-            and load.plan.redo
-            and self._source
-            and self._source.id in session.suites
-        ):
-            check_source(session, self._warehouse, self._source, load.landed, self._node, load.expected_days)
-        result = materialize(self._route.install(self._context, self._macro))
-        if result.status != "success":  # a microbatch returns its errors
-            self._route.abandon()
-            return result
-        if not self._route.has_committed:
-            raise UserError(
-                "This model has rules, but its materialization never calls adapter.commit(), so it was not audited."
-            )
-        audit.target()  # does nothing unless a hook wrote after the commit
-        session.audits[self._node.id].append(self._result())
-        if audit.replaces and self._node.materialized in ("table", "seed"):
-            session.passed_tests.update(test for rule in audit.job.rules for test in rule.dbt_tests)
-        return result
 
-    def _result(self) -> ModelResult:
-        result = self._audit.result()
-        if not self._load:
-            return result
-        load = self._load
-        result = replace(result, notes=list(dict.fromkeys(load.notes)))
-        if self._source and self._session.project.reads_files:
-            files = files_result(self._source, load.problems, self._audit.job.withheld())
-            status = "blocked" if load.problems else result.status
-            result = replace(result, status=status, rules=[files, *result.rules], guarded=True)
-        return result
+def _unbuilt(session: Session, warehouse: Warehouse, node: Node, test: DataTest) -> list[str]:
+    """The other models of a test that neither exist nor are about to."""
+    project = session.project
+    others = [project.nodes[parent] for parent in test.parents if parent in project.nodes and parent != node.id]
+    stored = [each for other in others for each in ([other] if other.holds_rows else project.inputs(other))]
+    unselected = (other for other in stored if other.kind != "source" and other.id not in session.selected)
+    return [other.name for other in unselected if not warehouse.exists(session.run.rules.as_read(other).relation)]
+
+
+def _loading(session: Session, warehouse: Warehouse, node: Node, dbt: Materialization) -> dict[str, Any]:
+    """The fields of a `Job` for a model that uses the layer macros. A buffer's files are read and checked here."""
+    from layergate.dbt.loading import plan_load  # imports sqlglot
+
+    run = session.run
+    run.loads[node.id] = load = plan_load(session, warehouse, dbt.model)
+    if load.plan.replaces_table and dbt.model.config.full_refresh is not False:
+        dbt.context["should_full_refresh"] = lambda: True  # which also gives the columns their order
+    if (source := session.project.file_source(node)) and load.landed:
+        run.unloaded[source.id] = load.unloaded
+        if run.gates(source.id) and load.plan.redo and not load.problems:
+            check_source(session, warehouse, source, load.landed, node, load.expected_days)
+    beside = [run.job(other) for other in session.project.current_rows_beside(node)]
+    return {"load": load, "pending": load.expected_days, "beside": beside, "unloaded": load.unloaded}
+
+
+def _stage(session: Session, warehouse: Warehouse, job: Job, dbt: Materialization) -> Stage:
+    if job.load and job.load.is_idle:
+        return Idle(job, dbt)
+    if isinstance(warehouse, DuckDB):
+        return Transaction(warehouse, job, dbt)
+    from layergate.dbt.stages.trino.building import Builder
+    from layergate.dbt.stages.trino.stage import Table, View  # needs the extra
+    from layergate.engine.trino import Trino
+
+    assert isinstance(warehouse, Trino)
+    if job.node.materialized == "view":
+        return View(warehouse, dbt)
+    return Table(warehouse, job, dbt, Builder(dbt.model, session.dbt_config, session.manifest))

@@ -2,16 +2,17 @@
 
 import csv
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable
 from pathlib import Path, PurePath
 from typing import Any
 
 from layergate.errors import Location
 from layergate.project.config import Config
+from layergate.project.datatests import DataTest
 from layergate.project.files import ColumnReading, Files, Ingest, declared
 from layergate.project.graph import Project
 from layergate.project.meta import Meta
-from layergate.project.nodes import ColumnDoc, DbtTest, Hook, Node, Product, Relation
+from layergate.project.nodes import ColumnDoc, Hook, Node, Product, Relation
 
 BUILT = ("model", "seed", "snapshot")
 _NAME = r'(?:[^\W\d]\w*|"[^"]+")'
@@ -22,14 +23,14 @@ def read_project(
     runtime_config: Any,
     root: Path,
     config: Config,
-    tests: Mapping[str, Sequence[DbtTest]] | None = None,
+    tests: Iterable[DataTest] = (),
     *,
     locate: bool = False,
 ) -> Project:
     """`locate` reads each model's file, to find the line on which its code starts."""
     found = [node for node in manifest.nodes.values() if node.resource_type in BUILT and not node.is_external_node]
     nodes = [
-        _node(node, root, config, (tests or {}).get(node.unique_id, ()), locate=locate)
+        _node(node, root, config, locate=locate)
         for node in [*manifest.sources.values(), *found]
     ]
     return Project(
@@ -39,6 +40,7 @@ def read_project(
         engine=runtime_config.credentials.type,
         nodes={node.id: node for node in nodes},
         products=[_product(exposure) for exposure in manifest.exposures.values()],
+        tests=list(tests),
         disabled=frozenset(
             name for same in manifest.disabled.values() for node in same for name in (node.name, _name(node))
         ),
@@ -79,7 +81,7 @@ def _path(path: str) -> str:
     return PurePath(path.split("://")[-1]).as_posix()
 
 
-def _node(node: Any, root: Path, config: Config, tests: Sequence[DbtTest], *, locate: bool) -> Node:
+def _node(node: Any, root: Path, config: Config, *, locate: bool) -> Node:
     kind, path = node.resource_type.value, _path(node.original_file_path)
     meta = Meta(_meta(node), _name(node), Location(_path(getattr(node, "patch_path", None) or path)))
     is_source = kind == "source"
@@ -115,7 +117,6 @@ def _node(node: Any, root: Path, config: Config, tests: Sequence[DbtTest], *, lo
         columns=tuple(_column(column, meta if has_files else None) for column in node.columns.values()),
         all_columns=None if is_source else _all_columns(node),
         unique_key=() if is_source else _unique_key(node.config),
-        tests=tuple(tests),
         unversioned_name=None if is_source else node.name,
         in_sql=node.relation_name or "",
         files=declared(Files, meta.values["files"], meta.name, meta.where) if has_files else None,

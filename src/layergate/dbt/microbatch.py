@@ -46,7 +46,7 @@ def refresh_aside(runner: Any, model: Any, manifest: Any, build: Callable[[Any],
                 warehouse.move(staging, target)
                 adapter.connections.commit()
             else:
-                from layergate.dbt.staged.building import replace_table
+                from layergate.dbt.stages.trino.building import replace_table
 
                 replace_table(generate_runtime_model_context(model, runner.config, manifest), table(staging))
             adapter.cache_dropped(old)

@@ -15,7 +15,7 @@ from dbt.context.providers import generate_runtime_model_context
 from dbt_common.exceptions import DbtRuntimeError
 
 from layergate.dbt.connection import is_absent, last_adapter
-from layergate.dbt.datatests import joining_tests
+from layergate.dbt.datatests import read_tests
 from layergate.dbt.jobs import audit_table_of
 from layergate.dbt.manifest import read_project
 from layergate.dbt.privacy import privacy_of
@@ -41,7 +41,7 @@ class Parsed:
         self._adapter = last_adapter()
         self.runtime_config = self._adapter.config
         self.project = read_project(
-            manifest, self.runtime_config, root, config, joining_tests(manifest, self.runtime_config), locate=True
+            manifest, self.runtime_config, root, config, read_tests(manifest), locate=True
         )
 
     @cached_property

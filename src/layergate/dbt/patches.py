@@ -2,7 +2,9 @@
 
 import functools
 import gc
+import inspect
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,13 +15,13 @@ from dbt.parser.manifest import ManifestLoader
 from dbt.task.build import BuildTask
 from dbt.task.freshness import FreshnessTask
 from dbt.task.run import MicrobatchBatchRunner, MicrobatchModelRunner, ModelRunner, RunTask
-from dbt.task.test import TestResultData, TestRunner, TestTask
+from dbt.task.test import TestRunner, TestTask
 
 from layergate import __version__
 from layergate.dbt.invoke import chosen_days
 from layergate.dbt.manifest import add_level_tags, order_zippers, read_project
 from layergate.dbt.output import as_dbt_errors
-from layergate.dbt.priority import by_level, wait_for_a_thread
+from layergate.dbt.priority import by_level, wait_for_a_thread, with_edges
 from layergate.dbt.templates import compile_declaring, fill_in
 from layergate.project.config import CONFIG_FILE, Config
 
@@ -28,29 +30,51 @@ if TYPE_CHECKING:
 
 Original = Callable[..., Any]
 
-_patches: list[tuple[type, str, Original]] = []
+
+@dataclass(frozen=True)
+class _Patch:
+    owner: type
+    name: str
+    signatures: tuple[str, ...]
+    """The method's parameters after `self`, in each version of dbt that we know."""
+    wrapper: Original
+
+    @property
+    def mismatch(self) -> str | None:
+        method = getattr(self.owner, self.name, None)
+        found = ", ".join(list(inspect.signature(method).parameters)[1:]) if method else None
+        if found in self.signatures:
+            return None
+        return f"{self.owner.__name__}.{self.name} " + ("is missing" if found is None else f"takes ({found})")
+
+
+_patches: list[_Patch] = []
 _session: "Session | None" = None
 
 
-def _patch(owner: type, name: str) -> Callable[[Original], Original]:
-    """Register a wrapper, which is called with dbt's own method and then that method's arguments."""
+def _patch(owner: type, name: str, *signatures: str) -> Callable[[Original], Original]:
+    """Registers a wrapper, which is called with dbt's own method and then that method's arguments."""
 
     def register(wrapper: Original) -> Original:
-        _patches.append((owner, name, wrapper))
+        _patches.append(_Patch(owner, name, signatures, wrapper))
         return wrapper
 
     return register
 
 
+def mismatches() -> list[str]:
+    """How this dbt differs from those that the patches were written for."""
+    return [mismatch for patch in _patches if (mismatch := patch.mismatch)]
+
+
 @functools.cache
 def install() -> None:
     gc.freeze()  # dbt's modules are no garbage, and each search through them takes a tenth of a second
-    missing = [f"{owner.__name__}.{name}" for owner, name, _ in _patches if not hasattr(owner, name)]
-    if missing:
-        raise RuntimeError(f"This dbt-core lacks {', '.join(missing)}. Install the version in constraints.txt.")
-    originals = [getattr(owner, name) for owner, name, _ in _patches]
-    for (owner, name, wrapper), original in zip(_patches, originals, strict=True):
-        setattr(owner, name, _wrapped(wrapper, original))
+    if found := mismatches():
+        raise RuntimeError(f"layergate cannot gate this dbt-core: {'; '.join(found)}. Install the version in constraints.txt.")
+    originals = [getattr(patch.owner, patch.name) for patch in _patches]
+    for patch, original in zip(_patches, originals, strict=True):
+        setattr(patch.owner, patch.name, _wrapped(patch.wrapper, original))
 
 
 def _wrapped(wrapper: Original, original: Original) -> Original:
@@ -66,124 +90,166 @@ def _is_ours(config: Any) -> bool:
     return Path(config.project_root, CONFIG_FILE).is_file()
 
 
-@_patch(ManifestLoader, "load")
-def _tag_levels(load: Original, loader: Any) -> Any:
-    """After dbt has saved its parse, so that a level that is taken away leaves no tag behind."""
-    manifest = load(loader)
-    if _is_ours(loader.root_project):
-        project = read_project(manifest, loader.root_project, Path(loader.root_project.project_root), Config())
+# Parsing and compiling
+
+
+@_patch(ManifestLoader, "load", "")
+def _extend_manifest(load: Original, loader: Any) -> Any:
+    """After dbt has saved its parse, so that a level or a suite that is taken away leaves nothing behind."""
+    manifest, config = load(loader), loader.root_project
+    if _is_ours(config):
+        from layergate.dbt.suite_tests import add_suite_tests
+
+        project = read_project(manifest, config, Path(config.project_root), Config())
         add_level_tags(manifest, project)
         order_zippers(manifest, project)
+        add_suite_tests(manifest, project)
     return manifest
 
 
-@_patch(Compiler, "_compile_code")
+@_patch(Compiler, "_compile_code", "node, manifest, extra_context")
 def _declare(compile_code: Original, compiler: Any, node: Any, manifest: Any, extra_context: Any = None) -> Any:
     def compile_with(names: dict[str, Any]) -> Any:
         return compile_code(compiler, node, manifest, {**(extra_context or {}), **names})
 
-    return (
-        compile_declaring(compile_with, compiler.config, node, manifest)
-        if _is_ours(compiler.config)
-        else compile_with({})
-    )
+    if not _is_ours(compiler.config):
+        return compile_with({})
+    return compile_declaring(compile_with, compiler.config, node, manifest)
 
 
-@_patch(Compiler, "_recursively_prepend_ctes")
+@_patch(Compiler, "_recursively_prepend_ctes", "model, manifest, extra_context")
 def _fill_in_calls(prepend: Original, compiler: Any, *args: Any) -> Any:
     node, ctes = prepend(compiler, *args)
     fill_in(node)
     return node, ctes
 
 
-@_patch(RunTask, "safe_run_hooks")
+# The invocation
+
+
+@_patch(RunTask, "safe_run_hooks", "adapter, hook_type, extra_context")
 def _announce(run_hooks: Original, task: Any, adapter: Any, hook_type: Any, context: dict[str, Any]) -> Any:
     """The hook that `layergate init` adds stops dbt unless it finds this variable."""
     ours = {"layergate_version": __version__} if _is_ours(task.config) else {}
     return run_hooks(task, adapter, hook_type, context | ours)
 
 
-@_patch(RunTask, "execute_with_hooks")
+@_patch(RunTask, "execute_with_hooks", "selected_uids")
 def _run_gated(execute: Original, task: Any, selected: Any) -> Any:
     global _session
-    if not _is_ours(task.config) or isinstance(task, TestTask | FreshnessTask):
+    if not _is_ours(task.config) or isinstance(task, FreshnessTask):
         return execute(task, selected)
     from layergate.dbt.closing import close_build
     from layergate.dbt.session import Session
 
-    adapter = get_adapter(task.config)
+    adapter, is_test = get_adapter(task.config), isinstance(task, TestTask)
     session = Session(task, adapter, selected, chosen_days.get())
-    with session.running(task.node_results):
+    task.job_queue = with_edges(task.job_queue, session.project.gating.edges)
+    with session.testing() if is_test else session.building(task.node_results):
         _session = session
         try:
             outcome = execute(task, selected)
         finally:
             _session = None
-        close_build(session, adapter, task.node_results, builds_exposures=isinstance(task, BuildTask))
+        if not is_test:
+            close_build(session, adapter, task.node_results, builds_exposures=isinstance(task, BuildTask))
         outcome.results = task.node_results
         return outcome
 
 
-@_patch(GraphQueue, "_get_scores")
+@_patch(GraphQueue, "_get_scores", "graph")
 def _order_by_level(get_scores: Original, queue: Any, graph: Any) -> Any:
     return by_level(get_scores(queue, graph), queue.manifest)
 
 
-@_patch(GraphQueue, "get")
+@_patch(GraphQueue, "get", "block, timeout")
 def _choose_late(get: Original, queue: Any, *args: Any, **kwargs: Any) -> Any:
     if _session:
         wait_for_a_thread(queue, _session.dbt_config.threads)
     return get(queue, *args, **kwargs)
 
 
-@_patch(RunTask, "_handle_result")
+@_patch(RunTask, "_handle_result", "result")
 def _record(handle: Original, task: Any, result: Any) -> None:
+    if not _session:
+        return handle(task, result)
+    from layergate.dbt.testing import failed_tests, is_suite_of_source
+
+    skipped = task._skipped_children
+    earlier = set(skipped) if is_suite_of_source(_session, result.node) else None
     handle(task, result)
-    if _session:
-        _session.finished(result)
-        if result.node.is_ephemeral_model and result.status == "skipped":  # dbt would call that a compilation error
-            task._skipped_children.update(
-                {child: None for child, why in list(task._skipped_children.items()) if why is result}
-            )
+    _session.finished(result)
+    # A source's readers are blocked by their own gates, and a test that has blocked its model is reported as failed.
+    for node_id in failed_tests(_session, result.node.unique_id) if earlier is None else set(skipped) - earlier:
+        skipped.pop(node_id, None)
+    if result.node.is_ephemeral_model and result.status == "skipped":  # dbt would call that a compilation error
+        skipped.update({child: None for child, why in list(skipped.items()) if why is result})
+    return None
 
 
-@_patch(ModelRunner, "compile_and_execute")
+# One node
+
+
+@_patch(ModelRunner, "compile_and_execute", "manifest, ctx")
 def _run_node(run: Original, runner: Any, *args: Any) -> Any:
     node = _session and _session.project.nodes.get(runner.node.unique_id)
     if not _session or not node or node.materialized == "ephemeral" or isinstance(runner, MicrobatchBatchRunner):
         return run(runner, *args)
     from layergate.dbt.preflight import preflight
 
-    _session.journal.start(node)
+    _session.run.journal.start(node)
     preflight(_session, runner.adapter, runner.node)
     result = run(runner, *args)
     _session.summarise(node, result)
     return result
 
 
-@_patch(ModelRunner, "_execute_model")
-@_patch(MicrobatchBatchRunner, "_execute_model")
-def _gate(execute: Original, runner: Any, hook_ctx: Any, config: Any, model: Any, context: Any, macro: Any) -> Any:
-    build = functools.partial(execute, runner, hook_ctx, config, model, context)
-    if not _session or model.unique_id not in _session.suites:
-        return build(macro)
-    from layergate.dbt.gating import GatedBuild  # imports GX
-
-    with _session.locks[model.unique_id]:
-        return GatedBuild(_session, runner.adapter, model, context, macro).run(build)
+_EXECUTE_MODEL = "hook_ctx, context_config, model, context, materialization_macro"
 
 
-@_patch(MicrobatchModelRunner, "execute")
+@_patch(ModelRunner, "_execute_model", _EXECUTE_MODEL, f"{_EXECUTE_MODEL}, manifest")
+@_patch(MicrobatchBatchRunner, "_execute_model", _EXECUTE_MODEL, f"{_EXECUTE_MODEL}, manifest")
+def _gate(execute: Original, runner: Any, hook: Any, config: Any, model: Any, context: Any, macro: Any, *more: Any) -> Any:
+    def materialize(with_macro: Any) -> Any:
+        return execute(runner, hook, config, model, context, with_macro, *more)
+
+    if not _session:
+        return materialize(macro)
+    from layergate.dbt.gating import build_gated
+    from layergate.dbt.stages.materialization import Materialization
+
+    with _session.index_lock.held_for(model.unique_id):
+        if not _session.run.gates(model.unique_id):
+            return materialize(macro)
+        with _session.locks[model.unique_id]:
+            return build_gated(_session, Materialization(runner.adapter, model, context, macro, materialize))
+
+
+@_patch(MicrobatchModelRunner, "execute", "model, manifest")
 def _refresh_whole(execute: Original, runner: Any, model: Any, manifest: Any) -> Any:
     from layergate.dbt.microbatch import is_full_refresh, refresh_aside
 
-    if _session and model.unique_id in _session.suites and is_full_refresh(runner, model):
+    if _session and _session.run.gates(model.unique_id) and is_full_refresh(runner, model):
         return refresh_aside(runner, model, manifest, lambda aside: execute(runner, aside, manifest))
     return execute(runner, model, manifest)
 
 
-@_patch(TestRunner, "execute_data_test")
-def _skip_judged_test(execute: Original, runner: Any, test: Any, manifest: Any) -> Any:
-    if _session and test.unique_id in _session.passed_tests and not test.should_store_failures:
-        return TestResultData(failures=0, should_warn=False, should_error=False, adapter_response={})
-    return execute(runner, test, manifest)
+@_patch(TestRunner, "compile", "manifest")
+def _compile_once(compile_test: Original, runner: Any, manifest: Any) -> Any:
+    if not _session:
+        return compile_test(runner, manifest)
+    from layergate.dbt.testing import known_sql
+
+    if (sql := known_sql(_session, runner.node)) is None:
+        return compile_test(runner, manifest)
+    runner.node.compiled_code, runner.node.compiled, runner.node.extra_ctes_injected = sql, True, True
+    return runner.compiler._write_node(runner.node)
+
+
+@_patch(TestRunner, "execute", "test, manifest")
+def _test_once(execute: Original, runner: Any, test: Any, manifest: Any) -> Any:
+    if not _session:
+        return execute(runner, test, manifest)
+    from layergate.dbt.testing import run_test
+
+    return run_test(_session, runner, test, lambda: execute(runner, test, manifest))

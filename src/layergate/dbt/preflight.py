@@ -4,6 +4,7 @@ from typing import Any
 
 from layergate.dbt.connection import warehouse_of
 from layergate.dbt.session import Session
+from layergate.dbt.sources import check_source
 
 
 def preflight(session: Session, adapter: Any, model: Any) -> None:
@@ -14,8 +15,5 @@ def preflight(session: Session, adapter: Any, model: Any) -> None:
 
             refuse_lossy_refresh(warehouse_of(adapter), session.project, node)
         for source in session.project.inputs(node):
-            if source.kind == "source" and source.id in session.suites and not source.files:
-                from layergate.dbt.sources import check_source  # imports GX
-
-                relation = adapter.Relation.create_from(session.dbt_config, session.manifest.sources[source.id])
-                check_source(session, warehouse_of(adapter), source, str(relation), node)
+            if source.kind == "source" and session.run.gates(source.id) and not source.files:
+                check_source(session, warehouse_of(adapter), source, source.in_sql, node)

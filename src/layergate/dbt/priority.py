@@ -1,6 +1,6 @@
-"""Among the nodes that are ready, those of the highest asset level run first."""
+"""The order of a build: what a test reads comes before the model that it gates, and higher asset levels first."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from layergate.project.nodes import LEVELS
@@ -17,6 +17,15 @@ def by_level(scores: Mapping[str, int], manifest: Any) -> dict[str, int]:
         return next((position for position, level in enumerate(LEVELS) if level in tags), len(LEVELS))
 
     return {node_id: rank(manifest.expect(node_id)) * len(scores) + depth for node_id, depth in scores.items()}
+
+
+def with_edges(queue: Any, edges: Sequence[tuple[str, str]]) -> Any:
+    """A new queue, in which each first node is built before the second. Its failure does not skip the second."""
+    selected = [(first, second) for first, second in edges if first in queue.graph and second in queue.graph]
+    if not selected:
+        return queue
+    queue.graph.add_edges_from(selected)
+    return type(queue)(queue.graph, queue.manifest, queue.get_selected_nodes())
 
 
 def wait_for_a_thread(queue: Any, threads: int) -> None:

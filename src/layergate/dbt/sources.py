@@ -1,4 +1,4 @@
-"""A source's suite runs once per invocation, before its first reader, and a failure blocks every reader."""
+"""A source's suite and tests run before it is read, and a failure blocks every reader."""
 
 from collections.abc import Set
 from dataclasses import replace
@@ -9,38 +9,49 @@ from layergate.dbt.session import Session
 from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
 from layergate.gate import message
-from layergate.gate.aftermath import explained
-from layergate.gate.audit import Audit, Blocked
 from layergate.gate.outcomes import without_values
+from layergate.gate.report import Report, report, report_block
+from layergate.gate.second_audit import audit_table
 from layergate.ledger.records import ModelResult
 from layergate.project.nodes import Node
 
 
 def check_source(
-    session: Session, warehouse: Warehouse, source: Node, rows: str, reader: Node, pending: Set[date] | None = None
+    session: Session, warehouse: Warehouse, source: Node, rows: str, reader: Node, days: Set[date] | None = None
 ) -> None:
-    with session.locks[source.id]:
-        is_first = source.id not in session.journal.recorded
-        if is_first:
-            session.journal.start(source)
-            audited = _audited(session, warehouse, source, rows, pending)
-            session.journal.record(replace(audited, pii=session.privacy.withheld(source).listed))
-    result = session.journal.recorded[source.id]
+    """`days` are those of the landed rows, for a buffer."""
+    result, is_new = audit_source(session, warehouse, source, rows, days)
     if result.status != "published":
-        said = result.message if is_first else f"BLOCKED  {reader.name}: its source {source.name} failed its rules."
-        session.audits[reader.id].append(ModelResult(reader.id, "blocked", message=said))
+        said = result.message if is_new else f"BLOCKED  {reader.name}: its source {source.name} failed its checks."
+        session.run.add(reader, Report(ModelResult(reader.id, "blocked", message=said)))
         raise GateError(said)
-    if is_first and any(rule.warns for rule in result.rules):
-        warn(message.warned(session.project, source, result))
 
 
-def _audited(session: Session, warehouse: Warehouse, source: Node, rows: str, pending: Set[date] | None) -> ModelResult:
-    audit = Audit(warehouse, session.job(source, target=source.relation, pending=pending))
+def audit_source(
+    session: Session, warehouse: Warehouse, source: Node, rows: str, days: Set[date] | None = None
+) -> tuple[ModelResult, bool]:
+    """With whether this call has audited it. A table is audited once. Each buffer lands days of its own."""
+    run = session.run
+    with session.locks[source.id]:
+        earlier = run.journal.recorded.get(source.id)
+        if earlier and days is None:
+            return earlier, False
+        if not earlier:
+            run.journal.start(source)
+        found = _audited(session, warehouse, source, rows, days)
+        run.add(source, found)
+        if not earlier or (earlier.status == "published" and found.result.status != "published"):
+            run.journal.record(replace(found.result, pii=run.privacy.withheld(source).listed))
+    if found.result.status == "published" and any(rule.warns for rule in found.result.rules):
+        warn(message.warned(session.project, source, found.result))
+    return found.result, True
+
+
+def _audited(session: Session, warehouse: Warehouse, source: Node, rows: str, days: Set[date] | None) -> Report:
+    job = session.run.job(source, pending=days)
     try:
-        audit.source(rows)
-        return audit.result()
-    except Blocked:
-        return explained(warehouse, audit, audit.result(), session.invocation(source))
+        audit = audit_table(warehouse, job, rows)
+        return report_block(warehouse, job, audit) if audit.blocks else report(warehouse, job, audit)
     except UserError as error:
-        why = without_values(str(error)) if audit.job.withheld() else error
-        return ModelResult(source.id, "error", message=f"Cannot check the source {source.name}. {why}")
+        why = without_values(str(error)) if job.withheld() else error
+        return Report(ModelResult(source.id, "error", message=f"Cannot check the source {source.name}. {why}"))

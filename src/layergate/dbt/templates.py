@@ -43,7 +43,7 @@ def compile_declaring(compile_code: Callable[[dict[str, Any]], Any], config: Any
             config.credentials.type,
             any(map(_RUN_VALUES.search, _jinja_of(node, manifest))),
             node.config.get("sql_header") or "",
-            dict(_deferred(config, node, manifest)),
+            _deferred(config, node, manifest),
         )
         setattr(node, _KEPT_AS, template)
         if node.is_ephemeral_model:
@@ -110,8 +110,15 @@ def _jinja_of(node: Any, manifest: Any) -> Iterator[str]:
             macros += [other for other in macro.depends_on.macros if other not in macros]
 
 
-def _deferred(config: Any, node: Any, manifest: Any) -> Iterator[tuple[str, tuple[Relation, str]]]:
-    for parent in (parent for each in _inlined(node, manifest) for parent in each.depends_on.nodes):
-        if elsewhere := getattr(manifest.nodes.get(parent), "defer_relation", None):
-            rendered = str(get_adapter(config).Relation.create_from(config, elsewhere))
-            yield parent, (Relation(elsewhere.database, elsewhere.schema, elsewhere.alias), rendered)
+def deferred_place(config: Any, manifest: Any, node_id: str) -> tuple[Relation, str] | None:
+    """Where `--defer` can find a node, and how `ref` then writes it."""
+    elsewhere = getattr(manifest.nodes.get(node_id), "defer_relation", None)
+    if not elsewhere:
+        return None
+    rendered = get_adapter(config).Relation.create_from(config, elsewhere).render()
+    return Relation(elsewhere.database, elsewhere.schema, elsewhere.alias), rendered
+
+
+def _deferred(config: Any, node: Any, manifest: Any) -> dict[str, tuple[Relation, str]]:
+    parents = (parent for each in _inlined(node, manifest) for parent in each.depends_on.nodes)
+    return {parent: place for parent in parents if (place := deferred_place(config, manifest, parent))}

@@ -113,6 +113,12 @@ class DuckDB(Warehouse):
         self._scratch.append(f"drop table if exists {name}")
         return name
 
+    def view_of(self, source: str) -> Relation:
+        view = Relation("temp", "main", f"layergate_{uuid4().hex}")
+        self.run(f"create temp view {quote(view.name)} as select * from {source}")
+        self._scratch.append(f"drop view if exists {table(view)}")
+        return view
+
     def sample(self, source: str, rows: int) -> str:
         return self.keep(f"from {source} using sample reservoir({rows} rows) repeatable (1)")
 

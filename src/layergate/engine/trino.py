@@ -25,6 +25,7 @@ HELD_AT_ONCE = 400_000
 """Characters. Trino takes statements of up to a million."""
 _NOT_FOUND = ("TABLE_NOT_FOUND", "SCHEMA_NOT_FOUND", "CATALOG_NOT_FOUND")
 _ONE_WRITER = threading.Lock()  # Iceberg fails one of two commits that may concern the same rows
+_VIEW = "_view"
 _GONE = quote("layergate gone")
 
 
@@ -141,13 +142,21 @@ class Trino(Warehouse):
         listing = f"select table_name from {quote(str(home.database))}.information_schema.tables"
         for (name,) in self.rows(f"{listing} where table_schema = {literal(home.schema)}"):
             if name.startswith(self._prefix):
-                self.drop(self.own_table(home.database, name))
+                kind = "view" if name.endswith(_VIEW) else "table"
+                self.run(f"drop {kind} if exists {table(self.own_table(home.database, name))}")
 
     def keep(self, select: str) -> str:
         relation = self.scratch_table()
         self.create_schema(relation)
         self.run(f"create table {table(relation)} as {select}")
         return table(relation)
+
+    def view_of(self, source: str) -> Relation:
+        view = self.own_table(self._connection.catalog, f"{self._prefix}{uuid4().hex}{_VIEW}")
+        self.create_schema(view)
+        self.run(self.verbatim(f"create view {table(view)} as {self.spelled(f'select * from {source}')}"))
+        self._scratch.append(f"drop view if exists {table(view)}")
+        return view
 
     def remember(self, select: str) -> str:
         return f"({select})"  # nothing is written before the result is taken

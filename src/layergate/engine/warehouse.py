@@ -96,6 +96,10 @@ class Warehouse(ABC):
     def keep(self, select: str) -> str:
         """Store a query's rows in a scratch table, and return the table to read them from."""
 
+    @abstractmethod
+    def view_of(self, source: str) -> Relation:
+        """A scratch view of a table or of a query in brackets, for code that needs a name with a schema."""
+
     def remember(self, select: str) -> str:
         """A query's rows, readable until the audit's result is taken."""
         return self.keep(select)

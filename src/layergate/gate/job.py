@@ -3,9 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import date
+from typing import Protocol
 
 from layergate.partitions.load import Load
 from layergate.partitions.window import Window
+from layergate.project.datatests import DataTest
 from layergate.project.graph import Project
 from layergate.project.nodes import Node, Relation
 from layergate.project.pii import Withheld
@@ -26,11 +28,28 @@ class Snapshot:
 class Invocation:
     """The command that a blocked build was part of."""
 
-    flags: Sequence[str]
-    window: Window | None
-    skipped: Sequence[Node]
-    is_whole: bool
+    flags: Sequence[str] = ()
+    window: Window | None = None
+    skipped: Sequence[Node] = ()
+    is_whole: bool = True
     """False if it had flags that we do not repeat, such as --vars, which can hold secrets."""
+
+
+@dataclass(frozen=True)
+class CompiledTest:
+    sql: str
+    """A query of the offending rows, in the engine's dialect."""
+    limited: str
+    """The same, under the test's `limit`."""
+    verdict: str
+    """A query of one row: the number of failures, whether that warns, and whether it fails."""
+    store_in: Relation | None = None
+    """Where the test stores its failures."""
+
+
+class TestCompiler(Protocol):
+    def __call__(self, test: DataTest, gated: Node, rows: Relation | str, *, whole_rows: bool = False) -> CompiledTest:
+        """With `rows` in place of the gated model: a table, or a query in the engine's dialect."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +84,27 @@ class Job:
     beside: Sequence["Job"] = ()
     """For a zipper, the jobs of the current rows that are made from the same changes."""
     health: Health = field(default_factory=Health)
+    tests: Sequence[DataTest] = ()
+    compile_test: TestCompiler | None = None
+    hidden_in: Callable[[DataTest, str], Withheld] = lambda test, sql: Withheld(everything=True)
+    """Of a test's compiled query, the columns that may not be shown."""
+    withheld_from: Callable[[DataTest], Withheld] = lambda test: Withheld(everything=True)
+    """What is withheld in any of the models that a test reads."""
+    fails_on_warnings: bool = False
+    passed: Set[str] = frozenset()
+    """The fingerprints of the checks that the published table has passed."""
+    as_read: Callable[[Node], Node] = lambda node: node
+    """A node where `ref` finds it, which under --defer can be another schema."""
+    notes: Sequence[str] = ()
+    invocation_of: Callable[[Node], Invocation] = lambda node: Invocation()
+
+    @property
+    def invocation(self) -> Invocation:
+        return self.invocation_of(self.node)
+
+    @property
+    def stores_rows(self) -> bool:
+        return self.node.materialized not in ("view", "source")
 
     @property
     def rules(self) -> list[Rule]:

@@ -24,9 +24,11 @@ class Journal:
         self.recorded: dict[str, ModelResult] = {}
         self.waivers = waivers_by_node(ledger)
         self.run_id = 0
+        self._is_trial = False
         self.is_incomplete = False
 
     def open(self, invocation_id: str, command: str, business_day: date, *, is_trial: bool) -> None:
+        self._is_trial = is_trial
         nodes = self._project.by_layer(self._project.nodes.values())
         entries = [Entry(node.id, node.name, node.layer, self._project.level(node)) for node in nodes]
         self.run_id = self._ledger.start_run(invocation_id, command, business_day, entries, is_trial=is_trial)
@@ -39,7 +41,7 @@ class Journal:
 
     def record(self, result: ModelResult) -> None:
         result = self._with_earlier_verdicts(result)
-        result = replace(result, started_at=self._started.get(result.node_id) or now(), finished_at=now())
+        result = replace(result, started_at=self._started.get(result.node_id) or now(), finished_at=now(), is_sample=self._is_trial)
         self.last[result.node_id] = self.recorded[result.node_id] = result
         (self._behind.add if _is_behind(result) else self._behind.discard)(result.node_id)
         self._write(self._ledger.record, result)
@@ -50,6 +52,9 @@ class Journal:
         earlier = {rule.id: rule for rule in last.rules} if last and last.status == "published" else {}
         rules = [replace(earlier[r.id], skipped=True) if r.skipped and r.id in earlier else r for r in result.rules]
         return replace(result, rules=rules)
+
+    def history(self, node: Node) -> list[HistoryPoint]:
+        return [] if self._ledger.database.is_absent() else list(self._ledger.history.points(node.id))
 
     def stale_from(self, node: Node) -> list[str]:
         """The upstream models that this one's inputs are waiting for."""

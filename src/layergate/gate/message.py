@@ -77,6 +77,12 @@ def blocked(project: Project, node: Node, result: ModelResult, aftermath: Afterm
     return _layout(f"{aftermath.heading}  {_subject(project, node, result, rules)}: {failed}", sections)
 
 
+def failing(name: str, rules: Sequence[RuleResult]) -> str:
+    """The rules that a published table fails."""
+    failed = [rule for rule in rules if rule.blocks or rule.warns]
+    return _layout(f"{name}: {len(failed)} of {count(len(rules), 'rule')} failed", _rule_sections(failed, samples=True))
+
+
 def trial(name: str, result: ModelResult) -> str:
     """The gate's verdict on a working copy."""
     failing = [rule for rule in result.rules if rule.blocks]

@@ -23,6 +23,7 @@ def combined(batches: Sequence[ModelResult]) -> ModelResult:
         first_day=min((batch.first_day for batch in batches if batch.first_day), default=None),
         last_day=max((batch.last_day for batch in batches if batch.last_day), default=None),
         days=[span for batch in batches for span in batch.days],
+        passed=(),
         quarantined=sum(batch.quarantined for batch in batches),
         history=[point for batch in batches for point in batch.history],
         gate_seconds=sum(batch.gate_seconds for batch in batches),

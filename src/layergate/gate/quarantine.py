@@ -9,7 +9,7 @@ from layergate.engine.sql import all_of, literal, quote, quote_all, table
 from layergate.engine.warehouse import ROW, Warehouse
 from layergate.errors import UserError
 from layergate.gate.job import Job
-from layergate.rules.domain import Domain, Rows
+from layergate.rules.domain import Rows, key_sql
 from layergate.rules.verdict import Verdict
 
 QUARANTINE = "__quarantine"
@@ -99,8 +99,7 @@ class Quarantine:
             return job.load.condition_on("_day")
         if job.microbatch:
             return self._warehouse.verbatim(job.microbatch)
-        domain = Domain(self._warehouse, self._candidate, is_sql=True)
-        keys = [domain.value(key).sql for key in job.node.unique_key]
+        keys = [key_sql(self._warehouse, self._candidate.columns, key) for key in job.node.unique_key]
         if not keys:
             return None
         sent = ", ".join(f'{key} as "layergate key {i}"' for i, key in enumerate(keys))

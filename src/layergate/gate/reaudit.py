@@ -5,7 +5,7 @@ from datetime import date
 
 from layergate.engine.sql import literal, quote
 from layergate.engine.warehouse import Warehouse
-from layergate.gate.examiner import Examiner
+from layergate.gate.evaluator import Evaluator
 from layergate.gate.job import Job
 from layergate.gate.screening import is_screened
 from layergate.partitions.keyed_load import KeyedLoad
@@ -24,17 +24,17 @@ def reaudit(warehouse: Warehouse, job: Job, table: Rows) -> list[Verdict]:
     if not isinstance(load, KeyedLoad):
         state, written = load.outlook.state, load.expected_days
         known = {d for d, p in state.partitions.items() if p.checksum != NO_DAY and d in load.plan.kept} | written
-        examiner = Examiner(warehouse, replace(job, load=None, pending=known))
+        evaluator = Evaluator(warehouse, replace(job, load=None, pending=known))
         days: dict[Day, int] = dict.fromkeys(sorted(known), 0)
-        days |= examiner.count_days(table)
-        verdicts = examiner.on_batch(table, [rule for rule in rules if not rule.judges_whole_days], days)
-        return verdicts + examiner.on_whole_days(table, [rule for rule in rules if rule.judges_whole_days], days)
+        days |= evaluator.count_days(table)
+        verdicts = evaluator.on_batch(table, [rule for rule in rules if not rule.judges_whole_days], days)
+        return verdicts + evaluator.on_whole_days(table, [rule for rule in rules if rule.judges_whole_days], days)
 
-    examiner = Examiner(warehouse, replace(job, load=None, pending=None))
-    verdicts = examiner.on_whole_days(table, [rule for rule in rules if rule.judges_whole_days])
-    verdicts += examiner.on_table(table, [r for r in rules if not (r.judges_whole_days or is_screened(r, job))])
+    evaluator = Evaluator(warehouse, replace(job, load=None, pending=None))
+    verdicts = evaluator.on_whole_days(table, [rule for rule in rules if rule.judges_whole_days])
+    verdicts += evaluator.on_table(table, [r for r in rules if not (r.judges_whole_days or is_screened(r, job))])
     if load.cutoff > date.min:  # later rows were judged as changes
         came = quote(load.call.added_columns[0])
         expired = replace(table, source=f"(select * from {table.source} where {came} < {literal(load.cutoff)})")
-        verdicts += [v for v in examiner.on_batch(expired, list(filter(judges_changes, rules))) if not v.success]
+        verdicts += [v for v in evaluator.on_batch(expired, list(filter(judges_changes, rules))) if not v.success]
     return verdicts

@@ -10,7 +10,7 @@ from datetime import date
 from layergate.engine.columns import Column, Columns
 from layergate.engine.sql import literal, on_days, quote_all
 from layergate.engine.warehouse import Warehouse
-from layergate.gate.examiner import Examiner
+from layergate.gate.evaluator import Evaluator
 from layergate.gate.job import Job
 from layergate.partitions.keyed_load import Upserts
 from layergate.partitions.rules import judges_changes, refuses
@@ -53,12 +53,12 @@ def screen(warehouse: Warehouse, job: Job, upserts: Upserts) -> Screening:
     own: list[_Refusal] = []
     refusals: list[_Refusal] = []
     for owner in [job, *job.beside]:
-        examiner = Examiner(warehouse, replace(owner, load=None))
-        rows = replace(examiner.rows_like(upserts.source, _columns(owner, upserts)), day=_DAY, keeps_days_apart=True)
+        evaluator = Evaluator(warehouse, replace(owner, load=None))
+        rows = replace(evaluator.rows_like(upserts.source, _columns(owner, upserts)), day=_DAY, keeps_days_apart=True)
         rules = [r for r in owner.rules if is_screened(r, owner) and not missing_column(rows, r)]
         rules = rules if owner is job else list(filter(refuses, rules))
         complete = {day: count for day, count in counts.items() if day >= upserts.first}
-        for verdict in examiner.on_table(_part(rows, complete), rules):
+        for verdict in evaluator.on_table(_part(rows, complete), rules):
             refusal = _Refusal(verdict, _name(job, owner, verdict.rule), _refused_days(verdict))
             verdict = _forgiving_replaced(warehouse, verdict)
             refusals += [refusal] if refusal.days else []
@@ -68,7 +68,7 @@ def screen(warehouse: Warehouse, job: Job, upserts: Upserts) -> Screening:
             elif verdict.blocks:
                 beside.append(replace(verdict, rule=replace(verdict.rule, id=refusal.name)))
         earlier = {day: count for day, count in counts.items() if day < upserts.first}
-        refusals += _refused_before(examiner, job, owner, _part(rows, earlier), rules, upserts)
+        refusals += _refused_before(evaluator, job, owner, _part(rows, earlier), rules, upserts)
     columns = _columns(job, upserts)
     if not refusals or any(verdict.error for verdict in [*verdicts, *beside]):
         return Screening(verdicts, beside, None, {}, columns, None)
@@ -115,7 +115,7 @@ def _forgiving_replaced(warehouse: Warehouse, verdict: Verdict) -> Verdict:
 
 
 def _refused_before(
-    examiner: Examiner, job: Job, owner: Job, rows: Rows, rules: Sequence[Rule], upserts: Upserts
+    evaluator: Evaluator, job: Job, owner: Job, rows: Rows, rules: Sequence[Rule], upserts: Upserts
 ) -> Iterator[_Refusal]:
     """Of earlier days only a few keys are at hand, so `mostly` cannot be measured again: the record tells."""
 
@@ -125,7 +125,7 @@ def _refused_before(
         return rule.quarantine or (rule.expectation.mostly == 1 and day not in owner.waivers.get(rule.id, {}))
 
     days = {r: [d for d in rows.days if d and refused_on(r, d)] for r in rules if r.judges_rows and refuses(r)}
-    for verdict in examiner.on_table(rows, [rule for rule in days if days[rule]]):
+    for verdict in evaluator.on_table(rows, [rule for rule in days if days[rule]]):
         if verdict.error:
             raise verdict.error
         if verdict.unexpected:

@@ -5,8 +5,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from layergate.engine.warehouse import QueryError, Warehouse
-from layergate.gate.audit import Audit, Blocked
-from layergate.gate.examiner import Examiner
+from layergate.gate.report import report
+from layergate.gate.second_audit import audit_table
+from layergate.gate.evaluator import Evaluator
 from layergate.gate.job import Job
 from layergate.gate.results import rule_result, why_not_run
 from layergate.health.deadlines import Past
@@ -49,17 +50,15 @@ class Records:
 
 def on_ledger(scratch: Warehouse, job: Job, rules: Sequence[Rule]) -> list[RuleResult]:
     """`scratch` is any connection: these rules read no table."""
-    examiner = Examiner(scratch, job)
-    return [rule_result(scratch, v, job.withheld()) for v in examiner.on_table(examiner.rows("(select 1)"), rules)]
+    evaluator = Evaluator(scratch, job)
+    return [rule_result(scratch, v, job.withheld()) for v in evaluator.on_table(evaluator.rows("(select 1)"), rules)]
 
 
 def on_table(warehouse: Warehouse, job: Job, rules: Sequence[Rule]) -> tuple[Sequence[RuleResult], list[HistoryPoint]]:
-    audit = Audit(warehouse, replace(job, suite=Suite(tuple(replace(rule, after_publish=False) for rule in rules))))
+    job = replace(job, suite=Suite(tuple(replace(rule, after_publish=False) for rule in rules)))
     try:
         with warehouse.scratch():
-            with suppress(Blocked):
-                audit.source(job.node.in_sql)
-            result = audit.result()
+            result = report(warehouse, job, audit_table(warehouse, job, job.node.in_sql)).result
     except QueryError as error:
         why = why_not_run(error, job.withheld())
         unread = RuleResult("", "", "critical", False, "it must be readable", job.node.path, errored=True)

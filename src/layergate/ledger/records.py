@@ -85,6 +85,8 @@ class ModelResult:
     """False where rules can check rows but not hold them back, as in a view, and where there are no rules."""
     pii: Sequence[str] = ()
     """The columns of the published table that hold personal data, or `*`. The model's SQL can change before it does."""
+    passed: Sequence[str] = ()
+    """For an incremental model, the fingerprints of the checks that all its published rows have passed."""
     is_idle: bool = False
     """It is loaded by day, and had no day to write."""
     is_sample: bool = False

@@ -65,6 +65,7 @@ model_results = sa.Table(
     sa.Column("notes", sa.JSON, nullable=False),
     sa.Column("guarded", sa.Boolean, nullable=False),
     sa.Column("pii", sa.JSON, nullable=False),
+    sa.Column("passed", sa.JSON, nullable=False, server_default="[]"),
     sa.Column("is_idle", sa.Boolean, nullable=False),
     sa.Column("is_sample", sa.Boolean, nullable=False),
     sa.Column("gate_seconds", sa.Float, nullable=False),

@@ -18,9 +18,13 @@ from layergate.partitions.fingerprints import whole_oldest
 from layergate.partitions.planner import DayInputs
 from layergate.partitions.state import NO_DAY, NO_ROWS, Partition, StateStore, Summary
 from layergate.project.graph import Project
+from layergate.project.nodes import Relation
 
 if TYPE_CHECKING:
+    from layergate.partitions.keyed_load import Upserts
     from layergate.partitions.outlook import Outlook
+
+NEEDS_A_DAY = "This model is loaded by day, so it must select `dt`, or name its day in `meta.partition`."
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,21 @@ class Load(ABC):
     def restated(self) -> set[date]:
         """The days to be written whose own rows are as they were."""
         return {day for day, reason in self.plan.redo.items() if reason.is_restatement}
+
+    def upserts(self) -> Upserts | None:
+        """The changes that must be judged before `select` applies them. Only current rows and zippers have any."""
+        return None
+
+    @abstractmethod
+    def select(self, quarantine: Relation | None, refused: str | None) -> str:
+        """The SELECT for this build, in the engine's own dialect.
+
+        `refused` is a table with the key and the `_lg_day` of each of the upserts that is not to be applied.
+        """
+
+    def unchanged_days(self, batch: str) -> set[date]:
+        """The days of a batch that are being redone, and come out as they were."""
+        return set()
 
     @abstractmethod
     def written(self, day: exp.Expr) -> exp.Expr:

@@ -14,6 +14,7 @@ from layergate.partitions.state import State
 from layergate.project.graph import Project
 from layergate.project.nodes import Node, Relation
 from layergate.rules.domain import OtherTable, Rows
+from layergate.rules.judging import judge
 from layergate.rules.queries import models_read
 from layergate.rules.rule import Rule, Suite
 from layergate.text import digest
@@ -28,6 +29,8 @@ class ProjectRules:
     suites: Mapping[str, Suite]
     waivers: Waivers
     quarantine_of: Callable[[Node], Relation]
+    as_read: Callable[[Node], Node] = lambda node: node
+    """A node where `ref` finds it, which under --defer can be another schema."""
 
     def of(self, node: Node) -> list[Rule]:
         return [rule for rule in self.suites.get(node.id, Suite()).rules if not rule.after_publish]
@@ -68,19 +71,19 @@ def rule_changes(
     node, summary = model.node, state.summary
 
     def with_tables(rule: Rule) -> str:
-        return digest(rule.fingerprint, [checksums.whole(table_of(other)) for other in _tables_read(project, rule)])
+        return digest(rule.fingerprint, [checksums.whole(table_of(rules.as_read(other))) for other in _tables_read(project, rule)])
 
     own, aside = rules.of(node), rules.setting_aside(project, node)
     fingerprints = {rule.id: with_tables(rule) if rule.table_scope else rule.fingerprint for rule in own}
     waivers = [sorted(rules.waivers.get(n.id, {}).get(r.id, ())) for n, r in aside] if model.keyed else []
     set_aside = digest(sorted((owner.name, rule.id, rule.fingerprint) for owner, rule in aside), waivers)
-    lookups = digest([checksums.whole(table_of(other)) for other in rules.lookups(project, node)])
+    lookups = digest([checksums.whole(table_of(rules.as_read(other))) for other in rules.lookups(project, node)])
     if summary is None or not state.has_table:  # every day is to be built, or is adopted as it stands
         return RuleChanges(fingerprints, set_aside, lookups)
     to_audit = [r for r in own if summary.rules.get(r.id) != fingerprints[r.id] or r.type == "expect_data_to_be_fresh"]
     days: Set[date] = frozenset()
     if (set_aside, lookups) != (summary.set_aside, summary.lookups):
-        probe = _Probe(warehouse, project, [rule for _, rule in aside])
+        probe = _Probe(warehouse, project, [rule for _, rule in aside], rules.as_read)
         try:
             is_same_rules = set_aside == summary.set_aside
             days = _days_affected(probe, rules, model, state, checksums, is_same_rules=is_same_rules)
@@ -115,15 +118,16 @@ class _Probe:
     warehouse: Warehouse
     project: Project
     rules: Sequence[Rule]
+    as_read: Callable[[Node], Node]
 
     def failing(self, source: str, day: str) -> dict[date, int]:
         """For each day, how many rows fail one of the rules or more."""
         if not self.rules:
             return {}
-        from layergate.rules.judging import judge  # imports GX
 
         def other(name: str) -> OtherTable:
-            return OtherTable(self.project.named(name).in_sql, self.project.named(name).partition)
+            node = self.as_read(self.project.named(name))
+            return OtherTable(node.in_sql, node.partition)
 
         if any(rule.relates_rows for rule in self.rules):
             raise _CannotTell

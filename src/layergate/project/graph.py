@@ -9,6 +9,7 @@ from pathlib import Path
 
 from layergate.errors import UserError, did_you_mean
 from layergate.project.config import INPUTS, Config
+from layergate.project.datatests import DataTest, Gating, assign_tests
 from layergate.project.nodes import NO_LEVEL, Node, Product, by_level
 
 
@@ -23,6 +24,11 @@ class Project:
     """Names of nodes that are switched off for this target. Their suites are not a mistake."""
     engine: str = "duckdb"
     """dbt's name for the adapter, which is also sqlglot's for its dialect."""
+    tests: Sequence[DataTest] = ()
+
+    @cached_property
+    def gating(self) -> Gating:
+        return assign_tests(self.nodes, self.tests)
 
     @property
     def reads_files(self) -> bool:

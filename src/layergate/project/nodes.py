@@ -31,20 +31,6 @@ class ColumnDoc:
 
 
 @dataclass(frozen=True)
-class DbtTest:
-    """A `not_null`, `unique` or `accepted_values` test that joins the gate."""
-
-    id: str
-    name: str
-    kind: str
-    column: str
-    """SQL, as dbt takes it: usually a name, but any expression will do."""
-    values: tuple[Any, ...]
-    quote: bool
-    path: str
-
-
-@dataclass(frozen=True)
 class Hook:
     sql: str
     after_commit: bool
@@ -79,7 +65,6 @@ class Node:
     all_columns: tuple[str, ...] | None = None
     """Every column, where that is known before the model runs: from a contract or a seed's header."""
     unique_key: tuple[str, ...] = ()
-    tests: tuple[DbtTest, ...] = ()
     unversioned_name: str | None = None
     in_sql: str = ""
     """What dbt writes for it after `from`. For a source that can be a call such as `read_csv(...)`."""

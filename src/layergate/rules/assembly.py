@@ -1,10 +1,10 @@
-"""Joins a node's layer suite, its own suite and its dbt tests into the one list of rules that gates it."""
+"""Joins a node's layer suite, its own suite and the rule of its key into one list."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import great_expectations.expectations as gxe
+from layergate.rules.keys import required_key
 
 from layergate.engine.sql import literal
 from layergate.errors import Location, UserError, did_you_mean
@@ -20,16 +20,8 @@ def assemble(project: Project, node: Node, suites: Sequence[Suite]) -> Suite:
     rules = {rule.id: rule for suite in suites for rule in suite.rules}
     if errors := [error for rule in rules.values() for error in _mistakes(project, node, rule)]:
         raise UserError.of_all(errors)
-    for test in node.tests:
-        rule = _from_dbt_test(test)
-        twin = rules.get(rule.id)
-        if twin and test.kind != "accepted_values" and _is_strict(twin):
-            rules[rule.id] = replace(twin, dbt_tests=(*twin.dbt_tests, test.id))
-        else:
-            rule = replace(rule, id=test.name) if twin else rule
-            rules[rule.id] = rule
-    for key in node.unique_key if rules or node.loads else ():
-        rule = _null_key_rule(node, key)
+    for key in node.unique_key if rules or node.loads or node.id in project.gating.tests else ():
+        rule = required_key(key, node.path)
         twin = rules.get(rule.id)
         if not (twin and _is_strict(twin)):
             rule = replace(rule, id=f"unique_key:{key}") if twin else rule
@@ -64,29 +56,6 @@ def _mistakes(project: Project, node: Node, rule: Rule) -> Iterator[UserError]:
 def _is_strict(rule: Rule) -> bool:
     """Whether it blocks on any one failing row."""
     lenient = rule.expectation.mostly != 1 or rule.expectation.row_condition or rule.after_publish
-    return rule.severity == "critical" and not lenient and rule.id.lower() == _plain_id(rule).lower()
+    return rule.severity == "critical" and not lenient and rule.id.lower() == default_id(rule.expectation).lower()
 
 
-def _plain_id(rule: Rule) -> str:
-    """The default id, with the quotes of a dbt test's `"name"` left out."""
-    return re.sub(r':"([^"]+)"$', r":\1", default_id(rule.expectation))
-
-
-def _sql_rule(expectation: gxe.Expectation, path: str, dbt_tests: tuple[str, ...] = ()) -> Rule:
-    rule = Rule("", expectation, Location(path), is_sql=True, dbt_tests=dbt_tests)
-    return replace(rule, id=_plain_id(rule))
-
-
-def _from_dbt_test(test: DbtTest) -> Rule:
-    if test.kind == "accepted_values":
-        members = [literal(str(value)) if test.quote else str(value) for value in test.values]
-        expectation = gxe.ExpectColumnValuesToBeInSet(column=test.column, value_set=members)
-    else:
-        kind = gxe.ExpectColumnValuesToBeUnique if test.kind == "unique" else gxe.ExpectColumnValuesToNotBeNull
-        expectation = kind(column=test.column)
-    return _sql_rule(expectation, test.path, (test.id,))
-
-
-def _null_key_rule(node: Node, key: str) -> Rule:
-    why = f"{sql_column(key) or key} is in the unique_key and must not be null (a NULL never matches its row)"
-    return replace(_sql_rule(gxe.ExpectColumnValuesToNotBeNull(column=key, description=why), node.path), is_shared=True)

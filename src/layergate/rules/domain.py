@@ -87,15 +87,8 @@ class Domain:
     rows: Rows
     within: str = "true"
     """The rule's row condition."""
-    is_sql: bool = False
 
     def value(self, name: str) -> Value:
-        if self.is_sql:
-            plain = sql_column(name)
-            return Value(
-                f"({self.warehouse.verbatim(name)})" if plain is None else quote(self.rows.columns[plain].name),
-                Kind.OTHER,
-            )
         column = self.rows.columns[name]
         sql = quote(column.name)
         if column.kind in FLOATS:
@@ -131,6 +124,12 @@ def sql_column(sql: str) -> str | None:
     """The column that a piece of SQL names, if it is no more than a name."""
     match = re.fullmatch(r'\s*(?:([^\W\d]\w*)|"((?:[^"]|"")+)")\s*', sql)
     return match and (match[1] or match[2].replace('""', '"'))
+
+
+def key_sql(warehouse: Warehouse, columns: Columns, sql: str) -> str:
+    """A key as dbt takes it, which is a column's name or any expression, as a piece of our SQL."""
+    name = sql_column(sql)
+    return f"({warehouse.verbatim(sql)})" if name is None else quote(columns[name].name)
 
 
 def comparable(values: Sequence[Value]) -> None:

@@ -29,7 +29,7 @@ _TRUTH = {"yes": True, "y": True, "on": True, "no": False, "n": False, "off": Fa
 def fitted(rule: Rule, rows: Rows) -> Expectation:
     expectation = _respelled(rule, rows.columns)
     column = rows.columns.get(getattr(expectation, "column", None) or "")
-    if rule.is_sql or column is None or column.kind not in {*MOMENTS, Kind.TIME}:
+    if column is None or column.kind not in {*MOMENTS, Kind.TIME}:
         return expectation
     changes: dict[str, Any] = {}
     if members := getattr(expectation, "value_set", None):

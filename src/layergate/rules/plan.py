@@ -20,11 +20,11 @@ class Plan:
     runtime: dict[str, Any]
 
 
-def plan(warehouse: Warehouse, rows: Rows, expectation: Expectation, *, is_sql: bool) -> Plan:
+def plan(warehouse: Warehouse, rows: Rows, expectation: Expectation) -> Plan:
     """Raises `Unsupported` if any of the metrics has no SQL."""
     runtime = {"result_format": expectation.result_format}
     dependencies = expectation.get_validation_dependencies(runtime_configuration=runtime)
-    domain = Domain(warehouse, rows, is_sql=is_sql)
+    domain = Domain(warehouse, rows)
     # Taken from the expectation, as GX drops it from the metrics of expect_column_pair_values_to_be_in_set.
     domain = replace(domain, within=condition_sql(domain, getattr(expectation, "row_condition", None)))
     runtime = {"result_format": dependencies.result_format}

@@ -104,8 +104,6 @@ def out_of_range(
 def outside_set(domain: Domain, value: Value, *, value_set: Sequence[Any] | None, **_: Any) -> str:
     if value_set is None:  # GX reads a missing set as "anything goes"
         return "false"
-    if domain.is_sql:
-        return f"not ({among(value.sql, map(domain.warehouse.verbatim, value_set))})"
     return f"not ({member_of(value, value_set)})"
 
 

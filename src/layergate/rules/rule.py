@@ -33,10 +33,6 @@ class Rule:
     """`kwargs` as the suite file spells them; empty for a rule from elsewhere."""
     is_shared: bool = False
     """It comes from a layer's suite or from a unique_key, and was not written for this model."""
-    is_sql: bool = False
-    """Columns and set members are SQL, as in a dbt test, and are compared as SQL compares them."""
-    dbt_tests: tuple[str, ...] = ()
-    """The dbt tests that pass if this rule does."""
 
     @cached_property
     def type(self) -> str:
@@ -83,7 +79,7 @@ class Rule:
     def fingerprint(self) -> str:
         """Changes with anything that can change its verdict."""
         arguments = {name: value for name, value in self.kwargs.items() if name != "description"}
-        written = sorted(arguments.items()) or (self.columns, getattr(self.expectation, "value_set", None))
+        written = sorted(arguments.items()) or self.id
         return digest(self.type, written, self.severity, self.table_scope, self.quarantine, self.since)
 
     @property
@@ -130,7 +126,7 @@ def columns_of(expectation: Expectation) -> list[str]:
     if expectation.expectation_type == "expect_table_columns_to_match_ordered_list":
         return []
     named = [getattr(expectation, key, None) for key in ("column", "column_A", "column_B")]
-    return [name for name in [*named, *(getattr(expectation, "column_list", None) or ())] if isinstance(name, str)]
+    return [name for name in [*named, *(getattr(expectation, "column_list", None) or ())] if name and isinstance(name, str)]
 
 
 def default_id(expectation: Expectation) -> str:

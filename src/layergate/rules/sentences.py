@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from layergate.rules.keys import RequiredKey
 from layergate.rules.rule import Rule
 from layergate.text import shown
 
@@ -61,6 +62,8 @@ _NOT_SAID = ("column", "column_A", "column_B", "column_list", "mostly", "row_con
 def sentence(rule: Rule, *, withhold: bool = False) -> str:
     """`withhold` leaves out the arguments that can hold values of the rule's columns."""
     expectation = rule.expectation
+    if isinstance(expectation, RequiredKey):
+        return expectation.sentence
     given = {name: getattr(expectation, name) for name in expectation.__fields__}
     words = {
         name: "<pii>" if withhold and name in _DATA_ARGUMENTS else shown(value, 120) for name, value in given.items()

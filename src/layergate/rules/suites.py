@@ -1,4 +1,4 @@
-"""Finds a project's suite files and gives each node its rules. Imports GX only if there is a rule."""
+"""Finds a project's suite files and gives each node its rules. Imports GX only if there is a file."""
 
 import os
 import re
@@ -10,27 +10,27 @@ from layergate.errors import Location, UserError, did_you_mean
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
 from layergate.project.yamlfile import read_document
+from layergate.rules.assembly import assemble
 from layergate.rules.custom import load_custom_expectations
 from layergate.rules.importing import cheaply
 from layergate.rules.rule import Suite
 
 SUITES_DIR = "expectations"
 LAYER_SUITE = "_layer"
+_SUFFIXES = (".yml", ".yaml", ".json")
 
 
 def load_suites(project: Project) -> dict[str, Suite]:
-    """Each gated node's rules, by node id: its layer's, its own, and its dbt tests.
+    """Each gated node's rules, by node id: its layer's and its own. A node that only dbt tests gate has none.
 
     A model that is loaded by day always passes through the gate, which commits its record of days with its rows.
     """
     files = _suite_files(project)
-    if not files and not any(node.tests or node.loads == "keys" for node in project.nodes.values()):
-        return {node.id: Suite() for node in project.nodes.values() if node.loads}
-    with cheaply():
-        from layergate.rules.assembly import assemble
-        from layergate.rules.suitefile import read_suite
+    if files:
+        with cheaply():
+            from layergate.rules.suitefile import read_suite
 
-    load_custom_expectations(project.root / SUITES_DIR, project.root)
+        load_custom_expectations(project.root / SUITES_DIR, project.root)
     errors: list[UserError] = []
     by_name = defaultdict(list)
     for node in project.nodes.values():
@@ -61,7 +61,7 @@ def load_suites(project: Project) -> dict[str, Suite]:
     for node in project.nodes.values():
         parts = [found[key][1] for key in (("layer", node.layer), ("model", node.id)) if key in found]
         try:
-            if node.holds_rows and ((suite := assemble(project, node, parts)).rules or node.loads):
+            if node.holds_rows and ((suite := assemble(project, node, parts)).rules or node.loads or node.id in project.gating.tests):
                 suites[node.id] = suite
         except UserError as error:
             errors.append(error)
@@ -70,24 +70,36 @@ def load_suites(project: Project) -> dict[str, Suite]:
     return suites
 
 
+def suite_files(project: Project) -> dict[str, list[Path]]:
+    """By node id, the files that hold its rules, its own last. Their mistakes are left for `load_suites` to find."""
+    files = [file for file in _walk(project) if file.suffix.lower() in _SUFFIXES]
+    layers = {file.parent.relative_to(project.root / SUITES_DIR).as_posix(): file for file in files if file.stem == LAYER_SUITE}
+    own = {file.stem: file for file in files}
+    found = {
+        node.id: [file for file in (layers.get(node.layer), own.get(node.name) or own.get(node.unversioned_name or "")) if file]
+        for node in project.nodes.values()
+    }
+    return {node_id: listed for node_id, listed in found.items() if listed}
+
+
 def suite_file(project: Project, node: Node) -> str | None:
     own = (file for file in _suite_files(project) if file.stem in (node.name, node.unversioned_name))
     return next((file.relative_to(project.root).as_posix() for file in own), None)
 
 
+def _walk(project: Project) -> list[Path]:
+    walked = os.walk(project.root / SUITES_DIR, followlinks=True)
+    files = (Path(folder, name) for folder, _, names in walked for name in names)
+    return sorted(f for f in files if not any(part.startswith(".") for part in f.relative_to(project.root).parts))
+
+
 def _suite_files(project: Project) -> list[Path]:
-    root, found = project.root, []
-    subjects = {LAYER_SUITE, *(node.name for node in project.nodes.values())}
-    for folder, _, names in os.walk(root / SUITES_DIR, followlinks=True):
-        for file in (Path(folder, name) for name in names):
-            hidden = any(part.startswith(".") for part in file.relative_to(root).parts)
-            if not hidden and file.suffix.lower() in (".yml", ".yaml", ".json"):
-                found.append(file)
-            elif not hidden and re.sub(r"(\.ya?ml)?(\.(txt|ym|yam|yl|ymal))?$", "", file.name, count=1) in subjects:
-                raise UserError(
-                    "A suite's name must end in .yml, .yaml or .json.", Location(file.relative_to(root).as_posix())
-                )
-    return sorted(found)
+    subjects, files = {LAYER_SUITE, *(node.name for node in project.nodes.values())}, _walk(project)
+    for file in (file for file in files if file.suffix.lower() not in _SUFFIXES):
+        if re.sub(r"(\.ya?ml)?(\.(txt|ym|yam|yl|ymal))?$", "", file.name, count=1) in subjects:
+            where = Location(file.relative_to(project.root).as_posix())
+            raise UserError("A suite's name must end in .yml, .yaml or .json.", where)
+    return [file for file in files if file.suffix.lower() in _SUFFIXES]
 
 
 def _layer(project: Project, file: Path, where: Location) -> str:

@@ -93,11 +93,9 @@ class Verdict:
 
 
 def missing_column(rows: Rows, rule: Rule) -> MissingColumn | None:
-    names = [sql_column(name) for name in rule.columns] if rule.is_sql else rule.columns
     try:
-        for name in names if rule.base_type != "expect_column_to_exist" else ():
-            if name is not None:
-                rows.columns[name]
+        for name in rule.columns if rule.base_type != "expect_column_to_exist" else ():
+            rows.columns[name]
     except MissingColumn as error:
         return error
     return None

@@ -1,18 +1,12 @@
-"""Works out what a block leaves published, and what to do next."""
+"""What to do about a block, as commands to run."""
 
 import shlex
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import replace
 from datetime import date, timedelta
 
-from layergate.engine.sql import table
-from layergate.engine.warehouse import Warehouse
-from layergate.errors import UserError
 from layergate.gate.audit import Audit
-from layergate.gate.job import Invocation, Job
+from layergate.gate.job import Job
 from layergate.gate.landed import FILES_RULE
-from layergate.gate.message import Aftermath, blocked
 from layergate.ledger.records import ModelResult, RuleResult
 from layergate.partitions.window import Window
 from layergate.text import spans
@@ -21,39 +15,8 @@ SPANS_OFFERED = 5
 _HISTORY_RULES = ("expect_metric_", "expect_schema_to_be_unchanged")
 
 
-def explained(
-    warehouse: Warehouse, audit: Audit, result: ModelResult, invocation: Invocation, *, is_visible: bool = False
-) -> ModelResult:
-    """A blocked result with its message. `is_visible` says that the failing rows were written after the commit."""
-    with warehouse.aside() as published:
-        kept = _what_is_kept(published, audit)
-    aftermath = Aftermath(kept, invocation.skipped, _next_steps(audit, result, invocation))
-    if is_visible:
-        kept = ["These rows ARE published: a hook wrote them after the commit.", "Remove its `transaction: false`."]
-        aftermath, result = replace(aftermath, kept=kept, heading="FAILED"), replace(result, status="error")
-    return replace(result, message=blocked(audit.job.project, audit.job.node, result, aftermath))
-
-
-def _what_is_kept(warehouse: Warehouse, audit: Audit) -> list[str]:
-    """`warehouse` must be outside the blocked build's transaction."""
-    node = audit.job.node
-    if node.kind == "source":
-        return ["Every model that reads this source keeps its published rows."]
-    if not warehouse.exists(node.relation):
-        published = "Nothing is published: this was the first build."
-    elif node.materialized == "view":
-        published = "The view keeps its old definition. It stores no rows, so it shows what its parents hold now."
-    elif audit.job.is_one_of_many:
-        published = "The published table is unchanged by this batch. Its other batches are judged on their own."
-    else:
-        published = f"The published table is unchanged{_newest_day(warehouse, audit)}."
-    if audit.rejected:
-        return [published, f"The batch is in {audit.rejected}."]
-    return [published] if node.materialized == "view" else [published, "The batch was discarded."]
-
-
-def _next_steps(audit: Audit, result: ModelResult, invocation: Invocation) -> list[str]:
-    node, blocking = audit.job.node, [rule for rule in result.rules if rule.blocks]
+def next_steps(job: Job, audit: Audit, result: ModelResult) -> list[str]:
+    node, invocation, blocking = job.node, job.invocation, [rule for rule in result.rules if rule.blocks]
     cause = "the rule or the SQL" if any(rule.errored for rule in blocking) else "the data or the SQL"
     cause = "the landed files or their source" if any(rule.id == FILES_RULE for rule in blocking) else cause
     if not invocation.is_whole:
@@ -65,7 +28,7 @@ def _next_steps(audit: Audit, result: ModelResult, invocation: Invocation) -> li
     command = ["layergate", "build", *window.flags()] if window else ["dbt", "build"]
     steps = [f"Fix {cause}, then run:", shlex.join([*command, "-s", selector, *flags])]
     if surprise := next((rule for rule in blocking if rule.type.startswith(_HISTORY_RULES) and not rule.errored), None):
-        day = next(iter(surprise.failed_days), str(result.last_day or audit.job.business_day))
+        day = next(iter(surprise.failed_days), str(result.last_day or job.business_day))
         waive = [
             "layergate",
             "waive",
@@ -78,7 +41,7 @@ def _next_steps(audit: Audit, result: ModelResult, invocation: Invocation) -> li
             *flags[: 2 * ("--target" in flags)],
         ]
         steps = ["If the data is right, let it pass, on record:", shlex.join(waive), *steps]
-    return [*_publishing_new_days(audit.job, blocking, flags), *steps, *_sparing_old_days(audit.job, blocking)]
+    return [*_publishing_new_days(job, blocking, flags), *steps, *_sparing_old_days(job, blocking), *_sparing_old_rows(job, audit)]
 
 
 def _publishing_new_days(job: Job, blocking: Sequence[RuleResult], flags: Sequence[str]) -> list[str]:
@@ -116,10 +79,12 @@ def _sparing_old_days(job: Job, blocking: Sequence[RuleResult]) -> list[str]:
     return []
 
 
-def _newest_day(warehouse: Warehouse, audit: Audit) -> str:
-    node, published = audit.job.node, table(audit.job.node.relation)
-    with suppress(UserError):
-        if column := warehouse.columns(published).partition(node.partition):
-            day = warehouse.value(f"select max({column.day(audit.job.project.config.timezone)}) from {published}")
-            return f", with data up to {day}" if day and column.name not in audit.job.withheld() else ""
-    return ""
+def _sparing_old_rows(job: Job, audit: Audit) -> list[str]:
+    """For an incremental model that layergate does not load, where a new check has judged the whole table."""
+    failing = {rule.id for rule, verdict in audit.verdicts.items() if verdict.blocks and not verdict.error}
+    if job.load or not failing & audit.of_old_rows:
+        return []
+    return [
+        "The rule or a column is new, so the rows of earlier builds were judged too.",
+        "To spare them, give the rule `meta: {since: DAY}` or a `row_condition`.",
+    ]

@@ -13,6 +13,7 @@ from layergate.errors import UserError
 from layergate.gate.job import Job
 from layergate.partitions.window import missing_days
 from layergate.rules.domain import Day, OtherTable, Rows
+from layergate.rules.judging import judge
 from layergate.rules.queries import models_read
 from layergate.rules.rule import Rule
 from layergate.rules.verdict import Verdict, missing_column
@@ -22,15 +23,13 @@ _PII_HISTORY = "Its history would put values of a pii column in the ledger. Use 
 Days = Mapping[Day, int]
 
 
-class Examiner:
-    def __init__(self, warehouse: Warehouse, job: Job) -> None:
-        self._warehouse = warehouse
-        self._job = job
+class Evaluator:
+    def __init__(
+        self, warehouse: Warehouse, job: Job, quarantine: str | None = None, unchanged: Set[date] = frozenset()
+    ) -> None:
+        """`quarantine` holds the model's rows in quarantine. The `unchanged` days keep their earlier verdicts."""
+        self._warehouse, self._job, self._quarantine, self._unchanged = warehouse, job, quarantine, unchanged
         self._is_incremental = job.node.materialized == "incremental" or job.pending is not None
-        self.held: str | None = None
-        """The model's rows in quarantine, as they will be once it is published."""
-        self.unchanged: Set[date] = frozenset()
-        """Days that are redone and come out as they were. They keep their verdicts."""
 
     def rows(self, source: str) -> Rows:
         return self.rows_like(source, self._warehouse.columns(source))
@@ -48,7 +47,7 @@ class Examiner:
             columns,
             job.project.config.timezone,
             dated_by=dated_by,
-            held=self.held,
+            held=self._quarantine,
             tables=self._other_table,
             business_day=job.business_day,
             past=job.past,
@@ -127,8 +126,6 @@ class Examiner:
     def _judge(self, rows: Rows, rules: Sequence[Rule]) -> list[Verdict]:
         if not rules:
             return []
-        from layergate.rules.judging import judge  # imports GX
-
         refused = [Verdict(rule, rows, error=UserError(_PII_HISTORY)) for rule in rules if self._would_store_pii(rule)]
         by_spared: dict[frozenset[date], list[Rule]] = defaultdict(list)
         for rule in (rule for rule in rules if not self._would_store_pii(rule)):
@@ -142,9 +139,9 @@ class Examiner:
     def _spared_days(self, rule: Rule) -> frozenset[date]:
         """A rule that reads another table can fail on the same rows, where that table is what has changed."""
         load = self._job.load
-        if not load or not self.unchanged or rule in self._job.to_audit or rule.judges == "unique":
+        if not load or not self._unchanged or rule in self._job.to_audit or rule.judges == "unique":
             return frozenset()
-        return frozenset(self.unchanged & load.restated if any(models_read(rule.expectation)) else self.unchanged)
+        return frozenset(self._unchanged & load.restated if any(models_read(rule.expectation)) else self._unchanged)
 
     def _would_store_pii(self, rule: Rule) -> bool:
         if rule.judges != "history" or not rule.columns:
@@ -161,8 +158,6 @@ class Examiner:
             return replace(verdict, waived={day: waivers[day] for day in verdict.failed if day and day in waivers})
         day = self.day(rows)
         if day and verdict.rule.judges_values:  # it holds if the rule passes without the waived days' rows
-            from layergate.rules.judging import judge
-
             others = f"(select * from {rows.source} where not coalesce({on_days(day, waivers)}, false))"
             [rest] = judge(self._warehouse, replace(rows, source=others), [verdict.rule])
             has_rest = self._warehouse.rows(f"select 1 from {others} limit 1")
@@ -177,7 +172,7 @@ class Examiner:
         return replace(verdict, waived={None: waivers[newest]}) if newest in waivers else verdict
 
     def _other_table(self, name: str) -> OtherTable:
-        other = self._job.project.named(name)
+        other = self._job.as_read(self._job.project.named(name))
         return OtherTable(other.in_sql, other.partition)
 
 

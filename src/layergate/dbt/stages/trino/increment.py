@@ -9,7 +9,7 @@ from layergate.engine.trino import Trino
 from layergate.engine.warehouse import QueryError
 from layergate.errors import UserError
 from layergate.partitions.load import Replaced
-from layergate.rules.domain import Domain, Rows
+from layergate.rules.domain import key_sql
 from layergate.text import some
 
 _FIX = "Set `on_schema_change: sync_all_columns`, or build it with --full-refresh."
@@ -20,8 +20,7 @@ class Increment:
         self._warehouse, self._target, self._batch, self._replaced = warehouse, target, batch, replaced
         self._held, self._brought = warehouse.columns(target), warehouse.columns(batch)
         self._columns = _columns_after(self._held, self._brought, config.on_schema_change)
-        domain = Domain(warehouse, Rows(target, self._columns), is_sql=True)
-        self._keys = [domain.value(key).sql for key in replaced.keys]
+        self._keys = [key_sql(warehouse, self._columns, key) for key in replaced.keys]
         self.rows = self._typed(batch, self._brought)
         """The batch as it would be stored."""
         self._gone = f"select {self._key_list} from {replaced.keys_from or self.rows}"

@@ -29,14 +29,9 @@ class Builder:
         if exists:
             context["adapter"].cache_added(context["this"].incorporate(type="table"))
         kind = "table" if config.materialized == "incremental" else config.materialized
-        materialize(
-            self._manifest.find_materialization_macro_by_name(self._config.project_name, kind, "trino"), context
-        )
+        macro = self._manifest.find_materialization_macro_by_name(self._config.project_name, kind, "trino")
+        MacroGenerator(macro, context, stack=context["context_macro_stack"])()
         return context
-
-
-def materialize(macro: Any, context: dict[str, Any]) -> Any:
-    return MacroGenerator(macro, context, stack=context["context_macro_stack"])()
 
 
 def replace_table(context: dict[str, Any], rows: str) -> Any:

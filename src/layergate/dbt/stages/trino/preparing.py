@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from layergate.dbt.datatests import DBT_PACKAGES
-from layergate.dbt.staged.hooks import WRITING_HOOK, writes_to
+from layergate.dbt.stages.hooks import writes_to
+from layergate.dbt.stages.trino.hooks import WRITING_HOOK
 from layergate.engine.trino import Trino
 from layergate.engine.warehouse import Warehouse
 from layergate.errors import Location, UserError

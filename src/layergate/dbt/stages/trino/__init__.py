@@ -1,0 +1,1 @@
+"""The stage on Trino, which has no transactions: build aside, audit, then publish in one Iceberg commit."""

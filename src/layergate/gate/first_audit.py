@@ -1,0 +1,122 @@
+"""The first audit: of what a model's SELECT returned, before any of it is in the table."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from layergate.engine.sql import quote_all
+from layergate.engine.warehouse import Warehouse
+from layergate.errors import UserError
+from layergate.gate.audit import Audit, timed
+from layergate.gate.job import Job
+from layergate.gate.quarantine import QUARANTINE, Held, Quarantine
+from layergate.gate.screening import screen
+from layergate.gate.stage import Candidate
+from layergate.partitions.load import NEEDS_A_DAY
+from layergate.rules.rule import Rule
+from layergate.rules.verdict import missing_column
+from layergate.text import count
+
+RECONCILIATIONS = ("expect_totals_to_match", "expect_table_row_count_to_equal_other_table")
+
+
+@timed
+def audit_changes(warehouse: Warehouse, job: Job) -> Audit:
+    """Current rows and zippers have their changes judged before their SELECT applies the good ones."""
+    if not job.load or not (upserts := job.load.upserts()):
+        return Audit()
+    screening = screen(warehouse, job, upserts)
+    verdicts = {verdict.rule: verdict for verdict in [*screening.verdicts, *screening.blocks_beside]}
+    received = f"(select {quote_all(screening.columns.names)} from {upserts.source})"
+    return Audit(verdicts, screening=screening, received=received)
+
+
+@timed
+def audit_candidate(warehouse: Warehouse, job: Job, audit: Audit, candidate: Candidate | None) -> Audit:
+    if candidate is None:
+        return audit
+    audit = with_batch(warehouse, job, replace(audit, replaces=candidate.replaces), candidate.table)
+    audit = _quarantined(warehouse, job, audit)
+    if audit.blocks:
+        return audit
+    assert audit.batch
+    if job.load and job.rules:
+        audit = replace(audit, unchanged=job.load.unchanged_days(candidate.table))
+    if job.load and candidate.replaces:  # these have so far compared rows within each day
+        repeats = [rule for rule in job.rules if rule.quarantine and rule.judges == "unique"]
+        audit = audit.adding(audit.evaluator(warehouse, job).on_table(audit.batch, repeats))
+    unjudged = [rule for rule in job.rules if rule not in audit.verdicts and not _waits(rule, job, audit)]
+    return judge_batch(warehouse, job, audit, unjudged)
+
+
+def _waits(rule: Rule, job: Job, audit: Audit) -> bool:
+    """For the second audit: it needs the whole table, or a column that the table may have and the batch lacks."""
+    assert audit.batch
+    is_whole_table = audit.replaces and not job.snapshot
+    gains_columns = not is_whole_table or (job.has_post_hooks and job.node.materialized != "external")
+    needs_table = (rule.table_scope and not is_whole_table) or (rule.judges_whole_days and not audit.replaces)
+    return needs_table or (gains_columns and missing_column(audit.batch, rule) is not None)
+
+
+def with_batch(warehouse: Warehouse, job: Job, audit: Audit, source: str) -> Audit:
+    """Takes a table for the batch, and counts its rows by day."""
+    evaluator = audit.evaluator(warehouse, job)
+    batch, pending = evaluator.rows(source), job.pending if job.node.loads != "keys" else None
+    days = evaluator.count_days(batch) if job.stores_rows or pending is not None else {}
+    if pending is not None:
+        if not evaluator.day(batch):
+            raise UserError(NEEDS_A_DAY)
+        if undated := days.get(None):
+            raise UserError(
+                f"This model is loaded by day, and the day is NULL in {count(undated, 'row')} of it. "
+                "Give those rows a day, or leave them out with a `where`."
+            )
+        days = {day: days.get(day, 0) for day in sorted({*pending, *filter(None, days)})}
+    return replace(audit, batch=batch, received=source, days=days)
+
+
+def judge_batch(warehouse: Warehouse, job: Job, audit: Audit, rules: Sequence[Rule]) -> Audit:
+    assert audit.batch
+    evaluator, written = audit.evaluator(warehouse, job), audit.days if job.pending is not None else None
+    verdicts = evaluator.on_batch(audit.batch, [rule for rule in rules if not rule.judges_whole_days], audit.days)
+    verdicts += evaluator.on_whole_days(audit.batch, [rule for rule in rules if rule.judges_whole_days], written)
+    return audit.adding(verdicts)
+
+
+def _quarantined(warehouse: Warehouse, job: Job, audit: Audit) -> Audit:
+    """Quarantine rules run first, with `mostly` measured before any row is removed."""
+    batch, evaluator = audit.batch, audit.evaluator(warehouse, job)
+    assert batch
+    rules, screened = [rule for rule in job.rules if rule.quarantine], audit.screening and audit.screening.held
+    if not (rules or screened or _has_rows_to_release(warehouse, job)):
+        return audit
+    if job.node.loads == "keys":
+        audit = audit.adding(evaluator.on_batch(batch, [rule for rule in rules if rule not in audit.verdicts]))
+        quarantine = Quarantine(warehouse, job, batch, "_lg_day" if screened else None)
+        return _holding(job, audit, quarantine.hold(screened or None, replaces=audit.replaces))
+
+    quarantine = Quarantine(warehouse, job, batch, evaluator.day(batch))
+    judged = replace(batch, keeps_days_apart=job.load is not None)  # whichever days are built together
+    verdicts = evaluator.on_batch(judged, rules, audit.days)
+    copy = warehouse.numbered(batch.source) if any(verdict.unexpected for verdict in verdicts) else None
+    if copy:
+        audit = replace(audit, received=f"(select {quote_all(batch.columns.names)} from {copy})")
+        verdicts = evaluator.on_batch(replace(judged, source=copy), rules, audit.days)
+    audit = replace(audit, verdicts={**audit.verdicts, **{verdict.rule: verdict for verdict in verdicts}})
+    if audit.blocks:
+        return audit
+    held = quarantine.take(verdicts, copy, replaces=audit.replaces)
+    remaining = evaluator.count_days(batch) if held.by_day else audit.days
+    return _holding(job, replace(audit, days={day: remaining.get(day, 0) for day in audit.days}), held)
+
+
+def _holding(job: Job, audit: Audit, held: Held) -> Audit:
+    assert audit.batch
+    rows = held.afterwards() if any(rule.base_type in RECONCILIATIONS for rule in job.rules) else None
+    return replace(audit, held=held.by_day, quarantine=rows, batch=replace(audit.batch, held=rows))
+
+
+def _has_rows_to_release(warehouse: Warehouse, job: Job) -> bool:
+    """Those that are held of the days being redone, by a rule that may be gone."""
+    if not (job.load and job.audit_table and job.load.redoes_held_rows):
+        return False
+    return warehouse.exists(job.audit_table(QUARANTINE))

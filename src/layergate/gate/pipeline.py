@@ -1,0 +1,44 @@
+"""One model's way through the gate: stage, audit, publish, report."""
+
+from functools import partial
+
+from layergate.engine.warehouse import Warehouse
+from layergate.gate.audit import Audit
+from layergate.gate.first_audit import audit_candidate, audit_changes
+from layergate.gate.job import Job
+from layergate.gate.report import Report, report, report_block, with_notes
+from layergate.gate.second_audit import audit_outcome
+from layergate.gate.stage import Outcome, Stage
+
+
+def run_gate(warehouse: Warehouse, job: Job, stage: Stage) -> Report:
+    try:
+        return with_notes(job, _run(warehouse, job, stage))
+    finally:
+        stage.discard()
+
+
+def _run(warehouse: Warehouse, job: Job, stage: Stage) -> Report:
+    """A report reads the offending rows, so it is made before they are discarded or the outcome becomes the table."""
+    blocked = partial(report_block, warehouse, job)
+    if job.load and job.load.problems:
+        return blocked(Audit())
+
+    stage.open()
+    audit = audit_changes(warehouse, job)
+    if audit.blocks:
+        return blocked(audit)
+
+    candidate = stage.build(audit.select(job))
+    audit = audit_candidate(warehouse, job, audit, candidate)
+    if audit.blocks:
+        return blocked(audit)
+
+    outcome: Outcome | None = stage.apply()
+    while outcome:  # a second time only where a hook writes to the table after its commit
+        audit = audit_outcome(warehouse, job, audit, outcome)
+        if audit.blocks:
+            return blocked(audit, is_visible=outcome.is_visible)
+        passed = report(warehouse, job, audit)
+        outcome = stage.publish(partial(audit.record, job))
+    return passed

@@ -1,0 +1,121 @@
+"""The last step: an audit as a record for the ledger, and for a block, what is kept and what to do."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from layergate.engine.sql import table
+from layergate.engine.warehouse import QueryError, Warehouse
+from layergate.errors import UserError
+from layergate.gate import message
+from layergate.gate.audit import Audit
+from layergate.gate.datatests import TestVerdict
+from layergate.gate.job import Job
+from layergate.gate.landed import files_result
+from layergate.gate.next_steps import next_steps
+from layergate.gate.results import history_points, rule_result
+from layergate.gate.datatest_results import test_result
+from layergate.ledger.records import ModelResult
+from layergate.project.nodes import Relation
+from layergate.text import spans
+
+
+@dataclass(frozen=True)
+class Report:
+    result: ModelResult
+    tests: Sequence[TestVerdict] = ()
+
+
+def report(warehouse: Warehouse, job: Job, audit: Audit) -> Report:
+    position = {rule: place for place, rule in enumerate(job.rules)}
+    verdicts = sorted(audit.verdicts.values(), key=lambda verdict: position.get(verdict.rule, len(position)))
+    tests = list(audit.tests)
+    if any(each.error and not each.was_not_run for each in [*verdicts, *tests]):
+        verdicts, tests = [v for v in verdicts if not v.was_not_run], [t for t in tests if not t.was_not_run]
+    rules = [rule_result(warehouse, verdict, job.withheld()) for verdict in verdicts]
+    rules += [test_result(warehouse, job, verdict) for verdict in tests]
+    if job.load and (landed := job.load.outlook.landed):
+        rules.insert(0, files_result(landed.source, job.load.problems, job.withheld()))
+    is_blocked, days = any(rule.blocks for rule in rules), [day for day in audit.days if day]
+    is_incremental = job.node.materialized == "incremental"
+    points = (point for verdict in verdicts for point in history_points(verdict))
+    result = ModelResult(
+        job.node.id,
+        "blocked" if is_blocked else "published",
+        rules,
+        rows=sum(audit.days.values()) if job.stores_rows and audit.batch else None,
+        quarantined=0 if is_blocked else sum(audit.held.values()),
+        first_day=min(days, default=None),
+        last_day=max(days, default=None),
+        days=[(str(first), str(last)) for first, last in spans(days)] if is_incremental else (),
+        guarded=job.stores_rows and bool(rules or job.rules or job.tests),
+        passed=audit.passed,
+        is_idle=job.is_idle,
+        gate_seconds=audit.seconds,
+        history=[point for point in points if point.state == "blocked" or not is_blocked],
+    )
+    return Report(result, tests)
+
+
+def report_block(warehouse: Warehouse, job: Job, audit: Audit, *, is_visible: bool = False) -> Report:
+    """Also stores the rows that are to outlast the block. `is_visible` says that a hook wrote them after the commit."""
+    found = report(warehouse, job, audit)
+    result, rejected = found.result, _store_rejected(warehouse, job, audit)
+    with warehouse.aside() as published:
+        kept = _what_is_kept(published, job, rejected)
+    aftermath = message.Aftermath(kept, job.invocation.skipped, next_steps(job, audit, result))
+    if is_visible:
+        kept = ["These rows ARE published: a hook wrote them after the commit.", "Remove its `transaction: false`."]
+        aftermath, result = replace(aftermath, kept=kept, heading="FAILED"), replace(result, status="error")
+    return replace(found, result=replace(result, message=message.blocked(job.project, job.node, result, aftermath)))
+
+
+def with_notes(job: Job, found: Report) -> Report:
+    """A load has its last notes only once its days are recorded."""
+    notes = [*job.notes, *(job.load.notes if job.load else ())]
+    return replace(found, result=replace(found.result, notes=list(dict.fromkeys(notes))))
+
+
+def _store_rejected(warehouse: Warehouse, job: Job, audit: Audit) -> Relation | None:
+    """The batch, if the suite keeps it, and the rows of each failed test that stores its failures."""
+    rejected = job.audit_table("__rejected") if job.suite.keeps_rejected and job.audit_table else None
+    try:
+        for compiled in (verdict.compiled for verdict in audit.tests if verdict.fails and verdict.compiled):
+            if compiled.store_in:
+                warehouse.copy_out(f"({warehouse.verbatim(compiled.limited + chr(10))})", compiled.store_in)
+        if rejected and audit.received:
+            warehouse.copy_out(audit.received, rejected)
+            return rejected
+    except QueryError as error:
+        if not error.follows_another:
+            raise
+    return None
+
+
+def _what_is_kept(warehouse: Warehouse, job: Job, rejected: Relation | None) -> list[str]:
+    """`warehouse` must be outside the blocked build's transaction."""
+    node = job.node
+    if node.kind == "source":
+        return ["Every model that reads this source keeps its published rows."]
+    if not warehouse.exists(node.relation):
+        published = "Nothing is published: this was the first build."
+    elif node.materialized == "view":
+        published = "The view keeps its old definition. It stores no rows, so it shows what its parents hold now."
+    elif job.is_one_of_many:
+        published = "The published table is unchanged by this batch. Its other batches are judged on their own."
+    elif job.load and job.load.is_idle:
+        return ["This build had no rows for it. The failing rows were published before, and still are."]
+    else:
+        published = f"The published table is unchanged{_newest_day(warehouse, job)}."
+    if rejected:
+        return [published, f"The batch is in {rejected}."]
+    return [published] if node.materialized == "view" else [published, "The batch was discarded."]
+
+
+def _newest_day(warehouse: Warehouse, job: Job) -> str:
+    published = table(job.node.relation)
+    with suppress(UserError):
+        if column := warehouse.columns(published).partition(job.node.partition):
+            day = warehouse.value(f"select max({column.day(job.project.config.timezone)}) from {published}")
+            return f", with data up to {day}" if day and column.name not in job.withheld() else ""
+    return ""

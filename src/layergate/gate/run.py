@@ -1,0 +1,120 @@
+"""One gated invocation: the project's checks, and what has happened to each node so far. It knows nothing of dbt."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from datetime import date
+from functools import partial
+from typing import Any
+
+from layergate.gate import message
+from layergate.gate.datatests import TestVerdict
+from layergate.gate.job import Job
+from layergate.gate.journal import Journal, past_of
+from layergate.gate.outcomes import combined, without_values
+from layergate.gate.report import Report
+from layergate.ledger.records import ModelResult, Status
+from layergate.partitions.load import Load
+from layergate.partitions.rules import ProjectRules
+from layergate.project.graph import Project
+from layergate.project.nodes import Node
+from layergate.project.pii import Privacy, Withheld
+from layergate.rules.rule import Suite
+from layergate.text import without_secrets
+
+
+class Run:
+    def __init__(
+        self,
+        project: Project,
+        rules: ProjectRules,
+        privacy: Privacy,
+        journal: Journal,
+        job_of: Callable[..., Job],
+    ) -> None:
+        """`job_of` makes a `Job` with whatever is the same for every node of this invocation filled in."""
+        self.project, self.rules, self.privacy, self.journal = project, rules, privacy, journal
+        self.loads: dict[str, Load] = {}
+        """By node id, of the loaded models that have been planned."""
+        self.tests: dict[str, TestVerdict] = {}
+        """By test id, the verdicts that dbt need not reach again."""
+        self.unloaded: dict[str, Sequence[str]] = {}
+        """By source id, the columns that only its files have."""
+        self._job_of = job_of
+        self._results: dict[str, list[ModelResult]] = defaultdict(list)
+        """By node id: one for most nodes, and one for each batch of a microbatch model."""
+
+    def gates(self, node_id: str) -> bool:
+        return node_id in self.rules.suites
+
+    def job(self, node: Node, **build: Any) -> Job:
+        suite, last = self.rules.suites.get(node.id, Suite()), self.journal.last.get(node.id)
+        points = self.journal.history(node) if any(rule.series for rule in suite.rules) else []
+        points += [point for batch in self._results.get(node.id, ()) for point in batch.history]
+        return self._job_of(
+            project=self.project,
+            node=node,
+            suite=suite,
+            withheld=partial(self.privacy.withheld, node),
+            past=past_of(points),
+            waivers=self.journal.waivers.get(node.id, {}),
+            passed=set(last.passed if last else ()),
+            as_read=self.rules.as_read,
+            **{"target": node.relation, "tests": self.project.gating.tests.get(node.id, ()), **build},
+        )
+
+    def add(self, node: Node, report: Report) -> None:
+        """A microbatch's tests have seen only its batches, so where they pass, dbt still runs them on the table."""
+        self._results[node.id].append(report.result)
+        known = (verdict for verdict in report.tests if verdict.fails or not (node.is_microbatch or verdict.error))
+        self.tests |= {verdict.test.id: verdict for verdict in known}
+
+    def result(self, node: Node) -> ModelResult | None:
+        results = self._results.get(node.id)
+        return None if not results else results[0] if len(results) == 1 else combined(results)
+
+    def summary(self, node: Node, said: str) -> str:
+        """What follows OK in the line of a node that was published. `said` is what dbt would put there."""
+        result = self.result(node)
+        if result is None:
+            return said
+        said = message.days_written(result) if node.loads else said
+        return said if all(rule.skipped for rule in result.rules) else f"{said}, {message.passed(result)}"
+
+    def warnings(self, node: Node) -> Iterator[str]:
+        """Of a node that was published."""
+        result = self.result(node)
+        if result and result.notes:
+            yield message.noted(node, result.notes)
+        if result and any(rule.warns and not rule.skipped for rule in result.rules):
+            yield message.warned(self.project, node, result)
+        if causes := self.journal.stale_from(node):
+            yield message.stale(node, causes)
+
+    def finish(self, node: Node, status: Status, said: str) -> None:
+        """Records a node's end, as the driver saw it and with its words."""
+        if node.id in self.journal.recorded:
+            return
+        result, last = self.result(node) or ModelResult(node.id, status), self.journal.last.get(node.id)
+        if result.status == "published" or not result.message:  # the gate did not stop it
+            said = without_secrets(said) if status == "error" else ""
+            is_private = said and self.privacy.withheld(node) and "Compilation Error" not in said
+            history = result.history if status == "published" else ()
+            result = replace(result, history=history, status=status, message=without_values(said) if is_private else said)
+        keeps_rows = status != "published" or node.materialized in ("incremental", "snapshot")
+        pii = Withheld.of(last.pii if last and keeps_rows else ())
+        is_unchanged = last is not None and result.status in ("blocked", "skipped")
+        self.journal.record(
+            replace(
+                result,
+                pii=(pii | self.privacy.withheld(node) if status != "skipped" else pii).listed,
+                passed=last.passed if last and is_unchanged else result.passed if status == "published" else (),
+                stale_from=self.journal.stale_from(node) if status == "published" else (),
+            )
+        )
+
+    @property
+    def restated(self) -> dict[str, set[date]]:
+        """By node id, the old days that were redone or audited again although their own input had not changed."""
+        audited = {key: load.plan.kept if load.outlook.rules.to_audit else () for key, load in self.loads.items()}
+        return {key: {*load.restated, *audited[key]} for key, load in self.loads.items()}

@@ -1,0 +1,109 @@
+"""The second audit: of the table as it would be published, for what the candidate cannot show, and by dbt's tests."""
+
+from collections.abc import Set
+from dataclasses import replace
+
+from layergate.engine.columns import Columns
+from layergate.engine.sql import table
+from layergate.engine.warehouse import Warehouse
+from layergate.gate.audit import Audit, timed
+from layergate.gate.datatests import judge_tests
+from layergate.gate.first_audit import RECONCILIATIONS, judge_batch, with_batch
+from layergate.gate.job import Job
+from layergate.gate.quarantine import QUARANTINE
+from layergate.gate.reaudit import reaudit
+from layergate.gate.stage import Outcome
+from layergate.gate.written import sharing_a_key
+from layergate.rules.domain import Domain
+from layergate.rules.verdict import Verdict, missing_column
+from layergate.text import digest
+
+
+@timed
+def audit_outcome(warehouse: Warehouse, job: Job, audit: Audit, outcome: Outcome) -> Audit:
+    is_addition = audit.batch is not None and (job.snapshot is not None or not audit.replaces)
+    is_idle = job.load is not None and job.load.is_idle
+    if is_idle:
+        nothing = audit.evaluator(warehouse, job).rows_like("", Columns([]))
+        audit = audit.adding(Verdict(rule, nothing) for rule in job.rules)
+    elif is_addition:
+        audit = _judge_addition(warehouse, job, audit, outcome)
+    else:
+        audit = _judge_replacement(warehouse, job, audit, outcome)
+    if audit.blocks:
+        return audit
+    if job.node.materialized != "incremental":
+        return replace(audit, tests=judge_tests(warehouse, job, outcome.table))
+
+    # What the whole table has passed once, only new rows need to pass. New columns make old rows new.
+    shape = sorted(warehouse.columns(outcome.table).types.items())
+    checks = [*(rule for rule in job.rules if rule.judges_values), *job.tests]
+    fingerprints = {check: digest(check.fingerprint, shape) for check in checks if check.fingerprint}
+    known = {check for check in checks if job.microbatch or fingerprints.get(check) in job.passed}
+    written = None
+    if is_idle:
+        written = f"(select * from {outcome.table} where false)"
+    elif is_addition and audit.batch:
+        written = outcome.written or audit.batch.source
+        audit = _judge_old_rows(warehouse, job, audit, outcome, known)
+    tests = () if audit.blocks else judge_tests(warehouse, job, outcome.table, written, known)
+    return replace(audit, tests=tests, passed=() if job.is_trial else list(fingerprints.values()))
+
+
+@timed
+def audit_table(warehouse: Warehouse, job: Job, source: str) -> Audit:
+    """The one audit of rows that no build of ours writes: a source, or a model as it is published."""
+    audit = Audit()
+    reconciles = any(rule.base_type in RECONCILIATIONS for rule in job.rules)
+    if reconciles and job.audit_table and warehouse.exists(quarantine := job.audit_table(QUARANTINE)):
+        audit = replace(audit, quarantine=table(quarantine))
+    if job.rules:
+        audit = judge_batch(warehouse, job, with_batch(warehouse, job, audit, source), job.rules)
+    return replace(audit, tests=judge_tests(warehouse, job, source))
+
+
+def _judge_replacement(warehouse: Warehouse, job: Job, audit: Audit, outcome: Outcome) -> Audit:
+    evaluator = audit.evaluator(warehouse, job)
+    if outcome.written:
+        of_values = [rule for rule in job.rules if rule.judges_values]
+        audit = audit.adding(evaluator.on_batch(evaluator.rows(outcome.written), of_values))
+    rules = [rule for rule in job.rules if outcome.is_altered or rule not in audit.verdicts]
+    if rules or not audit.batch or outcome.is_altered:
+        return judge_batch(warehouse, job, with_batch(warehouse, job, audit, outcome.table), rules)
+    return replace(audit, received=outcome.table if audit.received == audit.batch.source else audit.received)
+
+
+def _judge_addition(warehouse: Warehouse, job: Job, audit: Audit, outcome: Outcome) -> Audit:
+    assert audit.batch
+    evaluator = audit.evaluator(warehouse, job)
+    whole, written = evaluator.rows(outcome.table), evaluator.rows(outcome.written) if outcome.written else audit.batch
+    current = warehouse.verbatim(job.snapshot.current) if job.snapshot else "true"
+    live = replace(whole, source=f"(select * from {outcome.table} where {current})")
+    unjudged = [rule for rule in job.rules if rule not in audit.verdicts]
+    rules = [rule for rule in job.rules if rule in unjudged or not missing_column(whole, rule)]
+    others = [rule for rule in rules if rule.judges != "unique" and not rule.judges_whole_days]
+
+    again = [r for r in others if not r.table_scope and (r in unjudged or (outcome.written and r.judges_values))]
+    verdicts = evaluator.on_batch(written, again)
+    verdicts += evaluator.on_table(whole, [rule for rule in others if rule.table_scope])
+    verdicts += evaluator.on_whole_days(live, [rule for rule in unjudged if rule.judges_whole_days], audit.days)
+    for rule in (rule for rule in rules if rule.judges == "unique"):
+        is_narrowed = not rule.table_scope and not missing_column(whole, rule)
+        keys = [Domain(warehouse, written).value(name).sql for name in rule.columns] if is_narrowed else []
+        rivals = replace(live, source=sharing_a_key(live.source, written.source, keys)) if keys else live
+        verdicts += evaluator.on_table(rivals, [rule])
+    return audit.adding(verdicts)
+
+
+def _judge_old_rows(warehouse: Warehouse, job: Job, audit: Audit, outcome: Outcome, known: Set[object]) -> Audit:
+    """By the rules that are new since the table last passed."""
+    evaluator = audit.evaluator(warehouse, job)
+    whole = evaluator.rows(outcome.table)
+    if job.load:
+        verdicts = reaudit(warehouse, job, whole)
+    else:
+        new = [rule for rule in job.rules if rule.judges_values and not (rule in known or rule.table_scope)]
+        verdicts = [] if job.is_trial else evaluator.on_batch(whole, [r for r in new if not r.quarantine or not r.relates_rows])
+    covering = {v.rule for v in verdicts if v.findings and not v.rule.quarantine and audit.verdicts.get(v.rule, v).success}
+    audit = replace(audit, verdicts={rule: v for rule, v in audit.verdicts.items() if rule not in covering})
+    return replace(audit.adding(verdicts), of_old_rows={verdict.rule.id for verdict in verdicts})

@@ -1,0 +1,65 @@
+"""Turns the verdict of a dbt test into a record, with a few of its rows."""
+
+from contextlib import suppress
+
+from layergate.engine.sql import literal
+from layergate.engine.warehouse import Warehouse
+from layergate.errors import UserError
+from layergate.gate.datatests import TestVerdict
+from layergate.gate.findings import HIDDEN
+from layergate.gate.job import Job
+from layergate.gate.results import why_not_run
+from layergate.gate.samples import SAMPLE_ROWS
+from layergate.ledger.records import RuleResult
+from layergate.project.datatests import DataTest
+from layergate.text import count, shown, without_secrets
+
+_DIMENSIONS = {"not_null": "integrity", "unique": "integrity", "relationships": "consistency"}
+
+
+def dimension_of(test: DataTest) -> str:
+    return _DIMENSIONS.get(test.kind, "consistency" if len(test.parents) > 1 else "accuracy")
+
+
+def failures_in_words(test: DataTest, failures: int) -> str:
+    """dbt counts the rows that a test returns, and some tests return one row for each value."""
+    noun = "failing row" if test.judges_single_rows else "failure"
+    return count(failures, {"unique": "repeated value", "accepted_values": "other value"}.get(test.kind, noun))
+
+
+def test_result(warehouse: Warehouse, job: Job, verdict: TestVerdict) -> RuleResult:
+    test, is_found = verdict.test, verdict.fails or verdict.warns
+    detail = failures_in_words(test, verdict.failures) if verdict.compiled else "skipped: there are no new rows"
+    is_private = test.column is not None and test.column.strip('"') in job.withheld().names
+    return RuleResult(
+        id=verdict.id,
+        type=f"dbt:{test.kind or 'generic'}",
+        severity="warning" if verdict.warns and not verdict.fails else "critical",
+        success=not is_found and not verdict.error,
+        sentence=without_secrets(f"the test {test.name} must pass" if is_private and test.kind == "accepted_values" else test.sentence),
+        location=test.path,
+        dimension=dimension_of(test),
+        unexpected_count=verdict.failures if verdict.compiled else None,
+        detail=why_not_run(verdict.error, job.withheld_from(test)) if verdict.error else detail,
+        errored=verdict.error is not None,
+        skipped=not verdict.compiled and not verdict.error,
+        waiver=verdict.waiver,
+        sample=_sample(warehouse, job, verdict) if is_found else (),
+    )
+
+
+def _sample(warehouse: Warehouse, job: Job, verdict: TestVerdict) -> list[list[str]]:
+    """Column names, then rows."""
+    assert verdict.compiled and verdict.rows and job.compile_test
+    with suppress(UserError):  # as when another check's error has ended the transaction
+        own = job.compile_test(verdict.test, job.node, job.node.relation, whole_rows=True)
+        hidden = job.hidden_in(verdict.test, own.sql)
+        if hidden.everything:
+            return []
+        query = job.compile_test(verdict.test, job.node, verdict.rows, whole_rows=True).sql
+        columns = warehouse.columns(source := f"({warehouse.verbatim(query + chr(10))})")
+        ordered = sorted(columns, key=lambda column: column.name.lower() != str(verdict.test.column).strip('"').lower())
+        cells = ", ".join(literal(HIDDEN) if column.name in hidden else warehouse.text(column) for column in ordered)
+        found = warehouse.rows(f"select {cells} from {source} limit {SAMPLE_ROWS}")
+        return [[shown(column.name) for column in ordered], *([shown(cell, 40) for cell in row] for row in found)]
+    return []

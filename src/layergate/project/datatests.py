@@ -1,0 +1,137 @@
+"""dbt's data tests, and the model that each of them gates."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from layergate.project.nodes import Node
+
+OF_WRITTEN_ROWS = ("not_null", "unique", "accepted_values")
+"""On an increment, these need judge only the rows that a build writes."""
+_OF_SINGLE_ROWS = (
+    *OF_WRITTEN_ROWS,
+    "relationships",
+    *("dbt_utils.accepted_range", "dbt_utils.expression_is_true", "dbt_utils.not_accepted_values"),
+    *("dbt_utils.not_empty_string", "dbt_utils.relationships_where"),
+)
+_HOLD_A_WHOLE_TABLE = ("table", "incremental", "seed", "snapshot", "view", "external", "source")
+
+
+@dataclass(frozen=True)
+class DataTest:
+    id: str
+    name: str
+    kind: str
+    """`singular`, or a generic test's name, after its package if that is not dbt. Empty if the project overrides it."""
+    path: str
+    parents: tuple[str, ...]
+    declared_on: str | None = None
+    column: str | None = None
+    """SQL, as dbt takes it: usually a name, but any expression will do."""
+    sentence: str = ""
+    fingerprint: str = ""
+    is_warning: bool = False
+    is_left_out: bool = False
+    """It has `meta: {gate: false}`."""
+    is_strict: bool = True
+    """Any one failing row fails it."""
+    has_where: bool = False
+
+    @property
+    def judges_single_rows(self) -> bool:
+        """What it says of some rows holds whatever other rows come later."""
+        return self.is_strict and self.kind in _OF_SINGLE_ROWS
+
+
+@dataclass(frozen=True)
+class Gating:
+    tests: Mapping[str, Sequence[DataTest]] = field(default_factory=dict)
+    """By node id, the tests that gate it."""
+    why_not: Mapping[str, str] = field(default_factory=dict)
+    """By test id, why a test runs only after its models are published."""
+    edges: Sequence[tuple[str, str]] = ()
+    """Pairs of a node that a test reads and the node that the test gates, which must be built after it."""
+
+    @cached_property
+    def gated(self) -> dict[str, str]:
+        """By test id, the node that it gates."""
+        return {test.id: node_id for node_id, tests in self.tests.items() for test in tests}
+
+
+def assign_tests(nodes: Mapping[str, Node], tests: Iterable[DataTest]) -> Gating:
+    """A test gates the model that it is declared on, unless its other models are built from that one."""
+    order = _BuildOrder(nodes)
+    gated, why_not = defaultdict(list), {}
+    for test in sorted(tests, key=lambda test: (len(test.parents), test.id)):
+        parents = [parent for parent in test.parents if parent in nodes]
+        last = [parent for parent in parents if nodes[parent].holds_rows and order.can_follow(parent, parents)]
+        chosen = test.declared_on if test.declared_on in last else max(last, key=order.depth, default=None)
+        if test.declared_on in nodes and not nodes[test.declared_on].holds_rows:
+            chosen = test.declared_on
+        if reason := _obstacle(test, nodes.get(chosen or "")):
+            why_not[test.id] = reason
+        elif chosen:
+            gated[chosen].append(test)
+            order.place_after(chosen, parents)
+    return Gating(dict(gated), why_not, order.added)
+
+
+def _obstacle(test: DataTest, node: Node | None) -> str | None:
+    if test.is_warning:
+        return "its severity is warn"
+    if test.is_left_out:
+        return "it has `meta: {gate: false}`"
+    if test.kind.startswith("elementary."):
+        return "it keeps tables of its own, from the published rows"
+    if node is None:
+        return "it reads no model that stores rows"
+    if not node.holds_rows:
+        return f"{node.name} is {node.materialized}, and stores no rows"
+    if node.is_microbatch and not test.judges_single_rows:
+        return f"it needs all of {node.name}, whose batches are published one by one"
+    if node.materialized not in _HOLD_A_WHOLE_TABLE and not test.judges_single_rows:
+        return f"it needs all of {node.name}, whose own materialization may publish in steps"
+    return None
+
+
+class _BuildOrder:
+    """The project's lineage, with the edges that tests add to it."""
+
+    def __init__(self, nodes: Mapping[str, Node]) -> None:
+        self._nodes = nodes
+        self._parents = {node.id: [parent for parent in node.parents if parent in nodes] for node in nodes.values()}
+        self.added: list[tuple[str, str]] = []
+
+    def can_follow(self, node: str, others: Sequence[str]) -> bool:
+        return node not in self._upstream(other for other in self._stored(others) if other != node)
+
+    def depth(self, node: str) -> tuple[bool, int, str]:
+        """Sorts the furthest downstream last. A model is a likelier subject of a test than a seed or a source."""
+        return self._nodes[node].kind in ("model", "snapshot"), len(self._upstream([node])), node
+
+    def place_after(self, node: str, others: Sequence[str]) -> None:
+        """A view shows what its parents hold, so they come first too."""
+        before = [other for other in self._stored(others) if other != node]
+        for other in before:  # grows as it is walked
+            if self._nodes[other].materialized == "view":
+                before += [p for p in self._stored(self._nodes[other].parents) if p not in before]
+        new = [other for other in before if other not in self._parents[node]]
+        self._parents[node] += new
+        self.added += [(other, node) for other in new]
+
+    def _stored(self, ids: Iterable[str]) -> list[str]:
+        """With each ephemeral model replaced by what it reads."""
+        found = [node for node in ids if node in self._nodes]
+        for node in found:  # grows as it is walked
+            if not self._nodes[node].holds_rows:
+                found += [p for p in self._nodes[node].parents if p in self._nodes and p not in found]
+        return [node for node in found if self._nodes[node].holds_rows]
+
+    def _upstream(self, ids: Iterable[str]) -> set[str]:
+        found, unvisited = set(), [parent for node in ids for parent in self._parents[node]]
+        while unvisited:
+            if (node := unvisited.pop()) not in found:
+                found.add(node)
+                unvisited += self._parents[node]
+        return found
