@@ -1,10 +1,10 @@
-"""Canal's flat JSON messages. They carry no log position, so their order is that of the files and lines."""
+"""Canal's flat JSON messages. They carry no log position, so only their times order those of two Kafka partitions."""
 
 import re
 from functools import cache
 from typing import Any
 
-from layergate.landing.messages import Message, decimal_type
+from layergate.landing.messages import Message, Position, decimal_type, sortable
 
 _TYPES = {
     r"bigint.*unsigned.*|serial|bit.*": "hugeint",
@@ -16,12 +16,16 @@ _TYPES = {
 }
 
 
-def parse_canal(found: dict[str, Any]) -> Message | None:
+def parse_canal(found: dict[str, Any], partition: str | None) -> Message | None:
     kind = found["type"].upper()
     table = f"{found.get('database') or ''}.{found.get('table') or ''}"
     clock = (found.get("es"), found.get("ts"), found.get("id"))
-    if kind in ("TRUNCATE", "ERASE"):  # ERASE is DROP TABLE
-        return Message(table, truncates=True, clock=clock)
+    truncates = kind in ("TRUNCATE", "ERASE")  # ERASE is DROP TABLE
+    # Canal sends DDL to partition 0, so a truncate may have come another way even where the line does not say so.
+    lane = str(int(partition)) if partition is not None else "ddl" if truncates else "rows"
+    position = Position(sortable(found.get("ts"), found.get("id"), found.get("es")), lane=lane)
+    if truncates:
+        return Message(table, truncates=True, position=position, clock=clock)
     if kind == "ALTER" and re.search(r"\b(truncate|drop|exchange)\s+partition\b", found.get("sql") or "", re.I):
         return Message(table, refusal="This removes a partition's rows without naming them. Log their deletes instead.")
     if kind not in ("INSERT", "UPDATE", "DELETE"):
@@ -35,7 +39,8 @@ def parse_canal(found: dict[str, Any]) -> Message | None:
         olds = found.get("old") or [None] * len(rows)
         changes = [(old and row | old, row) for row, old in zip(rows, olds, strict=True)]
     types = {name: _warehouse_type(kind) for name, kind in (found.get("mysqlType") or {}).items()}
-    return Message(table, changes, clock=clock, types=types, key=found.get("pkNames") or ())
+    key = found.get("pkNames") or ()
+    return Message(table, changes, inserts=kind == "INSERT", position=position, clock=clock, types=types, key=key)
 
 
 @cache

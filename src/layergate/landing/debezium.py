@@ -1,19 +1,31 @@
 """Debezium's JSON messages, bare or with their schema. Only the schema says what a number or bytes stand for."""
 
 import re
-from base64 import b64decode
+from base64 import b64decode, b64encode
 from collections.abc import Callable
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from hashlib import md5
 from typing import Any
+from uuid import UUID
 
-from layergate.landing.jsonlines import Number
-from layergate.landing.messages import Image, Message, decimal_type, sortable
+from layergate.landing.jsonlines import Number, as_json
+from layergate.landing.messages import Image, Message, Position, Unsupported, decimal_type, sortable
 
-UNAVAILABLE = ("__debezium_unavailable_value", "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==")
+_WORD = "__debezium_unavailable_value"
+_BYTES = _WORD.encode()
+_SCALARS = (_WORD, b64encode(_BYTES).decode(), _BYTES.hex())
+UNAVAILABLE = (
+    *_SCALARS,
+    *([scalar] for scalar in (*_SCALARS, str(UUID(bytes=md5(_BYTES, usedforsecurity=False).digest(), version=3)))),
+    [Number(byte) for byte in _BYTES],  # an array of integers or dates
+    {_WORD: _WORD},  # hstore, as a map and as JSON
+    as_json({_WORD: _WORD}),
+)
+"""What Debezium writes, by the column's type, for a large value that an update did not change."""
 _NANOSECONDS = {"": 10**6, "Micro": 10**3, "Nano": 1}
 _PLAIN = {"int": "bigint", "float": "double", "double": "double", "boolean": "boolean", "string": "varchar"}
-_FULL_IDENTITY = "On PostgreSQL, set the table's REPLICA IDENTITY to FULL"
+_AS_PLAIN_JSON = "Load it as `format: jsonl`, and work out the rows in a model"
 
 
 def parse_debezium(found: dict[str, Any]) -> Message | None:
@@ -22,32 +34,64 @@ def parse_debezium(found: dict[str, Any]) -> Message | None:
         return None
     if "op" not in payload and (set(payload) <= {"ts_ms"} or payload.keys() & {"ddl", "tableChanges", "event_count"}):
         return None  # a heartbeat, a schema change or a transaction's boundary
+    _refuse_unsupported(payload)
     source, op = payload.get("source") or {}, payload["op"]
     table = f"{source.get('schema') or source.get('db') or ''}.{source.get('table') or ''}"
-    common: dict[str, Any] = {"position": _position(source), "clock": (source.get("ts_ms"),)}
+    is_snapshot = op == "r" or source.get("snapshot") not in (None, False, "false")
+    stamp = _stamp(source)
+    if is_snapshot and not stamp and not int(source.get("ts_ms") or 0):
+        stamp = payload.get("ts_ms")  # nothing else tells one reading of a row from the next
+    position = None if is_snapshot else _position(source)
+    common: dict[str, Any] = {"position": position, "stamp": stamp, "clock": (source.get("ts_ms"),)}
     if op == "t":
         return Message(table, truncates=True, **common)
     if op not in ("c", "r", "u", "d") or (op != "d" and not payload["after"]):
         raise ValueError(op)
     before, after = payload.get("before") or {}, None if op == "d" else payload["after"]
-    if after and (left_out := [name for name, value in after.items() if value in UNAVAILABLE]):
-        if any(before.get(name) in (None, *UNAVAILABLE) for name in left_out):
-            return Message(table, refusal=f"This update leaves out the value of `{left_out[0]}`. {_FULL_IDENTITY}.")
-        after |= {name: before[name] for name in left_out}
+    for name in [name for name, value in (after or {}).items() if value in UNAVAILABLE]:
+        if after and before.get(name) not in (None, *UNAVAILABLE):
+            after[name] = before[name]
     envelope = (found.get("schema") or {}).get("fields", [])
     fields: list[dict[str, Any]] = next((part["fields"] for part in envelope if part["field"] == "after"), [])
     codecs = {field["field"]: _codec(field) for field in fields}
 
+    def value_of(name: str, value: Any) -> Any:
+        return codecs[name][1](value) if name in codecs and value is not None and value not in UNAVAILABLE else value
+
     def decoded(image: Image | None) -> Image | None:
-        return image and {k: codecs[k][1](v) if k in codecs and v is not None else v for k, v in image.items()}
+        return image and {name: value_of(name, value) for name, value in image.items()}
 
-    return Message(table, [(decoded(before), decoded(after))], types={k: c[0] for k, c in codecs.items()}, **common)
+    changes, types = [(decoded(before), decoded(after))], {name: codec[0] for name, codec in codecs.items()}
+    return Message(table, changes, inserts=op == "c", is_snapshot=is_snapshot, types=types, **common)
 
 
-def _position(source: dict[str, Any]) -> str | None:
+def _refuse_unsupported(payload: dict[str, Any]) -> None:
+    if "specversion" in payload:
+        raise Unsupported("a CloudEvents message. Set the connector's `value.converter` to JsonConverter")
+    if "op" not in payload and payload.keys() & {"__deleted", "__op"}:
+        raise Unsupported("a message flattened by ExtractNewRecordState. Load it as `format: jsonl`")
+    source = payload.get("source") or {}
+    if name := {"mongodb": "MongoDB", "cassandra": "Cassandra"}.get(source.get("connector", "")):
+        raise Unsupported(f"a message of Debezium's {name} connector, which holds no table rows. {_AS_PLAIN_JSON}")
+    if (capture := source.get("value_capture_type")) in ("OLD_AND_NEW_VALUES", "NEW_VALUES"):
+        raise Unsupported(
+            f"from a Spanner change stream of type {capture}, whose updates leave out the unchanged columns. "
+            "Set its `value_capture_type` to NEW_ROW"
+        )
+
+
+def _stamp(source: dict[str, Any]) -> str | None:
     if binlog := re.search(r"\d+$", source.get("file") or ""):
         return sortable(binlog[0], source.get("pos"), source.get("row"))
     return sortable(source["lsn"]) if isinstance(source.get("lsn"), Number) else None
+
+
+def _position(source: dict[str, Any]) -> Position | None:
+    """Without MySQL's `row`, which starts again with each statement of a compressed transaction."""
+    if binlog := re.search(r"\d+$", source.get("file") or ""):
+        log = (source.get("name"), source.get("server_id"), source["file"][: binlog.start()])
+        return Position(sortable(binlog[0], source.get("pos")), log)
+    return Position(sortable(source["lsn"]), (source.get("name"),)) if isinstance(source.get("lsn"), Number) else None
 
 
 def _codec(field: dict[str, Any]) -> tuple[str | None, Callable[[Any], Any]]:
@@ -55,13 +99,13 @@ def _codec(field: dict[str, Any]) -> tuple[str | None, Callable[[Any], Any]]:
     name, parameters = field.get("name", "").rpartition(".")[2], field.get("parameters") or {}
     if name == "Decimal":
         scale = int(parameters["scale"])
-        return decimal_type(int(parameters.get("connect.decimal.precision", 38)), scale), lambda v: _decimal(v, scale)
+        return decimal_type(int(parameters.get("connect.decimal.precision", 38)), scale), lambda v: decimal(v, scale)
     if name == "VariableScaleDecimal":
-        return None, lambda value: _decimal(value["value"], int(value["scale"]))
+        return None, lambda value: decimal(value["value"], int(value["scale"]))
     if name == "Date":
-        return "date", lambda days: _or_raw(lambda: str(date(1970, 1, 1) + timedelta(int(days))), days)
+        return "date", day
     if unit := re.fullmatch(r"(Micro|Nano|)(Timestamp|Time)", name):
-        return _moment_codec(_NANOSECONDS[unit[1]], unit[2].lower())
+        return moment_codec(_NANOSECONDS[unit[1]], unit[2].lower())
     if name == "Bits":
         return "hugeint", lambda value: str(int.from_bytes(b64decode(value, validate=True), "little"))
     if field["type"] == "bytes":
@@ -70,14 +114,18 @@ def _codec(field: dict[str, Any]) -> tuple[str | None, Callable[[Any], Any]]:
     return kind, lambda value: value
 
 
-def _decimal(value: str, scale: int) -> Number:
+def day(days: str) -> str:
+    return _or_raw(lambda: str(date(1970, 1, 1) + timedelta(int(days))), days)
+
+
+def decimal(value: str, scale: int) -> Number:
     if isinstance(value, Number):
         return value
     unscaled = int.from_bytes(b64decode(value, validate=True), "big", signed=True)
     return Number(f"{Decimal(f'{unscaled}e{-scale}'):f}")
 
 
-def _moment_codec(nanoseconds: int, kind: str) -> tuple[str, Callable[[Any], Any]]:
+def moment_codec(nanoseconds: int, kind: str) -> tuple[str, Callable[[Any], Any]]:
     def text(value: str) -> str:
         seconds, fraction = divmod(int(value) * nanoseconds, 10**9)
         whole = str(datetime(1970, 1, 1) + timedelta(seconds=seconds))

@@ -16,6 +16,7 @@ from layergate.landing.fields import Field, Layout
 from layergate.landing.folder import LandedFile
 from layergate.landing.loader import check_date_format
 from layergate.landing.reading import read_file
+from layergate.landing.schemaless import BASE64
 from layergate.landing.survey import Sighting, Survey, blaming
 from layergate.landing.values import Spelling, exact, tidied
 from layergate.project.files import ColumnReading, Files
@@ -178,7 +179,9 @@ class _Inference:
         else:
             candidates = self._candidates(column, spelling)
         kind = next((kind for kind in candidates if self._fits(column, kind, spelling)), "varchar")
-        if kind == "varchar" and "varchar" not in column.stated:
+        if self._spec.format == "debezium" and not column.stated and (hint := self._encoded_type(column, kind)):
+            self._notes.append(f"`{column.name}` is declared as {kind}, since the messages have no schema. {hint}")
+        elif kind == "varchar" and "varchar" not in column.stated:
             self._explain_text(column, candidates, spelling)
         elif (
             kind in ("bigint", "double")
@@ -189,6 +192,23 @@ class _Inference:
                 f"`{column.name}` may hold a spreadsheet's day numbers. Export it as dates to load it as dates."
             )
         return kind
+
+    def _encoded_type(self, column: Sighting, kind: str) -> str | None:
+        """Without a schema, Debezium's decimals look like text, and its dates and timestamps like integers."""
+        if (
+            kind == "varchar"
+            and self._all(column, BASE64)
+            and self._count(column, r"regexp_matches(t, '[=+/0-9]|^A[A-Z]')")
+        ):
+            return "If it is a decimal, declare it with the scale that it has at the source, as in decimal(38, 2)."
+        is_named_so = re.search(r"date|day|birth|(^|_)(on|dob)$", column.name, re.I)
+        if kind == "bigint" and self._all(column, r"-?\d{1,7}" if is_named_so else r"[12]\d{4}"):
+            return "If it is a date, declare it as date."
+        if kind == "bigint" and self._all(column, r"-?\d{12,19}"):
+            return (
+                "If it is a timestamp, declare it by its unit: timestamp_ms, timestamp (microseconds) or timestamp_ns."
+            )
+        return None
 
     def _candidates(self, column: Sighting, spelling: Spelling) -> list[str]:
         has_clock = bool(self._count(column, "contains(t, ':')"))

@@ -7,6 +7,22 @@ from typing import Any
 Image = Mapping[str, Any]
 
 
+class Unsupported(ValueError):
+    """A kind of message that we know and cannot read. The text follows "This is", and gives the fix."""
+
+
+@dataclass(frozen=True)
+class Position:
+    """Where a change stands in its log."""
+
+    place: str
+    """Text that sorts."""
+    log: tuple[Any, ...] = ()
+    """What names the log. Places in two logs cannot be compared."""
+    lane: str = ""
+    """The messages of one lane arrive in their true order, whatever their places say."""
+
+
 @dataclass(frozen=True)
 class Message:
     table: str
@@ -14,8 +30,12 @@ class Message:
     changes: Sequence[tuple[Image | None, Image | None]] = ()
     """Each row before and after. A delete has no after; the before may be partial or absent."""
     truncates: bool = False
-    position: str | None = None
-    """Its place in the database's log, as text that sorts."""
+    inserts: bool = False
+    is_snapshot: bool = False
+    """It is a row as it was read, and no event in the log."""
+    position: Position | None = None
+    stamp: str | None = None
+    """With its table, time and rows, this identifies it. Buffers store a hash of them, so its form must not change."""
     clock: tuple[Any, ...] = ()
     """When it happened, and then whatever else grows from one message to the next."""
     types: Mapping[str, str | None] = field(default_factory=dict)

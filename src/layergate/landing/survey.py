@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from layergate.errors import Location, UserError
 from layergate.landing.changelog import is_table, messages
+from layergate.landing.debezium import UNAVAILABLE
 from layergate.landing.delimited import SEPARATORS, Header, filled, top_rows
 from layergate.landing.fields import folded
 from layergate.landing.folder import LandedFile
@@ -188,11 +189,12 @@ def _log(found: Survey, file: LandedFile) -> None:
         if message.key and not found.spec.key:
             found.spec = found.spec.model_copy(update={"key": list(message.key)})
         for after in (after for _, after in message.changes if after):
-            shape = (tuple(after), message.types, [type(value) for value in after.values()])
+            shape = (tuple(after), message.types, [value in UNAVAILABLE or type(value) for value in after.values()])
             if shape != last:
                 last = shape
                 found.see(list(after), file.name)
                 for name, value in after.items():
+                    value = None if value in UNAVAILABLE else value
                     found.state(name, message.types.get(name) or ("json" if isinstance(value, dict | list) else None))
                     found.columns[folded(name)].is_quoted |= type(value) is str and found.spec.format == "debezium"
 

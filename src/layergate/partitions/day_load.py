@@ -18,6 +18,7 @@ from layergate.partitions.load import Load, Replaced
 from layergate.partitions.model import DailyInput
 from layergate.partitions.sql.calls import Call, Files, Given
 from layergate.partitions.state import NO_DAY, NO_ROWS
+from layergate.partitions.unchanged_values import UnchangedValues
 from layergate.project.nodes import Node, Relation
 from layergate.text import day_list
 
@@ -163,11 +164,14 @@ class DayLoad(Load):
             if day in days
             for rank, file in enumerate(delivery.files, start=len(delivery.records) - len(delivery.files))
         ]
-        loader = Loader(warehouse, layout_of(warehouse, source, day_column), day_column, self._project.config.timezone)
+        layout = layout_of(warehouse, source, day_column)
+        loader = Loader(warehouse, layout, day_column, self._project.config.timezone)
         let_settle(arrival.file for arrival in arrivals)
         loaded = loader.load(arrivals, lambda done: progress(done, len(arrivals)))
         self.landed = loaded.table
         self.problems += loaded.problems
+        if layout.spec.format == "debezium" and not loaded.problems:
+            self.problems += UnchangedValues(warehouse, self.outlook, layout, loaded.table).fill()
         return loaded.undeclared
 
     def _with_carried(self, sql: str, quarantine: Relation | None) -> str:

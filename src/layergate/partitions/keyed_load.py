@@ -17,7 +17,7 @@ from layergate.partitions.model import Model
 from layergate.partitions.sql.changes import Log
 from layergate.partitions.sql.keyed import CurrentRows, Keyed
 from layergate.project.files import CHANGE_TYPE
-from layergate.text import digest
+from layergate.text import count, digest
 
 _LOST_KEY = (
     "A corrected day no longer has a good row for a key, and the earlier version of that key has expired, so this "
@@ -101,12 +101,13 @@ class KeyedLoad(Load):
             return self.no_rows
         model = self.outlook.model
         log, own = read_log(self._warehouse, model)
-        log, call, first = replace(log, emptied=self.outlook.emptied), self.call, self.first
+        has_messages = self._has_rows(tree("select 1 from $log where _lg_digest is not null", log=log.changes))
+        log, call, first = replace(log, emptied=self.outlook.emptied, has_messages=has_messages), self.call, self.first
         if self.plan.checks_undated or not model.traces_day:
             undated = tree("select 1 from $changes where _lg_day is null", changes=log.changes)
             self._refuse_any(undated, f"Some changes have no day in `{call.day}`. Fill it in.")
         if self.plan.replaces_table:
-            states = self._states(call, log, own, log.day_ends(log.every_key), screen)
+            states = self._states(call, log, own, log.ordered(log.every_key), screen)
             return transpiled(call.result(log, states), model.template.engine)
 
         published = self._published(call, own)
@@ -114,7 +115,7 @@ class KeyedLoad(Load):
         touched = self._temporary(call.touched(log, published, first, corrects=corrects))
         before = self._temporary(call.rewritable(published, touched, first))
         states = self._states(
-            call, log, own, log.day_ends(touched, self._expired_changes(call, published, touched)), screen
+            call, log, own, log.ordered(touched, self._expired_changes(call, published, touched)), screen
         )
         if self.cutoff > date.min and isinstance(call, CurrentRows):
             self._refuse_any(call.without_history(before, states, first, self.cutoff), _LOST_KEY)
@@ -140,8 +141,11 @@ class KeyedLoad(Load):
         days = self.outlook.current.days
         return {day: digest(days[day].checksums) for day in self.plan.redo if day in days and days[day].has_rows}
 
-    def _states(self, call: Keyed, log: Log, own: Columns, day_ends: exp.Expr, screen: Screen) -> exp.Expr:
-        ends, recorded = self._temporary(day_ends), self.outlook.state.partitions
+    def _states(self, call: Keyed, log: Log, own: Columns, ordered: exp.Expr, screen: Screen) -> exp.Expr:
+        if log.has_messages:
+            ordered = self._temporary(ordered)
+            self._note_dropped(ordered)
+        ends, recorded = self._temporary(log.day_ends(ordered)), self.outlook.state.partitions
         earlier = {day: None if p.is_adopted else p.refused for day, p in recorded.items() if day < self.first}
         refused = screen(Upserts(_as_upserts(self._warehouse, log, own, ends), list(own), call, self.first, earlier))
         if refused is None:
@@ -154,6 +158,24 @@ class KeyedLoad(Load):
             same_key=call.same_key("ends", "refused"),
         )
         return call.states(log, marked, is_good=column("_lg_is_good"))
+
+    def _note_dropped(self, ordered: exp.Expr) -> None:
+        """A message counts once, however many keys it has."""
+        query = tree(
+            """select count_if(is_redelivered), count_if(is_late) from (
+                select
+                    bool_and(_lg_is_redelivered) as is_redelivered,
+                    bool_and(_lg_is_stale and not _lg_is_redelivered) as is_late
+                from $ordered where _lg_day >= $first and _lg_digest is not null group by _lg_day, _lg_seq
+            )""",
+            ordered=ordered,
+            first=self.first,
+        )
+        [(redelivered, late)] = self._warehouse.rows(self._warehouse.sql(query))
+        if redelivered:
+            self.notes.append(f"Dropped {count(redelivered, 'redelivered message')}.")
+        if late and not self.call.order_by:
+            self.notes.append(f"Dropped {count(late, 'late message')}: an earlier day had a newer change to the row.")
 
     def _published(self, call: Keyed, own: Columns) -> exp.Expr:
         """In the columns and types that the changes have now."""
@@ -190,6 +212,9 @@ class KeyedLoad(Load):
     def _temporary(self, query: exp.Expr) -> exp.Expr:
         return raw(self._warehouse.spelled(self._warehouse.keep(self._warehouse.sql(query))))
 
+    def _has_rows(self, query: exp.Expr) -> bool:
+        return bool(self._warehouse.rows(f"select 1 from ({self._warehouse.sql(query)}) limit 1"))
+
     def _refuse_any(self, query: exp.Expr, problem: str) -> None:
-        if self._warehouse.rows(f"select 1 from ({self._warehouse.sql(query)}) limit 1"):
+        if self._has_rows(query):
             raise UserError(problem)

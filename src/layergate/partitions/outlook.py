@@ -20,6 +20,7 @@ from layergate.partitions.sql.calls import Days, Files
 from layergate.partitions.sql.obstacles import explained
 from layergate.partitions.sql.template import Template
 from layergate.partitions.state import NO_ROWS, FileRecord, Partition, State, StateStore, Summary
+from layergate.partitions.unchanged_values import holders_of, with_dependent_days
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
 from layergate.text import day_list
@@ -44,6 +45,8 @@ class Outlook:
     """Only some days were asked for."""
     awaited: Sequence[str]
     """In a dry run, the inputs that are about to change on days that cannot be told yet."""
+    holders: Sequence[str]
+    """For a buffer of Debezium files, the tables in which an update finds the values that it leaves out."""
 
     @property
     def rewritten(self) -> set[date]:
@@ -112,11 +115,13 @@ class Planner:
         planned = plan(node.name, state, current, request)
         if planned.redo and model.keyed and any(r.relates_rows for _, r in self.rules.setting_aside(project, node)):
             planned = plan(node.name, state, replace(current, days_of_rules=state.partitions.keys()), request)
+        holders = holders_of(warehouse, node, landed, state, self.rules.quarantine_of)
+        planned = with_dependent_days(warehouse, node, holders, planned, current)
         moving = (each.read.table for each in inputs if each.moves_rows and checksums.is_pending(each.read.table))
         awaited = [table.name for table in moving if state.has_table and not request.window]
         scans, is_windowed = checksums.scans, request.window is not None
         return Outlook(
-            model, stored, state, inputs, current, planned, rules, landed, emptied, scans, is_windowed, awaited
+            model, stored, state, inputs, current, planned, rules, landed, emptied, scans, is_windowed, awaited, holders
         )
 
     def _prepare_source(self, node: Node, source: Node, checksums: Checksums) -> None:

@@ -15,7 +15,12 @@ Format = Literal["csv", "jsonl", "parquet", "canal", "debezium"]
 LOGS = ("canal", "debezium")
 CHANGE_FIELDS = ("op", "position", "sent", "digest", "origin")
 CHANGE_TYPE = 'struct(seq bigint, op varchar, "position" varchar, sent varchar, digest varchar, origin varchar)'
-"""Of a buffer's `_change`."""
+"""Of a buffer's `_change`. The middle three are NULL unless the row is from a change log.
+
+`position` is `place@log@lane`, as `landing.messages.Position` explains. `sent` is the message's clock. `digest` is
+`message:before:after`, hashes of the message and of the key's row, and ends with a JSON list of any columns whose
+values the message left out. Rows from 0.2.0 have only the place, with MySQL's row number after it, and the first hash.
+"""
 FULL_LOAD = "full load"
 """In a Parquet file's metadata, and then the `origin` of its rows: they replace all the earlier ones."""
 SNAPSHOT = "snapshot"

@@ -7,12 +7,14 @@ from datetime import date
 from sqlglot import exp
 
 from layergate.engine.tree import column, named, raw, tree
+from layergate.partitions.sql import redeliveries
 from layergate.partitions.sql.calls import Call, Names
 from layergate.project.files import FULL_LOAD, ROWS_PER_FILE, SNAPSHOT
 
 WORKING_COLUMNS = (
-    *("_lg_day", "_lg_op", "_lg_seq", "_lg_position", "_lg_sent", "_lg_digest", "_lg_origin", "_lg_start"),
-    *("_lg_is_load", "_lg_loads", "_lg_place", "_lg_is_stale", "_lg_rank", "_lg_is_deleted", "_lg_is_newest"),
+    *("_lg_day", "_lg_op", "_lg_seq", "_lg_position", "_lg_logged", "_lg_sent", "_lg_digest", "_lg_origin"),
+    *("_lg_start", "_lg_is_load", "_lg_run", "_lg_order", "_lg_place", "_lg_is_stale", "_lg_is_redelivered"),
+    *("_lg_rank", "_lg_is_deleted", "_lg_is_newest", *redeliveries.WORKING_COLUMNS),
 )
 """What the steps add to the columns of the changes."""
 
@@ -50,7 +52,8 @@ class KeyedCall(Call):
         """The rows, with what each does and where it stands in the log."""
         return tree(
             """select *, $day::date as _lg_day, $op as _lg_op, _change.seq as _lg_seq, $position as _lg_position,
-                _change.sent as _lg_sent, _change.digest as _lg_digest, _change.origin as _lg_origin
+                _change."position" as _lg_logged, _change.sent as _lg_sent, _change.digest as _lg_digest,
+                _change.origin as _lg_origin
             from $rows""",
             day=column(self.day),
             op=self.op,
@@ -68,6 +71,8 @@ class Log:
     """The row's own. None outside a build."""
     emptied: Sequence[date] = ()
     """The days of the snapshots that have no rows, and so delete every key."""
+    has_messages: bool = True
+    """Some rows may be from a change log. Plain files are spared the search for redeliveries."""
 
     @property
     def every_key(self) -> exp.Expr:
@@ -78,49 +83,68 @@ class Log:
             changes=self.changes,
         )
 
-    def day_ends(self, touched: exp.Expr, published: exp.Expr | None = None) -> exp.Expr:
-        """For each key of `touched` and each day from its `_lg_start` on, the last upsert, or else a delete.
+    def ordered(self, touched: exp.Expr, published: exp.Expr | None = None) -> exp.Expr:
+        """The changes of the keys in `touched`, each with its `_lg_place` among those of its key.
 
-        `_lg_is_deleted` says that a delete ended the day. `published` holds rows, in the form of changes, whose own
-        changes have expired: they tell how far `order_by` had come.
+        They keep their order of arrival, except within a run: a stretch over which positions, or the values of
+        `order_by`, can be compared. `_lg_is_stale` says that an earlier day of the run had come further. `published`
+        holds rows, in the form of changes, whose own changes have expired: they tell how far `order_by` had come.
         """
-        order = "partition by $keys order by _lg_day, _lg_loads, _lg_position nulls first, _lg_seq, _lg_op"
-        # A full load starts `order_by` afresh. A log has none, and is spared the sort.
-        loads = "count_if(_lg_is_load) over (partition by $keys order by _lg_day, _lg_seq, _lg_op)"
+        keys, events = self.call.keys, self._events(touched, published)
+        if self.has_messages:
+            events, apart = redeliveries.marked(events, keys), [*keys, exp.column("_lg_is_redelivered")]
+        else:
+            events, apart = tree("select *, false as _lg_is_redelivered from $events", events=events), keys
+        if self.has_messages and not self.call.order_by:
+            runs = redeliveries.in_runs(events, apart)
+        else:  # a full load starts `order_by` afresh
+            loads = "count_if(_lg_is_load) over (partition by $apart order by _lg_day, _lg_seq, _lg_op)"
+            runs = tree(
+                f"select *, {loads if self.call.order_by else '0'} as _lg_run, _lg_position as _lg_order from $events",
+                events=events,
+                apart=apart,
+            )
+        is_stale = """coalesce(_lg_order < max(_lg_order) over (
+            partition by $apart, _lg_run order by _lg_place rows between unbounded preceding and 1 preceding
+        ), false)"""
         return tree(
-            f"""with placed as (
-                select *, row_number() over ({order}) as _lg_place
-                from (select *, {loads if self.call.order_by else "0"} as _lg_loads from $events)
-            ),
-            judged as (
-                select
-                    *,
-                    _lg_position < max(_lg_position) over earlier
-                    or _lg_digest = last_value(_lg_digest) over earlier
-                    or (
-                        _lg_sent < max(_lg_sent) over earlier
-                        and row_number() over (partition by $keys, _lg_digest order by _lg_place) > 1
-                    ) as _lg_is_stale
-                from placed
-                window earlier as (
-                    partition by $keys, _lg_loads order by _lg_place rows between unbounded preceding and 1 preceding
-                )
-            ),
-            ranked as (
+            f"""select *, {is_stale} as _lg_is_stale from (
+                select *, row_number() over (
+                    partition by $apart order by _lg_day, _lg_run, _lg_order nulls first, _lg_seq, _lg_op
+                ) as _lg_place
+                from $runs
+            )""",
+            apart=apart,
+            runs=runs,
+        )
+
+    def day_ends(self, ordered: exp.Expr) -> exp.Expr:
+        """For each key and each day from its `_lg_start` on, the last upsert, or else a delete.
+
+        `_lg_is_deleted` says that a delete ended the day.
+        """
+        return tree(
+            """select $own, _lg_day, _lg_op, _lg_is_deleted, _lg_is_newest from (
                 select
                     *,
                     row_number() over (partition by $keys, _lg_day order by _lg_op desc, _lg_place desc) as _lg_rank,
                     _lg_op = 'delete' or _lg_place < max(_lg_place) over (partition by $keys, _lg_day)
                         as _lg_is_deleted,
                     _lg_place = max(_lg_place) over (partition by $keys) as _lg_is_newest
-                from judged
-                where _lg_is_stale is distinct from true and _lg_day >= _lg_start
+                from $ordered
+                where not _lg_is_redelivered and not _lg_is_stale and _lg_day >= _lg_start
             )
-            select $own, _lg_day, _lg_op, _lg_is_deleted, _lg_is_newest from ranked where _lg_rank = 1""",
+            where _lg_rank = 1""",
             keys=self.call.keys,
-            events=self._events(touched, published),
-            own=self.own_columns(self.call.day, "_change", *WORKING_COLUMNS),
+            ordered=ordered,
+            own=self.own_columns(*self._not_own),
         )
+
+    @property
+    def _not_own(self) -> tuple[str, ...]:
+        """Outside a build, the columns besides the row's own that the steps have added."""
+        unused = () if not self.call.order_by else redeliveries.RUN_COLUMNS
+        return (self.call.day, "_change", *(name for name in WORKING_COLUMNS if name not in unused))
 
     def own_columns(self, *others: str) -> list[exp.Expr]:
         """The row's own columns, in a query that also has these others."""
@@ -130,7 +154,7 @@ class Log:
 
     def _events(self, touched: exp.Expr, published: exp.Expr | None) -> exp.Expr:
         """Of the days before a key's start, only the changes that can show a later one to be stale."""
-        carried = "_lg_day, _lg_op, _lg_seq, _lg_position, _lg_sent, _lg_digest, _lg_origin"
+        carried = "_lg_day, _lg_op, _lg_seq, _lg_position, _lg_logged, _lg_sent, _lg_digest, _lg_origin"
         own: list[exp.Expr] = [column(name, "changes") for name in self.columns or ()]
         own = own or [tree("changes.*")]
         rows = tree(
@@ -162,7 +186,7 @@ class Log:
         ]
         return tree(
             """select distinct
-                $own, truncates._lg_day, 'delete' as _lg_op, _lg_seq, _lg_position, _lg_sent, _lg_digest,
+                $own, truncates._lg_day, 'delete' as _lg_op, _lg_seq, _lg_position, _lg_logged, _lg_sent, _lg_digest,
                 truncates._lg_origin, _lg_start, _lg_is_load
             from $touched as touched
             cross join $truncates as truncates
@@ -174,7 +198,7 @@ class Log:
                 and (
                     truncates._lg_origin is null
                     or seen._lg_origin = truncates._lg_origin
-                    or (seen._lg_day is null and (_lg_digest is null or _lg_start > $first_day))
+                    or seen._lg_day is null
                 )""",
             own=own,
             touched=touched,
@@ -182,7 +206,6 @@ class Log:
             keys=self.call.keys,
             same_key=self.call.same_key("touched", "seen"),
             is_ordered=exp.convert(bool(self.call.order_by)),
-            first_day=date.min,
         )
 
     @property
@@ -190,16 +213,16 @@ class Log:
         """The changes that empty a table."""
         return tree(
             """select
-                _lg_day, _lg_seq, _lg_position, _lg_sent, _lg_digest,
+                _lg_day, _lg_seq, _lg_position, _lg_logged, _lg_sent, _lg_digest,
                 case when _lg_origin not in ($full_load, $snapshot) then _lg_origin end as _lg_origin,
                 _lg_digest is null as _lg_is_load
             from $changes where _lg_op = 'truncate'
             union all
-            select _lg_day, min(_lg_seq), null, null, null, null, true
+            select _lg_day, min(_lg_seq), null, null, null, null, null, true
             from $changes where _lg_origin in ($full_load, $snapshot)
             group by _lg_day, case when _lg_origin = $full_load then _lg_seq - _lg_seq % $rows_per_file end
             union all
-            select day, 0, null, null, null, null, true from unnest($emptied::date[]) as emptied (day)""",
+            select day, 0, null, null, null, null, null, true from unnest($emptied::date[]) as emptied (day)""",
             emptied=exp.Array(expressions=[exp.convert(day) for day in self.emptied]),
             changes=self.changes,
             full_load=FULL_LOAD,

@@ -18,7 +18,7 @@ class Keyed(KeyedCall):
 
     def query(self, given: Given) -> exp.Expr:
         log = Log(self, self.changes(given.rows))
-        states = self.states(log, log.day_ends(log.every_key), is_good=exp.true())
+        states = self.states(log, log.day_ends(log.ordered(log.every_key)), is_good=exp.true())
         return self.result(log, states)
 
     def states(self, log: Log, day_ends: exp.Expr, *, is_good: exp.Expr) -> exp.Expr:
@@ -43,7 +43,7 @@ class Keyed(KeyedCall):
                     *,
                     lag(_lg_state) over (partition by $keys order by _lg_day) as _lg_was,
                     min(_lg_first_day) over (partition by $keys) as _lg_first_seen
-                from (select *, case when not _lg_is_deleted then $values end as _lg_state from $states)
+                from (select *, case when _lg_is_deleted then null else $values end as _lg_state from $states)
             )
             where _lg_state is distinct from _lg_was""",
             keys=self.keys,

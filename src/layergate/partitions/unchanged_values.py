@@ -1,0 +1,217 @@
+"""Fills in the large values that Debezium leaves out of an update, such as PostgreSQL's TOAST, from earlier changes.
+
+This happens in the buffer, before any model can rename or transform the column. It is the one way in which a buffer's
+day depends on earlier days, so those days are redone together.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import date
+from typing import TYPE_CHECKING
+
+import sqlglot
+from sqlglot import exp
+
+from layergate.engine.sql import among, literal, on_days, quote, table
+from layergate.engine.tree import raw, tree
+from layergate.engine.warehouse import Warehouse
+from layergate.errors import Location
+from layergate.landing.fields import Field, Layout, folded
+from layergate.landing.problems import Problem
+from layergate.partitions.files import Landed
+from layergate.partitions.planner import Fingerprints, Plan, Reason
+from layergate.partitions.sql.changes import KeyedCall, Log
+from layergate.partitions.sql.template import place_of
+from layergate.partitions.state import State
+from layergate.project.files import ROWS_PER_FILE
+from layergate.project.nodes import Node, Relation
+
+if TYPE_CHECKING:
+    from layergate.partitions.outlook import Outlook
+
+_LEAVES_OUT = "contains(_change.digest, '[')"
+_FIX = "Write the value into this line. To keep it from happening again on PostgreSQL, set REPLICA IDENTITY to FULL."
+_NOT_HELD = f"and the buffer has no earlier value for its key. {_FIX}"
+_NOT_PLAIN = (
+    "and only a buffer that selects `*` and keeps every row can supply it. Move the buffer's other SQL to the model "
+    "that reads it."
+)
+_ARCHIVED = (
+    "and an earlier day now gives it another value, but this file is gone. Put back the files of its day, so that it "
+    "can be loaded again."
+)
+
+
+def holders_of(
+    warehouse: Warehouse, node: Node, landed: Landed | None, state: State, quarantine_of: Callable[[Node], Relation]
+) -> list[str]:
+    """The tables that hold the changes of a Debezium buffer. One in quarantine still happened."""
+    if not (landed and landed.source.files and landed.source.files.format == "debezium" and state.has_table):
+        return []
+    tables = [node.in_sql, *([table(quarantine_of(node))] if warehouse.exists(quarantine_of(node)) else [])]
+    return [name for name in tables if all(c in warehouse.columns(name) for c in ("_change", node.partition or "dt"))]
+
+
+def with_dependent_days(
+    warehouse: Warehouse, node: Node, holders: Sequence[str], plan: Plan, current: Fingerprints
+) -> Plan:
+    """Also redoes the later days that took values from earlier ones."""
+    first, day = min(plan.redo, default=date.max), quote(node.partition or "dt")
+    later = {
+        kept
+        for kept in plan.kept
+        if kept > first and kept in current.days and not current.days[kept].is_archived
+        if plan.frozen.get(kept) != "expired"
+    }
+    days = set()
+    for holder in holders if later else ():
+        query = f"select distinct {day}::date from {holder} where {day} > {literal(first)} and {_LEAVES_OUT}"
+        days |= {found for (found,) in warehouse.rows(query)} & later
+    if not days:
+        return plan
+    return replace(
+        plan,
+        redo=dict(sorted({**plan.redo, **dict.fromkeys(days, Reason("earlier"))}.items())),
+        kept=set(plan.kept) - days,
+        missing=set(plan.missing) - days,
+        frozen={frozen: why for frozen, why in plan.frozen.items() if frozen not in days},
+    )
+
+
+class UnchangedValues:
+    """Only DuckDB reads files, so this SQL is DuckDB's."""
+
+    def __init__(self, warehouse: Warehouse, outlook: Outlook, layout: Layout, landed: str) -> None:
+        self._warehouse, self._outlook, self._layout, self._landed = warehouse, outlook, layout, landed
+        self._day = outlook.model.node.partition or "dt"
+        self._key = [field for name in layout.spec.key if (field := layout.field(name))]
+        self._first = min(outlook.plan.redo, default=date.max)
+
+    def fill(self) -> list[Problem]:
+        """Changes the landed rows in place. Returns the updates whose values are not to be had."""
+        warehouse, day = self._warehouse, quote(self._day)
+        later = [f"(from {holder} where {day} >= {literal(self._first)})" for holder in self._outlook.holders]
+        lists = "select distinct substr(_change.digest, strpos(_change.digest, '[')) from {} where " + _LEAVES_OUT
+        listed = "".join(found for rows in (self._landed, *later) for (found,) in warehouse.rows(lists.format(rows)))
+        problems = []
+        for field in (field for field in self._layout.fields if _as_listed(field) in listed):
+            with warehouse.scratch():
+                problems += self._fill(field)
+        return sorted(problems, key=lambda problem: problem.day)
+
+    def _fill(self, field: Field) -> list[Problem]:
+        warehouse, day = self._warehouse, quote(self._day)
+        if not self._is_plain():
+            wanting = f"select {day} as _lg_day, _change.seq as _lg_seq, _file from {self._landed}"
+            return self._problems(field, f"({wanting} where {_leaves_out(field)})", "true", _NOT_PLAIN)
+        keys = [f"k{position}" for position in range(len(self._key))]
+        found = warehouse.keep(self._values(field, keys))
+        same_key = " and ".join(f"landed.{quote(f.name)} = found.{k}" for f, k in zip(self._key, keys, strict=True))
+        warehouse.run(
+            f"update {self._landed} as landed set {quote(field.name)} = found.held from {found} as found "
+            f"where found.is_landed and landed.{day} = found._lg_day and landed._change.seq = found._lg_seq "
+            f"and landed._change.op = 'upsert' and {same_key}"
+        )
+        return [
+            *self._problems(field, found, "is_landed and is_applied and held is null", _NOT_HELD),
+            *self._problems(field, found, "not is_landed and is_applied and held is distinct from v", _ARCHIVED),
+        ]
+
+    def _values(self, field: Field, keys: Sequence[str]) -> str:
+        """Each change that leaves the column out, with the value that its key `held` then."""
+        call, listed = KeyedCall(input="", key=list(keys), day="day"), ", ".join(keys)
+        changes = call.changes(raw(f"({self._history(field)})"))
+        log = Log(call, changes, [*keys, "v", "_file", "is_landed", "is_wanted"])
+        touched = tree(
+            "select distinct $keys, $start as _lg_start from $changes where is_wanted",
+            keys=call.keys,
+            start=date.min,
+            changes=changes,
+        )
+        # A delete has no value, and so ends the one before it. A redelivery gets the value of its original.
+        return f"""select * replace (if(_lg_is_redelivered, first(held) over same_message, held) as held) from (
+                select
+                    *,
+                    not _lg_is_redelivered and not _lg_is_stale as is_applied,
+                    (last_value(
+                        case when _lg_is_stale then null when _lg_op = 'delete' then [null]
+                            when not is_wanted then [v] end
+                        ignore nulls
+                    ) over (partition by {listed}, _lg_is_redelivered order by _lg_place))[1] as held
+                from ({self._warehouse.sql(log.ordered(touched))})
+            )
+            where _lg_op = 'upsert'
+            window same_message as (partition by {listed}, _lg_message order by _lg_day, _lg_seq)
+            qualify is_wanted"""
+
+    def _history(self, field: Field) -> str:
+        """The landed changes and the stored ones that stay, with the column as `v`."""
+        plan, day = self._outlook.plan, quote(self._day)
+        assert self._outlook.landed
+        carried = [
+            n for d, delivery in self._outlook.landed.deliveries.items() if d in plan.redo for n in delivery.carried
+        ]
+        stays = f"({on_days(day, plan.kept)} or {among('_file', map(literal, carried))})"
+        landed = self._rows(self._landed, field)
+        parts = [f"{landed}, true as is_landed, {_leaves_out(field)} as is_wanted from {self._landed}"]
+        for holder in self._outlook.holders:
+            rows, is_wanted = self._rows(holder, field), f"{_leaves_out(field)} and {day} >= {literal(self._first)}"
+            parts.append(f"{rows}, false, {is_wanted} from {holder} where {stays}")
+            if self._outlook.state.cutoff > date.min:  # a key's oldest row may be all that is left of an expired value
+                keys = ", ".join(self._cell(holder, key) for key in self._key)
+                is_oldest = f"row_number() over (partition by {keys} order by {day}, _change.seq) = 1"
+                oldest = f"{rows}, false, false from {holder} qualify {is_oldest} and {_leaves_out(field)}"
+                before = f"{literal(date.min)} as day, struct_update(_change, digest := null::varchar) as _change"
+                parts.append(f"select * replace ({before}) from ({oldest})")
+        return " union all ".join(parts)
+
+    def _rows(self, holder: str, field: Field) -> str:
+        """The start of a query. A placeholder that 0.2.0 stored is no value."""
+        from layergate.landing.debezium import UNAVAILABLE
+        from layergate.landing.jsonlines import as_text
+
+        keys = (f"{self._cell(holder, key)} as k{position}" for position, key in enumerate(self._key))
+        value, placeholders = self._cell(holder, field), (literal(as_text(each)) for each in UNAVAILABLE)
+        value = f"case when not {among(f'{value}::varchar', placeholders)} then {value} end"
+        return f"select {', '.join(keys)}, {value} as v, {quote(self._day)}::date as day, _file, _change"
+
+    def _cell(self, holder: str, field: Field) -> str:
+        """A column under its present or an earlier name, in its present type."""
+        held = {folded(name): quote(name) for name in self._warehouse.columns(holder).names}
+        name = next((held[folded(n)] for n in (field.name, *field.reading.aliases) if folded(n) in held), "null")
+        return f"try_cast({name} as {field.type})"
+
+    def _is_plain(self) -> bool:
+        """Whether the buffer stores each change as it was read."""
+        try:
+            query = sqlglot.parse_one(self._outlook.model.template.text, dialect="duckdb")
+        except sqlglot.errors.SqlglotError:
+            return False
+        clauses = {name for name, value in query.args.items() if value}
+        return (
+            clauses == {"expressions", "from_"}
+            and exp.Star() in query.expressions
+            and query.args["from_"].this.unnest().sql() == sqlglot.parse_one(place_of(0)).sql()
+        )
+
+    def _problems(self, field: Field, rows: str, condition: str, why: str) -> list[Problem]:
+        tally = f"select _lg_day, _file, min(_lg_seq) % {ROWS_PER_FILE}, count(*) from {rows} where {condition}"
+        text, folder = (
+            f"This update leaves out the value of `{field.name}`, {why}",
+            self._layout.spec.folder.rstrip("/"),
+        )
+        return [
+            Problem(day, Location(f"{folder}/{file}", line), text, rows=count)
+            for day, file, line, count in self._warehouse.rows(f"{tally} group by all order by all")
+        ]
+
+
+def _as_listed(field: Field) -> str:
+    return json.dumps(field.name, ensure_ascii=False)
+
+
+def _leaves_out(field: Field) -> str:
+    return f"coalesce(contains(_change.digest, {literal(_as_listed(field))}), false)"
