@@ -13,10 +13,10 @@ from layergate.dbt.parsed import Parsed
 from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
 from layergate.ledger.ledger import Ledger
+from layergate.lineage.models import Lineage
 from layergate.project.config import STATE_DIR, load_config
 from layergate.project.pii import Withheld
 from layergate.project.place import Place
-from layergate.review.lineage import Lineage
 from layergate.review.reviewer import review
 from layergate.rules.suites import load_suites
 from layergate.site.overview import Site

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from layergate.dbt.invoke import parse_project, selected_ids
 from layergate.errors import UserError
+from layergate.lineage.models import Lineage
 from layergate.project.config import load_config
 from layergate.project.graph import Project
 from layergate.project.place import Place
 from layergate.review.impact import Impact, of_column, of_models
-from layergate.review.lineage import Lineage
 
 
 def impact_of(place: Place, subject: str) -> tuple[Project, Impact]:

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from layergate.dbt.invoke import parse_project
+from layergate.lineage.models import Lineage
 from layergate.project.config import load_config
 from layergate.project.place import Place
-from layergate.review.lineage import Lineage
 from layergate.review.reviewer import Review, not_in_baseline, review, write_baseline
 from layergate.rules.suites import load_suites
 

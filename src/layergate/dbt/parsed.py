@@ -24,13 +24,13 @@ from layergate.engine.sql import table
 from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
 from layergate.gate.quarantine import QUARANTINE
+from layergate.lineage.privacy import Privacy
 from layergate.partitions.outlook import Planner
 from layergate.partitions.rules import ProjectRules, Waivers
 from layergate.partitions.sql.template import Template
 from layergate.partitions.state_tables import create_state_tables
 from layergate.project.config import Config
 from layergate.project.nodes import Node, Relation
-from layergate.project.pii import Privacy
 from layergate.rules.suites import load_suites
 from layergate.text import without_secrets
 

@@ -10,6 +10,7 @@ from dbt.adapters.factory import get_adapter
 from dbt.compilation import Compiler
 from dbt.graph import GraphQueue
 from dbt.parser.manifest import ManifestLoader
+from dbt.task.base import BaseRunner
 from dbt.task.build import BuildTask
 from dbt.task.freshness import FreshnessTask
 from dbt.task.run import MicrobatchBatchRunner, MicrobatchModelRunner, ModelRunner, RunTask
@@ -122,6 +123,16 @@ def _run_gated(execute: Original, task: Any, selected: Any) -> Any:
         close_build(session, adapter, task.node_results, builds_exposures=isinstance(task, BuildTask))
         outcome.results = task.node_results
         return outcome
+
+
+@_patch(BaseRunner, "safe_run")
+def _redact_errors(run: Original, runner: Any, manifest: Any) -> Any:
+    if not _is_ours(runner.config):
+        return run(runner, manifest)
+    from layergate.dbt.redaction import redacting
+
+    with redacting(runner, manifest, (_session.project, _session.privacy) if _session else None):
+        return run(runner, manifest)
 
 
 @_patch(GraphQueue, "_get_scores")

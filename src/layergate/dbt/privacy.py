@@ -1,20 +1,29 @@
 """Gives the `pii` analysis each model's SQL, compiling it where this invocation has not."""
 
+import copy
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
+from dbt.adapters.factory import get_adapter
+from dbt.compilation import Compiler
+
 from layergate.dbt.jobs import is_custom_merge
 from layergate.dbt.templates import compiled, outline_of
+from layergate.errors import UserError
+from layergate.lineage.privacy import Privacy
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
-from layergate.project.pii import Privacy
 
 _MAY_MOVE_VALUES = re.compile(r"\b(update|insert|merge|alter)\b|\{%|\{\{(?!\s*this\s*\}\})", re.I)
 
 
 def privacy_of(project: Project, manifest: Any, runtime_config: Any) -> Privacy:
-    return Privacy(project, partial(_compiled_sql, manifest, runtime_config))
+    return Privacy(
+        project, partial(_compiled_sql, manifest, runtime_config), partial(_preview, manifest, runtime_config)
+    )
 
 
 def _compiled_sql(manifest: Any, runtime_config: Any, node: Node) -> str | None:
@@ -23,6 +32,28 @@ def _compiled_sql(manifest: Any, runtime_config: Any, node: Node) -> str | None:
     if node.language != "sql" or _MAY_MOVE_VALUES.search(hooks) or is_custom_merge(found.config):
         return None
     try:
-        return outline_of(compiled(found, runtime_config, manifest))
+        with _connected(runtime_config):
+            return outline_of(compiled(found, runtime_config, manifest))
     except Exception:  # a model outside this build may not compile, and then all its columns are withheld
         return None
+
+
+def _preview(manifest: Any, runtime_config: Any, node: Node) -> str:
+    """With `execute` false, as when dbt parses it, so that `run_query` does nothing."""
+    found = manifest.nodes[node.id]
+    try:
+        with _connected(runtime_config):
+            return outline_of(
+                Compiler(runtime_config)._compile_code(copy.deepcopy(found), manifest, {"execute": False})
+            )
+    except Exception as error:
+        raise UserError(str(error)) from None
+
+
+@contextmanager
+def _connected(runtime_config: Any) -> Iterator[None]:
+    """A macro can ask for a table's columns. The connection is opened only if one does."""
+    adapter = get_adapter(runtime_config)
+    own = adapter.connections.get_if_exists()
+    with nullcontext() if own and own.state in ("init", "open") else adapter.connection_named("layergate"):
+        yield

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from layergate.gate.findings import HIDDEN
 from layergate.landing.problems import Problem
 from layergate.ledger.records import RuleResult
 from layergate.project.nodes import Node
@@ -17,7 +18,7 @@ def files_result(source: Node, problems: Sequence[Problem], withheld: Withheld) 
     for problem in problems[:PROBLEMS_SHOWN]:
         said = problem.text
         if problem.column:
-            value = "<pii>" if problem.column in withheld else shown(problem.value)
+            value = HIDDEN if problem.column in withheld else shown(problem.value)
             others = f" (and {count(problem.rows - 1, 'more row')})" if problem.rows > 1 else ""
             said = f"{problem.column} = {value}{others} {said}"
         line = f", line {problem.where.line}" if problem.where.line else ""

@@ -7,6 +7,12 @@ from dataclasses import replace
 from layergate.ledger.records import ModelResult, RuleResult
 from layergate.rules.catalogue import DIMENSIONS
 
+_KIND = re.compile(r"(?:^|[.:] )\s*(?!Runtime|Database)((?:[A-Z][A-Za-z]* (?:of )?){0,2}[A-Za-z]*Error) ?[:(]", re.M)
+_OF_THE_QUERY = re.compile(
+    r"(Binder|Parser|Catalog|Syntax|ColumnNotFound|TableNotFound|TypeMismatch) ?Error"
+    r"|TrinoUserError\(type=USER_ERROR, name=(SYNTAX_ERROR|TYPE_MISMATCH|(COLUMN|TABLE|SCHEMA|FUNCTION)_NOT_FOUND),"
+)
+
 
 def combined(batches: Sequence[ModelResult]) -> ModelResult:
     """The batches of a microbatch model as one result."""
@@ -38,5 +44,10 @@ def scores(results: Iterable[ModelResult]) -> dict[str, tuple[int, int]]:
 
 def without_values(message: str) -> str:
     """An engine's error on a table with `pii`: its kind alone, since the rest can quote a value anywhere."""
-    kind = re.search(r"\b(?!Runtime|Database)\w+ ?Error\b", message)
-    return f"{kind[0] if kind else 'Error'} (the details are withheld, as they may quote pii values)"
+    kind = _KIND.search(message)
+    return f"{kind[1] if kind else 'Error'} (the details are withheld, as they may quote pii values)"
+
+
+def is_about_the_query(message: str) -> bool:
+    """Whether the engine refused the SQL before it read a row. Such an error quotes names, and no values."""
+    return _OF_THE_QUERY.match(message) is not None

@@ -1,7 +1,7 @@
 """Turns verdicts into records. This is where `pii` values are left behind."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import date
 from typing import Any
 
@@ -9,28 +9,24 @@ from layergate.engine.columns import MissingColumn
 from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
 from layergate.gate.findings import HIDDEN, described
-from layergate.gate.outcomes import without_values
+from layergate.gate.outcomes import is_about_the_query, without_values
 from layergate.gate.samples import sample
 from layergate.ledger.records import HistoryPoint, RuleResult
 from layergate.project.pii import Withheld
+from layergate.rules.catalogue import CATALOGUE, COUNTING_METRICS
+from layergate.rules.queries import models_read
+from layergate.rules.rule import Rule
 from layergate.rules.sentences import sentence
 from layergate.rules.verdict import Verdict
 from layergate.text import without_secrets
 
-_OF_THE_QUERY = ("Binder", "Parser", "Catalog", "Syntax", "ColumnNotFound", "TableNotFound", "TypeMismatch")
-_ONLY_COUNTS = ("count", "proportion", "length", "null_share", "size", "gaps", "totals")
-
 
 def rule_result(warehouse: Warehouse, verdict: Verdict, withheld: Withheld) -> RuleResult:
-    rule, expectation = verdict.rule, verdict.rule.expectation
-    read = [*rule.columns, *(str(getattr(expectation, key, None) or "") for key in ("row_condition", "condition"))]
-    reads = " ".join(read).lower()
-    is_private = any(name in withheld and name.lower() in reads for name in verdict.rows.columns.names)
-    shows_values = not is_private or any(
-        word in f"{rule.type} {getattr(expectation, 'metric', '')}" for word in _ONLY_COUNTS
-    )
-    if rule.judges_schema:  # in a pivot, even the columns' names are values
-        shows_values = not withheld.everything
+    rule = verdict.rule
+    reads = _text_read(rule)
+    shows_values = shows_observed(rule, withheld, verdict.rows.columns.names)
+    reads_other_pii = any(name.lower() in withheld.private_tables for name, _ in models_read(rule.expectation))
+    touches_pii = withheld | Withheld(everything=reads_other_pii)
     is_named = any(name in reads for name in withheld.names)  # otherwise the rule's own arguments are no secret
     telling = next(iter([*verdict.failed.values(), *list(verdict.findings.values())[-1:]]), None)
     observed = telling.result.get("observed_value") if telling else None
@@ -46,13 +42,31 @@ def rule_result(warehouse: Warehouse, verdict: Verdict, withheld: Withheld) -> R
         dimension=rule.dimension,
         observed_value=_as_json(observed) if shows_values or observed is None else HIDDEN,
         unexpected_count=verdict.unexpected,
-        detail=why_not_run(verdict.error, withheld) if verdict.error else found,
+        detail=why_not_run(verdict.error, touches_pii) if verdict.error else found,
         errored=verdict.error is not None,
         skipped=not verdict.findings and not verdict.error,
         waiver="; ".join(dict.fromkeys(verdict.waived.values())) if verdict.is_waived else "",
         failed_days=[str(day) for day in verdict.days_to_report if day],
-        sample=sample(warehouse, verdict, withheld),
+        sample=sample(warehouse, verdict, withheld, shows_evidence=not touches_pii),
     )
+
+
+def shows_observed(rule: Rule, withheld: Withheld, columns: Sequence[str]) -> bool:
+    """Whether what a rule observed on a table with these columns can be shown."""
+    entry = CATALOGUE.get(rule.type)  # a user's own kind has none, even if it derives from one of these
+    if entry and rule.judges_schema:  # in a pivot, even the columns' names are values
+        return not withheld.everything
+    if entry and (entry.shows_observed or getattr(rule.expectation, "metric", None) in COUNTING_METRICS):
+        return True
+    if not entry and not rule.columns:  # it can read any column
+        return not withheld
+    reads = _text_read(rule) + ("" if entry else str(list(rule.kwargs.values())).lower())
+    return not any(name in withheld and name.lower() in reads for name in [*columns, *rule.columns])
+
+
+def _text_read(rule: Rule) -> str:
+    conditions = (str(getattr(rule.expectation, key, None) or "") for key in ("row_condition", "condition"))
+    return " ".join([*rule.columns, *conditions]).lower()
 
 
 def history_points(verdict: Verdict) -> Iterator[HistoryPoint]:
@@ -69,7 +83,7 @@ def why_not_run(error: Exception, withheld: Withheld) -> str:
     if isinstance(error, MissingColumn):
         return said.partition("`. ")[0] + "`." if withheld.everything and "`. " in said else said
     is_our_own = type(error) is UserError
-    quotes_no_data = is_our_own or (said.startswith(_OF_THE_QUERY) and not withheld.everything)
+    quotes_no_data = is_our_own or (is_about_the_query(said) and not withheld.everything)
     return said if quotes_no_data or not withheld else without_values(said)
 
 

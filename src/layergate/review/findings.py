@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 from sqlglot import exp
 
 from layergate.errors import Location
-from layergate.review.lineage import Lineage, ParsedModel
+from layergate.lineage.models import Lineage, ParsedModel
 
 Issue = tuple[Location, str]
 Check = Callable[[ParsedModel, Lineage], Iterator[Issue]]

@@ -4,10 +4,10 @@ from collections.abc import Sequence, Set
 from dataclasses import dataclass
 
 from layergate.errors import UserError, did_you_mean
+from layergate.lineage.facts import ANY, Origin
+from layergate.lineage.models import Lineage
 from layergate.project.graph import Project
 from layergate.project.nodes import Node, Product, by_level
-from layergate.review.facts import ANY, Origin
-from layergate.review.lineage import Lineage
 
 
 @dataclass(frozen=True)

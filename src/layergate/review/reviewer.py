@@ -9,11 +9,11 @@ from functools import cache
 from pathlib import Path
 
 from layergate.errors import Location, UserError, did_you_mean
+from layergate.lineage.models import Lineage
 from layergate.project.config import CONFIG_FILE
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
 from layergate.review.findings import RULES, Finding
-from layergate.review.lineage import Lineage
 from layergate.review.rules.governance import gated_of_important
 
 _SILENCER = re.compile(r"(?:--|#|/\*)\s*layergate:\s*ignore\s+([\w-]+(?:\s*,\s*[\w-]+)*)(.*)")

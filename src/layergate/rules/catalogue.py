@@ -1,6 +1,6 @@
 """Every expectation that GX or layergate ships: what it judges, where it runs, and its dimension."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 Dimension = Literal["integrity", "accuracy", "consistency", "timeliness"]
@@ -20,11 +20,16 @@ class Entry:
     dimension: Dimension
     on_pandas: bool = False
     """Only Python can give GX's answer."""
+    shows_observed: bool = False
+    """What it observes is a count, a share or a length, and so can be shown even for a `pii` column."""
+
+
+def _types(names: str) -> list[str]:
+    return [name if name.endswith("_expectation") else f"expect_{name}" for name in names.split()]
 
 
 def _entries(judges: Judges, dimension: Dimension, names: str, *, on_pandas: bool = False) -> dict[str, Entry]:
-    types = (name if name.endswith("_expectation") else f"expect_{name}" for name in names.split())
-    return dict.fromkeys(types, Entry(judges, dimension, on_pandas))
+    return dict.fromkeys(_types(names), Entry(judges, dimension, on_pandas))
 
 
 CATALOGUE = {
@@ -91,6 +96,18 @@ CATALOGUE = {
     **_entries("health", "timeliness", "model_to_be_updated release_to_be_fresh build_to_finish build_to_publish"),
     **_entries("history", "accuracy", "metric_change_to_be_within metric_to_be_typical"),
 }
+CATALOGUE |= {
+    name: replace(CATALOGUE[name], shows_observed=True)
+    for name in _types(
+        """column_value_lengths_to_be_between column_value_lengths_to_equal column_unique_value_count_to_be_between
+        column_proportion_of_unique_values_to_be_between column_proportion_of_non_null_values_to_be_between
+        table_row_count_to_be_between table_row_count_to_equal table_row_count_to_equal_other_table
+        unexpected_rows_expectation query_results_to_match_comparison totals_to_match no_time_gaps"""
+    )
+}
+
+COUNTING_METRICS = ("row_count", "size", "null_share", "distinct_count")
+"""The metrics under which a history rule observes no values."""
 
 RELATING_ROWS = frozenset(
     _entries(

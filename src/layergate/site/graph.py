@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
+from layergate.lineage.facts import Origin
 from layergate.project.nodes import Node, Product
-from layergate.review.facts import Origin
 from layergate.site.overview import Site
 
 

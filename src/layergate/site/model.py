@@ -10,6 +10,7 @@ from textwrap import indent
 import yaml
 
 from layergate.engine.columns import schema_changes
+from layergate.gate.results import shows_observed
 from layergate.health import wording
 from layergate.ledger.records import Coverage, RuleResult, Span
 from layergate.project.nodes import ColumnDoc, Node
@@ -38,7 +39,11 @@ class ModelView:
         self.result = record.results.get(node.id)
         self._known_pii = Withheld.of(self.result.pii if self.result else ())
         self.withheld = site.withheld(node) | self._known_pii
-        self.was_marked_since = self.result is not None and self.withheld.listed != self._known_pii.listed
+        names = [name for schema in record.schemas.get(node.id, ())[-1:] for name in schema.columns]
+        self.was_marked_since = self.result is not None and (
+            self.withheld.everything != self._known_pii.everything
+            or any(name in self.withheld and name not in self._known_pii for name in [*names, *self.withheld.names])
+        )
         """The last result was recorded before a column became `pii`, so it can hold that column's values."""
         self._spans, self._schemas = record.spans.get(node.id, ()), record.schemas.get(node.id, ())
         self._rules = {rule.id: rule for rule in site.lineage.suites.get(node.id, Suite()).rules}
@@ -133,8 +138,8 @@ class ModelView:
             yield from (last - timedelta(ago) for ago in range(min((last - first).days + 1, DAYS)))
 
     def _readings(self, rule: Rule) -> list[Reading]:
-        metric, record = getattr(rule.expectation, "metric", ""), self._site.record
-        if any(name in self.withheld for name in rule.columns) and metric not in ("null_share", "distinct_count"):
+        record = self._site.record
+        if not shows_observed(rule, self.withheld, ()):
             return []
         if rule.judges == "history":
             points = [

@@ -13,11 +13,11 @@ from layergate.health import wording
 from layergate.health.deadlines import Cycle
 from layergate.health.holes import Holes
 from layergate.ledger.records import Incident, Release, now
+from layergate.lineage.models import Lineage
 from layergate.project.graph import Project
 from layergate.project.nodes import LEVELS, NO_LEVEL, Node, Product, by_level
 from layergate.project.pii import Withheld
 from layergate.review.findings import Finding
-from layergate.review.lineage import Lineage
 from layergate.site.profiles import Sketch
 from layergate.site.record import DAYS, Record
 from layergate.text import count

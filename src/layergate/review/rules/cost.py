@@ -6,13 +6,13 @@ from functools import lru_cache
 
 from sqlglot import exp
 
+from layergate.lineage.facts import ELSEWHERE, GUESSED, UNTRACED, Origin
+from layergate.lineage.models import Lineage, ParsedModel
 from layergate.partitions.sql.obstacles import explained
 from layergate.partitions.sql.proof import prove
 from layergate.partitions.sql.template import marked_call
 from layergate.project.nodes import Node
-from layergate.review.facts import ELSEWHERE, Origin
 from layergate.review.findings import Issue, at, rule, said
-from layergate.review.lineage import Lineage, ParsedModel
 from layergate.review.rules.quality import parts
 
 
@@ -160,7 +160,7 @@ def _computations(model: ParsedModel) -> Iterator[tuple[Hashable, exp.Expr]]:
         read = frozenset(parent.id for table, parent in model.tables if table.parent_select is select)
         for join in select.args.get("joins") or ():
             on, using = join.args.get("on"), join.args.get("using") or ()
-            shared = tuple(model.value(name).origins for name in using)
+            shared = tuple(model.value(name).origins - {UNTRACED, GUESSED} for name in using)
             keys = meaning(on) if on and on.find(exp.Column) else shared if all(shared) else None
             if keys:
                 yield ("join", join.side, join.kind if join.kind in ("SEMI", "ANTI") else "", keys), join

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
+from layergate.lineage.models import Lineage, ParsedModel
 from layergate.project.nodes import Node
 from layergate.review.findings import Issue, mention, rule, top
-from layergate.review.lineage import Lineage, ParsedModel
 from layergate.rules.rule import Rule, Suite
 from layergate.text import some
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 import sqlglot
 from sqlglot import exp
 
+from layergate.lineage.guards import bare, number
+from layergate.lineage.models import Lineage, ParsedModel, declared_type
 from layergate.review.findings import Issue, at, mention, rule, said
-from layergate.review.guards import bare, number
-from layergate.review.lineage import Lineage, ParsedModel, declared_type
 
 
 def parts(model: ParsedModel, *kinds: type) -> Iterator[exp.Expr]:
@@ -137,9 +137,9 @@ def type_drift(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
     declared = {column.name.lower(): declared_type(column.type) for column in model.node.columns}
     for name, value in lineage.as_input(model.node).columns:
         own = model.shape.listed(name)
-        is_computed = own is not None and bool(own.origins) and own.cast_of is None
+        is_computed = own is not None and own.reads_a_column and own.cast_of is None
         for parent in project.parents(model.node) if value.type and not is_computed else ():
-            is_read = own is None or not own.origins or own.cast_of == (parent.id, name)
+            is_read = own is None or not own.reads_a_column or own.cast_of == (parent.id, name)
             upstream = lineage.as_input(parent).listed(name)
             if is_read and not project.is_raw(parent) and upstream and upstream.type not in (None, value.type):
                 how = "declared" if declared.get(name) else "cast"

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from layergate.lineage.models import Lineage, ParsedModel
 from layergate.review.findings import Issue, at_line, mention, rule, top
-from layergate.review.lineage import Lineage, ParsedModel
 
 
 @rule("unparsed", "specification")

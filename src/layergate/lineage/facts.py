@@ -1,14 +1,22 @@
 """What can be known of a query's columns by reading it."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal
+
+from layergate.project.pii import without_number
 
 Origin = tuple[str, str]
 """A node's id and one of its columns in lower case, or ANY."""
 ANY = "*"
 ELSEWHERE = ""
 """The id of a table that is no node, such as a file or the model's own published rows."""
+UNTRACED: Origin = ("?", "untraced")
+"""Among the origins of a name that could not be found."""
+GUESSED: Origin = ("?", "guessed")
+"""Among the origins of a column that comes from only some of the others, where the SQL does not tell which."""
+UNNAMED = ""
 
 Null = Literal["never", "known", "unknown"]
 Sign = Literal["positive", "nonzero", "unknown"]
@@ -26,6 +34,15 @@ class Value:
     sign: Sign = "unknown"
     type: str | None = None
     is_literal: bool = False
+    copies: frozenset[Origin] = frozenset()
+    """The input columns whose values it holds, or is a function of and of no other column, as `trim(mail)` is."""
+
+    def also(self, origins: frozenset[Origin]) -> "Value":
+        return self if origins <= self.origins else replace(self, origins=self.origins | origins)
+
+    @property
+    def reads_a_column(self) -> bool:
+        return bool(self.origins - {UNTRACED, GUESSED})
 
     @property
     def is_nonzero(self) -> bool:
@@ -47,6 +64,7 @@ def either(values: list[Value]) -> Value:
         sign="unknown" if "unknown" in signs else "positive" if signs == {"positive"} else "nonzero",
         type=first.type if all(value.type == first.type for value in values) else None,
         is_literal=all(value.is_literal for value in values),
+        copies=frozenset(origin for value in values for origin in value.copies),
     )
 
 
@@ -66,21 +84,53 @@ class Shape:
     keeps_rows: bool = True
     """No value of an input column is filtered out on the way."""
     is_grouped: bool = False
+    is_ordered: bool = True
+    """`columns` are in the engine's order."""
+    strays: dict[str, frozenset[Origin]] = field(default_factory=dict)
+    """The origins of columns that the engine names: by `email` for `email_1`, and by UNNAMED for `upper(email)`."""
 
     @property
     def is_open(self) -> bool:
         return bool(self.passes) or self.rest is not None
 
+    @property
+    def has_positions(self) -> bool:
+        return self.is_ordered and not self.is_open
+
     def listed(self, name: str) -> Value | None:
         return next((value for own, value in self.columns if own == name), None)
+
+    def surely_has(self, name: str) -> bool:
+        """The list of an open table can name a column that it lacks."""
+        return not self.is_open and self.listed(name) is not None
 
     def unlisted(self, name: str) -> Value:
         origins = frozenset((node, name) for node in self.passes)
         same = next(iter(origins)) if len(origins) == 1 and self.rest is None else None
-        return Value(origins | (self.rest or frozenset()), same, same)
+        return Value(origins | self.untold(name), same, same, copies=origins)
+
+    def get(self, name: str) -> Value | None:
+        return self.listed(name) or (self.unlisted(name) if self.is_open or self.stray(name) else None)
+
+    def untold(self, name: str) -> frozenset[Origin]:
+        """What a column of this name can come from, beyond what its name tells."""
+        return frozenset() if self.listed(name) else (self.rest or frozenset()) | self.stray(name)
+
+    def stray(self, name: str) -> frozenset[Origin]:
+        if not self.strays:
+            return frozenset()
+        is_plain = re.fullmatch(r"(?!_col\d)[^\W\d]\w*", name)  # Trino names an expression `_col0`
+        numbered = self.strays.get(without_number(name), frozenset()) if name != without_number(name) else frozenset()
+        return numbered | (frozenset() if is_plain else self.strays.get(UNNAMED, frozenset()))
+
+    def add_stray(self, family: str, origins: frozenset[Origin]) -> None:
+        self.strays[family] = self.strays.get(family, frozenset()) | origins
+
+    def add_unlisted(self, origins: frozenset[Origin]) -> None:
+        self.rest = (self.rest or frozenset()) | origins
 
     def everything(self) -> frozenset[Origin]:
-        return origins_of(value for _, value in self.columns) | self.unlisted(ANY).origins
+        return origins_of(value for _, value in self.columns).union(self.unlisted(ANY).origins, *self.strays.values())
 
     def optional(self, joined_on: frozenset[Origin]) -> "Shape":
         """As the side of an outer join that may have no row."""

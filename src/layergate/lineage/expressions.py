@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from layergate.review.facts import Null, Sign, Value, either, origins_of
-from layergate.review.guards import Guards, bare, number
+from layergate.lineage.facts import Null, Sign, Value, either, origins_of
+from layergate.lineage.guards import Guards, bare, number
 
 _KEEPS_SIGN = (exp.Sum, exp.Avg, exp.Min, exp.Max, exp.Median, exp.AnyValue, exp.Sqrt, exp.Ceil, exp.Lag, exp.Lead)
 _KEEPS_NONZERO = (exp.Min, exp.Max, exp.AnyValue, exp.Sqrt, exp.Lag, exp.Lead, exp.Neg, exp.Pow)
@@ -50,7 +50,8 @@ class Evaluator:
             picked = self(node.this, guards.where(condition))
             is_count = isinstance(node.this, exp.Count)
             origins = picked.origins | self(condition, guards).origins
-            return Value(origins, null="never" if is_count else "known", sign="unknown" if is_count else picked.sign)
+            sign = "unknown" if is_count else picked.sign
+            return Value(origins, null="never" if is_count else "known", sign=sign, copies=picked.copies)
         if isinstance(node, exp.Connector):  # a long chain would recurse too deep
             return Value(origins_of(self(term, guards) for term in node.flatten()))
         parts = [
@@ -58,7 +59,10 @@ class Evaluator:
             for child in node.iter_expressions()
             if not isinstance(child, exp.Identifier | exp.DataType)
         ]
-        return Value(origins_of(parts), null=self._null(node, parts), sign=self._sign(node, parts))
+        read = [part for part in (parts[:1] if isinstance(node, exp.Window) else parts) if part.origins]
+        is_copy = (len(read) == 1 and not isinstance(node, exp.Count)) or isinstance(node, exp.Coalesce)
+        copies = frozenset(origin for part in read for origin in part.copies if is_copy)
+        return Value(origins_of(parts), null=self._null(node, parts), sign=self._sign(node, parts), copies=copies)
 
     def _choice(self, node: exp.Case | exp.If, guards: Guards) -> Value:
         subject = node.this if isinstance(node, exp.Case) else None

@@ -1,6 +1,6 @@
 """A whole project, read: each model's query, and what each of its columns comes from."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from graphlib import TopologicalSorter
@@ -10,12 +10,14 @@ from sqlglot import exp
 
 from layergate.engine.sql import table as table_name
 from layergate.errors import UserError
+from layergate.lineage.expressions import type_name
+from layergate.lineage.facts import ANY, ELSEWHERE, Shape, Value
+from layergate.lineage.tracing import Tracer
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
-from layergate.review.expressions import type_name
-from layergate.review.facts import ANY, ELSEWHERE, Shape, Value
-from layergate.review.tracing import Tracer
 from layergate.rules.rule import Suite
+
+UNREADABLE = (sqlglot.errors.SqlglotError, ValueError, RecursionError)
 
 
 @dataclass
@@ -76,7 +78,7 @@ class Lineage:
             value = Value(type=value.type)
         declared = next((column.type for column in node.columns if column.name.lower() == name), None)
         value = replace(value, origins=frozenset({(node.id, name)}), same=(node.id, name), cast_of=(node.id, name))
-        value = replace(value, type=declared_type(declared) or value.type)
+        value = replace(value, copies=value.origins, type=declared_type(declared) or value.type)
         for rule in self.suites.get(node.id, Suite()).rules:
             if [column.strip('"').lower() for column in rule.columns] != [name] or getattr(
                 rule.expectation, "row_condition", None
@@ -108,19 +110,8 @@ class Lineage:
         if node.language != "sql":
             return model
         try:
-            model.sql = self._sql_of(node)
-            for source in (parent for parent in self.project.parents(node) if parent.kind == "source"):
-                if (
-                    source.in_sql and not source.files and not source.in_sql.startswith('"')
-                ):  # a file or a call, from `external_location`
-                    model.sql = model.sql.replace(source.in_sql, table_name(source.relation))
-            [query] = [
-                statement
-                for statement in sqlglot.parse(model.sql, dialect=self.project.engine)
-                if statement and not isinstance(statement, exp.Semicolon)
-            ]
-            if not isinstance(query, exp.Query | exp.Pivot | exp.Values):
-                raise ValueError
+            model.sql = with_named_sources(self._sql_of(node), self.project.parents(node))
+            query = parsed_query(model.sql, self.project.engine)
             tracer = Tracer(lambda table: self._table(model, table))
             model.shape = tracer.query(query)
         except UserError as error:
@@ -128,7 +119,7 @@ class Lineage:
         except sqlglot.errors.ParseError as error:
             first = error.errors[0] if error.errors else {}
             model.problem = (f"Its SQL cannot be parsed at `{first.get('highlight', '')}`.", first.get("line") or 1)
-        except (sqlglot.errors.SqlglotError, ValueError, RecursionError):
+        except UNREADABLE:
             model.problem = ("Its SQL cannot be read as one query.", 1)
         else:
             model.query, model.values, model.shapes = query, tracer.values, tracer.shapes
@@ -137,12 +128,8 @@ class Lineage:
         return model
 
     def _table(self, model: ParsedModel, table: exp.Table) -> Shape:
-        name, schema = table.name.lower(), table.db.lower()
         for parent in self.project.parents(model.node):
-            is_inlined = name in (f"__dbt__cte__{parent.name.lower()}", f"__dbt__cte__{parent.relation.name.lower()}")
-            if is_inlined or (
-                name == parent.relation.name.lower() and schema in ("", (parent.relation.schema or "").lower())
-            ):
+            if is_table_of(table, parent):
                 model.tables.append((table, parent))
                 shape = self.as_input(parent)
                 if parent.files:  # which the buffer adds
@@ -150,6 +137,28 @@ class Lineage:
                     return replace(shape, columns=shape.columns + added)
                 return shape
         return Shape(passes=frozenset({ELSEWHERE}))
+
+
+def with_named_sources(sql: str, inputs: Iterable[Node]) -> str:
+    """With a table's name in place of each file or call that a source's `external_location` has put there."""
+    for source in (node for node in inputs if node.kind == "source"):
+        if source.in_sql and not source.files and not source.in_sql.startswith('"'):
+            sql = sql.replace(source.in_sql, table_name(source.relation))
+    return sql
+
+
+def parsed_query(sql: str, dialect: str) -> exp.Expr:
+    """Raises one of `UNREADABLE` unless the SQL is one query."""
+    [query] = [s for s in sqlglot.parse(sql, dialect=dialect) if s and not isinstance(s, exp.Semicolon)]
+    if not isinstance(query, exp.Query | exp.Pivot | exp.Values):
+        raise ValueError
+    return query
+
+
+def is_table_of(table: exp.Table, node: Node) -> bool:
+    name, own = table.name.lower(), node.relation.name.lower()
+    is_inlined = name in (f"__dbt__cte__{node.name.lower()}", f"__dbt__cte__{own}")
+    return is_inlined or (name == own and table.db.lower() in ("", (node.relation.schema or "").lower()))
 
 
 @cache

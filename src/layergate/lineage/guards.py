@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
-from layergate.review.facts import Value
+from layergate.lineage.facts import Value
 
 _FLIPPED: dict[type, type] = {exp.GT: exp.LT, exp.LT: exp.GT, exp.GTE: exp.LTE, exp.LTE: exp.GTE}
 _NEGATED: dict[type, type] = {

@@ -1,0 +1,1 @@
+"""Column lineage from compiled SQL, and which columns it shows to hold no personal data."""
