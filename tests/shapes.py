@@ -15,7 +15,8 @@ create table towns as select 1 as id, 'Oslo' as city, 'n' as x, 'm' as x_1;
 NAMES = ["x", "y", "x_1", "city", "note", "id", "t", "u", "s", "city_1"]
 EXPRESSIONS = [
     "{a}", "t.{a}", "({a})", "upper({a}::text)", "{a}::text", "{a}::text || {b}::text", "({a}::text).upper()",
-    "{a}.upper()", "t.{a}.lower()", "[{a}]", "[{a}][1]", "{{'{x}': {a}}}", "{{'k': {a}}}.k", "row({a}, {b})", "t",
+    "{a}.upper()", "t.{a}.lower()", "(select upper(email) from people).lower()",
+    "[{a}]", "[{a}][1]", "{{'{x}': {a}}}", "{{'k': {a}}}.k", "row({a}, {b})", "t",
     "struct_pack({x} := {a})", "to_json(t)", "t::text", "unnest([{a}])", "unnest({{'{x}': {a}, 'k': 1}})",
     "unnest({a})", "unnest([{{'{x}': {a}}}], recursive := true)", "unnest(string_split({a}::text, '@'))", "unnest(t)",
     "(select {a})", "(select max({a}::text) from towns)", "(select max(email) from people)", "(from (values ({a})))",

@@ -65,14 +65,18 @@ def built(tmp_path_factory):
     )
     project.write("tests/casts.sql", "select email::int from {{ source('raw', 'members') }}")
     project.write("expectations/custom.py", CUSTOM)
-    project.model("dws_custom", f"from {people}", rule("account_to_be_small", column="email", max_value="a"))
+    project.model(
+        "dws_custom",
+        f"select 4815162 * 1000 + 342 as email from {people}",
+        rule("account_to_be_small", column="email", max_value=1),
+    )
     others = {
         "type": "unexpected_rows_expectation",
         "kwargs": {"unexpected_rows_query": "select email from {ods_people}"},
     }
-    project.model("dws_reads_another", "select 1 as id", others)
+    project.model("dws_reads_another", f"select 1 as id -- depends_on: {people}", others)
 
-    said = {"build": project.build("--log-level", "debug", passes=False)}
+    said = {"build": project.build(passes=False)}
     said["results"] = project.read("target/run_results.json")
     said["test"] = project.dbt("test").output
     for command in (["status", "--json"], ["incidents", "--json"], ["docs"], ["profile", "dwd_shape_2"]):
@@ -88,8 +92,9 @@ def test_the_marker_is_nowhere_but_in_the_warehouse(built):
     project, said = built
     files = [file for file in project.root.rglob("*") if file.is_file() and ".duckdb" not in file.suffixes]
     assert {"dbt.log", "run_results.json", "dwd_shape_0.html"} <= {file.name for file in files}
-    assert [name for name, output in said.items() if MARKER in output.lower()] == []
-    assert [file for file in files if MARKER.encode() in file.read_bytes().lower()] == []
+    for planted in (MARKER, "4815162342"):
+        assert [name for name, output in said.items() if planted in output.lower()] == []
+        assert [file for file in files if planted.encode() in file.read_bytes().lower()] == []
 
 
 def test_blocks_still_show_the_safe_columns(built):

@@ -14,7 +14,6 @@ from layergate.gate.samples import sample
 from layergate.ledger.records import HistoryPoint, RuleResult
 from layergate.project.pii import Withheld
 from layergate.rules.catalogue import CATALOGUE, COUNTING_METRICS
-from layergate.rules.queries import models_read
 from layergate.rules.rule import Rule
 from layergate.rules.sentences import sentence
 from layergate.rules.verdict import Verdict
@@ -25,8 +24,6 @@ def rule_result(warehouse: Warehouse, verdict: Verdict, withheld: Withheld) -> R
     rule = verdict.rule
     reads = _text_read(rule)
     shows_values = shows_observed(rule, withheld, verdict.rows.columns.names)
-    reads_other_pii = any(name.lower() in withheld.private_tables for name, _ in models_read(rule.expectation))
-    touches_pii = withheld | Withheld(everything=reads_other_pii)
     is_named = any(name in reads for name in withheld.names)  # otherwise the rule's own arguments are no secret
     telling = next(iter([*verdict.failed.values(), *list(verdict.findings.values())[-1:]]), None)
     observed = telling.result.get("observed_value") if telling else None
@@ -42,12 +39,12 @@ def rule_result(warehouse: Warehouse, verdict: Verdict, withheld: Withheld) -> R
         dimension=rule.dimension,
         observed_value=_as_json(observed) if shows_values or observed is None else HIDDEN,
         unexpected_count=verdict.unexpected,
-        detail=why_not_run(verdict.error, touches_pii) if verdict.error else found,
+        detail=why_not_run(verdict.error, withheld) if verdict.error else found,
         errored=verdict.error is not None,
         skipped=not verdict.findings and not verdict.error,
         waiver="; ".join(dict.fromkeys(verdict.waived.values())) if verdict.is_waived else "",
         failed_days=[str(day) for day in verdict.days_to_report if day],
-        sample=sample(warehouse, verdict, withheld, shows_evidence=not touches_pii),
+        sample=sample(warehouse, verdict, withheld),
     )
 
 

@@ -10,13 +10,10 @@ from layergate.text import shown
 SAMPLE_ROWS = 3
 
 
-def sample(warehouse: Warehouse, verdict: Verdict, withheld: Withheld, *, shows_evidence: bool) -> list[list[str]]:
-    """Column names, then rows. Empty where there is nothing that may be shown.
-
-    The evidence of a rule that does not judge rows has columns of its own, which can come from anything that it reads.
-    """
+def sample(warehouse: Warehouse, verdict: Verdict, withheld: Withheld) -> list[list[str]]:
+    """Column names, then rows. Empty where there is nothing that may be shown."""
     try:
-        if verdict.failed and verdict.evidence and shows_evidence:
+        if verdict.failed and verdict.evidence and not withheld:  # whose columns can come from anywhere
             columns = warehouse.columns(f"({verdict.evidence})")
             names, cells = columns.names, ", ".join(map(warehouse.text, columns))
             order = "" if verdict.rule.judges == "query" else f" order by {quote_all(names)}"

@@ -62,7 +62,10 @@ class Evaluator:
         read = [part for part in (parts[:1] if isinstance(node, exp.Window) else parts) if part.origins]
         is_copy = (len(read) == 1 and not isinstance(node, exp.Count)) or isinstance(node, exp.Coalesce)
         copies = frozenset(origin for part in read for origin in part.copies if is_copy)
-        return Value(origins_of(parts), null=self._null(node, parts), sign=self._sign(node, parts), copies=copies)
+        names = [child for child in node.iter_expressions() if isinstance(child, exp.Identifier)]
+        is_key = isinstance(node, exp.PropertyEQ)  # of a struct
+        origins = origins_of([*parts, *(self(name, guards) for name in names if not is_key or name is not node.this)])
+        return Value(origins, null=self._null(node, parts), sign=self._sign(node, parts), copies=copies)
 
     def _choice(self, node: exp.Case | exp.If, guards: Guards) -> Value:
         subject = node.this if isinstance(node, exp.Case) else None

@@ -15,7 +15,7 @@ _LISTS_OF_SCALARS = (exp.Split, exp.RegexpSplit, exp.StringToArray, exp.Generate
 def add_output(output: exp.Expr, value: Value, scope: Scope, shape: Shape, *, is_strict: bool) -> None:
     is_named = bool(output.alias) or isinstance(output, exp.Column)
     name = output.output_name.lower() if is_named or not is_strict else ""
-    if not isinstance(output.unalias(), exp.Columns) and not output.is_star:
+    if not isinstance(output.unalias(), exp.Columns) and not (isinstance(output, exp.Dot) and output.is_star):
         _add(shape, name, value)
         _alias(scope, name, value)
     inner = output.unalias().unnest()

@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -34,8 +33,7 @@ class Privacy:
         return node.id in self._private
 
     def withheld(self, node: Node) -> Withheld:
-        found = self._tracer.of_node(node) if self.touches_pii(node) else Withheld()
-        return replace(found, private_tables=self._private_tables)
+        return self._tracer.of_node(node) if self.touches_pii(node) else Withheld()
 
     def withheld_in(self, sql: str, reads: Sequence[Node]) -> Withheld:
         """The result columns of a compiled query that must not be shown.
@@ -63,8 +61,7 @@ class Privacy:
 
     @cached_property
     def _private_tables(self) -> frozenset[str]:
-        nodes = (self._project.nodes[node_id] for node_id in self._private)
-        return frozenset(name.lower() for node in nodes for name in (node.name, node.relation.name))
+        return frozenset(self._project.nodes[node_id].relation.name.lower() for node_id in self._private)
 
     @cached_property
     def _tracer(self) -> "MarkTracer":

@@ -190,9 +190,8 @@ class Tracer:
             if isinstance(node, exp.Column) and not node.is_star:
                 parts = [part.name.lower() for part in node.parts]
                 return scope.column(*parts).also(self._label(*parts))
-            if isinstance(node, exp.Dot | exp.Lambda) and (names := _bare_names(node)):
-                parts_read = (evaluate(part, Guards()) for part in node.iter_expressions())
-                return Value(origins_of(parts_read).union(self._label(*names), *map(scope.possibly, names)))
+            if isinstance(node, exp.Identifier):  # how sqlglot reads the column in `email.upper()` or `f(json -> 'k')`
+                return Value(scope.possibly(node.name.lower()) | self._label(node.name.lower()))
             if isinstance(node, exp.Star | exp.Column | exp.Columns | exp.PositionalColumn):
                 if isinstance(node.parent, exp.Count):
                     return Value(null="never")
@@ -220,13 +219,6 @@ def _ordering(select: exp.Select) -> Iterator[exp.Expr]:
     order, distinct = select.args.get("order"), select.args.get("distinct")
     if order and (select.args.get("limit") or (distinct and distinct.args.get("on"))):
         yield from (term.this for term in order.expressions)
-
-
-def _bare_names(node: exp.Dot | exp.Lambda) -> list[str]:
-    """Names that sqlglot does not take for columns, though they can be: in `email.upper()` and `f(json -> 'key')`."""
-    if isinstance(node, exp.Lambda):
-        return [parameter.name.lower() for parameter in node.expressions]
-    return [part.name.lower() for part in node.flatten(unnest=False) if isinstance(part, exp.Identifier)]
 
 
 def _may_read_tables(function: exp.Expr) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 _ONLY = "SHOW ONLY"
 """In a stored list, the safe columns follow this. Names are in lower case, so none can be mistaken for it."""
@@ -25,8 +25,6 @@ class Withheld:
     """The only columns that can be shown. None where all but `names` come unchanged from inputs that are not pii."""
     is_complete: bool = False
     """The SQL makes no columns besides `names` and `safe`."""
-    private_tables: frozenset[str] = field(default=frozenset(), compare=False)
-    """The project's models and tables that touch pii, for a rule that reads another table."""
 
     def __contains__(self, column: str) -> bool:
         name = column.lower()
@@ -47,7 +45,6 @@ class Withheld:
             self.everything or other.everything,
             safe if limited else None,
             bool(limited) and all(side.is_complete for side in limited),
-            self.private_tables | other.private_tables,
         )
 
     @classmethod
