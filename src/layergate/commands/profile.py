@@ -64,6 +64,8 @@ def _passing(evaluator: Evaluator, job: Job, suggestions: Sequence[Suggestion]) 
 
     expectations = [expectation_class(suggestion.type)(**suggestion.kwargs) for suggestion in suggestions]
     rules = [Rule(default_id(expectation), expectation) for expectation in expectations]
-    passing = {verdict.rule for verdict in evaluator.on_batch(evaluator.rows(job.node.in_sql), rules) if verdict.success}
+    passing = {
+        verdict.rule for verdict in evaluator.on_batch(evaluator.rows(job.node.in_sql), rules) if verdict.success
+    }
     taken = {rule.id for rule in job.suite.rules}
     return [s for s, rule in zip(suggestions, rules, strict=True) if rule in passing and rule.id not in taken]

@@ -24,7 +24,9 @@ def waive_rule(place: Place, model: str, rule: str, day: date, reason: str) -> W
     rules = suite.rules if suite else ()
     names = {each.id: each.type for each in rules}
     names |= {name: test.name for test, name in test_ids(project.gating.tests.get(node.id, ()), rules).items()}
-    matching = [rule] if rule in names else [key for key, name in names.items() if rule in (name, key.partition(":")[0])]
+    matching = (
+        [rule] if rule in names else [key for key, name in names.items() if rule in (name, key.partition(":")[0])]
+    )
     if len(matching) != 1:
         hint = f" Choose from: {', '.join(matching)}." if matching else did_you_mean(rule, names)
         raise UserError(f"{model} has {'several rules' if matching else 'no rule'} `{rule}` to waive.{hint}")

@@ -13,8 +13,8 @@ from dbt.artifacts.schemas.run import RunResult
 from layergate.dbt.connection import warehouse_of
 from layergate.dbt.coverage import coverage
 from layergate.dbt.output import inform, warn
-from layergate.dbt.testing import is_reported
 from layergate.dbt.session import Session
+from layergate.dbt.testing import is_reported
 from layergate.engine.warehouse import QueryError, Warehouse
 from layergate.errors import UserError
 from layergate.health import notices, wording

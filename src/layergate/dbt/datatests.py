@@ -93,7 +93,9 @@ class TestCompiler:
     manifest: Any
     selected: Set[str]
 
-    def compile_test(self, test: DataTest, gated: Node, rows: Relation | str, *, whole_rows: bool = False) -> CompiledTest:
+    def compile_test(
+        self, test: DataTest, gated: Node, rows: Relation | str, *, whole_rows: bool = False
+    ) -> CompiledTest:
         """`rows` is a table, or a query in the engine's dialect. `whole_rows` asks `not_null` for every column."""
         compiler, node = _Redirecting(self.config, self.manifest, gated, rows), copy.copy(self.manifest.nodes[test.id])
         node.extra_ctes, node.extra_ctes_injected = [], False
@@ -143,6 +145,8 @@ class _Redirecting(Compiler):
                 return rows
             if rows == self._gated.relation and self._gated.kind == "source":  # which can be a file
                 return relation
-            return relation.incorporate(path={"database": rows.database, "schema": rows.schema, "identifier": rows.name})
+            return relation.incorporate(
+                path={"database": rows.database, "schema": rows.schema, "identifier": rows.name}
+            )
 
         return resolve_gated

@@ -51,7 +51,11 @@ def _job(session: Session, warehouse: Warehouse, node: Node, dbt: Materializatio
     if node.loads:
         build |= _loading(session, warehouse, node, dbt)
     job = session.run.job(node, **build)
-    if job.audit_table and not (job.load and job.load.is_idle) and session.run.rules.setting_aside(session.project, node):
+    if (
+        job.audit_table
+        and not (job.load and job.load.is_idle)
+        and session.run.rules.setting_aside(session.project, node)
+    ):
         with session.schema_lock:  # and before the transaction, where two threads would conflict over it
             warehouse.create_schema(job.audit_table(QUARANTINE))
     return job

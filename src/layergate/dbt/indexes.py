@@ -15,7 +15,9 @@ class IndexLock:
     """An indexed model is built while no other is. The others are built side by side, as usual."""
 
     def __init__(self, project: Project, manifest: Any, selected: Set[str]) -> None:
-        nodes = [manifest.nodes[node_id] for node_id in selected if node_id in project.nodes and node_id in manifest.nodes]
+        nodes = [
+            manifest.nodes[node_id] for node_id in selected if node_id in project.nodes and node_id in manifest.nodes
+        ]
         self._indexed = {node.unique_id for node in nodes if project.engine == "duckdb" and _has_index(node)}
         self._turn, self._changed, self._building = threading.Lock(), threading.Condition(), 0
 

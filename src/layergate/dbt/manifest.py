@@ -29,10 +29,7 @@ def read_project(
 ) -> Project:
     """`locate` reads each model's file, to find the line on which its code starts."""
     found = [node for node in manifest.nodes.values() if node.resource_type in BUILT and not node.is_external_node]
-    nodes = [
-        _node(node, root, config, locate=locate)
-        for node in [*manifest.sources.values(), *found]
-    ]
+    nodes = [_node(node, root, config, locate=locate) for node in [*manifest.sources.values(), *found]]
     return Project(
         name=runtime_config.project_name,
         root=root,

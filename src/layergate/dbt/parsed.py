@@ -24,13 +24,13 @@ from layergate.engine.sql import table
 from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
 from layergate.gate.quarantine import QUARANTINE
+from layergate.lineage.privacy import Privacy
 from layergate.partitions.outlook import Planner
 from layergate.partitions.rules import ProjectRules, Waivers
 from layergate.partitions.sql.template import Template
 from layergate.partitions.state_tables import create_state_tables
 from layergate.project.config import Config
 from layergate.project.nodes import Node, Relation
-from layergate.project.pii import Privacy
 from layergate.rules.suites import load_suites
 from layergate.text import without_secrets
 
@@ -40,9 +40,7 @@ class Parsed:
         self.manifest = manifest
         self._adapter = last_adapter()
         self.runtime_config = self._adapter.config
-        self.project = read_project(
-            manifest, self.runtime_config, root, config, read_tests(manifest), locate=True
-        )
+        self.project = read_project(manifest, self.runtime_config, root, config, read_tests(manifest), locate=True)
 
     @cached_property
     def privacy(self) -> Privacy:

@@ -12,6 +12,7 @@ from dbt.adapters.factory import get_adapter
 from dbt.compilation import Compiler
 from dbt.graph import GraphQueue
 from dbt.parser.manifest import ManifestLoader
+from dbt.task.base import BaseRunner
 from dbt.task.build import BuildTask
 from dbt.task.freshness import FreshnessTask
 from dbt.task.run import MicrobatchBatchRunner, MicrobatchModelRunner, ModelRunner, RunTask
@@ -71,7 +72,9 @@ def mismatches() -> list[str]:
 def install() -> None:
     gc.freeze()  # dbt's modules are no garbage, and each search through them takes a tenth of a second
     if found := mismatches():
-        raise RuntimeError(f"layergate cannot gate this dbt-core: {'; '.join(found)}. Install the version in constraints.txt.")
+        raise RuntimeError(
+            f"layergate cannot gate this dbt-core: {'; '.join(found)}. Install the version in constraints.txt."
+        )
     originals = [getattr(patch.owner, patch.name) for patch in _patches]
     for patch, original in zip(_patches, originals, strict=True):
         setattr(patch.owner, patch.name, _wrapped(patch.wrapper, original))
@@ -190,6 +193,16 @@ def _record(handle: Original, task: Any, result: Any) -> None:
 # One node
 
 
+@_patch(BaseRunner, "safe_run", "manifest")
+def _redact_errors(run: Original, runner: Any, manifest: Any) -> Any:
+    if not _is_ours(runner.config):
+        return run(runner, manifest)
+    from layergate.dbt.redaction import redacting
+
+    with redacting(runner, manifest, (_session.project, _session.run.privacy) if _session else None):
+        return run(runner, manifest)
+
+
 @_patch(ModelRunner, "compile_and_execute", "manifest, ctx")
 def _run_node(run: Original, runner: Any, *args: Any) -> Any:
     node = _session and _session.project.nodes.get(runner.node.unique_id)
@@ -209,7 +222,9 @@ _EXECUTE_MODEL = "hook_ctx, context_config, model, context, materialization_macr
 
 @_patch(ModelRunner, "_execute_model", _EXECUTE_MODEL, f"{_EXECUTE_MODEL}, manifest")
 @_patch(MicrobatchBatchRunner, "_execute_model", _EXECUTE_MODEL, f"{_EXECUTE_MODEL}, manifest")
-def _gate(execute: Original, runner: Any, hook: Any, config: Any, model: Any, context: Any, macro: Any, *more: Any) -> Any:
+def _gate(
+    execute: Original, runner: Any, hook: Any, config: Any, model: Any, context: Any, macro: Any, *more: Any
+) -> Any:
     def materialize(with_macro: Any) -> Any:
         return execute(runner, hook, config, model, context, with_macro, *more)
 

@@ -84,7 +84,9 @@ def _run_suite(session: Session, runner: Any, test: Any, node: Node) -> Any:
     found = _suite_result(session, runner, node)
     rules = [rule for rule in found.rules if not rule.type.startswith("dbt:")]
     failures, warnings = (sum(rule.blocks for rule in rules), sum(rule.warns for rule in rules))
-    result = runner.build_test_run_result(test, TestResultData(failures or warnings, bool(warnings), bool(failures), {}))
+    result = runner.build_test_run_result(
+        test, TestResultData(failures or warnings, bool(warnings), bool(failures), {})
+    )
     if failures and found.message:
         result.message = found.message
     elif failures or warnings:
@@ -101,6 +103,8 @@ def _suite_result(session: Session, runner: Any, node: Node) -> ModelResult:
         return result
     if node.id in run.journal.recorded:
         return run.journal.recorded[node.id]
-    audit_table_for = None if node.kind == "source" else partial(audit_table_of, session.manifest, session.dbt_config, node)
+    audit_table_for = (
+        None if node.kind == "source" else partial(audit_table_of, session.manifest, session.dbt_config, node)
+    )
     job = run.job(node, tests=(), audit_table=audit_table_for)
     return report(warehouse, job, audit_table(warehouse, job, run.rules.as_read(node).in_sql)).result

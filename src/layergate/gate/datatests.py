@@ -58,7 +58,13 @@ def test_ids(tests: Iterable[DataTest], rules: Iterable[Rule]) -> dict[DataTest,
 
 
 def judge_tests(
-    warehouse: Warehouse, job: Job, whole: str, written: str | None = None, known: Set[object] = frozenset(), *, only: str | None = None
+    warehouse: Warehouse,
+    job: Job,
+    whole: str,
+    written: str | None = None,
+    known: Set[object] = frozenset(),
+    *,
+    only: str | None = None,
 ) -> Sequence[TestVerdict]:
     """`written` holds the rows that a build adds to `whole`. `known` are the tests that the other rows have passed."""
     verdicts, relation = [], None

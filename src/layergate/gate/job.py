@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Protocol
 
+from layergate.lineage.privacy import Privacy
 from layergate.partitions.load import Load
 from layergate.partitions.window import Window
 from layergate.project.datatests import DataTest
@@ -86,10 +87,8 @@ class Job:
     health: Health = field(default_factory=Health)
     tests: Sequence[DataTest] = ()
     compile_test: TestCompiler | None = None
-    hidden_in: Callable[[DataTest, str], Withheld] = lambda test, sql: Withheld(everything=True)
-    """Of a test's compiled query, the columns that may not be shown."""
-    withheld_from: Callable[[DataTest], Withheld] = lambda test: Withheld(everything=True)
-    """What is withheld in any of the models that a test reads."""
+    privacy: Privacy | None = None
+    """Needed only with `tests`, whose rows have columns of their own."""
     fails_on_warnings: bool = False
     passed: Set[str] = frozenset()
     """The fingerprints of the checks that the published table has passed."""

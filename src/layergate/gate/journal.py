@@ -41,7 +41,9 @@ class Journal:
 
     def record(self, result: ModelResult) -> None:
         result = self._with_earlier_verdicts(result)
-        result = replace(result, started_at=self._started.get(result.node_id) or now(), finished_at=now(), is_sample=self._is_trial)
+        result = replace(
+            result, started_at=self._started.get(result.node_id) or now(), finished_at=now(), is_sample=self._is_trial
+        )
         self.last[result.node_id] = self.recorded[result.node_id] = result
         (self._behind.add if _is_behind(result) else self._behind.discard)(result.node_id)
         self._write(self._ledger.record, result)

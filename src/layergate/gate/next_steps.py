@@ -41,7 +41,12 @@ def next_steps(job: Job, audit: Audit, result: ModelResult) -> list[str]:
             *flags[: 2 * ("--target" in flags)],
         ]
         steps = ["If the data is right, let it pass, on record:", shlex.join(waive), *steps]
-    return [*_publishing_new_days(job, blocking, flags), *steps, *_sparing_old_days(job, blocking), *_sparing_old_rows(job, audit)]
+    return [
+        *_publishing_new_days(job, blocking, flags),
+        *steps,
+        *_sparing_old_days(job, blocking),
+        *_sparing_old_rows(job, audit),
+    ]
 
 
 def _publishing_new_days(job: Job, blocking: Sequence[RuleResult], flags: Sequence[str]) -> list[str]:

@@ -9,12 +9,12 @@ from layergate.engine.warehouse import QueryError, Warehouse
 from layergate.errors import UserError
 from layergate.gate import message
 from layergate.gate.audit import Audit
+from layergate.gate.datatest_results import test_result
 from layergate.gate.datatests import TestVerdict
 from layergate.gate.job import Job
 from layergate.gate.landed import files_result
 from layergate.gate.next_steps import next_steps
 from layergate.gate.results import history_points, rule_result
-from layergate.gate.datatest_results import test_result
 from layergate.ledger.records import ModelResult
 from layergate.project.nodes import Relation
 from layergate.text import spans

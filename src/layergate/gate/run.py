@@ -14,11 +14,12 @@ from layergate.gate.journal import Journal, past_of
 from layergate.gate.outcomes import combined, without_values
 from layergate.gate.report import Report
 from layergate.ledger.records import ModelResult, Status
+from layergate.lineage.privacy import Privacy
 from layergate.partitions.load import Load
 from layergate.partitions.rules import ProjectRules
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
-from layergate.project.pii import Privacy, Withheld
+from layergate.project.pii import Withheld
 from layergate.rules.rule import Suite
 from layergate.text import without_secrets
 
@@ -60,6 +61,7 @@ class Run:
             waivers=self.journal.waivers.get(node.id, {}),
             passed=set(last.passed if last else ()),
             as_read=self.rules.as_read,
+            privacy=self.privacy,
             **{"target": node.relation, "tests": self.project.gating.tests.get(node.id, ()), **build},
         )
 
@@ -100,7 +102,9 @@ class Run:
             said = without_secrets(said) if status == "error" else ""
             is_private = said and self.privacy.withheld(node) and "Compilation Error" not in said
             history = result.history if status == "published" else ()
-            result = replace(result, history=history, status=status, message=without_values(said) if is_private else said)
+            result = replace(
+                result, history=history, status=status, message=without_values(said) if is_private else said
+            )
         keeps_rows = status != "published" or node.materialized in ("incremental", "snapshot")
         pii = Withheld.of(last.pii if last and keeps_rows else ())
         is_unchanged = last is not None and result.status in ("blocked", "skipped")

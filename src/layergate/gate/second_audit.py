@@ -103,7 +103,13 @@ def _judge_old_rows(warehouse: Warehouse, job: Job, audit: Audit, outcome: Outco
         verdicts = reaudit(warehouse, job, whole)
     else:
         new = [rule for rule in job.rules if rule.judges_values and not (rule in known or rule.table_scope)]
-        verdicts = [] if job.is_trial else evaluator.on_batch(whole, [r for r in new if not r.quarantine or not r.relates_rows])
-    covering = {v.rule for v in verdicts if v.findings and not v.rule.quarantine and audit.verdicts.get(v.rule, v).success}
+        verdicts = (
+            []
+            if job.is_trial
+            else evaluator.on_batch(whole, [r for r in new if not r.quarantine or not r.relates_rows])
+        )
+    covering = {
+        v.rule for v in verdicts if v.findings and not v.rule.quarantine and audit.verdicts.get(v.rule, v).success
+    }
     audit = replace(audit, verdicts={rule: v for rule, v in audit.verdicts.items() if rule not in covering})
     return replace(audit.adding(verdicts), of_old_rows={verdict.rule.id for verdict in verdicts})

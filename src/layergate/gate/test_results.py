@@ -36,7 +36,9 @@ def test_result(warehouse: Warehouse, job: Job, verdict: TestVerdict) -> RuleRes
         type=f"dbt:{test.kind or 'generic'}",
         severity="warning" if verdict.warns and not verdict.fails else "critical",
         success=not is_found and not verdict.error,
-        sentence=without_secrets(f"the test {test.name} must pass" if is_private and test.kind == "accepted_values" else test.sentence),
+        sentence=without_secrets(
+            f"the test {test.name} must pass" if is_private and test.kind == "accepted_values" else test.sentence
+        ),
         location=test.path,
         dimension=dimension_of(test),
         unexpected_count=verdict.failures if verdict.compiled else None,

@@ -29,9 +29,7 @@ class _RowHashes:
             f"select h from ({self._tally}) now left join {self._before} was using (h) where now.n > coalesce(was.n, 0)"
         )
         brought = self._warehouse.columns(batch)
-        as_stored = (
-            f"try_cast({quote(c.name) if c.name in brought else 'null'} as {c.type})" for c in self._columns
-        )
+        as_stored = (f"try_cast({quote(c.name) if c.name in brought else 'null'} as {c.type})" for c in self._columns)
         resent = f"select hash({', '.join(as_stored)}) from {batch}"
         filled = [f"{quote(column.name)} is not null" for column in now if column not in self._columns]
         return any_of(f"{self._hash} in ({grown} union all {resent})", *filled)
@@ -70,7 +68,9 @@ class OtherWrites:
         if not (self.may_differ and candidate and (snapshot or not candidate.replaces)):
             return None
         is_new = self._before.written(candidate.table) if self._before else "true"
-        return self._warehouse.keep(f"select * from {self._target} where {all_of(snapshot.current if snapshot else 'true', is_new)}")
+        return self._warehouse.keep(
+            f"select * from {self._target} where {all_of(snapshot.current if snapshot else 'true', is_new)}"
+        )
 
     def audited(self) -> None:
         self.may_differ = self.are_unaudited = False

@@ -1,15 +1,14 @@
 """Runs a published model's health and after-publish rules."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from layergate.engine.warehouse import QueryError, Warehouse
-from layergate.gate.report import report
-from layergate.gate.second_audit import audit_table
 from layergate.gate.evaluator import Evaluator
 from layergate.gate.job import Job
+from layergate.gate.report import report
 from layergate.gate.results import rule_result, why_not_run
+from layergate.gate.second_audit import audit_table
 from layergate.health.deadlines import Past
 from layergate.health.problems import audience, problem, rule_lines
 from layergate.ledger.ledger import Ledger

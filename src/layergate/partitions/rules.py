@@ -71,7 +71,9 @@ def rule_changes(
     node, summary = model.node, state.summary
 
     def with_tables(rule: Rule) -> str:
-        return digest(rule.fingerprint, [checksums.whole(table_of(rules.as_read(other))) for other in _tables_read(project, rule)])
+        return digest(
+            rule.fingerprint, [checksums.whole(table_of(rules.as_read(other))) for other in _tables_read(project, rule)]
+        )
 
     own, aside = rules.of(node), rules.setting_aside(project, node)
     fingerprints = {rule.id: with_tables(rule) if rule.table_scope else rule.fingerprint for rule in own}

@@ -1,16 +1,12 @@
 """Joins a node's layer suite, its own suite and the rule of its key into one list."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from layergate.rules.keys import required_key
-
-from layergate.engine.sql import literal
-from layergate.errors import Location, UserError, did_you_mean
+from layergate.errors import UserError, did_you_mean
 from layergate.project.graph import Project
-from layergate.project.nodes import DbtTest, Node
-from layergate.rules.domain import sql_column
+from layergate.project.nodes import Node
+from layergate.rules.keys import required_key
 from layergate.rules.queries import models_read
 from layergate.rules.rule import Rule, Suite, default_id
 
@@ -57,5 +53,3 @@ def _is_strict(rule: Rule) -> bool:
     """Whether it blocks on any one failing row."""
     lenient = rule.expectation.mostly != 1 or rule.expectation.row_condition or rule.after_publish
     return rule.severity == "critical" and not lenient and rule.id.lower() == default_id(rule.expectation).lower()
-
-

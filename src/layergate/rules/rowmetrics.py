@@ -6,7 +6,7 @@ from itertools import combinations
 from typing import Any
 
 from layergate.engine.columns import MOMENTS, NUMBERS, Kind
-from layergate.engine.sql import all_of, among, any_of, literal
+from layergate.engine.sql import all_of, any_of, literal
 from layergate.errors import UserError
 from layergate.rules.domain import POSITION, Domain, Unsupported, Value, comparable, sql_column
 from layergate.rules.fitting import member_of, moment, operand

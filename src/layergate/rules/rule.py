@@ -126,7 +126,9 @@ def columns_of(expectation: Expectation) -> list[str]:
     if expectation.expectation_type == "expect_table_columns_to_match_ordered_list":
         return []
     named = [getattr(expectation, key, None) for key in ("column", "column_A", "column_B")]
-    return [name for name in [*named, *(getattr(expectation, "column_list", None) or ())] if name and isinstance(name, str)]
+    return [
+        name for name in [*named, *(getattr(expectation, "column_list", None) or ())] if name and isinstance(name, str)
+    ]
 
 
 def default_id(expectation: Expectation) -> str:

@@ -61,7 +61,9 @@ def load_suites(project: Project) -> dict[str, Suite]:
     for node in project.nodes.values():
         parts = [found[key][1] for key in (("layer", node.layer), ("model", node.id)) if key in found]
         try:
-            if node.holds_rows and ((suite := assemble(project, node, parts)).rules or node.loads or node.id in project.gating.tests):
+            if node.holds_rows and (
+                (suite := assemble(project, node, parts)).rules or node.loads or node.id in project.gating.tests
+            ):
                 suites[node.id] = suite
         except UserError as error:
             errors.append(error)
@@ -73,10 +75,18 @@ def load_suites(project: Project) -> dict[str, Suite]:
 def suite_files(project: Project) -> dict[str, list[Path]]:
     """By node id, the files that hold its rules, its own last. Their mistakes are left for `load_suites` to find."""
     files = [file for file in _walk(project) if file.suffix.lower() in _SUFFIXES]
-    layers = {file.parent.relative_to(project.root / SUITES_DIR).as_posix(): file for file in files if file.stem == LAYER_SUITE}
+    layers = {
+        file.parent.relative_to(project.root / SUITES_DIR).as_posix(): file
+        for file in files
+        if file.stem == LAYER_SUITE
+    }
     own = {file.stem: file for file in files}
     found = {
-        node.id: [file for file in (layers.get(node.layer), own.get(node.name) or own.get(node.unversioned_name or "")) if file]
+        node.id: [
+            file
+            for file in (layers.get(node.layer), own.get(node.name) or own.get(node.unversioned_name or ""))
+            if file
+        ]
         for node in project.nodes.values()
     }
     return {node_id: listed for node_id, listed in found.items() if listed}

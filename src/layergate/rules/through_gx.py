@@ -1,12 +1,10 @@
 """Judges GX expectations: SQL measures, GX decides."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import date
 from typing import Any
 
 from layergate.engine.duck import DuckDB
-from layergate.engine.sql import literal
 from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
 from layergate.rules.baselines import Point, State

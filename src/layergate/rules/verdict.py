@@ -8,7 +8,7 @@ from typing import Any
 from layergate.engine.columns import MissingColumn
 from layergate.engine.warehouse import QueryError
 from layergate.rules.baselines import Point
-from layergate.rules.domain import Day, Rows, sql_column
+from layergate.rules.domain import Day, Rows
 from layergate.rules.rule import Rule
 
 

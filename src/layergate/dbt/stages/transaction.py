@@ -198,7 +198,9 @@ class _Watch:
             self._begin()
             self._pause_at_candidate()
             if self._was_redirected:
-                self._warehouse.move(replace(self._job.target, name=self._job.target.name + CANDIDATE), self._job.target)
+                self._warehouse.move(
+                    replace(self._job.target, name=self._job.target.name + CANDIDATE), self._job.target
+                )
         return response
 
     def _pause_at_candidate(self) -> None:
