@@ -81,6 +81,7 @@ CASES = {
     "a dimension that is no longer read": (RECORDED, [having(basis=Basis("select 1"))], every("tables"), {}),
     "the SQL": (RECORDED, [NEW_SQL], every("sql"), {}),
     "a quarantine rule": (RECORDED, [having(days_of_rules={march(1)})], {1: "rules"}, {}),
+    "a hook that writes": (RECORDED, [having(runs_hook=True), rows_changed(3)], {1: "hook", 2: "hook", 3: "inputs"}, {}),
     "an interrupted build": (recorded([3], is_dirty=True), [], {3: "interrupted"}, {}),
     "a dropped table": (replace(RECORDED, has_table=False), [], every("new"), {}),
     "its own expired days stay away": (replace(RECORDED, cutoff=march(3)), [NEW_SQL], {3: "sql"}, {}),

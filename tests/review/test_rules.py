@@ -120,6 +120,7 @@ QUIET = {
     ],
     "mixed-days": [
         f"select dt, sum(a) over (partition by dt) as r from {DAYS}",
+        f"with z as (select a, dt as valid_from, dt as valid_to from {DAYS}) select x.dt from {DAYS} as x join z on z.valid_from <= x.dt and x.dt < z.valid_to",
         f"select x.dt, u.b from {DAYS} as x join {U} as u on x.a = u.a",
     ],
     "large-scan": [f"select * from {DAILY} where dt > current_date - 7", f"select * from {T} cross join {U}"],

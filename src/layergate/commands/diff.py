@@ -84,7 +84,7 @@ def _gated_diff(
     planner = parsed.planner(warehouse, waivers)
     if node.loads:
         outlook = planner.outlook(node, parsed.template(node), Request(job.business_day), from_scratch=True)
-        load = (KeyedLoad if outlook.model.keyed else DayLoad)(warehouse, project, outlook, "", is_trial=False)
+        load = (KeyedLoad if outlook.model.keyed else DayLoad)(warehouse, project, outlook, is_trial=False)
         if isinstance(load, DayLoad) and (source := project.file_source(node)):
             load.land(source, lambda done, total: None)
             landed = [files_result(source, load.problems, job.withheld())] if project.reads_files else []

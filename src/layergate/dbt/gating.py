@@ -1,6 +1,7 @@
 """Builds one node behind its gate."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +11,7 @@ from layergate.dbt.connection import warehouse_of
 from layergate.dbt.idle import Idle
 from layergate.dbt.interception import Interception
 from layergate.dbt.jobs import describe_build
-from layergate.dbt.loading import plan_load
+from layergate.dbt.loading import plan_load, syncing_columns
 from layergate.dbt.output import GateError
 from layergate.dbt.route import Route
 from layergate.dbt.session import Session
@@ -29,7 +30,7 @@ from layergate.partitions.day_load import DayLoad
 
 class GatedBuild:
     def __init__(self, session: Session, adapter: Any, model: Any, context: dict[str, Any], macro: Any) -> None:
-        self._session, self._context, self._macro = session, context, macro
+        self._session, self._context, self._macro, self._config = session, context, macro, model.config
         self._node = node = session.project.nodes[model.unique_id]
         self._warehouse = warehouse_of(adapter)
         self._source = session.project.file_source(node)
@@ -38,7 +39,7 @@ class GatedBuild:
         if load:
             session.loads[node.id] = load
             beside = [session.job(other, target=other.relation) for other in session.project.current_rows_beside(node)]
-            build |= {"load": load, "pending": load.expected_days, "beside": beside}
+            build |= {"load": load, "pending": load.expected_days, "beside": beside, "syncs_columns": True}
             if load.plan.replaces_table and model.config.full_refresh is not False:
                 context["should_full_refresh"] = lambda: True  # which also gives the columns their order
         if isinstance(load, DayLoad) and self._source and load.landed:
@@ -61,7 +62,8 @@ class GatedBuild:
 
     def run(self, materialize: Callable[[Any], Any]) -> Any:
         try:
-            return self._publish(materialize)
+            with syncing_columns(self._config) if self._load else nullcontext():
+                return self._publish(materialize)
         except Blocked:
             is_visible = self._route.has_committed
             invocation = self._session.invocation(self._node)

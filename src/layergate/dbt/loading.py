@@ -1,6 +1,7 @@
 """Plans the load of a model that uses the layer macros, and says what it will redo."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from time import monotonic
 from typing import Any
@@ -14,7 +15,7 @@ from layergate.partitions.keyed_load import KeyedLoad
 from layergate.partitions.load import Load
 from layergate.partitions.planner import Plan
 from layergate.project.nodes import Node
-from layergate.text import day_list, digest
+from layergate.text import day_list
 
 SECONDS_BETWEEN_PROGRESS = 3
 
@@ -24,23 +25,19 @@ def plan_load(session: Session, warehouse: Warehouse, model: Any) -> Load:
     outlook = session.planner(warehouse).outlook(node, template_of(model), session.request(model))
     if session.is_empty or (session.is_trial and not outlook.plan.starts_empty):  # a trial replaces no published day
         starts_empty, days = outlook.plan.starts_empty, {*outlook.plan.redo, *outlook.plan.kept}
-        outlook = replace(outlook, plan=Plan(kept=days, starts_empty=starts_empty, replaces_table=starts_empty))
+        outlook = replace(
+            outlook,
+            plan=Plan(kept=days, starts_empty=starts_empty, replaces_table=starts_empty),
+            is_idle=not starts_empty,
+        )
     kind = KeyedLoad if outlook.model.keyed else DayLoad
-    load = kind(warehouse, project, outlook, _settings(model), is_trial=session.is_trial)
+    load = kind(warehouse, project, outlook, is_trial=session.is_trial)
     if outlook.rewritten:
         reasons = (f"{day_list(days)} ({reason})" for reason, days in outlook.plan.by_reason().items())
         inform(f"{node.name} builds {'; '.join(reasons)}")
     if isinstance(load, DayLoad) and (source := project.file_source(node)) and load.plan.writes:
         load.land(source, _progress(node))
     return load
-
-
-def _settings(model: Any) -> str:
-    """What dbt applies to a table besides its rows. When that changes, dbt must run even with no row to write."""
-    config = model.config
-    columns = [(name, column.description, column.data_type) for name, column in model.columns.items()]
-    described = (model.description, columns) if config.persist_docs or config.contract.enforced else None
-    return digest(config.grants, config.persist_docs, config.contract.enforced, described)
 
 
 def _progress(node: Node) -> Callable[[int, int], None]:
@@ -53,3 +50,16 @@ def _progress(node: Node) -> Callable[[int, int], None]:
             inform(f"{node.name}: read {done:,} of {total:,} files")
 
     return report
+
+
+@contextmanager
+def syncing_columns(config: Any) -> Iterator[None]:
+    """Lets the table's columns follow the SQL's, or a double would be rounded into an old integer column.
+
+    The macros cannot configure this, and it cannot stay in the manifest, since dbt refuses it beside a contract.
+    """
+    configured, config.on_schema_change = config.on_schema_change, "sync_all_columns"
+    try:
+        yield
+    finally:
+        config.on_schema_change = configured

@@ -129,7 +129,7 @@ def _node(node: Any, root: Path, config: Config, tests: Sequence[DbtTest], *, lo
 
 def _hooks(config: Any) -> tuple[Hook, ...]:
     return (
-        *(Hook(hook.sql, False) for hook in config.pre_hook),
+        *(Hook(hook.sql, False, is_before=True) for hook in config.pre_hook),
         *(Hook(hook.sql, not hook.transaction) for hook in config.post_hook),
     )
 

@@ -1,6 +1,7 @@
 """Answers the layer macros while dbt compiles a model, and keeps what they declared with the node."""
 
 import copy
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -11,11 +12,13 @@ from dbt.compilation import Compiler
 
 from layergate.errors import UserError
 from layergate.project.nodes import Relation
+from layergate.text import digest
 
 if TYPE_CHECKING:  # importing it costs a project without layer macros the import of sqlglot
     from layergate.partitions.sql.template import Template
 
 _KEPT_AS = "layergate_template"
+_VARIABLE = re.compile(r"""\b(env_)?var\(\s*['"]((?!DBT_ENV_SECRET)[^'"]+)""")
 _RUN_VALUES = re.compile(r"\b(run_started_at|invocation_id)\b|\bmodules\.datetime\b.*\b(now|utcnow|today)\b")
 
 
@@ -31,7 +34,7 @@ def compile_declaring(compile_code: Callable[[dict[str, Any]], Any], config: Any
         return place_of(len(calls) - 1)
 
     names: dict[str, Any] = {"layergate_call": layergate_call}
-    if _is_built_as_from_scratch(node):
+    if _is_loaded(node):  # each day must come out as it would in a full refresh
         names |= {"is_incremental": lambda: False, "should_full_refresh": lambda: True}
     node = compile_code(names)
     if calls:
@@ -43,6 +46,8 @@ def compile_declaring(compile_code: Callable[[dict[str, Any]], Any], config: Any
             config.credentials.type,
             any(map(_RUN_VALUES.search, _jinja_of(node, manifest))),
             node.config.get("sql_header") or "",
+            digest(_hook_variables(config, node)) if _is_loaded(node) else "",
+            _settings(node) if _is_loaded(node) else "",
             dict(_deferred(config, node, manifest)),
         )
         setattr(node, _KEPT_AS, template)
@@ -84,11 +89,26 @@ def template_of(node: Any) -> "Template":
     )
 
 
-def _is_built_as_from_scratch(node: Any) -> bool:
-    """A loaded model must give each day what a full refresh would. With `restate: none` the user has let that go."""
-    is_loaded = node.resource_type == "model" and node.config.incremental_strategy in ("days", "keys")
-    is_incremental = is_loaded and node.config.materialized == "incremental"
-    return is_incremental and str({**node.meta, **node.config.meta}.get("restate")).strip().lower() != "none"
+def _is_loaded(node: Any) -> bool:
+    is_incremental = node.resource_type == "model" and node.config.materialized == "incremental"
+    return is_incremental and node.config.incremental_strategy in ("days", "keys")
+
+
+def _hook_variables(config: Any, node: Any) -> list[str]:
+    """Rendering a hook can run queries, so the variables that it names stand in for what it becomes."""
+    text = " ".join(hook.sql for hook in [*node.config.pre_hook, *node.config.post_hook])
+    variables = {**config.vars.vars_for(node, config.credentials.type), **config.cli_vars}
+    return [str((os.environ if env else variables).get(name)) for env, name in _VARIABLE.findall(text)]
+
+
+def _settings(model: Any) -> str:
+    """What dbt applies to a table besides its rows. When that changes, dbt must run even with no row to write."""
+    config = model.config
+    columns = [(name, column.description, column.data_type) for name, column in model.columns.items()]
+    described = (model.description, columns) if config.persist_docs or config.contract.enforced else None
+    return digest(
+        config.grants, config.persist_docs, config.contract.enforced, described, [h.sql for h in config.post_hook]
+    )
 
 
 def _inlined(node: Any, manifest: Any) -> list[Any]:

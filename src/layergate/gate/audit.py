@@ -199,8 +199,8 @@ class Audit:
                 raise UserError(NEEDS_A_DAY)
             if undated := self._days.get(None):
                 raise UserError(
-                    f"This model is loaded by day, and the day is NULL in {count(undated, 'row')} of it. "
-                    "Give those rows a day, or leave them out with a `where`."
+                    f"This model is loaded by day, and in {count(undated, 'row')} of it the day is NULL, or is not "
+                    "written like 2024-03-01 or 20240301. Give those rows a day, or leave them out with a `where`."
                 )
             self._days = {day: self._days.get(day, 0) for day in sorted({*pending, *filter(None, self._days)})}
         return rows

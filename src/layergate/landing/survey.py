@@ -84,7 +84,7 @@ def survey(files: Sequence[LandedFile], spec: Files, table: str) -> Survey:
     for file in files:
         with blaming(file, spec):
             look(found, file)
-    if undated := [file.name for file in files if file.day is None]:
+    if not spec.snapshot and (undated := [file.name for file in files if file.day is None]):
         found.notes.append(
             f"There is no YYYY-MM-DD or YYYYMMDD in the path of {some(undated, 2)}. Such a file belongs to the day on "
             "which it is first loaded, and overwriting it corrects that day. To keep each export, date its name."

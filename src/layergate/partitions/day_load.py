@@ -88,7 +88,7 @@ class DayLoad(Load):
 
     def _checksums(self) -> Mapping[date, str]:
         plan, source = self.plan, self.node.in_sql
-        if not (plan.redo or plan.finds_days or self.node.hooks):
+        if self.is_idle or not (plan.redo or plan.finds_days or self.node.hooks):
             return {}
         days = None if plan.finds_days or self.node.hooks else plan.redo  # a hook can write to any day
         found = day_checksums(self._warehouse, source, self._day(self._warehouse.columns(source)), days)

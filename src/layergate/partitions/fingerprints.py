@@ -121,7 +121,7 @@ def _basis(model: Model, inputs: Collection[InputDays], checksums: Checksums, la
     for table in (each.read.table for each in inputs if not _is_landed(each.read.table, landed)):
         columns = checksums.columns(table)
         tables[f"the columns of {table.name}"] = digest(columns and columns.types)
-    if not model.is_understood:
+    if model.reads_unknown:
         tables["something that its SQL reads may have"] = uuid4().hex
     return Basis(model.fingerprint, tables, untraced)
 

@@ -42,20 +42,15 @@ class SetAside:
 
 
 class Load(ABC):
-    def __init__(
-        self, warehouse: Warehouse, project: Project, outlook: Outlook, settings: str, *, is_trial: bool
-    ) -> None:
+    def __init__(self, warehouse: Warehouse, project: Project, outlook: Outlook, *, is_trial: bool) -> None:
         self.outlook, self.plan, self.node = outlook, outlook.plan, outlook.model.node
         self.notes, self.problems = outlook.notes, outlook.problems
-        self._warehouse, self._project, self._settings, self._is_trial = warehouse, project, settings, is_trial
+        self._warehouse, self._project, self._is_trial = warehouse, project, is_trial
         self._store = StateStore(warehouse, self.node)
 
     @property
     def is_idle(self) -> bool:
-        """There is no row to write or to audit, and nothing else for dbt to do to the table."""
-        summary = self.outlook.state.summary
-        is_set_up = summary is not None and summary.settings in (self._settings, "")
-        return is_set_up and not (self.plan.writes or self.outlook.rules.to_audit or self.problems or self.node.hooks)
+        return self.outlook.is_idle and not self.problems
 
     @property
     def expected_days(self) -> set[date]:
@@ -162,8 +157,8 @@ class Load(ABC):
             was,
             undated=outlook.current.undated,
             rules=rules.fingerprints,
-            settings=self._settings,
-            revision=uuid4().hex if plan.writes or self.node.hooks or not was.revision else was.revision,
+            settings=outlook.model.template.settings,
+            revision=uuid4().hex if not self.is_idle or not was.revision else was.revision,
             scans=outlook.scans,
         )
         if not is_whole:  # what it has not yet done must still look changed

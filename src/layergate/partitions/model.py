@@ -70,7 +70,9 @@ class Model:
     restate_days: int | None
     """How many of the newest days a change of SQL or of a whole table redoes. None for all."""
     is_understood: bool
-    """Its SQL could be parsed. If not, it may read anything."""
+    """Its SQL could be parsed."""
+    reads_unknown: bool
+    """It may read something of which no checksum can be taken beforehand."""
 
     @property
     def keyed(self) -> Keyed | None:
@@ -126,6 +128,10 @@ def analyse(project: Project, node: Node, template: Template, columns_of: Callab
         if binding := need.binding or _declared_binding(call, table, columns_of(table)):
             is_exact = bool(need.binding) and (need.gives_day or not (binding.before or binding.until))
             daily.append(DailyInput(table, binding, read.call, is_exact or bool(keyed)))
+    pre_hooks = " ".join(hook.sql for hook in node.hooks if hook.is_before)
+    for parent in (parent for parent in inputs if f"'{parent.name.rpartition('.')[2]}'" in pre_hooks.replace('"', "'")):
+        whole.setdefault(Table(parent.name, parent.in_sql, parent), NOT_DECLARED)
+    may_be_made_by_hook = bool(pre_hooks) and any(table.node is None for table in whole)
     restate = node.restate or ("none" if template.is_volatile or (query and _reads_clock(query)) else "all")
     return Model(
         node,
@@ -139,6 +145,7 @@ def analyse(project: Project, node: Node, template: Template, columns_of: Callab
         knows_all_days,
         None if keyed or restate == "all" else 0 if restate == "none" else int(restate.removesuffix("d")),
         is_understood=query is not None,
+        reads_unknown=query is None or may_be_made_by_hook,
     )
 
 

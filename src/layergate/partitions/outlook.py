@@ -18,6 +18,7 @@ from layergate.partitions.planner import Fingerprints, Plan, Request, expired_in
 from layergate.partitions.rules import ProjectRules, RuleChanges, rule_changes
 from layergate.partitions.sql.calls import Days, Files
 from layergate.partitions.sql.obstacles import explained
+from layergate.partitions.sql.summaries import Mirror
 from layergate.partitions.sql.template import Template
 from layergate.partitions.state import NO_ROWS, FileRecord, Partition, State, StateStore, Summary
 from layergate.project.graph import Project
@@ -44,6 +45,8 @@ class Outlook:
     """Only some days were asked for."""
     awaited: Sequence[str]
     """In a dry run, the inputs that are about to change on days that cannot be told yet."""
+    is_idle: bool
+    """There is no row to write or to audit, and nothing else for dbt to do to the table."""
 
     @property
     def rewritten(self) -> set[date]:
@@ -72,8 +75,9 @@ class Outlook:
             if current.days[day].checksums != self.state.partitions.get(day, Partition()).inputs
         ]
         if differing and plan.writes:
+            expired = expired_inputs(current.cutoffs)
             notes.append(
-                f"Cannot build {day_list(differing)}: the days of {expired_inputs(current.cutoffs)} have expired."
+                f"Cannot build {day_list(differing)}, or load late rows into them: the days of {expired} have expired."
             )
         return notes
 
@@ -89,7 +93,7 @@ class Planner:
 
     def outlook(self, node: Node, template: Template, request: Request, *, from_scratch: bool = False) -> Outlook:
         """`from_scratch` plans as if the model had never been built."""
-        warehouse, project = self.warehouse, self.project
+        warehouse, project, settings = self.warehouse, self.project, template.settings
         checksums = Checksums(warehouse, project, self.shared_scans, self.pending)
         if source := project.file_source(node):
             self._prepare_source(node, source, checksums)
@@ -110,13 +114,18 @@ class Planner:
             state = self._adopted(state, model, current, landed, checksums, rules)
         current = replace(current, days_of_rules=rules.days)
         planned = plan(node.name, state, current, request)
+        summary = state.summary
+        is_set_up = summary is not None and summary.settings in (settings, "")
+        is_idle = is_set_up and not (planned.writes or rules.to_audit)
+        if not is_idle and any(hook.changes_rows for hook in node.hooks):
+            planned = plan(node.name, state, current := replace(current, runs_hook=True), request)
         if planned.redo and model.keyed and any(r.relates_rows for _, r in self.rules.setting_aside(project, node)):
             planned = plan(node.name, state, replace(current, days_of_rules=state.partitions.keys()), request)
         moving = (each.read.table for each in inputs if each.moves_rows and checksums.is_pending(each.read.table))
         awaited = [table.name for table in moving if state.has_table and not request.window]
         scans, is_windowed = checksums.scans, request.window is not None
         return Outlook(
-            model, stored, state, inputs, current, planned, rules, landed, emptied, scans, is_windowed, awaited
+            model, stored, state, inputs, current, planned, rules, landed, emptied, scans, is_windowed, awaited, is_idle
         )
 
     def _prepare_source(self, node: Node, source: Node, checksums: Checksums) -> None:
@@ -186,6 +195,8 @@ def _check_arguments(model: Model, checksums: Checksums) -> None:
                 raise UserError(
                     f"layergate_days has by='{call.by}', which is no column of {table.name}.{hint}"
                 ) from None
+        if isinstance(call, Mirror) and table and (columns := checksums.columns(table)) and "valid_to" not in columns:
+            raise UserError(f"layergate_mirror reads a zipper, and {table.name} has no `valid_from` and `valid_to`.")
         if isinstance(call, Files) and not (table and table.node and table.node.files):
             raise UserError(f"{model.node.name} calls layergate_files on a source that has no `meta.files`.")
 

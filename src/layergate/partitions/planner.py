@@ -14,7 +14,7 @@ from layergate.partitions.state import NO_ROWS, Basis, Partition, State
 from layergate.partitions.window import Window
 from layergate.text import day_list, some
 
-Cause = Literal["new", "inputs", "interrupted", "sql", "tables", "rules", "earlier", "asked"]
+Cause = Literal["new", "inputs", "interrupted", "sql", "tables", "rules", "hook", "earlier", "asked"]
 Frozen = Literal["restate", "adopted", "expired", "archived"]
 
 
@@ -55,6 +55,8 @@ class Fingerprints:
     restate_days: int | None = None
     days_of_rules: Set[date] = frozenset()
     """The days on which changed rules may set other rows aside than they did."""
+    runs_hook: bool = False
+    """dbt is about to run a hook that writes to the table."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class Reason:
     @property
     def is_restatement(self) -> bool:
         """The day's own rows are as they were."""
-        return self.cause in ("sql", "tables", "rules")
+        return self.cause in ("sql", "tables", "rules", "hook")
 
     def __str__(self) -> str:
         return {
@@ -75,6 +77,7 @@ class Reason:
             "sql": "its SQL changed",
             "tables": f"{some(self.tables)} changed",
             "rules": "a rule that sets rows aside changed, or a table that it reads",
+            "hook": "a hook writes to the table, and would change its old rows a second time",
             "earlier": "an earlier day changed",
             "asked": "asked for",
         }[self.cause]
@@ -186,7 +189,9 @@ def _reason(day: date, was: Partition | None, now: DayInputs, current: Fingerpri
         return Reason("rules")
     if was.basis.sql != current.basis.sql:
         return Reason("sql")
-    return Reason("tables", changed) if (changed := _changed(was.basis.tables, current.basis.tables)) else None
+    if changed := _changed(was.basis.tables, current.basis.tables):
+        return Reason("tables", changed)
+    return Reason("hook") if current.runs_hook else None
 
 
 def _changed(was: Mapping[str, str], now: Mapping[str, str]) -> tuple[str, ...]:
@@ -197,7 +202,7 @@ def _held_back(
     was: Partition | None, reason: Reason | None, current: Fingerprints, *, may_restate: bool
 ) -> Frozen | None:
     """Why a day stays as it was loaded, though it may differ from a build from scratch."""
-    if reason and reason.cause in ("sql", "tables") and not may_restate:
+    if reason and reason.cause in ("sql", "tables", "hook") and not may_restate:
         return "restate"
     return "adopted" if was and was.is_adopted and not reason else None
 

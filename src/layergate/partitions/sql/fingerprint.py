@@ -11,8 +11,6 @@ from layergate.partitions.sql.template import Template
 from layergate.project.nodes import Node
 from layergate.text import digest
 
-_CHANGES_ROWS = re.compile(r"\b(update|insert|delete|merge|alter)\b.*\bthis\b", re.I | re.S)
-
 
 def sql_fingerprint(template: Template, node: Node, inputs: Iterable[Node]) -> str:
     names = {other.in_sql: f"ref_{digest(other.name)}" for other in inputs}
@@ -25,7 +23,8 @@ def sql_fingerprint(template: Template, node: Node, inputs: Iterable[Node]) -> s
         is_sql = isinstance(value, str)
         return _words(relation.sub(lambda found: names[found[0]], value), template.engine) if is_sql else value
 
-    hooks = [hook.sql for hook in node.hooks if _CHANGES_ROWS.search(hook.sql)]
+    hooks = [hook.sql for hook in node.hooks if hook.is_before or hook.changes_rows]
+    hooks += [template.hook_variables] if hooks else []
     parts = [template.text, template.header, *hooks, *(call.signature for call in template.calls)]
     return digest(node.partition, *map(plain, parts))
 

@@ -43,7 +43,10 @@ class Keyed(KeyedCall):
                     *,
                     lag(_lg_state) over (partition by $keys order by _lg_day) as _lg_was,
                     min(_lg_first_day) over (partition by $keys) as _lg_first_seen
-                from (select *, case when not _lg_is_deleted then $values end as _lg_state from $states)
+                from (
+                    select *, case when not _lg_is_deleted then _lg_values end as _lg_state
+                    from (select *, $values as _lg_values from $states)
+                )
             )
             where _lg_state is distinct from _lg_was""",
             keys=self.keys,
@@ -52,7 +55,7 @@ class Keyed(KeyedCall):
         )
 
     def _own(self, log: Log, *more: str) -> list[exp.Expr]:
-        return log.own_columns(*_OF_STATES, "_lg_state", "_lg_was", "_lg_first_seen", *more)
+        return log.own_columns(*_OF_STATES, "_lg_values", "_lg_state", "_lg_was", "_lg_first_seen", *more)
 
     def _outline(self, rows: exp.Expr, added: Sequence[exp.Expr]) -> exp.Expr:
         return tree(

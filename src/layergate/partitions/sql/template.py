@@ -61,6 +61,10 @@ class Template:
     """Its Jinja reads the run's time or id, so that the text differs in every build."""
     header: str = ""
     """Its `sql_header`."""
+    hook_variables: str = ""
+    """A digest of the variables that its hooks read."""
+    settings: str = ""
+    """A digest of what dbt applies to the table besides its rows."""
     deferred: Mapping[str, tuple[Relation, str]] = field(default_factory=dict)
     """By id, where `--defer` can find an input, and how `ref` then writes it."""
 

@@ -15,6 +15,8 @@ from layergate.review.findings import Issue, at, rule, said
 from layergate.review.lineage import Lineage, ParsedModel
 from layergate.review.rules.quality import parts
 
+_OUR_DATES = ("dt", "valid_from", "valid_to")
+
 
 @rule("partition-pruning", "cost")
 def partition_pruning(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
@@ -25,7 +27,7 @@ def partition_pruning(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
                 at(model, wrapped),
                 f"{said(wrapped)} hides {parent.name}'s partition column. Compare `{column}` itself with a range.",
             )
-        elif model.node.materialized == "incremental" and not model.node.is_microbatch:
+        elif model.node.materialized == "incremental" and not model.node.is_microbatch and parent.loads != "keys":
             yield (
                 at(model, table),
                 f"This incremental model reads every day of {parent.name}. Filter `{column}`, or use layergate_days.",
@@ -42,7 +44,11 @@ def mixed_days(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
     def types_of(table: exp.Table) -> Mapping[str, str]:
         shape = lineage.as_input(parents[id(table)]) if id(table) in parents else None
         is_known = shape and not shape.is_open and not parents[id(table)].files
-        return {name: value.type or "unknown" for name, value in shape.columns} if shape and is_known else {}
+        return (
+            {name: value.type or ("date" if name in _OUR_DATES else "unknown") for name, value in shape.columns}
+            if shape and is_known
+            else {}
+        )
 
     reads = prove(model.query, model.node.partition or "dt", types_of, lineage.project.engine).reads
     if all(types_of(read.table) for read in reads) or len(reads) == 1:  # a build knows the columns that we cannot
