@@ -1,22 +1,24 @@
 """`layergate diff`. Nothing that it writes stays."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from layergate.dbt.connection import opened_warehouse
+from layergate.dbt.datatests import TestCompiler
 from layergate.dbt.invoke import parse_project
 from layergate.dbt.parsed import Parsed
 from layergate.engine.duck import DuckDB
 from layergate.engine.warehouse import QueryError, Warehouse
 from layergate.errors import Location, UserError
-from layergate.gate.audit import Audit, Blocked
+from layergate.gate.first_audit import audit_candidate, audit_changes
 from layergate.gate.job import Job
 from layergate.gate.journal import past_of, waivers_by_node
-from layergate.gate.landed import files_result
 from layergate.gate.quarantine import QUARANTINE
+from layergate.gate.report import report
 from layergate.gate.results import why_not_run
+from layergate.gate.second_audit import audit_outcome
+from layergate.gate.stage import Candidate, Outcome
 from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import ModelResult
 from layergate.partitions.day_load import DayLoad
@@ -58,6 +60,9 @@ def diff_model(place: Place, model: str, key: Sequence[str]) -> tuple[ModelResul
         past,
         waivers.get(node.id, {}),
         partial(parsed.audit_table, node),
+        tests=project.gating.tests.get(node.id, ()),
+        compile_test=TestCompiler(parsed.runtime_config, parsed.manifest, set()).compile_test,
+        privacy=parsed.privacy,
     )
     with opened_warehouse() as warehouse:
         withheld()  # this may compile, which must not happen inside the transaction
@@ -80,14 +85,13 @@ def diff_model(place: Place, model: str, key: Sequence[str]) -> tuple[ModelResul
 def _gated_diff(
     parsed: Parsed, warehouse: Warehouse, job: Job, sql: str, key: Sequence[str], published: Withheld, waivers: Waivers
 ) -> tuple[ModelResult, Diff]:
-    project, node, landed = job.project, job.node, []
+    project, node = job.project, job.node
     planner = parsed.planner(warehouse, waivers)
     if node.loads:
         outlook = planner.outlook(node, parsed.template(node), Request(job.business_day), from_scratch=True)
-        load = (KeyedLoad if outlook.model.keyed else DayLoad)(warehouse, project, outlook, "", is_trial=False)
+        load = (KeyedLoad if outlook.model.keyed else DayLoad)(warehouse, project, outlook, is_trial=False)
         if isinstance(load, DayLoad) and (source := project.file_source(node)):
             load.land(source, lambda done, total: None)
-            landed = [files_result(source, load.problems, job.withheld())] if project.reads_files else []
         beside = [
             replace(job, node=other, suite=planner.rules.suites[other.id], waivers=waivers.get(other.id, {}))
             for other in project.current_rows_beside(node)
@@ -95,18 +99,16 @@ def _gated_diff(
         job = replace(job, load=load, pending=load.expected_days, beside=beside)
     if planner.rules.setting_aside(project, node):
         warehouse.create_schema(parsed.audit_table(node, QUARANTINE))
-    audit, candidate = Audit(warehouse, job), None
-    with suppress(Blocked):
-        candidate = _stored(warehouse, audit.select() if job.load else sql)
-        audit.candidate(candidate, replaces=True)
-    if candidate is None:  # its changes were blocked, so show what they would do
-        assert isinstance(job.load, KeyedLoad)
-        candidate = _stored(warehouse, job.load.select(lambda upserts: None))
-    result = audit.result()
-    rules = [*landed, *result.rules]
-    result = replace(result, rules=rules, status="blocked" if any(rule.blocks for rule in rules) else "published")
+    audit = audit_changes(warehouse, job)
+    shown = replace(audit, screening=None) if audit.blocks else audit  # of blocked changes, what they would do
+    candidate = _stored(warehouse, shown.select(job) or sql)
+    if not audit.blocks:
+        audit = audit_candidate(warehouse, job, audit, Candidate(candidate, replaces=True))
+    if not audit.blocks:
+        audit = audit_outcome(warehouse, job, audit, Outcome(candidate))
+    result = report(warehouse, job, audit).result
     columns = warehouse.columns(candidate)
-    key = [columns[name].name for name in key] or _own_key(node, job.suite)
+    key = [columns[name].name for name in key] or _own_key(node, job)
     return result, compare(
         warehouse, node.in_sql if warehouse.exists(node.relation) else None, candidate, key, job.withheld() | published
     )
@@ -116,6 +118,7 @@ def _stored(warehouse: Warehouse, sql: str) -> str:
     return warehouse.keep(f"select * from (\n{warehouse.verbatim(sql + chr(10))})")
 
 
-def _own_key(node: Node, suite: Suite) -> list[str]:
-    keys = [*(rule.columns for rule in suite.rules if rule.judges == "unique"), list(node.unique_key)]
+def _own_key(node: Node, job: Job) -> list[str]:
+    tested = ([test.column] for test in job.tests if test.kind == "unique" and test.column and not test.has_where)
+    keys = [*(rule.columns for rule in job.suite.rules if rule.judges == "unique"), *tested, list(node.unique_key)]
     return [sql_column(name) or name for name in keys[0]]

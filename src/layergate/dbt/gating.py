@@ -83,7 +83,13 @@ def _loading(session: Session, warehouse: Warehouse, node: Node, dbt: Materializ
         if run.gates(source.id) and load.plan.redo and not load.problems:
             check_source(session, warehouse, source, load.landed, node, load.expected_days)
     beside = [run.job(other) for other in session.project.current_rows_beside(node)]
-    return {"load": load, "pending": load.expected_days, "beside": beside, "unloaded": load.unloaded}
+    return {
+        "load": load,
+        "pending": load.expected_days,
+        "beside": beside,
+        "unloaded": load.unloaded,
+        "syncs_columns": True,
+    }
 
 
 def _stage(session: Session, warehouse: Warehouse, job: Job, dbt: Materialization) -> Stage:

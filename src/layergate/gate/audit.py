@@ -47,7 +47,7 @@ class Audit:
 
     @property
     def blocks(self) -> bool:
-        return any(verdict.blocks for verdict in [*self.verdicts.values(), *self.tests])
+        return any(verdict.blocks for verdict in self.verdicts.values()) or any(test.blocks for test in self.tests)
 
     def evaluator(self, warehouse: Warehouse, job: Job) -> Evaluator:
         return Evaluator(warehouse, job, self.quarantine, self.unchanged)

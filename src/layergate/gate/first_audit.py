@@ -38,9 +38,9 @@ def audit_candidate(warehouse: Warehouse, job: Job, audit: Audit, candidate: Can
     audit = _quarantined(warehouse, job, audit)
     if audit.blocks:
         return audit
-    assert audit.batch
     if job.load and job.rules:
         audit = replace(audit, unchanged=job.load.unchanged_days(candidate.table))
+    assert audit.batch
     if job.load and candidate.replaces:  # these have so far compared rows within each day
         repeats = [rule for rule in job.rules if rule.quarantine and rule.judges == "unique"]
         audit = audit.adding(audit.evaluator(warehouse, job).on_table(audit.batch, repeats))
@@ -67,8 +67,8 @@ def with_batch(warehouse: Warehouse, job: Job, audit: Audit, source: str) -> Aud
             raise UserError(NEEDS_A_DAY)
         if undated := days.get(None):
             raise UserError(
-                f"This model is loaded by day, and the day is NULL in {count(undated, 'row')} of it. "
-                "Give those rows a day, or leave them out with a `where`."
+                f"This model is loaded by day, and in {count(undated, 'row')} of it the day is NULL, or is not "
+                "written like 2024-03-01 or 20240301. Give those rows a day, or leave them out with a `where`."
             )
         days = {day: days.get(day, 0) for day in sorted({*pending, *filter(None, days)})}
     return replace(audit, batch=batch, received=source, days=days)

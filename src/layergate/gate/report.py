@@ -17,6 +17,7 @@ from layergate.gate.next_steps import next_steps
 from layergate.gate.results import history_points, rule_result
 from layergate.ledger.records import ModelResult
 from layergate.project.nodes import Relation
+from layergate.rules.verdict import Verdict
 from layergate.text import spans
 
 
@@ -30,7 +31,8 @@ def report(warehouse: Warehouse, job: Job, audit: Audit) -> Report:
     position = {rule: place for place, rule in enumerate(job.rules)}
     verdicts = sorted(audit.verdicts.values(), key=lambda verdict: position.get(verdict.rule, len(position)))
     tests = list(audit.tests)
-    if any(each.error and not each.was_not_run for each in [*verdicts, *tests]):
+    every: list[Verdict | TestVerdict] = [*verdicts, *tests]
+    if any(each.error and not each.was_not_run for each in every):
         verdicts, tests = [v for v in verdicts if not v.was_not_run], [t for t in tests if not t.was_not_run]
     rules = [rule_result(warehouse, verdict, job.withheld()) for verdict in verdicts]
     rules += [test_result(warehouse, job, verdict) for verdict in tests]

@@ -14,7 +14,9 @@ from layergate.gate.quarantine import QUARANTINE
 from layergate.gate.reaudit import reaudit
 from layergate.gate.stage import Outcome
 from layergate.gate.written import sharing_a_key
+from layergate.project.datatests import DataTest
 from layergate.rules.domain import Domain
+from layergate.rules.rule import Rule
 from layergate.rules.verdict import Verdict, missing_column
 from layergate.text import digest
 
@@ -37,7 +39,7 @@ def audit_outcome(warehouse: Warehouse, job: Job, audit: Audit, outcome: Outcome
 
     # What the whole table has passed once, only new rows need to pass. New columns make old rows new.
     shape = sorted(warehouse.columns(outcome.table).types.items())
-    checks = [*(rule for rule in job.rules if rule.judges_values), *job.tests]
+    checks: list[Rule | DataTest] = [*(rule for rule in job.rules if rule.judges_values), *job.tests]
     fingerprints = {check: digest(check.fingerprint, shape) for check in checks if check.fingerprint}
     known = {check for check in checks if job.microbatch or fingerprints.get(check) in job.passed}
     written = None

@@ -45,7 +45,7 @@ class Stage(ABC):
 
     @abstractmethod
     def publish(self, record: Callable[[], None]) -> Outcome | None:
-        """Makes the outcome visible, and calls `record` with it or just after. Returns a later outcome, if there is one."""
+        """Makes the outcome visible, and calls `record` with it or just after. Returns any later outcome."""
 
     @abstractmethod
     def discard(self) -> None:

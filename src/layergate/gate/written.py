@@ -82,4 +82,5 @@ def sharing_a_key(whole: str, written: str, keys: Sequence[str]) -> str:
     same = "=" if len(named) == 1 else "is not distinct from"
     selected = ", ".join(f"{key} as {alias}" for alias, key in named.items())
     matched = all_of(*(f"{key} {same} {alias}" for alias, key in named.items()))
-    return f"(select * from {whole} where exists (select 1 from (select distinct {selected} from {written}) where {matched}))"
+    same_key = f"select 1 from (select distinct {selected} from {written}) where {matched}"
+    return f"(select * from {whole} where exists ({same_key}))"

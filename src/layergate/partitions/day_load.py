@@ -1,6 +1,6 @@
 """Loads a model by replacing whole days."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from datetime import date, timedelta
 
 from sqlglot import exp
@@ -14,7 +14,7 @@ from layergate.landing.folder import let_settle
 from layergate.partitions import source_table
 from layergate.partitions.checksums import day_checksums, day_of
 from layergate.partitions.columns import follow_renames, refuse_lost_values
-from layergate.partitions.load import Load, Replaced
+from layergate.partitions.load import NEEDS_A_DAY, Load, Replaced
 from layergate.partitions.model import DailyInput
 from layergate.partitions.sql.calls import Call, Files, Given
 from layergate.partitions.state import NO_DAY, NO_ROWS
@@ -22,15 +22,8 @@ from layergate.partitions.unchanged_values import UnchangedValues
 from layergate.project.nodes import Node, Relation
 from layergate.text import day_list
 
-NEEDS_A_DAY = "This model is loaded by day, so it must select `dt`, or name its day in `meta.partition`."
-
 
 class DayLoad(Load):
-    landed: str | None = None
-    """The rows read from the source of a buffer."""
-    unloaded: Sequence[str] = ()
-    """The columns that the source has and does not declare."""
-
     def land(self, source: Node, progress: Callable[[int, int], None]) -> None:
         """What is wrong with the files is added to the problems."""
         days = self._days_to_land(source)
@@ -45,8 +38,8 @@ class DayLoad(Load):
                 f"The column `{name}` of {holder} is not loaded. To keep it, declare it in {source.path}."
             )
 
-    def select(self, quarantine: Relation | None) -> str:
-        """In the engine's own dialect. Whatever the model's SQL returns for other days is left out."""
+    def select(self, quarantine: Relation | None, refused: str | None) -> str:
+        """Whatever the model's SQL returns for other days is left out."""
         if not self.plan.writes:
             return self.no_rows
         warehouse, plan, template = self._warehouse, self.plan, self.outlook.model.template
@@ -89,7 +82,7 @@ class DayLoad(Load):
 
     def _checksums(self) -> Mapping[date, str]:
         plan, source = self.plan, self.node.in_sql
-        if not (plan.redo or plan.finds_days or self.node.hooks):
+        if self.is_idle or not (plan.redo or plan.finds_days or self.node.hooks):
             return {}
         days = None if plan.finds_days or self.node.hooks else plan.redo  # a hook can write to any day
         found = day_checksums(self._warehouse, source, self._day(self._warehouse.columns(source)), days)

@@ -1,8 +1,9 @@
 """Loads current rows or a zipper, by replaying the changes from the first day that is redone."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
+from functools import cached_property
 
 from sqlglot import exp
 
@@ -17,6 +18,7 @@ from layergate.partitions.model import Model
 from layergate.partitions.sql.changes import Log
 from layergate.partitions.sql.keyed import CurrentRows, Keyed
 from layergate.project.files import CHANGE_TYPE
+from layergate.project.nodes import Relation
 from layergate.text import count, digest
 
 _LOST_KEY = (
@@ -39,8 +41,16 @@ class Upserts:
     """For those earlier days, the rules whose failing changes were set aside then. None if that is not known."""
 
 
-Screen = Callable[[Upserts], str | None]
-"""Judges the upserts. Returns a table with the key and the `_lg_day` of those that are not to be applied, if any."""
+@dataclass(frozen=True)
+class _Replay:
+    """The changes that a build applies, as far as they can be worked out before the rules have judged them."""
+
+    log: Log
+    own: Columns
+    ends: exp.Expr
+    """Each key's last change of each day."""
+    before: exp.Expr | None = None
+    """The published rows that they can change. None where the table is replaced."""
 
 
 def read_log(warehouse: Warehouse, model: Model) -> tuple[Log, Columns]:
@@ -95,34 +105,28 @@ class KeyedLoad(Load):
         expired = [day for day, why in self.plan.frozen.items() if why == "expired"]
         return max(expired) + timedelta(1) if expired else date.min
 
-    def select(self, screen: Screen) -> str:
-        """In the engine's own dialect. Runs every step but the last."""
+    def upserts(self) -> Upserts | None:
+        if not self.plan.writes:
+            return None
+        replay, recorded = self._replay, self.outlook.state.partitions
+        earlier = {day: None if p.is_adopted else p.refused for day, p in recorded.items() if day < self.first}
+        source = _as_upserts(self._warehouse, replay.log, replay.own, replay.ends)
+        return Upserts(source, list(replay.own), self.call, self.first, earlier)
+
+    def select(self, quarantine: Relation | None, refused: str | None) -> str:
+        """Runs every step but the last."""
         if not self.plan.writes:
             return self.no_rows
-        model = self.outlook.model
-        log, own = read_log(self._warehouse, model)
-        has_messages = self._has_rows(tree("select 1 from $log where _lg_digest is not null", log=log.changes))
-        log, call, first = replace(log, emptied=self.outlook.emptied, has_messages=has_messages), self.call, self.first
-        if self.plan.checks_undated or not model.traces_day:
-            undated = tree("select 1 from $changes where _lg_day is null", changes=log.changes)
-            self._refuse_any(undated, f"Some changes have no day in `{call.day}`. Fill it in.")
-        if self.plan.replaces_table:
-            states = self._states(call, log, own, log.ordered(log.every_key), screen)
-            return transpiled(call.result(log, states), model.template.engine)
-
-        published = self._published(call, own)
-        corrects = any(day >= first for day in self.outlook.state.partitions)
-        touched = self._temporary(call.touched(log, published, first, corrects=corrects))
-        before = self._temporary(call.rewritable(published, touched, first))
-        states = self._states(
-            call, log, own, log.ordered(touched, self._expired_changes(call, published, touched)), screen
-        )
+        call, first, engine = self.call, self.first, self.outlook.model.template.engine
+        log, before, states = self._replay.log, self._replay.before, self._states(refused)
+        if before is None:
+            return transpiled(call.result(log, states), engine)
         if self.cutoff > date.min and isinstance(call, CurrentRows):
             self._refuse_any(call.without_history(before, states, first, self.cutoff), _LOST_KEY)
         both = exp.Union(this=states, expression=call.published_states(log, before, first), distinct=False)
         after = self._temporary(call.result(log, both))
         self._replaced_keys = self._warehouse.keep(self._warehouse.sql(call.differing(before, after, first)))
-        return transpiled(call.differing(after, before, first), model.template.engine)
+        return transpiled(call.differing(after, before, first), engine)
 
     def written(self, day: exp.Expr) -> exp.Expr:
         return tree("$day >= $first", day=day, first=self.first) if self.plan.writes else exp.false()
@@ -141,13 +145,32 @@ class KeyedLoad(Load):
         days = self.outlook.current.days
         return {day: digest(days[day].checksums) for day in self.plan.redo if day in days and days[day].has_rows}
 
-    def _states(self, call: Keyed, log: Log, own: Columns, ordered: exp.Expr, screen: Screen) -> exp.Expr:
+    @cached_property
+    def _replay(self) -> _Replay:
+        model, call, first = self.outlook.model, self.call, self.first
+        log, own = read_log(self._warehouse, model)
+        has_messages = self._has_rows(tree("select 1 from $log where _lg_digest is not null", log=log.changes))
+        log = replace(log, emptied=self.outlook.emptied, has_messages=has_messages)
+        if self.plan.checks_undated or not model.traces_day:
+            undated = tree("select 1 from $changes where _lg_day is null", changes=log.changes)
+            self._refuse_any(undated, f"Some changes have no day in `{call.day}`. Fill it in.")
+        if self.plan.replaces_table:
+            return _Replay(log, own, self._day_ends(log, log.ordered(log.every_key)))
+        published = self._published(call, own)
+        corrects = any(day >= first for day in self.outlook.state.partitions)
+        touched = self._temporary(call.touched(log, published, first, corrects=corrects))
+        before = self._temporary(call.rewritable(published, touched, first))
+        ordered = log.ordered(touched, self._expired_changes(call, published, touched))
+        return _Replay(log, own, self._day_ends(log, ordered), before)
+
+    def _day_ends(self, log: Log, ordered: exp.Expr) -> exp.Expr:
         if log.has_messages:
             ordered = self._temporary(ordered)
             self._note_dropped(ordered)
-        ends, recorded = self._temporary(log.day_ends(ordered)), self.outlook.state.partitions
-        earlier = {day: None if p.is_adopted else p.refused for day, p in recorded.items() if day < self.first}
-        refused = screen(Upserts(_as_upserts(self._warehouse, log, own, ends), list(own), call, self.first, earlier))
+        return self._temporary(log.day_ends(ordered))
+
+    def _states(self, refused: str | None) -> exp.Expr:
+        call, log, ends = self.call, self._replay.log, self._replay.ends
         if refused is None:
             return call.states(log, ends, is_good=exp.true())
         marked = tree(

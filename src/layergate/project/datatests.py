@@ -67,7 +67,7 @@ def assign_tests(nodes: Mapping[str, Node], tests: Iterable[DataTest]) -> Gating
         parents = [parent for parent in test.parents if parent in nodes]
         last = [parent for parent in parents if nodes[parent].holds_rows and order.can_follow(parent, parents)]
         chosen = test.declared_on if test.declared_on in last else max(last, key=order.depth, default=None)
-        if test.declared_on in nodes and not nodes[test.declared_on].holds_rows:
+        if test.declared_on and test.declared_on in nodes and not nodes[test.declared_on].holds_rows:
             chosen = test.declared_on
         if reason := _obstacle(test, nodes.get(chosen or "")):
             why_not[test.id] = reason

@@ -3,8 +3,8 @@
 import re
 
 _WRITE = (
-    r"\b(insert( or \w+)? into|update|delete from|merge into|truncate( table)?|drop table|alter table|create (or replace )?table)"
-    r"( if( not)? exists)? "
+    r"\b(insert( or \w+)? into|update|delete from|merge into|truncate( table)?|drop table|alter table"
+    r"|create (or replace )?table)( if( not)? exists)? "
 )
 _KEEPS_ROWS = (
     r" (execute (optimize|expire_snapshots|remove_orphan_files|drop_extended_stats)|set (properties|authorization))"

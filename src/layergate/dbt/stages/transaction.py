@@ -144,7 +144,7 @@ class _Watch:
             self.writes.will_change()
         if self._job.load:
             context["layergate_replaced"] = self._replaced
-            context["config"] = Overriding(context["config"], get=partial(_without_header, context["config"]))
+            context["config"] = Overriding(context["config"], get=partial(_config_of_load, context["config"]))
 
     def _run_hooks(self, hooks: Any, inside_transaction: bool = True) -> Any:
         begins = inside_transaction and not self._has_begun
@@ -243,6 +243,10 @@ class _Watch:
             self._dbt.adapter.connections.begin()
 
 
-def _without_header(config: Any, name: str, *args: Any, **kwargs: Any) -> Any:
-    """A loaded model's `sql_header` has run by the time that dbt would put it in front of the SELECT."""
-    return None if name == "sql_header" else config.get(name, *args, **kwargs)
+def _config_of_load(config: Any, name: str, *args: Any, **kwargs: Any) -> Any:
+    """A loaded model's header has run by the time that dbt would put it in front of the SELECT.
+
+    Its columns follow its SQL, which the macros cannot configure, since dbt refuses that beside a contract.
+    """
+    ours = {"sql_header": None, "on_schema_change": "sync_all_columns"}
+    return ours[name] if name in ours else config.get(name, *args, **kwargs)

@@ -4,10 +4,11 @@ from contextlib import suppress
 from typing import Any
 
 from layergate.engine.columns import Column, Columns, schema_changes
-from layergate.engine.sql import all_of, quote
+from layergate.engine.sql import all_of, quote, table
 from layergate.engine.trino import Trino
 from layergate.engine.warehouse import QueryError
 from layergate.errors import UserError
+from layergate.gate.job import Job
 from layergate.partitions.load import Replaced
 from layergate.rules.domain import key_sql
 from layergate.text import some
@@ -16,10 +17,13 @@ _FIX = "Set `on_schema_change: sync_all_columns`, or build it with --full-refres
 
 
 class Increment:
-    def __init__(self, warehouse: Trino, config: Any, target: str, batch: str, replaced: Replaced) -> None:
+    def __init__(self, warehouse: Trino, job: Job, config: Any, batch: str, replaced: Replaced) -> None:
+        target = table(job.target)
         self._warehouse, self._target, self._batch, self._replaced = warehouse, target, batch, replaced
         self._held, self._brought = warehouse.columns(target), warehouse.columns(batch)
-        self._columns = _columns_after(self._held, self._brought, config.on_schema_change)
+        self._columns = _columns_after(
+            self._held, self._brought, "sync_all_columns" if job.syncs_columns else config.on_schema_change
+        )
         self._keys = [key_sql(warehouse, self._columns, key) for key in replaced.keys]
         self.rows = self._typed(batch, self._brought)
         """The batch as it would be stored."""

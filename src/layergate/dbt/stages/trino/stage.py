@@ -78,7 +78,7 @@ class Table(Stage):
         if candidate.replaces:
             self._commit = lambda: self._replace_table(candidate.table)
             return Outcome(candidate.table)
-        change = Increment(self._warehouse, self._dbt.model.config, self._target, candidate.table, self._replaced())
+        change = Increment(self._warehouse, self._job, self._dbt.model.config, candidate.table, self._replaced())
         change.check_types()
         self._commit = lambda: self._commit_increment(change)
         return Outcome(change.outcome, change.written)

@@ -12,6 +12,8 @@ from layergate.gate.results import why_not_run
 from layergate.gate.samples import SAMPLE_ROWS
 from layergate.ledger.records import RuleResult
 from layergate.project.datatests import DataTest
+from layergate.project.nodes import Node
+from layergate.project.pii import Withheld
 from layergate.text import count, shown, without_secrets
 
 _DIMENSIONS = {"not_null": "integrity", "unique": "integrity", "relationships": "consistency"}
@@ -42,7 +44,7 @@ def test_result(warehouse: Warehouse, job: Job, verdict: TestVerdict) -> RuleRes
         location=test.path,
         dimension=dimension_of(test),
         unexpected_count=verdict.failures if verdict.compiled else None,
-        detail=why_not_run(verdict.error, job.withheld_from(test)) if verdict.error else detail,
+        detail=why_not_run(verdict.error, _withheld_from_errors(job, test)) if verdict.error else detail,
         errored=verdict.error is not None,
         skipped=not verdict.compiled and not verdict.error,
         waiver=verdict.waiver,
@@ -50,12 +52,23 @@ def test_result(warehouse: Warehouse, job: Job, verdict: TestVerdict) -> RuleRes
     )
 
 
+def _reads(job: Job, test: DataTest) -> list[Node]:
+    nodes = (job.project.nodes[parent] for parent in test.parents if parent in job.project.nodes)
+    return [node if node is job.node or not node.holds_rows else job.as_read(node) for node in nodes]
+
+
+def _withheld_from_errors(job: Job, test: DataTest) -> Withheld:
+    """An engine's error can quote any value that the test reads."""
+    assert job.privacy
+    return Withheld(everything=any(map(job.privacy.touches_pii, _reads(job, test))))
+
+
 def _sample(warehouse: Warehouse, job: Job, verdict: TestVerdict) -> list[list[str]]:
     """Column names, then rows."""
-    assert verdict.compiled and verdict.rows and job.compile_test
+    assert verdict.compiled and verdict.rows and job.compile_test and job.privacy
     with suppress(UserError):  # as when another check's error has ended the transaction
         own = job.compile_test(verdict.test, job.node, job.node.relation, whole_rows=True)
-        hidden = job.hidden_in(verdict.test, own.sql)
+        hidden = job.privacy.withheld_in(own.sql, _reads(job, verdict.test))
         if hidden.everything:
             return []
         query = job.compile_test(verdict.test, job.node, verdict.rows, whole_rows=True).sql
