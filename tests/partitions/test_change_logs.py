@@ -352,6 +352,7 @@ ORDERS = {
     "a compressed transaction": ([my("a", "b", 1, 9, 5, row=3), B_TO_C], ["c"]),
     "a compressed transaction repeats a change": ([A_TO_B, B_TO_A, A_TO_B], ["b"]),
     "part of a compressed transaction comes again": ([A_TO_B, B_TO_C, A_TO_B], ["c"]),
+    "a redelivery has got halfway": ([my(None, "a", 1, 5, 4), A_TO_B, B_TO_C, my(None, "a", 1, 5, 4), A_TO_B], ["c"]),
     "a truncate is read first": (
         [flat("TRUNCATE", None, 2, 0), flat("INSERT", 1, 1, 1), flat("INSERT", 2, 3, 1)],
         ["2"],

@@ -88,7 +88,7 @@ class Decoder:
 
     @cached_property
     def _signs_in_file(self) -> dict[str, set[str]]:
-        signs = defaultdict(set)
+        signs: dict[str, set[str]] = defaultdict(set)
         for image in (image for message in self._messages() for change in message.changes for image in change):
             for name, value in (image or {}).items():
                 if (field := self._field(name)) and value not in UNAVAILABLE:

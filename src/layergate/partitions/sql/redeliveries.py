@@ -41,6 +41,7 @@ def marked(events: exp.Expr, keys: Sequence[exp.Expr]) -> exp.Expr:
         from $events""",
         events=events,
     )
+    same_moment = f"over (partition by $keys, _lg_sent, _lg_at {_ARRIVAL})"
     place_reached = f"last_value(case when not _lg_is_copy then coalesce(_lg_at, '') end ignore nulls) {_EARLIER}"
     return tree(
         f"""select
@@ -50,8 +51,8 @@ def marked(events: exp.Expr, keys: Sequence[exp.Expr]) -> exp.Expr:
                 or (
                     _lg_sent = max(_lg_sent) {_EARLIER}
                     and (_lg_lane is not null or coalesce(_lg_at, '') = {place_reached})
-                    and _lg_message <> lag(_lg_message) {_PREVIOUS}
-                    and coalesce(_lg_before = lag(_lg_after) {_PREVIOUS}, _lg_before is distinct from '!')
+                    and _lg_message <> lag(_lg_message) {same_moment}
+                    and coalesce(_lg_before = lag(_lg_after) {same_moment}, _lg_before is distinct from '!')
                 ),
                 false
             ) as _lg_is_redelivered
