@@ -412,6 +412,15 @@ def test_without_a_schema_the_declared_type_decodes_a_value(tmp_path, kind, valu
     assert read in found if isinstance(read, str) else [row[1] for row in found] == read
 
 
+def test_unchanged_bytes_under_a_schema_are_not_read_as_a_value(tmp_path):
+    fields = [{"field": "id", "type": "int32"}, {"field": "v", "type": "bytes"}]
+    values = ["AQ==", "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==", PLACEHOLDER]
+    schema = {"fields": [{"field": "after", "fields": fields}]}
+    file = lines(*({"schema": schema, "payload": pg("u", v, key, key, key)} for key, v in enumerate(values)))
+    found = replayed(tmp_path, [file], "debezium", {"id": "BIGINT", "v": "BLOB"}, ["id"])
+    assert [row[1] for row in found] == [b"\x01", None, None]
+
+
 LARGE = {  # each column's value, and its placeholder
     "body": ("long", PLACEHOLDER),
     "picture": ("a picture", "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=="),

@@ -21,6 +21,7 @@ UNAVAILABLE = (
     [Number(byte) for byte in _BYTES],  # an array of integers or dates
     {_WORD: _WORD},  # hstore, as a map and as JSON
     as_json({_WORD: _WORD}),
+    "".join(f"\\x{byte:02X}" for byte in _BYTES),  # bytes, once their schema has decoded them
 )
 """What Debezium writes, by the column's type, for a large value that an update did not change."""
 _NANOSECONDS = {"": 10**6, "Micro": 10**3, "Nano": 1}
@@ -56,7 +57,7 @@ def parse_debezium(found: dict[str, Any]) -> Message | None:
     codecs = {field["field"]: _codec(field) for field in fields}
 
     def value_of(name: str, value: Any) -> Any:
-        return codecs[name][1](value) if name in codecs and value is not None and value not in UNAVAILABLE else value
+        return codecs[name][1](value) if name in codecs and value not in (None, _WORD) else value
 
     def decoded(image: Image | None) -> Image | None:
         return image and {name: value_of(name, value) for name, value in image.items()}
@@ -69,7 +70,7 @@ def _refuse_unsupported(payload: dict[str, Any]) -> None:
     if "specversion" in payload:
         raise Unsupported("a CloudEvents message. Set the connector's `value.converter` to JsonConverter")
     if "op" not in payload and payload.keys() & {"__deleted", "__op"}:
-        raise Unsupported("a message flattened by ExtractNewRecordState. Load it as `format: jsonl`")
+        raise Unsupported("a message flattened by ExtractNewRecordState. Load it as `format: jsonl`, with `is_delete`")
     source = payload.get("source") or {}
     if name := {"mongodb": "MongoDB", "cassandra": "Cassandra"}.get(source.get("connector", "")):
         raise Unsupported(f"a message of Debezium's {name} connector, which holds no table rows. {_AS_PLAIN_JSON}")
