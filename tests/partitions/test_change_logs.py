@@ -352,6 +352,7 @@ ORDERS = {
     "a compressed transaction": ([my("a", "b", 1, 9, 5, row=3), B_TO_C], ["c"]),
     "a compressed transaction repeats a change": ([A_TO_B, B_TO_A, A_TO_B], ["b"]),
     "part of a compressed transaction comes again": ([A_TO_B, B_TO_C, A_TO_B], ["c"]),
+    "a redelivery has got halfway": ([my(None, "a", 1, 5, 4), A_TO_B, B_TO_C, my(None, "a", 1, 5, 4), A_TO_B], ["c"]),
     "a truncate is read first": (
         [flat("TRUNCATE", None, 2, 0), flat("INSERT", 1, 1, 1), flat("INSERT", 2, 3, 1)],
         ["2"],
@@ -409,6 +410,15 @@ def test_without_a_schema_the_declared_type_decodes_a_value(tmp_path, kind, valu
     file = lines(*(pg("c", value, key, key, key) for key, value in enumerate(values)))
     found = replayed(tmp_path, [file], "debezium", {"id": "BIGINT", "v": kind}, ["id"])
     assert read in found if isinstance(read, str) else [row[1] for row in found] == read
+
+
+def test_unchanged_bytes_under_a_schema_are_not_read_as_a_value(tmp_path):
+    fields = [{"field": "id", "type": "int32"}, {"field": "v", "type": "bytes"}]
+    values = ["AQ==", "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==", PLACEHOLDER]
+    schema = {"fields": [{"field": "after", "fields": fields}]}
+    file = lines(*({"schema": schema, "payload": pg("u", v, key, key, key)} for key, v in enumerate(values)))
+    found = replayed(tmp_path, [file], "debezium", {"id": "BIGINT", "v": "BLOB"}, ["id"])
+    assert [row[1] for row in found] == [b"\x01", None, None]
 
 
 LARGE = {  # each column's value, and its placeholder
