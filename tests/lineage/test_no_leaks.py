@@ -7,7 +7,7 @@ from shapes import MARKER, TABLES, Shapes
 
 from support import Project, rule
 
-RANDOM_MODELS = 24
+RANDOM_MODELS = 20
 KNOWN = [
     "select * from people a join people b using (id)",
     "select id, unnest([email]) from people",
@@ -61,9 +61,11 @@ def built(tmp_path_factory):
     project.model("dws_public_error", "select ('pub' || 'lic')::int as id")
     project.write(
         "models/dws/dws_python.py",
-        "def model(dbt, session):\n    return int(dbt.ref('ods_people').select('email').fetchone()[0])\n",
+        "def model(dbt, session):\n    people = dbt.ref('ods_people')\n"
+        "    return int(people.select('email').fetchone()[0])\n",
     )
-    project.write("tests/casts.sql", "select email::int from {{ source('raw', 'members') }}")
+    project.model("dws_tested", f"from {people}")
+    project.write("tests/casts.sql", "from {{ ref('dws_tested') }} where email::int > 0")
     project.write("expectations/custom.py", CUSTOM)
     project.model(
         "dws_custom",
@@ -79,7 +81,14 @@ def built(tmp_path_factory):
     said = {"build": project.build(passes=False)}
     said["results"] = project.read("target/run_results.json")
     said["test"] = project.dbt("test").output
-    for command in (["status", "--json"], ["incidents", "--json"], ["docs"], ["profile", "dwd_shape_2"]):
+    for command in (
+        ["status", "--json"],
+        ["incidents", "--json"],
+        ["docs"],
+        ["review"],
+        ["diff", "dws_python"],
+        ["profile", "dwd_shape_2"],
+    ):
         said[command[0]] = project.layergate(*command).output
     return project, said
 

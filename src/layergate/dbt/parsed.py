@@ -3,7 +3,7 @@
 import copy
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -18,7 +18,8 @@ from layergate.dbt.connection import is_absent, last_adapter
 from layergate.dbt.datatests import joining_tests
 from layergate.dbt.jobs import audit_table_of
 from layergate.dbt.manifest import read_project
-from layergate.dbt.privacy import privacy_of
+from layergate.dbt.privacy import is_safe_error, privacy_of
+from layergate.dbt.redaction import redacting
 from layergate.dbt.templates import compiled, outline_of, template_of
 from layergate.engine.sql import table
 from layergate.engine.warehouse import Warehouse
@@ -60,7 +61,7 @@ class Parsed:
         return Planner(warehouse, self.project, rules)
 
     def template(self, node: Node) -> Template:
-        with _as_user_error():
+        with _as_user_error(), self._redacting(node):
             return template_of(compiled(self.manifest.nodes[node.id], self.runtime_config, self.manifest))
 
     @contextmanager
@@ -77,7 +78,7 @@ class Parsed:
 
         def sql_of(node: Node) -> str:
             nightly = {"is_incremental": lambda: node.materialized == "incremental"}
-            with _as_user_error(), self._adapter.connection_named(node.id):
+            with _as_user_error(), self._adapter.connection_named(node.id), self._redacting(node):
                 return outline_of(
                     compiler._compile_code(copy.copy(self.manifest.nodes[node.id]), self.manifest, nightly)
                 )
@@ -93,7 +94,7 @@ class Parsed:
     def working_copy(self, warehouse: Warehouse, node: Node) -> Iterator[tuple[str, str]]:
         """Its `sql_header`, and a query of the rows that a full refresh would build. No hook runs."""
         model = copy.deepcopy(self.manifest.nodes[node.id])
-        with _as_user_error():
+        with _as_user_error(), self._redacting(node):
             model = Compiler(self.runtime_config).compile_node(
                 model, self.manifest, {"is_incremental": lambda: False}, write=False
             )
@@ -105,7 +106,7 @@ class Parsed:
         code = model.compiled_code.replace("self.is_incremental = True", "self.is_incremental = False")
         warehouse.drop(aside)
         try:
-            with _as_user_error():
+            with _as_user_error(), self._redacting(node):
                 relation = context["this"].incorporate(path={"identifier": aside.name})
                 self._adapter.submit_python_job(
                     context["model"], context["create_table_as"](False, relation, code, "python")
@@ -113,6 +114,9 @@ class Parsed:
             yield "", f"select * from {table(aside)}"
         finally:
             warehouse.drop(aside)
+
+    def _redacting(self, node: Node) -> AbstractContextManager[None]:
+        return redacting(self._adapter, lambda message: is_safe_error(message, self.privacy, [node]))
 
 
 @contextmanager

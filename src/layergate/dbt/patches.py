@@ -129,10 +129,14 @@ def _run_gated(execute: Original, task: Any, selected: Any) -> Any:
 def _redact_errors(run: Original, runner: Any, manifest: Any) -> Any:
     if not _is_ours(runner.config):
         return run(runner, manifest)
-    from layergate.dbt.redaction import redacting
+    from layergate.dbt.redaction import run_redacted
 
-    with redacting(runner, manifest, (_session.project, _session.privacy) if _session else None):
-        return run(runner, manifest)
+    def may_show(message: str) -> bool:
+        from layergate.dbt.privacy import may_show_error  # only a node that fails pays for it
+
+        return may_show_error(message, runner, manifest, _session and _session.privacy)
+
+    return run_redacted(functools.partial(run, runner, manifest), runner, may_show)
 
 
 @_patch(GraphQueue, "_get_scores")

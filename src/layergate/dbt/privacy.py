@@ -2,18 +2,23 @@
 
 import copy
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from dbt.adapters.factory import get_adapter
 from dbt.compilation import Compiler
 
 from layergate.dbt.jobs import is_custom_merge
+from layergate.dbt.manifest import read_project
+from layergate.dbt.redaction import redacting
 from layergate.dbt.templates import compiled, outline_of
 from layergate.errors import UserError
+from layergate.gate.outcomes import is_about_the_query
 from layergate.lineage.privacy import Privacy
+from layergate.project.config import Config
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
 
@@ -26,13 +31,31 @@ def privacy_of(project: Project, manifest: Any, runtime_config: Any) -> Privacy:
     )
 
 
+def may_show_error(message: str, runner: Any, manifest: Any, privacy: Privacy | None) -> bool:
+    """For the node of one of dbt's runners. Only a build has its `privacy` ready."""
+    config, node = runner.config, runner.node
+    privacy = privacy or privacy_of(
+        read_project(manifest, config, Path(config.project_root), Config()), manifest, config
+    )
+    nodes = privacy.project.nodes
+    read = [node.unique_id] if node.unique_id in nodes else node.depends_on_nodes  # such as a test
+    return is_safe_error(message, privacy, [nodes[node_id] for node_id in read if node_id in nodes])
+
+
+def is_safe_error(message: str, privacy: Privacy, nodes: Sequence[Node]) -> bool:
+    """Whether an error in building or reading these nodes can be shown whole."""
+    if not any(map(privacy.touches_pii, nodes)):
+        return True
+    return is_about_the_query(message) and not any(privacy.withheld(node).everything for node in nodes)
+
+
 def _compiled_sql(manifest: Any, runtime_config: Any, node: Node) -> str | None:
     found = manifest.nodes[node.id]
     hooks = " ".join(hook.sql for hook in [*found.config.pre_hook, *found.config.post_hook])
     if node.language != "sql" or _MAY_MOVE_VALUES.search(hooks) or is_custom_merge(found.config):
         return None
     try:
-        with _connected(runtime_config):
+        with _compiling(runtime_config):
             return outline_of(compiled(found, runtime_config, manifest))
     except Exception:  # a model outside this build may not compile, and then all its columns are withheld
         return None
@@ -42,7 +65,7 @@ def _preview(manifest: Any, runtime_config: Any, node: Node) -> str:
     """With `execute` false, as when dbt parses it, so that `run_query` does nothing."""
     found = manifest.nodes[node.id]
     try:
-        with _connected(runtime_config):
+        with _compiling(runtime_config):
             return outline_of(
                 Compiler(runtime_config)._compile_code(copy.deepcopy(found), manifest, {"execute": False})
             )
@@ -51,9 +74,10 @@ def _preview(manifest: Any, runtime_config: Any, node: Node) -> str:
 
 
 @contextmanager
-def _connected(runtime_config: Any) -> Iterator[None]:
-    """A macro can ask for a table's columns. The connection is opened only if one does."""
+def _compiling(runtime_config: Any) -> Iterator[None]:
+    """A macro can query the warehouse. The connection is opened only if one does, and its errors are redacted."""
     adapter = get_adapter(runtime_config)
     own = adapter.connections.get_if_exists()
-    with nullcontext() if own and own.state in ("init", "open") else adapter.connection_named("layergate"):
+    connected = nullcontext() if own and own.state in ("init", "open") else adapter.connection_named("layergate")
+    with connected, redacting(adapter, lambda message: False):
         yield

@@ -25,7 +25,7 @@ class Privacy:
         `preview_of` is for a node whose inputs may not be built yet, so it must run none of the node's queries. It
         raises `UserError` where it cannot compile.
         """
-        self._project = project
+        self.project = project
         self._sql_of, self._preview_of = sql_of, preview_of
 
     def touches_pii(self, node: Node) -> bool:
@@ -46,7 +46,7 @@ class Privacy:
     @cached_property
     def _private(self) -> set[str]:
         """The marked nodes, all that they are made from, and all that reads any of those, by `ref` or by name."""
-        project = self._project
+        project = self.project
         marked = [node for node in project.nodes.values() if any(column.pii for column in node.columns)]
         readers = defaultdict(list)
         for node in project.nodes.values() if marked else ():
@@ -61,12 +61,12 @@ class Privacy:
 
     @cached_property
     def _private_tables(self) -> frozenset[str]:
-        return frozenset(self._project.nodes[node_id].relation.name.lower() for node_id in self._private)
+        return frozenset(self.project.nodes[node_id].relation.name.lower() for node_id in self._private)
 
     @cached_property
     def _tracer(self) -> "MarkTracer":
         from layergate.lineage.marks import MarkTracer, marked_names  # only a project with pii imports sqlglot here
         from layergate.lineage.models import Lineage
 
-        marks = marked_names(Lineage(self._project, self._preview_of))
-        return MarkTracer(self._project, self._sql_of, marks, self._private)
+        marks = marked_names(Lineage(self.project, self._preview_of))
+        return MarkTracer(self.project, self._sql_of, marks, self._private)
