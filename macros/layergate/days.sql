@@ -23,7 +23,7 @@
       ~ "and keep layergate.yml beside dbt_project.yml."
     ) }}
   {%- endif -%}
-  {{- return(layergate_call(macro, input, arguments) if execute else 'select 1') -}}
+  {{- return(layergate_call(macro, input, arguments) if layergate_call is defined else 'select 1') -}}
 {% endmacro %}
 
 

@@ -33,7 +33,7 @@ def built(tmp_path_factory):
     project.rows(TABLES)
     marked = [{"name": "email", "config": {"meta": {"pii": True}}}]
     tables = [{"name": "people"}, {"name": "towns"}, {"name": "members", "columns": marked}]
-    models = [{"name": "ods_people", "columns": marked}]
+    models = [{"name": name, "columns": marked} for name in ("ods_people", "dws_renaming")]
     project.write(
         "models/schema.yml", {"sources": [{"name": "raw", "schema": "main", "tables": tables}], "models": models}
     )
@@ -57,19 +57,21 @@ def built(tmp_path_factory):
     project.model("dws_gated_error", f"select error(email) as id from {people}", NEVER)
     project.model("dws_hook_error", f"from {people}", post_hook="select email::date from {{ this }}")
     project.model("dws_macro_error", "{% do run_query('select email::int from ' ~ ref('ods_people')) %} select 1 as id")
+    renaming = "{% do run_query('select 1') %} select city as email from {{ ref('ods_renamed') }}"
+    project.model("ods_renamed", f"select '{MARKER[:2]}' || '{MARKER[2:]}' as city", NEVER)
+    project.model("dws_renaming", renaming)
     project.model("dws_typo", f"select emial from {people}")
     project.model("dws_public_error", "select ('pub' || 'lic')::int as id")
     project.write(
         "models/dws/dws_python.py",
-        "def model(dbt, session):\n    people = dbt.ref('ods_people')\n"
-        "    return int(people.select('email').fetchone()[0])\n",
+        "def model(dbt, session):\n    people = dbt.ref('ods_people')\n    return int(people.df()['email'][0])\n",
     )
     project.model("dws_tested", f"from {people}")
     project.write("tests/casts.sql", "from {{ ref('dws_tested') }} where email::int > 0")
     project.write("expectations/custom.py", CUSTOM)
     project.model(
         "dws_custom",
-        f"select 4815162 * 1000 + 342 as email from {people}",
+        f"select 4815162::bigint * 1000 + 342 as email from {people}",
         rule("account_to_be_small", column="email", max_value=1),
     )
     others = {
@@ -111,6 +113,7 @@ def test_blocks_still_show_the_safe_columns(built):
     for number in (0, 1, 3):
         assert ("BLOCKED" in found[f"dwd_shape_{number}"], "<pii>" in found[f"dwd_shape_{number}"]) == (True, True)
     assert found["dwd_shape_0"].count("Oslo") == 2
+    assert "<pii>" in found["ods_renamed"]
     assert "observed <pii>" in found["dws_custom"]
     assert "observed 1" in found["dws_reads_another"]
 

@@ -134,7 +134,7 @@ def _redact_errors(run: Original, runner: Any, manifest: Any) -> Any:
     def may_show(message: str) -> bool:
         from layergate.dbt.privacy import may_show_error  # only a node that fails pays for it
 
-        return may_show_error(message, runner, manifest, _session and _session.privacy)
+        return may_show_error(message, runner, manifest, _session.privacy if _session else None)
 
     return run_redacted(functools.partial(run, runner, manifest), runner, may_show)
 

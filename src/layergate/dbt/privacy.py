@@ -3,7 +3,7 @@
 import copy
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -62,15 +62,12 @@ def _compiled_sql(manifest: Any, runtime_config: Any, node: Node) -> str | None:
 
 
 def _preview(manifest: Any, runtime_config: Any, node: Node) -> str:
-    """With `execute` false, as when dbt parses it, so that `run_query` does nothing."""
-    found = manifest.nodes[node.id]
-    try:
-        with _compiling(runtime_config):
-            return outline_of(
-                Compiler(runtime_config)._compile_code(copy.deepcopy(found), manifest, {"execute": False})
-            )
-    except Exception as error:
-        raise UserError(str(error)) from None
+    """Without dbt's `statement`, no macro can run a query. If one tries to, the model is compiled as dbt parses it."""
+    for names in ({"statement": None}, {"execute": False}):
+        with suppress(Exception), _compiling(runtime_config):
+            model = copy.deepcopy(manifest.nodes[node.id])
+            return outline_of(Compiler(runtime_config)._compile_code(model, manifest, names))
+    raise UserError(f"{node.name} cannot be compiled before its inputs are built.")
 
 
 @contextmanager

@@ -21,7 +21,7 @@ _may_show: ContextVar[MayShow | None] = ContextVar("may_show", default=None)
 @contextmanager
 def redacting(adapter: Any, may_show: MayShow) -> Iterator[None]:
     """For the queries that this thread runs through dbt, and for any other error that leaves the block."""
-    _guard(type(adapter.connections))
+    _guard(adapter.ConnectionManager)
     token = _may_show.set(may_show)
     try:
         with _redacted_errors():
