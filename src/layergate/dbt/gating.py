@@ -51,6 +51,8 @@ def _job(session: Session, warehouse: Warehouse, node: Node, dbt: Materializatio
     if node.loads:
         build |= _loading(session, warehouse, node, dbt)
     job = session.run.job(node, **build)
+    for read in {node.id, *(parent for test in job.tests for parent in test.parents)} & session.project.nodes.keys():
+        session.run.privacy.withheld(session.project.nodes[read])  # this can compile, which a transaction cannot bear
     if (
         job.audit_table
         and not (job.load and job.load.is_idle)
