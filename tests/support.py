@@ -12,6 +12,7 @@ import textwrap
 import traceback
 from datetime import datetime
 from importlib import import_module
+from importlib.metadata import version
 from pathlib import Path
 
 import duckdb
@@ -102,6 +103,11 @@ def rule(kind, *, severity=None, meta=None, **kwargs):
     return {key: value for key, value in entry.items() if value}
 
 
+def given(**arguments):
+    """The arguments of a generic dbt test, as the installed dbt takes them."""
+    return arguments if version("dbt-core") == "1.10.2" else {"arguments": arguments}
+
+
 def not_null(column, **more):
     return rule("column_values_to_not_be_null", column=column, **more)
 
@@ -173,6 +179,12 @@ class Project:
     def table(self, name, columns="*"):
         """Sorted rows, or None if there is no such table."""
         return self.rows(f"select {columns} from {name} order by all") if name in self.tables() else None
+
+    def contents(self):
+        """The sorted rows of every table."""
+        names = self.tables()
+        with duckdb.connect(self.root / "warehouse.duckdb") as connection:
+            return {name: connection.execute(f"from {name} order by all").fetchall() for name in names}
 
     def tables(self):
         found = self.rows("select table_schema, table_name from information_schema.tables")

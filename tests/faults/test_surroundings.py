@@ -131,7 +131,7 @@ def test_stale_macros_and_an_unsupported_dbt(night, tonight):
         night,
         tonight,
         "cannot gate dbt-core 1.12.0. Install 'dbt-core>=1.10,<1.12'",
-        env={"TEST_DBT_VERSION": "1.12.0"},
+        env={"TEST_DBT_VERSION": "1.13.0"},
     )
     stamp(__version__, "99.0.0")
     refused(night, tonight, "Upgrade layergate.")

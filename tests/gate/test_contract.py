@@ -1,9 +1,8 @@
 """Severities, layer suites, dbt's own tests, source suites and asset levels."""
 
 import json
-from importlib.metadata import version
 
-from support import between, not_null, rule, unique
+from support import between, given, not_null, rule, unique
 
 
 def test_only_critical_rules_block_and_a_warning_is_shown_and_recorded(project):
@@ -38,9 +37,6 @@ def test_a_layer_suite_covers_its_folder_and_a_models_rule_replaces_its_namesake
 
 
 def test_dbt_tests_join_the_gate_with_dbts_meaning_whatever_is_selected(project):
-    def given(**arguments):
-        return arguments if version("dbt-core") == "1.10.2" else {"arguments": arguments}
-
     def accepted(values, **more):
         return {"accepted_values": given(values=values, **more)}
 
@@ -73,18 +69,6 @@ def test_dbt_tests_join_the_gate_with_dbts_meaning_whatever_is_selected(project)
     assert blocked == {"dwd_sum", *(f"dwd_{name}" for name, (_, _, blocks) in cases.items() if blocks)}
 
 
-def test_a_judged_dbt_test_does_not_scan_a_table_again_but_still_scans_an_incremental(project):
-    tested = [
-        {"name": name, "columns": [{"name": "id", "data_tests": ["unique"]}]} for name in ("dwd_table", "dwd_more")
-    ]
-    project.write("models/schema.yml", {"models": tested})
-    project.model("dwd_table", "select 1 as id")
-    project.model("dwd_more", "select 1 as id", materialized="incremental")
-    assert "PASS=5" in project.build()
-    log = project.read("logs/dbt.log")
-    assert ("On test.shop.unique_dwd_more_id" in log, "On test.shop.unique_dwd_table_id" in log) == (True, False)
-
-
 def test_a_source_suite_runs_once_and_blocks_all_its_readers(project):
     project.rows("create table orders as from (values (1), (1)) t(id)")
     project.write(
@@ -99,6 +83,40 @@ def test_a_source_suite_runs_once_and_blocks_all_its_readers(project):
     assert project.status() == dict.fromkeys(["raw.orders", "ods_direct", "ods_through"], "blocked")
     project.rows("delete from orders")
     project.build()
+
+
+def test_a_source_suite_judges_the_days_that_each_of_its_buffers_owes(project):
+    project.land("orders/2024-03-01.csv", "id,amount\n1,-5\n")
+    project.land("orders/2024-03-02.csv", "id,amount\n2,5\n")
+    project.new("orders")
+    project.build()
+    buffer = next((project.root / "models/buffer").rglob("*.sql"))
+    source = next(
+        name for name in project.dbt("ls", "-q", "--resource-type", "source", "--output", "name").stdout.split()
+    )
+    project.write(
+        "models/buffer/buffer_second.sql", f"-- depends_on: {{{{ ref('{buffer.stem}') }}}}\n{buffer.read_text()}"
+    )
+    project.land("orders/2024-03-03.csv", "id,amount\n3,5\n")
+    project.write(f"expectations/{source}.yml", {"expectations": [between("amount", 0)]})
+
+    assert "amount must be at least 0" in project.build(passes=False)
+    status = project.status()
+    assert (status[buffer.stem], status["buffer_second"]) == ("published", "blocked")
+    assert project.table("buffer_second") is None
+
+
+def test_a_block_undoes_a_hook_that_empties_the_table_before_the_transaction(project):
+    project.model("dwd_orders", "select 1 as id", not_null("id"), materialized="incremental")
+    project.build()
+    emptying = [{"sql": "delete from {{ this }}", "transaction": False}]
+    project.model("dwd_orders", "select null::int as id", materialized="incremental", pre_hook=emptying)
+    assert "The published table is unchanged" in project.build(passes=False)
+    assert project.table("dwd_orders") == [(1,)]
+
+    project.edit("models/dwd/dwd_orders.sql", "null::int", "2")
+    project.build()
+    assert project.table("dwd_orders") == [(2,)]
 
 
 def test_levels_pass_upstream_as_tags_and_the_highest_wins(project):

@@ -1,11 +1,15 @@
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from layergate.cli.options import ProfilesDir, ProjectDir, Target
 from layergate.project.place import Place
 from layergate.text import count, some
+
+if TYPE_CHECKING:
+    from layergate.commands.init import InitReport
 
 
 def init(
@@ -31,12 +35,30 @@ def init(
         typer.echo(line)
     if changes.kept:
         typer.echo(f"Left as they are, though they differ from this version's: {some(changes.kept)}")
-    if report.unreadable:
-        typer.echo(f"Could not list the project's views. {report.unreadable}")
-    if report.views:
-        typer.echo(
-            f"{count(len(report.views), 'view')}: {some(report.views, 50)}\n"
-            "A view stores no rows, so its rules are checked but cannot hold a row back. "
-            "Make those that dashboards read tables."
-        )
+    for line in _findings(report):
+        typer.echo(line)
     typer.echo(f"Next: {'' if folder.resolve() == Path.cwd() else f'cd {folder} && '}dbt build")
+
+
+def _findings(report: "InitReport") -> Iterator[str]:
+    if report.unreadable:
+        yield f"Could not count the project's tests and views. {report.unreadable}"
+    if report.fit.layers:
+        yield f"Layers, from the folders: {', '.join(report.fit.layers)}"
+    for key, other in report.fit.meta_keys.items():
+        yield f"`meta.{key}` already means something else here, so layergate reads `meta.{other}` in its place."
+    if report.expiring:
+        yield (
+            f"`meta.lifecycle` of {some(report.expiring)} is a number of days, after which `layergate expire` deletes "
+            "rows. If it means something else, put `meta_keys: {lifecycle: layergate_lifecycle}` in layergate.yml."
+        )
+    yield from report.account.lines()
+    if report.views:
+        yield f"{count(len(report.views), 'view')}: {some(report.views, 50)}"
+    if report.exposed_views:
+        yield f"Exposed, since a product reads them or no model does: {some(report.exposed_views, 50)}"
+    if report.views:
+        yield (
+            "A view stores no rows, so its checks cannot hold a row back. "
+            "To build those that have checks as tables, put `views: store` in layergate.yml."
+        )

@@ -54,5 +54,7 @@ def _print_review(done: Reviewed) -> None:
     for what, (part, whole, aim) in shares.items():
         if whole:
             typer.echo(f"{what}: {part} of {whole} ({part / whole:.0%}; the aim is {aim})")
+    for line in done.review.account.lines():
+        typer.echo(line)
     if findings:
         typer.echo("To silence one, put `-- layergate: ignore <rule>: <reason>` on its line or just above.")

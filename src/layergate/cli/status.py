@@ -19,6 +19,7 @@ COLOURS = {
     "published": "green",
     "blocked": "red",
     "error": "red",
+    "failed": "red",
     "skipped": "yellow",
     "interrupted": "yellow",
     "incomplete": "red",
@@ -35,7 +36,7 @@ def status(
 ) -> None:
     """Show the last result of each model, also while a build is running.
 
-    Exits with 1 if any did not publish, or has not loaded input that exists.
+    Exits with 1 if any did not publish, has not loaded input that exists, or fails a test or a critical rule.
 
     Example: `layergate status dwd_flights_departures`
     """
@@ -57,6 +58,10 @@ def status(
         ]
         if scores:
             typer.echo(f"Rules passed: {', '.join(scores)}")
+        for check in found.failed_tests:
+            typer.echo(f"FAILED  {check.name}: {check.result and check.result.detail}")
+        for line in found.account.lines():
+            typer.echo(line)
     raise typer.Exit(0 if found.is_healthy else 1)
 
 
@@ -84,13 +89,15 @@ def _print_models(found: Status) -> None:
         typer.echo(gap)
     if frozen := next((m for m in found.models if m.coverage.frozen or m.coverage.spared), None):
         typer.echo(f"For the days that are left alone, and how to redo them: layergate status {frozen.entry.name}")
-    if troubled := next((m for m in found.models if m.result.status in ("blocked", "error")), None):
+    if troubled := next((m for m in found.models if _state(m) in ("blocked", "error", "failed")), None):
         typer.echo(f"For the details: layergate status {troubled.entry.name}")
 
 
 def _state(model: ModelStatus) -> str:
     if model.result.status != "published":
         return model.result.status
+    if model.has_failed_check:
+        return "failed"
     return "incomplete" if model.is_incomplete else "late feed" if model.late_feed else "published"
 
 

@@ -8,10 +8,11 @@ from typing import Any
 
 from layergate.errors import UserError, did_you_mean
 from layergate.gate import outcomes
+from layergate.gate.account import Account
 from layergate.health import wording
 from layergate.ledger.coverage import as_spans
 from layergate.ledger.ledger import Ledger
-from layergate.ledger.records import Coverage, Entry, Feed, ModelResult, Run, Waiver
+from layergate.ledger.records import Coverage, DeclaredCheck, Entry, Feed, ModelResult, Run, Waiver
 from layergate.project.config import Config, load_config
 from layergate.project.place import Place
 
@@ -29,6 +30,10 @@ class ModelStatus:
     @property
     def is_incomplete(self) -> bool:
         return bool(self.coverage.missing or self.missing_upstream)
+
+    @property
+    def has_failed_check(self) -> bool:
+        return any(rule.blocks for rule in self.result.rules)
 
     def gaps(self) -> list[str]:
         """Sentences on the holes upstream, its own hole and its late feed."""
@@ -66,10 +71,14 @@ class Status:
     run: Run | None
     building: Sequence[str]
     models: Sequence[ModelStatus]
+    account: Account
+    failed_tests: Sequence[DeclaredCheck]
+    """Those that belong to no model here."""
 
     @property
     def is_healthy(self) -> bool:
-        return all(model.result.status == "published" and not model.is_incomplete for model in self.models)
+        troubled = (m for m in self.models if m.result.status != "published" or m.is_incomplete or m.has_failed_check)
+        return not any(troubled) and not self.failed_tests
 
     @property
     def scores(self) -> dict[str, tuple[int, int]]:
@@ -82,6 +91,12 @@ class Status:
             "target": self.target,
             "run": run and run | {"building": self.building},
             "scores": scores,
+            "checks": {
+                "total": len(self.account.checks),
+                "holding_rows_back": self.account.holding,
+                "others": {reason: [c.name for c in checks] for reason, checks in self.account.others.items()},
+            },
+            "failed_tests": [check.name for check in self.failed_tests],
             "models": [model.as_json() for model in self.models],
         }
 
@@ -92,6 +107,7 @@ def read_status(place: Place, model: str | None) -> Status:
         run, entries, latest = ledger.last_run(), ledger.entries(), ledger.latest_with_checks()
         waivers, coverage, readers = ledger.history.waivers(), ledger.coverage.latest(), ledger.coverage.readers()
         late = {node_id: feed for node_id, feed in ledger.feeds.latest().items() if feed.late}
+        checks, failed_tests = ledger.declared.latest(), [] if model else ledger.failed_elsewhere(latest)
         unfinished = ledger.unfinished(run) if run and run.status == "running" else []
     building = [entry.name for entry in entries if entry.node_id in unfinished]
     missing_upstream: dict[str, dict[str, Set[date]]] = defaultdict(dict)
@@ -115,4 +131,5 @@ def read_status(place: Place, model: str | None) -> Status:
         for entry in entries
         if entry.node_id in latest
     ]
-    return Status(ledger.target, config, run, building, models)
+    checks = [check for check in checks if not model or check.node_id in {entry.node_id for entry in entries}]
+    return Status(ledger.target, config, run, building, models, Account(checks), failed_tests)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from layergate.errors import UserError
 from layergate.partitions.window import Window
 from layergate.project.config import Config
+from layergate.project.graph import Project
 from layergate.project.place import Place
 
 if TYPE_CHECKING:
@@ -48,6 +49,17 @@ def parse_project(place: Place, config: Config, flags: Sequence[str] = ()) -> "P
     from layergate.dbt.parsed import Parsed
 
     return Parsed(_quietly(place, "parse", *flags), place.root, config)
+
+
+def parse_unconfigured(place: Place) -> tuple[Project, set[str]]:
+    """A project that has no layergate.yml, and those of our `meta` keys that it uses for something else."""
+    from layergate.dbt.connection import last_adapter
+    from layergate.dbt.manifest import read_project, taken_meta_keys
+
+    manifest = _quietly(place, "parse")
+    taken = taken_meta_keys(manifest)
+    config = Config.model_validate({"layers": {}, "meta_keys": dict.fromkeys(taken, "")})
+    return read_project(manifest, last_adapter().config, place.root, config), taken
 
 
 def selected_ids(place: Place, flags: Sequence[str], parsed: "Parsed") -> set[str]:

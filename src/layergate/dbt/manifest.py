@@ -36,12 +36,28 @@ def read_project(
         config=config,
         engine=runtime_config.credentials.type,
         nodes={node.id: node for node in nodes},
-        products=[_product(exposure) for exposure in manifest.exposures.values()],
+        products=[_product(exposure, config) for exposure in manifest.exposures.values()],
         tests=list(tests),
+        packages=packages_of(runtime_config),
         disabled=frozenset(
             name for same in manifest.disabled.values() for node in same for name in (node.name, _name(node))
         ),
     )
+
+
+def packages_of(runtime_config: Any) -> dict[str, Path]:
+    """By name, the folders of the installed packages."""
+    installed = runtime_config.load_dependencies().items()
+    return {name: Path(package.project_root) for name, package in installed if name != runtime_config.project_name}
+
+
+def taken_meta_keys(manifest: Any) -> set[str]:
+    built = (node for node in manifest.nodes.values() if node.resource_type in BUILT)
+    return {
+        key
+        for thing in [*built, *manifest.sources.values(), *manifest.exposures.values()]
+        for key in Meta(_meta(thing), thing.name, Location("")).taken_keys(is_product=thing.resource_type == "exposure")
+    }
 
 
 def order_zippers(manifest: Any, project: Project) -> None:
@@ -80,7 +96,8 @@ def _path(path: str) -> str:
 
 def _node(node: Any, root: Path, config: Config, *, locate: bool) -> Node:
     kind, path = node.resource_type.value, _path(node.original_file_path)
-    meta = Meta(_meta(node), _name(node), Location(_path(getattr(node, "patch_path", None) or path)))
+    where = Location(_path(getattr(node, "patch_path", None) or path))
+    meta = Meta.read(_meta(node), _name(node), where, config.meta_keys)
     is_source = kind == "source"
     has_files = is_source and isinstance(meta.values.get("files"), dict)
     has_ingest = (
@@ -176,9 +193,9 @@ def _unique_key(config: Any) -> tuple[str, ...]:
     return tuple(key or ())
 
 
-def _product(exposure: Any) -> Product:
+def _product(exposure: Any, config: Config) -> Product:
     path = _path(exposure.original_file_path)
-    meta = Meta(_meta(exposure), exposure.name, Location(path))
+    meta = Meta.read(_meta(exposure), exposure.name, Location(path), config.meta_keys)
     email = exposure.owner.email
     return Product(
         id=exposure.unique_id,

@@ -4,7 +4,7 @@ import functools
 import gc
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,13 +18,14 @@ from dbt.task.freshness import FreshnessTask
 from dbt.task.run import MicrobatchBatchRunner, MicrobatchModelRunner, ModelRunner, RunTask
 from dbt.task.test import TestRunner, TestTask
 
+from dbt_layergate import is_gated
 from layergate import __version__
 from layergate.dbt.invoke import chosen_days
 from layergate.dbt.manifest import add_level_tags, order_zippers, read_project
 from layergate.dbt.output import as_dbt_errors
 from layergate.dbt.priority import by_level, wait_for_a_thread, with_edges
 from layergate.dbt.templates import compile_declaring, fill_in
-from layergate.project.config import CONFIG_FILE, Config
+from layergate.project.config import load_structure
 
 if TYPE_CHECKING:
     from layergate.dbt.session import Session
@@ -90,7 +91,7 @@ def _wrapped(wrapper: Original, original: Original) -> Original:
 
 
 def _is_ours(config: Any) -> bool:
-    return Path(config.project_root, CONFIG_FILE).is_file()
+    return is_gated(Path(config.project_root))
 
 
 # Parsing and compiling
@@ -103,7 +104,14 @@ def _extend_manifest(load: Original, loader: Any) -> Any:
     if _is_ours(config):
         from layergate.dbt.suite_tests import add_suite_tests
 
-        project = read_project(manifest, config, Path(config.project_root), Config())
+        root = Path(config.project_root)
+        structure = load_structure(root)
+        project = read_project(manifest, config, root, structure)
+        if structure.views == "store":
+            from layergate.dbt.datatests import read_tests
+            from layergate.dbt.views import store_views
+
+            store_views(manifest, replace(project, tests=list(read_tests(manifest))))
         add_level_tags(manifest, project)
         order_zippers(manifest, project)
         add_suite_tests(manifest, project)

@@ -18,7 +18,7 @@ from layergate.dbt.templates import compiled, outline_of
 from layergate.errors import UserError
 from layergate.gate.outcomes import is_about_the_query
 from layergate.lineage.privacy import Privacy
-from layergate.project.config import Config
+from layergate.project.config import load_structure
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
 
@@ -34,9 +34,8 @@ def privacy_of(project: Project, manifest: Any, runtime_config: Any) -> Privacy:
 def may_show_error(message: str, runner: Any, manifest: Any, privacy: Privacy | None) -> bool:
     """For the node of one of dbt's runners. Only a build has its `privacy` ready."""
     config, node = runner.config, runner.node
-    privacy = privacy or privacy_of(
-        read_project(manifest, config, Path(config.project_root), Config()), manifest, config
-    )
+    root = Path(config.project_root)
+    privacy = privacy or privacy_of(read_project(manifest, config, root, load_structure(root)), manifest, config)
     nodes = privacy.project.nodes
     read = [node.unique_id] if node.unique_id in nodes else node.depends_on_nodes  # such as a test
     return is_safe_error(message, privacy, [nodes[node_id] for node_id in read if node_id in nodes])

@@ -31,7 +31,7 @@ from layergate.partitions.rules import ProjectRules
 from layergate.partitions.state import forget
 from layergate.partitions.state_tables import create_state_tables
 from layergate.partitions.window import Window
-from layergate.project.config import load_config
+from layergate.project.config import CONFIG_FILE, Config, load_config
 from layergate.project.nodes import Node
 from layergate.project.place import Place
 from layergate.release.products import check_products
@@ -58,8 +58,10 @@ class Session:
         self._args, self._adapter = task.args, adapter
         self._which = "retry" if type(task).__module__.endswith(".retry") else task.args.which
         root = Path(task.config.project_root).resolve()
-        config = load_config(root, *([] if task.args.which == "test" else ["alerts", "destinations"]))
+        uses = [] if task.args.which == "test" else ["alerts", "destinations"]
+        config = load_config(root, *uses) if (root / CONFIG_FILE).is_file() else Config()  # only a package has one
         self.project = read_project(task.manifest, task.config, root, config, read_tests(task.manifest))
+        self._tests = {test.id: test for test in self.project.tests}
         self._check_macros()
         check_products(self.project)
         self.suites = load_suites(self.project)
@@ -94,6 +96,7 @@ class Session:
                 raise
             finally:
                 self.finish_all(results)
+                self.run.save_checks()
                 self.run.journal.close(status)
 
     @contextmanager
@@ -102,6 +105,8 @@ class Session:
         with self.ledger:
             self.run = self._start_run()
             yield
+            if not (self.ledger.database.is_absent() or getattr(self._args, "DEFER", False)):  # of our own tables
+                self.run.save_checks()
 
     def finish_all(self, results: Sequence[Any]) -> None:
         """--fail-fast skips the rest without handling each."""
@@ -112,6 +117,8 @@ class Session:
         node = self.project.nodes.get(result.node.unique_id)
         if node and node.materialized != "ephemeral":
             self.run.finish(node, _STATUSES.get(str(result.status), "error"), result.message or "")
+        elif (test := self._tests.get(result.node.unique_id)) and result.status != "skipped":
+            self.run.finish_test(test, str(result.status), result.failures)
 
     def summarise(self, node: Node, result: Any) -> None:
         """Adds the gate's words to the result that dbt is about to print."""

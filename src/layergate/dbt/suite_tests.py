@@ -17,7 +17,7 @@ def add_suite_tests(manifest: Any, project: Project) -> None:
         node, subject = project.nodes[node_id], manifest.expect(node_id)
         if not node.holds_rows or node.files:  # landed files have no table to test
             continue
-        name, path = f"suite_{node.name.replace('.', '_')}", files[-1].relative_to(project.root).as_posix()
+        name, path = f"suite_{node.name.replace('.', '_')}", project.relative(files[-1])
         content = hashlib.sha256(b"".join(file.read_bytes().replace(b"\r\n", b"\n") for file in files)).hexdigest()
         code = f"-- layergate runs {path}, whose checksum is {content}\nselect 1 where false"
         test = SingularTestNode(

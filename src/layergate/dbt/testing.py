@@ -107,4 +107,6 @@ def _suite_result(session: Session, runner: Any, node: Node) -> ModelResult:
         None if node.kind == "source" else partial(audit_table_of, session.manifest, session.dbt_config, node)
     )
     job = run.job(node, tests=(), audit_table=audit_table_for)
-    return report(warehouse, job, audit_table(warehouse, job, run.rules.as_read(node).in_sql)).result
+    result = report(warehouse, job, audit_table(warehouse, job, run.rules.as_read(node).in_sql)).result
+    run.finish_suite(node, result.rules)
+    return result

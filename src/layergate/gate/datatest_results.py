@@ -10,7 +10,7 @@ from layergate.gate.findings import HIDDEN
 from layergate.gate.job import Job
 from layergate.gate.results import why_not_run
 from layergate.gate.samples import SAMPLE_ROWS
-from layergate.ledger.records import RuleResult
+from layergate.ledger.records import DeclaredCheck, RuleResult
 from layergate.project.datatests import DataTest
 from layergate.project.nodes import Node
 from layergate.project.pii import Withheld
@@ -49,6 +49,23 @@ def test_result(warehouse: Warehouse, job: Job, verdict: TestVerdict) -> RuleRes
         skipped=not verdict.compiled and not verdict.error,
         waiver=verdict.waiver,
         sample=_sample(warehouse, job, verdict) if is_found else (),
+    )
+
+
+def published_result(check: DeclaredCheck, test: DataTest, status: str, failures: int | None) -> RuleResult:
+    """Of a test that dbt ran on the published table. dbt's own message can quote values, so it is not kept."""
+    found = "it could not be run" if status == "error" else failures_in_words(test, failures or 0)
+    return RuleResult(
+        id=check.check_id,
+        type=f"dbt:{test.kind or 'generic'}",
+        severity="warning" if status == "warn" or (test.is_warning and status == "pass") else "critical",
+        success=status == "pass",
+        sentence=f"the test {test.name} must pass",
+        location=test.path,
+        dimension=dimension_of(test),
+        unexpected_count=failures,
+        detail=found if status in ("pass", "error") else f"{found} in the published table",
+        errored=status == "error",
     )
 
 

@@ -14,7 +14,7 @@ from layergate.project.nodes import Relation
 from layergate.rules.domain import key_sql
 from layergate.rules.rule import Rule
 
-_AS_RULES = {
+AS_RULES = {
     "not_null": "expect_column_values_to_not_be_null",
     "unique": "expect_column_values_to_be_unique",
     "accepted_values": "expect_column_values_to_be_in_set",
@@ -50,8 +50,8 @@ def test_ids(tests: Iterable[DataTest], rules: Iterable[Rule]) -> dict[DataTest,
     """The three plain tests go by the id of the rule that says the same, where that is free. Others go by name."""
     ids, taken = {}, {rule.id for rule in rules}
     for test in tests:
-        is_plain = test.kind in _AS_RULES and test.column and test.is_strict and not test.has_where
-        as_rule = f"{_AS_RULES[test.kind]}:{str(test.column).strip(chr(34))}" if is_plain else test.name
+        is_plain = test.kind in AS_RULES and test.column and test.is_strict and not test.has_where
+        as_rule = f"{AS_RULES[test.kind]}:{str(test.column).strip(chr(34))}" if is_plain else test.name
         ids[test] = next(name for name in (as_rule, test.name, test.id) if name not in taken)
         taken.add(ids[test])
     return ids

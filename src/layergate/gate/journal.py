@@ -1,13 +1,13 @@
 """One build's entries in the ledger, written as its models start and finish."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from datetime import date, datetime
 from typing import Any
 
 from layergate.ledger.database import LedgerError
 from layergate.ledger.ledger import Ledger
-from layergate.ledger.records import Entry, HistoryPoint, ModelResult, now
+from layergate.ledger.records import DeclaredCheck, Entry, HistoryPoint, ModelResult, RuleResult, now
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
 from layergate.rules.baselines import Point
@@ -66,6 +66,9 @@ class Journal:
                 last = self.last[parent.id]
                 causes += last.stale_from if last.status == "published" else [parent.name]
         return list(dict.fromkeys(causes))
+
+    def declare(self, checks: Sequence[DeclaredCheck], results: dict[tuple[str, str], RuleResult | None]) -> None:
+        self._write(lambda _, found: self._ledger.declared.replace(checks, found), results)
 
     def close(self, status: str) -> None:
         self._write(self._ledger.finish_run, status)

@@ -8,15 +8,18 @@ from functools import partial
 from typing import Any
 
 from layergate.gate import message
+from layergate.gate.account import declared_checks
+from layergate.gate.datatest_results import published_result
 from layergate.gate.datatests import TestVerdict
 from layergate.gate.job import Job
 from layergate.gate.journal import Journal, past_of
 from layergate.gate.outcomes import combined, without_values
 from layergate.gate.report import Report
-from layergate.ledger.records import ModelResult, Status
+from layergate.ledger.records import ModelResult, RuleResult, Status
 from layergate.lineage.privacy import Privacy
 from layergate.partitions.load import Load
 from layergate.partitions.rules import ProjectRules
+from layergate.project.datatests import DataTest
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
 from layergate.project.pii import Withheld
@@ -42,6 +45,10 @@ class Run:
         self.unloaded: dict[str, Sequence[str]] = {}
         """By source id, the columns that only its files have."""
         self._job_of = job_of
+        self._declared = declared_checks(project, rules.suites)
+        self._tested = {check.test_id: check for check in self._declared}
+        self._outside: dict[tuple[str, str], RuleResult | None] = {}
+        """By node and check, what was found in a published table. None where a gate's result now stands."""
         self._results: dict[str, list[ModelResult]] = defaultdict(list)
         """By node id: one for most nodes, and one for each batch of a microbatch model."""
 
@@ -116,6 +123,19 @@ class Run:
                 stale_from=self.journal.stale_from(node) if status == "published" else (),
             )
         )
+
+    def finish_test(self, test: DataTest, status: str, failures: int | None) -> None:
+        """Takes dbt's result of a test that has run."""
+        check = self._tested[test.id]
+        at_gate = test.id in self.tests and check.node_id in self._results
+        self._outside[check.key] = None if at_gate else published_result(check, test, status, failures)
+
+    def finish_suite(self, node: Node, results: Sequence[RuleResult]) -> None:
+        """Takes the results of a suite that has run on the published table."""
+        self._outside |= {(node.id, result.id): result for result in results}
+
+    def save_checks(self) -> None:
+        self.journal.declare(self._declared, self._outside)
 
     @property
     def restated(self) -> dict[str, set[date]]:

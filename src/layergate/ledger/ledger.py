@@ -11,11 +11,13 @@ import sqlalchemy as sa
 
 from layergate.ledger.coverage import CoverageStore, FeedStore
 from layergate.ledger.database import Database
+from layergate.ledger.declared import DeclaredChecks
 from layergate.ledger.history import History
 from layergate.ledger.lock import BuildLock
 from layergate.ledger.operations import Checks, Register
 from layergate.ledger.records import (
     Alert,
+    DeclaredCheck,
     Entry,
     Incident,
     ModelResult,
@@ -38,6 +40,7 @@ class Ledger:
         self.history = History(self.database, target)
         self.timeline = Timeline(self.database, target)
         self.checks = Checks(self.database, target)
+        self.declared = DeclaredChecks(self.database, target)
         self.coverage = CoverageStore(self.database, target)
         self.feeds = FeedStore(self.database, target)
         self.releases = Register(self.database, target, releases, Release)
@@ -119,9 +122,19 @@ class Ledger:
             return {row["node_id"]: as_record(ModelResult, {**row, "rules": rules[row["id"]]}) for row in found}
 
     def latest_with_checks(self) -> dict[str, ModelResult]:
-        """With what the monitor last found."""
+        """With what the monitor, `dbt test` and the tests that follow a build last found in the published table."""
         latest, checked = self.latest(), self.checks.latest()
-        return {i: replace(result, rules=[*result.rules, *checked.get(i, ())]) for i, result in latest.items()}
+        rules = {i: {rule.id: rule for rule in [*result.rules, *checked.get(i, ())]} for i, result in latest.items()}
+        for check in self.declared.latest():
+            if check.result and check.checked_at and (built := latest.get(check.node_id)):
+                is_news = not check.result.success and check.checked_at > (built.finished_at or built.started_at)
+                if is_news or check.check_id not in rules[check.node_id]:
+                    rules[check.node_id][check.check_id] = check.result
+        return {i: replace(result, rules=list(rules[i].values())) for i, result in latest.items()}
+
+    def failed_elsewhere(self, results: Mapping[str, ModelResult]) -> list[DeclaredCheck]:
+        """The failed tests that belong to none of these results, such as those of an ephemeral model."""
+        return [c for c in self.declared.latest() if c.result and c.result.blocks and c.node_id not in results]
 
     def business_days(self, status: str) -> dict[str, date]:
         """For each node, the newest business day of a run in which it had this status."""

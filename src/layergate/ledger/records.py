@@ -45,6 +45,27 @@ class RuleResult:
 
 
 @dataclass(frozen=True)
+class DeclaredCheck:
+    """A rule or a dbt test."""
+
+    node_id: str
+    """Empty for a test that reads no model."""
+    check_id: str
+    """The id of its results."""
+    name: str
+    why_not: str = ""
+    """Why it cannot hold a row back. Empty if it can."""
+    test_id: str = ""
+    result: RuleResult | None = None
+    """What it last found in the published table, outside a gate."""
+    checked_at: datetime | None = None
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.node_id, self.check_id
+
+
+@dataclass(frozen=True)
 class HistoryPoint:
     series: str
     day: date

@@ -130,6 +130,16 @@ checks = sa.Table(
     sa.Column("rules", sa.JSON, nullable=False),
 )
 
+declared_checks = sa.Table(
+    "declared_checks",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("target", sa.String(200), nullable=False),
+    *(sa.Column(name, sa.Text, nullable=False) for name in ("node_id", "check_id", "name", "why_not", "test_id")),
+    sa.Column("result", sa.JSON),
+    sa.Column("checked_at", Moment),
+)
+
 coverage = sa.Table(
     "coverage",
     metadata,

@@ -53,6 +53,7 @@ Severity = Annotated[  # YAML reads a bare `off` as false
     Literal["error", "warning", "info", "off"], BeforeValidator(lambda value: "off" if value is False else value)
 ]
 Level = Literal["A1", "A2", "A3", "A4", "Ax"]
+MetaKey = Literal["asset_level", "deadline", "lifecycle", "partition", "release_to", "restate"]
 _SEVERITIES: dict[str, Severity] = {"A1": "error", "A2": "error", "A3": "warning", "A4": "warning", "Ax": "info"}
 
 
@@ -106,6 +107,10 @@ _SECTIONS = (Layer, ReviewSettings, AlertRoute, ReleaseSettings, MonitorSettings
 class Config(Strict):
     timezone: str = "UTC"
     layers: dict[str, Layer] = DEFAULT_LAYERS
+    views: Literal["check", "store"] = "check"
+    """Under `store`, a view that has a critical rule or a test is built as a table."""
+    meta_keys: dict[MetaKey, str] = {}
+    """Other names for our keys in dbt's `meta`, for a project in which ours already mean something."""
     ledger: str = Field(default=f"sqlite:///{STATE_DIR}/ledger.db", repr=False)
     review: ReviewSettings = ReviewSettings()
     alerts: list[AlertRoute] = []
@@ -157,6 +162,16 @@ def load_config(root: Path, *uses: str) -> Config:
         data,
         known=[key for section in _SECTIONS for key in section.model_fields],
     )
+
+
+def load_structure(root: Path) -> Config:
+    """Only the settings that shape dbt's manifest, so that `dbt parse` needs no variable that the others use."""
+    document = read_document(root / CONFIG_FILE, root) if (root / CONFIG_FILE).is_file() else None
+    if document is None or not isinstance(document.data, dict):
+        return Config()
+    given = (key for key in ("layers", "views", "meta_keys") if document.data.get(key) is not None)
+    data = {key: with_env_vars(document, document.data[key], key) for key in given}
+    return document.parse(Config, data, known=list(Layer.model_fields))
 
 
 def _section(document: Document, key: str, *, is_needed: bool) -> Any:

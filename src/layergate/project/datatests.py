@@ -79,19 +79,19 @@ def assign_tests(nodes: Mapping[str, Node], tests: Iterable[DataTest]) -> Gating
 
 def _obstacle(test: DataTest, node: Node | None) -> str | None:
     if test.is_warning:
-        return "its severity is warn"
+        return "the severity only warns"
     if test.is_left_out:
-        return "it has `meta: {gate: false}`"
+        return "of `meta: {gate: false}`"
     if test.kind.startswith("elementary."):
-        return "it keeps tables of its own, from the published rows"
+        return "Elementary keeps tables of its own, from the published rows"
     if node is None:
-        return "it reads no model that stores rows"
+        return "the test reads no model that stores rows"
     if not node.holds_rows:
-        return f"{node.name} is {node.materialized}, and stores no rows"
+        return f"a model that is {node.materialized} stores no rows"
     if node.is_microbatch and not test.judges_single_rows:
-        return f"it needs all of {node.name}, whose batches are published one by one"
+        return "the test needs the whole table, and microbatches are published one by one"
     if node.materialized not in _HOLD_A_WHOLE_TABLE and not test.judges_single_rows:
-        return f"it needs all of {node.name}, whose own materialization may publish in steps"
+        return "the test needs the whole table, and a custom materialization may publish in steps"
     return None
 
 

@@ -1,8 +1,9 @@
 """A project as a graph: lineage between nodes, and the asset levels that follow from it."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -25,6 +26,7 @@ class Project:
     engine: str = "duckdb"
     """dbt's name for the adapter, which is also sqlglot's for its dialect."""
     tests: Sequence[DataTest] = ()
+    packages: Mapping[str, Path] = field(default_factory=dict)
 
     @cached_property
     def gating(self) -> Gating:
@@ -34,6 +36,10 @@ class Project:
     def reads_files(self) -> bool:
         """A cluster cannot, so there a source's `files` stand for its table."""
         return self.engine == "duckdb"
+
+    def relative(self, file: Path) -> str:
+        """A package can be installed outside the project."""
+        return Path(os.path.relpath(file, self.root)).as_posix()
 
     def named(self, name: str) -> Node:
         for node in self.nodes.values():

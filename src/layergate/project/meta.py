@@ -1,7 +1,7 @@
 """Reads the keys that layergate takes from dbt's `meta`. Other keys belong to other tools."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,22 @@ class Meta:
     values: Mapping[str, Any]
     name: str
     where: Location
+
+    @classmethod
+    def read(cls, values: Mapping[str, Any], name: str, where: Location, keys: Mapping[Any, str]) -> "Meta":
+        """`keys` gives the names under which this project writes ours."""
+        renamed = {ours: values[written] for ours, written in keys.items() if written in values}
+        return cls({key: value for key, value in values.items() if key not in keys} | renamed, name, where)
+
+    def taken_keys(self, *, is_product: bool) -> Iterator[str]:
+        """Those of our keys whose values we cannot read, so that they must mean something else."""
+        of_products: dict[str, Callable[[], object]] = {"deadline": self.deadline, "release_to": self.release_to}
+        of_models: dict[str, Callable[[], object]] = {"lifecycle": self.lifecycle_days, "partition": self.partition}
+        for key, read in ({"asset_level": self.level} | (of_products if is_product else of_models)).items():
+            try:
+                read()
+            except UserError:
+                yield key
 
     def owner(self) -> str | None:
         owner = self.values.get("owner")
@@ -71,4 +87,5 @@ class Meta:
         return tuple(dict.fromkeys(name.strip() for name in names))
 
     def _mistake(self, key: str, expected: str) -> UserError:
-        return UserError(f"`{key}: {self.values[key]}` on {self.name} should be {expected}.", self.where)
+        other = f"If it means something else here, put `meta_keys: {{{key}: layergate_{key}}}` in layergate.yml."
+        return UserError(f"`{key}: {self.values[key]}` on {self.name} should be {expected}. {other}", self.where)

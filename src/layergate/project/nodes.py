@@ -86,6 +86,10 @@ class Node:
     """For a mirror, the period whose last days it holds."""
 
     @property
+    def package(self) -> str:
+        return self.id.split(".")[1]
+
+    @property
     def holds_rows(self) -> bool:
         return self.materialized not in ("ephemeral", "table_function")
 

@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from layergate.errors import Location, UserError, did_you_mean
+from layergate.gate.account import Account, declared_checks
 from layergate.lineage.models import Lineage
 from layergate.project.config import CONFIG_FILE
 from layergate.project.graph import Project
@@ -26,6 +27,7 @@ class Review:
     """A1 and A2 models with rules, and all of them."""
     summarised: tuple[int, int]
     """APP models that are served from DWS, and all of them."""
+    account: Account
 
 
 def review(lineage: Lineage) -> Review:
@@ -35,7 +37,7 @@ def review(lineage: Lineage) -> Review:
     lines_of = cache(lambda path: (project.root / path).read_text(encoding="utf-8", errors="replace").splitlines())
     findings = []
     for node in project.nodes.values():
-        if node.kind not in ("model", "snapshot") or node.id.split(".")[1] != project.name:
+        if node.kind not in ("model", "snapshot") or node.package != project.name:
             continue
         for name, rule in RULES.items():
             severity = settings.severity_of(name, project.level(node))
@@ -45,7 +47,8 @@ def review(lineage: Lineage) -> Review:
                     message += " To silence it, give a reason after the rule's name." if reasons else ""
                     findings.append(Finding(name, severity, node.name, where.path, where.line or 1, message))
     findings = sorted(set(findings), key=lambda finding: (finding.path, finding.line, finding.rule, finding.message))
-    return Review(findings, gated_of_important(lineage), _served_from_summaries(project))
+    account = Account(declared_checks(project, lineage.suites))
+    return Review(findings, gated_of_important(lineage), _served_from_summaries(project), account)
 
 
 def _reasons(rule: str, where: Location, node: Node, lines: list[str], model_lines: list[str]) -> Iterator[str]:
@@ -67,6 +70,8 @@ def _comments(lines: list[str]) -> Iterator[str]:
 def _served_from_summaries(project: Project) -> tuple[int, int]:
     """The last layer is APP and the lasting one before it DWS, whatever they are called. Dimensions do not count."""
     layers = project.config.layers
+    if len(layers) < 4:  # too few for one of them to be a layer of summaries
+        return 0, 0
     *_, summaries, products = ["", "", *(name for name, layer in layers.items() if not layer.temporary)]
 
     def facts(node: Node) -> set[str]:

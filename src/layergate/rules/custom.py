@@ -1,5 +1,6 @@
 """Loads users' own expectations from expectations/*.py. Defining a subclass is what registers it with GX."""
 
+import os
 import sys
 import traceback
 from pathlib import Path
@@ -19,5 +20,5 @@ def load_custom_expectations(folder: Path, root: Path) -> None:
             own = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
             line = own[-1] if own else getattr(error, "lineno", None)
             raise UserError(
-                f"{type(error).__name__}: {error}", Location(file.relative_to(root).as_posix(), line)
+                f"{type(error).__name__}: {error}", Location(Path(os.path.relpath(file, root)).as_posix(), line)
             ) from None

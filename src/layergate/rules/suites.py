@@ -3,7 +3,9 @@
 import os
 import re
 from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from layergate.errors import Location, UserError, did_you_mean
@@ -20,46 +22,37 @@ LAYER_SUITE = "_layer"
 _SUFFIXES = (".yml", ".yaml", ".json")
 
 
+@dataclass(frozen=True)
+class _Folder:
+    """The suites of the project, or of one of its packages."""
+
+    path: Path
+    nodes: Sequence[Node]
+    """Those that its suites can be for."""
+
+    @cached_property
+    def all_files(self) -> list[Path]:
+        files = (Path(folder, name) for folder, _, names in os.walk(self.path, followlinks=True) for name in names)
+        return sorted(f for f in files if not any(part.startswith(".") for part in f.relative_to(self.path).parts))
+
+    @property
+    def suites(self) -> list[Path]:
+        return [file for file in self.all_files if file.suffix.lower() in _SUFFIXES]
+
+    def layer_of(self, file: Path) -> str:
+        return file.parent.relative_to(self.path).as_posix()
+
+
 def load_suites(project: Project) -> dict[str, Suite]:
     """Each gated node's rules, by node id: its layer's and its own. A node that only dbt tests gate has none.
 
     A model that is loaded by day always passes through the gate, which commits its record of days with its rows.
     """
-    files = _suite_files(project)
-    if files:
-        with cheaply():
-            from layergate.rules.suitefile import read_suite
-
-        load_custom_expectations(project.root / SUITES_DIR, project.root)
     errors: list[UserError] = []
-    by_name = defaultdict(list)
-    for node in project.nodes.values():
-        for name in {node.name, node.unversioned_name or node.name}:
-            by_name[name].append(node)
-    found: dict[tuple[str, str], tuple[Location, Suite]] = {}
-    for file in files:
-        where = Location(file.relative_to(project.root).as_posix(), 1)
-        try:
-            is_layer = file.stem == LAYER_SUITE
-            subjects = [("layer", _layer(project, file, where))] if is_layer else _nodes(project, by_name, file, where)
-            suite = read_suite(read_document(file, project.root))
-            suite = (
-                replace(suite, rules=tuple(replace(rule, is_shared=True) for rule in suite.rules))
-                if is_layer
-                else suite
-            )
-            for subject in subjects:
-                if subject in found:
-                    raise UserError(
-                        f"{found[subject][0].path} is a suite for the same {subject[0]}. Merge them.", where
-                    )
-                found[subject] = (where, suite)
-        except UserError as error:
-            errors.append(error)
-
+    found = [_read(project, folder, errors) for folder in _folders(project)]
     suites = {}
     for node in project.nodes.values():
-        parts = [found[key][1] for key in (("layer", node.layer), ("model", node.id)) if key in found]
+        parts = [suite for folder in found for suite in folder.get(node.id, ())]
         try:
             if node.holds_rows and (
                 (suite := assemble(project, node, parts)).rules or node.loads or node.id in project.gating.tests
@@ -74,50 +67,80 @@ def load_suites(project: Project) -> dict[str, Suite]:
 
 def suite_files(project: Project) -> dict[str, list[Path]]:
     """By node id, the files that hold its rules, its own last. Their mistakes are left for `load_suites` to find."""
-    files = [file for file in _walk(project) if file.suffix.lower() in _SUFFIXES]
-    layers = {
-        file.parent.relative_to(project.root / SUITES_DIR).as_posix(): file
-        for file in files
-        if file.stem == LAYER_SUITE
-    }
-    own = {file.stem: file for file in files}
-    found = {
-        node.id: [
-            file
-            for file in (layers.get(node.layer), own.get(node.name) or own.get(node.unversioned_name or ""))
-            if file
-        ]
-        for node in project.nodes.values()
-    }
-    return {node_id: listed for node_id, listed in found.items() if listed}
+    found = defaultdict(list)
+    for folder in _folders(project):
+        layers = {folder.layer_of(file): file for file in folder.suites if file.stem == LAYER_SUITE}
+        own = {file.stem: file for file in folder.suites}
+        for node in folder.nodes:
+            for file in filter(
+                None, [layers.get(node.layer), own.get(node.name) or own.get(node.unversioned_name or "")]
+            ):
+                found[node.id].append(file)
+    return dict(found)
 
 
 def suite_file(project: Project, node: Node) -> str | None:
-    own = (file for file in _suite_files(project) if file.stem in (node.name, node.unversioned_name))
-    return next((file.relative_to(project.root).as_posix() for file in own), None)
+    own = (file for file in _folders(project)[-1].suites if file.stem in (node.name, node.unversioned_name))
+    return next((project.relative(file) for file in own), None)
 
 
-def _walk(project: Project) -> list[Path]:
-    walked = os.walk(project.root / SUITES_DIR, followlinks=True)
-    files = (Path(folder, name) for folder, _, names in walked for name in names)
-    return sorted(f for f in files if not any(part.startswith(".") for part in f.relative_to(project.root).parts))
+def _folders(project: Project) -> list[_Folder]:
+    """The project's own is last, so that its rules replace a package's of the same id."""
+    nodes = list(project.nodes.values())
+    of_packages = (
+        _Folder(root / SUITES_DIR, [node for node in nodes if node.package == name])
+        for name, root in project.packages.items()
+        if (root / SUITES_DIR).is_dir()
+    )
+    return [*of_packages, _Folder(project.root / SUITES_DIR, nodes)]
 
 
-def _suite_files(project: Project) -> list[Path]:
-    subjects, files = {LAYER_SUITE, *(node.name for node in project.nodes.values())}, _walk(project)
-    for file in (file for file in files if file.suffix.lower() not in _SUFFIXES):
+def _read(project: Project, folder: _Folder, errors: list[UserError]) -> dict[str, list[Suite]]:
+    """By node id, its layer's suite and its own."""
+    _refuse_misnamed(project, folder)
+    if not folder.suites:
+        return {}
+    with cheaply():
+        from layergate.rules.suitefile import read_suite
+
+    load_custom_expectations(folder.path, project.root)
+    by_name = defaultdict(list)
+    for node in folder.nodes:
+        for name in {node.name, node.unversioned_name or node.name}:
+            by_name[name].append(node)
+    found: dict[tuple[str, str], tuple[Location, Suite]] = {}
+    for file in folder.suites:
+        where, is_layer = Location(project.relative(file), 1), file.stem == LAYER_SUITE
+        try:
+            subjects = _layer(project, folder, file, where) if is_layer else _nodes(project, by_name, file, where)
+            suite = read_suite(read_document(file, project.root))
+            if is_layer:
+                suite = replace(suite, rules=tuple(replace(rule, is_shared=True) for rule in suite.rules))
+            for subject in subjects:
+                if subject in found:
+                    other = found[subject][0].path
+                    raise UserError(f"{other} is a suite for the same {subject[0]}. Merge them.", where)
+                found[subject] = (where, suite)
+        except UserError as error:
+            errors.append(error)
+    return {
+        node.id: [found[key][1] for key in (("layer", node.layer), ("model", node.id)) if key in found]
+        for node in folder.nodes
+    }
+
+
+def _refuse_misnamed(project: Project, folder: _Folder) -> None:
+    subjects = {LAYER_SUITE, *(node.name for node in folder.nodes)}
+    for file in (file for file in folder.all_files if file.suffix.lower() not in _SUFFIXES):
         if re.sub(r"(\.ya?ml)?(\.(txt|ym|yam|yl|ymal))?$", "", file.name, count=1) in subjects:
-            where = Location(file.relative_to(project.root).as_posix())
-            raise UserError("A suite's name must end in .yml, .yaml or .json.", where)
-    return [file for file in files if file.suffix.lower() in _SUFFIXES]
+            raise UserError("A suite's name must end in .yml, .yaml or .json.", Location(project.relative(file)))
 
 
-def _layer(project: Project, file: Path, where: Location) -> str:
+def _layer(project: Project, folder: _Folder, file: Path, where: Location) -> list[tuple[str, str]]:
     layers = [*project.config.layers, *project.layers()]
-    folder = file.parent.relative_to(project.root / SUITES_DIR).as_posix()
-    if folder not in layers:
+    if folder.layer_of(file) not in layers:
         raise UserError(f"A layer suite goes in {SUITES_DIR}/<layer>/.{did_you_mean(file.parent.name, layers)}", where)
-    return folder
+    return [("layer", folder.layer_of(file))]
 
 
 def _nodes(project: Project, by_name: dict[str, list[Node]], file: Path, where: Location) -> list[tuple[str, str]]:

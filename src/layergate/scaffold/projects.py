@@ -10,6 +10,7 @@ from layergate.project.config import CONFIG_FILE, DEFAULT_LAYERS, STATE_DIR
 from layergate.project.place import DBT_PROJECT_FILE
 from layergate.project.yamlfile import read_document
 from layergate.scaffold.changes import Changes
+from layergate.scaffold.fitting import Fit
 from layergate.scaffold.hook import with_hook
 from layergate.scaffold.macros import is_older, version_of
 
@@ -41,10 +42,10 @@ def create_empty(changes: Changes) -> None:
     changes.write(".gitignore", _template("gitignore"))
     for layer in DEFAULT_LAYERS:
         changes.write(f"models/{layer}/.gitkeep", "")
-    adopt(changes)
+    adopt(changes, Fit())
 
 
-def adopt(changes: Changes) -> None:
+def adopt(changes: Changes, fit: Fit) -> None:
     macros = first_path(changes.root, "macro-paths", "macros")
     text = (changes.root / DBT_PROJECT_FILE).read_bytes().decode()
     hooked = with_hook(text)
@@ -57,7 +58,7 @@ def adopt(changes: Changes) -> None:
     for path in _bundled("macros/layergate"):
         changes.write(path.replace("macros", macros, 1), (BUNDLE / path).read_bytes(), report_kept=True)
     _write_schemas(changes)
-    changes.write(CONFIG_FILE, _template(CONFIG_FILE))
+    changes.write(CONFIG_FILE, _template(CONFIG_FILE) + fit.as_yaml())
     changes.write("expectations/README.md", _template("expectations.md"))
     changes.write(f"{STATE_DIR}/.gitignore", "*\n")
     if hooked != text:

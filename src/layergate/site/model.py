@@ -31,6 +31,8 @@ class RuleView:
     state: str
     verdicts: dict[date, str]
     readings: Sequence[Reading]
+    why_not: str
+    """Why it holds no row back."""
 
 
 class ModelView:
@@ -51,8 +53,8 @@ class ModelView:
 
     def rules(self) -> list[RuleView]:
         results = {result.id: result for result in (self.result.rules if self.result else ())}
-        views = []
-        for rule_id in dict.fromkeys([*results, *self._rules]):
+        views, checks = [], self._site.checks.get(self._node.id, {})
+        for rule_id in dict.fromkeys([*results, *checks]):
             rule = self._rules.get(rule_id)
             result = results.get(rule_id) or self._unrun(rule_id)
             if self.was_marked_since:
@@ -60,7 +62,10 @@ class ModelView:
                     result, sentence=sentence(rule, withhold=True) if rule else rule_id, detail="", sample=()
                 )
             state = _state(result) if rule_id in results else "not run"
-            views.append(RuleView(result, state, self._verdicts(rule_id), self._readings(rule) if rule else ()))
+            why_not = checks[rule_id].why_not if rule_id in checks else ""
+            views.append(
+                RuleView(result, state, self._verdicts(rule_id), self._readings(rule) if rule else (), why_not)
+            )
         return sorted(views, key=lambda view: _ORDER.index(view.state))
 
     def columns(self) -> list[ColumnDoc]:
@@ -110,7 +115,12 @@ class ModelView:
         return entry if (self._site.project.root / self.suite_path()).exists() else f"expectations:\n{entry}"
 
     def _unrun(self, rule_id: str) -> RuleResult:
-        rule = self._rules[rule_id]
+        rule = self._rules.get(rule_id)
+        if rule is None:
+            test_id = self._site.checks[self._node.id][rule_id].test_id
+            [test] = (test for test in self._site.project.tests if test.id == test_id)
+            severity = "warning" if test.is_warning else "critical"
+            return RuleResult(rule_id, f"dbt:{test.kind}", severity, True, f"the test {test.name} must pass", test.path)
         said = sentence(rule, withhold=bool(self.withheld))
         return RuleResult(rule.id, rule.type, rule.severity, True, said, str(rule.where or ""), rule.dimension)
 

@@ -8,11 +8,12 @@ from datetime import date, datetime
 from functools import cached_property
 from pathlib import PurePosixPath
 
+from layergate.gate.account import Account, declared_checks
 from layergate.gate.outcomes import scores
 from layergate.health import wording
 from layergate.health.deadlines import Cycle
 from layergate.health.holes import Holes
-from layergate.ledger.records import Incident, Release, now
+from layergate.ledger.records import DeclaredCheck, Incident, Release, now
 from layergate.lineage.models import Lineage
 from layergate.project.graph import Project
 from layergate.project.nodes import LEVELS, NO_LEVEL, Node, Product, by_level
@@ -95,7 +96,7 @@ class Site:
             return "not built" if node.holds_rows and node.kind != "source" else "unchecked"
         if result.status != "published":
             return result.status
-        if any(rule.blocks for rule in result.rules):  # one of the monitor's
+        if any(rule.blocks for rule in result.rules):  # in the published table
             return "failed"
         if node.id in self.holes.upstream:
             return "incomplete"
@@ -144,6 +145,8 @@ class Site:
             return f"{len(troubled)} of {count(len(self.products), 'product')} {verb} attention"
         if models:
             return f"{count(len(models), 'model')} {'needs' if len(models) == 1 else 'need'} attention"
+        if failed := len(self.record.failed_tests):
+            return f"{count(failed, 'test')} failed"
         if late := len(self.record.late_feeds):
             return f"{count(late, 'feed')} {'is' if late == 1 else 'are'} late"
         warned = sum(self.state(node) == "warning" for node in self.nodes)
@@ -231,9 +234,22 @@ class Site:
     def scores(self) -> dict[str, tuple[int, int]]:
         return scores(self.record.results[node.id] for node in self.nodes if node.id in self.record.results)
 
+    @cached_property
+    def account(self) -> Account:
+        return Account(declared_checks(self.project, self.lineage.suites))
+
+    @cached_property
+    def checks(self) -> dict[str, dict[str, DeclaredCheck]]:
+        """By node and check."""
+        found: dict[str, dict[str, DeclaredCheck]] = {}
+        for check in self.account.checks:
+            found.setdefault(check.node_id, {})[check.check_id] = check
+        return found
+
     def coverage(self) -> dict[str, tuple[int, int]]:
         """By level, the models that have rules and all the models."""
         models = [node for node in self.nodes if node.kind == "model" and node.holds_rows]
         gated = {i for i, suite in self.lineage.suites.items() if any(not rule.after_publish for rule in suite.rules)}
+        gated |= self.project.gating.tests.keys()
         at = {level: [n.id in gated for n in models if self.project.level(n) == level] for level in (*LEVELS, NO_LEVEL)}
         return {level: (sum(found), len(found)) for level, found in at.items() if found}

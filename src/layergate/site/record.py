@@ -11,6 +11,7 @@ from layergate.health.lateness import Lateness
 from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import (
     Coverage,
+    DeclaredCheck,
     Feed,
     HistoryPoint,
     Incident,
@@ -49,6 +50,8 @@ class Record:
     lateness: Lateness | None = None
     coverage: Mapping[str, Coverage] = field(default_factory=dict)
     late_feeds: Mapping[str, Feed] = field(default_factory=dict)
+    failed_tests: Sequence[DeclaredCheck] = ()
+    """Those that belong to no result."""
 
 
 def read_record(project: Project, suites: Mapping[str, Suite], ledger: Ledger) -> Record:
@@ -77,6 +80,7 @@ def read_record(project: Project, suites: Mapping[str, Suite], ledger: Ledger) -
         lateness,
         coverage,
         {node_id: feed for node_id, feed in feeds.items() if feed.late},
+        ledger.failed_elsewhere(results),
     )
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
+from layergate.gate.datatests import AS_RULES
 from layergate.lineage.models import Lineage, ParsedModel
 from layergate.project.nodes import Node
 from layergate.review.findings import Issue, mention, rule, top
@@ -26,7 +27,7 @@ def gated_of_important(lineage: Lineage) -> tuple[int, int]:
     nodes = [
         n for n in project.nodes.values() if n.kind == "model" and n.holds_rows and project.level(n) in COVERED_LEVELS
     ]
-    return sum(bool(rules_of(lineage, node)) for node in nodes), len(nodes)
+    return sum(bool(rules_of(lineage, node) or node.id in project.gating.tests) for node in nodes), len(nodes)
 
 
 @rule("coverage", "governance")
@@ -35,10 +36,9 @@ def coverage(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
     node, level = model.node, lineage.project.level(model.node)
     if node.kind != "model" or not node.holds_rows or level not in COVERED_LEVELS:
         return
-    classes, (gated, important) = (
-        {own.base_type or own.type for own in rules_of(lineage, node)},
-        gated_of_important(lineage),
-    )
+    classes = {own.base_type or own.type for own in rules_of(lineage, node)}
+    classes |= {AS_RULES.get(test.kind, test.kind) for test in lineage.project.gating.tests.get(node.id, ())}
+    gated, important = gated_of_important(lineage)
     if not classes and gated <= GATED_SHARE * important:
         yield top(model), f"It is {level} and has no rules. Start with: layergate profile {node.name} --suggest"
     elif 0 < len(classes) < CLASSES_NEEDED:
@@ -49,7 +49,7 @@ def coverage(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
 def unguarded_view(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
     """A critical rule cannot hold back the rows of a view, nor those that a hook writes after the commit."""
     project, node = lineage.project, model.node
-    if not any(own.severity == "critical" for own in rules_of(lineage, node)):
+    if node.id not in project.gating.tests and all(own.severity != "critical" for own in rules_of(lineage, node)):
         return
     if node.materialized == "view":
         exposed = [node]
@@ -62,7 +62,8 @@ def unguarded_view(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
         ]:
             yield (
                 mention(model, "view"),
-                f"{some(readers)} reads this view, whose critical rules hold nothing back. Make it a table.",
+                f"{some(readers)} reads this view, whose checks hold no row back. "
+                "Make it a table, or put `views: store` in layergate.yml.",
             )
     own_table = rf"\{{\{{-?\s*this\b|\b{re.escape(node.relation.name)}\b"
     writes = re.compile(

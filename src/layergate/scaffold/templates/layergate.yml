@@ -3,6 +3,9 @@
 
 timezone: UTC  # where a business day starts and ends, such as America/New_York
 
+# A view stores no rows, so it cannot hold one back. This builds those that have a test or a critical rule as tables.
+# views: store
+
 # A model's layer is its folder. Names and order are yours; these are the defaults.
 # layers:
 #   buffer: {reads: [source]}

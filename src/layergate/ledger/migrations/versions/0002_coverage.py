@@ -9,7 +9,6 @@ down_revision = "0001"
 
 def upgrade() -> None:
     op.add_column("runs", sa.Column("incomplete", sa.JSON(), nullable=True))
-    op.add_column("model_results", sa.Column("passed", sa.JSON(), nullable=False, server_default="[]"))
     op.create_table(
         "coverage",
         sa.Column("target", sa.String(length=200), nullable=False),

@@ -1,0 +1,79 @@
+"""Every rule and test of a project, with the reason for each that cannot hold a row back."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from layergate.gate.datatests import test_ids
+from layergate.ledger.records import DeclaredCheck
+from layergate.project.graph import Project
+from layergate.project.nodes import Node
+from layergate.rules.rule import Rule, Suite
+from layergate.text import count, some
+
+ON_A_VIEW = "a view stores no rows"
+
+
+@dataclass(frozen=True)
+class Account:
+    checks: Sequence[DeclaredCheck]
+
+    @property
+    def holding(self) -> int:
+        return sum(not check.why_not for check in self.checks)
+
+    @property
+    def others(self) -> dict[str, list[DeclaredCheck]]:
+        """By reason, the commonest first."""
+        found = defaultdict(list)
+        for check in self.checks:
+            if check.why_not:
+                found[check.why_not].append(check)
+        return dict(sorted(found.items(), key=lambda item: -len(item[1])))
+
+    @property
+    def headline(self) -> str:
+        return f"Tests and rules that hold rows back: {self.holding:,} of {len(self.checks):,}"
+
+    def reasons(self) -> list[str]:
+        return [
+            f"{count(len(checks), 'check')} {'does' if len(checks) == 1 else 'do'} not, because {reason}: "
+            + some([check.name for check in checks])
+            for reason, checks in self.others.items()
+        ]
+
+    def lines(self) -> list[str]:
+        return [self.headline, *(f"  {reason}" for reason in self.reasons())] if self.checks else []
+
+
+def declared_checks(project: Project, suites: Mapping[str, Suite]) -> list[DeclaredCheck]:
+    rules = (
+        DeclaredCheck(
+            node_id, rule.id, f"{project.nodes[node_id].name}:{rule.id}", _why_not(project.nodes[node_id], rule)
+        )
+        for node_id, suite in suites.items()
+        for rule in suite.rules
+    )
+    return [*rules, *_of_tests(project, suites)]
+
+
+def _why_not(node: Node, rule: Rule) -> str:
+    if rule.severity != "critical":
+        return "the severity only warns"
+    if rule.after_publish:
+        return "the monitor runs it, after publishing"
+    return ON_A_VIEW if node.materialized == "view" else ""
+
+
+def _of_tests(project: Project, suites: Mapping[str, Suite]) -> Iterator[DeclaredCheck]:
+    for node_id, tests in project.gating.tests.items():
+        why_not = ON_A_VIEW if project.nodes[node_id].materialized == "view" else ""
+        for test, check_id in test_ids(tests, suites.get(node_id, Suite()).rules).items():
+            yield DeclaredCheck(node_id, check_id, test.name, why_not, test.id)
+    for test in project.tests:
+        if why_not := project.gating.why_not.get(test.id, ""):
+            yield DeclaredCheck(test.declared_on or _last(test.parents), test.id, test.name, why_not, test.id)
+
+
+def _last(parents: Iterable[str]) -> str:
+    return max(parents, default="")
