@@ -34,6 +34,7 @@ def test_killed_at_random_moments_and_rerun_the_ods_equals_the_source(shop, data
         part = rng.randrange(7)
         versions[0] += execute(database, f"select count(*) from orders where mod(id, 7) = {part}")[0][0]
         execute(database, f"update orders set amount = amount + 0.0000000001, changed = {at} where mod(id, 7) = {part}")
+        execute(database, f"delete from orders where mod(id, 101) = {rng.randrange(101)}")
         rows = [f"({next(ids)}, {rng.randrange(10**19)}.5, {rng.choice([at] * 20 + ['null'])})" for _ in range(4000)]
         execute(database, f"insert into orders values {', '.join(rows)}")
         versions[0] += len(rows)
@@ -49,7 +50,8 @@ def test_killed_at_random_moments_and_rerun_the_ods_equals_the_source(shop, data
     assert "nothing new" in shop.layergate("ingest").stdout
     shop.build("-s", "+ods_shop_orders", env={"TEST_CLOCK": "2030-01-03T02:00Z"})
     assert shop.table("ods_shop_orders", "id, amount") == execute(database, "select id, amount from orders order by id")
-    [(landed, distinct)] = shop.rows("select count(*), count(distinct (id, amount)) from buffer_shop_orders")
+    tally = "select count(*), count(distinct (id, amount)) from buffer_shop_orders where _change.op = 'upsert'"
+    [(landed, distinct)] = shop.rows(tally)
     assert landed == distinct <= versions[0]
 
 
@@ -89,7 +91,7 @@ def test_values_are_exact_and_a_late_commit_or_a_far_future_row_loses_nothing(sh
     ]
 
 
-def test_a_full_load_carries_deletes_and_a_cursor_does_not(shop, database):
+def test_a_full_load_and_a_cursor_both_carry_deletes(shop, database):
     def night(day, *options):
         env = {"TEST_CLOCK": f"2030-01-0{day}T02:00Z"}
         assert shop.layergate("ingest", *options, env=env).returncode == 0
@@ -116,10 +118,10 @@ def test_a_full_load_carries_deletes_and_a_cursor_does_not(shop, database):
     assert night(1) == [[1, 2, 3], [1, 2, 3]]
     assert len(shop.table("buffer_shop_whole")) == 3
     execute(database, "delete from orders where id = 1")
-    assert night(2) == [[2, 3], [1, 2, 3]]
+    assert night(2) == [[2, 3], [2, 3]]
     assert night(2, "--full") == [[2, 3], [2, 3]]
     execute(database, "delete from orders")
-    assert night(3) == [[], [2, 3]]
+    assert night(3) == [[], []]
     assert shop.table("dwd_shop_whole_zip", "id, valid_from::varchar, valid_to::varchar") == [
         (1, "2029-12-31", "2030-01-01"), (2, "2029-12-31", "2030-01-02"), (3, "2029-12-31", "2030-01-02"),
     ]  # fmt: skip

@@ -6,13 +6,17 @@ import random
 
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
-from days import test_change_logs as logs
 
-from ingesting import killed_and_rerun
+from ingesting import as_written_by_0_2_0, fetcher, killed_and_rerun
+from layergate.errors import UserError
+from partitions import test_change_logs as logs
 
 
-@pytest.fixture
-def broker(project):
+AVRO = b"\x00\x00\x00\x00\x07\x02\x06abc"  # a schema registry's header, then the record (1, "abc")
+
+
+def mock_broker(project):
+    """Returns a function that sends messages to it."""
     producer = Producer({"test.mock.num.brokers": 1, "enable.metrics.push": False, "log_level": 0})
     [server] = producer.list_topics(timeout=10).brokers.values()
     project.write("layergate.yml", {"connections": {"bus": f"kafka://{server.host}:{server.port}"}})
@@ -24,6 +28,36 @@ def broker(project):
 
     send.address = f"{server.host}:{server.port}"
     return send
+
+
+@pytest.fixture
+def broker(project):
+    return mock_broker(project)
+
+
+def clicks(project, broker):
+    return fetcher(project, f"kafka://{broker.address}", key=(), kind="jsonl", topic="clicks")
+
+
+def in_transactions(broker, *transactions):
+    """Each is followed by its marker, which takes up an offset."""
+    settings = {"transactional.id": "tests", "enable.metrics.push": False, "log_level": 0}
+    producer = Producer(settings | {"bootstrap.servers": broker.address})
+    producer.init_transactions(10)
+    for events in transactions:
+        producer.begin_transaction()
+        for event in events:
+            producer.produce("clicks", json.dumps(event), partition=0)
+        producer.commit_transaction(10)
+
+
+def numbers(project):
+    files = sorted(project.root.glob("landing/orders/*/[0-9]*.jsonl"))
+    return [json.loads(line)["n"] for file in files for line in file.read_text().splitlines()]
+
+
+def events(*numbers):
+    return [{"n": n} for n in numbers]
 
 
 def test_killed_at_random_moments_and_rerun_every_event_lands_once_with_its_place(project, broker):
@@ -82,6 +116,95 @@ def test_messages_that_expired_unread_are_not_passed_over_in_silence(project, br
     done = project.layergate("ingest")
     assert (done.returncode, "messages have expired unread" in done.stderr) == (1, True)
     assert project.layergate("ingest", "--full").returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("again", "is_upgraded"),
+    [
+        pytest.param([1, 2, 3, 4, 5], False, id="it starts with the same values"),
+        pytest.param([11, 12, 13, 14, 15], True, id="0.2.0 read the old one"),
+        pytest.param([11], False, id="it is shorter"),
+    ],
+)
+def test_a_recreated_topic_is_refused_and_then_read_whole(project, broker, again, is_upgraded):
+    broker("clicks", *events(1, 2))
+    broker("clicks", *events(0), partition=1)
+    clicks(project, broker)()
+    if is_upgraded:
+        as_written_by_0_2_0(project.root / "landing/orders")
+    recreated = mock_broker(project)
+    recreated("clicks", *events(*again))
+    recreated("clicks", *events(20, 21), partition=1)
+    with pytest.raises(UserError, match="Partition 0 .* the topic is a new one"):
+        clicks(project, recreated)()
+    clicks(project, recreated)(full=True)
+    assert sorted(numbers(project)[3:]) == [*again, 20, 21]
+    assert clicks(project, recreated)().files == []
+
+
+def test_a_recreated_topic_is_refused_where_a_marker_has_the_last_offset_read(project, broker):
+    broker("clicks", *events(1, 2))
+    clicks(project, broker)()
+    recreated = mock_broker(project)
+    in_transactions(recreated, events(11), events(12, 13))
+    with pytest.raises(UserError, match="the topic is a new one"):
+        clicks(project, recreated)()
+
+
+def test_a_position_of_0_2_0_goes_on_where_it_stopped(project, broker):
+    broker("clicks", '{"n": 1, "city": "Köln", "price": 1.10}', b"malformed")
+    clicks(project, broker)()
+    as_written_by_0_2_0(project.root / "landing/orders")
+    broker("clicks", *events(2))
+    clicks(project, broker)()
+    assert numbers(project) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("messages", "said"),
+    [
+        pytest.param([AVRO] * 3, "Avro", id="Avro"),
+        pytest.param([{"n": 2}, AVRO], "Avro", id="the producer changes to Avro"),
+        pytest.param([AVRO[5:]] * 3, "No new message of clicks is jsonl", id="Avro without a header"),
+        pytest.param([b"<n>2</n>"] * 100, "No new message of clicks is jsonl", id="XML"),
+    ],
+)
+def test_another_format_is_refused_before_an_offset_moves(project, broker, messages, said):
+    broker("clicks", *events(1))
+    ingest = clicks(project, broker)
+    ingest()
+    broker("clicks", *messages)
+    with pytest.raises(UserError, match=said):
+        ingest()
+    assert [file.name for file in project.root.glob("landing/orders/*/*")] == ["000001.jsonl"]
+    group = Consumer({"bootstrap.servers": broker.address, "group.id": "tests", "enable.metrics.push": False})
+    assert group.committed([TopicPartition("clicks", 0)], 10)[0].offset == 1
+    group.close()
+    accepted = ingest(full=True)
+    assert accepted.rows + accepted.set_aside == len(messages)
+
+
+def test_a_new_source_in_the_wrong_format_is_refused(project, broker):
+    broker("clicks", {"n": 1})
+    with pytest.raises(UserError, match="No new message of clicks is debezium"):
+        fetcher(project, f"kafka://{broker.address}", kind="debezium", topic="clicks")()
+    assert clicks(project, broker)().rows == 1
+
+
+def test_a_transaction_marker_that_expires_is_no_lost_message(project, broker):
+    in_transactions(broker, events(1))
+    ingest = clicks(project, broker)
+    ingest()
+    # The mock keeps the last 5 MB of a partition, and always its newest batch.
+    settings = {"message.max.bytes": 10**7, "enable.metrics.push": False}
+    producer = Producer(settings | {"bootstrap.servers": broker.address})
+    producer.produce("clicks", json.dumps({"n": 2, "padding": "x" * 6_000_000}), partition=0)
+    assert producer.flush(30) == 0
+    group = Consumer({"bootstrap.servers": broker.address, "group.id": "tests", "enable.metrics.push": False})
+    assert group.get_watermark_offsets(TopicPartition("clicks", 0), 10) == (2, 3)
+    group.close()
+    ingest()
+    assert numbers(project) == [1, 2]
 
 
 def test_a_missing_extra_is_named(project, broker):

@@ -12,7 +12,9 @@ def ingest(
     sources: Annotated[list[str] | None, typer.Argument(help="Such as `shop` or `shop.orders`. Default: all.")] = None,
     full: Annotated[
         bool,
-        typer.Option("--full", help="Load whole tables, which also carries deletes. Pass over a topic's lost offsets."),
+        typer.Option(
+            "--full", help="Load whole tables. Go on with a topic that has expired, new or unreadable messages."
+        ),
     ] = False,
     project_dir: ProjectDir = None,
     profiles_dir: ProfilesDir = None,
@@ -25,13 +27,14 @@ def ingest(
     from layergate.commands.ingest import ingest_sources
 
     has_failed = False
-    for source, haul in ingest_sources(Place(project_dir, profiles_dir, target), sources or [], full=full):
-        if isinstance(haul, UserError):
+    for source, result in ingest_sources(Place(project_dir, profiles_dir, target), sources or [], full=full):
+        if isinstance(result, UserError):
             has_failed = True
-            typer.echo(f"{source.name}: FAILED. {shown(haul, 600)}", err=True)
+            typer.echo(f"{source.name}: FAILED. {shown(result, 600)}", err=True)
             continue
-        brought = f"{count(haul.rows, 'row')} in {some(haul.files)}" if haul.files else "nothing new"
+        deletes = f" and {count(result.deletes, 'delete')}" if result.deletes else ""
+        brought = f"{count(result.rows, 'row')}{deletes} in {some(result.files)}" if result.files else "nothing new"
         typer.echo(f"{source.name}: {brought}")
-        for note in haul.notes:
+        for note in result.notes:
             typer.echo(f"  {shown(note, 600)}")
     raise typer.Exit(int(has_failed))

@@ -50,15 +50,16 @@ def add_table(
     **given: Any,
 ) -> NewReport:
     """`given` holds the keys of `meta.files` that the user has settled."""
-    root, config = place.root, load_config(place.root, *(["connections"] if origin else []))
+    root, config = place.root, load_config(place.root)
     for name in (business, table):
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
             raise UserError(f"`{name}` becomes part of model names, so use only letters, digits and underscores.")
     given, ingest = {name: value for name, value in given.items() if value}, None
     if given.get("snapshot") and origin:
         raise UserError("--snapshot is for exported files. Without --cursor, --from loads the whole table each time.")
+    key = [name.strip() for names in key for name in names.split(",")]
     if origin:
-        ingest, primary_key = _first_ingest(root, config, f"{business}.{table}", folder, origin, given)
+        ingest, primary_key = _first_ingest(root, config, f"{business}.{table}", folder, origin, key, given)
         key = key or primary_key
         if ingest.cursor and not key:
             raise UserError(
@@ -70,7 +71,7 @@ def add_table(
     if not files:
         raise UserError(f"There is no {spec.format} file in {folder}. Expected: {', '.join(EXTENSIONS[spec.format])}.")
     found = survey(files, spec, table)
-    key = _key(found, [name.strip() for names in key for name in names.split(",")], history)
+    key = _key(found, key, history)
     if spec.snapshot and spec.format in LOGS:
         raise UserError("--snapshot is for full exports, and these files are a change log. Leave it out.")
     found.spec = found.spec.model_copy(update={"key": key})
@@ -93,21 +94,20 @@ def add_table(
 
 
 def _first_ingest(
-    root: Path, config: Config, source: str, folder: Path, origin: Origin, given: dict[str, Any]
+    root: Path, config: Config, source: str, folder: Path, origin: Origin, key: list[str], given: dict[str, Any]
 ) -> tuple[Ingest, list[str]]:
     """Lands the rows to learn the columns from. Returns what to declare, and the table's primary key."""
-    from layergate.ingest.pulling import address_of, is_kafka, pull
+    from layergate.ingest.fetching import address_of, fetch, is_kafka
+    from layergate.ingest.request import FetchRequest
 
-    kind = "topic" if is_kafka(address_of(config, origin.connection)) else "table"
+    kind = "topic" if is_kafka(address_of(root, config, origin.connection)) else "table"
     if kind == "topic" and "format" not in given:
         raise UserError("Say what the topic holds: --format canal, debezium or jsonl.")
     values = {"connection": origin.connection, kind: origin.name, "cursor": origin.cursor}
-    ingest = declared(Ingest, values, "this table", Location("the options"))
-    files = Files(folder=str(folder.absolute()), format=given.setdefault("format", "parquet"))
-    haul = pull(root, config, f"layergate.{project_name(root)}.{source}", ingest, Layout(files, []))
-    if haul.set_aside and not haul.rows:
-        raise UserError(f"No message of the topic is {files.format}. Remove {folder}, and pass another --format.")
-    return ingest, haul.key
+    ingest = declared(Ingest, values | {"deletes": kind == "table" or None}, "this table", Location("the options"))
+    files = Files(folder=str(folder.absolute()), format=given.setdefault("format", "parquet"), key=key)
+    request = FetchRequest(ingest, Layout(files, []), f"layergate.{project_name(root)}.{source}")
+    return ingest, fetch(root, config, request).key
 
 
 def _spec(root: Path, folder: Path, given: dict[str, Any]) -> Files:

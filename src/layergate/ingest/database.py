@@ -1,8 +1,8 @@
 """Lands a PostgreSQL or MySQL table as Parquet, from one snapshot, a batch of rows at a time."""
 
 import hashlib
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain, compress
 from typing import Any
 
 import pyarrow as pa
@@ -10,120 +10,152 @@ import pyarrow.parquet as pq
 import sqlalchemy as sa
 
 from layergate.engine.columns import schema_changes
-from layergate.engine.servers import connected
 from layergate.errors import UserError, did_you_mean
 from layergate.ingest.cursor import Cursor
-from layergate.ingest.dock import Dock
-from layergate.ingest.haul import Haul
+from layergate.ingest.deletes import KeyComparison, recall_keys, refuse_unknown_keys
+from layergate.ingest.request import FetchRequest, FetchResult
+from layergate.ingest.snapshot import snapshot_of
 from layergate.ingest.types import Reading, reading
-from layergate.landing.fields import Layout
-from layergate.project.files import FULL_LOAD, Ingest
+from layergate.ingest.writer import LandingWriter
+from layergate.landing.fields import Field, Layout
+from layergate.project.files import DELETED_KEYS, FULL_LOAD
 from layergate.text import digest
 
 ROWS_AT_ONCE = 10_000
-_SESSION = {
-    "postgresql": "set transaction read only; set local timezone = 'UTC'; set local extra_float_digits = 3",
-    "mysql": "set time_zone = '+00:00', net_write_timeout = 600",
-}
+Column = sa.Column[Any]
 
 
-def pull_table(
-    url: sa.URL, spec: Ingest, layout: Layout, dock: Dock, tell: Callable[[Sequence[str]], None], *, full: bool
-) -> Haul:
-    """Reads the columns that `layout` declares, or all if it declares none. `tell` gets the changes to the DDL."""
-    with connected(url, isolation_level="REPEATABLE READ") as connection:
-        connection.exec_driver_sql(_SESSION[url.drivername])
-        table = _reflected(connection, str(spec.table))
+def fetch_table(url: sa.URL, request: FetchRequest, writer: LandingWriter) -> FetchResult:
+    spec, position, result = request.spec, writer.position, FetchResult()
+    with snapshot_of(url, str(spec.table)) as (connection, table):
+        result.key = [column.name for column in table.primary_key]
         types = {c.name: _type_name(connection, c) for c in table.columns}
-        if changes := schema_changes(dock.position.get("columns", types), types):
-            tell(changes)  # before they are recorded, so that a kill repeats the news and loses none
-        columns = [column for column in table.columns if not layout.fields or layout.field(column.name)]
-        if not columns:
-            raise UserError(f"{spec.table} has none of the columns that the source declares.")
-        is_full, shape = (
-            full or not spec.cursor,
-            digest(spec.table, spec.cursor, [(c.name, types[c.name]) for c in columns]),
+        if changes := schema_changes(position.get("columns", types), types):
+            request.on_schema_change(changes)  # before they are recorded, so that a kill repeats the news
+        columns = _declared_columns(table, request.layout)
+        key = _key_columns(table, columns, request.layout) if spec.cursor else []
+        key_names = [column.name for column in key]
+
+        # A full load replaces all the earlier rows, unless the source's purged rows are to stay.
+        is_full = request.full or not spec.cursor
+        has_every_key = (
+            (is_full and spec.deletes is not False) or not key or recall_keys(writer, request.layout, key_names)
         )
-        goes_on = not is_full and dock.position.get("shape") == shape
-        cursor = None
+        if not has_every_key:
+            refuse_unknown_keys(request)
+            if spec.deletes:
+                is_full = has_every_key = True
+                result.notes.append("Loaded in full this once, to learn the keys of the files that are archived.")
+        replaces_all = is_full and spec.deletes is not False
+        if replaces_all:
+            writer.keys.clear()
+
+        shape = digest(spec.table, spec.cursor, [(c.name, types[c.name]) for c in columns])
+        goes_on, cursor, comparison = not is_full and position.get("shape") == shape, None, None
         if spec.cursor:
-            cursor = Cursor(
-                connection, _column(table, spec.cursor), spec.lookback, dock.position["floor"] if goes_on else None
-            )
-        readings = [reading(connection, column, cursor.wanted if cursor else sa.true()) for column in columns]
-        last = dock.position.get("full")
+            floor = position["floor"] if goes_on else None
+            cursor = Cursor(connection, _cursor_column(table, spec.cursor), spec.lookback, floor)
+        wanted = cursor.wanted if cursor else sa.true()
+        key_readings = {column.name: reading(connection, column, sa.true()) for column in key}
+        if key:
+            comparison = KeyComparison(connection, list(key_readings.values()), writer.keys, wanted)
+            result.deletes = comparison.count_deletes(request)
+            if has_every_key or position.get("key") == key_names:  # or else an archived row would pass for a new one
+                wanted |= comparison.behind_cursor()
+        readings = [key_readings.get(column.name) or reading(connection, column, wanted) for column in columns]
+
+        last = position.get("full")
         # A second full load of one day takes the place of the first.
-        name = last if is_full and last and last.startswith(str(dock.day)) else dock.next_name("parquet")
-        marks = {"file": name} | ({FULL_LOAD: "true"} if is_full else {})  # the name keeps equal files apart
-        draft, schema = dock.draft(), pa.schema([(one.name, one.arrow) for one in readings], marks)
+        name = last if replaces_all and last and last.startswith(str(writer.day)) else writer.next_name("parquet")
+        marks = {"file": name}  # which keeps equal files apart
+        marks |= {FULL_LOAD: "true"} if replaces_all else {DELETED_KEYS: str(result.deletes)}
+        draft, schema = writer.draft(), pa.schema([(one.name, one.arrow) for one in readings], marks)
+        deletes = comparison.deletes(schema) if comparison and result.deletes else ()
+        rows = _new_rows(connection, readings, wanted, cursor, comparison, writer, skips_landed=goes_on)
         with pq.ParquetWriter(draft, schema, compression="zstd") as file:
-            rows = _copy(connection, readings, cursor, dock, file, skips_landed=goes_on)
-    is_news = rows > 0 or not goes_on
-    if not is_news:
-        draft.unlink()
-    floor = None if not cursor or cursor.floor is None else str(cursor.floor)
-    full_file = name if is_full else None if is_news else last
-    dock.land({draft: name} if is_news else {}, columns=types, shape=shape, floor=floor, full=full_file)
-    return Haul(rows, [name] if is_news else [], key=[column.name for column in table.primary_key])
+            written = 0
+            for batch in chain(deletes, rows):
+                file.write_table(batch)
+                written += len(batch)
+
+    result.rows, result.files = written - result.deletes, [name] if written or not goes_on else []
+    if comparison:
+        writer.keys.record(deletes=spec.deletes is not False)
+    writer.land(
+        dict.fromkeys([draft] if result.files else [], name),
+        columns=types,
+        shape=shape,
+        floor=None if not cursor or cursor.floor is None else str(cursor.floor),
+        full=name if replaces_all else None if result.files else last,
+        key=key_names,
+        has_every_key=has_every_key,
+    )
+    return result
 
 
-def _copy(
+def _new_rows(
     connection: sa.Connection,
     readings: Sequence[Reading],
+    wanted: sa.ColumnElement[bool],
     cursor: Cursor | None,
-    dock: Dock,
-    file: pq.ParquetWriter,
+    comparison: KeyComparison | None,
+    writer: LandingWriter,
     *,
     skips_landed: bool,
-) -> int:
+) -> Iterator[pa.Table]:
+    """The wanted rows, less those that are landed already."""
+
     def is_new(row: Sequence[Any]) -> bool:
         if not (skips_landed or row[-1]):
             return True
-        digest = hashlib.blake2b(repr(tuple(row[:-1])).encode(), digest_size=16).digest()
+        digest = hashlib.blake2b(repr(tuple(row[:-2])).encode(), digest_size=16).digest()
         if row[-1]:
-            dock.remember(digest)
-        return not (skips_landed and dock.is_landed(digest))
+            writer.remember(digest)
+        return not (skips_landed and writer.is_landed(digest))
 
     values = [one.value.label(f"c{i}") for i, one in enumerate(readings)]
-    query = sa.select(*values, (cursor.comes_again if cursor else sa.false()).label("again"))
-    written = 0
-    for batch in connection.execute(
-        query.where(cursor.wanted) if cursor else query, execution_options={"yield_per": ROWS_AT_ONCE}
-    ).partitions():
-        if rows := list(filter(is_new, batch)):
-            arrays = [_array(one, cells) for one, cells in zip(readings, zip(*rows, strict=True), strict=False)]
-            file.write_table(pa.Table.from_arrays(arrays, schema=file.schema))
-            written += len(rows)
-    return written
+    reached, again = (cursor.wanted, cursor.comes_again) if cursor else (sa.true(), sa.false())
+    query = sa.select(*values, reached.label("reached"), again.label("again")).where(wanted)
+    with connection.execute(query, execution_options={"yield_per": ROWS_AT_ONCE}) as found:
+        for batch in found.partitions():
+            rows = [row for row in batch if row[-2] and is_new(row)]
+            if comparison and (behind := [row for row in batch if not row[-2]]):
+                rows += compress(behind, comparison.are_unlanded(_arrays(readings, behind)))
+            if rows:
+                yield pa.table(_arrays(readings, rows))
 
 
-def _array(column: Reading, cells: Sequence[Any]) -> pa.Array:
-    try:
-        return pa.array(cells, column.arrow)
-    except (pa.ArrowException, TypeError):
-        raise UserError(
-            f"`{column.name}` holds a value that is no {column.arrow}, such as a zero date or NaN. "
-            "Correct it, or ingest a view that makes it NULL."
-        ) from None
+def _arrays(readings: Sequence[Reading], rows: Sequence[Sequence[Any]]) -> dict[str, pa.Array]:
+    return {one.name: one.array(cells) for one, cells in zip(readings, zip(*rows, strict=True), strict=False)}
 
 
-def _reflected(connection: sa.Connection, name: str) -> sa.Table:
-    schema, _, table = name.rpartition(".")
-    try:
-        with warnings.catch_warnings(action="ignore"):  # of types that SQLAlchemy does not know, which become text
-            return sa.Table(table, sa.MetaData(), schema=schema or None, autoload_with=connection, resolve_fks=False)
-    except sa.exc.NoSuchTableError:
-        found = sa.inspect(connection)
-        names = [*found.get_table_names(schema or None), *found.get_view_names(schema or None)]
-        raise UserError(f"There is no table `{name}`.{did_you_mean(table, names)}") from None
+def _declared_columns(table: sa.Table, layout: Layout) -> list[Column]:
+    columns = [column for column in table.columns if not layout.fields or layout.field(column.name)]
+    if not columns:
+        raise UserError(f"{table.fullname} has none of the columns that the source declares.")
+    return columns
 
 
-def _column(table: sa.Table, name: str) -> sa.Column[Any]:
+def _key_columns(table: sa.Table, columns: Sequence[Column], layout: Layout) -> list[Column]:
+    """By default, the primary key."""
+    if not layout.spec.key:
+        return list(table.primary_key)
+    layout = Layout(layout.spec, layout.fields or [Field(column.name) for column in columns])
+    by_field = {field.name: column for column in columns if (field := layout.field(column.name))}
+    key = {}
+    for name in layout.spec.key:
+        if not (field := layout.field(name)) or field.name not in by_field:
+            raise UserError(f"{table.fullname} has no column `{name}` to be the key.{did_you_mean(name, by_field)}")
+        key[field.name] = by_field[field.name]
+    return list(key.values())
+
+
+def _cursor_column(table: sa.Table, name: str) -> Column:
     for column in sorted(table.columns, key=lambda column: column.name != name):
         if column.name.lower() == name.lower():
             return column
     raise UserError(f"{table.name} has no column `{name}` to be the cursor.{did_you_mean(name, table.columns.keys())}")
 
 
-def _type_name(connection: sa.Connection, column: sa.Column[Any]) -> str:
+def _type_name(connection: sa.Connection, column: Column) -> str:
     return "another type" if isinstance(column.type, sa.types.NullType) else column.type.compile(connection.dialect)

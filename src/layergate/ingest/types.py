@@ -1,5 +1,6 @@
 """How each column of a database is read so that no digit, fraction of a second or time zone is lost."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -8,7 +9,10 @@ import pyarrow as pa
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
+from layergate.errors import UserError
+
 MAX_DIGITS = 38
+_GEOMETRY = "^(geometry|(multi)?(point|linestring|polygon)|geom(etry)?collection)$"
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,15 @@ class Reading:
     name: str
     value: sa.ColumnElement[Any]
     arrow: pa.DataType
+
+    def array(self, cells: Sequence[Any]) -> pa.Array:
+        try:
+            return pa.array(cells, self.arrow)
+        except (pa.ArrowException, TypeError):
+            raise UserError(
+                f"`{self.name}` holds a value that is no {self.arrow}, such as a zero date or NaN. "
+                "Correct it, or ingest a view that makes it NULL."
+            ) from None
 
 
 def reading(connection: sa.Connection, column: sa.Column[Any], where: sa.ColumnElement[bool]) -> Reading:
@@ -47,7 +60,19 @@ def reading(connection: sa.Connection, column: sa.Column[Any], where: sa.ColumnE
             return read(pa.time64("us"))
         case sa.LargeBinary() | sa.BINARY() | sa.VARBINARY() | mysql.TINYBLOB() | mysql.MEDIUMBLOB() | mysql.LONGBLOB():
             return read(pa.binary())
+        case sa.types.NullType() if is_mysql and _is_geometry(connection, column):  # a cast would give its bytes
+            return read(pa.string(), sa.func.st_astext(column))
     return read(pa.string(), sa.cast(column, sa.Text))
+
+
+def _is_geometry(connection: sa.Connection, column: sa.Column[Any]) -> bool:
+    query = sa.text(
+        """select 1 from information_schema.columns
+        where table_schema = coalesce(:schema, database()) and table_name = :table and column_name = :column
+            and data_type regexp :types"""
+    )
+    names = {"schema": column.table.schema, "table": column.table.name, "column": column.name}
+    return bool(connection.scalar(query, names | {"types": _GEOMETRY}))
 
 
 def _size(connection: sa.Connection, column: sa.Column[Any], where: sa.ColumnElement[bool]) -> tuple[int, int] | None:

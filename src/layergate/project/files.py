@@ -18,6 +18,8 @@ CHANGE_TYPE = 'struct(seq bigint, op varchar, "position" varchar, sent varchar, 
 """Of a buffer's `_change`."""
 FULL_LOAD = "full load"
 """In a Parquet file's metadata, and then the `origin` of its rows: they replace all the earlier ones."""
+DELETED_KEYS = "deleted keys"
+"""In a Parquet file's metadata, how many of its first rows are deletes. It is then the `origin` of those rows."""
 SNAPSHOT = "snapshot"
 """The `origin` of a snapshot's rows: those of one day replace all the earlier ones."""
 ROWS_PER_FILE = 2**36
@@ -70,6 +72,8 @@ class Ingest(Strict):
     table: str | None = None
     cursor: str | None = None
     lookback: str | None = None
+    deletes: bool | None = None
+    """Whether a key that has left the source is deleted, or only purged there. If unset, a load by cursor asks."""
     topic: str | None = None
     group: str | None = None
 
@@ -81,6 +85,8 @@ class Ingest(Strict):
             raise ValueError(
                 "takes `cursor` only with `table`, `lookback` only with `cursor`, and `group` with `topic`"
             )
+        if self.topic and self.deletes is not None:
+            raise ValueError("takes `deletes` only with `table`")
         return self
 
 

@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from layergate.engine.tree import column, named, raw, tree
 from layergate.partitions.sql.calls import Call, Names
-from layergate.project.files import FULL_LOAD, ROWS_PER_FILE, SNAPSHOT
+from layergate.project.files import DELETED_KEYS, FULL_LOAD, ROWS_PER_FILE, SNAPSHOT
 
 WORKING_COLUMNS = (
     *("_lg_day", "_lg_op", "_lg_seq", "_lg_position", "_lg_sent", "_lg_digest", "_lg_origin", "_lg_start"),
@@ -133,12 +133,18 @@ class Log:
         carried = "_lg_day, _lg_op, _lg_seq, _lg_position, _lg_sent, _lg_digest, _lg_origin"
         own: list[exp.Expr] = [column(name, "changes") for name in self.columns or ()]
         own = own or [tree("changes.*")]
+        # A delete that ingest found has no value for `order_by`, so like a full load it starts that order afresh.
         rows = tree(
-            f"""select $own, {"" if self.columns is None else carried + ","} _lg_start, false as _lg_is_load
+            f"""select $own, {"" if self.columns is None else carried + ","} _lg_start,
+                _lg_origin is not distinct from $deleted_keys as _lg_is_load
             from $changes as changes join $touched as touched on $same_key
             where _lg_op <> 'truncate'
-                and (_lg_day >= _lg_start or _lg_position is not null or _lg_digest is not null)""",
+                and (
+                    _lg_day >= _lg_start or _lg_position is not null or _lg_digest is not null
+                    or _lg_origin = $deleted_keys
+                )""",
             own=own,
+            deleted_keys=DELETED_KEYS,
             changes=self.changes,
             touched=touched,
             same_key=self.call.same_key("changes", "touched"),

@@ -9,4 +9,4 @@ models:
       - name: _file
         description: That file's path below the source's folder.
       - name: _change
-        description: The row's place in its day<< ", and whether it is an upsert, a delete or a truncate" if is_log >>.
+        description: The row's place in its day<< ", and whether it is an upsert, a delete or a truncate" if is_log or new.ingest and new.ingest.cursor >>.

@@ -17,29 +17,52 @@ from uuid import uuid4
 from filelock import FileLock, Timeout
 
 from layergate.errors import UserError
-from layergate.landing.folder import day_in
+from layergate.ingest.keys import LandedKeys
+from layergate.landing.folder import LandedFile, day_in, list_files
+from layergate.project.files import Files
 
 _DRAFT = ".draft-"
-_TABLES = """
-    create table if not exists position (json text);
-    create table if not exists seen (digest blob primary key, times integer) without rowid;
-    create temp table seeing (digest blob primary key, times integer) without rowid;"""
+_MIGRATIONS = (
+    """create table if not exists position (json text);
+    create table if not exists seen (digest blob primary key, times integer) without rowid;""",
+    "create table keys (key text primary key, is_purged integer) without rowid;",
+)
+"""SQLite's `user_version` counts those that are applied. layergate 0.2.0 made the first tables, and left it at 0."""
 
 
-class Dock:
+class LandingWriter:
     def __init__(self, folder: Path, database: sqlite3.Connection, business_day: date) -> None:
         self._folder, self._database = folder, database
-        database.executescript(_TABLES)
+        self._migrate()
+        database.execute("create temp table seeing (digest blob primary key, times integer) without rowid")
+        self.keys = LandedKeys(database)
         [(stored,)] = database.execute("select json from position").fetchall() or [("{}",)]
         self.position: dict[str, Any] = json.loads(stored)
         self._rename()
-        for draft in folder.glob(f"{_DRAFT}*"):
-            draft.unlink()
+        self.discard_drafts()
         landed = [day for path in folder.iterdir() if (day := day_in(path.name))]
         self.has_files = bool(landed)
         last = date.fromisoformat(self.position.get("day", str(date.min)))
         self.day = max(business_day, last, *landed)
         """Never before an earlier file's, as changes are applied in the order of their days."""
+
+    def _migrate(self) -> None:
+        [(applied,)] = self._database.execute("pragma user_version")
+        if applied > len(_MIGRATIONS):
+            raise UserError(f"A newer layergate has written to {self._folder}. Upgrade this one.")
+        for version, script in enumerate(_MIGRATIONS[applied:], applied + 1):
+            self._database.executescript(f"begin; {script} pragma user_version = {version}; commit;")
+
+    def landed_files(self, spec: Files) -> list[LandedFile]:
+        """Oldest first. Of a file and its compressed copy, only one."""
+        files = list_files(self._folder, spec.model_copy(update={"folder": "."})).files
+        return list({file.name.removesuffix(".gz"): file for file in files}.values())
+
+    def discard_drafts(self) -> None:
+        """Except those that are committed, and wait for their names."""
+        for draft in self._folder.glob(f"{_DRAFT}*"):
+            if draft.name not in self.position.get("renames", {}):
+                draft.unlink()
 
     def draft(self) -> Path:
         return self._folder / f"{_DRAFT}{uuid4().hex}"
@@ -85,14 +108,18 @@ class Dock:
 
 
 @contextmanager
-def docked(folder: Path, business_day: date) -> Iterator[Dock]:
+def landing_writer(folder: Path, business_day: date) -> Iterator[LandingWriter]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with (
             FileLock(folder / ".ingest.lock").acquire(timeout=0),
             closing(sqlite3.connect(folder / ".ingest.db")) as db,
         ):
-            yield Dock(folder, db, business_day)
+            writer = LandingWriter(folder, db, business_day)
+            try:
+                yield writer
+            finally:
+                writer.discard_drafts()
     except Timeout:
         raise UserError(f"Another ingest is writing to {folder}. Try again when it ends.") from None
     except sqlite3.Error as error:

@@ -1,0 +1,32 @@
+"""What one source's ingest is asked for, and what it brought."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from layergate.landing.fields import Layout
+from layergate.project.files import Ingest
+
+
+@dataclass(frozen=True)
+class FetchRequest:
+    spec: Ingest
+    layout: Layout
+    """Only the columns that it declares are read, or all if it declares none."""
+    group: str
+    """The Kafka consumer group, unless the source names its own."""
+    full: bool = False
+    keyless_readers: Sequence[str] = ()
+    """The models that would take a delete for a row."""
+    on_schema_change: Callable[[Sequence[str]], None] = lambda changes: None
+
+
+@dataclass
+class FetchResult:
+    rows: int = 0
+    deletes: int = 0
+    files: list[str] = field(default_factory=list)
+    set_aside: int = 0
+    set_aside_files: list[str] = field(default_factory=list)
+    key: list[str] = field(default_factory=list)
+    """The table's primary key."""
+    notes: list[str] = field(default_factory=list)
