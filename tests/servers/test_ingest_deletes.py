@@ -136,7 +136,7 @@ def test_a_folder_of_0_2_0_goes_on_where_it_stopped_and_sees_a_delete(project, d
 def test_a_delete_is_seen_even_if_the_file_of_0_2_0_is_archived(project, database, ingest, released):
     next(released.glob("*/000001.parquet")).unlink()
     execute(database, "delete from orders where id = 1")
-    with pytest.raises(UserError, match="archived.*`deletes: true`"):
+    with pytest.raises(UserError, match=r"archived.*`deletes: true`"):
         ingest()
     assert ingest(deletes=False).files == []
     assert "in full this once" in ingest(deletes=True).notes[0]

@@ -71,7 +71,7 @@ def test_a_table_that_cannot_be_locked_is_read_but_never_as_emptied_by_a_reload(
 @on_postgresql
 def test_a_table_under_row_level_security_is_refused(project, orders):
     execute(orders, "alter table orders enable row level security")
-    with pytest.raises(UserError, match="Row-level security.*BYPASSRLS"):
+    with pytest.raises(UserError, match=r"Row-level security.*BYPASSRLS"):
         fetcher(project, reader(orders), table="orders")()
     assert landed(project, "id") == []
     assert fetcher(project, address(orders), table="orders")().rows == 1
@@ -143,7 +143,7 @@ def test_ssl_mode_encrypts_and_verifies_as_mysql_does(project):
             assert ingest("ssl-mode=REQUIRED").rows == ingest(f"ssl-mode=VERIFY_CA&ssl-ca={cert}").rows == 1
             with pytest.raises(UserError, match="certificate verify failed"):
                 ingest(f"ssl-mode=VERIFY_IDENTITY&ssl-ca={cert}")
-            with pytest.raises(UserError, match="denied|insecure"):
+            with pytest.raises(UserError, match=r"denied|insecure"):
                 ingest("ssl-mode=DISABLED")
 
 

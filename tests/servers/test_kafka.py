@@ -3,6 +3,7 @@
 import base64
 import json
 import random
+from uuid import uuid4
 
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
@@ -10,7 +11,6 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 from ingesting import as_written_by_0_2_0, fetcher, killed_and_rerun
 from layergate.errors import UserError
 from partitions import test_change_logs as logs
-
 
 AVRO = b"\x00\x00\x00\x00\x07\x02\x06abc"  # a schema registry's header, then the record (1, "abc")
 
@@ -39,16 +39,16 @@ def clicks(project, broker):
     return fetcher(project, f"kafka://{broker.address}", key=(), kind="jsonl", topic="clicks")
 
 
-def in_transactions(broker, *transactions):
-    """Each is followed by its marker, which takes up an offset."""
-    settings = {"transactional.id": "tests", "enable.metrics.push": False, "log_level": 0}
+def open_transaction(broker, *events):
+    """Returns a function that commits it. That writes its marker, which takes up an offset."""
+    settings = {"transactional.id": uuid4().hex, "enable.metrics.push": False, "log_level": 0}
     producer = Producer(settings | {"bootstrap.servers": broker.address})
     producer.init_transactions(10)
-    for events in transactions:
-        producer.begin_transaction()
-        for event in events:
-            producer.produce("clicks", json.dumps(event), partition=0)
-        producer.commit_transaction(10)
+    producer.begin_transaction()
+    for event in events:
+        producer.produce("clicks", json.dumps(event), partition=0)
+    assert producer.flush(30) == 0
+    return lambda: producer.commit_transaction(10)
 
 
 def numbers(project):
@@ -135,7 +135,7 @@ def test_a_recreated_topic_is_refused_and_then_read_whole(project, broker, again
     recreated = mock_broker(project)
     recreated("clicks", *events(*again))
     recreated("clicks", *events(20, 21), partition=1)
-    with pytest.raises(UserError, match="Partition 0 .* the topic is a new one"):
+    with pytest.raises(UserError, match=r"Partition 0 .* the topic is a new one"):
         clicks(project, recreated)()
     clicks(project, recreated)(full=True)
     assert sorted(numbers(project)[3:]) == [*again, 20, 21]
@@ -146,7 +146,8 @@ def test_a_recreated_topic_is_refused_where_a_marker_has_the_last_offset_read(pr
     broker("clicks", *events(1, 2))
     clicks(project, broker)()
     recreated = mock_broker(project)
-    in_transactions(recreated, events(11), events(12, 13))
+    open_transaction(recreated, *events(11))()
+    recreated("clicks", *events(12, 13))
     with pytest.raises(UserError, match="the topic is a new one"):
         clicks(project, recreated)()
 
@@ -191,20 +192,21 @@ def test_a_new_source_in_the_wrong_format_is_refused(project, broker):
     assert clicks(project, broker)().rows == 1
 
 
-def test_a_transaction_marker_that_expires_is_no_lost_message(project, broker):
-    in_transactions(broker, events(1))
+def test_transaction_markers_that_expire_are_no_lost_messages(project, broker):
+    for commit in [open_transaction(broker, {"n": n}) for n in (0, 1)]:  # the markers are at offsets 2 and 3
+        commit()
     ingest = clicks(project, broker)
     ingest()
-    # The mock keeps the last 5 MB of a partition, and always its newest batch.
-    settings = {"message.max.bytes": 10**7, "enable.metrics.push": False}
-    producer = Producer(settings | {"bootstrap.servers": broker.address})
-    producer.produce("clicks", json.dumps({"n": 2, "padding": "x" * 6_000_000}), partition=0)
+    settings = {"bootstrap.servers": broker.address, "enable.metrics.push": False, "log_level": 0}
+    producer = Producer(settings | {"message.max.bytes": 10**7})
+    # The mock keeps the last 5 MiB of a partition. This leaves room for only the last marker.
+    producer.produce("clicks", '{"n": 2}'.ljust(5 * 2**20 - 170), partition=0)
     assert producer.flush(30) == 0
-    group = Consumer({"bootstrap.servers": broker.address, "group.id": "tests", "enable.metrics.push": False})
-    assert group.get_watermark_offsets(TopicPartition("clicks", 0), 10) == (2, 3)
+    group = Consumer(settings | {"group.id": "tests"})
+    assert group.get_watermark_offsets(TopicPartition("clicks", 0), 10)[0] > 2
     group.close()
     ingest()
-    assert numbers(project) == [1, 2]
+    assert numbers(project) == [0, 1, 2]
 
 
 def test_a_missing_extra_is_named(project, broker):
