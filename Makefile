@@ -11,9 +11,12 @@ demo: .venv/installed  ## build the example in demo/, spoil a day, repair it
 test: .venv/installed
 	$(BIN)/$(TESTS)
 
-test-oldest:  ## the same tests on the oldest dbt-core that installs beside pydantic 2
-	$(PYTHON) -m venv .venv/oldest
-	.venv/oldest/bin/pip install --quiet -e . dbt-core==1.10.2 aiosmtpd build hatchling pytest pytest-xdist time-machine
+test-oldest:  ## the same tests on the lowest version that pyproject.toml allows of each dependency
+	$(PYTHON) -m venv --clear .venv/oldest
+	.venv/oldest/bin/pip install --quiet uv aiosmtpd build hatchling pytest pytest-xdist time-machine
+	.venv/oldest/bin/uv pip compile --quiet --python .venv/oldest --resolution lowest-direct \
+	    --extra kafka --extra opensearch pyproject.toml --output-file .venv/oldest/versions.txt
+	.venv/oldest/bin/uv pip install --quiet --python .venv/oldest -r .venv/oldest/versions.txt -e .
 	.venv/oldest/bin/$(TESTS)
 
 servers: .servers/trino .servers/opensearch  ## needs micromamba; about 1.2 GB

@@ -57,7 +57,7 @@ def test_the_readmes_commands_run(tmp_path):
         if kind == "bash"
         for line in code.splitlines()
     ]
-    elsewhere = ["make test", "pip install -c constraints.txt ."]
+    elsewhere = ["make test", "pip install ."]
     assert [line for line in lines if not line.startswith("layergate ")] == ["make demo", *elsewhere]
     recipe = subprocess.run(
         ["make", "-n", "-o", ".venv/installed", "--no-print-directory", "demo"],
@@ -79,6 +79,27 @@ def test_the_readmes_commands_run(tmp_path):
     project.model("dwd_orders", "select -40 as amount", materialized="table")
     assert "amount must be at least 0: 1 of 1 row" in project.build(passes=False)
     assert project.table("ods_shop_orders", "id, amount") == [(1, 5)]
+
+
+def test_the_cron_lines_run_in_a_fresh_checkout(project):
+    """The monitor comes first, as it does for anyone who installs them before two in the morning."""
+    project.model("ods_orders", "select 1 as id")
+    project.write("secrets.sh", "")
+    (project.root / ".venv").mkdir()
+    (project.root / ".venv/bin").symlink_to(Path(sys.executable).parent)
+    [crontab] = [code for kind, code in blocks("docs/operations.md") if kind == "cron"]
+    build, monitor = (line.split(maxsplit=5)[5].replace("/srv/warehouse", ".") for line in crontab.splitlines())
+    assert not (project.root / "logs").exists()
+    shell(monitor, project.root)
+    assert project.read("logs/monitor.log")
+    shell(build, project.root)
+    assert project.table("ods_orders") == [(1,)]
+
+
+def test_the_workflow_has_the_permissions_that_uploading_sarif_needs():
+    [workflow] = [yaml.safe_load(code) for _, code in blocks("docs/changes.md") if "upload-sarif" in code]
+    needed = {"actions": "read", "contents": "read", "security-events": "write"}
+    assert workflow["jobs"]["review"]["permissions"] == needed
 
 
 @pytest.mark.parametrize("name", COMMANDS)

@@ -13,6 +13,7 @@ from layergate.project.config import Config
 from layergate.project.durations import in_words
 
 FAULT_LEVELS = ("A1", "A2")
+WARNING_KINDS = ("warning", "at risk")
 
 
 class Desk:
@@ -41,7 +42,7 @@ class Desk:
                 [level for one in alike for level in one.levels],
                 [name for one in alike for name in one.owners],
             )
-            self.outbox.post(f"RECOVERED {incident.subject}", body, levels, owners)
+            self.outbox.post(f"RECOVERED {incident.subject}", body, levels, owners, "success", list(map(_name, alike)))
         for incident in settled:
             self._incidents.change(incident, recovered_at=now())
         self.mark_faults()
@@ -56,7 +57,7 @@ class Desk:
         open_, settings = self._incidents.where(recovered_at=None), self._config.incidents
         late = [incident for incident in open_ if incident.kind == "miss" and incident.is_fault]
         for incident in open_:
-            is_warning = incident.kind in ("warning", "at risk")
+            is_warning = incident.kind in WARNING_KINDS
             is_old = now() - incident.opened_at > (settings.warning_fault_after if is_warning else settings.fault_after)
             is_important = incident.products and min(incident.levels) in FAULT_LEVELS
             made_late = any(miss.subject in incident.products and incident.opened_at <= miss.opened_at for miss in late)
@@ -64,7 +65,13 @@ class Desk:
                 self._incidents.change(incident, is_fault=True)
 
     def _tell(self, problem: Incident) -> None:
-        self.outbox.post(problem.title, problem.body, problem.levels, problem.owners)
+        kind = "warning" if problem.kind in WARNING_KINDS else "failure"
+        self.outbox.post(problem.title, problem.body, problem.levels, problem.owners, kind, [_name(problem)])
+
+
+def _name(incident: Incident) -> str:
+    """Ties a recovery to its alert. The key alone, such as that of a missing build, is the same in every project."""
+    return f"{incident.subject} {incident.key}"
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """CSV. Arrow parses it. Python's strict reader checks the quotes, which Arrow forgives, and finds line numbers."""
 
 import csv
-import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,16 +12,16 @@ from pyarrow import csv as arrow_csv
 
 from layergate.landing.fields import Layout
 from layergate.landing.folder import LandedFile
+from layergate.landing.lines import ROW_LIMIT, TOO_LONG, lines, open_text
 from layergate.landing.problems import BadFile
 
 SEPARATORS = (",", ";", "\t", "|")
 TOP_LINES = 60
 """The header must be within these."""
-BLOCK_BYTES = 16 << 20
-"""Also the limit on one row."""
+COLUMN_LIMIT = 100_000
 TRUNCATED = "The file ends in the middle of a line, so it looks truncated. Land it again."
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|summe|合计|总计", re.I)
-csv.field_size_limit(max(csv.field_size_limit(), BLOCK_BYTES))
+csv.field_size_limit(max(csv.field_size_limit(), ROW_LIMIT))
 
 
 @dataclass(frozen=True)
@@ -42,15 +41,26 @@ class Header:
         return [cell.strip().strip('"') if self.is_padded else cell.strip() for cell in self.cells]
 
 
-def open_text(file: LandedFile, encoding: str) -> io.TextIOWrapper:
-    return io.TextIOWrapper(file.open(), "utf-8-sig" if encoding == "utf-8" else encoding, newline="")
-
-
 def top_rows(file: LandedFile, encoding: str, separator: str) -> list[Header]:
-    """The first rows that hold anything, each as a possible header."""
+    """The first rows that hold anything, each as a possible header. Together they are no longer than one row may be."""
+    rows: list[Header] = []
     with open_text(file, encoding) as text:
-        reader = csv.reader(islice(text, TOP_LINES), delimiter=separator)
-        return [Header(separator, reader.line_num, row) for row in reader if any(cell.strip() for cell in row)]
+        top, size = [], 0
+        for line in islice(lines(text), TOP_LINES):
+            if (size := size + len(line)) > ROW_LIMIT:
+                break
+            top.append(line)
+    reader = csv.reader(top, delimiter=separator)
+    for row in reader:
+        if len(row) > COLUMN_LIMIT:
+            if rows:  # perhaps only under this separator
+                break
+            raise BadFile(
+                f"This line has over {COLUMN_LIMIT:,} fields. Check that the file has line ends.", reader.line_num
+            )
+        if any(cell.strip() for cell in row):
+            rows.append(Header(separator, reader.line_num, row))
+    return rows
 
 
 def find_header(file: LandedFile, layout: Layout) -> Header:
@@ -88,9 +98,7 @@ def read_csv(file: LandedFile, layout: Layout) -> Iterator[pa.Table]:
             "This file is separated by commas, so its 1.250 may not mean what the source's `decimal_mark` says."
         )
     named = layout.match([name for name in header.names if name], header.line)
-    with open_text(file, layout.spec.encoding) as text:
-        quotes = sum(block.count('"') for block in iter(lambda: text.read(BLOCK_BYTES), ""))
-    if quotes:
+    if _has_quotes_or_long_lines(file, layout.spec.encoding):
         _check(file, layout, header)
     rows, last = 0, list[str | None]()
     try:
@@ -109,7 +117,7 @@ def read_csv(file: LandedFile, layout: Layout) -> Iterator[pa.Table]:
             )
     except pa.ArrowInvalid:
         _check(file, layout, header)
-        raise BadFile(f"A row is longer than the limit of {BLOCK_BYTES >> 20} MB, or is not CSV.") from None
+        raise BadFile(f"A row is longer than the limit of {ROW_LIMIT >> 20} MB, or is not CSV.") from None
     if rows > 2 and _TOTAL.fullmatch(next(filter(None, last), "").strip()):
         raise BadFile(
             "This looks like a total, which would count every row twice. Remove the line.",
@@ -121,6 +129,13 @@ def line_of(file: LandedFile, layout: Layout, row: int) -> int | None:
     return next(islice(_data_lines(file, layout, find_header(file, layout)), row, None), None)
 
 
+def _has_quotes_or_long_lines(file: LandedFile, encoding: str) -> bool:
+    size = ROW_LIMIT // 16
+    with open_text(file, encoding) as text:
+        blocks = iter(lambda: text.read(size), "")
+        return any('"' in block or (len(block) == size and "\n" not in block and "\r" not in block) for block in blocks)
+
+
 def _parsed(file: LandedFile, layout: Layout, header: Header) -> Iterator[pa.Table]:
     if next(_data_lines(file, layout, header), None) is None:
         return
@@ -129,7 +144,7 @@ def _parsed(file: LandedFile, layout: Layout, header: Header) -> Iterator[pa.Tab
         for batch in arrow_csv.open_csv(
             stream,
             arrow_csv.ReadOptions(
-                column_names=names, skip_rows=header.line, encoding=layout.spec.encoding, block_size=BLOCK_BYTES
+                column_names=names, skip_rows=header.line, encoding=layout.spec.encoding, block_size=ROW_LIMIT
             ),
             arrow_csv.ParseOptions(
                 delimiter=header.separator,
@@ -169,21 +184,24 @@ def _check(file: LandedFile, layout: Layout, header: Header) -> None:
 def _data_lines(file: LandedFile, layout: Layout, header: Header) -> Iterator[int]:
     """The line that each row starts on. Raises at the first row that is malformed."""
     with open_text(file, layout.spec.encoding) as text:
-        last = ""
+        last, size, start = "", 0, header.line + 1
 
-        def lines() -> Iterator[str]:
-            nonlocal last
-            for last in islice(text, header.line, None):  # noqa: UP028
+        def within_limit() -> Iterator[str]:
+            """Quoted line ends let a row be longer than any of its lines."""
+            nonlocal last, size
+            for last in islice(lines(text), header.line, None):
+                if (size := size + len(last)) > ROW_LIMIT:
+                    raise BadFile(f"{TOO_LONG} A quote that never closes has the same effect.", start)
                 yield last
 
-        reader, start = csv.reader(lines(), delimiter=header.separator, strict=True), header.line + 1
+        reader = csv.reader(within_limit(), delimiter=header.separator, strict=True)
         names, is_padded = header.names, header.is_padded
         try:
             for row in reader:
                 if any(cell.strip() for cell in row):
                     _check_row(row, names, is_padded, start, is_cut=not last.endswith(("\n", "\r")))
                     yield start
-                start = header.line + reader.line_num + 1
+                start, size = header.line + reader.line_num + 1, 0
         except csv.Error as error:
             if "end of data" in str(error):
                 raise BadFile("A quote opens here and never closes, so the file looks truncated.", start) from None

@@ -13,7 +13,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import IO
 
-from layergate.errors import UserError
+from layergate.errors import Location, UserError
 from layergate.project.files import Files
 
 SETTLE_SECONDS = 1
@@ -69,16 +69,18 @@ def list_files(root: Path, spec: Files) -> Listing:
         if not is_data(file) or (spec.done_marker and fnmatch(file.path.name, spec.done_marker)):
             continue
         if fnmatch(file.path.name, spec.pattern) if spec.pattern else extension(file) in EXTENSIONS[spec.format]:
+            if _printable(name := f"{spec.folder}/{file.name}") != name:
+                raise UserError("The name of this file is not UTF-8. Rename it.", Location(_printable(name)))
             is_ready = not spec.done_marker or (file.day or file.path.parent) in done
             (listing.files if is_ready else listing.waiting).append(file)
         elif not spec.pattern:
-            listing.ignored.append(file.name)
+            listing.ignored.append(_printable(file.name))
     return listing
 
 
 def walk(root: Path, folder: str) -> list[LandedFile]:
     def refuse(error: OSError) -> None:
-        raise UserError(f"Cannot read the folder {error.filename}: {error.strerror}.")
+        raise UserError(f"Cannot read the folder {_printable(error.filename)}: {error.strerror}.")
 
     top, found = root / Path(folder).expanduser(), []
     for parent, folders, names in os.walk(top, onerror=refuse, followlinks=True):
@@ -86,6 +88,11 @@ def walk(root: Path, folder: str) -> list[LandedFile]:
         below = Path(parent).relative_to(top)
         found += [LandedFile(Path(parent, name), path := (below / name).as_posix(), day_in(path)) for name in names]
     return sorted(found, key=lambda file: natural(file.name))
+
+
+def _printable(name: str) -> str:
+    """Python keeps a byte that is not UTF-8 as half a surrogate pair, which no log or table takes."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def let_settle(files: Iterable[LandedFile]) -> None:

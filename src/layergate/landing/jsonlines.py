@@ -7,9 +7,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from layergate.landing.delimited import TRUNCATED, open_text
+from layergate.landing.delimited import TRUNCATED
 from layergate.landing.fields import Layout
 from layergate.landing.folder import LandedFile
+from layergate.landing.lines import lines, open_text
 from layergate.landing.problems import BadFile
 
 ROWS_AT_ONCE = 50_000
@@ -34,7 +35,7 @@ DECODER = json.JSONDecoder(
 def objects(file: LandedFile, encoding: str) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each line's number and object. Blank lines and `null` hold nothing."""
     with open_text(file, encoding) as text:
-        for number, line in enumerate(text, start=1):
+        for number, line in enumerate(lines(text), start=1):
             try:
                 found = DECODER.decode(line) if line.strip() else None
             except (ValueError, RecursionError) as error:

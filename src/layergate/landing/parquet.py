@@ -1,6 +1,11 @@
 """Parquet, whose columns arrive with types of their own."""
 
+import shutil
 from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -10,17 +15,47 @@ from layergate.landing.folder import LandedFile
 from layergate.landing.problems import BadFile
 from layergate.project.files import FULL_LOAD
 
+MAGIC = b"PAR1"
+"""A Parquet file starts and ends with it. The footer's length stands before the last one."""
+FOOTER_LIMIT = 128 << 20
+_NO_FOOTER = "The file has no Parquet footer, so it looks truncated. Land it again."
 
-def open_parquet(file: LandedFile) -> pq.ParquetFile:
+
+@contextmanager
+def open_parquet(file: LandedFile) -> Iterator[pq.ParquetFile]:
     with file.path.open("rb") as raw:
-        is_plain = raw.read(4) == b"PAR1"  # `.parquet.gz` can also mean that only its pages are compressed
+        if raw.read(4) == MAGIC:  # `.parquet.gz` can also mean that only its pages are compressed
+            raw.seek(max(file.path.stat().st_size - 8, 0))
+            _check_end(raw)
+            with _parquet(file.path) as parquet:
+                yield parquet
+            return
+    with file.open() as packed:
+        if not MAGIC.startswith(packed.read(4)):
+            raise BadFile("This is not a Parquet file. Check the source's `format`.")
+        _check_end(packed)  # before any disk is spent on it
+        packed.seek(0)
+        with TemporaryFile() as unpacked:  # Parquet is not read from front to back, as gzip must be
+            shutil.copyfileobj(packed, unpacked)
+            with _parquet(unpacked) as parquet:
+                yield parquet
+
+
+def _check_end(stream: IO[bytes]) -> None:
+    end = b""
+    while block := stream.read(1 << 20):
+        end = (end + block[-8:])[-8:]
+    if end[4:] != MAGIC:
+        raise BadFile(_NO_FOOTER)
+    if int.from_bytes(end[:4], "little") > FOOTER_LIMIT:
+        raise BadFile(f"Its Parquet footer is over the limit of {FOOTER_LIMIT >> 20} MB. Write it as several files.")
+
+
+def _parquet(source: Path | IO[bytes]) -> pq.ParquetFile:
     try:
-        if is_plain:
-            return pq.ParquetFile(file.path)
-        with file.open() as unpacked:
-            return pq.ParquetFile(pa.BufferReader(unpacked.read()))
+        return pq.ParquetFile(source)
     except pa.ArrowInvalid:
-        raise BadFile("The file has no Parquet footer, so it looks truncated. Land it again.") from None
+        raise BadFile(_NO_FOOTER) from None
 
 
 def read_parquet(file: LandedFile, layout: Layout) -> Iterator[pa.Table]:

@@ -231,8 +231,14 @@ class Alert:
     route: str
     title: str
     body: str
+    kind: str
+    """As Apprise names it: failure, warning or success."""
+    incidents: Sequence[str]
+    """Those that it opens or closes. A notice has none."""
     created_at: datetime = field(default_factory=now)
     sent_at: datetime | None = None
+    failed_at: datetime | None = None
+    dropped_at: datetime | None = None
     id: int = 0
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-REVISION = "0002"
+REVISION = "0003"
 metadata = sa.MetaData()
 
 
@@ -187,6 +187,10 @@ alerts = sa.Table(
     *(sa.Column(name, sa.Text, nullable=False) for name in ("route", "title", "body")),
     sa.Column("created_at", Moment, nullable=False),
     sa.Column("sent_at", Moment),
+    sa.Column("kind", sa.String(20), nullable=False, server_default="failure"),
+    sa.Column("incidents", sa.JSON),
+    sa.Column("failed_at", Moment),
+    sa.Column("dropped_at", Moment),
 )
 
 schemas = sa.Table(
