@@ -94,7 +94,7 @@ def test_the_commands_refuse_by_name_under_a_cap_of_1_gb(project):
         command = ["prlimit", f"--data={1024 * MB}", Path(sys.executable).with_name(program), *arguments]
         done = subprocess.run(command, cwd=project.root, capture_output=True, text=True, check=False)
         assert done.returncode == (1 if program == "dbt" else 2)
-        output = " ".join((done.stdout + done.stderr).split())
+        output = " ".join((done.stdout + done.stderr).replace(", line ", ":").split())
         assert not any(crash in output for crash in ("Traceback", "Unhandled error", "MemoryError"))
         return output
 

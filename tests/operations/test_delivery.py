@@ -77,10 +77,10 @@ def test_an_alert_carries_its_kind(night):
     [
         (PAGERDUTY, "dedup_key", "event_action", "resolve"),
         ("splunk://routing@key", "entity_id", "message_type", "RECOVERY"),
-        ("pagertree://integration", "id", "event_type", "resolve"),
+        ("pagertree://int_12345678", "id", "event_type", "resolve"),
         ("signl4://secret", "X-S4-ExternalID", "X-S4-Status", "resolved"),
         ("incidentio://source/token", "deduplication_key", "status", "resolved"),
-        ("goalert://127.0.0.1/key", "dedup", "action", "close"),
+        ("goalert://127.0.0.1/00000000-0000-0000-0000-000000000000", "dedup", "action", "close"),
     ],
 )
 def test_a_recovery_closes_the_pages_of_its_own_incidents_and_no_other(night, url, key, action, closing):
@@ -107,13 +107,17 @@ def test_opsgenie_and_jira_get_every_alert_and_a_later_build_closes_it(night, ur
     assert [request.url for request in night.requests] == [f"{api}/{alias}/close?identifierType=alias"]
 
 
-def test_a_key_in_the_url_is_kept(night):
+def test_a_key_or_an_action_in_the_url_is_kept(night):
     night.url = f"{PAGERDUTY}?dedup=mine"
     night.run(problem("orders"))
     assert night.sent("dedup_key") == ["mine"]
     night.url = "opsgenie://key?alias=mine"
     night.run()
     assert urlsplit(night.requests[0].url).path == "/v2/alerts/mine/close"
+    night.run(problem("orders"))
+    night.url = f"{PAGERDUTY}?action=trigger"
+    night.run()
+    assert night.sent("event_action") == ["trigger"]
 
 
 @pytest.mark.parametrize("letter", ["x", "订", "_"])

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import sys
 from bisect import bisect_right
 from collections.abc import Callable
@@ -24,13 +25,17 @@ def _as_utf8(text: str) -> int:
 
 
 def _as_json(text: str) -> int:
+    return _as_utf8(json.dumps(text, ensure_ascii=False))
+
+
+def _as_ascii_json(text: str) -> int:
     return len(json.dumps(text))
 
 
 _BYTE_LIMITS: dict[str, tuple[int, Callable[[str], int]]] = {
     "wecombot": (2_000, _as_utf8),
     "wechat": (2_000, _as_utf8),
-    "dingtalk": (19_000, _as_json),
+    "dingtalk": (19_000, _as_ascii_json),
     "feishu": (19_000, _as_json),
     "lark": (19_000, _as_json),
 }
@@ -49,7 +54,7 @@ class Service:
         logging.getLogger("apprise").disabled = True  # it quotes URLs
         self._apprise, self._target = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False)), target
         self.is_known = bool(self._apprise.add(url))
-        self._plugins = [_Plugin(plugin) for plugin in self._apprise]  # one `url` can list several
+        self._plugins = [_Plugin(plugin, url) for plugin in self._apprise]  # one `url` can list several
         _watch_answers()
 
     def send(self, alert: Alert) -> None:
@@ -68,12 +73,14 @@ class Service:
 
 
 class _Plugin:
-    def __init__(self, plugin: Any) -> None:
+    def __init__(self, plugin: Any, url: str) -> None:
         import apprise
 
         self._plugin, self._name = plugin, type(plugin).__module__.rpartition(".")[2]
         self._apprise = apprise.Apprise(plugin, asset=plugin.asset)
-        self._follows_kind = getattr(plugin, "action", None) == "map"  # unless its URL fixes one action for all
+        if "map" in plugin.template_args.get("action", {}).get("values", ()) and not re.search("[?&]action=", url):
+            plugin.action = "map"  # PagerDuty's default is to open an incident even for a success
+        self._follows_kind = getattr(plugin, "action", None) == "map"
         self._key_setting = next(filter(self._is_unset, _KEY_SETTINGS), None) if self._follows_kind else None
         if plugin.overflow_mode == apprise.OverflowMode.UPSTREAM:
             plugin.overflow_mode = apprise.OverflowMode.TRUNCATE
