@@ -90,8 +90,8 @@ def test_the_cron_lines_run_in_a_fresh_checkout(project):
     [crontab] = [code for kind, code in blocks("docs/operations.md") if kind == "cron"]
     build, monitor = (line.split(maxsplit=5)[5].replace("/srv/warehouse", ".") for line in crontab.splitlines())
     assert not (project.root / "logs").exists()
-    shell(monitor, project.root)
-    assert project.read("logs/monitor.log")
+    shell(f"{monitor}  # fails", project.root)
+    assert "No build has ever run" in project.read("logs/monitor.log")
     shell(build, project.root)
     assert project.table("ods_orders") == [(1,)]
 
