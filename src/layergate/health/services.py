@@ -61,7 +61,8 @@ class Service:
         """Returns only if the service took the alert."""
         if not self.is_known:
             raise NotTaken
-        keys = [f"layergate-{digest(self._target, name)}" for name in alert.incidents or [(alert.id, alert.created_at)]]
+        names = alert.incidents or [f"notice {alert.id} {alert.created_at}"]
+        keys = [f"layergate-{digest(self._target, name)}" for name in names]
         failures = []
         for plugin in self._plugins:
             try:
