@@ -49,9 +49,19 @@ def refused(night, project, cause, *, env=None):
 
 
 def once_it_has_started(project, build):
-    while not list(project.root.glob("*.duckdb.wal")):
-        assert build.process.is_alive()
-        time.sleep(0.005)
+    with closing(sqlite3.connect(project.root / ".layergate" / "ledger.db", timeout=30)) as ledger:
+        while not ledger.execute("select 1 from model_results where finished_at is null").fetchall():
+            assert build.process.is_alive()
+            time.sleep(0.005)
+
+
+def take_the_release_over(night, project):
+    """A new ledger does not have the run that made the release."""
+    night.land(project)
+    output = project.build(passes=False)
+    assert "layergate take-over morning_report file" in output
+    assert project.layergate("take-over", "morning_report", "file").returncode == 0
+    return output
 
 
 def test_a_ledger_that_is_read_only_or_damaged_stops_the_build(night, tonight):
@@ -64,7 +74,8 @@ def test_a_ledger_that_is_read_only_or_damaged_stops_the_build(night, tonight):
     ledger.write_bytes(whole[:4096] + b"\xff" * (len(whole) - 4096))
     refused(night, tonight, "malformed. Restore it, or move it away")
     ledger.rename(ledger.with_name("damaged"))
-    assert "The ledger has no run of this target" in night.check_recovers(tonight)
+    assert "The ledger has no run of this target" in take_the_release_over(night, tonight)
+    night.check_recovers(tonight)
 
 
 @pytest.mark.parametrize("fault", ["locked", "deleted"])
@@ -82,6 +93,8 @@ def test_a_ledger_that_fails_in_mid_build_leaves_the_gate_standing(night, tmp_pa
     assert "BLOCKED  ods_flights_departures" in output
     assert {"locked": "is locked. Close the program", "deleted": "was deleted"}[fault] in output
     night.check_whole(project)
+    if fault == "deleted":
+        take_the_release_over(night, project)
     night.check_recovers(project)
 
 

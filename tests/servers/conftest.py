@@ -125,7 +125,7 @@ def opensearch_port():
             f"http.port={port}",
             f"transport.port={free_port()}",
         ]
-        settings += ["cluster.routing.allocation.disk.threshold_enabled=false"]
+        settings += ["cluster.routing.allocation.disk.threshold_enabled=false", "http.max_content_length=1mb"]
         memory = {"OPENSEARCH_JAVA_HOME": str(java.parents[1]), "OPENSEARCH_JAVA_OPTS": "-Xms512m -Xmx512m"}
         command = [copy / "bin" / "opensearch", *(f"-E{setting}" for setting in settings)]
         health = f"http://127.0.0.1:{port}/_cluster/health?wait_for_status=yellow"

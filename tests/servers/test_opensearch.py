@@ -2,10 +2,14 @@ import json
 from decimal import Decimal
 from uuid import uuid4
 
+import owning
 import pytest
+from delivering import deliver
 from opensearchpy import OpenSearch
 
 import nightly
+from layergate.errors import UserError
+from partitions.test_upgrade import old_release  # noqa: F401
 
 
 @pytest.fixture
@@ -13,9 +17,8 @@ def search(project, opensearch_port):
     client = OpenSearch([{"host": "127.0.0.1", "port": opensearch_port}])
     client.prefix = f"p{uuid4().hex[:8]}_"
     nightly.set_up(project, "ops")
-    project.write(
-        "layergate.yml", {"destinations": {"ops": f"opensearch+http://127.0.0.1:{opensearch_port}/{client.prefix}"}}
-    )
+    client.url = f"opensearch+http://127.0.0.1:{opensearch_port}/{client.prefix}"
+    project.write("layergate.yml", {"destinations": {"ops": client.url}})
     return client
 
 
@@ -68,3 +71,36 @@ def test_a_foreign_index_and_a_refused_row_leave_the_aliases_and_quote_no_value(
     assert "refused a row of app_orders, in `huge`" in output
     assert "170141" not in output
     assert search.search(index=f"{search.prefix}app_totals")["hits"]["hits"][0]["_source"] == {"total": 1000}
+
+
+def total(search):
+    return search.search(index=f"{search.prefix}app_totals")["hits"]["hits"][0]["_source"]["total"]
+
+
+def test_only_its_owner_releases_to_an_index(project, search):
+    owning.only_its_owner_releases(project, "ops", lambda: total(search))
+
+
+def test_indexes_of_0_2_0_stay_with_their_ledger(tmp_path, old_release, search):  # noqa: F811
+    settings = {"destinations": {"ops": search.url}}
+    owning.a_release_of_0_2_0_stays_with_its_ledger(tmp_path, old_release, "ops", settings, lambda: total(search))
+
+
+def test_wide_rows_go_in_requests_that_a_small_limit_takes(search):
+    """The server takes 1 MB in a request."""
+    deliver(search.url, wide="select repeat('航', 4000) as note from range(1000)")
+    assert search.count(index=f"{search.prefix}wide")["count"] == 1000
+
+
+def test_aliases_keep_their_filters(search):
+    rows, own, other = "select i as id, i % 2 as hidden from range({}) t(i)", f"{search.prefix}t", f"{search.prefix}few"
+    deliver(search.url, t=rows.format(4))
+    [index] = indexes(search)
+    for alias in (own, other):
+        search.indices.put_alias(
+            index=index, name=alias, body={"filter": {"bool": {"must_not": {"term": {"hidden": 1}}}}}
+        )
+    deliver(search.url, t=f"select *, 1 as added from ({rows.format(10)})")
+    with pytest.raises(UserError, match="would drop `hidden`"):
+        deliver(search.url, t="select 1 as id")
+    assert [search.count(index=alias)["count"] for alias in (own, other)] == [5, 5]

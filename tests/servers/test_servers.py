@@ -1,9 +1,11 @@
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
+import owning
 import pytest
 
 import nightly
+from partitions.test_upgrade import old_release  # noqa: F401
 from support import rule
 
 
@@ -28,7 +30,7 @@ def test_a_reader_only_ever_sees_a_whole_release(shop, database):
     def is_loading():
         if database.name == "postgresql":
             return execute(database, "select 1 from pg_stat_progress_copy")
-        return len(execute(database, "show tables")) > 2
+        return any(name.startswith("_layergate_new") for (name,) in execute(database, "show tables"))
 
     query = "select (select sum(amount) from app_orders), (select total from app_totals)"
     nightly.nights(shop, lambda: execute(database, query)[0], is_loading)
@@ -94,6 +96,7 @@ def test_counts_are_verified_and_grants_outlive_a_change_of_columns(shop, databa
     )
     nightly.load(shop, 2)
     assert "1,000 rows, but 999 arrived" in shop.build(passes=False)
+    execute(database, "drop trigger lose on app_orders")
     nightly.load(shop, 2, more=", 1 as more")
     shop.build()
     assert execute(database, "select has_table_privilege('public', 'app_orders', 'select')") == [(True,)]
@@ -114,3 +117,15 @@ def test_the_ledger_runs_on_postgresql(project, database):
     assert "1,000 against 1,000" in project.rules("app_orders")["expect_metric_change_to_be_within"]["detail"]
     assert [incident["state"] for incident in project.incidents()] == ["to review"]
     assert not (project.root / ".layergate" / "ledger.db").exists()
+
+
+def test_only_its_owner_releases_to_a_server(shop, database):
+    owning.only_its_owner_releases(shop, "ops", lambda: execute(database, "select total from app_totals")[0][0])
+
+
+def test_tables_of_0_2_0_stay_with_their_ledger(tmp_path, old_release, database):  # noqa: F811
+    def total():
+        return execute(database, "select total from app_totals")[0][0]
+
+    settings = {"destinations": {"ops": address(database)}}
+    owning.a_release_of_0_2_0_stays_with_its_ledger(tmp_path, old_release, "ops", settings, total)

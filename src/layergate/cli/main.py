@@ -45,6 +45,7 @@ for command in (
     monitor.monitor,
     incidents.incidents,
     rollback.rollback,
+    rollback.take_over,
 ):
     app.command()(command)
 

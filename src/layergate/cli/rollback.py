@@ -14,3 +14,19 @@ def rollback(
     from layergate.commands.rollback import roll_back
 
     roll_back(Place(project_dir, profiles_dir, target), exposure, typer.echo)
+
+
+def take_over(
+    exposure: str,
+    destinations: list[str],
+    project_dir: ProjectDir = None,
+    profiles_dir: ProfilesDir = None,
+    target: Target = None,
+) -> None:
+    """Make this project the one that releases a product to these destinations. Its next build replaces what is there.
+
+    Example: `layergate take-over morning_report file ops_db`
+    """
+    from layergate.commands.rollback import take_over as take
+
+    take(Place(project_dir, profiles_dir, target), exposure, destinations, typer.echo)

@@ -1,6 +1,7 @@
-"""`layergate rollback`. It needs no access to the warehouse."""
+"""`layergate rollback` and `layergate take-over`. They need no access to the warehouse."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from layergate.dbt.invoke import parse_project
 from layergate.errors import UserError, did_you_mean
@@ -12,6 +13,17 @@ from layergate.release.releaser import Releaser
 
 
 def roll_back(place: Place, exposure: str, say: Callable[[str], None]) -> None:
+    with _releaser(place, exposure) as releaser:
+        releaser.roll_back(say)
+
+
+def take_over(place: Place, exposure: str, destinations: Sequence[str], say: Callable[[str], None]) -> None:
+    with _releaser(place, exposure) as releaser:
+        releaser.take_over(destinations, say)
+
+
+@contextmanager
+def _releaser(place: Place, exposure: str) -> Iterator[Releaser]:
     config = load_config(place.root, "destinations")
     project = parse_project(place, config).project
     check_products(project)
@@ -19,4 +31,4 @@ def roll_back(place: Place, exposure: str, say: Callable[[str], None]) -> None:
     if exposure not in released:
         raise UserError(f"There is no exposure `{exposure}` with `release_to`.{did_you_mean(exposure, released)}")
     with Ledger(place.root, config, place.target_name()) as ledger, ledger.lock.held():
-        Releaser(project, ledger, released[exposure]).roll_back(say)
+        yield Releaser(project, ledger, released[exposure])

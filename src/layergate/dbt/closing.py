@@ -93,15 +93,16 @@ def _release(session: Session, warehouse: Warehouse, results: Sequence[Any], gap
 
     @cache
     def standing() -> Standing:
-        if gaps is None:
+        if gaps is None or not (run := ledger.origins.find(id=journal.run_id)):
             raise UserError("This build's record in the ledger is incomplete.")
         times = ledger.timeline.published_at(), ledger.timeline.published_at(with_news=True)
         failing = _still_failing(session, results)
-        return Standing(project, journal.last, *times, journal.recorded.keys(), failing, gaps.holes.missing)
+        built, elsewhere = journal.recorded.keys(), ledger.origins.built_elsewhere(run)
+        return Standing(project, run, journal.last, *times, built, failing, gaps.holes.missing, elsewhere)
 
     for product in by_level(product for product in project.products if product.release_to):
         try:
-            yield from Releaser(project, ledger, product).release(warehouse, standing(), journal.run_id)
+            yield from Releaser(project, ledger, product).release(warehouse, standing())
         except (UserError, OSError) as error:
             yield Outcome(product, product.release_to[0], f"The release of {product.name} failed. {error}", "failed")
 

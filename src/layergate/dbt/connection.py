@@ -10,6 +10,7 @@ from typing import Any
 import duckdb
 from dbt.adapters.factory import FACTORY
 
+from layergate.dbt.location import anchor_paths
 from layergate.engine.duck import DuckDB
 from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
@@ -34,6 +35,7 @@ def check_engine(adapter: Any) -> None:
             f"layergate works on DuckDB and on Trino with Iceberg, and this target uses {adapter.type()}. "
             "Nothing was built, as nothing could be held back."
         )
+    anchor_paths(adapter.config)  # dbt parses nothing when it is handed a manifest
 
 
 def warehouse_of(adapter: Any) -> Warehouse:

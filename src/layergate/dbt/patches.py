@@ -17,6 +17,7 @@ from dbt.task.test import TestResultData, TestRunner, TestTask
 
 from layergate import __version__
 from layergate.dbt.invoke import chosen_days
+from layergate.dbt.location import anchor_paths
 from layergate.dbt.manifest import add_level_tags, order_zippers, read_project
 from layergate.dbt.output import as_dbt_errors
 from layergate.dbt.priority import by_level, wait_for_a_thread
@@ -71,6 +72,7 @@ def _tag_levels(load: Original, loader: Any) -> Any:
     """After dbt has saved its parse, so that a level that is taken away leaves no tag behind."""
     manifest = load(loader)
     if _is_ours(loader.root_project):
+        anchor_paths(loader.root_project)
         project = read_project(manifest, loader.root_project, Path(loader.root_project.project_root), Config())
         add_level_tags(manifest, project)
         order_zippers(manifest, project)

@@ -14,6 +14,7 @@ from dbt_common.invocation import get_invocation_id
 
 from layergate.dbt.connection import check_engine, wait_for_warehouse, warehouse_of
 from layergate.dbt.datatests import joining_tests, own_macros
+from layergate.dbt.identity import identify_warehouse
 from layergate.dbt.jobs import audit_table_of
 from layergate.dbt.manifest import read_project
 from layergate.dbt.output import warn
@@ -99,6 +100,7 @@ class Session:
             self.journal.open(get_invocation_id(), " ".join(command), self.business_day, is_trial=self.is_trial)
             status = "failed"
             try:
+                identify_warehouse(self._adapter, self.project, self.ledger, self.journal.run_id)
                 yield
                 status = (
                     "failed" if any(r.status in ("error", "fail", "partial success") for r in results) else "passed"

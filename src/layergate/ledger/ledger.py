@@ -14,6 +14,7 @@ from layergate.ledger.database import Database
 from layergate.ledger.history import History
 from layergate.ledger.lock import BuildLock
 from layergate.ledger.operations import Checks, Register
+from layergate.ledger.origins import Origins
 from layergate.ledger.records import (
     Alert,
     Entry,
@@ -37,6 +38,7 @@ class Ledger:
         self.database = Database(config.ledger, root)
         self.history = History(self.database, target)
         self.timeline = Timeline(self.database, target)
+        self.origins = Origins(self.database, target)
         self.checks = Checks(self.database, target)
         self.coverage = CoverageStore(self.database, target)
         self.feeds = FeedStore(self.database, target)

@@ -119,6 +119,19 @@ class Run:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """A run, and the warehouse that it built. That is recorded only in a project that releases."""
+
+    id: int
+    invocation_id: str
+    target: str
+    warehouse: str | None
+    """A random id, which the warehouse holds too."""
+    location: str | None
+    """Where the warehouse was: a path, or a digest of a server's address."""
+
+
+@dataclass(frozen=True)
 class Coverage:
     """Which days a model that layergate loads lacks, and which it leaves alone."""
 
@@ -237,7 +250,7 @@ class Alert:
 
 
 Record = TypeVar(
-    "Record", Alert, Entry, HistoryPoint, Incident, ModelResult, Release, RuleResult, Run, Schema, Span, Waiver
+    "Record", Alert, Entry, HistoryPoint, Incident, ModelResult, Origin, Release, RuleResult, Run, Schema, Span, Waiver
 )
 
 

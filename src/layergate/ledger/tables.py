@@ -35,6 +35,8 @@ runs = sa.Table(
     sa.Column("status", sa.String(20), nullable=False),
     sa.Column("is_trial", sa.Boolean, nullable=False),
     sa.Column("incomplete", sa.JSON),
+    sa.Column("warehouse", sa.String(40)),
+    sa.Column("location", sa.Text),
 )
 
 nodes = sa.Table(

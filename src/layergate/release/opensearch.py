@@ -3,7 +3,7 @@
 import json
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 from uuid import uuid4
@@ -13,10 +13,11 @@ from opensearchpy import OpenSearch, exceptions, helpers
 
 from layergate.engine.columns import FLOATS, Column, Kind
 from layergate.engine.sql import literal, local_time, quote
-from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
-from layergate.release.server import MARK, Destination, Table
+from layergate.release.destination import MARK, Destination, ReleaseFile, Stamp, Table
 
+BULK_BYTES = 1_000_000
+"""Under what hosted servers and proxies take in one request by default."""
 _TEXT = {"type": "text", "fields": {"keyword": {"type": "keyword", "ignore_above": 8191}}}
 _TYPES = {
     Kind.INTEGER: "long",
@@ -31,7 +32,7 @@ _TYPES = {
 
 
 @contextmanager
-def search_server(url: sa.URL, release: Warehouse) -> Iterator[Destination]:
+def search_server(url: sa.URL, names: Sequence[str]) -> Iterator[Destination]:
     """`opensearch://user:password@host:9200/prefix?ca_certs=file`. `opensearch+http` is without TLS."""
     logging.getLogger("opensearch").disabled = True  # it quotes documents
     client = OpenSearch(
@@ -43,7 +44,7 @@ def search_server(url: sa.URL, release: Warehouse) -> Iterator[Destination]:
         max_retries=0,  # a bulk request that is sent again would double its rows
     )
     try:
-        yield Search(client, url.database or "", release)
+        yield Search(client, url.database or "", names)
     except exceptions.ConnectionError as error:
         fix = (
             "Check `ca_certs`, or use opensearch+http:// without TLS." if isinstance(error, exceptions.SSLError) else ""
@@ -58,53 +59,87 @@ def search_server(url: sa.URL, release: Warehouse) -> Iterator[Destination]:
 
 
 class Search(Destination):
-    def __init__(self, client: OpenSearch, prefix: str, release: Warehouse) -> None:
-        super().__init__(release)
+    def __init__(self, client: OpenSearch, prefix: str, names: Sequence[str]) -> None:
+        super().__init__(names)
         self._client = client
-        self._aliases = {table.name: (prefix + table.name).lower() for table in self.tables}
+        self._aliases = {name: (prefix + name).lower() for name in names}
         for alias in (alias for alias in self._aliases.values() if not re.fullmatch(r"[^\W_][\w.-]{0,200}", alias)):
             raise UserError(f"`{alias}` cannot name an index. Use letters, digits, `_` and `-`.")
 
-    def marks(self) -> dict[str, str]:
-        return {name: min(marks.values()) for name, alias in self._aliases.items() if (marks := self._marked(alias))}
+    def stamps(self) -> dict[str, Stamp | None]:
+        stamps: dict[str, Stamp | None] = {}
+        for name in self.names:
+            for meta in self._current(name).values():
+                stamps[name] = Stamp(meta["run"], meta.get("version", "")) if "run" in meta else None
+        return stamps
 
-    def replace_all(self) -> None:
-        for name in (name for name, mark in self.marks().items() if not mark.startswith(MARK)):
-            raise UserError(f"It has an index {self._aliases[name]} that layergate did not create. Remove it.")
+    def restamp(self, stamp: Stamp) -> None:
+        for index, meta in [item for name in self.names for item in self._current(name).items()]:
+            self._client.indices.put_mapping(index=index, body={"_meta": meta | vars(stamp)})
+
+    def holds(self, release: ReleaseFile, names: Sequence[str]) -> bool:
+        """By their columns and row counts."""
+        return all(
+            (table := release.tables.get(name))
+            and meta["layergate"] == table.mark
+            and self._client.count(index=index)["count"] == release.count(table)
+            for name in names
+            for index, meta in self._current(name).items()
+        )
+
+    def replace_all(self, release: ReleaseFile, stamp: Stamp) -> None:
         actions: list[dict[str, Any]] = []
-        for table in self.tables:
-            alias = self._aliases[table.name]
-            current = self._marked(alias)
+        for table in release.tables.values():
+            alias, current = self._aliases[table.name], self._current(table.name)
             # The index before the new one stays until the next release, for searches that are under way.
-            for old, mark in self._marked(f"{alias}--*").items():
-                if mark.startswith(MARK) and old not in current and re.fullmatch("[0-9a-f]{12}", old[len(alias) + 2 :]):
+            for old, meta in self._metadata(f"{alias}--*").items():
+                if _is_ours(meta) and old not in current and re.fullmatch("[0-9a-f]{12}", old[len(alias) + 2 :]):
                     self._client.indices.delete(index=old)
             index = f"{alias}--{uuid4().hex[:12]}"
-            self._load(table, index)
-            actions += [{"remove": {"index": old, "alias": alias}} for old in current]
-            actions += [{"add": {"index": index, "alias": alias}}]
+            self._load(release, table, index, stamp)
+            actions += [move for old in current for move in self._moves(old, index)]
+            actions += [] if current else [{"add": {"index": index, "alias": alias}}]
         self._client.indices.update_aliases(body={"actions": actions})
 
-    def _marked(self, name: str) -> dict[str, str]:
-        """The indexes behind a name or pattern."""
-        found = self._client.indices.get_mapping(index=name, params={"ignore_unavailable": "true"})
-        return {index: about["mappings"].get("_meta", {}).get("layergate", "") for index, about in found.items()}
+    def _moves(self, old: str, new: str) -> Iterator[dict[str, Any]]:
+        """Every alias of the old index moves with its filter and routing, which may be all that hides some rows."""
+        mappings = self._client.indices.get_mapping(index=f"{old},{new}")
+        before, after = (mappings[index]["mappings"].get("properties", {}) for index in (old, new))
+        changed = [field for field in before if before[field].get("type") != after.get(field, {"type": ""}).get("type")]
+        for alias, settings in self._client.indices.get_alias(index=old)[old]["aliases"].items():
+            condition = json.dumps(settings.get("filter", {}), ensure_ascii=False)
+            for field in (field for field in changed if re.search(rf"(?<!\w){re.escape(field)}(?!\w)", condition)):
+                problem = f"It would drop `{field}` or change its type, but the filter of the alias {alias} names it."
+                raise UserError(f"{problem} Change that filter first.")
+            yield {"remove": {"index": old, "alias": alias}}
+            yield {"add": {"index": new, "alias": alias, **settings}}
 
-    def _load(self, table: Table, index: str) -> None:
-        release, name = self._release, quote(table.name)
+    def _current(self, name: str) -> dict[str, dict[str, str]]:
+        found = self._metadata(self._aliases[name])
+        if not all(map(_is_ours, found.values())):
+            raise UserError(f"It has an index {self._aliases[name]} that layergate did not create. Remove it.")
+        return found
+
+    def _metadata(self, name: str) -> dict[str, dict[str, str]]:
+        """Of the indexes behind a name or pattern."""
+        found = self._client.indices.get_mapping(index=name, params={"ignore_unavailable": "true"})
+        return {index: about["mappings"].get("_meta", {}) for index, about in found.items()}
+
+    def _load(self, release: ReleaseFile, table: Table, index: str, stamp: Stamp) -> None:
+        name = quote(table.name)
         for column in (column for column in table.columns if column.kind in FLOATS):
-            if release.rows(f"select 1 from {name} where not isfinite({quote(column.name)}) limit 1"):
+            if release.database.rows(f"select 1 from {name} where not isfinite({quote(column.name)}) limit 1"):
                 raise UserError(f"`{column.name}` of {table.name} holds NaN or infinity, which JSON cannot.")
         fields = {
             c.name: {"type": _TYPES[c.kind]} if c.kind in _TYPES else _TEXT for c in table.columns if not c.is_nested
         }
-        mappings = {"_meta": {"layergate": table.mark}, "date_detection": False, "properties": fields}
+        mappings = {"_meta": {"layergate": table.mark, **vars(stamp)}, "date_detection": False, "properties": fields}
         self._client.indices.create(index=index, body={"mappings": mappings})
         members = (f"{literal(json.dumps(c.name) + ':')} || coalesce({_as_json(c)}, 'null')" for c in table.columns)
         select = f"select '{{' || concat_ws(',', {', '.join(members)}) || '}}' from {name}"
-        documents = (document for rows in release.batches(select) for (document,) in rows)
+        documents = (document for rows in release.database.batches(select) for (document,) in rows)
         for _, refusal in helpers.streaming_bulk(
-            self._client, documents, 5000, index=index, raise_on_error=False, yield_ok=False, max_retries=3
+            self._client, documents, 5000, BULK_BYTES, index=index, raise_on_error=False, yield_ok=False, max_retries=3
         ):
             error = refusal["index"].get("error") or {}  # whose reason goes on to quote the value
             field = re.search(r"field \[(.*?)\]", str(error.get("reason")), re.I)
@@ -112,7 +147,11 @@ class Search(Destination):
                 f"OpenSearch refused a row of {table.name}{f', in `{field[1]}`' if field else ''}: {error.get('type')}."
             )
         self._client.indices.refresh(index=index)
-        self._check_count(table, self._client.count(index=index)["count"])
+        release.check_count(table, self._client.count(index=index)["count"])
+
+
+def _is_ours(meta: dict[str, str]) -> bool:
+    return meta.get("layergate", "").startswith(MARK)
 
 
 def _as_json(column: Column) -> str:

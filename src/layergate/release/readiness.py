@@ -5,7 +5,7 @@ from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from datetime import date, datetime
 
-from layergate.ledger.records import ModelResult
+from layergate.ledger.records import ModelResult, Origin
 from layergate.project.graph import Project
 from layergate.project.nodes import Node, Product
 from layergate.text import day_list
@@ -16,6 +16,7 @@ class Standing:
     """Where every model stands after a build."""
 
     project: Project
+    run: Origin
     last: Mapping[str, ModelResult]
     built_at: Mapping[str, datetime]
     changed_at: Mapping[str, datetime]
@@ -24,6 +25,8 @@ class Standing:
     """By node id, a dbt test outside the gate that failed on it and has not passed since."""
     missing: Mapping[str, Set[date]]
     """By node id, the days of its hole."""
+    built_elsewhere: Set[str]
+    """The nodes whose last result in the ledger is about another warehouse."""
 
     def pipeline(self, product: Product) -> list[Node]:
         """Sources are left out: one that fails its rules blocks its readers."""
@@ -36,6 +39,8 @@ class Standing:
         pipeline = self.pipeline(product)[::-1]
         for node in pipeline:
             last = self.last.get(node.id)
+            if node.id in self.built_elsewhere:
+                return f"{node.name} was last built in another warehouse, or in one that has since been replaced"
             if last and last.status != "published":
                 return f"the last build of {node.name} did not publish"
             if node.id in self.failed_tests:

@@ -3,16 +3,17 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from uuid import uuid4
 
 from layergate.engine.warehouse import QueryError, Warehouse
-from layergate.errors import UserError
+from layergate.errors import UserError, did_you_mean
 from layergate.gate.outcomes import without_values
 from layergate.ledger.ledger import Ledger
-from layergate.ledger.records import Release, now
+from layergate.ledger.records import Origin, Release, now
 from layergate.project.graph import Project
 from layergate.project.nodes import Product
-from layergate.release.destinations import deliver
+from layergate.release.destination import Stamp, release_file
+from layergate.release.destinations import opened
+from layergate.release.ownership import NotOurs, Ownership
 from layergate.release.products import tables_of
 from layergate.release.readiness import Standing
 from layergate.release.shelf import Shelf, fingerprint
@@ -35,7 +36,7 @@ class Releaser:
     def history(self, destination: str) -> list[Release]:
         return self._ledger.releases.where(product=self._product.name, destination=destination)
 
-    def release(self, warehouse: Warehouse, standing: Standing, run_id: int) -> Iterator[Outcome]:
+    def release(self, warehouse: Warehouse, standing: Standing) -> Iterator[Outcome]:
         """To each destination that has had none since a model of the product was built, so a failed one is retried."""
         product, pipeline = self._product, standing.pipeline(self._product)
         last = {
@@ -58,8 +59,10 @@ class Releaser:
         made: list[Release] = []
         for name in due:
             try:
-                made = made or [self._made(warehouse, run_id, gate)]
-                yield self._delivered(replace(made[0], destination=name))
+                made = made or [self._made(warehouse, standing.run, gate)]
+                yield self._delivered(replace(made[0], destination=name), standing.run)
+            except NotOurs as error:
+                yield Outcome(product, name, f"The release of {product.name} to {name} is refused. {error}", "failed")
             except (UserError, OSError) as error:
                 why = (
                     without_values(str(error))
@@ -83,7 +86,9 @@ class Releaser:
         for name, releases in standing.items():
             if releases and releases[-1].version == versions[-1]:
                 try:
-                    deliver(config, self._shelf, name, earlier.version)
+                    self._deliver(name, earlier.version, None)
+                except NotOurs as error:
+                    raise UserError(f"Cannot roll {product.name} back at {name}. {error}") from None
                 except (UserError, OSError) as error:
                     raise UserError(f"Cannot roll {product.name} back at {name}. {error} Run this again.") from None
                 for release in (release for release in releases if release.version == versions[-1]):
@@ -91,6 +96,23 @@ class Releaser:
                 if earlier.version not in [release.version for release in releases]:
                     self._ledger.releases.add(replace(earlier, destination=name))
                 say(f"{product.name} at {name} is back to the release of {config.local(earlier.released_at)}.")
+
+    def take_over(self, destinations: Sequence[str], say: Callable[[str], None]) -> None:
+        """Stamps each destination with the target's last run, and leaves its rows."""
+        product, tables = self._product, list(tables_of(self._project, self._product))
+        for name in (name for name in destinations if name not in product.release_to):
+            raise UserError(f"{product.name} is not released to `{name}`.{did_you_mean(name, product.release_to)}")
+        if not (run := self._ledger.origins.find(target=self._ledger.target)):
+            raise UserError(f"The ledger has no run of the target {self._ledger.target}. Run `dbt build` first.")
+        if why := self._other_target():
+            raise UserError(f"Cannot take {product.name} over: {why}.")
+        for name in destinations:
+            try:
+                with opened(self._project.config, self._shelf, name, tables) as place:
+                    place.restamp(Stamp(run.invocation_id))
+            except (UserError, OSError) as error:
+                raise UserError(f"Cannot take {product.name} over at {name}. {error}") from None
+            say(f"This project now releases {product.name} to {name}. Its next `dbt build` replaces what is there.")
 
     def released_at(self, destination: str) -> datetime | None:
         """When the release that stands was last made or found to be current."""
@@ -101,28 +123,27 @@ class Releaser:
         own = self._project.config.releases.target or self._ledger.releases.first_target(product=self._product.name)
         return f"only the target {own} releases it (`releases.target`)" if own and own != self._ledger.target else None
 
-    def _made(self, warehouse: Warehouse, run_id: int, gate: dict[str, list[str]]) -> Release:
-        tables = tables_of(self._project, self._product)
+    def _made(self, warehouse: Warehouse, run: Origin, gate: dict[str, list[str]]) -> Release:
+        tables = {name: node.in_sql for name, node in tables_of(self._project, self._product).items()}
         content = fingerprint(warehouse, tables)
         newest = _standing(self._ledger.releases.where(product=self._product.name))
         same = max(newest, key=lambda release: release.version, default=None)
         if same and same.content == content and self._shelf.kept(same.version).exists():
             version = same.version
         else:
-            version = f"{run_id:08}-{uuid4().hex[:8]}"
+            version = _version_of(run)
             self._shelf.write(warehouse, tables, version)
-        return Release(self._product.name, "", version, content, run_id, gate)
+        return Release(self._product.name, "", version, content, run.id, gate)
 
-    def _delivered(self, release: Release) -> Outcome:
+    def _delivered(self, release: Release, run: Origin) -> Outcome:
         product, name = self._product, release.destination
-        current, everywhere = _standing(self.history(name))[-1:], self._ledger.releases.where(product=product.name)
+        everywhere = self._ledger.releases.where(product=product.name)
         newest = max((standing.version for standing in _standing(everywhere)), default="")
         if any(r.rolled_back_at and r.content == release.content and r.version > newest for r in everywhere):
             return Outcome(
                 product, name, f"{product.name} is not released to {name}: these rows were rolled back.", "held"
             )
-        is_there = bool(current) and current[0].version == release.version
-        is_there &= not deliver(self._project.config, self._shelf, name, release.version, is_there=is_there)
+        is_there = not self._deliver(name, release.version, run)
         self._ledger.releases.add(replace(release, released_at=now()))
         said = (
             f"The release of {product.name} at {name} is up to date."
@@ -131,9 +152,41 @@ class Releaser:
         )
         return Outcome(product, name, said, "released")
 
+    def _deliver(self, name: str, version: str, run: Origin | None) -> bool:
+        """Returns whether anything was written. A rollback has no `run`, and leaves the owner as it is."""
+        last = next(reversed(_standing(self.history(name))), None)
+        ownership = Ownership(self._ledger, self._shelf, self._product.name, name, last)
+        with (
+            release_file(self._shelf.kept(version)) as release,
+            opened(self._project.config, self._shelf, name, list(release.tables)) as place,
+        ):
+            stamps = place.stamps()
+            owners = ownership.owners(place, stamps)
+            if run:
+                for owner in owners:
+                    ownership.check_warehouse(owner, run)
+            if [stamp and stamp.version for stamp in stamps.values()] == [version] * len(release.tables):
+                return False
+            by = run or max(owners, key=lambda one: one.id, default=None)
+            by = by or self._ledger.origins.find(target=self._ledger.target)
+            assert by, "a ledger with a release has a run"
+            place.replace_all(release, Stamp(by.invocation_id, version))
+        return True
+
     def _tidy(self) -> None:
-        if versions := sorted({r.version for r in _standing(self._ledger.releases.where(product=self._product.name))}):
-            self._shelf.keep_only(versions[-self._project.config.releases.keep :])
+        """Another project may share the folder, so only files that this ledger's runs wrote are deleted."""
+        releases = self._ledger.releases.where(product=self._product.name)
+        wanted = sorted({release.version for release in _standing(releases)})[-self._project.config.releases.keep :]
+        recorded = {release.version for release in releases}
+        for version in self._shelf.versions().difference(wanted):
+            number = version.partition("-")[0]
+            run = self._ledger.origins.find(id=int(number), target=self._ledger.target) if number.isdecimal() else None
+            if version in recorded or (run and _version_of(run) == version):
+                self._shelf.discard(version)
+
+
+def _version_of(run: Origin) -> str:
+    return f"{run.id:08}-{run.invocation_id[:8]}"
 
 
 def _standing(releases: Sequence[Release]) -> list[Release]:

@@ -1,105 +1,88 @@
-"""Loads a release file into a database server, in one transaction.
+"""What PostgreSQL and MySQL share as destinations.
 
-While the columns stay the same, rows are deleted and inserted: readers never wait, and grants, views and indexes stay.
-Otherwise new tables are loaded aside and swapped in together.
+While the columns stay the same, rows are deleted and inserted in one transaction, so readers never wait.
+Each server has its own way to change the columns.
 """
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from abc import abstractmethod
+from collections.abc import Collection, Sequence
 from typing import Any, ClassVar
 
 import sqlalchemy as sa
 
 from layergate.engine.columns import Column, Kind
 from layergate.engine.sql import quote
-from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
-from layergate.text import digest
+from layergate.release.destination import MARK, Destination, ReleaseFile, Stamp, Table
 
-MARK = "Released by layergate:"
-
-
-@dataclass(frozen=True)
-class Table:
-    name: str
-    columns: Sequence[Column]
-
-    @property
-    def mark(self) -> str:
-        """Its comment on the server, which says that it is ours to replace, and what columns it has."""
-        return f"{MARK} {digest([(column.name, column.type) for column in self.columns])}"
-
-    def aside(self, role: str) -> str:
-        return f"_layergate_{role}_{digest(self.name)}"
-
-
-class Destination(ABC):
-    def __init__(self, release: Warehouse) -> None:
-        self._release = release
-        names = release.rows("select table_name from duckdb_tables() where not temporary order by 1")
-        self.tables = [Table(name, list(release.columns(quote(name)))) for (name,) in names]
-
-    @abstractmethod
-    def marks(self) -> dict[str, str]:
-        """Of the tables that are there, by name."""
-
-    @abstractmethod
-    def replace_all(self) -> None: ...
-
-    def _check_count(self, table: Table, loaded: int) -> None:
-        if loaded != (expected := self._release.value(f"select count(*) from {quote(table.name)}")):
-            raise UserError(f"{table.name} has {expected:,} rows, but {loaded:,} arrived.")
+_WIDE_INTEGERS = ("UBIGINT", "HUGEINT", "UHUGEINT")
 
 
 class Server(Destination):
     TYPES: ClassVar[dict[Kind, str]]
-    LONGEST_NAME: ClassVar[int]
-    SETTINGS: ClassVar[str]
 
-    def __init__(self, connection: sa.Connection, release: Warehouse) -> None:
-        super().__init__(release)
-        self._connection = connection
+    def __init__(self, connection: sa.Connection, names: Sequence[str]) -> None:
+        super().__init__(names)
         self.cursor: Any = connection.connection.cursor()
         """The driver's own, which takes `%` and `:` in a name as they are."""
-        self.cursor.execute(self.SETTINGS)
+        for name in names:
+            self.check_name(name)
+        self.begin()
 
-    def marks(self) -> dict[str, str]:
-        found = sa.inspect(self._connection)
-        present = [table.name for table in self.tables if found.has_table(table.name)]
-        return {name: found.get_table_comment(name)["text"] or "" for name in present}
+    def rows(self, sql: str, *parameters: object) -> list[tuple[Any, ...]]:
+        self.cursor.execute(sql, parameters or None)
+        return list(self.cursor.fetchall())
 
-    def replace_all(self) -> None:
-        for name in (name for table in self.tables for name in [table.name, *(c.name for c in table.columns)]):
-            if len(name.encode()) > self.LONGEST_NAME:
-                raise UserError(f"The name {name} is longer than the server's limit of {self.LONGEST_NAME}.")
-        marks = self.marks()
-        for name in (name for name, mark in marks.items() if not mark.startswith(MARK)):
+    def comments(self) -> dict[str, str]:
+        """Of the tables that are there, by name. Each starts with the table's mark."""
+        found = {name: comment for name in self.names if (comment := self.comment_of(name)) is not None}
+        for name in (name for name, comment in found.items() if not comment.startswith(MARK)):
             raise UserError(f"It has a table {name} that layergate did not create. Drop or rename that table.")
-        if all(marks.get(table.name) == table.mark for table in self.tables):
-            for table in self.tables:
+        return found
+
+    def holds(self, release: ReleaseFile, names: Sequence[str]) -> bool:
+        """By their columns, their row counts, and the sums of their exact numbers."""
+        comments = self.comments()
+        for name in names:
+            if not (table := release.tables.get(name)) or not comments[name].startswith(table.mark):
+                return False
+            numbers = [column for column in table.columns if column.kind in (Kind.INTEGER, Kind.DECIMAL)]
+            exact = [column.name for column in numbers if column.type not in _WIDE_INTEGERS]  # whose sums overflow
+            ours, theirs = (
+                f"select count(*){''.join(f', sum({quoted(column)})' for column in exact)} from {quoted(name)}"
+                for quoted in (quote, self.quote)
+            )
+            if release.database.rows(ours) != self.rows(theirs):
+                return False
+        return True
+
+    def replace_all(self, release: ReleaseFile, stamp: Stamp) -> None:
+        tables, comments = release.tables.values(), self.comments()
+        for column in (column for table in tables for column in table.columns):
+            self.check_name(column.name)
+        if all(comments.get(t.name, "").startswith(t.mark) and self.can_replace_rows(t) for t in tables):
+            for table in tables:
                 self.cursor.execute(f"delete from {self.quote(table.name)}")
-                self._load(table, table.name)
-            return
-        for table in self.tables:
-            columns = ", ".join(f"{self.quote(column.name)} {self._type(column)}" for column in table.columns)
-            self.cursor.execute(f"drop table if exists {table.aside('new')}, {table.aside('old')}")
-            self.create(table, columns)
-            self._load(table, table.aside("new"))
-        self.swap(list(marks))
+                self.load(release, table, table.name)
+        else:
+            self.rebuild(release, comments.keys(), stamp)
+        self.restamp(stamp)
 
-    def _load(self, table: Table, into: str) -> None:
+    def load(self, release: ReleaseFile, table: Table, into: str, *, is_new: bool = False) -> None:
+        """`is_new` says that this release has just created or truncated the table."""
         values = ", ".join(self.value(column) for column in table.columns)
-        self.copy(f"select {values} from {quote(table.name)}", table, into)
-        self.cursor.execute(f"select count(*) from {self.quote(into)}")
-        self._check_count(table, self.cursor.fetchone()[0])
+        self.copy(release, f"select {values} from {quote(table.name)}", table, into, is_new=is_new)
+        release.check_count(table, self.rows(f"select count(*) from {self.quote(into)}")[0][0])
 
-    def _type(self, column: Column) -> str:
+    def type_of(self, column: Column) -> str:
         if column.kind is Kind.DECIMAL:
-            return column.type
-        if column.type in ("UBIGINT", "HUGEINT", "UHUGEINT"):
-            return "decimal(39, 0)"
+            return column.type.lower().replace("decimal", "numeric")
+        if column.type in _WIDE_INTEGERS:
+            return "numeric(39,0)"
         return self.TYPES.get(column.kind, self.TYPES[Kind.TEXT])
+
+    def definitions(self, table: Table) -> list[str]:
+        return [f"{self.quote(column.name)} {self.type_of(column)}" for column in table.columns]
 
     def value(self, column: Column) -> str:
         """Lists, structs and maps become JSON, and other types that the server lacks become text."""
@@ -108,14 +91,26 @@ class Server(Destination):
             return f"to_json({name})::varchar"
         return f"{name}::varchar" if column.kind in (Kind.TEXT, Kind.OTHER) else name
 
+    def can_replace_rows(self, table: Table) -> bool:
+        return True
+
+    @abstractmethod
+    def begin(self) -> None:
+        """Makes any other release of these tables wait, so that none comes between reading a stamp and writing."""
+
     @abstractmethod
     def quote(self, name: str) -> str: ...
 
     @abstractmethod
-    def create(self, table: Table, columns: str) -> None: ...
+    def check_name(self, name: str) -> None: ...
 
     @abstractmethod
-    def copy(self, select: str, table: Table, into: str) -> None: ...
+    def comment_of(self, name: str) -> str | None:
+        """None if there is no such table."""
 
     @abstractmethod
-    def swap(self, present: Sequence[str]) -> None: ...
+    def copy(self, release: ReleaseFile, select: str, table: Table, into: str, *, is_new: bool) -> None: ...
+
+    @abstractmethod
+    def rebuild(self, release: ReleaseFile, present: Collection[str], stamp: Stamp) -> None:
+        """Gives every table the release's columns, mark and rows, and nobody more access than they had."""

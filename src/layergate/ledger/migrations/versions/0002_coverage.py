@@ -1,4 +1,4 @@
-"""Which days each model lacks or has frozen, when each feed delivers, and what each run left incomplete."""
+"""Which days each model lacks or has frozen, when each feed delivers, what each run left incomplete, and where."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -9,6 +9,8 @@ down_revision = "0001"
 
 def upgrade() -> None:
     op.add_column("runs", sa.Column("incomplete", sa.JSON(), nullable=True))
+    op.add_column("runs", sa.Column("warehouse", sa.String(length=40), nullable=True))
+    op.add_column("runs", sa.Column("location", sa.Text(), nullable=True))
     op.create_table(
         "coverage",
         sa.Column("target", sa.String(length=200), nullable=False),

@@ -1,0 +1,26 @@
+"""Where a target's warehouse is."""
+
+from pathlib import Path
+from typing import Any
+
+from layergate.errors import UserError
+from layergate.project.place import DBT_PROJECT_FILE
+
+
+def anchor_paths(config: Any) -> None:
+    """Starts a relative `path` at the project. dbt-duckdb would make another warehouse in each working folder."""
+    credentials, root = config.credentials, Path(config.project_root).resolve()
+    if credentials.type != "duckdb":
+        return
+    for database in [credentials, *(credentials.attach or ())]:
+        if ":" in database.path or database.path.startswith("~") or not database.path:
+            continue
+        nearby, own = Path(database.path).resolve(), (root / database.path).resolve()
+        if nearby == own:
+            continue
+        if nearby.exists() and not Path(DBT_PROJECT_FILE).exists():  # another project's file is not meant
+            raise UserError(
+                f"`path: {database.path}` in profiles.yml could mean the project's {own} or this folder's {nearby}. "
+                f"Make the path absolute, run from {root}, or move this folder's file away."
+            )
+        database.path = str(root / database.path)

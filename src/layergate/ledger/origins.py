@@ -1,0 +1,51 @@
+"""Which warehouse each run built."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from layergate.ledger.database import Database
+from layergate.ledger.records import Origin, as_record
+from layergate.ledger.tables import model_results, runs
+
+
+class Origins:
+    def __init__(self, database: Database, target: str) -> None:
+        self._database, self._target = database, target
+
+    def find(self, **equal: Any) -> Origin | None:
+        """The newest run with these values, of any target."""
+        if self._database.is_absent():
+            return None
+        with self._database.transaction() as db:
+            row = db.execute(runs.select().filter_by(**equal).order_by(runs.c.id.desc()).limit(1)).first()
+        return as_record(Origin, row._mapping) if row else None
+
+    def record(self, run: Origin) -> None:
+        """The first warehouse on record is taken for that of the target's earlier runs, such as those of 0.2.0."""
+        own = runs.c.target == self._target
+        with self._database.transaction(write=True) as db:
+            is_first = not db.scalar(sa.select(sa.func.count(runs.c.warehouse)).where(own))
+            change = runs.update().values(warehouse=run.warehouse, location=run.location)
+            db.execute(change.where(own if is_first else runs.c.id == run.id))
+
+    def built_elsewhere(self, run: Origin) -> set[str]:
+        """The nodes whose last result is about another warehouse than this run's."""
+        results = model_results.c
+        newest = sa.select(sa.func.max(results.id)).join(runs).where(runs.c.target == self._target)
+        query = sa.select(results.node_id, runs.c.warehouse).join(runs)
+        with self._database.transaction() as db:
+            found = db.execute(query.where(results.id.in_(newest.group_by(results.node_id).correlate(None))))
+            return {node_id for node_id, warehouse in found if warehouse != run.warehouse}
+
+    def location_of(self, file: Path) -> str:
+        """Relative to the ledger if that is a file, so that a project can move with both."""
+        ledger = self._database.file
+        return os.path.relpath(file.resolve(), ledger.resolve().parent) if ledger else str(file.resolve())
+
+    def is_occupied(self, location: str | None) -> bool:
+        """Whether a file is still there. A ledger on a server cannot tell, as any machine may have written that."""
+        ledger = self._database.file
+        return bool(ledger and location and (ledger.resolve().parent / location).exists())

@@ -1,0 +1,84 @@
+"""What a release is, and what every kind of destination can do with one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+
+from layergate.engine.columns import Column
+from layergate.engine.duck import DuckDB
+from layergate.engine.sql import quote
+from layergate.errors import UserError
+from layergate.text import digest
+
+MARK = "Released by layergate:"
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """What a destination records of the release that it holds."""
+
+    run: str
+    """dbt's invocation id of the build that released it. Only a ledger that has this run may replace it."""
+    version: str = ""
+    """Empty after a take-over, when the rows are not one of the new owner's releases."""
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    columns: Sequence[Column]
+
+    @property
+    def mark(self) -> str:
+        """Stored with it on a server, to say that layergate created it, and what columns it has."""
+        return f"{MARK} {digest([(column.name, column.type) for column in self.columns])}"
+
+
+class ReleaseFile:
+    def __init__(self, path: Path, database: DuckDB) -> None:
+        self.path, self.database = path, database
+        names = database.rows("select table_name from duckdb_tables() where schema_name = 'main' order by 1")
+        self.tables = {name: Table(name, list(database.columns(quote(name)))) for (name,) in names}
+
+    def count(self, table: Table) -> int:
+        return self.database.value(f"select count(*) from {quote(table.name)}")
+
+    def check_count(self, table: Table, loaded: int) -> None:
+        if loaded != (expected := self.count(table)):
+            raise UserError(f"{table.name} has {expected:,} rows, but {loaded:,} arrived.")
+
+
+@contextmanager
+def release_file(path: Path) -> Iterator[ReleaseFile]:
+    try:
+        connection = duckdb.connect(path, read_only=True)
+    except duckdb.Error as error:
+        raise UserError(f"Cannot read the release {path}. {error}") from None
+    with connection:
+        yield ReleaseFile(path, DuckDB(connection))
+
+
+class Destination(ABC):
+    """The place of one product's tables."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = names
+
+    @abstractmethod
+    def stamps(self) -> dict[str, Stamp | None]:
+        """Of the tables that are there, by name. 0.2.0 wrote none. Raises if layergate did not create one of them."""
+
+    @abstractmethod
+    def restamp(self, stamp: Stamp) -> None:
+        """Stamps the tables that are there, and leaves their rows."""
+
+    @abstractmethod
+    def holds(self, release: ReleaseFile, names: Sequence[str]) -> bool:
+        """Whether these tables are that release's, as far as can cheaply be told."""
+
+    @abstractmethod
+    def replace_all(self, release: ReleaseFile, stamp: Stamp) -> None: ...

@@ -1,0 +1,49 @@
+"""The destination `file`: one DuckDB file for each product, which is replaced atomically."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from layergate.engine.sql import quote
+from layergate.release.destination import Destination, ReleaseFile, Stamp, release_file
+from layergate.release.permissions import copy_access
+from layergate.release.shelf import Shelf, fingerprint
+
+
+class File(Destination):
+    def __init__(self, shelf: Shelf, names: Sequence[str]) -> None:
+        super().__init__(names)
+        self._shelf, self._stamp = shelf, shelf.folder / "stamp"
+
+    def stamps(self) -> dict[str, Stamp | None]:
+        if not self._shelf.current.exists():
+            return {}
+        words = self._stamp.read_text(encoding="utf-8", errors="replace").split() if self._stamp.exists() else []
+        return dict.fromkeys(self.names, Stamp(*words[:2]) if words else None)
+
+    def restamp(self, stamp: Stamp) -> None:
+        self._shelf.prepare()
+        draft = self._stamp.with_suffix(".next")
+        draft.write_text(f"{stamp.run} {stamp.version}\n", encoding="utf-8")
+        draft.replace(self._stamp)
+
+    def holds(self, release: ReleaseFile, names: Sequence[str]) -> bool:
+        tables = {name: quote(name) for name in release.tables}
+        with release_file(self._shelf.current) as current:
+            has_them = tables.keys() <= current.tables.keys()
+            return has_them and fingerprint(current.database, tables) == fingerprint(release.database, tables)
+
+    def replace_all(self, release: ReleaseFile, stamp: Stamp) -> None:
+        """With a copy, so that a reader who opens it for writing cannot change the kept one."""
+        current, draft = self._shelf.current, self._shelf.folder / "next"
+        self.restamp(Stamp(stamp.run))  # true of the old file and of the new, if the build is killed in between
+        draft.unlink(missing_ok=True)
+        shutil.copyfile(release.path, draft)
+        with draft.open("r+b") as file:
+            os.fsync(file.fileno())
+        if current.exists():
+            copy_access(current, draft)
+        Path(f"{current}.wal").unlink(missing_ok=True)  # such a reader's log does not fit the new file
+        draft.replace(current)
+        self.restamp(stamp)

@@ -1,0 +1,61 @@
+"""Whether the release at a destination is this ledger's and this warehouse's to replace."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from layergate.errors import UserError
+from layergate.ledger.ledger import Ledger
+from layergate.ledger.records import Origin, Release
+from layergate.release.destination import Destination, Stamp, release_file
+from layergate.release.shelf import Shelf
+
+
+class NotOurs(UserError):
+    def __init__(self, whose: str, product: str, destination: str, target: str) -> None:
+        command = shlex.join(["layergate", "take-over", product, destination, "--target", target])
+        super().__init__(
+            f"It holds a release from {whose}, which was left as it is. If this project is to release there from now "
+            f"on, as after a move or a lost ledger, run `{command}`."
+        )
+
+
+@dataclass(frozen=True)
+class Ownership:
+    ledger: Ledger
+    shelf: Shelf
+    product: str
+    destination: str
+    last_release: Release | None
+    """The one that stands there, according to the ledger."""
+
+    def owners(self, place: Destination, stamps: Mapping[str, Stamp | None]) -> list[Origin]:
+        """The runs whose releases are there. Raises unless this ledger has them all."""
+        runs = {stamp.run for stamp in stamps.values() if stamp}
+        found = [self.ledger.origins.find(invocation_id=run) for run in sorted(runs)]
+        if unstamped := [name for name, stamp in stamps.items() if not stamp]:
+            found.append(self._before_stamps(place, unstamped))
+        if None in found:
+            raise self._refusal("a build that is not in this project's ledger")
+        return [origin for origin in found if origin]
+
+    def check_warehouse(self, owner: Origin, run: Origin) -> None:
+        """A warehouse that was rebuilt in place counts as the same. Among targets, `releases.target` decides."""
+        if owner.target != run.target or owner.warehouse in (None, run.warehouse):
+            return
+        last_seen = self.ledger.origins.find(warehouse=owner.warehouse) or owner
+        if last_seen.location != run.location:
+            raise self._refusal("another warehouse than the one that this build used")
+
+    def _before_stamps(self, place: Destination, names: list[str]) -> Origin | None:
+        """0.2.0 left no stamp. Its tables belong to a ledger that released there, if they match its last release."""
+        if not self.last_release:
+            return None
+        if (kept := self.shelf.kept(self.last_release.version)).exists():
+            with release_file(kept) as release:
+                if not place.holds(release, names):
+                    return None
+        return self.ledger.origins.find(id=self.last_release.run_id)
+
+    def _refusal(self, whose: str) -> NotOurs:
+        return NotOurs(whose, self.product, self.destination, self.ledger.target)

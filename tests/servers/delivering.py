@@ -1,0 +1,21 @@
+"""Releases without dbt, for what only the destination decides."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import duckdb
+
+from layergate.engine.sql import quote
+from layergate.project.config import Config
+from layergate.release.destination import Stamp, release_file
+from layergate.release.destinations import opened
+
+
+def deliver(url, **tables):
+    with TemporaryDirectory() as folder:
+        file = Path(folder, "release.duckdb")
+        with duckdb.connect(file) as connection:
+            for name, select in tables.items():
+                connection.execute(f"create table {quote(name)} as {select}")
+        with release_file(file) as release, opened(Config(destinations={"to": url}), None, "to", list(tables)) as place:
+            place.replace_all(release, Stamp("run", "version"))
