@@ -59,7 +59,7 @@ def test_policies_column_grants_and_the_owner_outlive_a_change_of_columns(databa
             execute(database, f"select {column} from orders", user=user)
 
     for columns in ("id, secret", "id, 1 as region"):
-        with pytest.raises(UserError, match='policy east on table orders depends on column "?region'):
+        with pytest.raises(UserError, match=r'policy east on table orders depends on column "?region'):
             deliver(url(database, loader), orders=f"select {columns} from ({ORDERS})")
     assert execute(database, "select id, added from orders", user=east) == [("1", 5)]
 

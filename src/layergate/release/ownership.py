@@ -20,6 +20,18 @@ class NotOurs(UserError):
         )
 
 
+def version_of(run: Origin) -> str:
+    return f"{run.id:08}-{run.invocation_id[:8]}"
+
+
+def own_versions(ledger: Ledger, shelf: Shelf, product: str) -> set[str]:
+    """The kept releases that this ledger's target wrote, whether or not they reached a destination."""
+    kept, own = shelf.versions(), {release.version for release in ledger.releases.where(product=product)}
+    numbers = (version.partition("-")[0] for version in kept - own)
+    runs = [ledger.origins.find(id=int(number), target=ledger.target) for number in numbers if number.isdecimal()]
+    return kept & (own | {version_of(run) for run in runs if run})
+
+
 @dataclass(frozen=True)
 class Ownership:
     ledger: Ledger
@@ -55,6 +67,8 @@ class Ownership:
             with release_file(kept) as release:
                 if not place.holds(release, names):
                     return None
+        elif self.shelf.versions() - own_versions(self.ledger, self.shelf, self.product):
+            return None  # another project has released through this folder since, and deleted our copy
         return self.ledger.origins.find(id=self.last_release.run_id)
 
     def _refusal(self, whose: str) -> NotOurs:

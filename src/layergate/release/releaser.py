@@ -13,7 +13,7 @@ from layergate.project.graph import Project
 from layergate.project.nodes import Product
 from layergate.release.destination import Stamp, release_file
 from layergate.release.destinations import opened
-from layergate.release.ownership import NotOurs, Ownership
+from layergate.release.ownership import NotOurs, Ownership, own_versions, version_of
 from layergate.release.products import tables_of
 from layergate.release.readiness import Standing
 from layergate.release.shelf import Shelf, fingerprint
@@ -131,7 +131,7 @@ class Releaser:
         if same and same.content == content and self._shelf.kept(same.version).exists():
             version = same.version
         else:
-            version = _version_of(run)
+            version = version_of(run)
             self._shelf.write(warehouse, tables, version)
         return Release(self._product.name, "", version, content, run.id, gate)
 
@@ -177,16 +177,8 @@ class Releaser:
         """Another project may share the folder, so only files that this ledger's runs wrote are deleted."""
         releases = self._ledger.releases.where(product=self._product.name)
         wanted = sorted({release.version for release in _standing(releases)})[-self._project.config.releases.keep :]
-        recorded = {release.version for release in releases}
-        for version in self._shelf.versions().difference(wanted):
-            number = version.partition("-")[0]
-            run = self._ledger.origins.find(id=int(number), target=self._ledger.target) if number.isdecimal() else None
-            if version in recorded or (run and _version_of(run) == version):
-                self._shelf.discard(version)
-
-
-def _version_of(run: Origin) -> str:
-    return f"{run.id:08}-{run.invocation_id[:8]}"
+        for version in own_versions(self._ledger, self._shelf, self._product.name).difference(wanted):
+            self._shelf.discard(version)
 
 
 def _standing(releases: Sequence[Release]) -> list[Release]:
