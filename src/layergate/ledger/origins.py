@@ -38,7 +38,7 @@ class Origins:
         query = sa.select(results.node_id, runs.c.warehouse).join(runs)
         with self._database.transaction() as db:
             found = db.execute(query.where(results.id.in_(newest.group_by(results.node_id).correlate(None))))
-            return {node_id for node_id, warehouse in found if warehouse != run.warehouse}
+            return {row.node_id for row in found if row.warehouse != run.warehouse}
 
     def location_of(self, file: Path) -> str:
         """Relative to the ledger if that is a file, so that a project can move with both."""
