@@ -36,7 +36,7 @@ def test_a_rule_that_reads_another_model_reads_what_ref_reads(project):
     outputs = "dev: {type: duckdb, path: warehouse.duckdb}, ci: {type: duckdb, path: warehouse.duckdb, schema: ci}"
     project.write("profiles.yml", f"shop: {{target: dev, outputs: {{{outputs}}}}}")
     project.model("dim_customers", "select 1 as id")
-    known = rule("column_values_to_exist_in", column="id", other_table_name="dim_customers", other_column="id")
+    known = rule("column_values_to_exist_in", column="id", model="dim_customers")
     project.model("dwd_orders", "-- depends_on: {{ ref('dim_customers') }}\nselect 1 as id", known)
     project.build()
     shutil.copytree(project.root / "target", project.root / "state")

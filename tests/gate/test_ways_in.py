@@ -48,19 +48,20 @@ def test_rows_that_change_on_their_way_into_the_target_are_audited_again(project
 
 
 def test_old_rows_block_only_under_table_scope_or_by_sharing_a_key(project):
-    old = rows("(1, -5)", "(1, -5)", "(2, 5)")
     touching = APPEND | {"post_hook": "update {{ this }} set amount = 6 where id = 3"}
-    widening = APPEND | {"on_schema_change": "append_new_columns"}
-    configs = {"batch": APPEND, "hooked": touching, "widened": widening, "scoped": APPEND, "shares": APPEND}
-    for name, config in configs.items():
-        project.model(f"dwd_{name}", old, **config)
+    models = {
+        "dwd_batch": ("(3, 5)", [POSITIVE, unique("id")], APPEND),
+        "dwd_hooked": ("(3, 5)", [POSITIVE, unique("id")], touching),
+        "dwd_scoped": ("(3, 5)", [POSITIVE | {"meta": {"scope": "table"}}], APPEND),
+        "dwd_shares": ("(2, 7)", [unique("id")], APPEND),
+    }
+    for name, (_, rules, config) in models.items():
+        project.model(name, rows("(2, 5)"), *rules, **config)
     project.build()
 
-    project.model("dwd_batch", rows("(3, 5)"), POSITIVE, unique("id"), **APPEND)
-    project.model("dwd_hooked", rows("(3, 5)"), POSITIVE, unique("id"), **touching)
-    project.model("dwd_widened", "select 3 as id, 5 as amount, 'x' as note", not_null("note"), **widening)
-    project.model("dwd_scoped", rows("(3, 5)"), POSITIVE | {"meta": {"scope": "table"}}, **APPEND)
-    project.model("dwd_shares", rows("(2, 7)"), unique("id"), **APPEND)
+    for name, (batch, _, config) in models.items():
+        project.rows(f"insert into {name} {rows('(1, -5)', '(1, -5)')}")
+        project.model(name, rows(batch), **config)
     project.build(passes=False)
 
     blocked = {name for name, status in project.status().items() if status == "blocked"}

@@ -21,6 +21,7 @@ from dbt.task.test import TestRunner, TestTask
 from dbt_layergate import is_gated
 from layergate import __version__
 from layergate.dbt.invoke import chosen_days
+from layergate.dbt.location import anchor_paths
 from layergate.dbt.manifest import add_level_tags, order_zippers, read_project
 from layergate.dbt.output import as_dbt_errors
 from layergate.dbt.priority import by_level, wait_for_a_thread, with_edges
@@ -104,6 +105,7 @@ def _extend_manifest(load: Original, loader: Any) -> Any:
     if _is_ours(config):
         from layergate.dbt.suite_tests import add_suite_tests
 
+        anchor_paths(config)
         root = Path(config.project_root)
         structure = load_structure(root)
         project = read_project(manifest, config, root, structure)

@@ -13,6 +13,7 @@ from dbt_common.invocation import get_invocation_id
 
 from layergate.dbt.connection import check_engine, wait_for_warehouse, warehouse_of
 from layergate.dbt.datatests import TestCompiler, own_macros, read_tests
+from layergate.dbt.identity import identify_warehouse
 from layergate.dbt.indexes import IndexLock
 from layergate.dbt.jobs import audit_table_of
 from layergate.dbt.manifest import read_project
@@ -88,6 +89,7 @@ class Session:
             self.run.journal.open(get_invocation_id(), " ".join(command), self.business_day, is_trial=self.is_trial)
             status = "failed"
             try:
+                identify_warehouse(self._adapter, self.project, self.ledger, self.run.journal.run_id)
                 yield
                 has_failed = any(result.status in ("error", "fail", "partial success") for result in results)
                 status = "failed" if has_failed else "passed"

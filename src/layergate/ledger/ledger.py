@@ -15,6 +15,7 @@ from layergate.ledger.declared import DeclaredChecks
 from layergate.ledger.history import History
 from layergate.ledger.lock import BuildLock
 from layergate.ledger.operations import Checks, Register
+from layergate.ledger.origins import Origins
 from layergate.ledger.records import (
     Alert,
     DeclaredCheck,
@@ -39,6 +40,7 @@ class Ledger:
         self.database = Database(config.ledger, root)
         self.history = History(self.database, target)
         self.timeline = Timeline(self.database, target)
+        self.origins = Origins(self.database, target)
         self.checks = Checks(self.database, target)
         self.declared = DeclaredChecks(self.database, target)
         self.coverage = CoverageStore(self.database, target)
