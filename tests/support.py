@@ -169,7 +169,7 @@ class Project:
 
     def build(self, *arguments, passes=True, env=None):
         done = self.dbt("build", *arguments, env=env)
-        assert done.returncode == (0 if passes else 1)
+        assert done.returncode == (0 if passes else 1), done.output[-3000:]
         return done.output
 
     def rows(self, sql):

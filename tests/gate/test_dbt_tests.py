@@ -11,9 +11,9 @@ POSITIVE = (
     "{% test positive(model, column_name) %} select * from {{ model }} where {{ column_name }} <= 0 {% endtest %}"
 )
 HAS_COLUMN = """
-{% test has_column(model, name) %}
+{% test has_column(model, wanted) %}
   {% set names = adapter.get_columns_in_relation(model) | map(attribute='name') | list if execute else [] %}
-  select 1 where {{ name not in names }}
+  select 1 where {{ wanted not in names }}
 {% endtest %}
 """
 REPEATS = {"unique": {"config": {"where": "amount > 0"}}}
@@ -25,7 +25,7 @@ def run_results(project):
     return {result["unique_id"].split(".")[2]: (result["status"], result["failures"]) for result in results}
 
 
-def with_tests(name, **columns):
+def with_tests(name, /, **columns):
     return {"name": name, "columns": [{"name": column, "data_tests": tests} for column, tests in columns.items()]}
 
 
@@ -47,9 +47,9 @@ def test_every_kind_of_test_holds_back_the_rows_of_every_materialization(project
     }
     for name in models:
         project.model(name, "from arrived", materialized="incremental" if name == "dwd_more" else "table")
-    project.model("dwd_shape", "select columns(c -> c != '{{ var('lost', '') }}') from arrived")
+    project.model("dwd_shape", "select columns(lambda c: c != '{{ var('lost', '') }}') from arrived")
     project.write("tests/no_refunds.sql", "select id, amount from {{ ref('dwd_singular') }} where amount < 0")
-    shape = {"name": "dwd_shape", "data_tests": [{"checks.has_column": given(name="amount")}]}
+    shape = {"name": "dwd_shape", "data_tests": [{"checks.has_column": given(wanted="amount")}]}
     schema = {
         "models": [shape, *(with_tests(name, **columns) for name, columns in models.items())],
         "seeds": [with_tests("rates", customer=[KNOWN])],
@@ -86,7 +86,7 @@ def test_a_value_that_dbt_accepts_is_accepted_and_thresholds_keep_their_meaning(
     assert run_results(project)["not_null_dwd_names_name"] == ("warn", 2)
 
     project.model("dwd_names", "select unnest([null, null, null]::text[]) as name")
-    project.build(passes=False)
+    assert "3 failures, and it fails if that is >2" in project.build(passes=False)
     assert project.table("dwd_names") == [("O'Brien",), (None,), (None,)]
 
 
@@ -96,7 +96,9 @@ def test_a_test_of_two_models_gates_the_later_and_one_whose_other_model_is_missi
     project.model("dim_customers", "select 1 as id")
     project.model("dwd_visits", "select 1 as customer")
     kept = {"relationships": given(to="ref('dwd_orders')", field="id")}
-    schema = {"models": [with_tests("ods_orders", id=[kept]), with_tests("dwd_visits", customer=[KNOWN])]}
+    project.model("dwd_retired", "select 1 as id", enabled=False)
+    retired = {"relationships": given(to="ref('dwd_retired')", field="id")}
+    schema = {"models": [with_tests("ods_orders", id=[kept, retired]), with_tests("dwd_visits", customer=[KNOWN])]}
     project.write("models/schema.yml", schema)
     output = project.dbt("run", "--exclude", "dim_customers").output
 

@@ -34,7 +34,8 @@ def own_macros(manifest: Any) -> set[str]:
 def read_tests(manifest: Any) -> Iterator[DataTest]:
     overridden = own_macros(manifest)
     for test in manifest.nodes.values():
-        if test.resource_type == "test" and SUITE_TAG not in test.tags:
+        # dbt keeps the test of a disabled model in the manifest, switched off.
+        if test.resource_type == "test" and test.config.enabled and SUITE_TAG not in test.tags:
             yield _read_test(test, overridden)
 
 
@@ -65,6 +66,7 @@ def _read_test(test: Any, overridden: set[str]) -> DataTest:
         is_left_out={**test.meta, **config.meta}.get("gate") is False,
         is_strict=is_strict,
         has_where=bool(config.where),
+        error_if=config.error_if,
     )
 
 

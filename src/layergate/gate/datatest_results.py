@@ -32,6 +32,7 @@ def failures_in_words(test: DataTest, failures: int) -> str:
 def test_result(warehouse: Warehouse, job: Job, verdict: TestVerdict) -> RuleResult:
     test, is_found = verdict.test, verdict.fails or verdict.warns
     detail = failures_in_words(test, verdict.failures) if verdict.compiled else "skipped: there are no new rows"
+    detail += f", and it fails if that is {test.error_if}" if verdict.fails and not test.is_strict else ""
     is_private = test.column is not None and test.column.strip('"') in job.withheld().names
     return RuleResult(
         id=verdict.id,
@@ -93,5 +94,6 @@ def _sample(warehouse: Warehouse, job: Job, verdict: TestVerdict) -> list[list[s
         ordered = sorted(columns, key=lambda column: column.name.lower() != str(verdict.test.column).strip('"').lower())
         cells = ", ".join(literal(HIDDEN) if column.name in hidden else warehouse.text(column) for column in ordered)
         found = warehouse.rows(f"select {cells} from {source} limit {SAMPLE_ROWS}")
-        return [[shown(column.name) for column in ordered], *([shown(cell, 40) for cell in row] for row in found)]
+        rows = [[shown(cell, 40) for cell in row] for row in found]
+        return [[shown(column.name) for column in ordered], *rows] if rows else []
     return []

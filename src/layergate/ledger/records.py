@@ -279,7 +279,20 @@ class Alert:
 
 
 Record = TypeVar(
-    "Record", Alert, Entry, HistoryPoint, Incident, ModelResult, Origin, Release, RuleResult, Run, Schema, Span, Waiver
+    "Record",
+    Alert,
+    DeclaredCheck,
+    Entry,
+    HistoryPoint,
+    Incident,
+    ModelResult,
+    Origin,
+    Release,
+    RuleResult,
+    Run,
+    Schema,
+    Span,
+    Waiver,
 )
 
 

@@ -37,6 +37,7 @@ class DataTest:
     is_strict: bool = True
     """Any one failing row fails it."""
     has_where: bool = False
+    error_if: str = "!= 0"
 
     @property
     def judges_single_rows(self) -> bool:

@@ -48,7 +48,9 @@ def review(lineage: Lineage) -> Review:
                     findings.append(Finding(name, severity, node.name, where.path, where.line or 1, message))
     findings = sorted(set(findings), key=lambda finding: (finding.path, finding.line, finding.rule, finding.message))
     account = Account(declared_checks(project, lineage.suites))
-    return Review(findings, gated_of_important(lineage), _served_from_summaries(project), account)
+    has_our_layers = settings.rules.get("naming") != "off"
+    summarised = _served_from_summaries(project) if has_our_layers else (0, 0)
+    return Review(findings, gated_of_important(lineage), summarised, account)
 
 
 def _reasons(rule: str, where: Location, node: Node, lines: list[str], model_lines: list[str]) -> Iterator[str]:
@@ -70,8 +72,6 @@ def _comments(lines: list[str]) -> Iterator[str]:
 def _served_from_summaries(project: Project) -> tuple[int, int]:
     """The last layer is APP and the lasting one before it DWS, whatever they are called. Dimensions do not count."""
     layers = project.config.layers
-    if len(layers) < 4:  # too few for one of them to be a layer of summaries
-        return 0, 0
     *_, summaries, products = ["", "", *(name for name, layer in layers.items() if not layer.temporary)]
 
     def facts(node: Node) -> set[str]:

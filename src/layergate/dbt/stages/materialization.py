@@ -37,7 +37,7 @@ class Materialization:
 
     def finished(self, message: str) -> dict[str, Any]:
         """What a materialization returns."""
-        self.context["store_raw_result"]("main", message=message, code=message)
+        self.context["store_raw_result"]("main", message=message, code=message, rows_affected=None)
         return {"relations": [self.context["this"].incorporate(type="table")]}
 
 
