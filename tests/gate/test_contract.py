@@ -13,6 +13,8 @@ def test_only_critical_rules_block_and_a_warning_is_shown_and_recorded(project):
     assert "1 rule passed, 1 warning, 1 noted" in output
     assert "a must not be null: 1 of 1 row (100%)" in output
     assert "b must not be null" not in output
+    assert project.table("dwd_orders") == [(1, None, None)]
+    assert project.rules("dwd_orders")["expect_column_values_to_not_be_null:a"]["sample"][1] == ["NULL", "1", "NULL"]
     recorded = [
         (r["id"][-2:], r["severity"], r["success"], r["unexpected_count"]) for r in project.rules("dwd_orders").values()
     ]

@@ -19,7 +19,7 @@ from great_expectations.validator.validator import Validator
 import layergate
 import layergate.expectations
 from layergate.engine import duck
-from layergate.rules import judging
+from layergate.rules import through_gx
 from layergate.rules.catalogue import CATALOGUE
 from support import REPOSITORY
 
@@ -168,7 +168,7 @@ def essentials(result):
 
 @pytest.mark.parametrize("seed", range(30))
 def test_sql_agrees_with_gx_on_pandas(seed, monkeypatch):
-    monkeypatch.setattr(judging, "judge_on_pandas", None)  # else this would compare pandas with itself
+    monkeypatch.setattr(through_gx, "judge_on_pandas", None)  # else this would compare pandas with itself
     if seed % 2:  # the shortcuts for large tables
         monkeypatch.setattr(duck, "MANY_ROWS", 0)
         monkeypatch.setattr(duck, "HASHES_AT_ONCE", 7)

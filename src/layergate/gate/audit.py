@@ -13,6 +13,7 @@ from layergate.gate.evaluator import Evaluator
 from layergate.gate.job import Job
 from layergate.gate.quarantine import QUARANTINE
 from layergate.gate.screening import Screening
+from layergate.ledger.records import RuleResult
 from layergate.partitions.load import SetAside
 from layergate.rules.domain import Day, Rows
 from layergate.rules.rule import Rule
@@ -25,6 +26,8 @@ Arguments = ParamSpec("Arguments")
 class Audit:
     verdicts: Mapping[Rule, Verdict] = field(default_factory=dict)
     tests: Sequence[TestVerdict] = ()
+    early_results: Sequence[tuple[Verdict, RuleResult]] = ()
+    """Of the first audit's verdicts. Their samples are read from the candidate, which the outcome does away with."""
     screening: Screening | None = None
     batch: Rows | None = None
     """The candidate's rows, without those that were quarantined."""

@@ -9,6 +9,7 @@ from layergate.errors import UserError
 from layergate.gate.audit import Audit, timed
 from layergate.gate.job import Job
 from layergate.gate.quarantine import QUARANTINE, Held, Quarantine
+from layergate.gate.results import rule_result
 from layergate.gate.screening import screen
 from layergate.gate.stage import Candidate
 from layergate.partitions.load import NEEDS_A_DAY
@@ -45,7 +46,9 @@ def audit_candidate(warehouse: Warehouse, job: Job, audit: Audit, candidate: Can
         repeats = [rule for rule in job.rules if rule.quarantine and rule.judges == "unique"]
         audit = audit.adding(audit.evaluator(warehouse, job).on_table(audit.batch, repeats))
     unjudged = [rule for rule in job.rules if rule not in audit.verdicts and not _waits(rule, job, audit)]
-    return judge_batch(warehouse, job, audit, unjudged)
+    audit = judge_batch(warehouse, job, audit, unjudged)
+    results = [(verdict, rule_result(warehouse, verdict, job.withheld())) for verdict in audit.verdicts.values()]
+    return replace(audit, early_results=results)
 
 
 def _waits(rule: Rule, job: Job, audit: Audit) -> bool:

@@ -34,7 +34,8 @@ def report(warehouse: Warehouse, job: Job, audit: Audit) -> Report:
     every: list[Verdict | TestVerdict] = [*verdicts, *tests]
     if any(each.error and not each.was_not_run for each in every):
         verdicts, tests = [v for v in verdicts if not v.was_not_run], [t for t in tests if not t.was_not_run]
-    rules = [rule_result(warehouse, verdict, job.withheld()) for verdict in verdicts]
+    early = {id(verdict): result for verdict, result in audit.early_results}
+    rules = [early.get(id(verdict)) or rule_result(warehouse, verdict, job.withheld()) for verdict in verdicts]
     rules += [test_result(warehouse, job, verdict) for verdict in tests]
     if job.load and (landed := job.load.outlook.landed):
         rules.insert(0, files_result(landed.source, job.load.problems, job.withheld()))

@@ -76,6 +76,7 @@ class Transaction(Stage):
 
     def publish(self, record: Callable[[], None]) -> Outcome | None:
         if self._reached is _Before.COMMIT:
+            self._warehouse.value("select 1")  # fails if an error has aborted the transaction, where COMMIT would not
             record()
         self._is_published = self._is_published or self._reached is _Before.COMMIT
         if self._reached is not None:
