@@ -3,7 +3,7 @@ BIN := .venv/bin
 TESTS := pytest -n auto --maxprocesses 4 --dist loadfile --ignore tests/servers --ignore tests/site
 export DO_NOT_TRACK := 1
 
-.PHONY: demo test test-oldest servers test-servers faults nights lint bench bench-all constraints
+.PHONY: demo test test-oldest test-newest servers test-servers faults nights lint bench bench-all constraints
 
 demo: .venv/installed  ## build the example in demo/, spoil a day, repair it
 	$(BIN)/python scripts/demo.py demo
@@ -18,6 +18,12 @@ test-oldest:  ## the same tests on the lowest version that pyproject.toml allows
 	    --extra kafka --extra opensearch pyproject.toml --output-file .venv/oldest/versions.txt
 	.venv/oldest/bin/uv pip install --quiet --python .venv/oldest -r .venv/oldest/versions.txt -e .
 	.venv/oldest/bin/$(TESTS)
+
+test-newest:  ## the gate's tests on dbt-core 1.12, without the parser whose install needs GitHub
+	$(PYTHON) -m venv --clear .venv/newest
+	.venv/newest/bin/pip install --quiet uv
+	.venv/newest/bin/uv pip install --quiet --python .venv/newest --override dbt-1.12.txt -e . pytest pytest-xdist time-machine
+	.venv/newest/bin/pytest -n 2 --dist loadfile tests/gate
 
 servers: .servers/trino .servers/opensearch  ## needs micromamba; about 1.2 GB
 

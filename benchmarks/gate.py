@@ -98,7 +98,36 @@ def as_dbt_tests(warehouse, project, model):
         yield re.sub(r"main\.(\w+)", r"{{ ref('\1') }}", sql)
 
 
+def tested_shop(name, *, gated):
+    """Twenty tables of 100,000 rows in four chains, each with four generic tests, and no suite."""
+    folder = fresh(name)
+    write(folder / "dbt_project.yml", "name: shop\nprofile: shop\nmodels: {+materialized: table}")
+    write(
+        folder / "profiles.yml",
+        "shop: {target: dev, outputs: {dev: {type: duckdb, path: warehouse.duckdb, threads: 4}}}",
+    )
+    write(folder / "models/kinds.sql", "select range as id from range(5)")
+    known = {"relationships": {"arguments": {"to": "ref('kinds')", "field": "id"}}}
+    columns = [
+        {"name": "id", "data_tests": ["unique", "not_null"]},
+        {"name": "kind", "data_tests": [known, {"accepted_values": {"arguments": {"values": list(range(5))}}}]},
+    ]
+    for n in range(20):
+        first = "select range as id, range % 5 as kind from range(100000)"
+        write(folder / f"models/step_{n}.sql", f"from {{{{ ref('step_{n - 1}') }}}}" if n % 5 else first)
+        write(folder / f"models/step_{n}.yml", yaml.safe_dump({"models": [{"name": f"step_{n}", "columns": columns}]}))
+    if gated:
+        run(folder, "layergate", "init")
+    return folder
+
+
+def only_dbt_tests():
+    builds = {name: (tested_shop(f"shop-{name}", gated=name == "gated"), "dbt", "build") for name in ("gated", "plain")}
+    compare("dbt build of 20 tables with 80 dbt tests and no suite", builds)
+
+
 def main():
+    only_dbt_tests()
     dbt_build = ("dbt", "build")
     builds = {
         "gated": (lineitem("lineitem-gated", gated=True), *dbt_build),

@@ -1,8 +1,11 @@
 """Asks the planner what a build has left undone."""
 
+from __future__ import annotations
+
 from collections.abc import Set
 from contextlib import suppress
 from datetime import date
+from typing import TYPE_CHECKING
 
 from dbt_common.exceptions import DbtRuntimeError
 
@@ -12,10 +15,12 @@ from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
 from layergate.landing.folder import day_in
 from layergate.ledger.records import Coverage
-from layergate.partitions.outlook import Outlook
 from layergate.partitions.planner import Request
 from layergate.partitions.state import NO_ROWS
 from layergate.project.nodes import Node
+
+if TYPE_CHECKING:
+    from layergate.partitions.outlook import Outlook
 
 
 def coverage(session: Session, warehouse: Warehouse) -> dict[str, Coverage]:

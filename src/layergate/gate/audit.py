@@ -14,7 +14,7 @@ from layergate.gate.job import Job
 from layergate.gate.quarantine import QUARANTINE
 from layergate.gate.screening import Screening
 from layergate.ledger.records import RuleResult
-from layergate.partitions.load import SetAside
+from layergate.partitions.handover import SetAside
 from layergate.rules.domain import Day, Rows
 from layergate.rules.rule import Rule
 from layergate.rules.verdict import Verdict

@@ -12,7 +12,7 @@ from layergate.gate.quarantine import QUARANTINE, Held, Quarantine
 from layergate.gate.results import rule_result
 from layergate.gate.screening import screen
 from layergate.gate.stage import Candidate
-from layergate.partitions.load import NEEDS_A_DAY
+from layergate.partitions.handover import NEEDS_A_DAY
 from layergate.rules.rule import Rule
 from layergate.rules.verdict import missing_column
 from layergate.text import count

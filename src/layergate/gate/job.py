@@ -1,12 +1,13 @@
 """Everything that an audit needs to know about the build it guards."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import date
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from layergate.lineage.privacy import Privacy
-from layergate.partitions.load import Load
 from layergate.partitions.window import Window
 from layergate.project.datatests import DataTest
 from layergate.project.graph import Project
@@ -16,6 +17,9 @@ from layergate.rules.baselines import Past
 from layergate.rules.health import Health
 from layergate.rules.queries import models_read
 from layergate.rules.rule import Rule, Suite
+
+if TYPE_CHECKING:
+    from layergate.partitions.load import Load
 
 
 @dataclass(frozen=True)
@@ -82,7 +86,7 @@ class Job:
     pending: Set[date] | None = None
     """Where rows come by day, the days that count even if they have none."""
     load: Load | None = None
-    beside: Sequence["Job"] = ()
+    beside: Sequence[Job] = ()
     """For a zipper, the jobs of the current rows that are made from the same changes."""
     health: Health = field(default_factory=Health)
     tests: Sequence[DataTest] = ()

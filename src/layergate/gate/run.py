@@ -1,11 +1,13 @@
 """One gated invocation: the project's checks, and what has happened to each node so far. It knows nothing of dbt."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import date
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from layergate.gate import message
 from layergate.gate.account import declared_checks
@@ -17,7 +19,6 @@ from layergate.gate.outcomes import combined, without_values
 from layergate.gate.report import Report
 from layergate.ledger.records import ModelResult, RuleResult, Status
 from layergate.lineage.privacy import Privacy
-from layergate.partitions.load import Load
 from layergate.partitions.rules import ProjectRules
 from layergate.project.datatests import DataTest
 from layergate.project.graph import Project
@@ -25,6 +26,9 @@ from layergate.project.nodes import Node
 from layergate.project.pii import Withheld
 from layergate.rules.rule import Suite
 from layergate.text import without_secrets
+
+if TYPE_CHECKING:
+    from layergate.partitions.load import Load
 
 
 class Run:

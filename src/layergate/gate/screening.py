@@ -12,7 +12,7 @@ from layergate.engine.sql import literal, on_days, quote_all
 from layergate.engine.warehouse import Warehouse
 from layergate.gate.evaluator import Evaluator
 from layergate.gate.job import Job
-from layergate.partitions.keyed_load import Upserts
+from layergate.partitions.handover import Upserts
 from layergate.partitions.rules import judges_changes, refuses
 from layergate.rules.domain import Rows
 from layergate.rules.rule import Rule
@@ -72,7 +72,7 @@ def screen(warehouse: Warehouse, job: Job, upserts: Upserts) -> Screening:
     columns = _columns(job, upserts)
     if not refusals or any(verdict.error for verdict in [*verdicts, *beside]):
         return Screening(verdicts, beside, None, {}, columns, None)
-    key = quote_all(upserts.call.key)
+    key = quote_all(upserts.key)
     refused = warehouse.keep(f"select distinct * from ({_all(refusals, f'{key}, {_DAY}')})")
     days = {day for refusal in refusals for day in refusal.days if day >= upserts.first}
     rules_by_day = {day: [refusal.name for refusal in refusals if day in refusal.days] for day in days}
@@ -85,7 +85,7 @@ def is_screened(rule: Rule, owner: Job) -> bool:
 
 
 def _columns(owner: Job, upserts: Upserts) -> Columns:
-    added = ("valid_from", "valid_to") if owner.node.is_zipper else (upserts.call.day, "_first_dt")
+    added = ("valid_from", "valid_to") if owner.node.is_zipper else (upserts.day, "_first_dt")
     return Columns([*upserts.own, *(Column(name, "DATE") for name in added)])
 
 
@@ -139,7 +139,7 @@ def _all(refusals: Sequence[_Refusal], selected: str) -> str:
 def _held(warehouse: Warehouse, own: Sequence[_Refusal], columns: Columns, upserts: Upserts) -> str | None:
     if not own:
         return None
-    key, names = quote_all(upserts.call.key), quote_all(columns.names)
+    key, names = quote_all(upserts.key), quote_all(columns.names)
     failing = " union all ".join(f"select {names}, {_DAY}, {literal(r.name)} as _lg_rule from {r.rows}" for r in own)
     change = f"over (partition by {key}, {_DAY})"
     ranked = f"select *, array_agg(_lg_rule) {change} as _lg_rules, row_number() {change} as _lg_rank from ({failing})"

@@ -11,7 +11,6 @@ from layergate.gate.datatests import judge_tests
 from layergate.gate.first_audit import RECONCILIATIONS, judge_batch, with_batch
 from layergate.gate.job import Job
 from layergate.gate.quarantine import QUARANTINE
-from layergate.gate.reaudit import reaudit
 from layergate.gate.stage import Outcome
 from layergate.gate.written import sharing_a_key
 from layergate.project.datatests import DataTest
@@ -102,14 +101,13 @@ def _judge_old_rows(warehouse: Warehouse, job: Job, audit: Audit, outcome: Outco
     evaluator = audit.evaluator(warehouse, job)
     whole = evaluator.rows(outcome.table)
     if job.load:
+        from layergate.gate.reaudit import reaudit  # imports sqlglot
+
         verdicts = reaudit(warehouse, job, whole)
     else:
         new = [rule for rule in job.rules if rule.judges_values and not (rule in known or rule.table_scope)]
-        verdicts = (
-            []
-            if job.is_trial
-            else evaluator.on_batch(whole, [r for r in new if not r.quarantine or not r.relates_rows])
-        )
+        new = [rule for rule in new if not (job.is_trial or (rule.quarantine and rule.relates_rows))]
+        verdicts = evaluator.on_batch(whole, new)
     covering = {
         v.rule for v in verdicts if v.findings and not v.rule.quarantine and audit.verdicts.get(v.rule, v).success
     }

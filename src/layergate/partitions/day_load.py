@@ -14,7 +14,8 @@ from layergate.landing.folder import let_settle
 from layergate.partitions import source_table
 from layergate.partitions.checksums import day_checksums, day_of
 from layergate.partitions.columns import follow_renames, refuse_lost_values
-from layergate.partitions.load import NEEDS_A_DAY, Load, Replaced
+from layergate.partitions.handover import NEEDS_A_DAY, Replaced
+from layergate.partitions.load import Load
 from layergate.partitions.model import DailyInput
 from layergate.partitions.sql.calls import Call, Files, Given
 from layergate.partitions.state import NO_DAY, NO_ROWS

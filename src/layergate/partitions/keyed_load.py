@@ -1,6 +1,6 @@
 """Loads current rows or a zipper, by replaying the changes from the first day that is redone."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from functools import cached_property
@@ -13,7 +13,8 @@ from layergate.engine.tree import column, named, parsed, raw, transpiled, tree
 from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
 from layergate.partitions.columns import refuse_lost_values
-from layergate.partitions.load import Load, Replaced
+from layergate.partitions.handover import Replaced, Upserts
+from layergate.partitions.load import Load
 from layergate.partitions.model import Model
 from layergate.partitions.sql.changes import Log
 from layergate.partitions.sql.keyed import CurrentRows, Keyed
@@ -25,20 +26,6 @@ _LOST_KEY = (
     "A corrected day no longer has a good row for a key, and the earlier version of that key has expired, so this "
     "would lose history. Put the right row for the key, or its delete, in the corrected file."
 )
-
-
-@dataclass(frozen=True)
-class Upserts:
-    """Each key's last upsert of each day that is replayed, for the rules to judge."""
-
-    source: str
-    """Besides the row's own columns it has those that current rows and zippers add, `_lg_day` and `_lg_is_newest`."""
-    own: Sequence[Column]
-    call: Keyed
-    first: date
-    """The days from this one on are complete. Of earlier ones it holds only a few keys."""
-    refused: Mapping[date, Sequence[str] | None]
-    """For those earlier days, the rules whose failing changes were set aside then. None if that is not known."""
 
 
 @dataclass(frozen=True)
@@ -111,7 +98,7 @@ class KeyedLoad(Load):
         replay, recorded = self._replay, self.outlook.state.partitions
         earlier = {day: None if p.is_adopted else p.refused for day, p in recorded.items() if day < self.first}
         source = _as_upserts(self._warehouse, replay.log, replay.own, replay.ends)
-        return Upserts(source, list(replay.own), self.call, self.first, earlier)
+        return Upserts(source, list(replay.own), self.call.key, self.call.day, self.first, earlier)
 
     def select(self, quarantine: Relation | None, refused: str | None) -> str:
         """Runs every step but the last."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import date
 from typing import TYPE_CHECKING
 from uuid import uuid4
@@ -15,34 +15,14 @@ from layergate.engine.columns import Columns
 from layergate.engine.tree import column
 from layergate.engine.warehouse import Warehouse
 from layergate.partitions.fingerprints import whole_oldest
+from layergate.partitions.handover import Replaced, SetAside, Upserts
 from layergate.partitions.planner import DayInputs
 from layergate.partitions.state import NO_DAY, NO_ROWS, Partition, StateStore, Summary
 from layergate.project.graph import Project
 from layergate.project.nodes import Relation
 
 if TYPE_CHECKING:
-    from layergate.partitions.keyed_load import Upserts
     from layergate.partitions.outlook import Outlook
-
-NEEDS_A_DAY = "This model is loaded by day, so it must select `dt`, or name its day in `meta.partition`."
-
-
-@dataclass(frozen=True)
-class Replaced:
-    """The published rows that make way: those that meet a condition, or else those with some keys."""
-
-    condition: str = "false"
-    keys: tuple[str, ...] = ()
-    keys_from: str | None = None
-    """A table of the keys. By default they are the batch's."""
-
-
-@dataclass(frozen=True)
-class SetAside:
-    """What the gate kept out of the days that were written."""
-
-    held: Mapping[date, int] = field(default_factory=dict)
-    refused: Mapping[date, Sequence[str]] = field(default_factory=dict)
 
 
 class Load(ABC):

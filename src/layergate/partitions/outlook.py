@@ -15,7 +15,8 @@ from layergate.partitions.files import Landed, survey_files
 from layergate.partitions.fingerprints import InputDays, empty_snapshots, fingerprints, input_days, with_empty_snapshots
 from layergate.partitions.model import Model, analyse
 from layergate.partitions.planner import Fingerprints, Plan, Request, expired_inputs, plan
-from layergate.partitions.rules import ProjectRules, RuleChanges, rule_changes
+from layergate.partitions.rule_changes import RuleChanges, rule_changes
+from layergate.partitions.rules import ProjectRules
 from layergate.partitions.sql.calls import Days, Files
 from layergate.partitions.sql.obstacles import explained
 from layergate.partitions.sql.summaries import Mirror

@@ -9,7 +9,7 @@ from layergate.engine.trino import Trino
 from layergate.engine.warehouse import QueryError
 from layergate.errors import UserError
 from layergate.gate.job import Job
-from layergate.partitions.load import Replaced
+from layergate.partitions.handover import Replaced
 from layergate.rules.domain import key_sql
 from layergate.text import some
 

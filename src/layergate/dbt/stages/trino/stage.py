@@ -12,7 +12,7 @@ from layergate.engine.sql import table
 from layergate.engine.trino import Trino
 from layergate.gate.job import Job
 from layergate.gate.stage import Candidate, Outcome, Stage
-from layergate.partitions.load import Replaced
+from layergate.partitions.handover import Replaced
 
 
 class View(Stage):

@@ -1,0 +1,111 @@
+"""What a change to a model's rules, or to a table that they read, asks of a build."""
+
+from collections.abc import Callable, Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from datetime import date
+
+from layergate.engine.sql import table
+from layergate.engine.warehouse import QueryError, Warehouse
+from layergate.partitions.checksums import Checksums, table_of
+from layergate.partitions.keyed_load import all_upserts
+from layergate.partitions.model import Model
+from layergate.partitions.rules import ProjectRules, tables_read
+from layergate.partitions.state import State
+from layergate.project.graph import Project
+from layergate.project.nodes import Node
+from layergate.rules.domain import OtherTable, Rows
+from layergate.rules.judging import judge
+from layergate.rules.rule import Rule
+from layergate.text import digest
+
+
+@dataclass(frozen=True)
+class RuleChanges:
+    fingerprints: Mapping[str, str] = field(default_factory=dict)
+    set_aside: str = ""
+    lookups: str = ""
+    to_audit: Sequence[Rule] = ()
+    """The rules that the published rows have yet to pass."""
+    days: Set[date] = frozenset()
+    """Those on which other rows may now be set aside."""
+
+
+def rule_changes(
+    warehouse: Warehouse, project: Project, rules: ProjectRules, model: Model, state: State, checksums: Checksums
+) -> RuleChanges:
+    node, summary = model.node, state.summary
+
+    def with_tables(rule: Rule) -> str:
+        return digest(
+            rule.fingerprint, [checksums.whole(table_of(rules.as_read(other))) for other in tables_read(project, rule)]
+        )
+
+    own, aside = rules.of(node), rules.setting_aside(project, node)
+    fingerprints = {rule.id: with_tables(rule) if rule.table_scope else rule.fingerprint for rule in own}
+    waivers = [sorted(rules.waivers.get(n.id, {}).get(r.id, ())) for n, r in aside] if model.keyed else []
+    set_aside = digest(sorted((owner.name, rule.id, rule.fingerprint) for owner, rule in aside), waivers)
+    lookups = digest([checksums.whole(table_of(rules.as_read(other))) for other in rules.lookups(project, node)])
+    if summary is None or not state.has_table:  # every day is to be built, or is adopted as it stands
+        return RuleChanges(fingerprints, set_aside, lookups)
+    to_audit = [r for r in own if summary.rules.get(r.id) != fingerprints[r.id] or r.type == "expect_data_to_be_fresh"]
+    days: Set[date] = frozenset()
+    if (set_aside, lookups) != (summary.set_aside, summary.lookups):
+        probe = _Probe(warehouse, project, [rule for _, rule in aside], rules.as_read)
+        try:
+            is_same_rules = set_aside == summary.set_aside
+            days = _days_affected(probe, rules, model, state, checksums, is_same_rules=is_same_rules)
+        except (QueryError, _CannotTell):
+            days = state.partitions.keys()
+    return RuleChanges(fingerprints, set_aside, lookups, to_audit, days)
+
+
+def _days_affected(
+    probe: "_Probe", rules: ProjectRules, model: Model, state: State, checksums: Checksums, *, is_same_rules: bool
+) -> set[date]:
+    """Those with a row that is published and now fails, or that is held and may now pass."""
+    node, holding = model.node, {day for day, p in state.partitions.items() if p.held or p.refused}
+    if model.keyed:
+        return holding | probe.failing(all_upserts(probe.warehouse, model), "_lg_day").keys()
+    partition = checksums.partition(table_of(node))
+    day = partition and partition.day(probe.project.config.timezone)
+    if not day:
+        raise _CannotTell
+    if holding and is_same_rules:
+        failing = probe.failing(table(rules.quarantine_of(node)), "_day")
+        holding = {day for day in holding if failing.get(day) != state.partitions[day].held}
+    return holding | probe.failing(node.in_sql, day).keys()
+
+
+class _CannotTell(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class _Probe:
+    warehouse: Warehouse
+    project: Project
+    rules: Sequence[Rule]
+    as_read: Callable[[Node], Node]
+
+    def failing(self, source: str, day: str) -> dict[date, int]:
+        """For each day, how many rows fail one of the rules or more."""
+        if not self.rules:
+            return {}
+
+        def other(name: str) -> OtherTable:
+            node = self.as_read(self.project.named(name))
+            return OtherTable(node.in_sql, node.partition)
+
+        if any(rule.relates_rows for rule in self.rules):
+            raise _CannotTell
+        warehouse, timezone = self.warehouse, self.project.config.timezone
+        rows = Rows(source, warehouse.columns(source), timezone, dated_by=lambda: day, tables=other)
+        with warehouse.scratch():
+            verdicts = judge(warehouse, rows, self.rules)
+            if any(verdict.error for verdict in verdicts):
+                raise _CannotTell
+            # Rows that are equal in every column fail alike, so numbering them keeps them apart in a union.
+            identity = warehouse.row_hash(rows.columns)
+            numbered = f"select {day} as day, {identity} as hashed, row_number() over (partition by {identity}) as copy"
+            failing = " union ".join(f"{numbered} {verdict.offending}" for verdict in verdicts if verdict.unexpected)
+            return dict(warehouse.rows(f"select day, count(*) from ({failing}) group by 1")) if failing else {}
