@@ -6,6 +6,7 @@ from datetime import date, timedelta
 
 import duckdb
 import pytest
+from cli.test_manual import blocks, shell
 
 from cluster import ClusterProject
 from load_example_sources import load, upload
@@ -50,6 +51,28 @@ def test_the_example_builds_from_source_tables_and_a_reader_never_sees_a_bad_or_
     assert lake.table("main_audit.ods_weather_hourly__quarantine", "origin, dt") == [("EWR", date(2013, 2, 12))]
     for command in (["review"], ["docs"], ["expire"], ["diff", "dwd_flights_status_zip"], ["build", "--dry-run"]):
         assert lake.layergate(*command).returncode == 0, command
+
+
+def test_the_tutorials_project_is_blocked_and_repaired_with_a_source_table_in_place_of_its_files(trino_port, tmp_path):
+    first_two_steps = [code for kind, code in blocks("docs/tutorial.md") if kind == "bash"][:2]
+    shell("".join(first_two_steps).replace("dbt build", ""), tmp_path)
+    lake = ClusterProject.on(trino_port, Project(tmp_path / "shop"))
+    lake.write("layergate.yml", {"releases": {"target": "cluster"}})
+    source = "models/buffer/shop/source_shop_orders.yml"
+    lake.edit(source, "    tables:\n      - name", f"    schema: {lake.schema}\n    tables:\n      - name")
+    lake.rows("create table orders (id bigint, customer varchar, amount double, dt date, _seq bigint)")
+    insert = "insert into orders values ({0}, 'Ada', {1}, date '{3}', 1), ({0} + 1, 'Grace', {2}, date '{3}', 2)"
+
+    lake.rows(insert.format(1, 25, 40.5, "2024-03-01"))
+    assert "Released sales_board to file." in lake.build()
+    lake.rows(insert.format(3, -15, 12, "2024-03-02"))
+    output = lake.build(passes=False)
+    assert "amount must be at least 0: 1 of 2 rows (50%) on 2024-03-02" in output
+    assert "The published table is unchanged, with data up to 2024-03-01." in output
+    assert lake.layergate("status", "ods_shop_orders").returncode == 1
+    lake.rows("update orders set amount = 15 where id = 3")
+    lake.build()
+    assert lake.table("app_shop_totals") == [(4, 92.5)]
 
 
 @pytest.fixture

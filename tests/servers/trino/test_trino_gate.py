@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import duckdb
 
-from support import between, not_null, rule, unique
+from support import between, given, not_null, rule, unique
 
 INCREMENTAL = {"materialized": "incremental"}
 MERGE = INCREMENTAL | {"incremental_strategy": "merge", "unique_key": "id"}
@@ -246,3 +246,25 @@ def test_a_release_carries_every_type_exactly_and_the_other_commands_work(lake):
     assert lake.layergate("docs").returncode == 0
     assert "航班" in next((lake.root / "target" / "site").rglob("*app_orders.html")).read_text()
     assert lake.tables() == {"app_orders", "main__layergate.identity_v1"}
+
+
+def test_dbt_tests_of_any_kind_hold_rows_back(lake):
+    lake.model("dim_customers", "select 1 as id")
+    known = {"relationships": given(to="ref('dim_customers')", field="id")}
+    names = {"dwd_table": "table", "dwd_more": "incremental"}
+    columns = [{"name": "customer", "data_tests": [known, "not_null"]}, {"name": "id", "data_tests": ["unique"]}]
+    lake.write("models/schema.yml", {"models": [{"name": name, "columns": columns} for name in names]})
+    lake.write("tests/few.sql", "select count(*) as n from {{ ref('dwd_more') }} having count(*) > 2")
+
+    def night(row, **options):
+        for name, kind in names.items():
+            lake.model(name, f"select * from (values {row}) t(id, customer)", materialized=kind)
+        return lake.build("--store-failures", **options)
+
+    night("(1, 1)")
+    night("(2, 1)")
+    output = night("(3, 77)", passes=False)
+    assert "customer must exist in dim_customers.id: 1 failing row" in output
+    assert "the test few must pass: 1 failure" in output
+    assert (lake.table("dwd_table"), lake.table("dwd_more")) == ([(2, 1)], [(1, 1), (2, 1)])
+    assert lake.rows("select n from main_dbt_test__audit.few") == [(3,)]

@@ -1,0 +1,223 @@
+"""What follows a build's last model: its coverage, releases, then incidents and alerts."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+from functools import cache
+from typing import Literal
+
+from layergate.engine.warehouse import QueryError, Warehouse
+from layergate.errors import UserError
+from layergate.gate.run import Run
+from layergate.health import notices, wording
+from layergate.health.alerts import Outbox
+from layergate.health.feeds import FEED, Feeds, late_problems
+from layergate.health.holes import HOLE, Holes
+from layergate.health.incidents import Desk
+from layergate.health.lateness import BUILD, Lateness
+from layergate.health.problems import audience, of_build, problem, skipped_below, skipped_lines, still_warns
+from layergate.ledger.ledger import Ledger
+from layergate.ledger.records import Coverage, Feed, Incident
+from layergate.partitions.window import Window
+from layergate.project.nodes import by_level
+from layergate.release.readiness import Standing
+from layergate.release.releaser import Outcome, Releaser
+
+
+@dataclass(frozen=True)
+class Step:
+    """A test, a unit test or a hook of the project."""
+
+    id: str
+    kind: str
+    name: str
+    path: str
+    parents: Sequence[str]
+    status: Literal["passed", "failed", "reported", "not run"]
+    """`reported` is a failure that has blocked a model, whose incident tells of it."""
+
+
+@dataclass(frozen=True)
+class Build:
+    run: Run
+    ledger: Ledger
+    window: Window | None
+    business_day: date
+    steps: Mapping[str, Step]
+    coverage: Callable[[], dict[str, Coverage]]
+    inform: Callable[[str], None]
+    warn: Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class _Gaps:
+    """What the whole project lacks after this build."""
+
+    holes: Holes
+    feeds: Mapping[str, Feed]
+
+
+def close(build: Build, warehouse: Warehouse) -> list[Outcome]:
+    """Returns the releases that failed. Nothing else here changes the build's result."""
+    try:
+        gaps = None if build.run.journal.is_incomplete else _record_gaps(build)
+    except UserError as error:
+        gaps = None
+        build.warn(f"The days that this build leaves missing are not recorded. {error}")
+    outcomes = list(_release(build, warehouse, gaps))
+    for outcome in (outcome for outcome in outcomes if outcome.state != "failed"):
+        (build.inform if outcome.state == "released" else build.warn)(outcome.message)
+    try:
+        with build.ledger.lock.desk():
+            desk = Desk(build.ledger, build.run.project.config)
+            _reconcile(build, desk, outcomes, gaps)
+            _post_notices(build, desk.outbox, warehouse)
+            for note in desk.outbox.deliver():
+                build.warn(note)
+    except UserError as error:
+        build.warn(f"This build's incidents and alerts are not recorded. {error}")
+    return [outcome for outcome in outcomes if outcome.state == "failed"]
+
+
+def _record_gaps(build: Build) -> _Gaps:
+    """A model that this build did not reach keeps its record."""
+    project, ledger, journal = build.run.project, build.ledger, build.run.journal
+    loaded, covered = {node.id for node in project.nodes.values() if node.loads}, build.coverage()
+    records = {node_id: record for node_id, record in ledger.coverage.latest().items() if node_id in loaded} | covered
+    holes = Holes(project, records)
+    is_backfill = build.window is not None and build.business_day < project.config.yesterday()
+    feeds = Feeds(project, records, ledger.feeds.latest()).after_build(covered, is_backfill=is_backfill)
+    ledger.coverage.replace(records, holes.readers)
+    ledger.feeds.replace(feeds)
+    late = [node_id for node_id, feed in feeds.items() if feed.late]
+    ledger.mark_incomplete(journal.run_id, {*holes.missing, *late})
+
+    published = [node_id for node_id, result in journal.recorded.items() if result.status == "published"]
+    for node in Holes(project, {node_id: covered[node_id] for node_id in published if node_id in covered}).origins:
+        build.warn(f"MISSING DAYS  {wording.hole(node.name, holes.missing[node.id])}")
+    for node_id in sorted(covered.keys() & late):
+        build.warn(f"LATE FEED  {wording.late_feed(feeds[node_id])}")
+    return _Gaps(holes, feeds)
+
+
+def _release(build: Build, warehouse: Warehouse, gaps: _Gaps | None) -> Iterator[Outcome]:
+    project, ledger, journal = build.run.project, build.ledger, build.run.journal
+
+    @cache
+    def standing() -> Standing:
+        if gaps is None or not (run := ledger.origins.find(id=journal.run_id)):
+            raise UserError("This build's record in the ledger is incomplete.")
+        times = ledger.timeline.published_at(), ledger.timeline.published_at(with_news=True)
+        failing = _still_failing(build)
+        built, elsewhere = journal.recorded.keys(), ledger.origins.built_elsewhere(run)
+        return Standing(project, run, journal.last, *times, built, failing, gaps.holes.missing, elsewhere)
+
+    for product in by_level(product for product in project.products if product.release_to):
+        try:
+            yield from Releaser(project, ledger, product).release(warehouse, standing())
+        except (UserError, OSError) as error:
+            yield Outcome(product, product.release_to[0], f"The release of {product.name} failed. {error}", "failed")
+
+
+def _still_failing(build: Build) -> dict[str, str]:
+    failing = {one.key.partition(":")[2] for one in build.ledger.incidents.where(recovered_at=None)}
+    failing -= {step.id for step in build.steps.values() if step.status == "passed"}
+    failing |= {step.id for step in build.steps.values() if step.status in ("failed", "reported")}
+    tests = [step for i in failing if (step := build.steps.get(i)) and step.kind == "test"]
+    return {parent: test.name for test in tests for parent in test.parents}
+
+
+def _reconcile(build: Build, desk: Desk, outcomes: Sequence[Outcome], gaps: _Gaps | None) -> None:
+    project, recorded = build.run.project, build.run.journal.recorded
+    problems = [*of_build(project, recorded, build.run.restated), *_failed_tests(build)]
+    for outcome in (outcome for outcome in outcomes if outcome.state == "failed"):
+        product, who = outcome.product, audience(project, [], [outcome.product])
+        title = f"NOT RELEASED {product.name} ({product.level})"
+        problems.append(problem(_release_key(outcome), "release", product.name, title, [outcome.message], who))
+    stops = _stops(build, [*build.ledger.incidents.where(recovered_at=None), *problems])
+    if gaps:
+        problems += [*gaps.holes.unreported(stops), *late_problems(project, gaps.feeds)]
+    kept_open = gaps.holes.kept_open(stops) if gaps else stops.keys()
+    passed = {node_id for node_id, result in recorded.items() if result.status == "published"}
+    passed |= {step.id for step in build.steps.values() if step.status == "passed"}
+    released = {_release_key(outcome) for outcome in outcomes if outcome.state == "released"}
+    destinations = {f"release:{product.name}:{name}" for product in project.products for name in product.release_to}
+    lateness = cache(lambda: Lateness(project, build.ledger))
+
+    def is_settled(incident: Incident) -> bool:
+        family, _, node_id = incident.key.partition(":")
+        if incident.key in kept_open:
+            return False
+        if incident.key.startswith((HOLE, FEED)):
+            return gaps is not None
+        if family == "warning" and node_id in recorded and still_warns(incident, recorded[node_id]):
+            return False
+        if family == "model" and _has_published(build, node_id):  # perhaps in an earlier build, which left a hole
+            return True
+        if family in ("model", "warning"):
+            return node_id in passed or not (node_id in build.steps or _can_fail(build, node_id))
+        if family == "release":
+            return incident.key in released or incident.key not in destinations
+        return incident.key == BUILD or (family not in ("check", "ingest") and lateness().is_over(incident))
+
+    desk.reconcile(problems, is_settled)
+
+
+def _can_fail(build: Build, node_id: str) -> bool:
+    """A source fails only by its checks."""
+    node = build.run.project.nodes.get(node_id)
+    return node is not None and (node.kind != "source" or build.run.gates(node_id))
+
+
+def _has_published(build: Build, node_id: str) -> bool:
+    node, last = build.run.project.nodes.get(node_id), build.run.journal.last.get(node_id)
+    return bool(node and node.kind != "source" and last and last.status == "published" and not last.is_sample)
+
+
+def _stops(build: Build, incidents: Sequence[Incident]) -> dict[str, set[str]]:
+    """By the key of each block, failure or hole, the nodes where it stops a build. A test stops what it tests."""
+    stops = {}
+    for key in (incident.key for incident in incidents if incident.key.startswith(("model:", HOLE))):
+        node_id = key.partition(":")[2]
+        step = build.steps.get(node_id)
+        stops[key] = set(step.parents) if step and step.kind == "test" else {node_id}
+    return stops
+
+
+def _release_key(outcome: Outcome) -> str:
+    return f"release:{outcome.product.name}:{outcome.destination}"
+
+
+def _failed_tests(build: Build) -> Iterator[Incident]:
+    """dbt tests that do not join the gate, and hooks. Their messages can quote values, so only names are told."""
+    project = build.run.project
+    for step in build.steps.values():
+        if step.status == "failed":
+            tested = [project.nodes[parent] for parent in step.parents if parent in project.nodes]
+            skipped = skipped_below(project, tested, build.run.journal.recorded)
+            who = audience(project, [*tested, *skipped] or list(project.nodes.values()))
+            lines = [f"The dbt {step.kind} in {step.path} failed.", *skipped_lines(skipped)]
+            yield problem(f"model:{step.id}", "error", step.name, f"FAILED {step.name}", lines, who)
+
+
+def _post_notices(build: Build, outbox: Outbox, warehouse: Warehouse) -> None:
+    project, recorded = build.run.project, build.run.journal.recorded
+    rewritten = {
+        node_id: load.outlook.rewritten
+        for node_id, load in build.run.loads.items()
+        if load.outlook.rewritten and node_id in recorded and recorded[node_id].status == "published"
+    }
+    if build.window and rewritten:
+        notices.tell_of_backfill(outbox, project, rewritten)
+    published = [project.nodes[node_id] for node_id, result in recorded.items() if result.status == "published"]
+    sources = [n for node_id in recorded for n in project.inputs(project.nodes[node_id]) if n.kind == "source"]
+    seen = {}
+    for node in {node.id: node for node in [*published, *sources]}.values():
+        is_unread = (node.files and project.reads_files) or (
+            node.id in recorded and "*" in recorded[node.id].pii
+        )  # names can be values
+        with suppress(QueryError):  # a source whose readers have failed, and say why
+            types = {} if is_unread else {column.name: column.type for column in warehouse.columns(node.in_sql)}
+            seen[node.id] = types | dict.fromkeys(build.run.unloaded.get(node.id, ()), "in the files, and not loaded")
+    notices.record_schemas(outbox, build.ledger, project, seen)
