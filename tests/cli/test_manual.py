@@ -149,7 +149,7 @@ def test_the_json_schemas_are_current_take_what_we_write_and_catch_typos():
     for one in settings:
         config.validate(one)
     for rules in (one for one in examples if isinstance(one, list) and "type" in one[0]):
-        suite.validate({"expectations": rules})
+        suite.validate(json.loads(json.dumps({"expectations": rules}, default=str)))  # an editor reads a date as text
     not_null = {"type": "expect_column_values_to_not_be_null"}
     wrong = [
         not_null,

@@ -123,7 +123,7 @@ def _release(build: Build, warehouse: Warehouse, gaps: _Gaps | None) -> Iterator
 def _still_failing(build: Build) -> dict[str, str]:
     failing = {one.key.partition(":")[2] for one in build.ledger.incidents.where(recovered_at=None)}
     failing -= {step.id for step in build.steps.values() if step.status == "passed"}
-    failing |= {step.id for step in build.steps.values() if step.status in ("failed", "reported")}
+    failing |= {step.id for step in build.steps.values() if step.status == "failed"}
     tests = [step for i in failing if (step := build.steps.get(i)) and step.kind == "test"]
     return {parent: test.name for test in tests for parent in test.parents}
 
