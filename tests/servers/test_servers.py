@@ -70,6 +70,21 @@ def test_a_foreign_table_is_kept_and_the_release_is_retried(shop, database):
     assert execute(database, "select total from app_totals") == [(1000,)]
 
 
+def test_rows_whose_rollback_stopped_halfway_are_not_released_again(shop, database):
+    nightly.set_up(shop, "file", "ops")
+    for amount in (1, 2):
+        nightly.load(shop, amount)
+        shop.build()
+    settings = shop.read("layergate.yml")
+    shop.edit("layergate.yml", f":{database.url.port}/", f":{nightly.free_port()}/")
+    assert "Run this again" in shop.layergate("rollback", "sales").output
+    shop.write("layergate.yml", settings)
+
+    assert "is not released to file: these rows were rolled back" in shop.build()
+    assert shop.layergate("rollback", "sales").returncode == 0
+    assert execute(database, "select total from app_totals") == [(1000,)]
+
+
 def test_refused_rows_fail_the_release_and_stay_out_after_a_rollback(shop, database):
     nightly.set_up(shop, "file", "ops")
     nightly.load(shop, 1)

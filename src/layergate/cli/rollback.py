@@ -23,7 +23,7 @@ def take_over(
     profiles_dir: ProfilesDir = None,
     target: Target = None,
 ) -> None:
-    """Make this project the one that releases a product to these destinations. Its next build replaces what is there.
+    """Make this project the one that releases a product to these destinations. Its next release replaces what is there.
 
     Example: `layergate take-over morning_report file ops_db`
     """

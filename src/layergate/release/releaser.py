@@ -112,7 +112,7 @@ class Releaser:
                     place.restamp(Stamp(run.invocation_id))
             except (UserError, OSError) as error:
                 raise UserError(f"Cannot take {product.name} over at {name}. {error}") from None
-            say(f"This project now releases {product.name} to {name}. Its next `dbt build` replaces what is there.")
+            say(f"This project now releases {product.name} to {name}. Its next release replaces what is there.")
 
     def released_at(self, destination: str) -> datetime | None:
         """When the release that stands was last made or found to be current."""
@@ -139,7 +139,7 @@ class Releaser:
         product, name = self._product, release.destination
         everywhere = self._ledger.releases.where(product=product.name)
         newest = max((standing.version for standing in _standing(everywhere)), default="")
-        if any(r.rolled_back_at and r.content == release.content and r.version > newest for r in everywhere):
+        if any(r.rolled_back_at and r.content == release.content and r.version >= newest for r in everywhere):
             return Outcome(
                 product, name, f"{product.name} is not released to {name}: these rows were rolled back.", "held"
             )
