@@ -177,3 +177,22 @@ def test_indexed_tables_build_on_several_threads(project):
     for _ in range(2):
         project.build("--threads", "8")
     assert project.rows("select count(distinct table_name) from duckdb_indexes()") == [(12,)]
+
+
+def test_a_blocking_test_is_reported_through_an_ephemeral_child_and_where_it_stores_a_view(project):
+    for name in ("dwd_viewed", "dwd_parent"):
+        project.model(name, "select {{ var('v', 1) }}::int as v")
+    project.model("dwd_inlined", "from {{ ref('dwd_parent') }}", materialized="ephemeral")
+    project.write(
+        "tests/both.sql", "select 1 as n from {{ ref('dwd_parent') }}, {{ ref('dwd_inlined') }} e where e.v is null"
+    )
+    stored = {"not_null": {"config": {"store_failures_as": "view"}}}
+    project.write("models/schema.yml", {"models": [with_tests("dwd_viewed", v=[stored])]})
+    project.build()
+    late = [{"sql": "update {{ this }} set v = 1", "transaction": False}]
+    project.model("dwd_parent", "select {{ var('v', 1) }}::int as v", post_hook=late)
+
+    assert "remove its `transaction: false`" in project.build("--vars", "v: 'null'", passes=False)
+    assert [run_results(project)[name] for name in ("both", "not_null_dwd_viewed_v")] == [("fail", 1)] * 2
+    assert project.table("main_dbt_test__audit.not_null_dwd_viewed_v") == [(None,)]
+    project.build()

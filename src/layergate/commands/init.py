@@ -8,6 +8,7 @@ from layergate.errors import UserError
 from layergate.gate.account import Account, declared_checks
 from layergate.project.config import CONFIG_FILE, load_config
 from layergate.project.graph import Project
+from layergate.project.nodes import Node
 from layergate.project.place import DBT_PROJECT_FILE, Place
 from layergate.rules.suites import load_suites
 from layergate.scaffold.changes import Changes
@@ -43,9 +44,9 @@ def initialise(place: Place, *, example: bool) -> InitReport:
         account = Account(declared_checks(project, load_suites(project)))
     except UserError as error:
         return InitReport(changes, fitted, unreadable=str(error))
-    views = sorted(node.name for node in project.nodes.values() if node.materialized == "view")
+    views = [node for node in project.nodes.values() if node.materialized == "view" and node.package == project.name]
     expiring = sorted(node.name for node in project.nodes.values() if is_new and node.lifecycle_days)
-    return InitReport(changes, fitted, account, views, _exposed_views(project), expiring)
+    return InitReport(changes, fitted, account, sorted(view.name for view in views), _exposed(project, views), expiring)
 
 
 def _fitted(place: Place) -> Fit:
@@ -55,7 +56,6 @@ def _fitted(place: Place) -> Fit:
         return Fit(has_models=True)
 
 
-def _exposed_views(project: Project) -> list[str]:
+def _exposed(project: Project, views: Sequence[Node]) -> list[str]:
     shown = {node.id for product in project.products for node in project.inputs(product)}
-    views = (node for node in project.nodes.values() if node.materialized == "view")
     return sorted(node.name for node in views if node.id in shown or not project.children(node))

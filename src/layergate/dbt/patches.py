@@ -186,14 +186,14 @@ def _choose_late(get: Original, queue: Any, *args: Any, **kwargs: Any) -> Any:
 def _record(handle: Original, task: Any, result: Any) -> None:
     if not _session:
         return handle(task, result)
-    from layergate.dbt.testing import failed_tests, is_suite_of_source
+    from layergate.dbt.testing import is_suite_of_source
 
     skipped = task._skipped_children
     earlier = set(skipped) if is_suite_of_source(_session, result.node) else None
     handle(task, result)
     _session.finished(result)
     # A source's readers are blocked by their own gates, and a test that has blocked its model is reported as failed.
-    for node_id in failed_tests(_session, result.node.unique_id) if earlier is None else set(skipped) - earlier:
+    for node_id in _session.run.blocking_tests if earlier is None else set(skipped) - earlier:
         skipped.pop(node_id, None)
     if result.node.is_ephemeral_model and result.status == "skipped":  # dbt would call that a compilation error
         skipped.update({child: None for child, why in list(skipped.items()) if why is result})

@@ -1,6 +1,6 @@
 """Answers dbt's test runner from what the gate has found, so that no test runs twice."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -40,12 +40,6 @@ def is_reported(session: Session, test: Any) -> bool:
     """Whether a test's failure is that of a block, which has its own record."""
     verdict = session.run.tests.get(test.unique_id)
     return is_suite_of_source(session, test) or (verdict is not None and verdict.blocks)
-
-
-def failed_tests(session: Session, node_id: str) -> Sequence[str]:
-    """The tests that have blocked a node. dbt would skip them with the rest of what follows it."""
-    verdicts = (session.run.tests.get(test.id) for test in session.project.gating.tests.get(node_id, ()))
-    return [verdict.test.id for verdict in verdicts if verdict and verdict.blocks and verdict.compiled]
 
 
 def run_test(session: Session, runner: Any, test: Any, run_in_dbt: Callable[[], Any]) -> Any:

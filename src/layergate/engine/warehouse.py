@@ -161,5 +161,10 @@ class Warehouse(ABC):
     @abstractmethod
     def create_schema(self, relation: Relation) -> None: ...
 
+    def drop_view(self, relation: Relation) -> None:
+        """Leaves a table of that name alone."""
+        with suppress(QueryError):
+            self.run(f"drop view if exists {table(relation)}")
+
     def drop(self, relation: Relation) -> None:
         self.run(f"drop table if exists {table(relation)}")

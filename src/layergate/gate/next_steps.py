@@ -12,6 +12,7 @@ from layergate.partitions.window import Window
 from layergate.text import spans
 
 SPANS_OFFERED = 5
+_LATE_HOOK = "If a post-hook repairs these rows, remove its `transaction: false`, so that it runs before the audit."
 _HISTORY_RULES = ("expect_metric_", "expect_schema_to_be_unchanged")
 
 
@@ -46,6 +47,7 @@ def next_steps(job: Job, audit: Audit, result: ModelResult) -> list[str]:
         *steps,
         *_sparing_old_days(job, blocking),
         *_sparing_old_rows(job, audit),
+        *([_LATE_HOOK] if any(hook.after_commit and hook.changes_rows for hook in node.hooks) else []),
     ]
 
 

@@ -85,6 +85,8 @@ def _store_rejected(warehouse: Warehouse, job: Job, audit: Audit) -> Relation | 
     try:
         for compiled in (verdict.compiled for verdict in audit.tests if verdict.fails and verdict.compiled):
             if compiled.store_in:
+                with warehouse.aside() as other:  # under `store_failures_as: view`, which would show published rows
+                    other.drop_view(compiled.store_in)
                 warehouse.copy_out(f"({warehouse.verbatim(compiled.limited + chr(10))})", compiled.store_in)
         if rejected and audit.received:
             warehouse.copy_out(audit.received, rejected)

@@ -46,6 +46,8 @@ class Run:
         """By node id, of the loaded models that have been planned."""
         self.tests: dict[str, TestVerdict] = {}
         """By test id, the verdicts that dbt need not reach again."""
+        self.blocking_tests: list[str] = []
+        """The ids of those that have blocked a node."""
         self.unloaded: dict[str, Sequence[str]] = {}
         """By source id, the columns that only its files have."""
         self._job_of = job_of
@@ -81,6 +83,7 @@ class Run:
         self._results[node.id].append(report.result)
         known = (verdict for verdict in report.tests if verdict.fails or not (node.is_microbatch or verdict.error))
         self.tests |= {verdict.test.id: verdict for verdict in known}
+        self.blocking_tests += [verdict.test.id for verdict in report.tests if verdict.blocks and verdict.compiled]
 
     def result(self, node: Node) -> ModelResult | None:
         results = self._results.get(node.id)
