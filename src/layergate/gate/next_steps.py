@@ -20,8 +20,9 @@ def next_steps(job: Job, audit: Audit, result: ModelResult) -> list[str]:
     node, invocation, blocking = job.node, job.invocation, [rule for rule in result.rules if rule.blocks]
     cause = "the rule or the SQL" if any(rule.errored for rule in blocking) else "the data or the SQL"
     cause = "the landed files or their source" if any(rule.id == FILES_RULE for rule in blocking) else cause
+    late_hook = [_LATE_HOOK] if any(hook.after_commit and hook.changes_rows for hook in node.hooks) else []
     if not invocation.is_whole:
-        return [f"Fix {cause}, then run the same command again."]
+        return [f"Fix {cause}, then run the same command again.", *late_hook]
     flags, window = invocation.flags, invocation.window
     selector = f"source:{node.name}+" if node.kind == "source" else f"+{node.name}+"
     if "--full-refresh" in flags:  # which is not to spread upstream
@@ -47,7 +48,7 @@ def next_steps(job: Job, audit: Audit, result: ModelResult) -> list[str]:
         *steps,
         *_sparing_old_days(job, blocking),
         *_sparing_old_rows(job, audit),
-        *([_LATE_HOOK] if any(hook.after_commit and hook.changes_rows for hook in node.hooks) else []),
+        *late_hook,
     ]
 
 

@@ -199,7 +199,7 @@ def test_a_kill_at_any_step_publishes_no_failing_row_and_the_next_build_finishes
 
     land(1)
     lake.build()
-    for table in ('main_audit."dwd_orders__quarantine', 'main__layergate."days_v1', '"dwd_orders'):
+    for table in ('main_audit."dwd_orders__quarantine', 'main__layergate."partitions_v2', '"dwd_orders'):
         land(2)
         before, build = commits(table), lake.start("dbt", "build")
         while commits(table) == before:

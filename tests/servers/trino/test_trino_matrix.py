@@ -74,7 +74,7 @@ def test_a_reader_sees_no_failing_row_and_no_missing_or_empty_table(history, pha
 
 
 def test_no_table_is_left_over(history):
-    ours = {"input", "main__layergate.days_v1", "main__layergate.expired_v1"}
+    ours = {"input", "main__layergate.partitions_v2", "main__layergate.expired_v1"}
     assert history["first", "spoiled"]["tables"] == ours
     assert history["full_refresh", "repaired"]["tables"] == ours | {
         f"{layer}_{kind}" for kind in KINDS for layer in ("dwd", "dws")
