@@ -113,7 +113,7 @@ def test_a_view_is_not_released_past_its_rules(shop):
 
 
 def test_a_failed_dbt_test_holds_the_release_until_it_passes(shop):
-    shop.write("tests/small.sql", "from {{ ref('app_totals') }} where total > 1500")
+    shop.write("tests/small.sql", "{{ config(meta={'gate': false}) }} from {{ ref('app_totals') }} where total > 1500")
     load(shop, 1)
     shop.build()
     load(shop, 2)
