@@ -64,13 +64,13 @@ def test_a_source_or_a_dbt_test_is_one_root_cause(shop, inbox):
     shop.write("expectations/source/raw.input.yml", {"expectations": [not_null("id")]})
     for name in ("ods_a", "ods_b"):
         shop.model(name, "from {{ source('raw', 'input') }}")
-    shop.write("tests/never.sql", "from {{ ref('dwd_m2') }}")
+    shop.write("tests/never.sql", "{{ config(meta={'gate': false}) }} from {{ ref('dwd_m2') }}")
     shop.build(passes=False)
     alerts = inbox.take()
     assert set(alerts) == {"BLOCKED raw.input (Ax)", "FAILED never"}
     assert "Skipped: dwd_m3, dwd_m4" in alerts["FAILED never"]
     shop.rows("update input set id = 1")
-    shop.write("tests/never.sql", "from {{ ref('dwd_m2') }} limit 0")
+    shop.write("tests/never.sql", "{{ config(meta={'gate': false}) }} from {{ ref('dwd_m2') }} limit 0")
     shop.build()
     assert set(inbox.take()) == {"RECOVERED raw.input", "RECOVERED never"}
 

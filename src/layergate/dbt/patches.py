@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from dbt.adapters.factory import get_adapter
 from dbt.compilation import Compiler
 from dbt.graph import GraphQueue
+from dbt.materializations.incremental.microbatch import MicrobatchBuilder
 from dbt.parser.manifest import ManifestLoader
 from dbt.task.base import BaseRunner
 from dbt.task.build import BuildTask
@@ -250,6 +251,8 @@ def _gate(
     with _session.index_lock.held_for(model.unique_id):
         if not _session.run.gates(model.unique_id):
             return materialize(macro)
+        if isinstance(runner, MicrobatchBatchRunner):  # dbt does so only as the materialization starts
+            context.update(MicrobatchBuilder.build_jinja_context_for_batch(model, runner.incremental_batch))
         with _session.locks[model.unique_id]:
             return build_gated(_session, Materialization(runner.adapter, model, context, macro, materialize))
 
