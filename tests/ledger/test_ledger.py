@@ -44,6 +44,7 @@ def test_a_result_comes_back_whole_and_only_for_its_target(tmp_path):
         notes=["n"],
         days=[["2024-01-01"] * 2],
         pii=["é"],
+        passed=["f00d"],
         finished_at=now(),
     )
     with Ledger(tmp_path, Config(), "dev") as dev, Ledger(tmp_path, Config(), "prod") as prod:
