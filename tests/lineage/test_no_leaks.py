@@ -120,7 +120,7 @@ def test_blocks_still_show_the_safe_columns(built):
 
 def test_an_error_keeps_its_kind_and_all_its_words_where_they_are_safe(built):
     found = messages(built[1])
-    for name in ("dws_cast_0", "dws_own_error", "dws_hook_error", "dws_macro_error", "casts"):
+    for name in ("dws_cast_0", "dws_own_error", "dws_hook_error", "dws_macro_error", "dws_tested"):
         assert "Conversion Error (the details are withheld" in found[name]
     assert "Conversion Error (the details are withheld" in built[1]["test"]
     assert "Invalid Input Error (the details are withheld" in found["dws_gated_error"]

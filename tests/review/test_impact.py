@@ -108,5 +108,5 @@ def test_an_a1_chain_finishes_before_an_a4_model_starts(project):
     project.write("models/exposures.yml", {"exposures": exposures})
     project.build("--threads", "1")
     ran = [result["unique_id"].split(".") for result in json.loads(project.read("target/run_results.json"))["results"]]
-    models = [name for kind, _, name in ran if kind == "model"]
+    models = [name for kind, _, name, *_ in ran if kind == "model"]
     assert models == ["dwd_z1", "dwd_z2", "dwd_z3", "dwd_c_middle", "dwd_b_low", "dwd_a_none"]
