@@ -67,7 +67,10 @@ def built(tmp_path_factory):
         "def model(dbt, session):\n    people = dbt.ref('ods_people')\n    return int(people.df()['email'][0])\n",
     )
     project.model("dws_tested", f"from {people}")
-    project.write("tests/casts.sql", "from {{ ref('dws_tested') }} where email::int > 0")
+    project.write("tests/gates.sql", "from {{ ref('dws_tested') }} where email::int > 0")
+    project.model("dws_tested_later", f"from {people}")
+    later = "{{ config(meta={'gate': false}) }} from {{ ref('dws_tested_later') }} where email::int > 0"
+    project.write("tests/casts.sql", later)
     project.write("expectations/custom.py", CUSTOM)
     project.model(
         "dws_custom",
@@ -120,7 +123,7 @@ def test_blocks_still_show_the_safe_columns(built):
 
 def test_an_error_keeps_its_kind_and_all_its_words_where_they_are_safe(built):
     found = messages(built[1])
-    for name in ("dws_cast_0", "dws_own_error", "dws_hook_error", "dws_macro_error", "dws_tested"):
+    for name in ("dws_cast_0", "dws_own_error", "dws_hook_error", "dws_macro_error", "dws_tested", "casts"):
         assert "Conversion Error (the details are withheld" in found[name]
     assert "Conversion Error (the details are withheld" in built[1]["test"]
     assert "Invalid Input Error (the details are withheld" in found["dws_gated_error"]
