@@ -93,7 +93,9 @@ def test_a_block_answers_for_the_hole_below_it_until_that_is_loaded(shop, inbox)
 
 
 def test_a_failed_dbt_test_answers_for_the_hole_that_it_leaves(shop, inbox):
-    shop.write("tests/positive.sql", "{{ config(meta={'gate': false}) }} from {{ ref('buffer_shop_orders') }} where id < 0")
+    shop.write(
+        "tests/positive.sql", "{{ config(meta={'gate': false}) }} from {{ ref('buffer_shop_orders') }} where id < 0"
+    )
     shop.build(passes=False, env=at("02:00"))
     assert (list(inbox.take()), shop.results()["ods_shop_orders"]["incomplete"]) == (["FAILED positive"], True)
 
