@@ -25,6 +25,10 @@ SUITE_TAG = "layergate_suite"
 """Marks the test that stands for a model's suite."""
 
 
+def is_suite(node: Any) -> bool:
+    return SUITE_TAG in getattr(node, "tags", ())
+
+
 def own_macros(manifest: Any) -> set[str]:
     """Names of the macros that come from the project or its packages, without a dispatch prefix."""
     theirs = (macro for macro in manifest.macros.values() if macro.package_name not in DBT_PACKAGES)
@@ -35,7 +39,7 @@ def read_tests(manifest: Any) -> Iterator[DataTest]:
     overridden = own_macros(manifest)
     for test in manifest.nodes.values():
         # dbt keeps the test of a disabled model in the manifest, switched off.
-        if test.resource_type == "test" and test.config.enabled and SUITE_TAG not in test.tags:
+        if test.resource_type == "test" and test.config.enabled and not is_suite(test):
             yield _read_test(test, overridden)
 
 

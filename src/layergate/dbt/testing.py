@@ -7,7 +7,7 @@ from typing import Any
 from dbt.task.test import TestResultData
 
 from layergate.dbt.connection import warehouse_of
-from layergate.dbt.datatests import SUITE_TAG
+from layergate.dbt.datatests import is_suite
 from layergate.dbt.jobs import audit_table_of
 from layergate.dbt.session import Session
 from layergate.dbt.sources import audit_source
@@ -23,7 +23,7 @@ from layergate.project.nodes import Node
 
 def known_sql(session: Session, test: Any) -> str | None:
     """The test's compiled SQL, if the gate has compiled it as dbt would, or dbt no longer could."""
-    if SUITE_TAG in getattr(test, "tags", ()):
+    if is_suite(test):
         return test.raw_code
     verdict = session.run.tests.get(test.unique_id)
     if not (verdict and verdict.compiled):
@@ -33,7 +33,7 @@ def known_sql(session: Session, test: Any) -> str | None:
 
 
 def is_suite_of_source(session: Session, test: Any) -> bool:
-    return SUITE_TAG in getattr(test, "tags", ()) and session.project.nodes[test.depends_on.nodes[0]].kind == "source"
+    return is_suite(test) and session.project.nodes[test.depends_on.nodes[0]].kind == "source"
 
 
 def is_reported(session: Session, test: Any) -> bool:
@@ -43,7 +43,7 @@ def is_reported(session: Session, test: Any) -> bool:
 
 
 def run_test(session: Session, runner: Any, test: Any, run_in_dbt: Callable[[], Any]) -> Any:
-    if SUITE_TAG in getattr(test, "tags", ()):
+    if is_suite(test):
         return _run_suite(session, runner, test, session.project.nodes[test.depends_on.nodes[0]])
     verdict = _verdict(session, runner, test)
     if verdict is None or verdict.error:

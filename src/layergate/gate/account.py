@@ -1,7 +1,7 @@
 """Every rule and test of a project, with the reason for each that cannot hold a row back."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from layergate.gate.datatests import test_ids
@@ -72,8 +72,4 @@ def _of_tests(project: Project, suites: Mapping[str, Suite]) -> Iterator[Declare
             yield DeclaredCheck(node_id, check_id, test.name, why_not, test.id)
     for test in project.tests:
         if why_not := project.gating.why_not.get(test.id, ""):
-            yield DeclaredCheck(test.declared_on or _last(test.parents), test.id, test.name, why_not, test.id)
-
-
-def _last(parents: Iterable[str]) -> str:
-    return max(parents, default="")
+            yield DeclaredCheck(test.declared_on or max(test.parents, default=""), test.id, test.name, why_not, test.id)
