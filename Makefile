@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 TESTS := pytest -n auto --maxprocesses 4 --dist loadfile --ignore tests/servers --ignore tests/site
 export DO_NOT_TRACK := 1
+test test-oldest test-newest nights: export ENGINES ?= duckdb
 
 .PHONY: demo test test-oldest test-newest servers test-servers faults nights lint bench bench-all constraints
 
@@ -23,7 +24,7 @@ test-newest:  ## the gate's tests on dbt-core 1.12, without the parser whose ins
 	$(PYTHON) -m venv --clear .venv/newest
 	.venv/newest/bin/pip install --quiet uv
 	.venv/newest/bin/uv pip install --quiet --python .venv/newest --override dbt-1.12.txt -e . pytest pytest-xdist time-machine
-	.venv/newest/bin/pytest -n 2 --dist loadfile tests/gate
+	.venv/newest/bin/pytest -n 2 --dist loadfile tests/gate tests/conformance/test_matrix.py tests/conformance/test_against_dbt.py
 
 servers: .servers/trino .servers/opensearch  ## needs micromamba; about 1.2 GB
 
@@ -34,13 +35,13 @@ servers: .servers/trino .servers/opensearch  ## needs micromamba; about 1.2 GB
 	scripts/fetch_server.sh opensearch=2.19.1 $@
 
 test-servers:  ## needs .venv, `make servers`, Java 17, PostgreSQL, MariaDB and Chromium; installs nothing, and fails on any skip
-	REQUIRE_SERVERS=1 $(BIN)/pytest -n 2 --dist loadfile tests/servers tests/site
+	REQUIRE_SERVERS=1 $(BIN)/pytest -n 2 --dist loadfile tests/conformance tests/servers tests/site
 
 faults: .venv/installed  ## the whole fault run, of which `make test` has a sample; the full disks need root
 	FAULT_MOMENTS=100 FAULT_FREE_KB="0 100 400 800 1100 1500 1800" $(BIN)/pytest -n 2 tests/faults
 
 nights: .venv/installed  ## 1,000 random nights against an oracle, of which `make test` has a sample
-	NIGHTS_SEEDS=0-49 $(BIN)/pytest -n 2 tests/nights
+	NIGHTS_SEEDS=0-49 $(BIN)/pytest -n 2 tests/conformance/test_nights.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -14,7 +14,7 @@ import trino
 from layergate.engine.columns import FLOATS
 from layergate.engine.duck import DuckDB
 from layergate.engine.sql import quote
-from layergate.engine.trino import Trino
+from layergate.engines.trino.warehouse import Trino
 from layergate.project.nodes import Relation
 
 SOURCES = (("flights", "departures"), ("flights", "status"), ("weather", "hourly"))

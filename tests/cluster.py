@@ -6,11 +6,10 @@ from contextlib import ExitStack, contextmanager
 from uuid import uuid4
 
 import trino
-import yaml
 
-from layergate.engine.trino import Trino
+from layergate.engines.trino.warehouse import Trino
 from nightly import free_port
-from support import Project
+from support import Project, in_order
 
 JVM = ["-Xmx2G", "-XX:+UseG1GC", "-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=400M", "-Djdk.attach.allowAttachSelf=true"]  # fmt: skip
 
@@ -81,25 +80,27 @@ class ClusterProject(Project):
         moved = cls(project.root)
         moved.schema = new_schema(port)
         moved.connection = connect(port, moved.schema)
-        profiles = yaml.safe_load(moved.read("profiles.yml"))
-        profile = next(iter(profiles.values()))
         cluster = {"type": "trino", "method": "none", "user": "tester", "host": "127.0.0.1", "port": port}
-        profile["outputs"]["cluster"] = cluster | {
-            "database": "lake",
-            "schema": moved.schema,
-            "threads": 4,
-            "timezone": "UTC",
-        }
-        moved.write("profiles.yml", {name: profile | {"target": "cluster"} for name in profiles})
+        moved.set_target(
+            "cluster", cluster | {"database": "lake", "schema": moved.schema, "threads": 4, "timezone": "UTC"}
+        )
         return moved
 
-    def source(self, *tables):
-        self.write("models/sources.yml", {"sources": [{"name": "raw", "schema": self.schema, "tables": list(tables)}]})
-
     def rows(self, sql):
-        return [
-            tuple(row) for row in self.connection.cursor().execute(sql.replace("main_", f"{self.schema}_")).fetchall()
-        ]
+        return self.query(sql)[1]
+
+    def query(self, sql):
+        cursor = self.connection.cursor().execute(sql.replace("main_", f"{self.schema}_"))
+        rows = [tuple(row) for row in cursor.fetchall()]
+        return [column[0] for column in cursor.description or ()], rows
+
+    def wait_for_statements(self):
+        running = "state not in ('FINISHED', 'FAILED') and source like 'dbt%' and not regexp_like(query, '(?i)^select')"
+        deadline = time.monotonic() + 10  # a statement whose client has gone can stay FINISHING
+        while time.monotonic() < deadline and self.rows(
+            f"select 1 from system.runtime.queries where {running} and query like '%{self.schema}%'"
+        ):
+            time.sleep(0.2)
 
     def table(self, name, columns="*"):
         try:
@@ -107,7 +108,7 @@ class ClusterProject(Project):
         except trino.exceptions.TrinoUserError as error:
             assert error.error_name in ("TABLE_NOT_FOUND", "SCHEMA_NOT_FOUND")
             return None
-        return sorted(rows, key=lambda row: [(value is None, value) for value in row])
+        return in_order(rows)
 
     def tables(self):
         own = f"table_schema in ('{self.schema}', 'main_audit', 'main__layergate')"

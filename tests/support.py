@@ -31,6 +31,8 @@ PROCESSES.set_forkserver_preload(
         "dbt.cli.main",
         "dbt.adapters.duckdb",
         "layergate.dbt.gating",
+        "layergate.engines.duckdb.stage",
+        "dbt.adapters.postgres",  # the server skips a module that is not installed
         "layergate.dbt.loading",
         "layergate.dbt.testing",
         "layergate.rules.through_gx",
@@ -52,6 +54,8 @@ def _run_entry_point(command, folder, environment, out, err):
         os.dup2(os.open(path, os.O_WRONLY), stream)
     if "TEST_CLOCK" in environment:
         time_machine.travel(datetime.fromisoformat(environment["TEST_CLOCK"])).start()
+    if "TEST_INSTALLED" in environment:  # a folder of further packages
+        sys.path.append(environment["TEST_INSTALLED"])
     if "TEST_HIDE" in environment:  # a package that is not to be installed
         sys.modules[environment["TEST_HIDE"]] = None
     if "TEST_UNPRIVILEGED" in environment and os.geteuid() == 0:  # so that file permissions hold for root too
@@ -120,7 +124,13 @@ def between(column, low=None, high=None, **more):
     return rule("column_values_to_be_between", column=column, min_value=low, max_value=high, **more)
 
 
+def in_order(rows):
+    return sorted(map(tuple, rows), key=lambda row: [(value is None, value) for value in row])
+
+
 class Project:
+    schema = "main"
+
     def __init__(self, root):
         self.root = Path(root)
 
@@ -129,10 +139,19 @@ class Project:
         project = cls(root)
         assert run("layergate", "init", root, cwd=Path(root).parent).returncode == 0
         if profile:
-            profiles = yaml.safe_load(project.read("profiles.yml"))
-            next(iter(profiles.values()))["outputs"]["dev"].update(profile)
-            project.write("profiles.yml", profiles)
+            project.set_target("dev", project.target("dev") | profile)
         return project
+
+    def target(self, name):
+        return next(iter(yaml.safe_load(self.read("profiles.yml")).values()))["outputs"][name]
+
+    def set_target(self, name, settings):
+        """Also makes it the default."""
+        [(project, profile)] = yaml.safe_load(self.read("profiles.yml")).items()
+        self.write("profiles.yml", {project: {"target": name, "outputs": profile["outputs"] | {name: settings}}})
+
+    def source(self, *tables):
+        self.write("models/sources.yml", {"sources": [{"name": "raw", "schema": self.schema, "tables": list(tables)}]})
 
     def write(self, path, content):
         file = self.root / path
@@ -175,6 +194,18 @@ class Project:
     def rows(self, sql):
         with duckdb.connect(self.root / "warehouse.duckdb") as connection:
             return connection.execute(sql).fetchall()
+
+    def query(self, sql):
+        """The names of its columns, and its rows."""
+        with duckdb.connect(self.root / "warehouse.duckdb") as connection:
+            found = connection.execute(sql)
+            return [column[0] for column in found.description], found.fetchall()
+
+    def replace(self, name, select):
+        self.rows(f"create or replace table {name} as {select}")
+
+    def wait_for_statements(self):
+        """Until the engine has ended those of a build that was killed."""
 
     def table(self, name, columns="*"):
         """Sorted rows, or None if there is no such table."""

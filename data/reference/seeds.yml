@@ -9,7 +9,7 @@ seeds:
     config:
       meta: {owner: reference-data}
       column_types:
-        {faa: varchar, name: varchar, lat: double, lon: double, alt: integer, tz: integer, dst: varchar, tzone: varchar}
+        {faa: varchar, name: varchar, lat: double precision, lon: double precision, alt: integer, tz: integer, dst: varchar, tzone: varchar}
   - name: planes
     description: One row per aircraft in the FAA's registry. It lacks about a sixth of the tail numbers flown.
     config:

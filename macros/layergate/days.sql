@@ -1,4 +1,4 @@
-{# layergate 0.3.0. Written by `layergate init`; do not edit. #}
+{# layergate 0.4.0. Written by `layergate init`; do not edit. #}
 
 {# The rows of a source's files, with `dt`, `_file` and `_change`. Makes the model load by day. #}
 {% macro layergate_files(source) -%}
@@ -29,5 +29,5 @@
 
 {% macro get_incremental_days_sql(arguments) %}
   delete from {{ arguments.target_relation }} where {{ layergate_replaced() }};
-  insert into {{ arguments.target_relation }} by name select * from {{ arguments.temp_relation }}
+  insert into {{ arguments.target_relation }} ({{ layergate_columns() }}) select * from {{ arguments.temp_relation }}
 {% endmacro %}

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import duckdb
 import pytest
 
-from layergate.dbt.connection import check_engine
+from layergate.dbt.engine import engine_of
 from layergate.errors import UserError
 from support import between
 
@@ -101,5 +101,5 @@ def test_a_damaged_ledger_stops_the_build_with_its_path_and_the_fix(project):
 
 
 def test_an_adapter_that_cannot_hold_rows_back_is_refused():
-    with pytest.raises(UserError, match=r"this target uses postgres. Nothing was built"):
-        check_engine(SimpleNamespace(type=lambda: "postgres"))
+    with pytest.raises(UserError, match=r"this target uses snowflake. Nothing was built"):
+        engine_of(SimpleNamespace(type=lambda: "snowflake")).locked()

@@ -224,7 +224,7 @@ def dws_orders_last_changed(world, tables):
 
 
 @model(
-    "select events.*, channels.fee from days(ods_events) as events left join whole(channels) as channels using (channel)"
+    "select events.*, channels.fee from days(ods_events) as events left join whole(channels) as channels on events.channel = channels.channel"
 )
 def dwd_join_seed(world, tables):
     fees = {row["channel"]: row["fee"] for row in tables["channels"]}
@@ -292,7 +292,7 @@ def dws_daily(world, tables):
     """
     select calendar.dt, count(distinct events.visitor) as visitors
     from (select distinct dt from days(ods_events)) as calendar
-    join days(ods_events, before=6) as events on events.dt between calendar.dt - 6 and calendar.dt
+    join days(ods_events, before=6) as events on events.dt between calendar.dt - interval '6' day and calendar.dt
     group by calendar.dt
     """,
     before=6,
@@ -362,8 +362,10 @@ def dws_running_total(world, tables):
 
 @model(
     """
-    select visitor, event_id, dt from days(ods_events)
-    qualify row_number() over (partition by visitor order by dt desc, event_id desc) = 1
+    select visitor, event_id, dt from (
+        select *, row_number() over (partition by visitor order by dt desc, event_id desc) as place from days(ods_events)
+    ) as ranked
+    where place = 1
     """,
     mixes_days=True,
 )

@@ -7,16 +7,18 @@ from random import Random
 import time_machine
 
 from nights import checks
-from nights.shop import Shop
+from nights.shop import Shop, ShopWithoutFiles
 from nights.story import Story, new_world
 from nights.world import DAY, FIRST_DAY, days_from
 
 
 class Player:
-    def __init__(self, seed, folder):
+    def __init__(self, engine, seed, folder):
         random = Random(seed)
         self.world = new_world(random)
-        self.shop = Shop(folder, self.world)
+        for feed in self.world.feeds.values():
+            feed.is_undated &= engine.reads_files
+        self.shop = (Shop if engine.reads_files else ShopWithoutFiles)(folder, self.world, engine)
         self.story = Story(random, self.world, self.shop)
         self.comparison = checks.Comparison(self.world)
         self.tables, self.counts = {}, Counter()
@@ -63,9 +65,9 @@ class Player:
         return status
 
 
-def play(seed, nights, folder):
+def play(engine, seed, nights, folder):
     """Counts of what happened, and an account of the first failure if there was one."""
-    player = Player(seed, folder)
+    player = Player(engine, seed, folder)
     for night in range(nights):
         player.world.today = FIRST_DAY + night * DAY
         try:

@@ -7,9 +7,9 @@ import sys
 import textwrap
 import time
 from contextlib import redirect_stderr, redirect_stdout
+from decimal import Decimal
 from unittest.mock import patch
 
-import duckdb
 from dbt.cli.main import dbtRunner
 
 from layergate.cli.main import main
@@ -21,12 +21,13 @@ SET_ASIDE = {"severity": "warning", "meta": {"quarantine": True, "id": "not_too_
 
 
 class Shop(Project):
-    def __init__(self, root, world):
+    def __init__(self, root, world, engine):
         super().__init__(root)
         self.world, self.output = world, ""
         self.root.mkdir(parents=True)
         os.chdir(self.root)
         assert self.command("layergate", "init") == 0, self.output
+        self.warehouse = engine.project(Project(root))
 
     def command(self, program, *arguments):
         """The exit status. What it printed is in `output`."""
@@ -38,16 +39,18 @@ class Shop(Project):
 
     def everything(self):
         """The rows of each published table and each quarantine."""
-        with duckdb.connect(self.root / "warehouse.duckdb") as connection:
-            names = connection.execute(
-                "select schema_name, table_name from duckdb_tables() where not temporary and (schema_name = 'main' or table_name like '%quarantine')"
-            ).fetchall()
-            return {name: _rows(connection, f"{schema}.{name}") for schema, name in names}
+        names = [name for name in self.warehouse.tables() if "." not in name or name.endswith("quarantine")]
+        return {name.rpartition(".")[2]: _rows(self.warehouse, name) for name in names if name not in COLUMNS}
 
     def write_project(self):
         world = self.world
         self.write(
-            "models/sources.yml", {"sources": [{"name": "shop", "tables": [*map(_source, world.feeds.values())]}]}
+            "models/sources.yml",
+            {
+                "sources": [
+                    {"name": "shop", "schema": self.warehouse.schema, "tables": [*map(_source, world.feeds.values())]}
+                ]
+            },
         )
         lifecycles = [
             {"name": name, "config": {"meta": {"lifecycle": f"{days}d"}}} for name, days in world.lifecycles.items()
@@ -79,6 +82,23 @@ class Shop(Project):
             file.unlink()
 
 
+class ShopWithoutFiles(Shop):
+    """For an engine that reads no files. Each delivery replaces its day in the feed's source table."""
+
+    def deliver(self, feed, day, files):
+        columns = COLUMNS[feed.name] | {"dt": "date", "_seq": "bigint"}
+        rows = [row for position, rows in enumerate(files) if rows not in files[:position] for row in rows]
+        cells = [[(row | {"dt": day, "_seq": i})[name] for name in columns] for i, row in enumerate(rows)]
+        typed = [", ".join(f"cast('{v}' as {t})" for v, t in zip(row, columns.values(), strict=True)) for row in cells]
+        self.warehouse.rows(f"create table if not exists {feed.name} ({', '.join(map(' '.join, columns.items()))})")
+        self.warehouse.rows(f"delete from {feed.name} where dt = date '{day}'")
+        if typed:
+            self.warehouse.rows(f"insert into {feed.name} values ({'), ('.join(typed)})")
+
+    def archive(self, feed, day):
+        """A source table keeps its rows."""
+
+
 def _dbt(arguments):
     outcome = dbtRunner().invoke(arguments)
     return 0 if outcome.success else 2 if outcome.exception else 1
@@ -93,12 +113,10 @@ def _layergate(arguments):
     return 0
 
 
-def _rows(connection, table):
-    found = connection.execute(
-        f"select columns(lambda name: name not in ('_file', '_change', '_quarantined_at')) from {table}"
-    )
-    columns = [column[0] for column in found.description]
-    return [dict(zip(columns, row, strict=True)) for row in found.fetchall()]
+def _rows(warehouse, table):
+    columns, rows = warehouse.query(f"select * from {table}")
+    kept = [i for i, name in enumerate(columns) if name not in ("_file", "_change", "_quarantined_at")]
+    return [{columns[i]: int(row[i]) if isinstance(row[i], Decimal) else row[i] for i in kept} for row in rows]
 
 
 def _source(feed):

@@ -244,9 +244,8 @@ def test_snapshots_failovers_and_redeliveries_agree_with_a_plain_replay(tmp_path
             assert [row[:3] for row in versions if row[3] <= FIRST + timedelta(day) < row[4]] == state, (seed, day)
 
 
-def test_random_logs_agree_with_a_plain_replay_on_every_day_however_they_land(tmp_path):
+def test_random_logs_agree_with_a_plain_replay_on_every_day_however_they_land(project):
     """Days land out of order, and each table also gets a wrong file that is corrected later."""
-    project = Project.create(tmp_path / "shop")
     tables = {}
     for seed in range(10):
         rng, kind = random.Random(seed), ("canal", "postgresql", "mysql", "toast")[seed % 4]
@@ -447,14 +446,15 @@ def test_an_unchanged_value_is_carried_forward_through_a_transform_late_days_and
     said = " ".join(project.new("posts", "--key", "id", "--history").split())
     assert "`price` is declared as varchar, since the messages have no schema. If it is a decimal" in said
     assert "`born` is declared as bigint, since the messages have no schema. If it is a date" in said
-    changes = "{{ config(materialized='ephemeral') }} select * exclude (body, _file), upper(body) as shouted"
+    others = ", ".join(list(LARGE)[1:])
+    changes = "{{ config(materialized='ephemeral') }} select id, n, dt, _change, upper(body) as shouted, " + others
     project.write("models/ods/shop/ods_shop_posts_changes.sql", changes + " from {{ ref('buffer_shop_posts') }}")
     third = project.land("posts/2024-01-03.jsonl", lines(post("u", 5), post("u", 2), post("c", 1)))
     assert "Dropped 2 redelivered messages." in project.build()
     assert bodies() == [(2, "LONG"), (5, "LONG")]
-    assert project.table("ods_shop_posts", ", ".join(list(LARGE)[1:])) == [
-        ("a picture", '["a"]', '["AQ=="]', "[1]", '["x"]', '{"k":"v"}', '{"k":"v"}')
-    ]
+    [(picture, *documents)] = project.table("ods_shop_posts", others)  # PostgreSQL's driver parses JSON
+    parsed = [json.loads(each) if isinstance(each, str) else each for each in documents]
+    assert (picture, *parsed) == ("a picture", ["a"], ["AQ=="], [1], ["x"], {"k": "v"}, {"k": "v"})
 
     project.land("posts/2024-01-02.jsonl", lines(post("u", 3, body="late")))
     project.build()
@@ -476,7 +476,7 @@ def test_an_unchanged_value_is_carried_forward_through_a_transform_late_days_and
 
     project.land("posts/2024-01-05.jsonl", lines(post("u", 8), post("u", 9, key=2)))
     assert re.search(r"05.jsonl, line 2:\s+This update leaves out.*no earlier value", project.build(passes=False))
-    project.edit("models/buffer/shop/buffer_shop_posts.sql", "select *", "select * replace (upper(body) as body)")
+    project.edit("models/buffer/shop/buffer_shop_posts.sql", "select *", "select distinct *")
     assert "only a buffer that selects `*`" in project.build(passes=False)
 
 

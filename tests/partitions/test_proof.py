@@ -107,7 +107,7 @@ def model_of(warehouse, sql, **fields):
     text = re.sub(r"\[(\w)\]", lambda found: node(found[1]).in_sql, re.sub(r"<(\w)>", call, sql))
     model = node("model", parents=tuple(TABLES), loads="days", **fields)
     project = Project("shop", Path(), Config(), {each.id: each for each in [model, *map(node, TABLES)]})
-    return analyse(project, model, Template(text, calls, "duckdb"), lambda table: warehouse.columns(table.sql))
+    return analyse(project, model, Template(text, calls, warehouse.dialect), lambda table: warehouse.columns(table.sql))
 
 
 def needs(model):

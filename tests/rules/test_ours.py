@@ -51,7 +51,7 @@ def test_clean_text_passes_honest_text_and_fails_it_once_garbled(result, text):
         )["unexpected_count"]
 
     garbled = [text.encode().decode("latin-1"), text.encode().decode("cp1252", "replace")] if not text.isascii() else []
-    assert [unexpected(value) for value in [text, text + "\0", text + "\ufffd", *garbled]] == [
+    assert [unexpected(value) for value in [text, text + "\x01", text + "\ufffd", *garbled]] == [
         0,
         1,
         1,

@@ -8,6 +8,7 @@ from great_expectations.core import ExpectationSuiteValidationResult
 from great_expectations.expectations.row_conditions import Column
 
 import layergate
+import layergate.expectations
 from layergate.engine import duck
 from layergate.errors import UserError
 
@@ -164,3 +165,10 @@ def test_values_that_a_collation_takes_for_one_are_judged_apart():
     )
     suite = gx.ExpectationSuite("s", expectations=[gxe.ExpectColumnValuesToMatchRegex(column="v", regex="^a$")])
     assert layergate.validate(connection, "t", suite).results[0].result["unexpected_count"] == 1
+
+
+def test_nul_is_no_clean_text():
+    connection = duckdb.connect()
+    connection.execute("create table t as select 'a' || chr(0) as v")
+    rule = layergate.expectations.ExpectColumnValuesToBeCleanText(column="v")
+    assert not layergate.validate(connection, "t", gx.ExpectationSuite("s", expectations=[rule])).success

@@ -15,8 +15,8 @@ from ingesting import fetcher, landed
 from layergate.errors import UserError
 from layergate.ingest import database as tables
 from nightly import free_port
-from servers.conftest import program, serving
 from servers.test_servers import address, execute
+from serving import program, serving
 
 on_postgresql = pytest.mark.parametrize("database", ["postgresql"], indirect=True)
 on_mariadb = pytest.mark.parametrize("database", ["mariadb"], indirect=True)

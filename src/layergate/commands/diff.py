@@ -8,7 +8,6 @@ from layergate.dbt.connection import opened_warehouse
 from layergate.dbt.datatests import TestCompiler
 from layergate.dbt.invoke import parse_project
 from layergate.dbt.parsed import Parsed
-from layergate.engine.duck import DuckDB
 from layergate.engine.warehouse import QueryError, Warehouse
 from layergate.errors import Location, UserError
 from layergate.gate.first_audit import audit_candidate, audit_changes
@@ -68,12 +67,10 @@ def diff_model(place: Place, model: str, key: Sequence[str]) -> tuple[ModelResul
         withheld()  # this may compile, which must not happen inside the transaction
         try:
             with parsed.working_copy(warehouse, node) as (header, sql), warehouse.transaction(commit=False):
-                if isinstance(warehouse, DuckDB):
-                    if warehouse.commits(f"{header}\n{sql}"):
-                        raise UserError(
-                            "This model ends its transaction, so it cannot be built aside.", Location(node.path)
-                        )
-                    warehouse.run(f"{header}\n;select 1")
+                if warehouse.commits(f"{header}\n{sql}"):
+                    problem = "This model ends its transaction, so it cannot be built aside."
+                    raise UserError(problem, Location(node.path))
+                warehouse.set_up(header)
                 return _gated_diff(parsed, warehouse, job, sql, key, published, waivers)
         except QueryError as error:
             why = why_not_run(error, withheld() | published)

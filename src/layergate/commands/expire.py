@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from layergate.dbt.connection import opened_warehouse
 from layergate.dbt.invoke import parse_project
 from layergate.gate.journal import waivers_by_node
 from layergate.ledger.ledger import Ledger
@@ -18,7 +17,11 @@ def expire_all(place: Place, *, dry_run: bool) -> Iterator[Expiry]:
     config = load_config(place.root)
     parsed = parse_project(place, config)
     project = parsed.project
-    with Ledger(place.root, config, place.target_name()) as ledger, ledger.lock.held(), opened_warehouse() as warehouse:
+    with (
+        Ledger(place.root, config, place.target_name()) as ledger,
+        ledger.lock.held(),
+        parsed.engine.opened_to_write() as warehouse,
+    ):
         planner = parsed.planner(warehouse, waivers_by_node(ledger))
         expiring = [node for node in project.nodes.values() if node.lifecycle_days]
         readers = {node.id for node in project.downstream(expiring) if node.loads}

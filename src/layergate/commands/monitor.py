@@ -7,7 +7,8 @@ from functools import partial
 
 import duckdb
 
-from layergate.dbt.connection import WarehouseBusy, opened_warehouse
+from layergate.dbt.connection import opened_warehouse
+from layergate.dbt.engine import WarehouseBusy
 from layergate.dbt.invoke import parse_project
 from layergate.dbt.parsed import Parsed
 from layergate.engine.duck import DuckDB

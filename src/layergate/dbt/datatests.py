@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 
+from dbt.adapters.factory import get_adapter_package_names, get_adapter_type_names
 from dbt.clients.jinja import add_rendered_test_kwargs
 from dbt.compilation import Compiler
 from dbt.context.providers import generate_runtime_model_context
@@ -20,7 +21,6 @@ from layergate.project.datatests import DataTest
 from layergate.project.nodes import Node, Relation
 from layergate.text import digest, shown
 
-DBT_PACKAGES = ("dbt", "dbt_duckdb", "dbt_trino")
 SUITE_TAG = "layergate_suite"
 """Marks the test that stands for a model's suite."""
 
@@ -29,10 +29,17 @@ def is_suite(node: Any) -> bool:
     return SUITE_TAG in getattr(node, "tags", ())
 
 
+def is_dbts_own(package: str) -> bool:
+    """Whether a package of macros comes with dbt or its adapter."""
+    return package in get_adapter_package_names(None)
+
+
 def own_macros(manifest: Any) -> set[str]:
     """Names of the macros that come from the project or its packages, without a dispatch prefix."""
-    theirs = (macro for macro in manifest.macros.values() if macro.package_name not in DBT_PACKAGES)
-    return {re.sub("^(default|duckdb|trino)__", "", macro.name) for macro in theirs}
+    dbts_own = get_adapter_package_names(None)
+    theirs = (macro for macro in manifest.macros.values() if macro.package_name not in dbts_own)
+    prefixes = "|".join(["default", *get_adapter_type_names(None)])
+    return {re.sub(f"^({prefixes})__", "", macro.name) for macro in theirs}
 
 
 def read_tests(manifest: Any) -> Iterator[DataTest]:

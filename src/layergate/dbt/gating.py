@@ -9,8 +9,6 @@ from layergate.dbt.session import Session
 from layergate.dbt.sources import check_source
 from layergate.dbt.stages.idle import Idle
 from layergate.dbt.stages.materialization import Materialization, NotBuilt
-from layergate.dbt.stages.transaction import Transaction
-from layergate.engine.duck import DuckDB
 from layergate.engine.warehouse import QueryError, Warehouse
 from layergate.errors import Location, UserError
 from layergate.gate.job import Job
@@ -40,7 +38,7 @@ def build_gated(session: Session, dbt: Materialization) -> Any:
 
 
 def _job(session: Session, warehouse: Warehouse, node: Node, dbt: Materialization) -> Job:
-    build = describe_build(dbt.model, dbt.context, session.own_macros)
+    build = describe_build(session.engine, dbt.model, dbt.context, session.own_macros)
     missing = {test: _unbuilt(session, warehouse, node, test) for test in session.project.gating.tests.get(node.id, ())}
     build["tests"] = [test for test, names in missing.items() if not names]
     build["notes"] = [
@@ -95,15 +93,4 @@ def _loading(session: Session, warehouse: Warehouse, node: Node, dbt: Materializ
 
 
 def _stage(session: Session, warehouse: Warehouse, job: Job, dbt: Materialization) -> Stage:
-    if job.load and job.load.is_idle:
-        return Idle(job, dbt)
-    if isinstance(warehouse, DuckDB):
-        return Transaction(warehouse, job, dbt)
-    from layergate.dbt.stages.trino.building import Builder
-    from layergate.dbt.stages.trino.stage import Table, View  # needs the extra
-    from layergate.engine.trino import Trino
-
-    assert isinstance(warehouse, Trino)
-    if job.node.materialized == "view":
-        return View(warehouse, dbt)
-    return Table(warehouse, job, dbt, Builder(dbt.model, session.dbt_config, session.manifest))
+    return Idle(job, dbt) if job.load and job.load.is_idle else session.engine.stage(warehouse, job, dbt)

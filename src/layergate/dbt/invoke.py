@@ -53,13 +53,13 @@ def parse_project(place: Place, config: Config, flags: Sequence[str] = ()) -> "P
 
 def parse_unconfigured(place: Place) -> tuple[Project, set[str]]:
     """A project that has no layergate.yml, and those of our `meta` keys that it uses for something else."""
-    from layergate.dbt.connection import last_adapter
+    from layergate.dbt.connection import last_engine
     from layergate.dbt.manifest import read_project, taken_meta_keys
 
     manifest = _quietly(place, "parse")
     taken = taken_meta_keys(manifest)
     config = Config.model_validate({"layers": {}, "meta_keys": dict.fromkeys(taken, "")})
-    return read_project(manifest, last_adapter().config, place.root, config), taken
+    return read_project(manifest, last_engine().adapter.config, place.root, config), taken
 
 
 def selected_ids(place: Place, flags: Sequence[str], parsed: "Parsed") -> set[str]:

@@ -6,6 +6,8 @@ from typing import Any
 
 from dbt.context.providers import generate_runtime_model_context
 
+from layergate.dbt.engine import Engine, engine_for
+from layergate.dbt.manifest import relation_of
 from layergate.dbt.microbatch import REFRESH_SUFFIX
 from layergate.gate.job import Snapshot
 from layergate.project.nodes import Node, Relation
@@ -17,17 +19,17 @@ _STRATEGY_MACRO = re.compile(
 )
 
 
-def describe_build(model: Any, context: dict[str, Any], own_macros: set[str]) -> dict[str, Any]:
+def describe_build(engine: Engine, model: Any, context: dict[str, Any], own_macros: set[str]) -> dict[str, Any]:
     """The fields of a `Job` that depend on how dbt will build this model."""
     config = model.config
     return {
-        "target": Relation(model.database, model.schema, model.alias),
-        "audit_table": audit_tables(model, context["generate_schema_name"]),
+        "target": relation_of(engine, model),
+        "audit_table": audit_tables(engine, model, context["generate_schema_name"]),
         "copies_batch": config.materialized == "incremental" and _copies_batch(config, own_macros),
         "syncs_columns": config.on_schema_change == "sync_all_columns",
         "has_post_hooks": bool(config.post_hook),
         "is_one_of_many": bool(getattr(model, "batch", None)) and not model.alias.endswith(REFRESH_SUFFIX),
-        "microbatch": _microbatch(model, context["target"]["type"]),
+        "microbatch": _microbatch(engine, model),
         "snapshot": _snapshot(model) if model.resource_type == "snapshot" else None,
     }
 
@@ -36,13 +38,17 @@ def audit_table_of(manifest: Any, runtime_config: Any, node: Node, suffix: str) 
     """Outside the node's own build, which has its Jinja context at hand."""
     model = manifest.nodes[node.id]
     context = generate_runtime_model_context(model, runtime_config, manifest)
-    return audit_tables(model, context["generate_schema_name"])(suffix)
+    return audit_tables(engine_for(runtime_config), model, context["generate_schema_name"])(suffix)
 
 
-def audit_tables(model: Any, generate_schema_name: Callable[[str, Any], str]) -> Callable[[str], Relation]:
+def audit_tables(
+    engine: Engine, model: Any, generate_schema_name: Callable[[str, Any], str]
+) -> Callable[[str], Relation]:
     def audit_table(suffix: str) -> Relation:
         name = f"{model.name}_v{model.version}" if getattr(model, "version", None) else model.name
-        return Relation(model.database, generate_schema_name(AUDIT_SCHEMA, model).strip(), name + suffix)
+        return Relation(
+            model.database, generate_schema_name(AUDIT_SCHEMA, model).strip(), engine.suffixed(name, suffix)
+        )
 
     return audit_table
 
@@ -56,11 +62,11 @@ def _copies_batch(config: Any, own_macros: set[str]) -> bool:
     return config.incremental_strategy in _COPYING_STRATEGIES and not is_custom_merge(config) and not overridden
 
 
-def _microbatch(model: Any, engine: str) -> str | None:
+def _microbatch(engine: Engine, model: Any) -> str | None:
     batch, column = getattr(model, "batch", None), model.config.event_time
     if not batch:
         return None
-    start, end = (f"{'timestamp ' * (engine == 'trino')}'{t}'" for t in (batch.event_time_start, batch.event_time_end))
+    start, end = (engine.moment(str(moment)) for moment in (batch.event_time_start, batch.event_time_end))
     return f"{column} >= {start} and {column} < {end}"
 
 

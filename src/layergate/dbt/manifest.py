@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path, PurePath
 from typing import Any
 
+from layergate.dbt.engine import Engine, engine_for
 from layergate.errors import Location
 from layergate.project.config import Config
 from layergate.project.datatests import DataTest
@@ -28,13 +29,15 @@ def read_project(
     locate: bool = False,
 ) -> Project:
     """`locate` reads each model's file, to find the line on which its code starts."""
+    engine = engine_for(runtime_config)
     found = [node for node in manifest.nodes.values() if node.resource_type in BUILT and not node.is_external_node]
-    nodes = [_node(node, root, config, locate=locate) for node in [*manifest.sources.values(), *found]]
+    nodes = [_node(engine, node, root, config, locate=locate) for node in [*manifest.sources.values(), *found]]
     return Project(
         name=runtime_config.project_name,
         root=root,
         config=config,
-        engine=runtime_config.credentials.type,
+        dialect=engine.dialect.name,
+        reads_files=engine.reads_files,
         nodes={node.id: node for node in nodes},
         products=[_product(exposure, config) for exposure in manifest.exposures.values()],
         tests=list(tests),
@@ -77,6 +80,13 @@ def add_level_tags(manifest: Any, project: Project) -> None:
         exposure.tags = list(dict.fromkeys([*exposure.tags, product.level, f"{product.level}-{product.name}"]))
 
 
+def relation_of(engine: Engine, node: Any) -> Relation:
+    plain = Relation(node.database, node.schema, node.identifier)
+    if not engine.lowers_unquoted_names or f"{node.database}{plain}".islower():
+        return plain
+    return engine.stored_as(engine.adapter.Relation.create_from(engine.adapter.config, node))
+
+
 def _name(node: Any) -> str:
     if node.resource_type == "source":
         return f"{node.source_name}.{node.name}"
@@ -94,7 +104,7 @@ def _path(path: str) -> str:
     return PurePath(path.split("://")[-1]).as_posix()
 
 
-def _node(node: Any, root: Path, config: Config, *, locate: bool) -> Node:
+def _node(engine: Engine, node: Any, root: Path, config: Config, *, locate: bool) -> Node:
     kind, path = node.resource_type.value, _path(node.original_file_path)
     where = Location(_path(getattr(node, "patch_path", None) or path))
     meta = Meta.read(_meta(node), _name(node), where, config.meta_keys)
@@ -113,7 +123,7 @@ def _node(node: Any, root: Path, config: Config, *, locate: bool) -> Node:
         path=path,
         layer=kind if is_source else _layer(node, config),
         materialized=kind if is_source else node.config.materialized,
-        relation=Relation(node.database, node.schema, node.identifier),
+        relation=relation_of(engine, node),
         parents=tuple(node.depends_on_nodes),
         description=node.description,
         code=getattr(node, "raw_code", ""),

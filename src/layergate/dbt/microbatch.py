@@ -6,15 +6,11 @@ batches under another name, and swap that table in only when they have all passe
 
 import copy
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 from dbt.context.providers import generate_runtime_model_context
 
-from layergate.dbt.connection import warehouse_of
-from layergate.engine.duck import DuckDB
-from layergate.engine.sql import table
-from layergate.project.nodes import Relation
+from layergate.dbt.engine import Engine, engine_of
 
 REFRESH_SUFFIX = "__dbt_refresh"
 
@@ -24,36 +20,31 @@ def is_full_refresh(runner: Any, model: Any) -> bool:
 
 
 def refresh_aside(runner: Any, model: Any, manifest: Any, build: Callable[[Any], Any]) -> Any:
-    adapter = runner.adapter
+    adapter, engine = runner.adapter, engine_of(runner.adapter)
     aside = copy.deepcopy(model)
-    aside.alias += REFRESH_SUFFIX
+    aside.alias = engine.suffixed(model.alias, REFRESH_SUFFIX)
     aside.previous_batch_results = None
-    target = Relation(model.database, model.schema, model.alias)
-    staging = replace(target, name=aside.alias)
     staged = adapter.Relation.create_from(runner.config, aside, type="table")
     old = adapter.get_relation(model.database, model.schema, model.alias)
-    adapter.drop_relation(staged)
+    _drop(engine, staged)
 
     result = build(aside)
 
     result.node = model
     with adapter.connection_named(model.unique_id, model):  # each batch has closed the connection
-        warehouse = warehouse_of(adapter)
-        if result.status == "success" and warehouse.exists(staging):
-            if isinstance(warehouse, DuckDB):
-                adapter.connections.begin()
-                warehouse.run(f"drop {'view' if old.is_view else 'table'} {table(target)}")
-                warehouse.move(staging, target)
-                adapter.connections.commit()
-            else:
-                from layergate.dbt.stages.trino.building import replace_table
-
-                replace_table(generate_runtime_model_context(model, runner.config, manifest), table(staging))
+        if result.status == "success" and engine.warehouse().exists(engine.stored_as(staged)):
+            engine.replace_table(generate_runtime_model_context(model, runner.config, manifest), staged)
             adapter.cache_dropped(old)
             adapter.cache_added(old.incorporate(type="table"))
         elif result.status != "success":  # nothing was published, so a retry must redo every batch
             batches = result.batch_results
             batches.failed, batches.successful = sorted(batches.failed + batches.successful), []
             result.status = type(result.status).Error
-        adapter.drop_relation(staged)
+        _drop(engine, staged)
     return result
+
+
+def _drop(engine: Engine, relation: Any) -> None:
+    """dbt's own drop waits for a commit, on some adapters, that would never come."""
+    engine.warehouse().drop(engine.stored_as(relation))
+    engine.adapter.cache_dropped(relation)

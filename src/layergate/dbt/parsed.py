@@ -9,17 +9,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import duckdb
 from dbt.compilation import Compiler
 from dbt.context.providers import generate_runtime_model_context
 from dbt_common.exceptions import DbtRuntimeError
 
-from layergate.dbt.connection import is_absent, last_adapter
+from layergate.dbt.connection import last_engine
 from layergate.dbt.datatests import read_tests
+from layergate.dbt.engine import Engine
 from layergate.dbt.jobs import audit_table_of
 from layergate.dbt.manifest import read_project
 from layergate.dbt.privacy import is_safe_error, privacy_of
-from layergate.dbt.redaction import redacting
+from layergate.dbt.redaction import in_engines_words, redacting
 from layergate.dbt.templates import compiled, outline_of, template_of
 from layergate.engine.sql import table
 from layergate.engine.warehouse import Warehouse
@@ -39,7 +39,8 @@ from layergate.text import without_secrets
 class Parsed:
     def __init__(self, manifest: Any, root: Path, config: Config) -> None:
         self.manifest = manifest
-        self._adapter = last_adapter()
+        self.engine = last_engine()
+        self._adapter = self.engine.adapter
         self.runtime_config = self._adapter.config
         self.project = read_project(manifest, self.runtime_config, root, config, read_tests(manifest), locate=True)
 
@@ -53,46 +54,35 @@ class Parsed:
     def planner(self, warehouse: Warehouse, waivers: Waivers) -> Planner:
         """Creates the tables of the state, if the warehouse has none yet."""
         for database in {node.relation.database for node in self.project.nodes.values() if node.loads}:
-            if not is_absent(self._adapter):
+            if not self.engine.is_absent:
                 create_state_tables(warehouse, database)
         rules = ProjectRules(load_suites(self.project), waivers, lambda node: self.audit_table(node, QUARANTINE))
         return Planner(warehouse, self.project, rules)
 
     def template(self, node: Node) -> Template:
-        with _as_user_error(), self._redacting(node):
+        with _as_user_error(self.engine), self._redacting(node):
             return template_of(compiled(self.manifest.nodes[node.id], self.runtime_config, self.manifest))
 
     @contextmanager
     def compiling(self) -> Iterator[Callable[[Node], str]]:
-        """Gives each model's SQL as on an ordinary night, with no ephemeral model inlined.
-
-        The warehouse is opened only if a macro queries it, and read-only. If there is none yet, an empty one stands in.
-        """
-        credentials, compiler = self.runtime_config.credentials, Compiler(self.runtime_config)
-        if is_absent(self._adapter):
-            credentials.path = ":memory:"
-        elif ":" not in getattr(credentials, "path", ":"):
-            credentials.config_options = {**(credentials.config_options or {}), "access_mode": "read_only"}
+        """Gives each model's SQL as on an ordinary night, with no ephemeral model inlined."""
+        compiler = Compiler(self.runtime_config)
 
         def sql_of(node: Node) -> str:
             nightly = {"is_incremental": lambda: node.materialized == "incremental"}
-            with _as_user_error(), self._adapter.connection_named(node.id), self._redacting(node):
+            with _as_user_error(self.engine), self._adapter.connection_named(node.id), self._redacting(node):
                 return outline_of(
                     compiler._compile_code(copy.copy(self.manifest.nodes[node.id]), self.manifest, nightly)
                 )
 
-        try:
+        with self.engine.compiling():
             yield sql_of
-        finally:
-            self._adapter.cleanup_connections()
-            if self.project.engine == "duckdb":
-                self._adapter.connections.close_all_connections()
 
     @contextmanager
     def working_copy(self, warehouse: Warehouse, node: Node) -> Iterator[tuple[str, str]]:
         """Its `sql_header`, and a query of the rows that a full refresh would build. No hook runs."""
         model = copy.deepcopy(self.manifest.nodes[node.id])
-        with _as_user_error(), self._redacting(node):
+        with _as_user_error(self.engine), self._redacting(node):
             model = Compiler(self.runtime_config).compile_node(
                 model, self.manifest, {"is_incremental": lambda: False}, write=False
             )
@@ -104,7 +94,7 @@ class Parsed:
         code = model.compiled_code.replace("self.is_incremental = True", "self.is_incremental = False")
         warehouse.drop(aside)
         try:
-            with _as_user_error(), self._redacting(node):
+            with _as_user_error(self.engine), self._redacting(node):
                 relation = context["this"].incorporate(path={"identifier": aside.name})
                 self._adapter.submit_python_job(
                     context["model"], context["create_table_as"](False, relation, code, "python")
@@ -118,10 +108,12 @@ class Parsed:
 
 
 @contextmanager
-def _as_user_error() -> Iterator[None]:
+def _as_user_error(engine: Engine) -> Iterator[None]:
     try:
         yield
-    except (DbtRuntimeError, duckdb.Error) as error:
-        lines = [line.strip() for line in str(getattr(error, "msg", error)).strip().splitlines()]
+    except Exception as error:
+        if not isinstance(error, DbtRuntimeError) and not engine.query_error(error):
+            raise
+        lines = [line.strip() for line in in_engines_words(engine, error).strip().splitlines()]
         said = next((line for line in lines if re.match(r"\w+ Error: ", line)), lines[-1])
         raise UserError(without_secrets(said).rstrip(".!") + ".") from None

@@ -21,8 +21,8 @@ from dbt.task.test import TestRunner, TestTask
 
 from dbt_layergate import is_gated
 from layergate import __version__
+from layergate.dbt.engine import engine_for
 from layergate.dbt.invoke import chosen_days
-from layergate.dbt.location import anchor_paths
 from layergate.dbt.manifest import add_level_tags, order_zippers, read_project
 from layergate.dbt.output import as_dbt_errors
 from layergate.dbt.priority import by_level, wait_for_a_thread, with_edges
@@ -106,7 +106,7 @@ def _extend_manifest(load: Original, loader: Any) -> Any:
     if _is_ours(config):
         from layergate.dbt.suite_tests import add_suite_tests
 
-        anchor_paths(config)
+        engine_for(config).configure()
         root = Path(config.project_root)
         structure = load_structure(root)
         project = read_project(manifest, config, root, structure)
@@ -248,7 +248,7 @@ def _gate(
     from layergate.dbt.gating import build_gated
     from layergate.dbt.stages.materialization import Materialization
 
-    with _session.index_lock.held_for(model.unique_id):
+    with _session.engine.building(context):
         if not _session.run.gates(model.unique_id):
             return materialize(macro)
         if isinstance(runner, MicrobatchBatchRunner):  # dbt does so only as the materialization starts

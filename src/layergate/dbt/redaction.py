@@ -8,6 +8,7 @@ from typing import Any
 
 from dbt_common.exceptions import CompilationError, DbtRuntimeError
 
+from layergate.dbt.engine import Engine, engine_of
 from layergate.dbt.output import GateError
 from layergate.errors import UserError
 from layergate.gate.outcomes import without_values
@@ -15,19 +16,19 @@ from layergate.gate.outcomes import without_values
 MayShow = Callable[[str], bool]
 """Whether an error's message can be shown whole."""
 
-_may_show: ContextVar[MayShow | None] = ContextVar("may_show", default=None)
+_redacting: ContextVar[tuple[Engine, MayShow] | None] = ContextVar("redacting", default=None)
 
 
 @contextmanager
 def redacting(adapter: Any, may_show: MayShow) -> Iterator[None]:
     """For the queries that this thread runs through dbt, and for any other error that leaves the block."""
     _guard(adapter.ConnectionManager)
-    token = _may_show.set(may_show)
+    token = _redacting.set((engine_of(adapter), may_show))
     try:
         with _redacted_errors():
             yield
     finally:
-        _may_show.reset(token)
+        _redacting.reset(token)
 
 
 def run_redacted(run: Callable[[], Any], runner: Any, may_show: MayShow) -> Any:
@@ -46,6 +47,16 @@ def run_redacted(run: Callable[[], Any], runner: Any, may_show: MayShow) -> Any:
         return run()
 
 
+def in_engines_words(engine: Engine, error: BaseException) -> str:
+    """dbt wraps a driver's error, whose message alone may not say what kind of error it is."""
+    cause: BaseException | None = error
+    while cause:
+        if found := engine.query_error(cause):
+            return str(found)
+        cause = cause.__cause__
+    return str(error.msg if isinstance(error, DbtRuntimeError) else error)
+
+
 @contextmanager
 def _redacted_errors() -> Iterator[None]:
     try:
@@ -53,8 +64,10 @@ def _redacted_errors() -> Iterator[None]:
     except (UserError, GateError, CompilationError):  # our own words, and Jinja's
         raise
     except Exception as error:
-        may_show, said = _may_show.get(), str(error.msg if isinstance(error, DbtRuntimeError) else error)
-        if not may_show or may_show(said):
+        if not (redaction := _redacting.get()):
+            raise
+        engine, may_show = redaction
+        if may_show(said := in_engines_words(engine, error)):
             raise
         raise DbtRuntimeError(without_values(said)) from None
 

@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING, Any
 from dbt.flags import get_flags
 from dbt_common.invocation import get_invocation_id
 
-from layergate.dbt.connection import check_engine, wait_for_warehouse, warehouse_of
 from layergate.dbt.datatests import TestCompiler, own_macros, read_tests
+from layergate.dbt.engine import engine_of
 from layergate.dbt.identity import identify_warehouse
-from layergate.dbt.indexes import IndexLock
 from layergate.dbt.jobs import audit_table_of
 from layergate.dbt.manifest import read_project
 from layergate.dbt.output import warn
@@ -54,7 +53,8 @@ class Session:
     """From the start of `building` or `testing` on."""
 
     def __init__(self, task: Any, adapter: Any, selected: Set[str], window: Window | None) -> None:
-        check_engine(adapter)
+        self.engine = engine_of(adapter)
+        self.engine.configure()  # dbt parses nothing when it is handed a manifest
         self.dbt_config, self.manifest, self.selected, self.window = task.config, task.manifest, selected, window
         self._args, self._adapter = task.args, adapter
         self._which = "retry" if type(task).__module__.endswith(".retry") else task.args.which
@@ -75,14 +75,12 @@ class Session:
         self.locks = {node_id: threading.Lock() for node_id in self.project.nodes}
         """Held while a source is checked, or a model built: its batches can run at once."""
         self.schema_lock = threading.Lock()
-        self.index_lock = IndexLock(self.project, task.manifest, selected)
         self._scans: dict[str, Any] = {}
 
     @contextmanager
     def building(self, results: list[Any]) -> Iterator[None]:
         """`results` is the list that dbt fills as it goes."""
-        with self.ledger, self.ledger.lock.held():
-            wait_for_warehouse(self._adapter)
+        with self.ledger, self.ledger.lock.held(), self.engine.locked():
             self._prepare_warehouse()
             self.run, self.is_building = self._start_run(), True
             command = [self._which, *(self.window.flags() if self.window else []), *self.flags]
@@ -199,12 +197,9 @@ class Session:
         for node in nodes:
             self.project.file_source(node)  # refuses a model that reads files without the macro
         with self._adapter.connection_named("layergate"):
-            warehouse = warehouse_of(self._adapter)
-            if self.project.engine == "trino":
-                from layergate.dbt.stages.trino.preparing import prepare  # needs the extra
-
-                gated = [self.manifest.nodes[n.id] for n in nodes if n.id in self.suites and n.kind != "source"]
-                prepare(self._adapter, warehouse, self.manifest, gated)
+            warehouse = self.engine.warehouse()
+            models = [self.manifest.nodes[node.id] for node in nodes if node.kind != "source"]
+            self.engine.prepare(warehouse, self.manifest, models, [m for m in models if m.unique_id in self.suites])
             for database in {node.relation.database for node in nodes if node.loads}:
                 if not create_state_tables(warehouse, database) and self.ledger.last_run() is None:
                     warn(_NEW_LEDGER)

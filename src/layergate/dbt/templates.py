@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from dbt.adapters.factory import get_adapter
+from dbt.adapters.factory import get_adapter, get_adapter_package_names
 from dbt.compilation import Compiler
 
+from layergate.dbt.engine import engine_for
 from layergate.errors import UserError
 from layergate.project.nodes import Relation
 from layergate.text import digest
@@ -43,7 +44,7 @@ def compile_declaring(compile_code: Callable[[dict[str, Any]], Any], config: Any
         template = Template(
             node.compiled_code,
             calls,
-            config.credentials.type,
+            engine_for(config).dialect,
             any(map(_RUN_VALUES.search, _jinja_of(node, manifest))),
             node.config.get("sql_header") or "",
             digest(_hook_variables(config, node)) if _is_loaded(node) else "",
@@ -125,7 +126,7 @@ def _jinja_of(node: Any, manifest: Any) -> Iterator[str]:
     yield from (each.raw_code for each in nodes)
     macros = [name for each in nodes for name in each.depends_on.macros]
     for name in macros:  # grows as it is walked
-        if (macro := manifest.macros.get(name)) and not name.startswith(("macro.dbt.", "macro.dbt_duckdb.")):
+        if (macro := manifest.macros.get(name)) and macro.package_name not in get_adapter_package_names(None):
             yield macro.macro_sql
             macros += [other for other in macro.depends_on.macros if other not in macros]
 

@@ -30,7 +30,7 @@ MOMENTS = frozenset({Kind.DATE, Kind.TIMESTAMP, Kind.ZONED})
 
 _KINDS = {
     r"U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)": Kind.INTEGER,
-    r"DECIMAL\([\d, ]+\)": Kind.DECIMAL,
+    r"DECIMAL\(([\d, ]+|MAX)\)": Kind.DECIMAL,
     r"FLOAT": Kind.FLOAT,
     r"DOUBLE": Kind.DOUBLE,
     r"BOOLEAN": Kind.BOOLEAN,

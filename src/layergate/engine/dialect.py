@@ -1,145 +1,22 @@
-"""Turns our SQL, which is DuckDB's, into Trino's. sqlglot does most of it; here is what it leaves or gets wrong."""
+"""How our SQL, which is written once in DuckDB's dialect, becomes an engine's."""
 
-import math
-from collections.abc import Callable
-from functools import cache
-
-import duckdb
-import sqlglot
-from sqlglot import exp
-
-Rewrite = Callable[..., exp.Expr | None]
-Type = exp.DataType.Type
-
-_VERBATIM = "layergate_verbatim_"
-_RENAMED = {"isfinite": "is_finite", "list_position": "array_position"}
-_TYPES = {  # Trino's default precision is milliseconds, and Iceberg's is microseconds
-    Type.TIMESTAMP: "timestamp(6)",
-    Type.TIMESTAMPNTZ: "timestamp(6)",
-    Type.TIMESTAMPTZ: "timestamp(6) with time zone",
-    Type.TIME: "time(6)",
-    Type.INT128: "decimal(38, 0)",
-}
-_REWRITES: dict[type, Rewrite] = {}
+from layergate.project.graph import OUR_DIALECT
 
 
-def verbatim(sql: str) -> str:
-    """A name that stands for SQL to be sent as it is. Users' own names are always quoted, so none is taken for one."""
-    return _VERBATIM + sql.encode().hex()
+class Dialect:
+    """That of an engine which takes our SQL as it is. Any other has a `Transpiler`."""
 
+    name = OUR_DIALECT
+    """sqlglot's name for it, under which users' SQL is parsed."""
 
-def to_trino(sql: str) -> str:
-    root = exp.Paren(this=sqlglot.parse_one(sql, dialect="duckdb"))
-    for node in reversed(list(root.this.dfs())):  # children first
-        if (rewrite := _REWRITES.get(type(node))) and (rewritten := rewrite(node)):
-            node.replace(rewritten)
-    return root.this.sql("trino", copy=False)
+    def raw(self, sql: str) -> str:
+        """A user's SQL, which is in the engine's own dialect, as a piece of ours."""
+        return sql
 
+    def transpile(self, sql: str) -> str:
+        """An expression, table or statement of ours, in the engine's dialect."""
+        return sql
 
-@cache
-def our_type(trino_type: str) -> str:
-    """DuckDB's name for the type. Where it has none, Trino's."""
-    try:
-        kind = exp.DataType.build(trino_type, dialect="trino")
-        for moment in (part for part in kind.find_all(exp.DataType) if part.this in _TYPES):
-            moment.set("expressions", None)
-        with duckdb.connect() as connection:
-            return str(connection.sqltype(kind.sql("duckdb")))
-    except (sqlglot.errors.SqlglotError, duckdb.Error):
-        return trino_type.upper()
-
-
-def with_text_leaves(nested_type: str) -> str:
-    """A list, map or struct type with text in place of the members that Trino cannot write as JSON."""
-    kind = exp.DataType.build(nested_type, dialect="duckdb")
-    for leaf in [part for part in kind.find_all(exp.DataType) if part.this in (Type.TIMESTAMPTZ, Type.TIME, Type.UUID)]:
-        leaf.replace(exp.DataType.build("varchar"))
-    return kind.sql("duckdb")
-
-
-def _rewrites(kind: type) -> Callable[[Rewrite], Rewrite]:
-    def register(rewrite: Rewrite) -> Rewrite:
-        _REWRITES[kind] = rewrite
-        return rewrite
-
-    return register
-
-
-def _trino(template: str, *parts: exp.Expr) -> exp.Expr:
-    return exp.Var(this=template.format(*(part.sql("trino") for part in parts)))
-
-
-@_rewrites(exp.Identifier)
-def _unpacked(name: exp.Identifier) -> exp.Expr | None:
-    if name.quoted or not name.name.startswith(_VERBATIM):
-        return None
-    return exp.Var(this=bytes.fromhex(name.name.removeprefix(_VERBATIM)).decode())
-
-
-@_rewrites(exp.DataType)
-def _precise(kind: exp.DataType) -> exp.Expr | None:
-    return exp.DataType.build(_TYPES[kind.this], dialect="trino") if kind.this in _TYPES else None
-
-
-@_rewrites(exp.Literal)
-def _huge(literal: exp.Literal) -> exp.Expr | None:
-    return _trino("decimal '{}'", literal) if literal.is_int and abs(int(literal.name)) >= 2**63 else None
-
-
-@_rewrites(exp.Cast)
-def _not_finite(cast: exp.Cast) -> exp.Expr | None:
-    if cast.this.is_string and cast.is_type(Type.DOUBLE, Type.FLOAT) and not math.isfinite(float(cast.name)):
-        cast.this.set("this", {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}[cast.name])
-    return None
-
-
-@_rewrites(exp.Nullif)
-def _without_nan(nullif: exp.Nullif) -> exp.Expr | None:
-    """In Trino NaN does not equal itself."""
-    return _trino("if(is_nan({0}), null, {0})", nullif.this) if nullif.expression.name == "NaN" else None
-
-
-@_rewrites(exp.IsInf)
-def _infinite(test: exp.IsInf) -> exp.Expr:
-    return _trino("is_infinite({})", test.this)
-
-
-@_rewrites(exp.Avg)
-def _unrounded(mean: exp.Avg) -> None:
-    """Trino's mean of decimals is rounded to their scale."""
-    mean.set("this", exp.Cast(this=mean.this, to=exp.DataType.build("double")))
-
-
-@_rewrites(exp.RegexpReplace)
-def _everywhere(replace: exp.RegexpReplace) -> None:
-    replace.set("modifiers", None)  # we always pass 'g', and Trino always does that
-
-
-@_rewrites(exp.Bracket)
-def _first_members(bracket: exp.Bracket) -> exp.Expr | None:
-    [part] = bracket.expressions
-    return _trino("slice({}, 1, {})", bracket.this, part.expression) if isinstance(part, exp.Slice) else None
-
-
-@_rewrites(exp.NullSafeEQ)
-def _joinable(same: exp.NullSafeEQ) -> exp.Expr:
-    """Without an `=` to join on, Trino compares every row with every other. Both sides must have one type."""
-    text = "coalesce(cast({} as varchar), '')"
-    keyed = f"({text.format('{0}')} = {text.format('{1}')} and {{0}} is not distinct from {{1}})"
-    return _trino(keyed, same.left, same.right) if same.find_ancestor(exp.Join, exp.Exists) else same
-
-
-@_rewrites(exp.Anonymous)
-def _function(call: exp.Anonymous) -> exp.Expr | None:
-    match call.name.lower(), call.expressions:
-        case "timezone", [zone, exp.Cast() as moment] if moment.is_type(Type.TIMESTAMPTZ):
-            return _trino("cast(at_timezone({}, {}) as timestamp(6))", moment, zone)
-        case "timezone", [zone, local]:
-            return _trino("with_timezone({}, {})", local, zone)
-        case "strlen", [text]:
-            return _trino("length(to_utf8({}))", text)
-        case "try_strptime", [text, form]:
-            return _trino("try(date_parse({}, {}))", text, form)
-        case name, _ if name in _RENAMED:
-            call.set("this", _RENAMED[name])
-    return None
+    def assembled(self, sql: str) -> str:
+        """Completes a query in the engine's dialect that is part the user's and part ours."""
+        return sql

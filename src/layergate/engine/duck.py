@@ -1,10 +1,10 @@
-"""One connection to DuckDB. In a build it is the model's own, inside the model's transaction."""
+"""One connection to DuckDB, as the warehouse or embedded. In a build it is inside the model's transaction."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from uuid import uuid4
@@ -12,6 +12,7 @@ from uuid import uuid4
 import duckdb
 
 from layergate.engine.columns import Column, Columns, Kind
+from layergate.engine.dialect import Dialect
 from layergate.engine.sql import literal, quote, quote_all, table
 from layergate.engine.warehouse import ROW, QueryError, Warehouse
 from layergate.project.nodes import Relation
@@ -36,7 +37,7 @@ def _as_query_errors() -> Iterator[None]:
 
 class DuckDB(Warehouse):
     name = "DuckDB"
-    is_distributed = False
+    dialect = Dialect()
 
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
         super().__init__()
@@ -84,17 +85,8 @@ class DuckDB(Warehouse):
         except duckdb.Error:
             return None
 
-    def verbatim(self, sql: str) -> str:
-        return sql
-
-    def spelled(self, sql: str) -> str:
-        return sql
-
     def text(self, column: Column, of: str = "") -> str:
         return f"{of and f'{of}.'}{quote(column.name)}::varchar"
-
-    def checksum(self, columns: Columns) -> str:
-        return f"sum({self.row_hash(columns)})"
 
     def row_hash(self, columns: Columns) -> str:
         return f"hash({quote_all(columns.names)})::hugeint"
@@ -179,6 +171,15 @@ class DuckDB(Warehouse):
             batch = self._connection.sql(f"select {', '.join(travelling)} from {source}").to_arrow_reader()
             other._connection.register("batch", batch)
             other.run(f"create or replace table {table(destination)} as select {typed} from batch")
+
+    def embedded(self) -> AbstractContextManager[DuckDB]:  # type: ignore[override]
+        return nullcontext(self)
+
+    def download(self, source: str, embedded: DuckDB) -> str:
+        return source
+
+    def upload(self, embedded: DuckDB, source: str) -> str:
+        return source
 
     def export(self, tables: Mapping[str, str], file: Path) -> None:
         self.run(f"attach {literal(str(file))} as layergate_export")

@@ -74,7 +74,7 @@ def days_after(day: str, days: int | str) -> str:
 
 
 def local_time(moment: str, timezone: str) -> str:
-    """What the clocks of a zone show at a moment. The cast tells the translation to Trino which way this goes."""
+    """What the clocks of a zone show at a moment. The cast tells a transpiler which way this goes."""
     return f"timezone({literal(timezone)}, ({moment})::timestamptz)"
 
 

@@ -7,7 +7,8 @@ from functools import cache
 import sqlglot
 from sqlglot import exp
 
-from layergate.engine import dialect
+from layergate.engine.dialect import Dialect
+from layergate.project.graph import OUR_DIALECT
 from layergate.text import spans
 
 Part = exp.Expr | Sequence[exp.Expr] | date | int | str
@@ -31,12 +32,12 @@ def tree(template: str, /, **parts: Part) -> exp.Expr:
 
 @cache
 def _parsed(template: str) -> exp.Expr:
-    return sqlglot.parse_one(template, dialect="duckdb")
+    return sqlglot.parse_one(template, dialect=OUR_DIALECT)
 
 
 def parsed(sql: str) -> exp.Expr:
     """An expression or a table's name that other code of ours has written as text."""
-    return sqlglot.parse_one(sql, dialect="duckdb")
+    return sqlglot.parse_one(sql, dialect=OUR_DIALECT)
 
 
 def raw(sql: str) -> exp.Expr:
@@ -72,9 +73,9 @@ def as_text(query: exp.Expr, protect: Callable[[str], str] = str) -> str:
     for node in root.find_all(exp.Var):
         if node.meta.get("raw"):
             node.set("this", protect(node.name))
-    return root.this.sql("duckdb", copy=False)
+    return root.this.sql(OUR_DIALECT, copy=False)
 
 
-def transpiled(query: exp.Expr, engine: str) -> str:
+def transpiled(query: exp.Expr, dialect: Dialect) -> str:
     """In an engine's dialect, to stand inside a user's SQL."""
-    return dialect.to_trino(as_text(query, dialect.verbatim)) if engine == "trino" else as_text(query)
+    return dialect.assembled(dialect.transpile(as_text(query, dialect.raw)))

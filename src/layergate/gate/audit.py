@@ -72,10 +72,10 @@ class Audit:
         refused = self.screening.refused if self.screening else None
         return job.load.select(job.audit_table and job.audit_table(QUARANTINE), refused)
 
-    def record(self, job: Job) -> None:
+    def record(self, job: Job, table: str) -> None:
         """Records what a loaded model's days were built from."""
         if job.load:
-            job.load.record(SetAside(self.held, self.screening.rules_by_day if self.screening else {}))
+            job.load.record(table, SetAside(self.held, self.screening.rules_by_day if self.screening else {}))
 
 
 def timed(step: Callable[Arguments, Audit]) -> Callable[Arguments, Audit]:

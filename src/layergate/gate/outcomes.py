@@ -8,10 +8,7 @@ from layergate.ledger.records import ModelResult, RuleResult
 from layergate.rules.catalogue import DIMENSIONS
 
 _KIND = re.compile(r"(?:^|[.:] )\s*(?!Runtime|Database)((?:[A-Z][A-Za-z]* (?:of )?){0,2}[A-Za-z]*Error) ?[:(]", re.M)
-_OF_THE_QUERY = re.compile(
-    r"(Binder|Parser|Catalog|Syntax|ColumnNotFound|TableNotFound|TypeMismatch) ?Error"
-    r"|TrinoUserError\(type=USER_ERROR, name=(SYNTAX_ERROR|TYPE_MISMATCH|(COLUMN|TABLE|SCHEMA|FUNCTION)_NOT_FOUND),"
-)
+_OF_THE_QUERY = re.compile(r"(Binder|Parser|Catalog|Syntax|TypeMismatch|(Column|Table|Schema|Function)NotFound) ?Error")
 
 
 def combined(batches: Sequence[ModelResult]) -> ModelResult:

@@ -35,7 +35,7 @@ def _run(warehouse: Warehouse, job: Job, stage: Stage) -> Report:
         return blocked(audit)
 
     outcome: Outcome | None = stage.apply()
-    while outcome:  # a second time only where a hook writes to the table after its commit
+    while outcome:  # a second time only where a hook writes to the table after its audit
         audit = audit_outcome(warehouse, job, audit, outcome)
         if audit.blocks:
             return blocked(audit, is_visible=outcome.is_visible)

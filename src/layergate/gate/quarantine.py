@@ -51,10 +51,12 @@ class Quarantine:
         """`failing` has the candidate's columns and `_rule`. `batch` is the candidate, with those rows still in it."""
         warehouse, source = self._warehouse, self._candidate.source
         own = f"{literal(self._job.run)}::varchar as _run, now()::timestamptz as _quarantined_at, {self._day} as _day"
-        rows, by_day = f"(select {self._names}, null::varchar as _rule, {own} from {source} where false)", {}
+        by_day = {}
         if failing:
             rows = warehouse.keep(f"select {self._names}, _rule, {own} from {failing}")
             by_day = dict(warehouse.rows(f"select _day, count(*) from {rows} group by 1"))
+        else:  # it must outlast the candidate's name
+            rows = warehouse.remember(f"select {self._names}, null::varchar as _rule, {own} from {source} where false")
         batch = batch or source
         warehouse.unless_blocked(lambda: self._store(rows, batch, replaces))
         return Held(by_day, lambda: self._afterwards(rows, batch, replaces))
@@ -72,14 +74,14 @@ class Quarantine:
         """What the batch brings again replaces what was held of it: a rerun doubles nothing, a repair clears it."""
         warehouse, held = self._warehouse, table(self._relation)
         if replaces or not warehouse.exists(self._relation):
-            warehouse.run(f"create or replace table {held} as from {rows}")
+            warehouse.replace_table(self._relation, rows)
             return
         new, old = warehouse.columns(rows), warehouse.columns(held)
         if not new.types.items() <= old.types.items():
             names = [*old.names, *(name for name in new.names if name not in old)]
             before, after = (", ".join(_or_null(name, side) for name in names) for side in (old, new))
             widened = f"select {before} from {held} union all select {after} from {rows} where false"
-            warehouse.run(f"create or replace table {held} as {widened}")
+            warehouse.replace_table(self._relation, f"({widened})")
         if replaced := self._replaced(batch):
             warehouse.run(f"delete from {held} where {replaced}")
         else:  # an append has no way to tell a row again but by its values

@@ -44,8 +44,11 @@ class Stage(ABC):
         """Works out the table with the candidate in it, where no reader can see it."""
 
     @abstractmethod
-    def publish(self, record: Callable[[], None]) -> Outcome | None:
-        """Makes the outcome visible, and calls `record` with it or just after. Returns any later outcome."""
+    def publish(self, record: Callable[[str], None]) -> Outcome | None:
+        """Makes the outcome visible. Returns any later outcome, which a hook has written to.
+
+        It calls `record` with the table that holds the rows, in the same commit or just after it.
+        """
 
     @abstractmethod
     def discard(self) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from layergate.engine.columns import Column, Columns
-from layergate.engine.sql import all_of, any_of, quote, quote_all, table
+from layergate.engine.sql import all_of, any_of, quote, table
 from layergate.engine.warehouse import Warehouse
 from layergate.gate.job import Job
 from layergate.gate.stage import Candidate
@@ -14,25 +14,31 @@ class _RowHashes:
 
     def __init__(self, warehouse: Warehouse, table: str, columns: Sequence[Column]) -> None:
         self._warehouse = warehouse
-        self._table = table
         self._columns = columns
-        self._hash = f"hash({quote_all(column.name for column in columns) or 0})"
-        self._tally = f"select {self._hash} as h, count(*) as n from {table} group by 1"
-        self._before = warehouse.keep(self._tally)
+        self._hash = warehouse.row_hash(Columns(columns)) if columns else "0"
+        self._before = warehouse.keep(self._tally(table))
 
-    def written(self, batch: str) -> str:
+    def _tally(self, table: str) -> str:
+        return f"select {self._hash} as h, count(*) as n from {table} group by 1"
+
+    def written(self, table: str, batch: str) -> str:
         """The condition for a row of the table to be new, changed, or sent again in `batch`."""
-        now = self._warehouse.columns(self._table)
+        now = self._warehouse.columns(table)
         if not self._columns or any(now.get(column.name) != column for column in self._columns):
             return "true"
-        grown = (
-            f"select h from ({self._tally}) now left join {self._before} was using (h) where now.n > coalesce(was.n, 0)"
-        )
+        both = f"({self._tally(table)}) as now left join {self._before} as was using (h)"
+        grown = f"select h from {both} where now.n > coalesce(was.n, 0)"
         brought = self._warehouse.columns(batch)
-        as_stored = (f"try_cast({quote(c.name) if c.name in brought else 'null'} as {c.type})" for c in self._columns)
-        resent = f"select hash({', '.join(as_stored)}) from {batch}"
+        as_stored = (f"{_in_type_of(column, brought)} as {quote(column.name)}" for column in self._columns)
+        resent = f"select {self._hash} from (select {', '.join(as_stored)} from {batch})"
         filled = [f"{quote(column.name)} is not null" for column in now if column not in self._columns]
         return any_of(f"{self._hash} in ({grown} union all {resent})", *filled)
+
+
+def _in_type_of(stored: Column, batch: Columns) -> str:
+    found = batch.get(stored.name)
+    value = quote(found.name) if found else "null"
+    return value if found and found.type == stored.type else f"try_cast({value} as {stored.type})"
 
 
 class OtherWrites:
@@ -54,6 +60,10 @@ class OtherWrites:
             columns = [c for c in self._warehouse.columns(self._target) if not staying or staying.get(c.name) == c]
             self._before = _RowHashes(self._warehouse, self._target, columns)
 
+    def has_changed(self) -> None:
+        """Something has written that gave no notice, such as a function that a hook calls."""
+        self.may_differ = self.are_unaudited = True
+
     def by_candidate(self, candidate: Candidate) -> None:
         """The candidate is about to be written, by SQL that is not ours."""
         job, brought = self._job, self._warehouse.columns(candidate.table)
@@ -62,15 +72,14 @@ class OtherWrites:
         elif not (job.copies_batch and brought.types == self._warehouse.columns(self._target).types):
             self.will_change(brought if job.syncs_columns else None)
 
-    def written(self, candidate: Candidate | None) -> str | None:
-        """The rows that were added to the table or changed in it, if they may not be the candidate's."""
+    def written(self, candidate: Candidate | None, outcome: str) -> str | None:
+        """The rows that were added to the outcome or changed in it, if they may not be the candidate's."""
         snapshot = self._job.snapshot
         if not (self.may_differ and candidate and (snapshot or not candidate.replaces)):
             return None
-        is_new = self._before.written(candidate.table) if self._before else "true"
-        return self._warehouse.keep(
-            f"select * from {self._target} where {all_of(snapshot.current if snapshot else 'true', is_new)}"
-        )
+        is_new = self._before.written(outcome, candidate.table) if self._before else "true"
+        is_current = self._warehouse.verbatim(snapshot.current) if snapshot else "true"
+        return self._warehouse.keep(f"select * from {outcome} where {all_of(is_current, is_new)}")
 
     def audited(self) -> None:
         self.may_differ = self.are_unaudited = False

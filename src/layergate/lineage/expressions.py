@@ -7,6 +7,7 @@ from sqlglot import exp
 
 from layergate.lineage.facts import Null, Sign, Value, either, origins_of
 from layergate.lineage.guards import Guards, bare, number
+from layergate.project.graph import OUR_DIALECT
 
 _KEEPS_SIGN = (exp.Sum, exp.Avg, exp.Min, exp.Max, exp.Median, exp.AnyValue, exp.Sqrt, exp.Ceil, exp.Lag, exp.Lead)
 _KEEPS_NONZERO = (exp.Min, exp.Max, exp.AnyValue, exp.Sqrt, exp.Lag, exp.Lead, exp.Neg, exp.Pow)
@@ -15,7 +16,7 @@ _ALWAYS_POSITIVE = (exp.Exp, exp.RowNumber, exp.Rank, exp.DenseRank, exp.Pi, exp
 
 def type_name(kind: exp.DataType) -> str:
     """VARCHAR(10) and TEXT are one type in DuckDB."""
-    return "TEXT" if kind.is_type(*exp.DataType.TEXT_TYPES) else kind.sql("duckdb")
+    return "TEXT" if kind.is_type(*exp.DataType.TEXT_TYPES) else kind.sql(OUR_DIALECT)
 
 
 class Evaluator:

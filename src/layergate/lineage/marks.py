@@ -133,7 +133,7 @@ class MarkTracer:
             return _UNKNOWN_TABLE if any(t.marks for t in arriving.values()) else _open_with(own_marks)
 
         try:
-            query = parsed_query(with_named_sources(sql or "", inputs), project.engine)
+            query = parsed_query(with_named_sources(sql or "", inputs), project.dialect)
             while True:  # a model that reads its own table, or another by name, can learn more from each pass
                 before = (marks(), published)
                 tracer = Tracer(table, labels=dict.fromkeys(marks(), PII))

@@ -13,7 +13,7 @@ from layergate.errors import UserError
 from layergate.lineage.expressions import type_name
 from layergate.lineage.facts import ANY, ELSEWHERE, Shape, Value
 from layergate.lineage.tracing import Tracer
-from layergate.project.graph import Project
+from layergate.project.graph import OUR_DIALECT, Project
 from layergate.project.nodes import Node
 from layergate.rules.rule import Suite
 
@@ -111,7 +111,7 @@ class Lineage:
             return model
         try:
             model.sql = with_named_sources(self._sql_of(node), self.project.parents(node))
-            query = parsed_query(model.sql, self.project.engine)
+            query = parsed_query(model.sql, self.project.dialect)
             tracer = Tracer(lambda table: self._table(model, table))
             model.shape = tracer.query(query)
         except UserError as error:
@@ -164,6 +164,6 @@ def is_table_of(table: exp.Table, node: Node) -> bool:
 @cache
 def declared_type(spelling: str | None) -> str | None:
     try:
-        return type_name(exp.DataType.build(spelling, dialect="duckdb")) if spelling else None
+        return type_name(exp.DataType.build(spelling, dialect=OUR_DIALECT)) if spelling else None
     except (sqlglot.errors.SqlglotError, ValueError):
         return str(spelling).upper()

@@ -50,7 +50,7 @@ class DayLoad(Load):
         day = self._day(warehouse.columns(f"({warehouse.verbatim(sql + chr(10))})"))
         chosen = exp.or_(self.written(day), day.is_(exp.null()))  # the gate refuses a row without a day
         query = tree("select * from $model as built where $chosen", model=raw(f"(\n{sql}\n)"), chosen=chosen)
-        return self._with_carried(transpiled(query, template.engine), quarantine)
+        return self._with_carried(transpiled(query, template.dialect), quarantine)
 
     def written(self, day: exp.Expr) -> exp.Expr:
         if not (window := self.plan.finds_days):
@@ -81,8 +81,8 @@ class DayLoad(Load):
         found = day_checksums(self._warehouse, batch, self._day(self._warehouse.columns(batch)), days)
         return {day for day, checksum in found.items() if checksum == recorded[day].checksum}
 
-    def _checksums(self) -> Mapping[date, str]:
-        plan, source = self.plan, self.node.in_sql
+    def _checksums(self, source: str) -> Mapping[date, str]:
+        plan = self.plan
         if self.is_idle or not (plan.redo or plan.finds_days or self.node.hooks):
             return {}
         days = None if plan.finds_days or self.node.hooks else plan.redo  # a hook can write to any day
@@ -149,6 +149,7 @@ class DayLoad(Load):
 
     def _read_files(self, source: Node, days: set[date], progress: Callable[[int, int], None]) -> Mapping[str, str]:
         from layergate.landing.loader import Arrival, Loader, layout_of
+        from layergate.landing.nul import nul_problems
 
         assert self.outlook.landed
         warehouse, day_column = self._warehouse, self.node.partition or "dt"
@@ -158,14 +159,17 @@ class DayLoad(Load):
             if day in days
             for rank, file in enumerate(delivery.files, start=len(delivery.records) - len(delivery.files))
         ]
-        layout = layout_of(warehouse, source, day_column)
-        loader = Loader(warehouse, layout, day_column, self._project.config.timezone)
         let_settle(arrival.file for arrival in arrivals)
-        loaded = loader.load(arrivals, lambda done: progress(done, len(arrivals)))
-        self.landed = loaded.table
-        self.problems += loaded.problems
-        if layout.spec.format == "debezium" and not loaded.problems:
-            self.problems += UnchangedValues(warehouse, self.outlook, layout, loaded.table).fill()
+        with warehouse.embedded() as embedded:
+            layout = layout_of(embedded, source, day_column)
+            loader = Loader(embedded, layout, day_column, self._project.config.timezone)
+            loaded = loader.load(arrivals, lambda done: progress(done, len(arrivals)))
+            self.problems += loaded.problems
+            if layout.spec.format == "debezium" and not loaded.problems:
+                self.problems += UnchangedValues(warehouse, embedded, self.outlook, layout, loaded.table).fill()
+            nuls = [] if warehouse.stores_nul else [*nul_problems(embedded, loaded.table, layout, day_column)]
+            self.problems += nuls
+            self.landed = warehouse.upload(embedded, f"(from {loaded.table} limit 0)" if nuls else loaded.table)
         return loaded.undeclared
 
     def _with_carried(self, sql: str, quarantine: Relation | None) -> str:
@@ -176,13 +180,16 @@ class DayLoad(Load):
         if not (landed and files):
             return sql
         declared = {found.name.lower(): found.reading.aliases for found in landed.source.columns}
-        parts, wanted = [f"select * from (\n{sql}\n)"], warehouse.columns(f"({sql}\n)").names
+        parts, wanted = (
+            [f"select * from (\n{sql}\n)"],
+            warehouse.columns(f"({warehouse.verbatim(sql + chr(10))})").names,
+        )
         for holder in [self.node.in_sql, *([table(quarantine)] if quarantine and warehouse.exists(quarantine) else [])]:
             held = {folded(name): quote(name) for name in warehouse.columns(holder).names}
             spellings = ([name, *declared.get(name.lower(), ())] for name in wanted)
             cells = (next((held[folded(n)] for n in names if folded(n) in held), "null") for names in spellings)
             parts.append(f"select {', '.join(cells)} from {holder} where {among('_file', map(literal, files))}")
-        return " union all ".join(parts)
+        return warehouse.dialect.assembled(" union all ".join(parts))
 
     def _note_empty_days(self, days: list[date]) -> None:
         landed = self.outlook.landed

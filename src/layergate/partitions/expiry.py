@@ -68,6 +68,14 @@ class Expirer:
                     store.expire(expiry.before)  # first: days that are gone and not marked would empty their readers
                 for statement in expiry.statements:
                     self.warehouse.run(statement)
+        if expiry.node.materialized in ("table", "incremental"):
+            self._free_storage(expiry)
+
+    def _free_storage(self, expiry: Expiry) -> None:
+        """An engine that keeps a table's old snapshots still stores the rows that were deleted."""
+        tables = [expiry.node.relation, *(self.audit_table(expiry.node, suffix) for suffix in AUDIT_SUFFIXES)]
+        if freed := sum(self.warehouse.free_storage(each) for each in tables if self.warehouse.exists(each)):
+            expiry.dropped.append(count(freed, "old snapshot"))
 
     def _partitions(self, expiry: Expiry, day: str) -> None:
         node = expiry.node

@@ -19,6 +19,7 @@ from layergate.partitions.model import Model
 from layergate.partitions.sql.changes import Log
 from layergate.partitions.sql.keyed import CurrentRows, Keyed
 from layergate.project.files import CHANGE_TYPE
+from layergate.project.graph import OUR_DIALECT
 from layergate.project.nodes import Relation
 from layergate.text import count, digest
 
@@ -104,16 +105,16 @@ class KeyedLoad(Load):
         """Runs every step but the last."""
         if not self.plan.writes:
             return self.no_rows
-        call, first, engine = self.call, self.first, self.outlook.model.template.engine
+        call, first, dialect = self.call, self.first, self._warehouse.dialect
         log, before, states = self._replay.log, self._replay.before, self._states(refused)
         if before is None:
-            return transpiled(call.result(log, states), engine)
+            return transpiled(call.result(log, states), dialect)
         if self.cutoff > date.min and isinstance(call, CurrentRows):
             self._refuse_any(call.without_history(before, states, first, self.cutoff), _LOST_KEY)
         both = exp.Union(this=states, expression=call.published_states(log, before, first), distinct=False)
         after = self._temporary(call.result(log, both))
         self._replaced_keys = self._warehouse.keep(self._warehouse.sql(call.differing(before, after, first)))
-        return transpiled(call.differing(after, before, first), engine)
+        return transpiled(call.differing(after, before, first), dialect)
 
     def written(self, day: exp.Expr) -> exp.Expr:
         return tree("$day >= $first", day=day, first=self.first) if self.plan.writes else exp.false()
@@ -127,7 +128,7 @@ class KeyedLoad(Load):
         if not self.plan.replaces_table:
             refuse_lost_values(self._warehouse, self.node, batch, "true", from_files=False)
 
-    def _checksums(self) -> Mapping[date, str]:
+    def _checksums(self, source: str) -> Mapping[date, str]:
         """Its rows do not lie in days, so a day's checksum is that of its changes."""
         days = self.outlook.current.days
         return {day: digest(days[day].checksums) for day in self.plan.redo if day in days and days[day].has_rows}
@@ -196,7 +197,7 @@ class KeyedLoad(Load):
             if found and found.type == wanted.type:
                 return named(column(found.name), wanted.name)
             value = column(found.name) if found else exp.null()
-            return named(exp.TryCast(this=value, to=exp.DataType.build(wanted.type, dialect="duckdb")), wanted.name)
+            return named(exp.TryCast(this=value, to=exp.DataType.build(wanted.type, dialect=OUR_DIALECT)), wanted.name)
 
         cells = [*map(cell, own), *(named(tree("$day::date", day=column(n)), n) for n in call.added_columns)]
         return tree("select $cells from $table", cells=cells, table=raw(self.node.in_sql))

@@ -88,7 +88,7 @@ class Load(ABC):
         """Call it inside the model's transaction, before dbt brings the table's columns in step with the batch."""
 
     @abstractmethod
-    def _checksums(self) -> Mapping[date, str]:
+    def _checksums(self, source: str) -> Mapping[date, str]:
         """Of the days that have just been written and have rows."""
 
     @property
@@ -104,10 +104,10 @@ class Load(ABC):
             summary = replace(state.summary or Summary(self.outlook.model.kind), basis=None, revision="")
             self._store.write(self._changed(state.partitions) | dirty, summary)
 
-    def record(self, set_aside: SetAside) -> None:
-        """Call it after the rows are written, inside the model's transaction."""
+    def record(self, source: str, set_aside: SetAside) -> None:
+        """Call it after the rows are written to `source`, inside the model's transaction."""
         outlook, plan = self.outlook, self.plan
-        checksums = self._checksums()
+        checksums = self._checksums(source)
         kept = {day: self._refreshed(day, was, checksums) for day, was in self._staying().items()}
         days = {*plan.redo, *checksums, *set_aside.held} - kept.keys() - plan.kept
         written = {day: self._partition(day, checksums, set_aside) for day in days}

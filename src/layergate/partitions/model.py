@@ -100,13 +100,13 @@ def analyse(project: Project, node: Node, template: Template, columns_of: Callab
     query = _parsed(template)
 
     def table_of(found: exp.Table) -> Table:
-        return _resolved(found, [node, *inputs], template.engine)
+        return _resolved(found, [node, *inputs], template.dialect.name)
 
     def types_of(found: exp.Table) -> Mapping[str, str]:
         return columns.types if (columns := columns_of(table_of(found))) else {}
 
     day = keyed.day if keyed else node.partition or "dt"
-    proof = prove(query or _stand_in(template, inputs), day, types_of, template.engine)
+    proof = prove(query or _stand_in(template, inputs), day, types_of, template.dialect.name)
     reads = [(table_of(read.table), _through_call(read, template.calls)) for read in proof.reads]
     reads = [(table, read) for table, read in reads if table.node is not node]
     traces_day = proof.traces_day and all(read.need.binding for _, read in reads if read.need.gives_day)
@@ -161,11 +161,11 @@ def _parsed(template: Template) -> exp.Expr | None:
 
     try:
         if isinstance(template.calls[0], Keyed):
-            bare = sqlglot.parse_one(template.text, dialect=template.engine)
+            bare = sqlglot.parse_one(template.text, dialect=template.dialect.name)
             bare.set("with_", None)
             if bare.sql(comments=False).lower() != place_of(0):
                 raise UserError(_ALONE)
-        query = sqlglot.parse_one(template.filled(outline), dialect=template.engine)
+        query = sqlglot.parse_one(template.filled(outline), dialect=template.dialect.name)
     except (SqlglotError, RecursionError):
         return None
     return query if isinstance(query, exp.Query | exp.Pivot) else None
@@ -179,24 +179,24 @@ def _stand_in(template: Template, inputs: Sequence[Node]) -> exp.Expr:
         rows = [marked_rows(Call(input=parent.in_sql), position) for position in calls]
         sources += rows or [tree("select * from $table", table=raw(parent.in_sql))]
     listed = ", ".join(f"({source.sql()}) as input_{i}" for i, source in enumerate(sources))
-    return sqlglot.parse_one(f"select 1 from {listed}" if listed else "select 1", dialect=template.engine)
+    return sqlglot.parse_one(f"select 1 from {listed}" if listed else "select 1", dialect=template.dialect.name)
 
 
-def _resolved(found: exp.Table, nodes: Sequence[Node], engine: str) -> Table:
+def _resolved(found: exp.Table, nodes: Sequence[Node], dialect: str) -> Table:
     name = exp.Table(this=found.this.copy(), db=found.args.get("db"), catalog=found.args.get("catalog"))
     for node in nodes:
         own = (node.relation.database, node.relation.schema, node.relation.name)
         written = (found.catalog or own[0], found.db, found.name)
         is_named = all(str(a).lower() == str(b).lower() for a, b in zip(own, written, strict=True))
-        if is_named or (node.kind == "source" and not found.db and found.this == _external(node.in_sql, engine)):
+        if is_named or (node.kind == "source" and not found.db and found.this == _external(node.in_sql, dialect)):
             return Table(node.name, node.in_sql, node)
-    return Table(name.sql(engine), name.sql(engine))
+    return Table(name.sql(dialect), name.sql(dialect))
 
 
-def _external(location: str, engine: str) -> exp.Expr | None:
+def _external(location: str, dialect: str) -> exp.Expr | None:
     """A source can be a file, or a call such as `read_csv(...)`."""
     try:
-        return sqlglot.parse_one(f"select 1 from {location}", dialect=engine).args["from_"].this.this
+        return sqlglot.parse_one(f"select 1 from {location}", dialect=dialect).args["from_"].this.this
     except SqlglotError:
         return None
 

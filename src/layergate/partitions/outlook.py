@@ -23,7 +23,7 @@ from layergate.partitions.sql.summaries import Mirror
 from layergate.partitions.sql.template import Template
 from layergate.partitions.state import NO_ROWS, FileRecord, Partition, State, StateStore, Summary
 from layergate.partitions.unchanged_values import holders_of, with_dependent_days
-from layergate.project.graph import Project
+from layergate.project.graph import OUR_DIALECT, Project
 from layergate.project.nodes import Node
 from layergate.text import day_list
 
@@ -172,7 +172,9 @@ class Planner:
         day = partition and day_of(partition, self.project.config.timezone)
         if not (columns and day):
             return replace(blank, has_table=False)
-        files = self._files_in(node, day.sql("duckdb")) if "_file" in columns and self.project.file_source(node) else {}
+        files = (
+            self._files_in(node, day.sql(OUR_DIALECT)) if "_file" in columns and self.project.file_source(node) else {}
+        )
         partitions = {
             found: Partition(oldest=model.oldest_used(found), checksum=checksum, files=files.get(found, {}))
             for found, checksum in day_checksums(self.warehouse, node.in_sql, day, None).items()

@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING
 import sqlglot
 from sqlglot import exp
 
-from layergate.engine.sql import among, literal, on_days, quote, table
+from layergate.engine.duck import DuckDB
+from layergate.engine.sql import among, literal, on_days, quote, quote_all, table
 from layergate.engine.tree import raw, tree
 from layergate.engine.warehouse import Warehouse
 from layergate.errors import Location
@@ -26,7 +27,7 @@ from layergate.partitions.planner import Fingerprints, Plan, Reason
 from layergate.partitions.sql.changes import KeyedCall, Log
 from layergate.partitions.sql.template import place_of
 from layergate.partitions.state import State
-from layergate.project.files import ROWS_PER_FILE
+from layergate.project.files import CHANGE_TYPE, ROWS_PER_FILE
 from layergate.project.nodes import Node, Relation
 
 if TYPE_CHECKING:
@@ -82,10 +83,11 @@ def with_dependent_days(
 
 
 class UnchangedValues:
-    """Only DuckDB reads files, so this SQL is DuckDB's."""
+    """It works in the embedded database that has read the files. Stored changes are fetched only if it needs them."""
 
-    def __init__(self, warehouse: Warehouse, outlook: Outlook, layout: Layout, landed: str) -> None:
-        self._warehouse, self._outlook, self._layout, self._landed = warehouse, outlook, layout, landed
+    def __init__(self, warehouse: Warehouse, embedded: DuckDB, outlook: Outlook, layout: Layout, landed: str) -> None:
+        self._stored, self._warehouse = warehouse, embedded
+        self._outlook, self._layout, self._landed = outlook, layout, landed
         self._day = outlook.model.node.partition or "dt"
         self._key = [field for name in layout.spec.key if (field := layout.field(name))]
         self._first = min(outlook.plan.redo, default=date.max)
@@ -95,7 +97,8 @@ class UnchangedValues:
         warehouse, day = self._warehouse, quote(self._day)
         later = [f"(from {holder} where {day} >= {literal(self._first)})" for holder in self._outlook.holders]
         lists = "select distinct substr(_change.digest, strpos(_change.digest, '[')) from {} where " + _LEAVES_OUT
-        listed = "".join(found for rows in (self._landed, *later) for (found,) in warehouse.rows(lists.format(rows)))
+        places = [(warehouse, self._landed), *((self._stored, rows) for rows in later)]
+        listed = "".join(found for database, rows in places for (found,) in database.rows(lists.format(rows)))
         problems = []
         for field in (field for field in self._layout.fields if _as_listed(field) in listed):
             with warehouse.scratch():
@@ -157,7 +160,7 @@ class UnchangedValues:
         stays = f"({on_days(day, plan.kept)} or {among('_file', map(literal, carried))})"
         landed = self._rows(self._landed, field)
         parts = [f"{landed}, true as is_landed, {_leaves_out(field)} as is_wanted from {self._landed}"]
-        for holder in self._outlook.holders:
+        for holder in (self._fetched(holder, field) for holder in self._outlook.holders):
             rows, is_wanted = self._rows(holder, field), f"{_leaves_out(field)} and {day} >= {literal(self._first)}"
             parts.append(f"{rows}, false, {is_wanted} from {holder} where {stays}")
             if self._outlook.state.cutoff > date.min:  # a key's oldest row may be all that is left of an expired value
@@ -167,6 +170,14 @@ class UnchangedValues:
                 before = f"{literal(date.min)} as day, struct_update(_change, digest := null::varchar) as _change"
                 parts.append(f"select * replace ({before}) from ({oldest})")
         return " union all ".join(parts)
+
+    def _fetched(self, holder: str, field: Field) -> str:
+        fields = [*self._key, field]
+        needed = {folded(name) for each in fields for name in (each.name, *each.reading.aliases)}
+        names = [name for name in self._stored.columns(holder).names if folded(name) in needed]
+        selected = quote_all(dict.fromkeys([*names, self._day, "_file", "_change"]))
+        rows = self._stored.download(f"(select {selected} from {holder})", self._warehouse)
+        return f"(select * replace (_change::{CHANGE_TYPE} as _change) from {rows})"
 
     def _rows(self, holder: str, field: Field) -> str:
         """The start of a query. A placeholder that 0.2.0 stored is no value."""
@@ -187,7 +198,7 @@ class UnchangedValues:
     def _is_plain(self) -> bool:
         """Whether the buffer stores each change as it was read."""
         try:
-            query = sqlglot.parse_one(self._outlook.model.template.text, dialect="duckdb")
+            query = sqlglot.parse_one(self._outlook.model.template.text, dialect=self._stored.dialect.name)
         except sqlglot.errors.SqlglotError:
             return False
         clauses = {name for name, value in query.args.items() if value}

@@ -13,6 +13,9 @@ from layergate.project.config import INPUTS, Config
 from layergate.project.datatests import DataTest, Gating, assign_tests
 from layergate.project.nodes import NO_LEVEL, Node, Product, by_level
 
+OUR_DIALECT = "duckdb"
+"""sqlglot's name for the dialect in which layergate writes its own SQL, and names types."""
+
 
 @dataclass(frozen=True)
 class Project:
@@ -23,19 +26,16 @@ class Project:
     products: Sequence[Product] = ()
     disabled: frozenset[str] = frozenset()
     """Names of nodes that are switched off for this target. Their suites are not a mistake."""
-    engine: str = "duckdb"
-    """dbt's name for the adapter, which is also sqlglot's for its dialect."""
+    dialect: str = OUR_DIALECT
+    """sqlglot's name for that of the models' SQL."""
+    reads_files: bool = True
+    """Where the engine cannot, a source's `files` stand for its table."""
     tests: Sequence[DataTest] = ()
     packages: Mapping[str, Path] = field(default_factory=dict)
 
     @cached_property
     def gating(self) -> Gating:
         return assign_tests(self.nodes, self.tests)
-
-    @property
-    def reads_files(self) -> bool:
-        """A cluster cannot, so there a source's `files` stand for its table."""
-        return self.engine == "duckdb"
 
     def relative(self, file: Path) -> str:
         """A package can be installed outside the project."""

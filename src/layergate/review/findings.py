@@ -8,6 +8,7 @@ from sqlglot import exp
 
 from layergate.errors import Location
 from layergate.lineage.models import Lineage, ParsedModel
+from layergate.project.graph import OUR_DIALECT
 
 Issue = tuple[Location, str]
 Check = Callable[[ParsedModel, Lineage], Iterator[Issue]]
@@ -86,5 +87,5 @@ def mention(model: ParsedModel, text: str) -> Location:
 
 
 def said(expression: exp.Expr) -> str:
-    sql = expression.sql("duckdb", comments=False, normalize_functions="lower")
+    sql = expression.sql(OUR_DIALECT, comments=False, normalize_functions="lower")
     return f"`{sql if len(sql) <= 70 else sql[:69] + '…'}`"

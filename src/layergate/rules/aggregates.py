@@ -40,6 +40,10 @@ def number(domain: Domain, column: str) -> Value:
     return Value(f"({value})::integer", Kind.INTEGER) if value.kind is Kind.BOOLEAN else value
 
 
+def summed(value: Value) -> str:
+    return f"sum(({value})::double)" if value.kind is Kind.FLOAT else f"sum({value})"
+
+
 def plain(value: Any) -> Any:
     """A suite's bounds are floats. Decimal('0.3') is above 0.3, but its float is not."""
     if isinstance(value, list):
@@ -74,18 +78,18 @@ def column_count(domain: Domain, **_: Any) -> Measure:
 @aggregate("column.min")
 def smallest(domain: Domain, *, column: str, **_: Any) -> Measure:
     value = judged(domain, column, *NUMBERS, *MOMENTS, Kind.TEXT, Kind.BOOLEAN)
-    return Measure(_as_stored(f"min({value})", value), plain)
+    return Measure(f"bool_and({value})" if value.kind is Kind.BOOLEAN else _as_stored(f"min({value})", value), plain)
 
 
 @aggregate("column.max")
 def largest(domain: Domain, *, column: str, **_: Any) -> Measure:
     value = judged(domain, column, *NUMBERS, *MOMENTS, Kind.TEXT, Kind.BOOLEAN)
-    return Measure(_as_stored(f"max({value})", value), plain)
+    return Measure(f"bool_or({value})" if value.kind is Kind.BOOLEAN else _as_stored(f"max({value})", value), plain)
 
 
 @aggregate("column.sum")
 def total(domain: Domain, *, column: str, **_: Any) -> Measure:
-    return Measure(f"sum({number(domain, column)})", lambda value: 0 if value is None else plain(value))
+    return Measure(summed(number(domain, column)), lambda value: 0 if value is None else plain(value))
 
 
 @aggregate("column.mean")

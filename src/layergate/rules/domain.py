@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
-from layergate.engine.columns import FLOATS, Columns, Kind
+from layergate.engine.columns import Columns, Kind
 from layergate.engine.sql import quote
 from layergate.engine.warehouse import Warehouse
 from layergate.rules.baselines import Past
@@ -90,11 +90,7 @@ class Domain:
 
     def value(self, name: str) -> Value:
         column = self.rows.columns[name]
-        sql = quote(column.name)
-        if column.kind in FLOATS:
-            return Value(f"nullif({sql}, 'nan'::{column.type})", column.kind)
-        is_other_text = column.kind is Kind.TEXT and column.type != "VARCHAR"
-        return Value(self.warehouse.text(column) if is_other_text else sql, column.kind)
+        return Value(self.warehouse.as_judged(column), column.kind)
 
     def over(self, order: str = "") -> str:
         """A window over the rows that are judged together."""

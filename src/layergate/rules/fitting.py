@@ -43,15 +43,18 @@ def fitted(rule: Rule, rows: Rows) -> Expectation:
     return expectation.copy(update=changes)
 
 
-def in_lower_case(expectation: Expectation) -> Expectation:
-    """With the names of its columns so."""
+def in_lower_case(expectation: Expectation, columns: Columns) -> Expectation:
+    """With the names of its columns so, but for those that the table spells as the rule does."""
+
+    def lowered(name: str) -> str:
+        return name if name in columns.names else name.lower()
+
     names = {
         key: given for key in ("column", "column_list", "column_set") if (given := getattr(expectation, key, None))
     }
-    lowered = {
-        key: given.lower() if key == "column" else [name.lower() for name in given] for key, given in names.items()
-    }
-    return expectation.copy(update=lowered)
+    return expectation.copy(
+        update={key: lowered(given) if key == "column" else list(map(lowered, given)) for key, given in names.items()}
+    )
 
 
 def moment(value: Any, kind: Kind, timezone: str) -> Any:

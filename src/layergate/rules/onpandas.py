@@ -10,8 +10,8 @@ from great_expectations.expectations import Expectation
 from great_expectations.validator.validator import Validator
 
 from layergate.engine.columns import Kind
-from layergate.engine.duck import DuckDB
 from layergate.engine.sql import quote
+from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
 from layergate.rules.conditions import condition_query, condition_sql
 from layergate.rules.conditiontext import with_moments
@@ -34,7 +34,7 @@ class _QuietValidator(Validator):
 
 
 def judge_on_pandas(
-    warehouse: DuckDB, rows: Rows, expectation: Expectation, days: Sequence[Day]
+    warehouse: Warehouse, rows: Rows, expectation: Expectation, days: Sequence[Day]
 ) -> tuple[dict[Day, Finding], str | None]:
     """The findings, and the unexpected rows as the part of a query from `from` on."""
     frame, expectation = _within_condition(warehouse, rows, expectation)
@@ -50,10 +50,10 @@ def judge_on_pandas(
         findings[day] = Finding(bool(answer.success), result)
     if not positions:
         return findings, None
-    return findings, f"from {rows.numbered} where {POSITION} in (select p from {warehouse.hold(p=positions)})"
+    return findings, f"from {rows.numbered} where {POSITION} in (select p::bigint from {warehouse.hold(p=positions)})"
 
 
-def _within_condition(warehouse: DuckDB, rows: Rows, expectation: Expectation) -> tuple[Any, Expectation]:
+def _within_condition(warehouse: Warehouse, rows: Rows, expectation: Expectation) -> tuple[Any, Expectation]:
     """The rows to judge, and the rule for them. We apply its condition, as GX would find no date equal to a string."""
     domain, condition = Domain(warehouse, rows), getattr(expectation, "row_condition", None)
     try:

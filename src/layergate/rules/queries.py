@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from layergate.engine.warehouse import Warehouse
+from layergate.project.graph import OUR_DIALECT
 from layergate.rules.domain import Rows
 
 ARGUMENTS = ("unexpected_rows_query", "base_query", "comparison_query", "condition")
@@ -37,7 +38,7 @@ def _bare_tables(sql: str) -> set[str]:
     import sqlglot
 
     try:
-        query = sqlglot.parse_one(sql, dialect="duckdb")
+        query = sqlglot.parse_one(sql, dialect=OUR_DIALECT)
     except sqlglot.errors.SqlglotError:
         return set()  # DuckDB will say what is wrong with it
     return {table.name for table in query.find_all(sqlglot.exp.Table)} - {

@@ -18,6 +18,8 @@ class RowTest:
     window: bool
     by_value: bool = False
     """It reads one column and nothing else of a row, so each distinct value need be tested only once."""
+    is_join: bool = False
+    """It looks rows up in another table, which a planner does well only in a `where`."""
 
     def offending(self) -> str:
         """The failing rows, as the part of a query from `from` on."""
@@ -34,7 +36,7 @@ class RowTest:
             tallies = f"select {rows.day_or_null} as {_DAY}, {exact}, count(*) as {_TIMES} from {rows.source}"
             failing = f"from ({tallies} group by 1, 2) where {all_of(self.considered, self.unexpected)}"
             return Measure(f"select {_DAY}, sum({_TIMES}) {failing} group by 1", lambda n: n or 0, is_query=True)
-        if not self.window:
+        if not (self.window or self.is_join):
             return counted(all_of(self.considered, self.unexpected))
         failing = f"select {rows.day_or_null} as day {self.offending()}"
         return Measure(f"select day, count(*) from ({failing}) group by day", lambda n: n or 0, is_query=True)

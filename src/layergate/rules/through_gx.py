@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from datetime import date
 from typing import Any
 
-from layergate.engine.duck import DuckDB
 from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
 from layergate.rules.baselines import Point, State
@@ -58,13 +57,13 @@ def _prepare(warehouse: Warehouse, rows: Rows, rule: Rule) -> Plan | Verdict:
         return Verdict(rule, rows, {None: finding}, evidence=evidence)
     expectation = fitted(rule, rows)
     if rule.judges == "schema" and warehouse.lowers_names:
-        expectation = in_lower_case(expectation)
+        expectation = in_lower_case(expectation, rows.columns)
     try:
         return plan(warehouse, rows, expectation)
     except Unsupported:
         if isinstance(expectation, Ours):
             raise UserError("Its `row_condition` must compare columns with values of their own type.") from None
-        if not isinstance(warehouse, DuckDB):
+        if warehouse.is_distributed:
             raise UserError(
                 f"With these arguments only pandas can run it, which would fetch every row from {warehouse.name}. "
                 "Say it in SQL, with expect_rows_to_satisfy or unexpected_rows_expectation."

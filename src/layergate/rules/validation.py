@@ -2,14 +2,11 @@
 
 import re
 import warnings
-from typing import Any
 
-from duckdb import DuckDBPyConnection
 from great_expectations.core import ExpectationSuite, ExpectationSuiteValidationResult, ExpectationValidationResult
 from great_expectations.expectations import Expectation
 from great_expectations.validator.validation_statistics import calc_validation_statistics
 
-from layergate.engine.duck import DuckDB
 from layergate.engine.sql import quote
 from layergate.engine.warehouse import QueryError, Warehouse
 from layergate.errors import UserError
@@ -21,8 +18,9 @@ from layergate.rules.verdict import Verdict
 _USAGE = "validate(connection, table, suite)"
 
 
-def validate_table(connection: Any, name: str, suite: ExpectationSuite) -> ExpectationSuiteValidationResult:
-    warehouse, timezone = _warehouse(connection)
+def validate_table(
+    warehouse: Warehouse, timezone: str, name: str, suite: ExpectationSuite
+) -> ExpectationSuiteValidationResult:
     for given, kind in ((name, str), (suite, ExpectationSuite)):
         if not isinstance(given, kind):
             raise TypeError(f"{_USAGE} needs a {kind.__name__}, and got a {type(given).__name__}.")
@@ -39,17 +37,6 @@ def validate_table(connection: Any, name: str, suite: ExpectationSuite) -> Expec
         suite_parameters=suite.suite_parameters,
         statistics=statistics,
     )
-
-
-def _warehouse(connection: Any) -> tuple[Warehouse, str]:
-    """With the connection's time zone."""
-    if isinstance(connection, DuckDBPyConnection):
-        return (duck := DuckDB(connection)), duck.value("select current_setting('TimeZone')")
-    if type(connection).__module__ != "trino.dbapi":
-        raise TypeError(f"{_USAGE} needs a DuckDBPyConnection or Trino's, and got a {type(connection).__name__}.")
-    from layergate.engine.trino import Trino
-
-    return (trino := Trino(connection)), trino.value(f"select {trino.verbatim('current_timezone()')}")
 
 
 def _table(warehouse: Warehouse, name: str) -> str:

@@ -6,6 +6,8 @@ from pathlib import Path
 from layergate import __version__
 from layergate.errors import Location, UserError
 
+OLDEST_THAT_LOAD = "0.3.0"
+"""The layer macros of earlier versions would build wrongly."""
 _FIX = "Run `layergate init` to renew them."
 
 
@@ -23,7 +25,7 @@ def check_macros(folder: Path, root: Path, *, needs_newest: bool) -> str | None:
             where = Location(file.relative_to(root).as_posix())
             if _number(stamp) > _number(__version__):
                 raise UserError(f"{problem} Upgrade layergate.", where)
-            if needs_newest:
+            if needs_newest and _number(stamp) < _number(OLDEST_THAT_LOAD):
                 raise UserError(f"{problem} {_FIX}", where)
             return f"{where}: {problem} {_FIX}"
     return None

@@ -1,12 +1,19 @@
-"""Ways in, refusals, quarantine, history, kills and releases on Trino."""
+"""What is particular to Trino: refusals, ways in, commits, kills between them, and releases."""
 
 import time
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from pathlib import Path
+from types import SimpleNamespace
+from urllib.parse import urlparse
 
 import duckdb
+import pytest
 
-from support import between, given, not_null, rule, unique
+from layergate.engines.trino.preparing import not_iceberg
+from layergate.engines.trino.warehouse import Trino
+from layergate.project.nodes import Relation
+from support import between, not_null, rule, unique
 
 INCREMENTAL = {"materialized": "incremental"}
 MERGE = INCREMENTAL | {"incremental_strategy": "merge", "unique_key": "id"}
@@ -116,72 +123,6 @@ def test_each_increment_is_one_commit_and_gives_what_plain_dbt_gives(lake):
     assert lake.table("dwd_some") == [(1, 5, "a"), (2, 6, "a"), (3, 6, "b")]
 
 
-def test_quarantine_holds_each_row_once_and_nothing_of_a_blocked_batch(lake):
-    configs = {"table": {}, "merge": MERGE, "append": INCREMENTAL}
-
-    def build(rows, passes=True):
-        for name, config in configs.items():
-            lake.model(
-                f"dwd_{name}",
-                values(rows),
-                between("amount", 0, mostly=0.3, **ASIDE),
-                between("id", 0),
-                pattern="write-audit-publish",
-                **config,
-            )
-        lake.build(passes=passes)
-        return [lake.table(f"main_audit.dwd_{name}__quarantine", "id, amount") for name in configs]
-
-    for _ in range(2):
-        assert build("(1, 5), (2, -1)") == [[(2, -1)]] * 3
-    assert [lake.table(f"dwd_{name}") for name in configs] == [[(1, 5)], [(1, 5)], [(1, 5), (1, 5)]]
-    assert build("(-1, 5), (3, -1)", passes=False) == [[(2, -1)]] * 3
-    assert lake.table("main_audit.dwd_merge__rejected") == [(-1, 5), (3, -1)]
-    assert build("(1, 5), (2, 6)") == [[], [], [(2, -1)]]
-
-
-def test_history_waivers_dbt_tests_source_suites_and_pii(lake):
-    def land(*counts):
-        days = ", ".join(f"(date '2024-01-0{day}', {n})" for day, n in enumerate(counts, start=1))
-        lake.rows(
-            f"create or replace table input as select dt, i as id, 'secret' as mail from (values {days}) t(dt, n) cross join unnest(sequence(1, n)) u(i)"
-        )
-
-    lake.source({"name": "input"})
-    lake.write("expectations/raw.input.yml", {"expectations": [between("id", 1, 150)]})
-    columns = [
-        {
-            "name": "mail",
-            "config": {"meta": {"pii": True}},
-            "data_tests": [{"accepted_values": {"arguments": {"values": ["secret"]}}}],
-        }
-    ]
-    lake.write("models/schema.yml", {"models": [{"name": "dwd_orders", "columns": columns}]})
-    rules = [
-        rule("metric_change_to_be_within", max_drop=0.3),
-        rule("rows_to_satisfy", condition="id / 2 * 2 in (id, id - 1)", severity="warning"),
-    ]
-    lake.model(
-        "dwd_orders",
-        "select * from {{ layergate_days(source('raw', 'input')) }}",
-        *rules,
-        between("id", 2, mostly=1, severity="warning"),
-    )
-    land(100, 101)
-    lake.build()
-    assert lake.rules("dwd_orders")["expect_rows_to_satisfy"]["success"]  # a user's SQL divides as Trino does
-    assert lake.rules("dwd_orders")["expect_column_values_to_be_between:id"]["sample"][1][2] == "<pii>"
-    land(100, 101, 10)
-    assert "10 against 101, from 2024-01-02" in lake.build(passes=False)
-    lake.layergate(
-        "waive", "dwd_orders", "expect_metric_change_to_be_within", "--date", "2024-01-03", "--reason", "a holiday"
-    )
-    lake.build()
-    land(100, 101, 10, 200)
-    assert "BLOCKED  raw.input" in lake.build(passes=False)
-    assert lake.rows("select count(*) from dwd_orders") == [(211,)]
-
-
 def test_a_kill_at_any_step_publishes_no_failing_row_and_the_next_build_finishes(lake):
     lake.source({"name": "input"})
     lake.model(
@@ -248,23 +189,46 @@ def test_a_release_carries_every_type_exactly_and_the_other_commands_work(lake):
     assert lake.tables() == {"app_orders", "main__layergate.identity_v1"}
 
 
-def test_dbt_tests_of_any_kind_hold_rows_back(lake):
-    lake.model("dim_customers", "select 1 as id")
-    known = {"relationships": given(to="ref('dim_customers')", field="id")}
-    names = {"dwd_table": "table", "dwd_more": "incremental"}
-    columns = [{"name": "customer", "data_tests": [known, "not_null"]}, {"name": "id", "data_tests": ["unique"]}]
-    lake.write("models/schema.yml", {"models": [{"name": name, "columns": columns} for name in names]})
-    lake.write("tests/few.sql", "select count(*) as n from {{ ref('dwd_more') }} having count(*) > 2")
+def test_expire_frees_the_snapshots_that_are_older_than_the_catalog_keeps(lake):
+    for day in (1, 9):
+        lake.model(
+            "dwd_orders", f"select date '2024-01-0{day}' as dt", not_null("dt"), meta={"lifecycle": "2d"}, **INCREMENTAL
+        )
+        lake.build()
 
-    def night(row, **options):
-        for name, kind in names.items():
-            lake.model(name, f"select * from (values {row}) t(id, customer)", materialized=kind)
-        return lake.build("--store-failures", **options)
+    def snapshots():
+        return lake.rows('select count(*) from "dwd_orders$snapshots"')
 
-    night("(1, 1)")
-    night("(2, 1)")
-    output = night("(3, 77)", passes=False)
-    assert "customer must exist in dim_customers.id: 1 failing row" in output
-    assert "the test few must pass: 1 failure" in output
-    assert (lake.table("dwd_table"), lake.table("dwd_more")) == ([(2, 1)], [(1, 1), (2, 1)])
-    assert lake.rows("select n from main_dbt_test__audit.few") == [(3,)]
+    [(first_file,)] = lake.rows("""select "$path" from dwd_orders where dt = date '2024-01-01'""")
+    assert "snapshot" not in lake.layergate("expire").stdout  # they are not yet 7 days old
+    assert (snapshots(), Path(urlparse(first_file).path).exists()) == ([(3,)], True)
+    lake.set_target(
+        "cluster", lake.target("cluster") | {"session_properties": {"lake.expire_snapshots_min_retention": "0s"}}
+    )
+    assert "dropped 2 old snapshots" in lake.layergate("expire").stdout
+    assert (snapshots(), lake.table("dwd_orders")) == ([(1,)], [(date(2024, 1, 9),)])
+
+
+@pytest.mark.parametrize(("default", "existing", "says"), [
+    ("ICEBERG", "ICEBERG", None),
+    ("ICEBERG", "HIVE", "wh.orders is not an Iceberg table"),
+    ("DELTA", "ICEBERG", "does not make Iceberg tables"),
+])  # fmt: skip
+def test_a_lakehouse_catalog_is_accepted_only_for_iceberg_tables(default, existing, says):
+    """The Trino that these tests run has no such connector, so its answers are given here."""
+
+    class Lakehouse(Trino):
+        def exists(self, relation):
+            return relation.name == "orders"
+
+        def rows(self, sql):
+            answers = {
+                "connector_name": "lakehouse",
+                "default_value": default,
+                "show create": f"WITH (type = '{existing}')",
+            }
+            return [(answer,) for asked, answer in answers.items() if asked in self.spelled(sql)]
+
+    tables = [Relation("lake", "wh", name) for name in ("orders", "not_built_yet")]
+    problems = list(not_iceberg(Lakehouse(SimpleNamespace(schema="wh")), Relation("lake", "wh__layergate", ""), tables))
+    assert [says in problem for problem in problems] == [True] * bool(says)

@@ -21,11 +21,11 @@ class Idle(Stage):
     def apply(self) -> Outcome:
         return Outcome(table(self._job.target))
 
-    def publish(self, record: Callable[[], None]) -> None:
+    def publish(self, record: Callable[[str], None]) -> None:
         connections = self._dbt.adapter.connections
         if not connections.get_thread_connection().transaction_open:
             connections.begin()
-        record()  # files can have new dates, and inputs new revisions
+        record(table(self._job.target))  # files can have new dates, and inputs new revisions
         connections.commit()
         self._dbt.run_instead(lambda: self._dbt.finished("OK"))
 

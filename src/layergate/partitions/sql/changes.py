@@ -186,27 +186,28 @@ class Log:
     def _truncates(self, touched: exp.Expr) -> exp.Expr:
         """A delete of each key by each truncate of its own table, and by each full load or snapshot as it begins."""
         is_key = {name.lower() for name in self.call.key}
-        own = [
-            column(name, "touched") if name.lower() in is_key else named(exp.null(), name)
-            for name in self.columns or self.call.key
-        ]
-        return tree(
-            """select distinct
-                $own, truncates._lg_day, 'delete' as _lg_op, _lg_seq, _lg_position, _lg_logged, _lg_sent, _lg_digest,
-                truncates._lg_origin, _lg_start, _lg_is_load
-            from $touched as touched
-            cross join $truncates as truncates
-            left join (
-                select $keys, _lg_origin, min(_lg_day) as _lg_day from upserts_and_deletes
-                where _lg_digest is not null group by $keys, _lg_origin
-            ) as seen on $same_key and seen._lg_day <= truncates._lg_day
-            where (truncates._lg_day >= _lg_start or $is_ordered or _lg_digest is not null)
-                and (
-                    truncates._lg_origin is null
-                    or seen._lg_origin = truncates._lg_origin
-                    or seen._lg_day is null
-                )""",
+        own = [column(n) if n.lower() in is_key else named(exp.null(), n) for n in self.columns or self.call.key]
+        return tree(  # the NULLs stand outside the `distinct`, which would give them a type of their own
+            """select
+                $own, _lg_day, 'delete' as _lg_op, _lg_seq, _lg_position, _lg_logged, _lg_sent, _lg_digest,
+                _lg_origin, _lg_start, _lg_is_load
+            from (
+                select distinct $touched_keys, truncates.*, _lg_start
+                from $touched as touched
+                cross join $truncates as truncates
+                left join (
+                    select $keys, _lg_origin, min(_lg_day) as _lg_day from upserts_and_deletes
+                    where _lg_digest is not null group by $keys, _lg_origin
+                ) as seen on $same_key and seen._lg_day <= truncates._lg_day
+                where (truncates._lg_day >= _lg_start or $is_ordered or _lg_digest is not null)
+                    and (
+                        truncates._lg_origin is null
+                        or seen._lg_origin = truncates._lg_origin
+                        or seen._lg_day is null
+                    )
+            )""",
             own=own,
+            touched_keys=[column(name, "touched") for name in self.call.key],
             touched=touched,
             truncates=self.truncates,
             keys=self.call.keys,

@@ -21,7 +21,7 @@ def sql_fingerprint(template: Template, node: Node, inputs: Iterable[Node]) -> s
         if isinstance(value, dict):
             return {key: plain(member) for key, member in value.items()}
         is_sql = isinstance(value, str)
-        return _words(relation.sub(lambda found: names[found[0]], value), template.engine) if is_sql else value
+        return _words(relation.sub(lambda found: names[found[0]], value), template.dialect.name) if is_sql else value
 
     hooks = [hook.sql for hook in node.hooks if hook.is_before or hook.changes_rows]
     hooks += [template.hook_variables] if hooks else []

@@ -17,6 +17,7 @@ from layergate.partitions.sql.calls import Binding
 from layergate.partitions.sql.obstacles import COMPUTED, LIMIT, NOT_JOINED, SUBQUERY, UNREADABLE
 from layergate.partitions.sql.pushdown import Need, push, simplify_using, sources_of
 from layergate.partitions.sql.template import marked_call
+from layergate.project.graph import OUR_DIALECT
 
 _PURE = ("range", "generate_series", "unnest")
 Ctes = Mapping[str, "_Cte"]
@@ -89,7 +90,7 @@ def _visible_ctes(node: exp.Expr) -> Iterator[exp.CTE]:
 def _parsed_types(types: Mapping[str, str]) -> dict[str, exp.DataType]:
     def parsed(spelling: str) -> exp.DataType:
         try:
-            return exp.DataType.build(spelling, dialect="duckdb")
+            return exp.DataType.build(spelling, dialect=OUR_DIALECT)
         except (SqlglotError, ValueError):
             return exp.DataType.build("unknown")
 

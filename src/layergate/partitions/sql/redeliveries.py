@@ -11,7 +11,7 @@ from layergate.engine.tree import tree
 
 RUN_COLUMNS = ("_lg_starts_run",)
 WORKING_COLUMNS = (
-    *("_lg_at", "_lg_log", "_lg_lane", "_lg_message", "_lg_before", "_lg_after", "_lg_is_copy"),
+    *("_lg_at", "_lg_log", "_lg_lane", "_lg_message", "_lg_before", "_lg_after", "_lg_is_copy", "_lg_arrival"),
     *RUN_COLUMNS,
 )
 _ARRIVAL = "order by _lg_day, _lg_seq, _lg_op"
@@ -42,7 +42,9 @@ def marked(events: exp.Expr, keys: Sequence[exp.Expr]) -> exp.Expr:
         events=events,
     )
     same_moment = f"over (partition by $keys, _lg_sent, _lg_at {_ARRIVAL})"
-    place_reached = f"last_value(case when not _lg_is_copy then coalesce(_lg_at, '') end ignore nulls) {_EARLIER}"
+    # That of the last message which is no copy. Not every engine has `last_value(... ignore nulls)`.
+    numbered_place = "lpad(_lg_arrival::varchar, 12, '0') || coalesce(_lg_at, '')"
+    place_reached = f"substring(max(case when not _lg_is_copy then {numbered_place} end) {_EARLIER}, 13)"
     return tree(
         f"""select
             *,
@@ -60,7 +62,8 @@ def marked(events: exp.Expr, keys: Sequence[exp.Expr]) -> exp.Expr:
             select
                 *,
                 _lg_message is not null and row_number() over (partition by $keys, _lg_message {_ARRIVAL}) > 1
-                    as _lg_is_copy
+                    as _lg_is_copy,
+                row_number() {_PREVIOUS} as _lg_arrival
             from $parts
         )""",
         keys=keys,

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 from sqlglot import exp
 
+from layergate.engine.dialect import Dialect
 from layergate.engine.tree import raw, transpiled, tree
 from layergate.errors import UserError
 from layergate.partitions.sql.calls import Call, Days, Files, Given
@@ -56,7 +57,7 @@ def marked_call(select: exp.Expr) -> int | None:
 class Template:
     text: str
     calls: Sequence[Call]
-    engine: str
+    dialect: Dialect
     is_volatile: bool = False
     """Its Jinja reads the run's time or id, so that the text differs in every build."""
     header: str = ""
@@ -77,8 +78,8 @@ class Template:
     def filled(self, query_of: Callable[[int, Call], exp.Expr]) -> str:
         text = self.text
         for position, call in enumerate(self.calls):
-            text = text.replace(place_of(position), transpiled(query_of(position, call), self.engine))
-        return text
+            text = text.replace(place_of(position), transpiled(query_of(position, call), self.dialect))
+        return self.dialect.assembled(text)
 
     def standalone(self) -> str:
         """For all days. It is what `dbt compile` writes."""

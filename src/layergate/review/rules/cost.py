@@ -50,7 +50,7 @@ def mixed_days(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
             else {}
         )
 
-    reads = prove(model.query, model.node.partition or "dt", types_of, lineage.project.engine).reads
+    reads = prove(model.query, model.node.partition or "dt", types_of, lineage.project.dialect).reads
     if all(types_of(read.table) for read in reads) or len(reads) == 1:  # a build knows the columns that we cannot
         unproven = {id(read.table): read for read in reads if read.call is not None and read.need.obstacle}
         for read in (read for key, read in unproven.items() if key in parents):

@@ -8,6 +8,7 @@ from sqlglot import exp
 
 from layergate.lineage.guards import bare, number
 from layergate.lineage.models import Lineage, ParsedModel, declared_type
+from layergate.project.graph import OUR_DIALECT
 from layergate.review.findings import Issue, at, mention, rule, said
 
 
@@ -123,7 +124,8 @@ def _swapped(first: Sequence[str], second: Sequence[str]) -> str | None:
 def _inserts(hook: str) -> Iterator[exp.Insert]:
     try:
         statements = sqlglot.parse(
-            re.sub(r"\{[%#].*?[%#]\}", "", re.sub(r"\{\{.*?\}\}", "x", hook, flags=re.S), flags=re.S), dialect="duckdb"
+            re.sub(r"\{[%#].*?[%#]\}", "", re.sub(r"\{\{.*?\}\}", "x", hook, flags=re.S), flags=re.S),
+            dialect=OUR_DIALECT,
         )
     except sqlglot.errors.SqlglotError:
         return

@@ -9,6 +9,7 @@ from great_expectations.compatibility import pydantic
 from layergate.engine.columns import NUMBERS, Kind
 from layergate.engine.sql import all_of, literal, on_days, quote, quote_all
 from layergate.errors import UserError
+from layergate.rules.aggregates import number, summed
 from layergate.rules.domain import Domain, Measure, Rows, Unsupported, Value, comparable, known
 from layergate.rules.ours.base import Metrics, Needs, Ours, Share, listed
 from layergate.rules.ours.values import ColumnRule
@@ -45,7 +46,7 @@ class ExpectColumnValuesToExistIn(ColumnRule):
             raise UserError(f"{self.model} has no column `{name}`. Name its key in `other_column`.")
         ours, theirs = _alike(value, other.value(name))
         keys = f"select {theirs} from {other.rows.source} where {theirs} is not null"
-        return self.on_values(domain, value, f"{ours} not in ({keys})")
+        return replace(self.on_values(domain, value, f"{ours} not in ({keys})"), is_join=True)
 
     def says(self, words: Mapping[str, str]) -> str:
         return f"{self.column} must exist in {self.model}.{self.other_column or self.column}"
@@ -134,4 +135,4 @@ def _total(domain: Domain, column: str | None) -> str:
     value = domain.value(column)
     if value.kind not in {*NUMBERS, Kind.BOOLEAN}:
         raise UserError(f"It needs numbers, and `{column}` is {domain.rows.columns[column].type}.")
-    return f"sum({value}{'::integer' if value.kind is Kind.BOOLEAN else ''})"
+    return summed(number(domain, column))

@@ -5,11 +5,11 @@ from contextlib import ExitStack
 from typing import Any
 
 from layergate.dbt.stages.materialization import Materialization, NotBuilt
-from layergate.dbt.stages.trino.building import Builder, replace_table
-from layergate.dbt.stages.trino.hooks import run_hooks
-from layergate.dbt.stages.trino.increment import Increment
 from layergate.engine.sql import table
-from layergate.engine.trino import Trino
+from layergate.engines.trino.building import Builder, replace_table
+from layergate.engines.trino.hooks import run_hooks
+from layergate.engines.trino.increment import Increment
+from layergate.engines.trino.warehouse import Trino
 from layergate.gate.job import Job
 from layergate.gate.stage import Candidate, Outcome, Stage
 from layergate.partitions.handover import Replaced
@@ -30,7 +30,7 @@ class View(Stage):
     def apply(self) -> Outcome:
         return Outcome(f"({self._warehouse.verbatim(self._dbt.context['compiled_code'] + chr(10))})")
 
-    def publish(self, record: Callable[[], None]) -> None:
+    def publish(self, record: Callable[[str], None]) -> None:
         self._dbt.run()
         if self._dbt.result.status != "success":
             raise NotBuilt(self._dbt.result)
@@ -83,12 +83,12 @@ class Table(Stage):
         self._commit = lambda: self._commit_increment(change)
         return Outcome(change.outcome, change.written)
 
-    def publish(self, record: Callable[[], None]) -> None:
+    def publish(self, record: Callable[[str], None]) -> None:
         def materialize() -> Any:
             context, target = self._context, self._context["this"].incorporate(type="table")
             self._commit()
             self._warehouse.forget()
-            record()
+            record(self._target)
             context["persist_docs"](target, context["model"])
             context["apply_grants"](target, context["config"].get("grants"), should_revoke=self._exists)
             run_hooks(context, "post_hooks")

@@ -2,11 +2,9 @@
 
 import re
 import threading
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
-
-from layergate.project.graph import Project
 
 _CREATES_INDEX = re.compile(r"\bcreate\s+(unique\s+)?index\b", re.I)
 
@@ -14,11 +12,8 @@ _CREATES_INDEX = re.compile(r"\bcreate\s+(unique\s+)?index\b", re.I)
 class IndexLock:
     """An indexed model is built while no other is. The others are built side by side, as usual."""
 
-    def __init__(self, project: Project, manifest: Any, selected: Set[str]) -> None:
-        nodes = [
-            manifest.nodes[node_id] for node_id in selected if node_id in project.nodes and node_id in manifest.nodes
-        ]
-        self._indexed = {node.unique_id for node in nodes if project.engine == "duckdb" and _has_index(node)}
+    def __init__(self, models: Sequence[Any]) -> None:
+        self._indexed = {model.unique_id for model in models if _has_index(model)}
         self._turn, self._changed, self._building = threading.Lock(), threading.Condition(), 0
 
     @contextmanager

@@ -10,8 +10,6 @@ from layergate.project.place import DBT_PROJECT_FILE
 def anchor_paths(config: Any) -> None:
     """Starts a relative `path` at the project. dbt-duckdb would make another warehouse in each working folder."""
     credentials, root = config.credentials, Path(config.project_root).resolve()
-    if credentials.type != "duckdb":
-        return
     for database in [credentials, *(credentials.attach or ())]:
         if ":" in database.path or database.path.startswith("~") or not database.path:
             continue

@@ -1,14 +1,15 @@
 """Before any model runs: refuses the configurations that cannot keep the promise, and clears the staging schema."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
-from layergate.dbt.datatests import DBT_PACKAGES
+from layergate.dbt.datatests import is_dbts_own
 from layergate.dbt.stages.hooks import writes_to
-from layergate.dbt.stages.trino.hooks import WRITING_HOOK
-from layergate.engine.trino import Trino
-from layergate.engine.warehouse import Warehouse
+from layergate.engines.trino.hooks import WRITING_HOOK
+from layergate.engines.trino.warehouse import Trino
 from layergate.errors import Location, UserError
+from layergate.project.nodes import Relation
 
 MATERIALIZATIONS = ("table", "incremental", "view", "seed", "snapshot")
 STRATEGIES = ("default", "append", "merge", "delete+insert", "microbatch", "days", "keys")
@@ -19,22 +20,33 @@ _ON_TABLE_EXISTS = {
 }
 
 
-def prepare(adapter: Any, warehouse: Warehouse, manifest: Any, gated: Sequence[Any]) -> None:
-    assert isinstance(warehouse, Trino)
+def prepare(adapter: Any, warehouse: Trino, manifest: Any, gated: Sequence[Any]) -> None:
     home = warehouse.own_table(adapter.config.credentials.database, "")
     errors = [
         UserError(f"{model.name} cannot be gated on Trino. {reason}", Location(model.original_file_path))
         for model in gated
         for reason in _reasons(model, manifest, adapter.config.project_name)
     ]
-    for catalog in sorted({str(home.database), *(m.database for m in gated if m.config.materialized != "view")}):
-        if (connector := warehouse.connector(catalog)) != "iceberg":
-            found = f"uses the {connector} connector" if connector else "does not exist"
-            errors.append(UserError(f"The catalog {catalog} {found}. Set `database` to an Iceberg catalog."))
+    tables = [Relation(m.database, m.schema, m.alias) for m in gated if m.config.materialized != "view"]
+    errors += map(UserError, not_iceberg(warehouse, home, tables))
     if errors:
         raise UserError.of_all([*errors, UserError("Nothing was built.")])
     warehouse.sweep()
     adapter.cache.add_schema(home.database, home.schema)  # or dbt would list it while threads drop its tables
+
+
+def not_iceberg(warehouse: Trino, home: Relation, tables: Sequence[Relation]) -> Iterator[str]:
+    """`home` names the schema in which we stage. A `lakehouse` catalog can hold tables of other formats too."""
+    for catalog in sorted({str(each.database) for each in (home, *tables)}):
+        connector = warehouse.connector(catalog)
+        if connector not in ("iceberg", "lakehouse"):
+            found = f"uses the {connector} connector" if connector else "does not exist"
+            yield f"The catalog {catalog} {found}. Set `database` to an Iceberg catalog."
+        elif connector == "lakehouse" and not warehouse.is_iceberg(replace(home, database=catalog, name="new")):
+            yield f"The catalog {catalog} does not make Iceberg tables. Set its `lakehouse.table-type` to ICEBERG."
+        elif connector == "lakehouse":
+            others = (each for each in tables if each.database == catalog and not warehouse.is_iceberg(each))
+            yield from (f"{each} is not an Iceberg table. Drop it, so that it is built as one." for each in others)
 
 
 def _reasons(model: Any, manifest: Any, project_name: str) -> Iterator[str]:
@@ -42,12 +54,14 @@ def _reasons(model: Any, manifest: Any, project_name: str) -> Iterator[str]:
     macro = manifest.find_materialization_macro_by_name(project_name, kind, "trino")
     if (
         kind not in MATERIALIZATIONS
-        or macro.package_name not in DBT_PACKAGES
+        or not is_dbts_own(macro.package_name)
         or getattr(model, "language", "sql") != "sql"
     ):
         yield "Only SQL in dbt's own table, incremental, view, seed or snapshot can. Set `materialized: table`."
     if kind != "view" and (harm := _ON_TABLE_EXISTS.get(config.get("on_table_exists"))):
         yield f"`on_table_exists: {config.get('on_table_exists')}` {harm}. Set `on_table_exists: replace`."
+    if str((config.get("properties") or {}).get("type", "iceberg")).strip("'").lower() != "iceberg":
+        yield "Only an Iceberg table can be replaced in one commit. Remove `type` from its `properties`."
     if kind == "incremental" and (config.incremental_strategy or "default") not in STRATEGIES:
         yield "What a custom strategy writes cannot be audited first. Set `incremental_strategy: merge`."
     for key in ("incremental_predicates", "predicates"):

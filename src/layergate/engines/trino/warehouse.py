@@ -3,20 +3,20 @@
 import json
 import re
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from pathlib import Path
+from dataclasses import replace
 from typing import Any, Self
 from uuid import uuid4
 
 import duckdb
 from trino import exceptions
 
-from layergate.engine import dialect
 from layergate.engine.columns import FLOATS, Column, Columns
 from layergate.engine.duck import DuckDB
 from layergate.engine.sql import all_of, literal, quote, quote_all, table
 from layergate.engine.warehouse import ROW, QueryError, Warehouse
+from layergate.engines.trino.dialect import TRINO, our_type, with_text_leaves
 from layergate.errors import UserError
 from layergate.project.nodes import Relation
 from layergate.text import without_secrets
@@ -33,20 +33,27 @@ class Missing(QueryError):
     pass
 
 
+def query_error(error: BaseException) -> QueryError | None:
+    if not isinstance(error, exceptions.TrinoQueryError):
+        return None
+    kind = Missing if error.error_name in _NOT_FOUND else QueryError
+    name = str(error.error_name).title().replace("_", "").removesuffix("Error")
+    return kind(f"{name} Error: {re.sub(r'^line [0-9:]+ ', '', error.message)}")
+
+
 @contextmanager
 def _as_query_errors() -> Iterator[None]:
     try:
         yield
     except exceptions.TrinoQueryError as error:
-        kind = Missing if error.error_name in _NOT_FOUND else QueryError
-        name = str(error.error_name).title().replace("_", "").removesuffix("Error")
-        raise kind(f"{name} Error: {re.sub(r'^line [0-9:]+ ', '', error.message)}") from error
+        raise query_error(error) or error from error
     except (exceptions.Error, exceptions.HttpError) as error:
         raise UserError(f"Cannot reach Trino: {without_secrets(str(error))}") from None
 
 
 class Trino(Warehouse):
     name = "Trino"
+    dialect = TRINO
     is_distributed = True
     lowers_names = True
 
@@ -64,7 +71,7 @@ class Trino(Warehouse):
 
     def batches(self, sql: str) -> Iterator[list[tuple[Any, ...]]]:
         with _as_query_errors():
-            cursor = self._connection.cursor().execute(dialect.to_trino(sql))
+            cursor = self._connection.cursor().execute(self.spelled(sql))
             while rows := cursor.fetchmany(10_000):
                 yield list(map(tuple, rows))
 
@@ -79,11 +86,9 @@ class Trino(Warehouse):
     def columns(self, source: str) -> Columns:
         if source not in self._columns:
             with _as_query_errors():
-                cursor = self._connection.cursor().execute(dialect.to_trino(f"select * from {source} where false"))
+                cursor = self._connection.cursor().execute(self.spelled(f"select * from {source} where false"))
                 cursor.fetchall()
-            self._columns[source] = Columns(
-                Column(name, dialect.our_type(kind)) for name, kind, *_ in cursor.description
-            )
+            self._columns[source] = Columns(Column(name, our_type(kind)) for name, kind, *_ in cursor.description)
         return self._columns[source]
 
     def exists(self, relation: Relation) -> bool:
@@ -97,18 +102,15 @@ class Trino(Warehouse):
 
     def type_name(self, spelling: str) -> str | None:
         with duckdb.connect() as connection:
-            return DuckDB(connection).type_name(spelling) or dialect.our_type(spelling)
+            return DuckDB(connection).type_name(spelling) or our_type(spelling)
 
-    def verbatim(self, sql: str) -> str:
-        return dialect.verbatim(sql)
-
-    def spelled(self, sql: str) -> str:
-        return dialect.to_trino(sql)
+    def set_up(self, header: str) -> None:
+        """Nothing could undo it."""
 
     def text(self, column: Column, of: str = "") -> str:
         name = f"{of and f'{of}.'}{quote(column.name)}"
         if column.is_nested:
-            plain = self.spelled(f"{name}::{dialect.with_text_leaves(column.type)}")
+            plain = self.spelled(f"{name}::{with_text_leaves(column.type)}")
             return self.verbatim(f"json_format(cast({plain} as json))")
         if column.kind in FLOATS:  # a cast would write 1.5 as 1.5E0
             return self.verbatim(f"if({name} is not null, format('%s', {name}))")
@@ -125,9 +127,6 @@ class Trino(Warehouse):
     def _hashed(self, columns: Columns) -> str:
         cells = self.spelled(f"[{', '.join(map(self.text, columns))}]")
         return f"xxhash64(to_utf8(json_format(cast({cells} as json))))"
-
-    def maybe_repeated(self, source: str, where: str, keys: Sequence[str]) -> str:
-        return "true"
 
     def scratch_table(self) -> Relation:
         """A new name, whose table goes when the `scratch` ends."""
@@ -217,19 +216,36 @@ class Trino(Warehouse):
 
     def copy_out(self, source: str, destination: Relation) -> None:
         self.create_schema(destination)
-        self.run(f"create or replace table {table(destination)} as select * from {source}")
+        self.replace_table(destination, source)
 
-    def export(self, tables: Mapping[str, str], file: Path) -> None:
+    def download(self, source: str, embedded: DuckDB) -> str:
         """Values travel as text, which loses nothing and needs no Python type for each."""
-        with duckdb.connect(file) as connection, (local := DuckDB(connection)).transaction():
-            for name, source in tables.items():
-                columns = list(self.columns(source))
-                local.run(f"create table {quote(name)} ({', '.join(f'{quote(c.name)} {c.type}' for c in columns)})")
-                typed = ", ".join(_from_text(f"c{i}::varchar", column) for i, column in enumerate(columns))
-                for rows in self.batches(f"select {', '.join(map(self.text, columns))} from {source}"):
-                    with local.scratch():
-                        held = local.hold(**{f"c{i}": cells for i, cells in enumerate(zip(*rows, strict=True))})
-                        local.run(f"insert into {quote(name)} select {typed} from {held}")
+        columns = list(self.columns(source))
+        copy = embedded.keep(f"select {', '.join(f'null::{c.type} as {quote(c.name)}' for c in columns)} where false")
+        typed = ", ".join(_from_text(f"c{i}::varchar", column) for i, column in enumerate(columns))
+        for rows in self.batches(f"select {', '.join(map(self.text, columns))} from {source}"):
+            with embedded.scratch():
+                held = embedded.hold(**{f"c{i}": cells for i, cells in enumerate(zip(*rows, strict=True))})
+                embedded.run(f"insert into {copy} select {typed} from {held}")
+        return copy
+
+    def free_storage(self, relation: Relation) -> int:
+        """Keeps the snapshots of as long as the catalog demands, which is 7 days unless it is set otherwise."""
+        setting = literal(f"{relation.database}.expire_snapshots_min_retention".lower())
+        counting = f"select count(*) from {table(replace(relation, name=f'{relation.name}$snapshots'))}"
+        before = self.value(counting)
+        for _, retention, *_ in self.rows(self.verbatim(f"show session like {setting}")):
+            expiry = f"expire_snapshots(retention_threshold => {literal(retention)})"
+            self.run(self.verbatim(f"alter table {table(relation)} execute {expiry}"))
+        return before - self.value(counting)
+
+    def is_iceberg(self, relation: Relation) -> bool:
+        """In a `lakehouse` catalog: whether a table is Iceberg's, or a new one would be."""
+        if self.exists(relation):
+            with suppress(QueryError):  # a view, which a new table replaces
+                return "type = 'ICEBERG'" in self.value(self.verbatim(f"show create table {table(relation)}"))
+        own = f"catalog_name = {literal(str(relation.database).lower())} and property_name = 'type'"
+        return self.rows(f"select default_value from system.metadata.table_properties where {own}") == [("ICEBERG",)]
 
     def transaction(self, *, commit: bool = True) -> AbstractContextManager[None]:
         """There are none: callers order their writes so that any prefix of them is safe."""

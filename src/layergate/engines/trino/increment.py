@@ -5,8 +5,8 @@ from typing import Any
 
 from layergate.engine.columns import Column, Columns, schema_changes
 from layergate.engine.sql import all_of, quote, table
-from layergate.engine.trino import Trino
 from layergate.engine.warehouse import QueryError
+from layergate.engines.trino.warehouse import Trino
 from layergate.errors import UserError
 from layergate.gate.job import Job
 from layergate.partitions.handover import Replaced

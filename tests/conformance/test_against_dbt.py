@@ -9,18 +9,16 @@ import pytest
 
 from support import Project, given
 
-MODELS = 24
-TOO_BIG = (
-    "{% test too_big(model, column_name, top) %} from {{ model }} where {{ column_name }} > {{ top }} {% endtest %}"
-)
+MODELS = {"duckdb": 24, "postgres": 24, "trino": 10}
+TOO_BIG = "{% test too_big(model, column_name, top) %} select * from {{ model }} where {{ column_name }} > {{ top }} {% endtest %}"
 
 
-def random_test(rng):
+def random_test(rng, casts_text):
     kind, arguments = rng.choice(
         [
             ("not_null", {}),
             ("unique", {}),
-            ("accepted_values", {"values": rng.sample(range(6), 4), "quote": rng.random() < 0.5}),
+            ("accepted_values", {"values": rng.sample(range(6), 4), "quote": rng.random() < 0.5 and casts_text}),
             ("relationships", {"to": "ref('dim_known')", "field": "id"}),
             ("too_big", {"top": rng.randint(2, 5)}),
         ]
@@ -39,7 +37,7 @@ def random_test(rng):
 
 def random_rows(rng):
     rows = [f"({rng.choice([*range(6), 'null'])}, {rng.randint(0, 1)})" for _ in range(rng.randint(1, 4))]
-    return f"select v::int as v, w from (values {', '.join(rows)}) t(v, w)"
+    return f"select cast(v as integer) as v, w from (values {', '.join(rows)}) t(v, w)"
 
 
 def outcomes(project):
@@ -49,34 +47,39 @@ def outcomes(project):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("DBT_TEST_SEEDS", "1"))))
-def test_a_gated_test_fails_exactly_when_plain_dbts_does_and_the_table_is_then_unchanged(project, tmp_path, seed):
-    rng, plain = random.Random(seed), Project(tmp_path / "plain" / "shop")
-    kinds = [rng.choice(["table", "incremental"]) for _ in range(MODELS)]
-    schema = []
+def test_a_gated_test_fails_exactly_when_plain_dbts_does_and_the_table_is_then_unchanged(
+    engine, project, tmp_path, seed
+):
+    rng, models, schema = random.Random(seed), range(MODELS[engine.name]), []
+    kinds = [rng.choice(["table", "incremental"]) for _ in models]
     project.write("macros/too_big.sql", TOO_BIG)
-    project.model("dim_known", "select range as id from range(4)")
-    for n, kind in enumerate(kinds):
-        project.model(f"dwd_{n}", f"from arrived_{n}", materialized=kind)
+    project.model("dim_known", "select id from (values (0), (1), (2), (3)) t(id)")
+    for n in models:
         if rng.random() < 0.15:
             project.write(f"tests/t{n}.sql", f"select w from {{{{ ref('dwd_{n}') }}}} group by w having sum(v) > 6")
         else:
-            test = {name: settings | {"name": f"t{n}"} for name, settings in random_test(rng).items()}
-            schema.append({"name": f"dwd_{n}", "columns": [{"name": "v", "data_tests": [test]}]})
+            test = random_test(rng, casts_text=engine.name != "trino")
+            named = {name: settings | {"name": f"t{n}"} for name, settings in test.items()}
+            schema.append({"name": f"dwd_{n}", "columns": [{"name": "v", "data_tests": [named]}]})
     project.write("models/schema.yml", {"models": schema})
-    shutil.copytree(project.root, plain.root)
+    plain = engine.project(Project(shutil.copytree(project.root, tmp_path / "plain" / "shop")))
     (plain.root / "layergate.yml").unlink()
     plain.edit("dbt_project.yml", "{{ layergate_required() }}", "")
 
-    seen = set()
+    seen, published, selects = set(), dict.fromkeys(models), {n: [] for n in models}
     for _ in range(3):
-        project.rows("; ".join(f"create or replace table arrived_{n} as {random_rows(rng)}" for n in range(MODELS)))
-        before = project.contents()
-        shutil.copy(project.root / "warehouse.duckdb", plain.root)
+        batches = [random_rows(rng) for _ in models]
+        for n in models:  # plain dbt builds, in one go, the table that the gate is about to judge
+            project.model(f"dwd_{n}", batches[n], materialized=kinds[n])
+            plain.model(f"dwd_{n}", " union all ".join([*selects[n], batches[n]]))
         project.dbt("build")
         plain.dbt("build")
-        expected, gated, ungated = outcomes(plain), project.contents(), plain.contents()
+        expected = outcomes(plain)
         assert outcomes(project) == expected
         for n, (status, _) in expected.items():
-            assert gated.get(f"dwd_{n}") == (before if status == "fail" else ungated).get(f"dwd_{n}")
+            if status != "fail":
+                published[n] = plain.table(f"dwd_{n}")
+                selects[n] += [batches[n]] if kinds[n] == "incremental" else []
+            assert project.table(f"dwd_{n}") == published[n]
         seen |= {status for status, _ in expected.values()}
-    assert seen == {"pass", "warn", "fail"}
+    assert seen >= {"pass", "fail"} | ({"warn"} if len(models) > 10 else set())

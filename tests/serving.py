@@ -3,6 +3,7 @@
 import getpass
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 import time
@@ -14,7 +15,6 @@ from uuid import uuid4
 import pytest
 import sqlalchemy as sa
 
-import cluster
 from nightly import free_port
 from support import REPOSITORY
 
@@ -36,7 +36,7 @@ def fetched(path):
 
 
 @contextmanager
-def running(command, is_up, **options):
+def running(command, is_up, stop=signal.SIGTERM, **options):
     """Starts a server, waits until it answers, and ends it afterwards."""
     with subprocess.Popen(command, **options) as process:
         try:
@@ -45,11 +45,11 @@ def running(command, is_up, **options):
                 time.sleep(0.1)
             yield
         finally:
-            process.terminate()
+            process.send_signal(stop)
 
 
 @contextmanager
-def serving(set_up, serve, url):
+def serving(set_up, serve, url, stop=signal.SIGTERM):
     """`{}` in a command stands for the server's folder. Neither server runs as root."""
     user = "nobody" if os.geteuid() == 0 else None
     with tempfile.TemporaryDirectory() as folder:
@@ -57,7 +57,7 @@ def serving(set_up, serve, url):
         options = {"user": user, "cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         subprocess.run([part.format(folder) for part in set_up], check=True, **options)
         engine = sa.create_engine(url, isolation_level="AUTOCOMMIT", poolclass=sa.NullPool)
-        with running([part.format(folder) for part in serve], lambda: _answers(engine), **options):
+        with running([part.format(folder) for part in serve], lambda: _answers(engine), stop, **options):
             yield engine
 
 
@@ -74,7 +74,8 @@ def postgresql():
     port = free_port()
     set_up = [program("initdb"), "-A", "trust", "-U", "tester", "-E", "utf8", "--no-sync", "-D", "{}/data"]
     serve = [program("postgres"), "-D", "{}/data", "-p", str(port), "-h", "127.0.0.1", "-k", "", "-F"]
-    with serving(set_up, serve, f"postgresql+psycopg://tester@127.0.0.1:{port}/postgres") as engine:
+    url = f"postgresql+psycopg://tester@127.0.0.1:{port}/postgres"
+    with serving(set_up, serve, url, signal.SIGINT) as engine:  # SIGTERM would wait for every client
         yield engine
 
 
@@ -99,15 +100,11 @@ def database(request):
 @pytest.fixture(scope="session")
 def trino_port(tmp_path_factory):
     """With TRINO_WORKER=1, queries run in a worker process of their own."""
+    import cluster  # needs the extra
+
     home, folder = fetched("trino/opt/trino-server"), tmp_path_factory.mktemp("trino")
     with cluster.running(program("java"), home, folder, with_worker=bool(os.environ.get("TRINO_WORKER"))) as port:
         yield port
-
-
-@pytest.fixture
-def lake(project, trino_port):
-    """An empty project on Trino."""
-    return cluster.ClusterProject.on(trino_port, project)
 
 
 @pytest.fixture(scope="session")

@@ -1,14 +1,14 @@
-"""The differential test against GX, and the tests of our own rules, with the metrics run on Trino."""
+"""The differential test against GX, and the tests of our own rules, with the metrics run on each engine."""
+
+from datetime import date
 
 import duckdb
 import great_expectations as gx
 import great_expectations.expectations as gxe
 import pytest
 
-import cluster
 import layergate
-from layergate.engine.trino import Trino
-from load_example_sources import upload
+from layergate.dbt.engine import installed_engines
 from rules import test_against_gx, test_ours
 from rules.test_ours import result  # noqa: F401
 
@@ -18,15 +18,12 @@ IN_ORDER = (gxe.ExpectColumnValuesToBeIncreasing, gxe.ExpectColumnValuesToBeDecr
 
 
 @pytest.fixture(scope="module")
-def engine_for(trino_port):
-    connection = cluster.connect(trino_port, cluster.new_schema(trino_port), "America/New_York")
+def engine_for(engine):
+    return engine.with_tables_of
 
-    def with_tables_of(local):
-        for (name,) in local.execute("show tables").fetchall():
-            upload(local, name, connection, connection.schema, name)
-        return connection
 
-    return with_tables_of
+def warehouse_on(connection):
+    return next(filter(None, (engine.on_connection(connection) for engine in installed_engines())))[0]
 
 
 def judged(engine_for, select, *expectations):
@@ -36,8 +33,9 @@ def judged(engine_for, select, *expectations):
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_trino_agrees_with_gx_on_pandas(seed, engine_for):
-    test_against_gx.compare(seed, engine_for, left_out=[*IN_ORDER, "I"])  # on Trino, `I` is the column `i`
+def test_sql_agrees_with_gx_on_pandas(seed, engine, engine_for):
+    left_out = {"postgres": ["I"], "trino": ["I", *IN_ORDER]}  # a model that selects `I` has the column `i` there
+    test_against_gx.compare(seed, engine_for, left_out.get(engine.name, ()))
 
 
 def test_each_regex_matches_what_gx_matches(engine_for):
@@ -55,12 +53,37 @@ def test_each_regex_matches_what_gx_matches(engine_for):
         )
 
 
-def test_rules_that_need_an_order_or_pandas_say_so_and_fail(engine_for):
+def test_rules_that_need_an_order_or_pandas_run_or_else_say_so_and_fail(engine, engine_for):
     rules = [IN_ORDER[0](column="v"), gxe.ExpectColumnValuesToBeJsonParseable(column="v")]
-    ordered, on_pandas = judged(engine_for, "select '1' as v", *rules)
+    ordered, on_pandas = judged(engine_for, "select unnest(['1', '3', '2', '{']) as v", *rules)
     assert (ordered.success, on_pandas.success) == (False, False)
-    assert "Rows have no order on Trino" in ordered.exception_info["exception_message"]
-    assert "would fetch every row" in on_pandas.exception_info["exception_message"]
+    if engine.name == "trino":
+        assert "Rows have no order on Trino" in ordered.exception_info["exception_message"]
+        assert "would fetch every row" in on_pandas.exception_info["exception_message"]
+    else:
+        assert [one.result["partial_unexpected_list"] for one in (ordered, on_pandas)] == [["2"], ["{"]]
+
+
+def test_text_is_ordered_by_code_point_whatever_the_collation(engine_for):
+    rule = gxe.ExpectColumnPairValuesAToBeGreaterThanB(column_A="a", column_B="b")
+    [found] = judged(engine_for, "from (values ('a', 'B'), ('é', 'z'), ('B', 'a')) t(a, b)", rule)
+    assert found.result["partial_unexpected_list"] == [("B", "a")]
+
+
+def test_a_backslash_in_a_like_pattern_is_a_backslash(engine_for):
+    rule = gxe.ExpectColumnValuesToMatchLikePattern(column="v", like_pattern="a\\_")
+    [found] = judged(engine_for, r"select unnest(['a\b', 'a_']) as v", rule)
+    assert found.result["partial_unexpected_list"] == ["a_"]
+
+
+def test_a_text_or_a_number_gives_a_day_only_if_it_is_one(engine_for):
+    local = duckdb.connect()
+    texts = ["2024-02-29", "2024-02-29 10:00:00", "20240229", "2023-02-29", "20240431", "2024-13-01", "soon", ""]
+    local.execute("create table t as select unnest(?) as v", [texts])
+    warehouse = warehouse_on(engine_for(local))
+    days = dict(warehouse.rows(f"select v, {warehouse.columns('t')['v'].day('UTC')} from t"))
+    del days["2024-02-29 10:00:00"]  # Trino takes only a date
+    assert days == dict.fromkeys(texts[3:]) | dict.fromkeys(["2024-02-29", "20240229"], date(2024, 2, 29))
 
 
 def test_types_have_the_names_that_they_have_on_duckdb(engine_for):
@@ -72,7 +95,7 @@ def test_types_have_the_names_that_they_have_on_duckdb(engine_for):
 
 
 def test_a_checksum_notices_values_that_change_places(engine_for):
-    warehouse = Trino(engine_for(duckdb.connect()))
+    warehouse = warehouse_on(engine_for(duckdb.connect()))
 
     def checksum(values):
         rows = f"(select * from ({warehouse.verbatim(f'values {values}')}) as t (a, b))"

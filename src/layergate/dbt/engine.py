@@ -1,0 +1,186 @@
+"""What layergate asks of an engine, and how it finds the one behind a dbt adapter."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from functools import cache
+from importlib.metadata import entry_points
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
+
+from layergate.engine.dialect import Dialect
+from layergate.errors import UserError
+from layergate.project.nodes import Relation
+from layergate.text import digest
+
+if TYPE_CHECKING:
+    from layergate.dbt.stages.materialization import Materialization
+    from layergate.engine.warehouse import QueryError, Warehouse
+    from layergate.gate.job import Job
+    from layergate.gate.stage import Stage
+
+ENTRY_POINTS = "layergate.engines"
+"""Each is named like a dbt adapter, and gives a subclass of `Engine`."""
+_KEPT_AS = "layergate_engine"
+
+
+class WarehouseBusy(UserError):
+    pass
+
+
+class Engine(ABC):
+    """There is one for each dbt adapter. Its module must import even where the adapter is not installed."""
+
+    name: ClassVar[str]
+    reads_files: ClassVar[bool] = True
+    """Landed files can be uploaded to it. Where they cannot, a source's `files` stand for its table."""
+    longest_name: ClassVar[int | None] = None
+    """In bytes."""
+    lowers_unquoted_names: ClassVar[bool] = False
+
+    def __init__(self, adapter: Any) -> None:
+        self.adapter = adapter
+
+    # What every engine has
+
+    @property
+    @abstractmethod
+    def dialect(self) -> Dialect: ...
+
+    @abstractmethod
+    def warehouse(self) -> Warehouse:
+        """On this thread's connection, so inside the transaction of the model that it is building."""
+
+    @abstractmethod
+    def stage(self, warehouse: Any, job: Job, dbt: Materialization) -> Stage:
+        """How one model is built out of sight and then published. `warehouse` is one of this engine's own."""
+
+    @abstractmethod
+    def replace_table(self, context: dict[str, Any], staged: Any) -> None:
+        """Puts the rows of the relation `staged` in place of the node's table. No reader sees a state in between."""
+
+    @staticmethod
+    @abstractmethod
+    def on_connection(connection: Any) -> tuple[Warehouse, str] | None:
+        """For `layergate.validate`: the warehouse and the time zone of a connection, if it is to this engine."""
+
+    # What an engine may need
+
+    def configure(self) -> None:  # noqa: B027
+        """Adjusts dbt's profile before anything connects. It can be called more than once."""
+
+    def locked(self) -> AbstractContextManager[None]:
+        """Held by a command that writes, to keep out those that the project's own lock file cannot."""
+        return nullcontext()
+
+    def prepare(self, warehouse: Any, manifest: Any, models: Sequence[Any], gated: Sequence[Any]) -> None:  # noqa: B027
+        """Before the first of a build's models. Raises for those that cannot be gated."""
+
+    def building(self, context: dict[str, Any]) -> AbstractContextManager[None]:
+        """Around the materialization of each node, gated or not, with its Jinja context."""
+        return nullcontext()
+
+    def query_error(self, error: BaseException) -> QueryError | None:
+        """An error of the driver's in the words that the `Warehouse` would use, where those differ."""
+        return None
+
+    def moment(self, text: str) -> str:
+        """A bound of a microbatch, as the adapter writes it."""
+        return f"'{text}'"
+
+    @property
+    def is_absent(self) -> bool:
+        """There is no warehouse yet, and connecting would make one."""
+        return False
+
+    @contextmanager
+    def opened(self) -> Iterator[Warehouse]:
+        """For a command other than a build."""
+        try:
+            with self.adapter.connection_named("layergate"), (warehouse := self.warehouse()).scratch():
+                yield warehouse
+        finally:
+            self.adapter.cleanup_connections()
+
+    @contextmanager
+    def opened_to_write(self) -> Iterator[Warehouse]:
+        with nullcontext() if self.is_absent else self.locked(), self.opened() as warehouse:
+            yield warehouse
+
+    @contextmanager
+    def opened_to_read(self) -> Iterator[Warehouse | None]:
+        """None where it cannot be reached now."""
+        with ExitStack() as stack:
+            warehouse = None
+            with suppress(UserError):
+                (reached := stack.enter_context(self.opened())).value("select 1")
+                warehouse = reached
+            yield warehouse
+
+    @contextmanager
+    def compiling(self) -> Iterator[None]:
+        """Around the compilation of models outside a build, whose macros may query the warehouse."""
+        try:
+            yield
+        finally:
+            self.adapter.cleanup_connections()
+
+    def stored_as(self, relation: Any) -> Relation:
+        """A relation of dbt's under its true name, which under `quoting: false` can be in another letter case."""
+        parts, written = (relation.database, relation.schema, relation.identifier), relation.render()
+        is_lowered = self.lowers_unquoted_names
+        return Relation(*(p.lower() if p and is_lowered and relation.quoted(p) not in written else p for p in parts))
+
+    def suffixed(self, name: str, suffix: str) -> str:
+        """A name that is too long is cut, and given a digest so that it stays its own."""
+        if self.longest_name is None or len((name + suffix).encode()) <= self.longest_name:
+            return name + suffix
+        ending = f"_{digest(name)[:8]}{suffix}"
+        return name.encode()[: self.longest_name - len(ending)].decode(errors="ignore") + ending
+
+
+class _Unsupported(Engine):
+    """Its project can be parsed and reviewed. Whatever needs the warehouse is refused."""
+
+    @property
+    def dialect(self) -> Dialect:
+        dialect = Dialect()
+        dialect.name = self.adapter.type()
+        return dialect
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise UserError(
+            f"layergate works on {', '.join(engine.name for engine in installed_engines())}, "
+            f"and this target uses {self.adapter.type()}. Nothing was built, as nothing could be held back."
+        )
+
+    warehouse = stage = replace_table = locked = opened = _refuse
+
+    @staticmethod
+    def on_connection(connection: Any) -> None:
+        return None
+
+
+def installed_engines() -> list[type[Engine]]:
+    return [entry.load() for _, entry in sorted(_entry_points().items())]
+
+
+def engine_of(adapter: Any) -> Engine:
+    if not hasattr(adapter, _KEPT_AS):
+        entry = _entry_points().get(adapter.type())
+        setattr(adapter, _KEPT_AS, (entry.load() if entry else _Unsupported)(adapter))
+    return getattr(adapter, _KEPT_AS)
+
+
+def engine_for(runtime_config: Any) -> Engine:
+    from dbt.adapters.factory import get_adapter  # `layergate.validate` needs no dbt
+
+    return engine_of(get_adapter(runtime_config))
+
+
+@cache
+def _entry_points() -> dict[str, Any]:
+    """Another package's engine takes the place of ours for the same adapter."""
+    ours_first = sorted(entry_points(group=ENTRY_POINTS), key=lambda entry: not entry.module.startswith("layergate."))
+    return {entry.name: entry for entry in ours_first}

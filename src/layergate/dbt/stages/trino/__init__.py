@@ -1,1 +1,0 @@
-"""The stage on Trino, which has no transactions: build aside, audit, then publish in one Iceberg commit."""

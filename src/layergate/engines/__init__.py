@@ -1,0 +1,1 @@
+"""One package for each engine. The rest of layergate finds them through the entry point `layergate.engines`."""

@@ -1,0 +1,139 @@
+"""DuckDB: one file with one writer. Its `Warehouse` is in `engine/duck.py`, as every engine reads files with it."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import duckdb
+
+from layergate.dbt.engine import Engine, WarehouseBusy
+from layergate.engine.dialect import Dialect
+from layergate.engine.duck import DuckDB
+from layergate.engine.sql import table
+from layergate.engine.warehouse import QueryError, Warehouse
+from layergate.engines.duckdb.indexes import IndexLock
+from layergate.engines.duckdb.location import anchor_paths
+from layergate.errors import UserError
+from layergate.project.nodes import Relation
+
+if TYPE_CHECKING:
+    from layergate.dbt.stages.materialization import Materialization
+    from layergate.gate.job import Job
+    from layergate.gate.stage import Stage
+
+WAIT_SECONDS = 5
+
+
+class DuckDBEngine(Engine):
+    name = DuckDB.name
+    _index_lock: IndexLock
+
+    @property
+    def dialect(self) -> Dialect:
+        return DuckDB.dialect
+
+    def warehouse(self) -> DuckDB:
+        return DuckDB(self.adapter.connections.get_thread_connection().handle.cursor()._cursor)
+
+    def stage(self, warehouse: DuckDB, job: Job, dbt: Materialization) -> Stage:
+        from layergate.engines.duckdb.stage import DuckDBTransaction
+
+        return DuckDBTransaction(warehouse, job, dbt)
+
+    def replace_table(self, context: dict[str, Any], staged: Any) -> None:
+        warehouse, old = self.warehouse(), context["load_cached_relation"](context["this"])
+        source, target = (Relation(each.database, each.schema, each.identifier) for each in (staged, context["this"]))
+        self.adapter.connections.begin()
+        warehouse.run(f"drop {'view' if old.is_view else 'table'} {table(target)}")
+        warehouse.move(source, target)
+        self.adapter.connections.commit()
+
+    @staticmethod
+    def on_connection(connection: Any) -> tuple[Warehouse, str] | None:
+        if not isinstance(connection, duckdb.DuckDBPyConnection):
+            return None
+        return (warehouse := DuckDB(connection)), warehouse.value("select current_setting('TimeZone')")
+
+    def configure(self) -> None:
+        anchor_paths(self.adapter.config)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """DuckDB locks its file itself. Waits a little for another process to let go, and then names it."""
+        deadline = time.monotonic() + WAIT_SECONDS
+        while held := self._holder():
+            if time.monotonic() > deadline:
+                raise WarehouseBusy(f"{held[1]} is open in another process, {held[2]}. Close it and run again.")
+            time.sleep(0.25)
+        yield
+
+    def prepare(self, warehouse: DuckDB, manifest: Any, models: Sequence[Any], gated: Sequence[Any]) -> None:
+        self._index_lock = IndexLock(models)
+
+    def building(self, context: dict[str, Any]) -> AbstractContextManager[None]:
+        return self._index_lock.held_for(context["model"]["unique_id"])
+
+    def query_error(self, error: BaseException) -> QueryError | None:
+        return QueryError(str(error)) if isinstance(error, duckdb.Error) else None
+
+    @property
+    def is_absent(self) -> bool:
+        return self._file is not None and not self._file.exists()
+
+    @contextmanager
+    def opened(self) -> Iterator[Warehouse]:
+        """Where there is no warehouse yet, an empty one that leaves no file."""
+        if self.is_absent:
+            with duckdb.connect() as nothing:
+                yield DuckDB(nothing)
+            return
+        with self.locked():
+            try:
+                with super().opened() as warehouse:
+                    yield warehouse
+            finally:
+                self.adapter.connections.env().close()  # which lets go of the file
+
+    @contextmanager
+    def opened_to_read(self) -> Iterator[Warehouse | None]:
+        with ExitStack() as stack:
+            warehouse = None
+            with suppress(duckdb.Error):
+                if self._file:
+                    warehouse = DuckDB(stack.enter_context(duckdb.connect(self._file, read_only=True)))
+            yield warehouse
+
+    @contextmanager
+    def compiling(self) -> Iterator[None]:
+        """The file is opened read-only. If there is none yet, an empty database stands in."""
+        credentials = self.adapter.config.credentials
+        if self.is_absent:
+            credentials.path = ":memory:"
+        elif self._file:
+            credentials.config_options = {**(credentials.config_options or {}), "access_mode": "read_only"}
+        try:
+            with super().compiling():
+                yield
+        finally:
+            self.adapter.connections.close_all_connections()
+
+    @property
+    def _file(self) -> Path | None:
+        path = self.adapter.config.credentials.path
+        return None if ":" in path else Path(path)
+
+    def _holder(self) -> re.Match[str] | None:
+        """The file and the process that holds it, if we cannot open it."""
+        try:
+            with self.adapter.connection_named("layergate"):
+                self.warehouse()
+        except duckdb.IOException as error:
+            if held := re.search(r'lock on file "(.+?)".*held in (.+?\(PID \d+\))', str(error)):
+                return held
+            raise UserError(f"Cannot open the warehouse. {error}") from None
+        return None

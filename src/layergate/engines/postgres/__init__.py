@@ -1,0 +1,110 @@
+"""PostgreSQL: dbt's materialization runs in one transaction, and what would lock readers out waits for the audit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, Any
+
+from layergate.dbt.engine import Engine
+from layergate.errors import UserError
+from layergate.text import without_secrets
+
+if TYPE_CHECKING:
+    from layergate.dbt.stages.materialization import Materialization
+    from layergate.engine.dialect import Dialect
+    from layergate.engine.warehouse import QueryError, Warehouse
+    from layergate.engines.postgres.lock import BuildLock
+    from layergate.engines.postgres.warehouse import Postgres
+    from layergate.gate.job import Job
+    from layergate.gate.stage import Stage
+
+
+class PostgresEngine(Engine):
+    name = "PostgreSQL"
+    longest_name = 63
+    lowers_unquoted_names = True
+    _lock: BuildLock
+
+    @property
+    def dialect(self) -> Dialect:
+        from layergate.engines.postgres.dialect import POSTGRES
+
+        return POSTGRES
+
+    def warehouse(self) -> Postgres:
+        from layergate.engines.postgres.warehouse import Postgres
+
+        dbts = self.adapter.connections.get_thread_connection()
+        with _reaching():
+            connection = dbts.handle
+        if not dbts.transaction_open and not Postgres(connection).is_idle:
+            connection.commit()  # psycopg2 began it unasked, as for dbt's `set role`
+        return Postgres(connection, self.suffixed(self.adapter.config.credentials.schema, "__layergate"), self._connect)
+
+    def stage(self, warehouse: Postgres, job: Job, dbt: Materialization) -> Stage:
+        from layergate.dbt.stages.transaction import Transaction
+        from layergate.engines.postgres.watch import PostgresWatch
+
+        return Transaction(PostgresWatch(warehouse, job, dbt, self._lock))
+
+    def replace_table(self, context: dict[str, Any], staged: Any) -> None:
+        from layergate.engines.postgres.swapping import Swapper
+
+        old, swapper = context["load_cached_relation"](context["this"]), Swapper(self.adapter, context)
+        backup = context["make_backup_relation"](old, old.type)
+        with self.warehouse().transaction():
+            swapper.drop_relation(backup)
+            swapper.rename_relation(old, backup)
+            swapper.rename_relation(staged, context["this"])
+            swapper.drop_relation(backup)
+
+    @staticmethod
+    def on_connection(connection: Any) -> tuple[Warehouse, str] | None:
+        if type(connection).__module__.partition(".")[0] != "psycopg2":
+            return None
+        from layergate.engines.postgres.warehouse import Postgres
+
+        return (postgres := Postgres(connection)), postgres.value("select current_setting('TimeZone')")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        from layergate.engines.postgres.lock import BuildLock
+
+        config = self.adapter.config
+        with closing(self._connect()) as connection:
+            self._lock = BuildLock(connection, config.project_name, config.credentials.schema)
+            yield
+
+    @contextmanager
+    def building(self, context: dict[str, Any]) -> Iterator[None]:
+        from layergate.engines.postgres.swapping import Swapper
+
+        self._lock.check()
+        Swapper(self.adapter, context).install()
+        yield
+
+    def query_error(self, error: BaseException) -> QueryError | None:
+        from layergate.engines.postgres.warehouse import query_error
+
+        return query_error(error)
+
+    def _connect(self) -> Any:
+        """A connection beside dbt's own, opened as dbt opens them."""
+        from dbt.adapters.contracts.connection import Connection
+
+        credentials = self.adapter.config.credentials
+        with _reaching():
+            opened = self.adapter.connections.open(Connection(credentials.type, "layergate", credentials))
+        opened.handle.commit()
+        return opened.handle
+
+
+@contextmanager
+def _reaching() -> Iterator[None]:
+    from dbt.adapters.exceptions import FailedToConnectError
+
+    try:
+        yield
+    except FailedToConnectError as error:
+        raise UserError(f"Cannot reach PostgreSQL: {without_secrets(' '.join(str(error.msg).split()))}") from None

@@ -1,0 +1,137 @@
+"""Keeps the views on a table standing while dbt swaps that table for a new one.
+
+A view follows its table through a rename, so dbt's drop of the old table would take the view with it. It would then be
+missing until its own build, or for good if that is blocked. So the swap also points the view at the new table.
+"""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+from layergate.dbt.stages.materialization import Overriding
+from layergate.engine.sql import literal
+from layergate.engine.warehouse import QueryError
+from layergate.engines.postgres.warehouse import Postgres
+
+FIRST_WAIT_MS = 100
+_DEPENDENTS = """
+with recursive readers (oid, depth) as (
+    select {table}::regclass::oid, 0
+    union
+    select ev_class, depth + 1 from readers
+    join pg_depend on refobjid = readers.oid and refclassid = 'pg_class'::regclass and classid = 'pg_rewrite'::regclass
+    join pg_rewrite on pg_rewrite.oid = objid and ev_class <> readers.oid and rulename = '_RETURN'
+)
+select pg_class.oid, format('%I.%I', nspname, relname), nspname, relname, relkind, min(depth),
+    relowner::regrole::text, pg_has_role(relowner, 'usage'), array_to_string(reloptions, ', ')
+from readers join pg_class using (oid) join pg_namespace on pg_namespace.oid = relnamespace
+where relpersistence <> 't'
+group by pg_class.oid, nspname order by 6 desc, 1
+"""
+
+
+@dataclass(frozen=True)
+class _Relation:
+    """The table, at depth 0, or a view that reads it."""
+
+    oid: int
+    sql: str
+    schema: str
+    name: str
+    kind: str
+    depth: int
+    owner: str
+    is_ours: bool
+    options: str | None
+
+
+class Swapper:
+    """Stands in for a few methods of one node's adapter."""
+
+    def __init__(self, adapter: Any, context: dict[str, Any]) -> None:
+        self._adapter, self._context, self._this = adapter, context, context["this"]
+        self._readers: list[_Relation] = []
+        self._definitions: list[str] = []
+        self._has_begun = False
+        self._replacement: tuple[str, Any, Any] | None = None
+
+    def install(self) -> None:
+        self._context["get_replace_sql"] = self._replace_sql
+        ours = {name: getattr(self, name) for name in ("rename_relation", "drop_relation", "execute")}
+        self._context["adapter"] = Overriding(self._context["adapter"], **ours)
+
+    def rename_relation(self, from_relation: Any, to_relation: Any) -> Any:
+        """Where dbt has no transaction open, as under `autocommit`, the swap gets one of its own."""
+        if is_same(from_relation, self._this):
+            self._has_begun = self._server.is_idle
+            self._server.begin()
+            self._lock_and_read_views()
+        self._adapter.rename_relation(from_relation, to_relation)
+        if is_same(to_relation, self._this):
+            while self._definitions:
+                with suppress(QueryError):  # a column that it reads has gone or changed its type, so it goes as in dbt
+                    self._server.execute(self._definitions.pop())
+            if self._has_begun:
+                self._server.end("commit")
+        return ""
+
+    def execute(self, sql: str, *args: Any, **kwargs: Any) -> Any:
+        response = self._adapter.execute(sql, *args, **kwargs)
+        if self._replacement and self._replacement[0] in sql:
+            (_, old, target), self._replacement, context = self._replacement, None, self._context
+            context["adapter"].rename_relation(old, context["make_backup_relation"](target, old.type))
+            context["adapter"].rename_relation(context["make_intermediate_relation"](target), target)
+        return response
+
+    def _replace_sql(self, existing_relation: Any, target_relation: Any, sql: str) -> str:
+        """dbt would drop a materialized view and make it again. This builds it aside, and `execute` swaps it in."""
+        creating = self._context["get_create_intermediate_sql"](target_relation, sql).strip()
+        self._replacement = (creating, existing_relation, target_relation)
+        return creating
+
+    @property
+    def _server(self) -> Postgres:
+        return Postgres(self._adapter.connections.get_thread_connection().handle)
+
+    def drop_relation(self, relation: Any) -> Any:
+        """dbt's cache takes the views on a dropped table for gone."""
+        done = self._adapter.drop_relation(relation)
+        if self._readers:
+            oids = ", ".join(str(reader.oid) for reader in self._readers)
+            standing = self._server.execute(f"select oid from pg_class where oid in ({oids})")
+            for reader in self._readers:
+                kind = "view" if reader.kind == "v" else "materialized_view"
+                view = self._this.incorporate(path={"schema": reader.schema, "identifier": reader.name}, type=kind)
+                cache = self._adapter.cache
+                if (view.database, view.schema) in cache:
+                    (cache.add if (reader.oid,) in standing else cache.drop)(view)
+        return done
+
+    def _lock_and_read_views(self) -> None:
+        """Takes all its locks or none, and waits only briefly, so that readers neither deadlock with it nor queue."""
+        server = self._server
+        *self._readers, table = (
+            _Relation(*row) for row in server.execute(_DEPENDENTS.format(table=literal(self._this.render())))
+        )
+        views = [view for view in self._readers if view.depth == 1 and view.kind == "v" and view.is_ours]
+        # This changes nothing. Unlike `lock table` it locks a view alone, and not the other tables that it reads.
+        locking = "; ".join(f"alter table {each.sql} owner to {each.owner}" for each in [*views, table])
+        [(limit,)] = server.execute("select setting::int from pg_settings where name = 'lock_timeout'")
+        for wait in (FIRST_WAIT_MS * 2**attempt for attempt in count()):
+            try:
+                server.execute(f"set local lock_timeout = {wait}; {locking}; set local lock_timeout = {limit}")
+                break
+            except QueryError as error:
+                if not str(error).startswith(("Lock", "Transaction")) or 0 < limit <= wait:
+                    raise
+                time.sleep(wait / 1000)
+        for view in views:
+            [(query,)] = server.execute(f"select pg_get_viewdef({view.oid})")
+            options = f"with ({view.options})" if view.options else ""
+            self._definitions.append(f"create or replace view {view.sql} {options} as {query}")
+
+
+def is_same(relation: Any, other: Any) -> bool:
+    return hasattr(relation, "identifier") and relation.render().lower() == other.render().lower()

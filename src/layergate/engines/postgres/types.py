@@ -1,0 +1,103 @@
+"""PostgreSQL's types under our names, which are DuckDB's, and values as the text in which COPY moves them."""
+
+import re
+
+from layergate.engine.columns import Column, Kind
+from layergate.engine.sql import literal, quote
+from layergate.errors import UserError
+
+ANY_DECIMAL = "DECIMAL(MAX)"
+"""A `numeric` without a precision."""
+_OURS = {
+    "smallint": "SMALLINT",
+    "integer": "INTEGER",
+    "bigint": "BIGINT",
+    "real": "FLOAT",
+    "double precision": "DOUBLE",
+    "boolean": "BOOLEAN",
+    "text": "VARCHAR",
+    "character varying": "VARCHAR",
+    "character": "VARCHAR",
+    "citext": "VARCHAR",
+    "name": "VARCHAR",
+    "uuid": "UUID",
+    "json": "JSON",
+    "jsonb": "JSON",
+    "bytea": "BLOB",
+    "date": "DATE",
+    "interval": "INTERVAL",
+    "time without time zone": "TIME",
+    "time with time zone": "TIME WITH TIME ZONE",
+    "timestamp without time zone": "TIMESTAMP",
+    "timestamp with time zone": "TIMESTAMP WITH TIME ZONE",
+}
+_STORED = {ours: theirs for theirs, ours in reversed(_OURS.items())} | {
+    "JSON": "jsonb",
+    "TINYINT": "smallint",
+    "UTINYINT": "smallint",
+    "USMALLINT": "integer",
+    "UINTEGER": "bigint",
+    "UBIGINT": "numeric(20, 0)",
+    "HUGEINT": "numeric(39, 0)",
+    "UHUGEINT": "numeric(39, 0)",
+    "TIMESTAMP_S": "timestamp",
+    "TIMESTAMP_MS": "timestamp",
+    ANY_DECIMAL: "numeric",
+}
+
+
+def our_type(theirs: str, precision: int | None = None, scale: int | None = None) -> str:
+    """Where we have no name for it, PostgreSQL's own."""
+    if theirs.endswith("[]"):
+        return our_type(theirs.removesuffix("[]")) + "[]"
+    if theirs == "numeric":
+        return f"DECIMAL({precision},{scale})" if precision and precision <= 1000 else ANY_DECIMAL
+    return _OURS.get(theirs, theirs)
+
+
+def stored_type(column: Column) -> str:
+    """For a column of landed files. Structs, maps and lists of lists become jsonb."""
+    if member := _member(column):
+        return stored_type(member) + "[]"
+    if column.is_nested:
+        return "jsonb"
+    if column.type not in _STORED and column.kind not in (Kind.DECIMAL, Kind.TEXT):
+        raise UserError(f"PostgreSQL has no type that holds {column.type} exactly. Declare `{column.name}` as VARCHAR.")
+    return _STORED.get(column.type) or ("text" if column.kind is Kind.TEXT else column.type.lower())
+
+
+def for_upload(column: Column, value: str) -> str:
+    """SQL for the embedded database: a value as the text that PostgreSQL reads."""
+    if member := _member(column):
+        escaped = rf"""replace(replace({for_upload(member, "member")}, '\', '\\'), '"', '\"')"""
+        members = f"""list_transform({value}, lambda member: coalesce('"' || {escaped} || '"', 'NULL'))"""
+        return f"case when {value} is not null then '{{' || coalesce(array_to_string({members}, ','), '') || '}}' end"
+    if column.is_nested:
+        return f"to_json({value})::varchar"
+    return rf"'\x' || hex({value})" if column.type == "BLOB" else f"{value}::varchar"
+
+
+def for_download(column: Column) -> str:
+    """In PostgreSQL's dialect."""
+    name = quote(column.name)
+    return f"encode({name}, 'hex')" if column.type == "BLOB" else f"to_json({name})" if column.is_nested else name
+
+
+def from_download(column: Column, text: str) -> str:
+    """SQL for the embedded database. A type that it lacks stays text."""
+    known = re.sub(r"\(.*|\[]", "", column.type) in (*_OURS.values(), "DECIMAL") and ANY_DECIMAL not in column.type
+    if column.type == "BLOB":
+        return f"from_hex({text})"
+    if column.is_nested:
+        return f"{text}::json::{column.type if known else 'varchar[]'}"
+    return f"{text}::{column.type}" if known else text
+
+
+def enum_type(name: str) -> str:
+    return f"ENUM({literal(name)})"
+
+
+def _member(column: Column) -> Column | None:
+    """Of a list of plain values."""
+    member = Column(column.name, re.sub(r"\[\d*]$", "", column.type))
+    return member if member.type != column.type and not member.is_nested else None

@@ -1,0 +1,70 @@
+"""Trino with Iceberg, which has no transactions: build aside, audit, then publish in one Iceberg commit."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from layergate.dbt.engine import Engine
+from layergate.text import digest
+
+if TYPE_CHECKING:
+    from layergate.dbt.stages.materialization import Materialization
+    from layergate.engine.dialect import Dialect
+    from layergate.engine.warehouse import QueryError, Warehouse
+    from layergate.engines.trino.warehouse import Trino
+    from layergate.gate.job import Job
+    from layergate.gate.stage import Stage
+
+
+class TrinoEngine(Engine):
+    name = "Trino with Iceberg"
+    reads_files = False
+    _manifest: Any
+
+    @property
+    def dialect(self) -> Dialect:
+        from layergate.engines.trino.dialect import TRINO
+
+        return TRINO
+
+    def warehouse(self) -> Trino:
+        from layergate.engines.trino.warehouse import Trino
+
+        config, handle = self.adapter.config, self.adapter.connections.get_thread_connection().handle
+        return Trino(handle.handle, digest(config.project_name, config.target_name)[:8])
+
+    def stage(self, warehouse: Trino, job: Job, dbt: Materialization) -> Stage:
+        from layergate.engines.trino.building import Builder
+        from layergate.engines.trino.stage import Table, View
+
+        if job.node.materialized == "view":
+            return View(warehouse, dbt)
+        return Table(warehouse, job, dbt, Builder(dbt.model, self.adapter.config, self._manifest))
+
+    def replace_table(self, context: dict[str, Any], staged: Any) -> None:
+        from layergate.engines.trino.building import replace_table
+
+        replace_table(context, staged.render())
+
+    @staticmethod
+    def on_connection(connection: Any) -> tuple[Warehouse, str] | None:
+        if type(connection).__module__ != "trino.dbapi":
+            return None
+        from layergate.engines.trino.warehouse import Trino
+
+        return (trino := Trino(connection)), trino.value(f"select {trino.verbatim('current_timezone()')}")
+
+    def prepare(self, warehouse: Trino, manifest: Any, models: Sequence[Any], gated: Sequence[Any]) -> None:
+        from layergate.engines.trino.preparing import prepare
+
+        self._manifest = manifest
+        prepare(self.adapter, warehouse, manifest, gated)
+
+    def query_error(self, error: BaseException) -> QueryError | None:
+        from layergate.engines.trino.warehouse import query_error
+
+        return query_error(error)
+
+    def moment(self, text: str) -> str:
+        return f"timestamp '{text}'"

@@ -1,0 +1,26 @@
+"""What every engine must do. `ENGINES="postgres trino"` chooses among them."""
+
+import os
+
+import pytest
+
+from engines import OnDuckDB, OnPostgres, OnTrino
+
+ENGINES = os.environ.get("ENGINES", "duckdb postgres trino").split()
+
+
+def pytest_generate_tests(metafunc):
+    if "engine" in metafunc.fixturenames:
+        metafunc.parametrize("engine", ENGINES, indirect=True, scope="module")
+
+
+@pytest.fixture(scope="module")
+def engine(request):
+    if request.param == "postgres":
+        return OnPostgres(request.getfixturevalue("postgresql").url.port)
+    return OnTrino(request.getfixturevalue("trino_port")) if request.param == "trino" else OnDuckDB()
+
+
+@pytest.fixture
+def project(project, engine):
+    return engine.project(project)

@@ -1,0 +1,47 @@
+"""Random nights of a small shop: after each green build, every table equals what an oracle works out from scratch.
+
+    NIGHTS_SEEDS=0-49 NIGHTS_PER_SEED=20 ENGINES=duckdb pytest tests/conformance/test_nights.py
+
+A seed always gives the same models and, for as long as the builds behave the same, the same story.
+"""
+
+import os
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from time import perf_counter
+
+import pytest
+
+from nights.player import play
+from support import PROCESSES
+
+SAMPLES = {"duckdb": ("0-2", 12), "postgres": ("3-4", 12), "trino": ("2", 4)}
+"""The seeds, and the nights of each, that an engine plays unless others are asked for."""
+
+
+def listed(seeds):
+    """From ranges and single seeds, such as `0-49,77`."""
+    ranges = [part.split("-") for part in seeds.split(",")]
+    return [seed for ends in ranges for seed in range(int(ends[0]), int(ends[-1]) + 1)]
+
+
+@pytest.fixture(scope="module")
+def totals(pytestconfig):
+    counts, started = Counter(), perf_counter()
+    yield counts
+    summary = ", ".join(f"{counts[name]} {name}" for name in ("nights", "green comparisons", "blocks", "expiries"))
+    with pytestconfig.pluginmanager.getplugin("capturemanager").global_and_fixture_disabled():
+        print(f"\n{summary}; {(perf_counter() - started) / max(counts['nights'], 1):.2f} s a night")
+
+
+@pytest.mark.parametrize("asked", listed(os.environ["NIGHTS_SEEDS"]) if "NIGHTS_SEEDS" in os.environ else [None])
+def test_every_green_build_equals_a_build_from_scratch(engine, asked, tmp_path, totals):
+    seeds, nights = SAMPLES[engine.name] if asked is None else (str(asked), 20)
+    nights = int(os.environ.get("NIGHTS_PER_SEED", nights))
+    for seed in listed(seeds):
+        with ProcessPoolExecutor(1, PROCESSES) as process:
+            counts, failure = process.submit(play, engine, seed, nights, tmp_path / str(seed) / "shop").result()
+        totals.update(counts)
+        if failure:
+            pytest.fail(failure, pytrace=False)
+        assert counts["nights"] == nights
