@@ -50,7 +50,7 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 bench: .venv/bench  ## every figure that has a target; about a quarter of an hour
-	for name in rules gate scaling nights; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in rules gate scaling nights postgres; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 bench-all: bench  ## every figure in docs/performance.md; about half an hour
 	for name in review large_site one_day detection; do $(BIN)/python benchmarks/$$name.py || exit; done

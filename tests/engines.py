@@ -67,10 +67,12 @@ class OnPostgres:
         from layergate.engines.postgres.warehouse import Postgres
 
         connection, schema = self.connect(self._shared_database), f"s{uuid4().hex}"
-        server = Postgres(connection)
-        server.execute(f"create schema {schema}; set search_path = {schema}; set time zone '{ZONE}'")
+        warehouse = Postgres(connection)
+        warehouse.server.execute(f"create schema {schema}; set search_path = {schema}; set time zone '{ZONE}'")
         for (name,) in local.execute("show tables").fetchall():
-            server.execute(f"create table {quote(name)} as table {server.upload(DuckDB(local), quote(name))}")
+            warehouse.server.execute(
+                f"create table {quote(name)} as table {warehouse.upload(DuckDB(local), quote(name))}"
+            )
         return connection
 
 

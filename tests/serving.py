@@ -69,13 +69,19 @@ def _answers(engine):
         return False
 
 
-@pytest.fixture(scope="session")
-def postgresql():
+@contextmanager
+def postgresql_server():
     port = free_port()
     set_up = [program("initdb"), "-A", "trust", "-U", "tester", "-E", "utf8", "--no-sync", "-D", "{}/data"]
     serve = [program("postgres"), "-D", "{}/data", "-p", str(port), "-h", "127.0.0.1", "-k", "", "-F"]
     url = f"postgresql+psycopg://tester@127.0.0.1:{port}/postgres"
     with serving(set_up, serve, url, signal.SIGINT) as engine:  # SIGTERM would wait for every client
+        yield engine
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    with postgresql_server() as engine:
         yield engine
 
 

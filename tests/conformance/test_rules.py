@@ -9,6 +9,7 @@ import pytest
 
 import layergate
 from layergate.dbt.engine import installed_engines
+from layergate.engines.postgres import repeats
 from rules import test_against_gx, test_ours
 from rules.test_ours import result  # noqa: F401
 
@@ -33,7 +34,10 @@ def judged(engine_for, select, *expectations):
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_sql_agrees_with_gx_on_pandas(seed, engine, engine_for):
+def test_sql_agrees_with_gx_on_pandas(seed, engine, engine_for, monkeypatch):
+    if seed % 2:  # the shortcut for large tables
+        monkeypatch.setattr(repeats, "MANY_ROWS", 0)
+        monkeypatch.setattr(repeats, "HASHES_AT_ONCE", 7)
     left_out = {"postgres": ["I"], "trino": ["I", *IN_ORDER]}  # a model that selects `I` has the column `i` there
     test_against_gx.compare(seed, engine_for, left_out.get(engine.name, ()))
 

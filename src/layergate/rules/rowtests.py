@@ -37,7 +37,7 @@ class RowTest:
             failing = f"from ({tallies} group by 1, 2) where {all_of(self.considered, self.unexpected)}"
             return Measure(f"select {_DAY}, sum({_TIMES}) {failing} group by 1", lambda n: n or 0, is_query=True)
         if not (self.window or self.is_join):
-            return counted(all_of(self.considered, self.unexpected))
+            return counted(all_of(self.unexpected, self.considered))  # the rarer first
         failing = f"select {rows.day_or_null} as day {self.offending()}"
         return Measure(f"select day, count(*) from ({failing}) group by day", lambda n: n or 0, is_query=True)
 

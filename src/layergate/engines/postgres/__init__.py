@@ -33,12 +33,13 @@ class PostgresEngine(Engine):
         return POSTGRES
 
     def warehouse(self) -> Postgres:
+        from layergate.engines.postgres.connection import Connection
         from layergate.engines.postgres.warehouse import Postgres
 
         dbts = self.adapter.connections.get_thread_connection()
         with _reaching():
             connection = dbts.handle
-        if not dbts.transaction_open and not Postgres(connection).is_idle:
+        if not dbts.transaction_open and not Connection(connection).is_idle:
             connection.commit()  # psycopg2 began it unasked, as for dbt's `set role`
         return Postgres(connection, self.suffixed(self.adapter.config.credentials.schema, "__layergate"), self._connect)
 
@@ -85,7 +86,7 @@ class PostgresEngine(Engine):
         yield
 
     def query_error(self, error: BaseException) -> QueryError | None:
-        from layergate.engines.postgres.warehouse import query_error
+        from layergate.engines.postgres.connection import query_error
 
         return query_error(error)
 

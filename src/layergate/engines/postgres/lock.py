@@ -6,7 +6,7 @@ from typing import Any
 from layergate.dbt.engine import WarehouseBusy
 from layergate.engine.sql import literal
 from layergate.engine.warehouse import QueryError
-from layergate.engines.postgres.warehouse import Postgres
+from layergate.engines.postgres.connection import Connection
 from layergate.errors import UserError
 
 WAIT_SECONDS = 5
@@ -22,7 +22,7 @@ class BuildLock:
     """It lasts as long as its connection's transaction, which works through a connection pooler too."""
 
     def __init__(self, connection: Any, project: str, schema: str) -> None:
-        self._server, self._turn = Postgres(connection), threading.Lock()
+        self._server, self._turn = Connection(connection), threading.Lock()
         version, encoding = connection.server_version // 10_000, connection.get_parameter_status("server_encoding")
         if version < OLDEST_VERSION or encoding != "UTF8":
             raise UserError(

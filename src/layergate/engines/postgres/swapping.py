@@ -13,7 +13,7 @@ from typing import Any
 from layergate.dbt.stages.materialization import Overriding
 from layergate.engine.sql import literal
 from layergate.engine.warehouse import QueryError
-from layergate.engines.postgres.warehouse import Postgres
+from layergate.engines.postgres.connection import Connection
 
 FIRST_WAIT_MS = 100
 _DEPENDENTS = """
@@ -92,8 +92,8 @@ class Swapper:
         return creating
 
     @property
-    def _server(self) -> Postgres:
-        return Postgres(self._adapter.connections.get_thread_connection().handle)
+    def _server(self) -> Connection:
+        return Connection(self._adapter.connections.get_thread_connection().handle)
 
     def drop_relation(self, relation: Any) -> Any:
         """dbt's cache takes the views on a dropped table for gone."""

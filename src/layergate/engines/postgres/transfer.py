@@ -21,49 +21,51 @@ MOST_DIGITS = 38
 _LONGEST_ROW = 2**24
 
 
-def upload(server: Postgres, embedded: DuckDB, source: str) -> str:
-    columns, name = list(embedded.columns(source)), server.scratch_table()
+def upload(warehouse: Postgres, embedded: DuckDB, source: str) -> str:
+    columns, name = list(embedded.columns(source)), warehouse.scratch_table()
     for column in (column for column in columns if len(column.name.encode()) > LONGEST_NAME):
         raise UserError(
             f"PostgreSQL would cut the name `{column.name}` to {LONGEST_NAME} bytes. "
             "Declare the column under a shorter one, with this one in its `meta.aliases`."
         )
-    server.execute(f"create temp table {name} ({', '.join(f'{quote(c.name)} {stored_type(c)}' for c in columns)})")
+    warehouse.server.execute(
+        f"create temp table {name} ({', '.join(f'{quote(c.name)} {stored_type(c)}' for c in columns)})"
+    )
     texts = ", ".join(for_upload(column, quote(column.name)) for column in columns)
     with TemporaryDirectory() as folder:
         path = Path(folder, "rows.csv")
         options = r"format csv, header false, force_quote *, new_line '\n'"
         embedded.run(f"copy (select {texts} from {source}) to {literal(str(path))} ({options})")
         with path.open("rb") as file:
-            server.copy(f"copy {name} from stdin (format csv, encoding 'utf8')", file)
-    server.execute(f"analyze {name}")
+            warehouse.server.copy(f"copy {name} from stdin (format csv, encoding 'utf8')", file)
+    warehouse.server.execute(f"analyze {name}")
     return name
 
 
-def download(server: Postgres, embedded: DuckDB, source: str) -> str:
-    columns = [_with_precision(server, source, column) for column in server.columns(source)]
-    texts = server.verbatim(", ".join(map(for_download, columns)))
-    query = server.native(f"select 0, {texts} from {source}")  # the 0, since a row of one NULL is an empty line
+def download(warehouse: Postgres, embedded: DuckDB, source: str) -> str:
+    columns = [_with_precision(warehouse, source, column) for column in warehouse.columns(source)]
+    texts = warehouse.verbatim(", ".join(map(for_download, columns)))
+    query = warehouse.native(f"select 0, {texts} from {source}")  # the 0, since a row of one NULL is an empty line
     typed = ", ".join(f"{from_download(column, f'c{i}')} as {quote(column.name)}" for i, column in enumerate(columns))
     with TemporaryDirectory() as folder:
         path = Path(folder, "rows.csv")
         with path.open("wb") as file:
-            server.copy(f"copy ({query}) to stdout (format csv, encoding 'utf8')", file)
+            warehouse.server.copy(f"copy ({query}) to stdout (format csv, encoding 'utf8')", file)
         names = ", ".join(f"c{i}: 'varchar'" for i in range(len(columns)))
         options = f"""columns = {{zero: 'varchar', {names}}}, auto_detect = false, header = false, new_line = '\\n',
             quote = '"', escape = '"', allow_quoted_nulls = false, max_line_size = {_LONGEST_ROW}, parallel = false"""
         return embedded.keep(f"select {typed} from read_csv({literal(str(path))}, {options})")
 
 
-def _with_precision(server: Postgres, source: str, column: Column) -> Column:
+def _with_precision(warehouse: Postgres, source: str, column: Column) -> Column:
     """A `numeric` can have any number of digits and be NaN. It gets the decimal type that holds all of its values."""
     if column.kind is not Kind.DECIMAL:
         return column
     name = quote(column.name)
     measures = f"max(min_scale({name})), max(scale({name})), max(length(trunc(abs({name}))::text))"
     finite = f"bool_and(abs({name}) < 'Infinity')"
-    [(needed, shown, whole, is_finite)] = server.rows(
-        f"select {server.verbatim(f'{measures}, {finite}')} from {source}"
+    [(needed, shown, whole, is_finite)] = warehouse.rows(
+        f"select {warehouse.verbatim(f'{measures}, {finite}')} from {source}"
     )
     if is_finite is False:
         return replace(column, type="DOUBLE")

@@ -40,7 +40,9 @@ class PostgresWatch(Watch):
 
     def __init__(self, warehouse: Postgres, job: Job, dbt: Materialization, lock: BuildLock) -> None:
         super().__init__(warehouse, job, dbt)
-        self._has_logic = any(found for (found,) in warehouse.execute(_HAS_LOGIC.format(literal(table(job.target)))))
+        self._has_logic = any(
+            found for (found,) in warehouse.server.execute(_HAS_LOGIC.format(literal(table(job.target))))
+        )
         """The table has triggers, rules or defaults, which can change a row on its way in."""
         self._postponing: Postponing | None = None
         if warehouse.exists(job.target):
@@ -67,7 +69,7 @@ class PostgresWatch(Watch):
 
     def rollback(self) -> None:
         with suppress(UserError):  # a lost connection has rolled back by itself
-            self.warehouse.end("rollback")
+            self.warehouse.server.end("rollback")
         super().rollback()
 
     @property
@@ -78,15 +80,15 @@ class PostgresWatch(Watch):
         """dbt leaves BEGIN to psycopg2, which sends none after dbt's first COMMIT, nor under `autocommit`."""
         super()._begin()
         if self._transaction_id is None:
-            self.warehouse.begin()
+            self.warehouse.server.begin()
             self._transaction_id = self._current_transaction()
 
     def _current_transaction(self) -> int:
-        return self.warehouse.execute("select txid_current()")[0][0]
+        return self.warehouse.server.execute("select txid_current()")[0][0]
 
     def _commit(self) -> Any:
         response = super()._commit()
-        self.warehouse.end("commit")
+        self.warehouse.server.end("commit")
         self._transaction_id = None
         return response
 
@@ -148,7 +150,7 @@ class PostgresWatch(Watch):
     def _refresh_view(self, sql: str, *args: Any, **kwargs: Any) -> Any:
         """A materialized view is locked while it is refreshed. So its query is audited first, and then compared."""
         warehouse, target = self.warehouse, table(self.job.target)
-        query = warehouse.execute(f"select pg_get_viewdef({literal(target)}::regclass)")[0][0].rstrip(";")
+        query = warehouse.server.execute(f"select pg_get_viewdef({literal(target)}::regclass)")[0][0].rstrip(";")
         self._trial = trial = warehouse.keep(f"select * from ({warehouse.verbatim(query + chr(10))})")
         self._audit_early()
         self._trial, summing = None, f"select {warehouse.checksum(warehouse.columns(trial))} from "
@@ -166,4 +168,4 @@ class PostgresWatch(Watch):
         return writes_to(sql, str(self.job.target.schema), self.job.target.name) and bool(_CHANGES_ROWS.search(sql))
 
     def _version(self) -> list[Any]:
-        return self.warehouse.execute(_VERSION.format(literal(self.pending_table)))
+        return self.warehouse.server.execute(_VERSION.format(literal(self.pending_table)))
