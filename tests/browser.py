@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from playwright.sync_api import sync_playwright
 
 PROGRAM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+MARKUP = "<img src=x onerror=alert(1)></script><b id=planted>"
 
 
 @contextmanager

@@ -1,91 +1,10 @@
 """The site in real Chromium, opened from disk."""
 
-import os
-from xml.etree import ElementTree
-
 import duckdb
-import pytest
 from playwright.sync_api import expect
 
-from browser import PROGRAM, chromium
-from support import Project, between, not_null, rule
-
-MARKUP = "<img src=x onerror=alert(1)></script><b id=planted>"
-ORDERS = "{{ ref('ods_shop_orders') }}"
-
-
-@pytest.fixture(scope="module")
-def shop(tmp_path_factory):
-    """Published on 2 March, and blocked and late on 3 March."""
-    project = Project.create(tmp_path_factory.mktemp("site") / "shop")
-    project.write(
-        "models/sources.yml", {"sources": [{"name": "raw", "schema": "main", "tables": [{"name": "orders"}]}]}
-    )
-    project.rows(
-        f"create table orders as select i as amt, 'secret' || i || '@example.com' as email, 987650 + i as salary, '{MARKUP}' as \"{MARKUP}\", date '2024-03-01' as dt from range(1, 9) t(i)"
-    )
-    project.model(
-        "ods_shop_orders",
-        f"select amt as amount, email, salary, \"{MARKUP}\", dt from {{{{ source('raw', 'orders') }}}}",
-    )
-    rules = [
-        between("amount", 0),
-        not_null("email"),
-        rule("column_max_to_be_between", column="salary", max_value=0, severity="info"),
-    ]
-    project.model("dwd_shop_orders", f"from {ORDERS}", *rules, rule("table_row_count_to_be_between", min_value=1))
-    project.model("app_shop_sales", "select sum(amount) as revenue from {{ ref('dwd_shop_orders') }}")
-    project.model("app_crm_people", f"select count(email) as people from {ORDERS}", meta={"owner": MARKUP})
-    columns = [{"name": name, "config": {"meta": {"pii": True}}} for name in ("email", "salary")]
-    description = f"**Bold** {MARKUP} ![x](http://127.0.0.1:9/x.png) [x](javascript:alert(1))"
-    project.write(
-        "models/schema.yml", {"models": [{"name": "ods_shop_orders", "description": description, "columns": columns}]}
-    )
-    project.products(sales=("app_shop_sales", {"asset_level": "A1", "deadline": "09:00", "release_to": ["file"]}))
-    project.build(env={"TEST_CLOCK": "2024-03-02T02:00Z"})
-    project.rows("update orders set amt = -41 where amt = 1; update orders set dt = '2024-03-02'")
-    project.build(passes=False, env={"TEST_CLOCK": "2024-03-03T02:00Z"})
-    project.layergate("incidents", "1", "--cause", MARKUP)
-    assert project.layergate("docs", env={"TEST_CLOCK": "2024-03-03T10:00Z"}).returncode == 0
-    return project
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not PROGRAM:
-        (pytest.fail if os.environ.get("REQUIRE_SERVERS") else pytest.skip)("Chromium is not installed")
-    with chromium() as started:
-        yield started
-
-
-@pytest.fixture
-def page(browser, shop):
-    site, trouble = (shop.root / "target" / "site").as_uri(), []
-    page = browser.new_page(base_url=f"{site}/")
-    page.set_default_timeout(15_000)
-    page.on("console", lambda message: trouble.append(message.text) if message.type in ("error", "warning") else None)
-    page.on("request", lambda request: None if request.url.startswith(site) else trouble.append(request.url))
-    for event in ("pageerror", "requestfailed", "dialog"):
-        page.on(event, lambda what: trouble.append(what))
-    yield page
-    page.close()
-    assert trouble == []
-
-
-def drawn(page):
-    return page.locator(".node").evaluate_all("nodes => nodes.map(node => node.dataset.key)")
-
-
-def test_find_a_column_and_trace_it_to_its_source(page):
-    page.goto("lineage.html")
-    page.get_by_role("searchbox").fill("REVEN")
-    page.keyboard.press("Enter")
-    assert drawn(page) == ["raw.orders", "ods_shop_orders", "dwd_shop_orders", "app_shop_sales", "sales"]
-    expect(page.locator(".root")).to_have_text("raw.orders: amt")
-    page.get_by_role("searchbox").fill("orders.email")
-    page.get_by_role("button", name="ods_shop_orders.email").click()
-    page.get_by_label("Trace").select_option("down")
-    assert drawn(page) == ["ods_shop_orders", "dwd_shop_orders", "app_crm_people"]
+from browser import MARKUP
+from support import between, rule
 
 
 def test_from_a_late_product_to_the_offending_rows(page):
@@ -103,33 +22,6 @@ def test_from_a_late_product_to_the_offending_rows(page):
         "2024-03-01: passed",
         "2024-03-02: failed",
     ]
-
-
-def test_a_link_reopens_the_same_view(page):
-    def view():
-        return drawn(page), page.locator("#world").inner_html(), page.locator("#comparison").inner_text()
-
-    page.goto("lineage.html")
-    page.locator("[data-key=dwd_shop_orders]").press("Enter")
-    page.get_by_label("Colour").select_option("level")
-    for name in ("ods_shop_orders", "dwd_shop_orders"):
-        page.locator(f"[data-key={name}]").click(modifiers=["Shift"])
-    page.get_by_label("Zoom out").click()
-    page.mouse.move(300, 150)
-    page.mouse.down()
-    page.mouse.move(340, 170)
-    page.mouse.up()
-    page.wait_for_url("**camera=*")
-    page.wait_for_timeout(400)  # the address follows the camera after a pause
-    link, before, box = page.url, view(), page.locator(".focused").bounding_box()
-    page.goto("index.html")
-    page.goto(link)
-    assert view() == before
-    assert page.locator(".focused").bounding_box() == pytest.approx(box, abs=2)
-    assert page.locator("#comparison tr").count() == 3
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Export SVG").click()
-    assert "app_shop_sales" in "".join(ElementTree.parse(download.value.path()).getroot().itertext())
 
 
 def test_models_are_filtered_and_sorted(page):
