@@ -5,12 +5,14 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from layergate.lineage.facts import Null, Sign, Value, either, origins_of
+from layergate.lineage.facts import Null, Origin, Sign, Value, basis_of, either, origins_of
 from layergate.lineage.guards import Guards, bare, number
 
 _KEEPS_SIGN = (exp.Sum, exp.Avg, exp.Min, exp.Max, exp.Median, exp.AnyValue, exp.Sqrt, exp.Ceil, exp.Lag, exp.Lead)
 _KEEPS_NONZERO = (exp.Min, exp.Max, exp.AnyValue, exp.Sqrt, exp.Lag, exp.Lead, exp.Neg, exp.Pow)
 _ALWAYS_POSITIVE = (exp.Exp, exp.RowNumber, exp.Rank, exp.DenseRank, exp.Pi, exp.Interval, exp.Day, exp.Month)
+_COUNTS_ROWS = (exp.Count, exp.Sum, exp.RowNumber)
+"""Where they read no column, as in `count(*)` and `sum(1)`."""
 
 
 def type_name(kind: exp.DataType) -> str:
@@ -19,9 +21,20 @@ def type_name(kind: exp.DataType) -> str:
 
 
 class Evaluator:
-    def __init__(self, leaf: Callable[[exp.Expr], Value | None], values: dict[int, Value], *, is_grouped: bool) -> None:
-        """`leaf` resolves columns, stars and subqueries. Each result is put in `values`, by the expression's id."""
+    def __init__(
+        self,
+        leaf: Callable[[exp.Expr], Value | None],
+        counted: Callable[[], frozenset[Origin]],
+        values: dict[int, Value],
+        *,
+        is_grouped: bool,
+    ) -> None:
+        """`leaf` resolves columns, stars and subqueries, and `counted` gives the rows that a `count(*)` counts.
+
+        Each result is put in `values`, by the expression's id.
+        """
         self._leaf = leaf
+        self._counted = counted
         self._values = values
         self._is_grouped = is_grouped
 
@@ -51,9 +64,11 @@ class Evaluator:
             is_count = isinstance(node.this, exp.Count)
             origins = picked.origins | self(condition, guards).origins
             sign = "unknown" if is_count else picked.sign
-            return Value(origins, null="never" if is_count else "known", sign=sign, copies=picked.copies)
+            null: Null = "never" if is_count else "known"
+            return Value(origins, null=null, sign=sign, copies=picked.copies, basis=picked.basis)
         if isinstance(node, exp.Connector):  # a long chain would recurse too deep
-            return Value(origins_of(self(term, guards) for term in node.flatten()))
+            terms = [self(term, guards) for term in node.flatten()]
+            return Value(origins_of(terms), basis=basis_of(terms))
         parts = [
             self(child, guards)
             for child in node.iter_expressions()
@@ -65,7 +80,9 @@ class Evaluator:
         names = [child for child in node.iter_expressions() if isinstance(child, exp.Identifier)]
         is_key = isinstance(node, exp.PropertyEQ)  # of a struct
         origins = origins_of([*parts, *(self(name, guards) for name in names if not is_key or name is not node.this)])
-        return Value(origins, null=self._null(node, parts), sign=self._sign(node, parts), copies=copies)
+        counts_rows = isinstance(node, _COUNTS_ROWS) and not origins
+        basis = basis_of(parts) or (self._counted() if counts_rows else frozenset())
+        return Value(origins, null=self._null(node, parts), sign=self._sign(node, parts), copies=copies, basis=basis)
 
     def _choice(self, node: exp.Case | exp.If, guards: Guards) -> Value:
         subject = node.this if isinstance(node, exp.Case) else None
@@ -77,7 +94,8 @@ class Evaluator:
             guards = guards.where(condition, holds=False)
         otherwise = node.args.get("default") or node.args.get("false")
         outcomes.append(self(otherwise, guards) if otherwise else Value(null="known", sign="positive"))
-        return replace(either(outcomes), origins=origins_of([*read, *outcomes]), same=None, is_literal=False)
+        parts = [*read, *outcomes]
+        return replace(either(outcomes), origins=origins_of(parts), basis=basis_of(parts), same=None, is_literal=False)
 
     def _null(self, node: exp.Expr, parts: list[Value]) -> Null:
         nulls = {part.null for part in parts}

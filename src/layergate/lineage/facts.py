@@ -10,6 +10,10 @@ from layergate.project.pii import without_number
 Origin = tuple[str, str]
 """A node's id and one of its columns in lower case, or ANY."""
 ANY = "*"
+ROWS = "ROWS"
+"""In place of a column: a node's rows, whatever they hold."""
+FILES = "FILES"
+"""In place of a column: a source's files, which give each row its day, its path and its place."""
 ELSEWHERE = ""
 """The id of a table that is no node, such as a file or the model's own published rows."""
 UNTRACED: Origin = ("?", "untraced")
@@ -36,6 +40,8 @@ class Value:
     is_literal: bool = False
     copies: frozenset[Origin] = frozenset()
     """The input columns whose values it holds, or is a function of and of no other column, as `trim(mail)` is."""
+    basis: frozenset[Origin] = frozenset()
+    """The ROWS that it counts and the FILES that it describes. No value comes from them, so they are no origins."""
 
     def also(self, origins: frozenset[Origin]) -> "Value":
         return self if origins <= self.origins else replace(self, origins=self.origins | origins)
@@ -53,6 +59,10 @@ def origins_of(values: Iterable[Value]) -> frozenset[Origin]:
     return frozenset(origin for value in values for origin in value.origins)
 
 
+def basis_of(values: Iterable[Value]) -> frozenset[Origin]:
+    return frozenset(origin for value in values for origin in value.basis)
+
+
 def either(values: list[Value]) -> Value:
     """One of several values, as from a CASE or a union."""
     nulls, signs = {value.null for value in values}, {value.sign for value in values}
@@ -65,6 +75,7 @@ def either(values: list[Value]) -> Value:
         type=first.type if all(value.type == first.type for value in values) else None,
         is_literal=all(value.is_literal for value in values),
         copies=frozenset(origin for value in values for origin in value.copies),
+        basis=basis_of(values),
     )
 
 
@@ -75,12 +86,16 @@ class Shape:
     columns: list[tuple[str, Value]] = field(default_factory=list)
     passes: frozenset[str] = frozenset()
     """Nodes whose unlisted columns it has too, under their own names."""
+    dropped: frozenset[Origin] = frozenset()
+    """The columns of those nodes that a `select *` has left out or renamed."""
     rest: frozenset[Origin] | None = None
     """What its unlisted columns come from, where their names tell nothing."""
     rows: frozenset[Origin] = frozenset()
     """The columns that decide which rows it has: in filters, inner joins and groups."""
     joined_on: frozenset[Origin] = frozenset()
     """Those in its outer joins, which decide only the values from the other side."""
+    rows_from: frozenset[str] = frozenset()
+    """The nodes whose rows make its own. The optional side of an outer join is not among them."""
     keeps_rows: bool = True
     """No value of an input column is filtered out on the way."""
     is_grouped: bool = False
@@ -108,6 +123,17 @@ class Shape:
         origins = frozenset((node, name) for node in self.passes)
         same = next(iter(origins)) if len(origins) == 1 and self.rest is None else None
         return Value(origins | self.untold(name), same, same, copies=origins)
+
+    def passing(self, name: str) -> frozenset[str]:
+        """The nodes whose column of this name, if they have one, is among its own unlisted columns."""
+        return frozenset(node for node in self.passes if (node, name) not in self.dropped)
+
+    def pass_on(self, source: "Shape", without: Iterable[str] = ()) -> None:
+        """Takes the unlisted columns of `source`. A column stays dropped only if every way from its node drops it."""
+        dropped = source.dropped | {(node, name) for node in source.passes for name in without}
+        one_way = {origin for origin in self.dropped | dropped if origin[0] not in self.passes & source.passes}
+        self.dropped = self.dropped & dropped | one_way
+        self.passes |= source.passes
 
     def get(self, name: str) -> Value | None:
         return self.listed(name) or (self.unlisted(name) if self.is_open or self.stray(name) else None)

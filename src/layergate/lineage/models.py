@@ -11,7 +11,7 @@ from sqlglot import exp
 from layergate.engine.sql import table as table_name
 from layergate.errors import UserError
 from layergate.lineage.expressions import type_name
-from layergate.lineage.facts import ANY, ELSEWHERE, Shape, Value
+from layergate.lineage.facts import ANY, ELSEWHERE, FILES, Shape, Value
 from layergate.lineage.tracing import Tracer
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
@@ -67,7 +67,7 @@ class Lineage:
             names = [name for name, _ in own.columns] + [c.name.lower() for c in node.columns if own.is_open]
             columns = [(name, self._exported(node, name, own.listed(name) or Value())) for name in dict.fromkeys(names)]
             passes = frozenset([node.id] if own.is_open else [])
-            self._as_input[node.id] = Shape(columns, passes)
+            self._as_input[node.id] = Shape(columns, passes, rows_from=frozenset({node.id}))
         return self._as_input[node.id]
 
     def partition(self, node: Node) -> str | None:
@@ -78,7 +78,7 @@ class Lineage:
             value = Value(type=value.type)
         declared = next((column.type for column in node.columns if column.name.lower() == name), None)
         value = replace(value, origins=frozenset({(node.id, name)}), same=(node.id, name), cast_of=(node.id, name))
-        value = replace(value, copies=value.origins, type=declared_type(declared) or value.type)
+        value = replace(value, copies=value.origins, basis=frozenset(), type=declared_type(declared) or value.type)
         for rule in self.suites.get(node.id, Suite()).rules:
             if [column.strip('"').lower() for column in rule.columns] != [name] or getattr(
                 rule.expectation, "row_condition", None
@@ -106,7 +106,9 @@ class Lineage:
                 ),
             )
         everything = frozenset((parent.id, ANY) for parent in self.project.parents(node))
-        model = ParsedModel(node, Shape(rest=everything, rows=everything, keeps_rows=False))
+        model = ParsedModel(
+            node, Shape(rest=everything, rows=everything, rows_from=frozenset(node.parents), keeps_rows=False)
+        )
         if node.language != "sql":
             return model
         try:
@@ -133,7 +135,8 @@ class Lineage:
                 model.tables.append((table, parent))
                 shape = self.as_input(parent)
                 if parent.files:  # which the buffer adds
-                    added = [(name, Value(null="never")) for name in (model.node.partition or "dt", "_file", "_change")]
+                    of_files = Value(null="never", basis=frozenset({(parent.id, FILES)}))
+                    added = [(name, of_files) for name in (model.node.partition or "dt", "_file", "_change")]
                     return replace(shape, columns=shape.columns + added)
                 return shape
         return Shape(passes=frozenset({ELSEWHERE}))

@@ -64,7 +64,7 @@ def add_star(
                 _alias(scope, new_name, value)
         if is_joined and scope.has_natural_join and source.rest:
             shape.columns[first:] = [(name, value.also(source.rest)) for name, value in shape.columns[first:]]
-        shape.passes |= source.passes
+        shape.pass_on(source, [name for table, name in [*left_out, *renamed] if table in ("", alias)])
         shape.is_ordered &= source.is_ordered
         if source.rest is not None:
             shape.add_unlisted(source.rest)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from layergate.lineage.facts import UNTRACED, Origin, Shape, Value, origins_of
+from layergate.lineage.facts import ROWS, UNTRACED, Origin, Shape, Value, basis_of, origins_of
 
 Ctes = Mapping[str, Shape]
 
@@ -15,6 +15,8 @@ class Scope:
     sources: dict[str, Shape] = field(default_factory=dict)
     hidden: set[str] = field(default_factory=set)
     """Semi- and anti-joined sources, which give no columns."""
+    optional: set[str] = field(default_factory=set)
+    """Those that only add columns to the rows of others, in a left or right join."""
     shared: set[str] = field(default_factory=set)
     has_natural_join: bool = False
     aliases: dict[str, Value] = field(default_factory=dict)
@@ -26,10 +28,12 @@ class Scope:
         readings = []
         for position, table in enumerate(parts[:-1][:3]):
             if (shape := self._source(table)) and (value := shape.get(parts[position + 1])):
-                readings.append(value if position + 2 == len(parts) else Value(value.origins, copies=value.copies))
+                of_field = Value(value.origins, copies=value.copies, basis=value.basis)
+                readings.append(value if position + 2 == len(parts) else of_field)
         if not readings:  # a struct's field, or DuckDB's `alias.name`
             struct = self.column(parts[0])
-            return Value(struct.origins | (self.possibly(parts[1]) if parts[0] == "alias" else frozenset()))
+            aliased = self.possibly(parts[1]) if parts[0] == "alias" else frozenset()
+            return Value(struct.origins | aliased, basis=struct.basis)
         is_certain = len(parts) == 2 and (shape := self._source(parts[0])) and shape.surely_has(parts[1])
         return readings[0].also(origins_of(readings) | (frozenset() if is_certain else self._in_sources(parts[0])))
 
@@ -45,6 +49,14 @@ class Scope:
 
     def everything(self) -> frozenset[Origin]:
         return frozenset(origin for shape in self.sources.values() for origin in shape.everything())
+
+    def rows_from(self) -> frozenset[str]:
+        giving = (shape for alias, shape in self.sources.items() if alias not in self.hidden | self.optional)
+        return frozenset(node for shape in giving for node in shape.rows_from)
+
+    def counted(self) -> frozenset[Origin]:
+        """The basis of a `count(*)` here."""
+        return frozenset((node, ROWS) for node in self.rows_from())
 
     def _unqualified(self, name: str) -> Value | None:
         shapes = list(self.sources.values())
@@ -79,4 +91,4 @@ class Scope:
 
 def _merged(values: Sequence[Value]) -> Value:
     copies = frozenset(origin for value in values for origin in value.copies)
-    return replace(values[0], origins=origins_of(values), copies=copies)
+    return replace(values[0], origins=origins_of(values), copies=copies, basis=basis_of(values))

@@ -53,7 +53,9 @@ def _width(source: exp.Expr) -> float:
 
 def combined(left: Shape, right: Shape, *, by_name: bool) -> Shape:
     """The columns of a union."""
-    shape = Shape(passes=left.passes | right.passes, is_ordered=left.is_ordered and not by_name, keeps_rows=False)
+    shape = Shape(is_ordered=left.is_ordered and not by_name, keeps_rows=False)
+    shape.pass_on(left)
+    shape.pass_on(right)
     if left.rest is not None or right.rest is not None:
         shape.rest = (left.rest or frozenset()) | (right.rest or frozenset())
     for family, origins in [*left.strays.items(), *right.strays.items()]:
@@ -66,7 +68,10 @@ def combined(left: Shape, right: Shape, *, by_name: bool) -> Shape:
         shape.columns = [(name, either([a, b])) for (name, a), (_, b) in zip(left.columns, right.columns, strict=True)]
     else:
         anything = right.everything() | {GUESSED}
-        shape.columns = [(name, Value(value.origins | anything, copies=value.copies)) for name, value in left.columns]
+        shape.columns = [
+            (name, Value(v.origins | anything, copies=v.copies, basis=v.basis)) for name, v in left.columns
+        ]
+        shape.dropped = left.dropped
         shape.passes, shape.rest = left.passes, (left.rest or frozenset()) | anything if left.is_open else None
         for family in list(shape.strays):
             shape.add_stray(family, anything)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from sqlglot import exp
 
 from layergate.lineage.expressions import Evaluator
-from layergate.lineage.facts import GUESSED, Origin, Shape, Value, origins_of
+from layergate.lineage.facts import GUESSED, Origin, Shape, Value, basis_of, origins_of
 from layergate.lineage.guards import Guards
 from layergate.lineage.outputs import add_output, add_star
 from layergate.lineage.scope import Ctes, Scope
@@ -76,7 +76,8 @@ class Tracer:
         lines_up = _is_same_table(query) if self._is_strict else left.is_open and right.is_open
         shape = combined(left, right, by_name=bool(query.args.get("by_name")) or lines_up)
         rows |= shape.everything() if query.args.get("distinct") else frozenset()
-        return replace(shape, rows=rows, joined_on=left.joined_on | right.joined_on)
+        rows_from = left.rows_from | (frozenset() if isinstance(query, exp.Except) else right.rows_from)
+        return replace(shape, rows=rows, joined_on=left.joined_on | right.joined_on, rows_from=rows_from)
 
     def _source(self, source: exp.Expr, scope: Scope) -> Shape:
         if source.args.get("joins"):  # in brackets
@@ -93,7 +94,9 @@ class Tracer:
         for pivot in source.args.get("pivots") or ():
             read = shape.everything() | self._opaque(pivot, scope).everything()
             self.pivoted |= frozenset() if pivot.args.get("unpivot") else read
-            shape = renamed(Shape(rest=read, rows=read | shape.rows, keeps_rows=False), pivot)
+            shape = renamed(
+                Shape(rest=read, rows=read | shape.rows, rows_from=shape.rows_from, keeps_rows=False), pivot
+            )
         return shape
 
     def _named(self, table: exp.Table, scope: Scope) -> Shape:
@@ -117,7 +120,7 @@ class Tracer:
             read |= origins_of(evaluate(part, Guards()) for part in parts)
         if any(not pivot.args.get("unpivot") for pivot in source.find_all(exp.Pivot)):
             self.pivoted |= read
-        return Shape(rest=read | {GUESSED}, rows=read)
+        return Shape(rest=read | {GUESSED}, rows=read, rows_from=frozenset(node for node, _ in read))
 
     def _select(self, select: exp.Select, scope: Scope) -> Shape:
         group = select.args.get("group")
@@ -145,6 +148,7 @@ class Tracer:
         shape.rows |= origins_of(deciding) | (shape.everything() if select.args.get("distinct") else frozenset())
         shape.keeps_rows &= (not filters or marked_call(select) is not None) and not select.args.get("limit")
         shape.is_grouped |= bool(group)
+        shape.rows_from = scope.rows_from()
         return shape
 
     def _sources(self, select: exp.Select, scope: Scope, evaluate: Evaluator) -> tuple[Shape, Guards]:
@@ -177,6 +181,7 @@ class Tracer:
                 shape.joined_on |= on
                 for side in [*([alias] if join.side != "RIGHT" else []), *(earlier if join.side != "LEFT" else [])]:
                     scope.sources[side] = scope.sources[side].optional(frozenset() if self._is_strict else on)
+                    scope.optional |= set() if join.side == "FULL" else {side}
             else:
                 shape.rows, shape.keeps_rows = shape.rows | on, False
                 guards = guards.where(join.args.get("on")) if join.kind != "ANTI" else guards
@@ -204,13 +209,14 @@ class Tracer:
                 inner = self.query(node, scope.ctes, scope)
                 only = inner.columns[0][1] if len(inner.columns) == 1 else Value()
                 read = frozenset() if isinstance(node.parent, exp.Exists) else inner.everything()
-                return Value(read | inner.rows | inner.joined_on, sign=only.sign)
+                basis = basis_of(value for _, value in inner.columns)
+                return Value(read | inner.rows | inner.joined_on, sign=only.sign, basis=basis)
             if isinstance(node, exp.Window) and (named := windows.get(node.alias.lower())) and node is not named:
                 own = evaluate(node.this, Guards())
                 return replace(own, origins=own.origins | evaluate(named, Guards()).origins)
             return None
 
-        evaluate = Evaluator(leaf, self.values, is_grouped=is_grouped)
+        evaluate = Evaluator(leaf, scope.counted, self.values, is_grouped=is_grouped)
         return evaluate
 
 

@@ -53,7 +53,8 @@ def of_column(lineage: Lineage, node: Node, column: str) -> Impact:
         model = lineage[child]
         shape = model.shape
         columns = [name for name, value in shape.columns if reads(value.origins)]
-        columns += [name for parent in shape.passes for name in tainted.get(parent, ()) if not shape.listed(name)]
+        passed = [name for parent in shape.passes for name in tainted.get(parent, ()) if parent in shape.passing(name)]
+        columns += [name for name in passed if not shape.listed(name)]
         unseen = {parent.id for parent in project.parents(child)} - {parent.id for _, parent in model.tables}
         is_opaque = reads(shape.rest or frozenset()) or any(
             project.nodes[p].kind == "source" and p in tainted for p in unseen

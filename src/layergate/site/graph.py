@@ -1,46 +1,71 @@
 """The lineage page's data. It is a script, since a page that is opened from disk may not fetch a file."""
 
 import json
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
-from layergate.lineage.facts import Origin
+from layergate.lineage.columns import Columns
+from layergate.lineage.facts import ANY, Origin
+from layergate.project.datatests import DataTest
 from layergate.project.nodes import Node, Product
+from layergate.project.pii import Withheld
+from layergate.rules.rule import Suite
+from layergate.rules.sentences import sentence
 from layergate.site.overview import Site
+from layergate.text import without_secrets
+
+
+class _Check(NamedTuple):
+    """A rule or a dbt test. Two models have the same one if all of this is equal."""
+
+    sentence: str
+    severity: str
+    fingerprint: str = ""
+    """It stays off the page, since a digest of withheld values would let them be guessed."""
 
 
 def graph_script(site: Site) -> str:
     things: list[Node | Product] = [*site.nodes, *site.products]
     index = {thing.id: position for position, thing in enumerate(things)}
+    types = {node.id: _built_types(site, node) for node in site.nodes}
+    columns = Columns(site.lineage, types)
+    tests = {test.id: test for test in site.project.tests}
+    checks: dict[_Check, int] = {}
 
     def listed(origins: Iterable[Origin]) -> list[tuple[int, str]]:
-        return sorted((index[node_id], column) for node_id, column in origins if node_id in index)
+        return sorted((index[node_id], column) for node_id, column in origins)
 
     def of_node(node: Node) -> dict[str, Any]:
-        shape, result = site.lineage[node].shape, site.record.results.get(node.id)
-        names = [name for name, _ in site.lineage.as_input(node).columns if name]
-        if shape.is_open and not site.withheld(node).everything:
-            names += [name.lower() for schema in site.record.schemas.get(node.id, ())[-1:] for name in schema.columns]
-        updated = site.record.updated_at.get(node.id)
+        model, updated, own = site.lineage[node], site.record.updated_at.get(node.id), columns.of(node)
+        declared = {column.name.lower(): column.type for column in node.columns}
+        read = {parent.id for _, parent in model.tables} if model.query else set(node.parents)
+        # A macro can read a source in a way that does not show in the SQL as a table.
+        unseen = {(p.id, ANY) for p in site.project.parents(node) if p.kind == "source" and p.id not in read}
         return {
             "layer": node.layer,
             "level": site.project.level(node),
             "state": site.state(node),
             "kind": node.materialized,
-            "rules": len(site.lineage.suites[node.id].rules) if node.id in site.lineage.suites else 0,
-            "built": site.project.config.local(result.started_at) if result else None,
+            "updated": site.project.config.local(updated) if updated else None,
             "hours": round((site.written_at - updated).total_seconds() / 3600, 1) if updated else None,
+            "rules": [checks.setdefault(check, len(checks)) for check in _checks(site, node, own, tests)],
             "columns": [
-                (name, listed((shape.listed(name) or shape.unlisted(name)).origins)) for name in dict.fromkeys(names)
+                {"name": name, "type": types[node.id].get(name) or declared.get(name), "inputs": listed(links.inputs)}
+                | ({"joinKeys": listed(links.join_keys)} if links.join_keys else {})
+                | ({"isUntraced": True} if links.is_untraced else {})
+                for name, links in own.items()
             ],
-            "passes": [index[node_id] for node_id in shape.passes if node_id in index],
-            "rest": listed(shape.rest or ()),
-            "deciding": listed(shape.rows | shape.joined_on),
+            "isComplete": columns.is_complete(node),
+            "reads": sorted(index[node_id] for node_id in read if node_id in index),
+            "rowsFrom": sorted(index[node_id] for node_id in model.shape.rows_from if node_id in index),
+            "deciding": listed(columns.existing(model.shape.rows | unseen)),
+            "joinedOn": listed(columns.existing(model.shape.joined_on)),
         }
 
     def of_product(product: Product) -> dict[str, Any]:
         own = {"layer": "products", "level": product.level, "state": site.product_state(product), "kind": "product"}
-        return own | {"hours": None, "columns": [], "passes": [], "rest": [], "deciding": []}
+        empty: dict[str, Any] = {key: [] for key in ("rules", "columns", "reads", "rowsFrom", "deciding", "joinedOn")}
+        return own | empty | {"hours": None, "isComplete": True}
 
     nodes = [
         {"key": thing.name if site.by_name[thing.name] is thing else thing.id, "name": thing.name}
@@ -49,5 +74,40 @@ def graph_script(site: Site) -> str:
         | (of_node(thing) if isinstance(thing, Node) else of_product(thing))
         for thing in things
     ]
-    graph = {"layers": [*site.project.layers(), "products"], "nodes": nodes}
+    rules = [{"sentence": without_secrets(check.sentence), "severity": check.severity} for check in checks]
+    graph = {"layers": [*site.project.layers(), "products"], "nodes": nodes, "rules": rules}
     return f"const GRAPH = {json.dumps(graph, separators=(',', ':'), default=str)};\n"
+
+
+def _withheld(site: Site, node: Node) -> Withheld:
+    result = site.record.results.get(node.id)
+    return site.withheld(node) | Withheld.of(result.pii if result else ())
+
+
+def _built_types(site: Site, node: Node) -> Mapping[str, str]:
+    """By column. In a pivot of personal data, even the names are values."""
+    schemas = () if _withheld(site, node).everything else site.record.schemas.get(node.id, ())
+    return {name.lower(): kind for schema in schemas[-1:] for name, kind in schema.columns.items()}
+
+
+def _checks(site: Site, node: Node, columns: Iterable[str], tests: Mapping[str, DataTest]) -> Iterator[_Check]:
+    withheld = _withheld(site, node)
+    private = [name for name in [*withheld.names, *columns] if name in withheld]
+
+    def is_private(arguments: object) -> bool:
+        return withheld.everything or any(name in str(arguments).lower() for name in private)
+
+    for rule in site.lineage.suites.get(node.id, Suite()).rules:
+        withhold = is_private(list(rule.kwargs.values())) or any(name in withheld for name in rule.columns)
+        notes = {
+            ", quarantines": rule.quarantine,
+            ", whole table": rule.table_scope,
+            f", since {rule.since}": rule.since,
+        }
+        severity = rule.severity + "".join(note for note, applies in notes.items() if applies)
+        yield _Check(sentence(rule, withhold=withhold), severity, rule.fingerprint)
+    for check in site.checks.get(node.id, {}).values():
+        if test := tests.get(check.test_id):
+            holds_values = test.has_where or test.kind == "accepted_values"
+            said = f"the test {test.name} must pass" if withheld and holds_values else test.sentence
+            yield _Check(said, "warning" if test.is_warning else "critical")

@@ -1,10 +1,15 @@
-// Draws a layout as SVG. Names reach the page only as text nodes.
+// Draws a trace as SVG. Names reach the page only as text nodes, and are wrapped but never cut.
 const TONES = {
   good: ["published"],
   warn: ["warning", "stale", "interrupted", "late feed"],
   bad: ["blocked", "error", "failed", "not released", "missing days", "incomplete"],
 };
 const MARKS = { good: "✓", warn: "!", bad: "✕", none: "–" };
+const BOX = { left: 9, right: 5, line: 15, text: 96, longestWord: 170, columns: 6 };
+const FONTS = { name: "12.5px system-ui, sans-serif", mark: "11px system-ui, sans-serif", note: "11.5px system-ui, sans-serif" };
+const IN_A_BOX = new Map([[ROWS, "its rows"], [FILES, "its files"], [JOIN, "in a join"], [ANY, "any column"], [OTHER, "other columns"]]);
+const ARROW = 7;
+const ruler = document.createElement("canvas").getContext("2d");
 
 function shape(name, attributes, ...children) {
   const made = document.createElementNS("http://www.w3.org/2000/svg", name);
@@ -14,7 +19,7 @@ function shape(name, attributes, ...children) {
 }
 
 function age(node) {
-  if (node.hours === null) return "no update known";
+  if (node.hours === null) return "age unknown";
   return node.hours < 48 ? `${Math.round(node.hours)}h old` : `${Math.round(node.hours / 24)}d old`;
 }
 
@@ -26,61 +31,97 @@ function colourOf(node, colour) {
   return [tone, `${MARKS[tone]} ${node.state}`];
 }
 
-function columnsNote(columns) {
-  return [...columns].filter(Boolean).map((name) => (name === ANY ? "any column" : name)).join(", ");
+function widthOf(text, kind) {
+  ruler.font = FONTS[kind];
+  return ruler.measureText(text).width;
 }
 
-function clipped(text, letters) {
-  return text.length > letters ? `${text.slice(0, letters - 1)}…` : text;
+// The pieces of a name, after each of which a line may end.
+function wordsOf(name) {
+  return name.split(/(?<=[^_. ][_. ])/);
 }
 
-// On two lines, broken after an underscore or a dot where that fits.
-function wrapped(name, letters = 15) {
-  if (name.length <= letters) return [name];
-  const cut = name.slice(0, letters).search(/[_.][^_.]*$/) + 1 || letters;
-  const rest = name.slice(cut);
-  return [name.slice(0, cut), rest.length > letters ? `…${rest.slice(1 - letters)}` : rest];
+function wrapped(text, kind) {
+  const room = Math.max(BOX.text, Math.min(widthOf(text, kind) / 2.5, BOX.longestWord)); // a long name gets a wider box
+  const lines = [];
+  for (const word of wordsOf(text).flatMap((word) => (widthOf(word, kind) > BOX.longestWord ? [...word] : [word]))) {
+    lines.push(lines.length && widthOf(lines.at(-1) + word, kind) <= room ? lines.pop() + word : word);
+  }
+  return lines;
 }
 
-function drawNode({ node, x, y }, view, columns) {
+// The lines in a node's box, and the size that they need.
+function boxOf(node, names, colour) {
+  const labels = [...names].filter((name) => name !== WHOLE).map((name) => [IN_A_BOX.get(name) ?? name, IN_A_BOX.has(name)]);
+  if (labels.length > BOX.columns) labels.splice(BOX.columns - 1, Infinity, [`${labels.length - BOX.columns + 1} more in the list`, true]);
+  const lines = [
+    ...wrapped(node.name, "name").map((text) => ({ text, kind: "name" })),
+    { text: colourOf(node, colour)[1], kind: "mark" },
+    ...labels.flatMap(([label, isRemark]) => wrapped(label, "note").map((text, row) => ({ text, kind: "note", isRemark, isFirst: !row }))),
+  ];
+  let y = 1;
+  for (const line of lines) line.y = y += BOX.line + (line.isFirst ? 5 : 0);
+  const widest = Math.max(...lines.map(({ text, kind }) => widthOf(text, kind)), BOX.text * 0.8);
+  return { lines, width: Math.ceil(widest) + BOX.left + BOX.right, height: y + 7 };
+}
+
+function drawNode({ node, lines, x, y, width, height }, view) {
   const [tone, words] = colourOf(node, view.colour);
   const flags = [node === view.focus && "focused", view.compared.includes(node) && "compared"].filter(Boolean);
-  const note = columnsNote(columns);
+  const top = (height - lines.at(-1).y - 7) / 2; // a box with many edges is taller than its text
   return shape(
     "g",
     { class: ["node", tone, ...flags].join(" "), transform: `translate(${x} ${y})`, tabindex: 0, role: "button", "data-key": node.key },
-    shape("title", {}, [node.name, words, note].filter(Boolean).join(", ")),
-    shape("rect", { class: "frame", width: BOX.width, height: BOX.height, rx: 4 }),
-    shape("rect", { class: "side", width: 4, height: BOX.height, rx: 2 }),
-    ...wrapped(node.name).map((line, row) => shape("text", { x: 10, y: 16 + 15 * row }, line)),
-    shape("text", { class: "note mark", x: 10, y: 46 }, words),
-    note && shape("text", { class: "note", x: 2, y: BOX.height + 12 }, clipped(note, 22)),
+    shape("title", {}, `${node.name}, ${words}`),
+    shape("rect", { class: "frame", width, height, rx: 4 }),
+    shape("rect", { class: "side", width: 4, height, rx: 2 }),
+    ...lines.filter(({ isFirst }) => isFirst).map((line) => shape("path", { class: "divider", d: `M4 ${top + line.y - 13}H${width - 1}` })),
+    ...lines.map(({ text, kind, isRemark, y }) => shape("text", { class: isRemark ? "note remark" : kind, x: BOX.left, y: top + y }, text)),
   );
 }
 
-function draw(world, view, shown) {
-  const layout = layOut([...shown.keys()]);
-  const { places, lanes, bounds } = layout;
-  const edges = [...places.values()].flatMap((to) =>
-    to.node.parents.filter((parent) => places.has(parent)).map((parent) => {
-      const from = places.get(parent);
-      const [x, y, end] = [from.x + BOX.width, from.y + BOX.height / 2, to.y + BOX.height / 2];
-      if (from.x === to.x) return `M${to.x} ${y + 8}C${to.x - 20} ${y + 8} ${to.x - 20} ${end} ${to.x} ${end}`;
-      const turn = (left, top, next) => `C${left + BOX.columnGap / 2} ${top} ${left + BOX.columnGap / 2} ${next} ${left + BOX.columnGap} ${next}`;
-      if (to.x - x === BOX.columnGap) return `M${x} ${y}${turn(x, y, end)}`;
-      const gap = to.y - 5; // a longer edge runs between two rows, so that it seems to enter no box on its way
-      return `M${x} ${y}${turn(x, y, gap)}H${to.x - BOX.columnGap}${turn(to.x - BOX.columnGap, gap, end)}`;
-    }),
+// The points come in pairs: across a gap between two columns the edge bends, and within a column it runs straight.
+function drawEdge({ parent, child, points }) {
+  const [tipX, tipY] = points.at(-1);
+  const heading = Math.sign(tipX - points[0][0]);
+  const base = tipX - heading * ARROW;
+  const turns = [...points.slice(0, -1), [base, tipY]].map(([x, y], index) => {
+    if (index % 2 === 0) return `${index ? "L" : "M"}${x} ${y}`;
+    const [fromX, fromY] = points[index - 1];
+    const reach = (x - fromX) * 0.4;
+    return `C${fromX + reach} ${fromY} ${x - reach} ${y} ${x} ${y}`;
+  });
+  return shape(
+    "g",
+    { class: heading > 0 ? "edge" : "edge backward", "data-from": parent.key, "data-to": child.key },
+    shape("title", {}, `${parent.name} → ${child.name}`),
+    shape("path", { class: "reach", d: turns.join("") }),
+    shape("path", { class: "line", d: turns.join("") }),
+    shape("path", { class: "arrow", d: `M${tipX} ${tipY}L${base} ${tipY - 3.5}v7z` }),
   );
+}
+
+function draw(world, view, { shown, edges }) {
+  const layout = layOut(new Map([...shown].map(([node, names]) => [node, boxOf(node, names, view.colour)])), edges);
+  const { places, lanes, routes, bounds } = layout;
   world.replaceChildren(
     ...lanes.flatMap(({ layer, x, width }) => [
-      shape("rect", { class: "lane", x, y: -34, width, height: bounds.height - 20, rx: 6 }),
-      shape("text", { class: "layer", x: x + 10, y: -14 }, layer.toUpperCase()),
+      shape("rect", { class: "lane", x, y: -SPACE.heading, width, height: bounds.height - 16, rx: 6 }),
+      shape("text", { class: "layer", x: x + SPACE.lane, y: -14 }, layer.toUpperCase()),
     ]),
-    shape("path", { class: "edge", d: edges.join("") }),
-    ...[...places.values()].sort((a, b) => a.x - b.x || a.y - b.y).map((place) => drawNode(place, view, shown.get(place.node))),
+    shape("g", {}, ...routes.map(drawEdge)),
+    shape("g", {}, ...[...places.values()].sort((a, b) => a.x - b.x || a.y - b.y).map((place) => drawNode(place, view))),
   );
   return layout;
+}
+
+// Picks out an edge, or all the edges of a node, with the nodes at their ends.
+function highlight(world, target) {
+  const key = target?.closest(".node")?.dataset.key;
+  const edges = [...world.querySelectorAll(".edge")].filter((edge) => edge.contains(target) || [edge.dataset.from, edge.dataset.to].includes(key));
+  const ends = new Set(edges.flatMap(({ dataset }) => [dataset.from, dataset.to]));
+  for (const lit of world.querySelectorAll(".lit")) lit.classList.remove("lit");
+  for (const lit of [...edges, ...[...world.querySelectorAll(".node")].filter((node) => ends.has(node.dataset.key))]) lit.classList.add("lit");
 }
 
 // The drawing as a file, with the page's styles written into it.
@@ -90,7 +131,7 @@ function exported(world, { x, y, width, height }) {
   const originals = world.querySelectorAll("*");
   copy.querySelectorAll("*").forEach((element, index) => {
     const style = getComputedStyle(originals[index]);
-    for (const key of ["fill", "stroke", "stroke-width", "stroke-opacity", "font-size", "font-family", "font-weight"]) {
+    for (const key of ["fill", "stroke", "stroke-width", "stroke-dasharray", "font-size", "font-family", "font-style", "font-weight"]) {
       element.setAttribute(key, style.getPropertyValue(key));
     }
   });

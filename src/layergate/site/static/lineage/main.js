@@ -1,64 +1,96 @@
 // Wires the controls to the view, and the view to the page.
 const byId = (id) => document.getElementById(id);
-const [canvas, world, search] = ["canvas", "world", "search"].map(byId);
-let view, layout, saving;
+const [canvas, world, finder] = ["canvas", "world", "finder"].map(byId);
+let view, layout, saving, hasJustChosen;
 
-const camera = new Camera(canvas, world, (position) => {
+const camera = new Camera(canvas, world, () => showBeyond(byId("beyond"), camera, layout), (position) => {
   view.camera = position;
   clearTimeout(saving); // browsers limit how often the address may change
-  saving = setTimeout(() => history.replaceState(null, "", addressOf(view)), 150);
+  saving = setTimeout(saveCamera, 150);
 });
+
+// A link that names something unknown stays as it is, so that it still says so when it is reloaded or passed on.
+function saveCamera() {
+  if (saving && !view.unknown.length) history.replaceState(null, "", addressOf(view));
+  saving = clearTimeout(saving);
+}
 
 function render() {
   const traced = trace(view);
   const keyboardAt = document.activeElement?.dataset?.key;
-  layout = draw(world, view, traced.shown);
+  const wasInPanel = byId("panel").contains(document.activeElement);
+  layout = draw(world, view, traced);
+  byId("notice").hidden = !view.unknown.length;
+  byId("notice").replaceChildren(...view.unknown.map((missing) => noticeOf(missing, view)));
   byId("panel").replaceChildren(...panelFor(view, traced, go, restyle));
+  byId("panel").scrollTop = 0;
   byId("comparison").hidden = !view.compared.length;
-  if (view.compared.length) byId("comparison").replaceChildren(comparisonOf(view.compared, restyle));
+  byId("comparison").replaceChildren(view.compared.length ? comparisonOf(view.compared, restyle) : "");
   for (const name of ["direction", "colour"]) byId(name).value = view[name];
   byId("panel").parentNode.classList.toggle("unfocused", !view.focus);
-  const centre = view.focus ?? NODES.find((node) => TONES.bad.includes(node.state)) ?? NODES[0];
+  const centre = view.focus ?? view.compared.at(-1) ?? NODES.find((node) => TONES.bad.includes(node.state)) ?? NODES[0];
   camera.show(view.camera ?? camera.framing(layout.bounds, layout.places.get(centre)));
-  [...world.querySelectorAll(".node")].find((node) => node.dataset.key === keyboardAt)?.focus();
+  const keyboardTarget = wasInPanel ? byId("panel") : [...world.querySelectorAll(".node")].find((node) => node.dataset.key === keyboardAt);
+  keyboardTarget?.focus({ preventScroll: true });
 }
 
 function restyle(changes) {
-  Object.assign(view, changes);
-  history.pushState(null, "", addressOf(view));
+  saveCamera();
+  Object.assign(view, { unknown: [], ...changes });
+  if (addressOf(view) !== (location.hash || "#")) history.pushState(null, "", addressOf(view));
   render();
 }
 
 function go(changes) {
-  search.value = "";
+  finder.value = "";
   byId("matches").replaceChildren();
   restyle({ camera: null, all: false, ...changes });
 }
 
 function choose(event) {
   const node = BY_KEY.get(event.target.closest(".node")?.dataset.key);
-  if (node) event.shiftKey ? restyle({ compared: toggled(view.compared, node) }) : go({ focus: node, column: "" });
+  if (node) event.shiftKey ? restyle({ compared: toggled(view.compared, node), camera: camera.rounded() }) : go({ focus: node, column: WHOLE });
+  return Boolean(node);
 }
 
 function load() {
+  saving = clearTimeout(saving);
   view = readView();
   render();
 }
 
-canvas.addEventListener("click", (event) => camera.dragged < 5 && choose(event));
+// Choosing a model redraws the page, so the second click of a double click would land on something else.
+for (const name of ["mousedown", "click"]) {
+  addEventListener(name, (event) => {
+    hasJustChosen &&= event.detail > 1;
+    if (!hasJustChosen) return saveCamera(); // before a link leaves this view
+    event.preventDefault();
+    event.stopPropagation();
+  }, { capture: true });
+}
+// The link's own address would replace the view's.
+document.querySelector("a.skip").addEventListener("click", (event) => {
+  event.preventDefault();
+  finder.focus();
+});
+canvas.addEventListener("click", (event) => (hasJustChosen = camera.dragged < 5 && choose(event)));
 canvas.addEventListener("keydown", (event) => event.key === "Enter" && choose(event));
 canvas.addEventListener("keyup", (event) => {
   const place = event.key === "Tab" && layout.places.get(BY_KEY.get(event.target.dataset.key));
-  if (place) camera.move(camera.framing(layout.bounds, place));
+  if (!place) return;
+  camera.move(camera.framing(layout.bounds, place));
+  highlight(world, event.target);
 });
-search.addEventListener("input", () => byId("matches").replaceChildren(...matchesFor(search.value, go)));
-search.addEventListener("keydown", (event) => event.key === "Enter" && byId("matches").querySelector("button")?.click());
+canvas.addEventListener("pointerover", (event) => highlight(world, event.target));
+canvas.addEventListener("pointerleave", (event) => event.pointerType === "mouse" && highlight(world, null));
+finder.addEventListener("input", () => byId("matches").replaceChildren(...matchesFor(finder.value, go)));
+finder.addEventListener("keydown", (event) => event.key === "Enter" && byId("matches").querySelector("button")?.click());
 byId("direction").onchange = (event) => go({ direction: event.target.value });
 byId("colour").onchange = (event) => restyle({ colour: event.target.value });
 byId("zoom-in").onclick = () => camera.zoom(1.25);
 byId("zoom-out").onclick = () => camera.zoom(0.8);
 byId("fit").onclick = () => camera.move(camera.framing(layout.bounds));
-byId("everything").onclick = () => go({ focus: undefined, column: "" });
+byId("everything").onclick = () => go({ focus: undefined, column: WHOLE });
 byId("export").onclick = () => element("a", { href: URL.createObjectURL(exported(world, layout.bounds)), download: "lineage.svg" }).click();
 addEventListener("popstate", load);
 load();

@@ -1,71 +1,98 @@
-// What stands around the drawing: search results, the focused model, and the comparison.
-const MATCHES = 12;
-
-function element(name, properties, ...children) {
-  const made = Object.assign(document.createElement(name), properties);
-  made.append(...children.filter(Boolean));
-  return made;
-}
-
-function button(label, onclick, properties = {}) {
-  return element("button", { type: "button", onclick, ...properties }, label);
-}
+// What stands beside the drawing: the focused model, and its trace as a list.
+const BEFORE_ABOVE = new Map([[FILES, "the files of "], [ANY, "may use any column of "], [OTHER, "may use an unknown column of "]]);
+const AFTER_BELOW = new Map([[ROWS, ": its rows depend on it"], [JOIN, ": in a join"], [OTHER, ": may use it in other columns"]]);
 
 function attributesOf(node) {
   return {
     State: node.state,
+    Owner: node.owner,
     Level: node.level,
     Layer: node.layer,
     "Built as": node.kind,
-    Owner: node.owner,
     "Data to": node.day,
-    "Last build": node.built,
-    Rules: node.rules,
-    Columns: node.columns.size || null,
+    Updated: node.updated,
   };
-}
-
-function matchesFor(text, go) {
-  const wanted = text.trim().toLowerCase();
-  if (!wanted) return [];
-  const found = NODES.flatMap((focus) => [
-    { focus, column: "", own: focus.name.toLowerCase(), label: focus.name },
-    ...[...focus.columns.keys()].map((column) => ({ focus, column, own: column, label: `${focus.name}.${column}` })),
-  ]).filter(({ own, label }) => (wanted.includes(".") ? label.toLowerCase() : own).includes(wanted));
-  const rank = ({ own, column }) => 2 * (own !== wanted) + Boolean(column);
-  const best = found.sort((a, b) => rank(a) - rank(b)).slice(0, MATCHES);
-  const rest = found.length ? found.length > MATCHES && `${found.length - MATCHES} more. Type table.column to narrow.` : "Nothing matches.";
-  return [...best.map(({ focus, column, label }) => button(label, () => go({ focus, column }))), rest && element("div", { className: "quiet" }, rest)].filter(Boolean);
 }
 
 function toggled(list, node) {
   return list.includes(node) ? list.filter((other) => other !== node) : [...list, node];
 }
 
-function panelFor(view, { shown, hidden }, go, restyle) {
-  const { focus, column } = view;
-  if (!focus) {
-    const help = "Choose a model to trace it, or search for a column. Shift-click models to compare them. Drag to pan, scroll to zoom.";
-    return [element("p", {}, NODES.length ? help : "There are no models yet.")];
-  }
-  const facts = Object.entries(attributesOf(focus)).filter(([, value]) => value !== null && value !== undefined);
-  const roots = [...shown].filter(([node, columns]) => !node.parents.length && columnsNote(columns));
-  const choice = (name) => button(name, () => go({ column: name === column ? "" : name }), { className: "column", ariaPressed: name === column });
-  return [
-    element("h2", {}, element("a", { href: focus.page }, focus.name)),
-    element("dl", {}, ...facts.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, String(value))])),
-    element("p", {}, button(view.compared.includes(focus) ? "Stop comparing" : "Compare", () => restyle({ compared: toggled(view.compared, focus) }))),
-    hidden > 0 && element("p", {}, "The nearest are shown. ", button(`Show ${hidden} more`, () => go({ all: true }))),
-    roots.length > 0 && element("h3", {}, `${column} comes from`),
-    ...roots.map(([node, columns]) => element("div", { className: "root" }, `${node.name}: ${columnsNote(columns)}`)),
-    focus.columns.size > 0 && element("h3", {}, "Trace a column"),
-    ...[...focus.columns.keys()].map(choice),
-  ].filter(Boolean);
+// Why a trace ends at a column that is not a source's.
+function remarkOn({ node, name }) {
+  const column = node.columns.get(name);
+  if (!column || name === OTHER || ["source", "seed"].includes(node.kind)) return "";
+  return column.isUntraced ? ": it reads something that cannot be traced" : column.inputs.length ? "" : ": the model itself makes it";
 }
 
-function comparisonOf(nodes, restyle) {
-  const row = (cell, values) => element("tr", {}, ...values.map((value) => element(cell, {}, value)));
-  const remove = (node) => button("Remove", () => restyle({ compared: toggled(nodes, node) }));
-  const cells = (node) => [element("a", { href: node.page }, node.name), ...Object.values(attributesOf(node)).map((value) => String(value ?? "")), remove(node)];
-  return element("table", {}, row("th", ["Model", ...Object.keys(attributesOf(nodes[0])), ""]), ...nodes.map((node) => row("td", cells(node))));
+// The words before and after a step's name.
+function wordsAbove(step) {
+  if (step.name === ROWS) return [step.from.name === ROWS ? "rows from " : "counts the rows of ", ""];
+  return [BEFORE_ABOVE.get(step.name) ?? (step.isJoinKey ? "joined on " : ""), remarkOn(step)];
+}
+
+function wordsBelow({ node, name }) {
+  if (node.kind === "product") return ["", node.owner ? `, a product of ${node.owner}` : ", a product"];
+  return ["", AFTER_BELOW.get(name) ?? ""];
+}
+
+function stepLine(tag, view, { node, name }, [before, after], properties = {}) {
+  const column = node.names.includes(name) ? name : WHOLE;
+  return element(tag, properties, before, traceLink(view, node, column, column ? `${node.name}.${column}` : node.name), after);
+}
+
+// Selecting the list first leaves it ready for Ctrl-C where the browser allows no clipboard.
+function copyButton(title, list) {
+  const copy = ({ target }) => {
+    getSelection().selectAllChildren(list);
+    navigator.clipboard?.writeText([...list.children].map((line) => line.textContent).join("\n")).then(() => (target.textContent = "Copied"), () => {});
+  };
+  return button("Copy", copy, { ariaLabel: `Copy the ${title.toLowerCase()} list` });
+}
+
+function traceList(title, view, { steps, names }, wordsOfStep) {
+  const order = new Map([...names.keys()].map((node, position) => [node, position]));
+  const position = ({ node }) => order.get(node) + (node.kind === "product" ? order.size : 0);
+  const lines = steps.slice(1).sort((a, b) => position(a) - position(b)).map((step) => stepLine("li", view, step, wordsOfStep(step)));
+  const list = element("ul", { id: title.toLowerCase() }, ...lines);
+  const alone = `Nothing in this project${wordsOfStep === wordsAbove ? remarkOn(steps[0]) : ""}.`;
+  if (!lines.length) return [element("h3", {}, title), element("p", { className: "quiet" }, alone)];
+  return [element("div", { className: "heading" }, element("h3", {}, title), copyButton(title, list)), list];
+}
+
+function rootLines(view) {
+  const line = (step) => stepLine("p", view, step, step.name === ROWS ? ["the rows of ", ""] : wordsAbove(step), { className: "root" });
+  return [element("h3", {}, "Comes from"), ...rootsOf(view.focus, view.column).map(line)];
+}
+
+function columnChoices(view) {
+  const { focus, column } = view;
+  const choice = (name) => traceLink(view, focus, name, name, { ariaCurrent: name === column });
+  return [
+    focus.names.length > 0 && element("h3", {}, "Trace a column"),
+    element("div", { className: "columns" }, ...focus.names.map(choice)),
+    !focus.isComplete && element("p", { className: "quiet" }, "It may have more columns, which its SQL and YAML do not name."),
+  ];
+}
+
+function panelFor(view, { above, below, hidden }, go, restyle) {
+  const { focus, column } = view;
+  if (!focus) {
+    const help = "Choose a model to trace it, or find a column. Shift-click models to compare them. Drag to pan; scroll or pinch to zoom.";
+    return [element("p", {}, NODES.length ? help : "There are no models yet.")];
+  }
+  const facts = Object.entries(attributesOf(focus)).filter(([, value]) => value);
+  const about = [element("dl", {}, ...facts.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)])), ...columnChoices(view)];
+  const lists = [...(above ? traceList("Upstream", view, above, wordsAbove) : []), ...(below ? traceList("Downstream", view, below, wordsBelow) : [])];
+  return [
+    element("h2", {}, element("a", { href: focus.page }, breakable(focus.name)), column && ".", column && breakable(column)),
+    element(
+      "p",
+      { className: "actions" },
+      button(view.compared.includes(focus) ? "Stop comparing" : "Compare", () => restyle({ compared: toggled(view.compared, focus) })),
+      column && button("Whole table", () => go({ column: WHOLE })),
+      hidden > 0 && button(`Draw ${hidden} more`, () => go({ all: true })),
+    ),
+    ...(column ? [...(above?.steps.length > 1 ? rootLines(view) : []), ...lists, element("h3", {}, "The table"), ...about] : [...about, ...lists]),
+  ].filter(Boolean);
 }
