@@ -7,7 +7,7 @@ to. The tables as they were last built settle that, so that no link leads to a c
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from layergate.lineage.facts import ANY, ELSEWHERE, FILES, ROWS, UNNAMED, UNTRACED, Origin, Value
+from layergate.lineage.facts import ANY, ELSEWHERE, FILES, ROWS, UNNAMED, UNTRACED, Origin, Value, either
 from layergate.lineage.models import Lineage
 from layergate.project.nodes import Node
 
@@ -28,7 +28,7 @@ class Links:
 
 class Columns:
     def __init__(self, lineage: Lineage, built: Mapping[str, Collection[str]]) -> None:
-        """`built` has the names of the columns of each table that a build has seen, in lower case."""
+        """`built` has the columns, in lower case, of each table that was built from its present SQL."""
         self._lineage, self._built = lineage, built
         self._names: dict[str, dict[str, None]] = {node_id: {} for node_id in lineage.project.nodes}
         self._complete: set[str] = set()
@@ -49,9 +49,8 @@ class Columns:
         if not self.is_complete(node):
             passed = [(parent, OTHER) for parent in shape.passes if parent not in self._complete]
             found[OTHER] = self._links(Value(frozenset(passed).union(shape.rest or (), *shape.strays.values())))
-        elif not shape.is_open and UNNAMED in shape.strays:
-            unnamed = [value for name, value in shape.columns if not name]
-            found[OTHER] = self._links(Value(shape.strays[UNNAMED].union(*(value.basis for value in unnamed))))
+        elif node.id not in self._built and UNNAMED in shape.strays:
+            found[OTHER] = self._links(self._named_by_engine(node))
         return found
 
     def existing(self, origins: Iterable[Origin]) -> frozenset[Origin]:
@@ -70,13 +69,11 @@ class Columns:
     def _add_own_names(self, node: Node) -> None:
         shape, built = self._lineage[node].shape, self._built.get(node.id)
         listed = [name for name, _ in shape.columns if name]
-        passed = {name for name, value in shape.columns if any((p, name) in value.copies for p in shape.passes)}
         is_complete = True
-        if not shape.is_open:
-            names = listed
-        elif built:  # its SQL can have gained a column since
-            names = [*built, *(name for name in listed if name not in passed and node.kind == "model")]
+        if built or not shape.is_open:
+            names = list(built or listed)
         else:
+            passed = {name for name, value in shape.columns if any((p, name) in value.copies for p in shape.passes)}
             is_complete = shape.rest is None and shape.passes <= self._complete
             parents = [parent for parent in node.parents if parent in shape.passes]
             names = [name for parent in parents for name in self._names[parent] if parent in shape.passing(name)]
@@ -97,7 +94,16 @@ class Columns:
 
     def _value(self, node: Node, name: str) -> Value:
         shape = self._lineage[node].shape
-        return shape.listed(name) or replace(shape, passes=shape.passing(name)).unlisted(name)
+        if value := shape.listed(name):
+            return value
+        return (
+            replace(shape, passes=shape.passing(name)).unlisted(name) if shape.is_open else self._named_by_engine(node)
+        )
+
+    def _named_by_engine(self, node: Node) -> Value:
+        """Any of the columns whose names the SQL does not tell, such as `count(*)` with no alias."""
+        values = [value for name, value in self._lineage[node].shape.columns if name not in self._names[node.id]]
+        return either(values) if values else Value(frozenset({UNTRACED}))
 
     def _links(self, value: Value, joined_on: frozenset[Origin] = frozenset()) -> Links:
         keys = (value.origins & joined_on) - value.copies if value.copies else frozenset()

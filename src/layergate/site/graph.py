@@ -12,7 +12,7 @@ from layergate.project.pii import Withheld
 from layergate.rules.rule import Suite
 from layergate.rules.sentences import sentence
 from layergate.site.overview import Site
-from layergate.text import without_secrets
+from layergate.text import digest, without_secrets
 
 
 class _Check(NamedTuple):
@@ -28,7 +28,7 @@ def graph_script(site: Site) -> str:
     things: list[Node | Product] = [*site.nodes, *site.products]
     index = {thing.id: position for position, thing in enumerate(things)}
     types = {node.id: _built_types(site, node) for node in site.nodes}
-    columns = Columns(site.lineage, types)
+    columns = Columns(site.lineage, {node_id: types[node_id] for node_id in _built_as_written(site) if types[node_id]})
     tests = {test.id: test for test in site.project.tests}
     checks: dict[_Check, int] = {}
 
@@ -88,6 +88,16 @@ def _built_types(site: Site, node: Node) -> Mapping[str, str]:
     """By column. In a pivot of personal data, even the names are values."""
     schemas = () if _withheld(site, node).everything else site.record.schemas.get(node.id, ())
     return {name.lower(): kind for schema in schemas[-1:] for name, kind in schema.columns.items()}
+
+
+def _built_as_written(site: Site) -> set[str]:
+    """The nodes whose recorded columns still hold. Those of seeds and landed files are known without a build."""
+    edited: set[str] = set()
+    for node in site.project.in_order():
+        last = site.record.schemas.get(node.id, ())[-1:]
+        if any(schema.code != digest(node.code) for schema in last) or edited.intersection(node.parents):
+            edited.add(node.id)
+    return {node.id for node in site.nodes if node.kind != "seed" and not node.files} - edited
 
 
 def _checks(site: Site, node: Node, columns: Iterable[str], tests: Mapping[str, DataTest]) -> Iterator[_Check]:

@@ -1,4 +1,4 @@
-// At each side of the drawing, a button that counts the boxes beyond it and moves towards the nearest of them.
+// What lies out of view: the headings of the lanes, and the boxes beyond each side.
 const SIDES = {
   left: { arrow: "←", past: (place, seen) => seen.x - place.x },
   right: { arrow: "→", past: (place, seen) => place.x + place.width - seen.x - seen.width },
@@ -6,6 +6,18 @@ const SIDES = {
   down: { arrow: "↓", past: (place, seen) => place.y + place.height - seen.y - seen.height },
 };
 
+// They stay at the top of the canvas once the drawing's own have left it, or are too small to read.
+function showHeadings(holder, camera, { lanes }) {
+  const [seen, scale] = [camera.window(), camera.position[2]];
+  holder.hidden = seen.y < -SPACE.heading + 10 && scale >= Camera.FAR;
+  holder.replaceChildren(...lanes.filter(({ x, width }) => x + width > seen.x).map(({ layer, x }) => {
+    const heading = element("span", {}, layer.toUpperCase());
+    heading.style.left = `${Math.max(x - seen.x, 0) * scale}px`;
+    return heading;
+  }));
+}
+
+// Each side's button counts them, and moves to the nearest.
 function showBeyond(holder, camera, { places }) {
   const seen = camera.window();
   for (const [side, { arrow, past }] of Object.entries(SIDES)) {

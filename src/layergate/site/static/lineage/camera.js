@@ -1,5 +1,6 @@
 // Pans and zooms. A position is the point at the centre and the scale, so a link fits any screen.
 class Camera {
+  static FAR = 0.4; // below this no text can be read
   static SMALLEST = 0.7;
   static READABLE = 0.9;
 
@@ -56,6 +57,7 @@ class Camera {
     const [x, y, scale] = (this.position = position);
     const { clientWidth, clientHeight } = this.canvas;
     this.world.setAttribute("transform", `translate(${clientWidth / 2} ${clientHeight / 2}) scale(${scale}) translate(${-x} ${-y})`);
+    this.canvas.classList.toggle("far", scale < Camera.FAR);
     this.onShow();
   }
 
@@ -84,7 +86,7 @@ class Camera {
   // All of the drawing or, where that would be too small to read, as much as fits around one place.
   framing({ x, y, width, height }, place) {
     const { clientWidth, clientHeight } = this.canvas;
-    const fitting = Math.min(clientWidth / width, clientHeight / height, 1.1);
+    const fitting = Math.min(clientWidth / width, (clientHeight - 48) / height, 1.1); // clear of the headings
     const scale = place && fitting < Camera.SMALLEST ? Camera.READABLE : fitting;
     const centre = (start, length, room, wanted) =>
       length <= room + 1 ? start + length / 2 : Math.min(Math.max(wanted, start + room / 2), start + length - room / 2);

@@ -28,12 +28,12 @@ function ruleRows(nodes) {
 
 function comparedPart(title, rows, width) {
   const differing = rows.filter(({ differs }) => differs);
-  const summary = !rows.length ? "none" : width > 1 ? `${differing.length} of ${rows.length} ${differing.length === 1 ? "differs" : "differ"}` : rows.length;
+  const summary = rows.length ? `${differing.length} of ${rows.length} ${differing.length === 1 ? "differs" : "differ"}` : "none";
   const line = ({ label, cells, differs }) =>
     element(
       "tr",
       { className: differs ? "differs" : "" },
-      element("th", { scope: "row" }, differs && element("mark", { title: "differs" }, "≠"), label),
+      element("th", { scope: "row" }, differs && element("mark", { title: "differs" }, "≠"), ...withBreaks(label)),
       ...cells.map((cell) => element("td", {}, cell)),
     );
   const heading = element("tr", { className: "part" }, element("th", { colSpan: width + 1, scope: "rowgroup" }, `${title}: ${summary}`));
@@ -44,6 +44,6 @@ function comparisonOf(nodes, restyle) {
   const remove = (node) => button("Remove", () => restyle({ compared: toggled(nodes, node) }), { ariaLabel: `Remove ${node.name}` });
   const heads = nodes.map((node) => element("th", { scope: "col" }, element("a", { href: node.page }, breakable(node.name)), " ", remove(node)));
   const corner = element("td", {}, nodes.length === 1 && "Choose another model and press Compare, or Shift-click it.");
-  const parts = Object.entries({ Columns: columnRows, Rules: ruleRows, Facts: attributeRows });
+  const parts = nodes.length > 1 ? Object.entries({ Columns: columnRows, Rules: ruleRows, Facts: attributeRows }) : [];
   return element("table", {}, element("thead", {}, element("tr", {}, corner, ...heads)), ...parts.map(([title, rowsOf]) => comparedPart(title, rowsOf(nodes), nodes.length)));
 }

@@ -1,7 +1,7 @@
 // Draws a trace as SVG. Names reach the page only as text nodes, and are wrapped but never cut.
 const TONES = {
-  good: ["published"],
-  warn: ["warning", "stale", "interrupted", "late feed"],
+  good: ["published", "loaded"],
+  warn: ["warning", "stale", "interrupted", "late feed", "not loaded"],
   bad: ["blocked", "error", "failed", "not released", "missing days", "incomplete"],
 };
 const MARKS = { good: "✓", warn: "!", bad: "✕", none: "–" };

@@ -9,10 +9,14 @@ function button(label, onclick, properties = {}) {
   return element("button", { type: "button", onclick, ...properties }, label);
 }
 
+function withBreaks(text) {
+  return wordsOf(text).flatMap((word) => [word, element("wbr")]);
+}
+
 // A name that wraps after a dot if it can, or else after an underscore, and is copied in one piece.
 function breakable(name) {
-  const part = (text) => element("span", { className: "unbroken" }, ...wordsOf(text).flatMap((word) => [word, element("wbr")]));
-  return element("span", {}, ...name.split(/(?<=\.)(?=\D)/).map(part));
+  const part = (text) => element("span", { className: "unbroken" }, ...withBreaks(text));
+  return element("span", {}, ...name.split(/(?<=\.)/).map(part));
 }
 
 // A link to the trace of a model or a column.

@@ -1,7 +1,7 @@
 // Places boxes in columns, with a lane of columns for each layer. An edge has a track of its own in each column that it
 // crosses, and a port of its own at each end, so that it passes behind no box and joins no other edge.
 const SPACE = { box: 14, track: 9, port: 9, column: 30, widestColumn: 320, lane: 8, heading: 34 };
-const SWEEPS = 8;
+const SWEEPS = 16;
 
 // `sizes` maps each node to its width and height. A route is the points of an edge, from the parent to the child.
 function layOut(sizes, edges) {
@@ -63,21 +63,21 @@ function untangle(columns) {
       for (const place of column) if (place[side].length) place.rank = mean(place[side].map(({ rank }) => rank));
       number(column.sort((a, b) => a.rank - b.rank));
     }
-    for (const column of columns) swapNeighbours(column);
+    for (const column of columns) swapNeighbours(column, sweep % 4 < 2);
     const crossings = columns.reduce((sum, column) => sum + crossingsAfter(column), 0);
     if (crossings < best.crossings) best = { crossings, columns: columns.map((column) => [...column]) };
   }
   Object.assign(columns, best.columns);
 }
 
-// Swaps two places that follow each other wherever their edges then cross no more often. A tie can open a way.
-function swapNeighbours(column) {
+// Swaps two places that follow each other wherever their edges then cross less often. To swap on a tie can open a way.
+function swapNeighbours(column, onTies) {
   const crossings = (upper, lower) =>
     ["left", "right"].flatMap((side) => upper[side].map((end) => lower[side].filter((other) => other.rank < end.rank).length)).reduce((a, b) => a + b, 0);
   for (let row = 1; row < column.length; row++) {
     const [upper, lower] = [column[row - 1], column[row]];
-    const now = crossings(upper, lower);
-    if (now && crossings(lower, upper) <= now) [column[row - 1], column[row], upper.rank, lower.rank] = [lower, upper, lower.rank, upper.rank];
+    const [now, swapped] = [crossings(upper, lower), crossings(lower, upper)];
+    if (swapped < now || (onTies && now && swapped === now)) [column[row - 1], column[row], upper.rank, lower.rank] = [lower, upper, lower.rank, upper.rank];
   }
 }
 
@@ -95,7 +95,7 @@ function crossingsAfter(column) {
 // Moves everything towards the height of its neighbours, which straightens the edges.
 function align(columns) {
   for (const column of columns) settle(column, () => 0);
-  for (let sweep = 0; sweep <= 2 * SWEEPS; sweep++) {
+  for (let sweep = 0; sweep <= SWEEPS; sweep++) {
     const [side, otherSide] = sweep % 2 ? ["right", "left"] : ["left", "right"];
     const wanted = (place) => {
       const neighbours = place[side].length ? place[side] : place[otherSide];
@@ -136,8 +136,9 @@ function spread(columns) {
     const { layer } = column.find(({ node }) => node).node;
     if (lanes.at(-1)?.layer !== layer) lanes.push({ layer, x: x - SPACE.lane });
     lanes.at(-1).width = x + width + SPACE.lane - lanes.at(-1).x;
-    const climb = column.flatMap((place) => place.right.map((next) => Math.abs(middle(next) - middle(place)))).reduce((a, b) => Math.max(a, b), 0);
-    x += width + Math.round(Math.min(Math.max(SPACE.column, climb / 3), SPACE.widestColumn));
+    const climbs = column.flatMap((place) => place.right.map((next) => Math.abs(middle(next) - middle(place))));
+    const [steepest = 0, second = 0] = climbs.sort((a, b) => b - a);
+    x += width + Math.round(Math.min(Math.max(SPACE.column, steepest / 3, second), SPACE.widestColumn));
   }
   return lanes;
 }

@@ -3,11 +3,16 @@ const byId = (id) => document.getElementById(id);
 const [canvas, world, finder] = ["canvas", "world", "finder"].map(byId);
 let view, layout, saving, hasJustChosen;
 
-const camera = new Camera(canvas, world, () => showBeyond(byId("beyond"), camera, layout), (position) => {
+const camera = new Camera(canvas, world, showSurroundings, (position) => {
   view.camera = position;
   clearTimeout(saving); // browsers limit how often the address may change
   saving = setTimeout(saveCamera, 150);
 });
+
+function showSurroundings() {
+  showHeadings(byId("headings"), camera, layout);
+  showBeyond(byId("beyond"), camera, layout);
+}
 
 // A link that names something unknown stays as it is, so that it still says so when it is reloaded or passed on.
 function saveCamera() {
@@ -83,6 +88,7 @@ canvas.addEventListener("keyup", (event) => {
 });
 canvas.addEventListener("pointerover", (event) => highlight(world, event.target));
 canvas.addEventListener("pointerleave", (event) => event.pointerType === "mouse" && highlight(world, null));
+byId("panel").addEventListener("click", (event) => event.target.closest("a[href^='#']") && scrollTo(0, 0)); // on a phone the drawing is above
 finder.addEventListener("input", () => byId("matches").replaceChildren(...matchesFor(finder.value, go)));
 finder.addEventListener("keydown", (event) => event.key === "Enter" && byId("matches").querySelector("button")?.click());
 byId("direction").onchange = (event) => go({ direction: event.target.value });
@@ -91,6 +97,10 @@ byId("zoom-in").onclick = () => camera.zoom(1.25);
 byId("zoom-out").onclick = () => camera.zoom(0.8);
 byId("fit").onclick = () => camera.move(camera.framing(layout.bounds));
 byId("everything").onclick = () => go({ focus: undefined, column: WHOLE });
-byId("export").onclick = () => element("a", { href: URL.createObjectURL(exported(world, layout.bounds)), download: "lineage.svg" }).click();
+byId("export").onclick = () => {
+  canvas.classList.remove("far"); // the file is read at full size
+  element("a", { href: URL.createObjectURL(exported(world, layout.bounds)), download: "lineage.svg" }).click();
+  camera.show(camera.position);
+};
 addEventListener("popstate", load);
 load();

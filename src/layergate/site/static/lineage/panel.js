@@ -81,15 +81,20 @@ function panelFor(view, { above, below, hidden }, go, restyle) {
     const help = "Choose a model to trace it, or find a column. Shift-click models to compare them. Drag to pan; scroll or pinch to zoom.";
     return [element("p", {}, NODES.length ? help : "There are no models yet.")];
   }
+  const compare = () => {
+    restyle({ compared: toggled(view.compared, focus) });
+    if (view.compared.includes(focus)) document.querySelector("#comparison tr").scrollIntoView({ block: "center" });
+  };
   const facts = Object.entries(attributesOf(focus)).filter(([, value]) => value);
   const about = [element("dl", {}, ...facts.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)])), ...columnChoices(view)];
   const lists = [...(above ? traceList("Upstream", view, above, wordsAbove) : []), ...(below ? traceList("Downstream", view, below, wordsBelow) : [])];
   return [
     element("h2", {}, element("a", { href: focus.page }, breakable(focus.name)), column && ".", column && breakable(column)),
+    column && element("p", { className: "quiet" }, [focus.state, focus.owner].filter(Boolean).join(" · ")),
     element(
       "p",
       { className: "actions" },
-      button(view.compared.includes(focus) ? "Stop comparing" : "Compare", () => restyle({ compared: toggled(view.compared, focus) })),
+      button(view.compared.includes(focus) ? "Stop comparing" : "Compare", compare),
       column && button("Whole table", () => go({ column: WHOLE })),
       hidden > 0 && button(`Draw ${hidden} more`, () => go({ all: true })),
     ),

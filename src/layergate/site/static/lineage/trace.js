@@ -40,7 +40,7 @@ function walk(start, next) {
 
 // Where a column's values begin.
 function rootsOf(node, name) {
-  const giving = (step) => stepsAbove(step).filter(({ isJoinKey }) => !isJoinKey);
+  const giving = (step) => (step.name === ANY ? [] : stepsAbove(step).filter(({ isJoinKey }) => !isJoinKey));
   return walk({ node, name }, giving).steps.filter((step) => !giving(step).length);
 }
 
