@@ -108,6 +108,6 @@ def test_a_source_in_a_file_has_results_and_lineage_and_an_unbuilt_product_no_st
     project.build(env={"TEST_CLOCK": "2024-03-02T02:00Z"})
     project.layergate("docs", env={"TEST_CLOCK": "2024-03-02T03:00Z"})
     assert "1 of 2 rows" in project.read("target/site/models/crm.users.html")
-    assert '["tax",[[0,"ssn"]]]' in project.read("target/site/static/graph.js")
+    assert '"inputs":[[0,"ssn"]]' in project.read("target/site/static/graph.js")
     assert "not due yet" in project.read("target/site/products/sales.html")
     assert "published" not in project.read("target/site/products/raw.html")

@@ -67,14 +67,16 @@ def store(tmp_path_factory):
 
 @pytest.fixture
 def visit(browser, store):
-    """Opens a view in a new window. Any script error fails the test."""
+    """Opens a view, in one window for the whole test. Any script error fails the test."""
     pages, errors = [], []
 
     def opened(view="", **window):
-        pages.append(page := browser.new_page(**window))
-        page.set_default_timeout(15_000)
-        page.on("pageerror", lambda error: errors.append(error))
-        page.on("console", lambda message: errors.append(message.text) if message.type == "error" else None)
+        if not pages:
+            pages.append(page := browser.new_page(**window))
+            page.set_default_timeout(15_000)
+            page.on("pageerror", lambda error: errors.append(error))
+            page.on("console", lambda message: errors.append(message.text) if message.type == "error" else None)
+        [page] = pages
         page.goto(f"{(store.root / 'target' / 'site' / 'lineage.html').as_uri()}#{view}")
         return page
 
@@ -167,9 +169,10 @@ def test_no_personal_value_is_in_the_graph(store):
 
 
 def test_a_link_to_an_unknown_column_or_model_says_so(visit):
+    whole = drawn(visit("focus=dws_days"))
     page = visit("focus=dws_days&column=revenu")
     expect(page.locator("#notice")).to_contain_text("dws_days has no such column: revenu.")
-    assert drawn(page) == drawn(visit("focus=dws_days"))
+    assert drawn(page) == whole
     page.locator("#notice").get_by_role("link", name="revenue").click()
     expect(page.locator("#notice")).to_be_hidden()
     assert listed(page, "downstream") == ["app_sales.revenue", "sales, a product of sales-team"]
@@ -293,11 +296,14 @@ def test_a_link_reopens_the_same_view(visit):
     page.mouse.up()
     page.mouse.move(0, 0)
     page.wait_for_function("() => location.hash.includes(encodeURIComponent(camera.rounded()))")
-    shared = visit(page.url.partition("#")[2])
-    assert [part.replace(" lit", "") for part in view(page)] == list(view(shared))
-    assert shared.locator(".focused").bounding_box() == pytest.approx(page.locator(".focused").bounding_box(), abs=2)
-    with shared.expect_download() as download:
-        shared.get_by_role("button", name="Export SVG").click()
+    link, before, place = page.url, view(page), page.locator(".focused").bounding_box()
+    page.goto("about:blank")
+    page.goto(link)
+    assert view(page) == before
+    assert page.locator(".focused").bounding_box() == pytest.approx(place, abs=2)
+    expect(page.locator("#comparison thead a")).to_have_text([ORDERS, "dws_days"])
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Export SVG").click()
     assert "app_sales" in "".join(ElementTree.parse(download.value.path()).getroot().itertext())
 
 

@@ -42,7 +42,8 @@ function comparedPart(title, rows, width) {
 
 function comparisonOf(nodes, restyle) {
   const remove = (node) => button("Remove", () => restyle({ compared: toggled(nodes, node) }), { ariaLabel: `Remove ${node.name}` });
-  const heads = nodes.map((node) => element("th", { scope: "col" }, element("a", { href: node.page }, breakable(node.name)), " ", remove(node)));
+  const owner = (node) => element("div", { className: "quiet" }, node.owner);
+  const heads = nodes.map((node) => element("th", { scope: "col" }, element("a", { href: node.page }, breakable(node.name)), " ", remove(node), owner(node)));
   const corner = element("td", {}, nodes.length === 1 && "Choose another model and press Compare, or Shift-click it.");
   const parts = nodes.length > 1 ? Object.entries({ Columns: columnRows, Rules: ruleRows, Facts: attributeRows }) : [];
   return element("table", {}, element("thead", {}, element("tr", {}, corner, ...heads)), ...parts.map(([title, rowsOf]) => comparedPart(title, rowsOf(nodes), nodes.length)));
