@@ -9,7 +9,7 @@ const BOX = { left: 9, right: 5, line: 15, text: 96, longestWord: 170, columns: 
 const FONTS = { name: "12.5px system-ui, sans-serif", mark: "11px system-ui, sans-serif", note: "11.5px system-ui, sans-serif" };
 const IN_A_BOX = new Map([[ROWS, "its rows"], [FILES, "its files"], [JOIN, "in a join"], [ANY, "any column"], [OTHER, "other columns"]]);
 const ARROW = 7;
-const ruler = document.createElement("canvas").getContext("2d");
+const RULERS = new Map(Object.entries(FONTS).map(([kind, font]) => [kind, Object.assign(document.createElement("canvas").getContext("2d"), { font })]));
 
 function shape(name, attributes, ...children) {
   const made = document.createElementNS("http://www.w3.org/2000/svg", name);
@@ -32,8 +32,7 @@ function colourOf(node, colour) {
 }
 
 function widthOf(text, kind) {
-  ruler.font = FONTS[kind];
-  return ruler.measureText(text).width;
+  return RULERS.get(kind).measureText(text).width;
 }
 
 // The pieces of a name, after each of which a line may end.
@@ -95,15 +94,16 @@ function drawEdge({ parent, child, points }) {
     "g",
     { class: heading > 0 ? "edge" : "edge backward", "data-from": parent.key, "data-to": child.key },
     shape("title", {}, `${parent.name} → ${child.name}`),
-    shape("path", { class: "reach", d: turns.join("") }),
-    shape("path", { class: "line", d: turns.join("") }),
+    ...["reach", "line"].map((part) => shape("path", { class: part, d: turns.join("") })),
     shape("path", { class: "arrow", d: `M${tipX} ${tipY}L${base} ${tipY - 3.5}v7z` }),
   );
 }
 
-function draw(world, view, { shown, edges }) {
-  const layout = layOut(new Map([...shown].map(([node, names]) => [node, boxOf(node, names, view.colour)])), edges);
-  const { places, lanes, routes, bounds } = layout;
+function layoutOf({ shown, edges }, colour) {
+  return layOut(new Map([...shown].map(([node, names]) => [node, boxOf(node, names, colour)])), edges);
+}
+
+function draw(world, view, { places, lanes, routes, bounds }) {
   world.replaceChildren(
     ...lanes.flatMap(({ layer, x, width }) => [
       shape("rect", { class: "lane", x, y: -SPACE.heading, width, height: bounds.height - 16, rx: 6 }),
@@ -112,7 +112,6 @@ function draw(world, view, { shown, edges }) {
     shape("g", {}, ...routes.map(drawEdge)),
     shape("g", {}, ...[...places.values()].sort((a, b) => a.x - b.x || a.y - b.y).map((place) => drawNode(place, view))),
   );
-  return layout;
 }
 
 // Picks out an edge, or all the edges of a node, with the nodes at their ends.

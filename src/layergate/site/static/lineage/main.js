@@ -24,7 +24,7 @@ function render() {
   const traced = trace(view);
   const keyboardAt = document.activeElement?.dataset?.key;
   const wasInPanel = byId("panel").contains(document.activeElement);
-  layout = draw(world, view, traced);
+  layout = layoutOf(traced, view.colour);
   byId("notice").hidden = !view.unknown.length;
   byId("notice").replaceChildren(...view.unknown.map((missing) => noticeOf(missing, view)));
   byId("panel").replaceChildren(...panelFor(view, traced, go, restyle));
@@ -35,6 +35,7 @@ function render() {
   byId("panel").parentNode.classList.toggle("unfocused", !view.focus);
   const centre = view.focus ?? view.compared.at(-1) ?? NODES.find((node) => TONES.bad.includes(node.state)) ?? NODES[0];
   camera.show(view.camera ?? camera.framing(layout.bounds, layout.places.get(centre)));
+  draw(world, view, layout); // last, since the browser sets all its text again for each new scale
   const keyboardTarget = wasInPanel ? byId("panel") : [...world.querySelectorAll(".node")].find((node) => node.dataset.key === keyboardAt);
   keyboardTarget?.focus({ preventScroll: true });
 }
