@@ -11,7 +11,6 @@ from layergate.text import count, some
 
 if TYPE_CHECKING:
     from layergate.commands.monitor import Monitored
-    from layergate.health.lateness import Outlook
 
 
 def monitor(
@@ -47,7 +46,7 @@ def _print_text(done: Monitored) -> None:
             )
         elif not forecast.is_at_risk:
             start = f" Its latest safe start is {local(min(forecast.latest_starts.values()))}." if forecast.path else ""
-            typer.echo(f"{cycle.product.name} is next due {local(cycle.due)}.{start}")
+            typer.echo(f"{cycle.product.name} is next due {local(cycle.due)}, and is not built yet.{start}")
     rules = [rule for found in done.results.values() for rule in found]
     typer.echo(f"{sum(rule.success for rule in rules)} of {count(len(rules), 'rule')} passed.")
     if done.deferred:
@@ -57,19 +56,13 @@ def _print_text(done: Monitored) -> None:
         )
 
 
-def _state(outlook: Outlook) -> str:
-    if not outlook.forecast:
-        return "ready"
-    return "at risk" if outlook.forecast.is_at_risk else "not ready" if outlook.waits_for else "on time"
-
-
 def _as_json(done: Monitored) -> dict[str, Any]:
     names = {node.id: node.name for node in done.project.nodes.values()}
     deadlines = [
         {
             "product": outlook.cycle.product.name,
             "due": outlook.cycle.due,
-            "state": _state(outlook),
+            "state": outlook.state,
             "waits_for": outlook.waits_for,
             "critical_path": [node.name for node in forecast.path] if forecast else [],
             "latest_safe_starts": {names[i]: at for i, at in forecast.latest_starts.items()} if forecast else {},

@@ -62,19 +62,26 @@ def monitor_project(place: Place) -> Monitored:
             ledger.checks.replace(dict(standing))
             is_building, coverage = ledger.lock.is_held(), ledger.coverage.latest()
             feeds = ledger.feeds.latest() if is_building else _watch_feeds(project, ledger, coverage)
-            lateness, desk = Lateness(project, ledger), Desk(ledger, config)
             found = [
                 checks.check_problem(project, project.nodes[node_id], rules) for node_id, rules in standing.items()
             ]
-            problems = [*filter(None, found), *late_problems(project, feeds), *lateness.problems()]
-            for past in (problem for problem in problems if problem.recovered_at):
-                desk.report_once(past)
-            problems = [problem for problem in problems if not problem.recovered_at]
-            desk.reconcile(problems, lambda one: one.key.startswith(("check:", BUILD, FEED)) or lateness.is_over(one))
+            desk, problems = Desk(ledger, config), [*filter(None, found), *late_problems(project, feeds)]
+            desk.reconcile(problems, lambda one: one.key.startswith(("check:", FEED)))
+            lateness = Lateness(project, ledger)  # only now, as a failed rule keeps a product from being ready
+            problems += _watch_deadlines(lateness, desk)
             notes = desk.outbox.deliver() or desk.outbox.mistakes()
     holes = Holes(project, {} if is_building else coverage)  # the build that left them has opened their incidents
     problems = [*map(holes.problem, holes.origins), *problems]
     return Monitored(project, results, deferred, list(lateness.outlooks()), problems, notes)
+
+
+def _watch_deadlines(lateness: Lateness, desk: Desk) -> list[Incident]:
+    problems = list(lateness.problems())
+    for past in (problem for problem in problems if problem.recovered_at):
+        desk.report_once(past)
+    problems = [problem for problem in problems if not problem.recovered_at]
+    desk.reconcile(problems, lambda one: one.key == BUILD or lateness.is_over(one))
+    return problems
 
 
 def _watch_feeds(project: Project, ledger: Ledger, coverage: Mapping[str, Coverage]) -> dict[str, Feed]:

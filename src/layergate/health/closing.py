@@ -17,6 +17,7 @@ from layergate.health.holes import HOLE, Holes
 from layergate.health.incidents import Desk
 from layergate.health.lateness import BUILD, Lateness
 from layergate.health.problems import audience, of_build, problem, skipped_below, skipped_lines, still_warns
+from layergate.health.setbacks import release_key
 from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import Coverage, Feed, Incident
 from layergate.partitions.window import Window
@@ -142,7 +143,7 @@ def _reconcile(build: Build, desk: Desk, outcomes: Sequence[Outcome], gaps: _Gap
     passed = {node_id for node_id, result in recorded.items() if result.status == "published"}
     passed |= {step.id for step in build.steps.values() if step.status == "passed"}
     released = {_release_key(outcome) for outcome in outcomes if outcome.state == "released"}
-    destinations = {f"release:{product.name}:{name}" for product in project.products for name in product.release_to}
+    destinations = {release_key(product, name) for product in project.products for name in product.release_to}
     lateness = cache(lambda: Lateness(project, build.ledger))
 
     def is_settled(incident: Incident) -> bool:
@@ -186,7 +187,7 @@ def _stops(build: Build, incidents: Sequence[Incident]) -> dict[str, set[str]]:
 
 
 def _release_key(outcome: Outcome) -> str:
-    return f"release:{outcome.product.name}:{outcome.destination}"
+    return release_key(outcome.product, outcome.destination)
 
 
 def _failed_tests(build: Build) -> Iterator[Incident]:

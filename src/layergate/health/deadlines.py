@@ -1,12 +1,13 @@
 """Whether a product will be ready by its deadline. All arithmetic is in UTC, where every hour exists once."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
 from graphlib import TopologicalSorter
 from statistics import median
 from zoneinfo import ZoneInfo
 
+from layergate.health.setbacks import Setback, of_gaps, ready_after
 from layergate.ledger.records import Run, Span
 from layergate.project.graph import Project
 from layergate.project.nodes import Node, Product
@@ -23,6 +24,8 @@ class Past:
     running: Run | None
     released: Mapping[str, Sequence[Sequence[datetime]]]
     """By product, for each of its destinations, when a release was made or found to be current."""
+    setbacks: Mapping[str, Sequence[Setback]] = field(default_factory=dict)
+    """By product."""
 
     def typical(self, node: Node) -> timedelta:
         taken = [s.finished_at - s.started_at for s in self.spans.get(node.id, ()) if s.is_good and s.finished_at]
@@ -31,6 +34,11 @@ class Past:
     def done_at(self, node: Node, since: datetime) -> datetime | None:
         good = (span.finished_at for span in self.spans.get(node.id, ()) if span.is_good)
         return next((moment for moment in good if moment and moment >= since), None)
+
+    def is_done(self, node: Node, since: datetime) -> bool:
+        """Whether its last finished build is a good one, and no older than that."""
+        last = next((span for span in reversed(self.spans.get(node.id, ())) if span.finished_at), None)
+        return bool(last and last.is_good and last.finished_at and last.finished_at >= since)
 
     def running_since(self, node: Node) -> datetime | None:
         last = self.spans.get(node.id, ())[-1:]
@@ -76,23 +84,20 @@ class Cycle:
         moments = [self._past.done_at(node, self.opens) for node in self._needs(self.product)]
         for releases in self._past.released.get(self.product.name, ()):
             moments.append(min((moment for moment in releases if moment >= self.opens), default=None))
-        return None if None in moments else self.complete_at(max(filter(None, moments), default=self.opens))
+        if None in moments:
+            return None
+        setbacks = [*self._past.setbacks.get(self.product.name, ()), *self._gaps()]
+        return ready_after(max(filter(None, moments), default=self.opens), self.due, setbacks)
 
-    def complete_at(self, built_at: datetime) -> datetime | None:
-        """A hole or a late feed upstream puts readiness off until a build ends without one.
+    @property
+    def lacks_input(self) -> bool:
+        """Whether the last build ended with a hole or a late feed upstream."""
+        return any(gap.end is None for gap in self._gaps())
 
-        One that appears after both the deadline and readiness concerns the next deadline.
-        """
-        ready_at, is_waiting = built_at, False
-        for run in self._past.runs:
-            ended_at = run.finished_at or datetime.now(UTC)  # it is closing
-            if run.incomplete is None or ended_at < self.opens:
-                continue
-            if run.incomplete and any(node.id in run.incomplete for node in self._project.ancestors(self.product)):
-                is_waiting |= run.started_at <= max(ready_at, self.due)
-            elif is_waiting:
-                ready_at, is_waiting = max(ready_at, ended_at), False
-        return None if is_waiting else ready_at
+    def _gaps(self) -> list[Setback]:
+        runs = self._past.runs
+        has_any = any(run.incomplete for run in runs)
+        return list(of_gaps(self._project.ancestors(self.product), runs, self.opens)) if has_any else []
 
     def forecast(self, now: datetime) -> Forecast:
         """As if every model had a thread. One that has overrun is taken to need as long again as its overrun."""
@@ -124,11 +129,11 @@ class Cycle:
     def _pending(self) -> dict[str, list[str]]:
         """Each model still to build, with those of them that it waits for."""
         graph: dict[str, list[str]] = {}
-        unvisited = [node for node in self._needs(self.product) if not self._past.done_at(node, self.opens)]
+        unvisited = [node for node in self._needs(self.product) if not self._past.is_done(node, self.opens)]
         while unvisited:
             node = unvisited.pop()
             if node.id not in graph:
-                inputs = [parent for parent in self._needs(node) if not self._past.done_at(parent, self.opens)]
+                inputs = [parent for parent in self._needs(node) if not self._past.is_done(parent, self.opens)]
                 graph[node.id] = [parent.id for parent in inputs]
                 unvisited += inputs
         return graph

@@ -33,6 +33,8 @@ class Desk:
             elif not set(problem.rules) <= set(known.rules) or problem.kind != known.kind:
                 self._tell(problem)
                 rules = sorted({*known.rules, *problem.rules})
+                if known.kind in WARNING_KINDS and problem.kind not in WARNING_KINDS:
+                    self._incidents.change(known, escalated_at=now())
                 self._incidents.change(known, kind=problem.kind, rules=rules, title=problem.title, body=problem.body)
         settled = list(filter(is_settled, open_.values()))
         for incident in {one.subject: one for one in settled}.values():  # a warning and the miss after it end together

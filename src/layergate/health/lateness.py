@@ -2,20 +2,23 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
+from typing import Literal
 
+from layergate.health import setbacks
 from layergate.health.deadlines import DAYS_REMEMBERED, Cycle, Forecast, Past
 from layergate.health.holes import Holes
 from layergate.health.incidents import FAULT_LEVELS
 from layergate.health.problems import audience, problem
 from layergate.ledger.ledger import Ledger
-from layergate.ledger.records import Feed, Incident, now
+from layergate.ledger.records import Feed, Incident, Run, now
 from layergate.project.durations import in_words
 from layergate.project.graph import Project
 from layergate.project.nodes import Product
 from layergate.text import some
 
 BUILD = "build:"
+Timeliness = Literal["late", "not ready", "at risk", "not built yet", "was late", "on time", "not due yet"]
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,13 @@ class Outlook:
     forecast: Forecast | None
     """None once it is ready."""
     waits_for: Sequence[str]
-    """The holes and late feeds upstream, in words."""
+    """What keeps it from being ready, besides models that are still to build, in words."""
+
+    @property
+    def state(self) -> Literal["ready", "at risk", "not ready", "not built yet"]:
+        if not self.forecast:
+            return "ready"
+        return "at risk" if self.forecast.is_at_risk else "not ready" if self.waits_for else "not built yet"
 
 
 class Lateness:
@@ -38,21 +47,29 @@ class Lateness:
         since, self._last_run = self._now - timedelta(days), ledger.last_run()
         running = self._last_run if self._last_run and self._last_run.status == "running" else None
         self._products = {product.name: product for product in project.products if product.deadline}
-        released = {
-            name: [
-                [release.released_at for release in ledger.releases.where(product=name, destination=to)]
-                for to in product.release_to
-            ]
-            for name, product in self._products.items()
-        }
-        self.past = Past(ledger.timeline.runs(since), ledger.timeline.spans(since), running, released)
+        self.past = self._read_past(ledger, since, running)
         self._holes = Holes(project, ledger.coverage.latest())
         self._feeds = ledger.feeds.latest() if feeds is None else feeds
 
+    def _read_past(self, ledger: Ledger, since: datetime, running: Run | None) -> Past:
+        spans, incidents = ledger.timeline.spans(since), ledger.incidents.where()
+        released, found = {}, {}
+        for name, product in self._products.items():
+            releases = {to: ledger.releases.where(product=name, destination=to) for to in product.release_to}
+            released[name] = [[release.released_at for release in made] for made in releases.values()]
+            found[name] = [
+                *setbacks.of_builds(self._project.ancestors(product)[::-1], spans, running),
+                *setbacks.of_checks(product, incidents, spans),
+                *(one for to, made in releases.items() for one in setbacks.of_releases(product, to, made, incidents)),
+            ]
+        return Past(ledger.timeline.runs(since), spans, running, released, found)
+
     def outlooks(self) -> Iterator[Outlook]:
-        for product in self._products.values():
-            cycle, waits_for = self._last(product).shifted(1), self._waits_for(product)
-            yield Outlook(cycle, None if cycle.ready_at() and not waits_for else cycle.forecast(self._now), waits_for)
+        return map(self.outlook, self._products.values())
+
+    def outlook(self, product: Product) -> Outlook:
+        cycle, waits_for = self._last(product).shifted(1), self.waits_for(product)
+        return Outlook(cycle, None if cycle.ready_at() and not waits_for else cycle.forecast(self._now), waits_for)
 
     def problems(self) -> Iterator[Incident]:
         """A miss that is over by now comes with `recovered_at`."""
@@ -69,28 +86,29 @@ class Lateness:
             if outlook.forecast and outlook.forecast.is_at_risk:
                 yield self._problem(cycle, "at risk", "AT RISK", self._why(cycle))
 
-    def state(self, product: Product) -> str:
-        last = self._last(product)
-        following, ready_at = last.shifted(1), last.ready_at()
-        if self._waits_for(product):
-            return "late" if self._is_missed(last) and not ready_at else "not ready"
-        if following.ready_at():
+    def state(self, product: Product) -> Timeliness:
+        """The verdict on the last deadline, until the night of the next one begins."""
+        last, outlook = self._last(product), self.outlook(product)
+        is_missed, ready_at = self._is_missed(last), last.ready_at()
+        if outlook.state == "ready":
             return "on time"
-        if self._is_missed(last):
-            return "was late" if ready_at else "late"
-        return (
-            "at risk"
-            if following.forecast(self._now).is_at_risk
-            else "on time"
-            if ready_at and ready_at <= last.due
-            else "not due yet"
-        )
+        if is_missed and not ready_at:
+            return "late"
+        if outlook.waits_for:
+            return "not ready"
+        if outlook.state == "at risk":
+            return "at risk"
+        if self._now >= outlook.cycle.opens:
+            return "not built yet"
+        return "was late" if is_missed else "on time" if ready_at and ready_at <= last.due else "not due yet"
 
-    def _waits_for(self, product: Product) -> list[str]:
+    def waits_for(self, product: Product) -> list[str]:
+        """The holes, late feeds and failures that keep a product with a deadline from being ready now."""
         pipeline = {node.id for node in self._project.ancestors(product)}
         holes = [f"the missing days of {node.name}" for node in self._holes.origins if node.id in pipeline]
         late = [f"the late feed {feed.source}" for i, feed in self._feeds.items() if feed.late and i in pipeline]
-        return [*holes, *late]
+        lasting = [one.waits_for for one in self.past.setbacks[product.name] if one.waits_for and not one.end]
+        return list(dict.fromkeys([*holes, *late, *lasting]))
 
     def _is_missed(self, cycle: Cycle) -> bool:
         """A deadline from before the first build is not."""
@@ -120,9 +138,9 @@ class Lateness:
     def _why(self, cycle: Cycle) -> list[str]:
         forecast, local = cycle.forecast(self._now), self._config.local
         lines = [] if cycle.has_started else [f"No build has started since {local(cycle.opens)}."]
-        if waits_for := self._waits_for(cycle.product):
+        if waits_for := self.waits_for(cycle.product):
             lines.append(f"It waits for {some(waits_for)}.")
-        elif not cycle.complete_at(cycle.opens):
+        elif cycle.lacks_input:
             lines.append("The last build lacked some of its input. Run `dbt build`.")
         elif not forecast.path:
             lines.append("Its models are built, but it is not released.")

@@ -83,6 +83,8 @@ class Waiver:
     reason: str
     given_by: str
     given_at: datetime = field(default_factory=now)
+    revoked_at: datetime | None = None
+    revoked_by: str = ""
 
 
 @dataclass(frozen=True)
@@ -253,6 +255,8 @@ class Incident:
     acknowledged_by: str = ""
     cause: str = ""
     prevention: str = ""
+    escalated_at: datetime | None = None
+    """When it became a failure, if it began as a warning."""
     id: int = 0
 
     @property

@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-REVISION = "0004"
+REVISION = "0005"
 metadata = sa.MetaData()
 
 
@@ -121,6 +121,8 @@ waivers = sa.Table(
     sa.Column("reason", sa.Text, nullable=False),
     sa.Column("given_by", sa.Text, nullable=False),
     sa.Column("given_at", Moment, nullable=False),
+    sa.Column("revoked_at", Moment),
+    sa.Column("revoked_by", sa.Text, nullable=False, server_default=""),
 )
 
 checks = sa.Table(
@@ -186,6 +188,7 @@ incidents = sa.Table(
     *(sa.Column(name, sa.Text, nullable=False) for name in ("key", "kind", "subject", "title", "body")),
     *(sa.Column(name, sa.JSON, nullable=False) for name in ("levels", "owners", "products", "rules")),
     sa.Column("opened_at", Moment, nullable=False),
+    sa.Column("escalated_at", Moment),
     sa.Column("recovered_at", Moment),
     sa.Column("is_fault", sa.Boolean, nullable=False),
     sa.Column("acknowledged_at", Moment),
