@@ -16,7 +16,13 @@ BETWEEN = "expectations:\n  - type: expect_column_values_to_be_between\n    kwar
 MISTAKES = {
     "type": (VALID.replace("be_null", "be_nul"), 2, "Did you mean `expect_column_values_to_not_be_null`?"),
     "word order": (VALID.replace("not_be", "be_not"), 2, "Did you mean `expect_column_values_to_not_be_null`?"),
-    "older key": (VALID.replace("type:", "expectation_type:"), 2, "no longer calls it `expectation_type`"),
+    "older key": (VALID.replace("type:", "expectation_type:").replace("be_null", "be_nul"), 2, "Did you mean"),
+    "parameter": (BETWEEN + "      min_value: {$PARAMETER: least}", 5, "under the suite's `suite_parameters`"),
+    "another suite's result": (
+        BETWEEN + "      min_value: {$PARAMETER: 'urn:great_expectations:validations:a:b.result.observed_value'}",
+        5,
+        "To compare two models",
+    ),
     "jinja": (BETWEEN + "      min_value: \"{{ var('m') }}\"", 5, "not rendered as Jinja"),
     "list without brackets": (VALID.replace("id}", "id, name}"), 3, "put the list in [ ]"),
     "argument": (NOT_NULL + "    kwargs:\n      colum: id", 4, "no argument `colum`. Did you mean `column`?"),
@@ -30,7 +36,11 @@ MISTAKES = {
     "pattern": ("meta: {pattern: wap}\n" + VALID, 1, "write-audit-publish"),
     "top key": (VALID.replace("expectations", "expectation"), 1, "Did you mean `expectations`?"),
     "bare list": (textwrap.dedent(VALID.partition("\n")[2]), 1, "under a line `expectations:`"),
-    "same id": (VALID + VALID.partition("\n")[2], 4, "The rule at s.yml:2 has the id"),
+    "same id": (
+        VALID + "    meta: {id: a}\n" + VALID.partition("\n")[2] + "    meta: {id: a}",
+        5,
+        "The rule at s.yml:2 has the id",
+    ),
     "missing dash": (VALID + "    type: expect_column_to_exist", 4, "Is a `-` missing"),
     "tab": (NOT_NULL + "\tkwargs: {}", 3, "not tabs"),
     "mostly": (NOT_NULL + "    kwargs:\n      column: id\n      mostly: 95", 5, "a share from 0 to 1"),

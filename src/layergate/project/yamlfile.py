@@ -21,6 +21,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 _NUMBER = re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False, ".inf": 1e999, "-.inf": -1e999}
+_PYTHON_WORDS = {"NaN": "null", "Infinity": ".inf"}
 _SLIPS = {
     "\t": "Indent with spaces, not tabs.",
     "\u00a0": "Replace the non-breaking space, on this line or the one above, with a plain one.",
@@ -95,8 +96,9 @@ def read_document(file: Path, root: Path, *, repeats_allowed: bool = False) -> D
 
 
 def _json_as_yaml(text: str) -> str:
-    """JSON is YAML, but for tabs and for characters escaped as surrogate pairs."""
+    """JSON is YAML, but for tabs, for characters escaped as surrogate pairs, and for Python's NaN and Infinity."""
     pair = r"\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w"
+    text = re.sub(r'"(?:[^"\\]|\\.)*+"|\b(?:NaN|Infinity)\b', lambda m: _PYTHON_WORDS.get(m[0], m[0]), text)
     return re.sub(rf"\\\\|{pair}", lambda m: m[0] if m[0] == "\\\\" else json.loads(f'"{m[0]}"'), text).expandtabs(1)
 
 

@@ -73,13 +73,13 @@ def column_count(domain: Domain, **_: Any) -> Measure:
 
 @aggregate("column.min")
 def smallest(domain: Domain, *, column: str, **_: Any) -> Measure:
-    value = judged(domain, column, *NUMBERS, *MOMENTS, Kind.TEXT, Kind.BOOLEAN)
+    value = judged(domain, column, *NUMBERS, *MOMENTS, Kind.TEXT, Kind.BOOLEAN, Kind.TIME)
     return Measure(_as_stored(f"min({value})", value), plain)
 
 
 @aggregate("column.max")
 def largest(domain: Domain, *, column: str, **_: Any) -> Measure:
-    value = judged(domain, column, *NUMBERS, *MOMENTS, Kind.TEXT, Kind.BOOLEAN)
+    value = judged(domain, column, *NUMBERS, *MOMENTS, Kind.TEXT, Kind.BOOLEAN, Kind.TIME)
     return Measure(_as_stored(f"max({value})", value), plain)
 
 

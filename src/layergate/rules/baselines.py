@@ -7,6 +7,7 @@ from itertools import pairwise
 from statistics import fmean, median
 from typing import Any, Literal, NamedTuple
 
+from layergate.rules import month_ends
 from layergate.text import count
 
 State = Literal["normal", "anomalous", "waived", "blocked"]
@@ -69,23 +70,65 @@ class Band:
 
 
 def typical_band(past: Past, day: date, least_spread: float) -> Band | None:
-    """Where a value is typical for this weekday, by medians, so that a few odd days move nothing."""
+    """Where a value is typical for this weekday, and for the start or end of a month if that is different."""
     usable = _usable(past, day)
-    by_weekday: dict[int, list[float]] = {weekday: [] for weekday in range(7)}
-    for earlier, value in usable.items():
-        by_weekday[earlier.weekday()].append(value)
-    same = by_weekday[day.weekday()]
+    if not (band := _weekday_band(usable, day, least_spread)):
+        return None
+
+    def published(earlier: date) -> float | None:
+        point = past.get(earlier)
+        return point.value if point and earlier < day and point.state != "blocked" else None
+
+    noise = max(_noise(usable), least_spread)
+    patterns = month_ends.patterns(published, day, lambda level: SPREADS / 2 * _spread(noise, level))
+    if not patterns:
+        return band
+    ordinary = {d: value for d, value in usable.items() if not any(one.may_fall_on(d) for one in patterns)}
+    band = _weekday_band(ordinary, day, least_spread) or band
+    pattern = next((one for one in patterns if one.may_fall_on(day)), None)
+    if not pattern:
+        return band
+    expected = pattern.expected(band.typical)
+    # Noise grows with the value: at least as a count's does, and as far as the earlier months have shown.
+    growth = median(abs(one.value / one.ordinary) if one.ordinary else 1 for one in pattern.instances)
+    steps = [abs(a.value - b.value) for a, b in pairwise(pattern.instances)]
+    reach = SPREADS * _spread(max(noise * max(growth, 1) ** 0.5, median(steps) / 2), median(expected))
+    low, high = min(expected) - reach, max(expected) + reach
+    if not pattern.falls_on(day):
+        low, high = min(low, band.low), max(high, band.high)
+    return Band(low, median(expected), high)
+
+
+def _weekday_band(usable: Mapping[date, float], day: date, least_spread: float) -> Band | None:
+    """By medians, so that a few odd days move nothing."""
+    by_weekday = _by_weekday(usable)
+    same = by_weekday.get(day.weekday(), [])
     if len(same) < SAME_WEEKDAYS_NEEDED:
         return None
-    centres = {weekday: median(values) for weekday, values in by_weekday.items() if values}
+    centres = {weekday: median(values) for weekday, values in by_weekday.items()}
     last_week = [value - centres[earlier.weekday()] for earlier, value in usable.items() if (day - earlier).days <= 7]
     trend = median(last_week) if len(last_week) >= 4 and any(same) else 0
-    steps = sorted(abs(b - a) for values in by_weekday.values() for a, b in pairwise(values))
     centre = centres[day.weekday()]
-    # For normal noise, four in five week-on-week steps are within 1.8 standard deviations.
-    spread = max(steps[int(0.8 * len(steps))] / 1.8, 0.04 * abs(centre), least_spread)
+    spread = _spread(max(_noise(usable), least_spread), centre)
     low, high = (centre, centre) if len(same) > 3 else (min(same), max(same))  # too few for a median to be robust
     return Band(low + min(trend, 0) - SPREADS * spread, centre + trend, high + max(trend, 0) + SPREADS * spread)
+
+
+def _by_weekday(usable: Mapping[date, float]) -> dict[int, list[float]]:
+    by_weekday: dict[int, list[float]] = {}
+    for earlier, value in usable.items():
+        by_weekday.setdefault(earlier.weekday(), []).append(value)
+    return by_weekday
+
+
+def _noise(usable: Mapping[date, float]) -> float:
+    """For normal noise, four in five week-on-week steps are within 1.8 standard deviations."""
+    steps = sorted(abs(b - a) for values in _by_weekday(usable).values() for a, b in pairwise(values))
+    return steps[int(0.8 * len(steps))] / 1.8
+
+
+def _spread(noise: float, level: float) -> float:
+    return max(noise, 0.04 * abs(level))
 
 
 def _usable(past: Past, day: date) -> dict[date, float]:

@@ -14,29 +14,39 @@ from layergate.rules.fitting import moment
 
 MAX_LENGTH, MAX_DEPTH = 20_000, 40
 _STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
-_GX_TERM = re.compile(rf'\s*col\("[^"]+"\)\s*(\.notnull\(\)|(==|!=|<=|>=|<|>)\s*([-+]?\d+\.?\d*|{_STRING}))\s*', re.I)
+_GX_VALUE = rf"[-+]?\d+\.?\d*(e[-+]?\d+)?|{_STRING}|date\(\s*({_STRING})\s*\)"
+_GX_TERM = re.compile(rf'\s*col\("[^"]+"\)\s*(\.notnull\(\)|(==|!=|<=|>=|<|>)\s*({_GX_VALUE}))\s*', re.I)
+_GX_NULLITY = re.compile(r'\s*col\("([^"]+)"\)\s*\.(?:is_?)?(not_?)?null\(\)\s*', re.I)
 _OPERATORS = {
     ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=",
     ast.In: "IN", ast.NotIn: "NOT_IN",
 }  # fmt: skip
 
 
-def check_condition_text(text: object, parser: object) -> None:
+def read_condition_text(text: object, parser: object) -> dict[str, Any]:
+    """Checks it, and returns the rule's arguments that must change for GX to understand it."""
     if not isinstance(text, str):
-        return
+        return {}
     if len(text) > MAX_LENGTH or max(accumulate((char == "(") - (char == ")") for char in text), default=0) > MAX_DEPTH:
         limit = f"`row_condition` is over the limit of {MAX_LENGTH:,} characters or {MAX_DEPTH} levels of brackets."
         raise UserError(f"{limit} Put a flag for these rows in the model.")
-    if str(parser).startswith("great_expectations"):
-        if not _GX_TERM.fullmatch(text):  # GX would read the first term and ignore the rest
-            raise UserError('This parser reads one term, such as col("status")=="paid". Drop `condition_parser`.')
-        return
+    is_for_gx = str(parser).startswith("great_expectations")
+    if _GX_TERM.fullmatch(text):
+        return {} if is_for_gx else {"condition_parser": "great_expectations"}
+    if nullity := _GX_NULLITY.fullmatch(text):  # GX's grammar has only `.notnull()`
+        return {"row_condition": {"type": "nullity", "column": {"name": nullity[1]}, "is_null": not nullity[2]}}
+    if is_for_gx or re.match(r"[\s(~]*col\(", text):  # GX would read the first term and ignore the rest
+        raise UserError(
+            'GX\'s parser reads one term, such as col("status")=="paid". For more, leave out `condition_parser` and '
+            "write a pandas query, without col(): status == 'paid' and refund.isnull()"
+        )
     try:
         tree, _ = _parse(text)
     except (SyntaxError, ValueError, RecursionError):
         raise UserError("`row_condition` is a pandas query, not SQL. Write it like status == 'paid'.") from None
     if any(isinstance(node, ast.Name) and node.id in ("true", "false") for node in ast.walk(tree)):
         raise UserError("`row_condition` is a pandas query, not SQL. Write True and False with a capital.")
+    return {}
 
 
 def comparisons_in(text: str) -> Iterator[tuple[str, Any]]:

@@ -2,7 +2,6 @@
 
 import math
 import re
-import warnings
 from collections.abc import Iterable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -16,6 +15,7 @@ from layergate.engine.columns import MOMENTS, NUMBERS, Columns, Kind
 from layergate.engine.sql import among, literal
 from layergate.errors import UserError
 from layergate.rules.domain import Rows, Unsupported, Value
+from layergate.rules.instances import instantiate, time_bounds
 from layergate.rules.rule import Rule
 
 BOUNDED_VALUES = (
@@ -28,6 +28,7 @@ _TRUTH = {"yes": True, "y": True, "on": True, "no": False, "n": False, "off": Fa
 
 def fitted(rule: Rule, rows: Rows) -> Expectation:
     expectation = _respelled(rule, rows.columns)
+    _check_types(rule, rows.columns)
     column = rows.columns.get(getattr(expectation, "column", None) or "")
     if column is None or column.kind not in {*MOMENTS, Kind.TIME}:
         return expectation
@@ -41,6 +42,16 @@ def fitted(rule: Rule, rows: Rows) -> Expectation:
             bound, changes[f"strict_{side}"] = bound.date() + timedelta(side == "min"), False
         changes[f"{side}_value"] = bound
     return expectation.copy(update=changes)
+
+
+def _check_types(rule: Rule, columns: Columns) -> None:
+    named = [columns[name] for name in rule.columns if name in columns]
+    for column in (column for column in named if rule.needs_dates and column.kind is Kind.TEXT):
+        fix = "Cast it to a date or timestamp in the model."
+        raise UserError(f"`parse_strings_as_datetimes` is gone from GX, and `{column.name}` is {column.type}. {fix}")
+    is_of_times = rule.base_type in BOUNDED_VALUES and all(column.kind is Kind.TIME for column in named)
+    if time_bounds(rule.expectation) and not is_of_times:
+        raise UserError("A time of day can only bound the values, the minimum or the maximum of a TIME column.")
 
 
 def in_lower_case(expectation: Expectation) -> Expectation:
@@ -128,5 +139,4 @@ def _respelled(rule: Rule, columns: Columns) -> Expectation:
         kwargs["value_pairs_set"] = [list(map(respell, pair, spelled, rule.columns)) for pair, spelled in pairs]
     if written.get("row_condition"):
         kwargs["row_condition"] = condition(kwargs["row_condition"], written["row_condition"])
-    with warnings.catch_warnings(action="ignore"):  # as when the suite was read
-        return rule.expectation if kwargs == rule.kwargs else type(rule.expectation)(**kwargs)
+    return rule.expectation if kwargs == rule.kwargs else instantiate(type(rule.expectation), **kwargs)

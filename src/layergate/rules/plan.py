@@ -9,6 +9,7 @@ from layergate.engine.warehouse import Warehouse
 from layergate.rules.aggregates import AGGREGATES
 from layergate.rules.conditions import condition_sql
 from layergate.rules.domain import Domain, Rows, Unsupported, counted, known
+from layergate.rules.instances import as_timestamps, time_bounds
 from layergate.rules.ours.base import Needs, Ours
 from layergate.rules.rowmetrics import ROW_METRICS, considered_rows, row_test
 
@@ -23,7 +24,9 @@ class Plan:
 def plan(warehouse: Warehouse, rows: Rows, expectation: Expectation) -> Plan:
     """Raises `Unsupported` if any of the metrics has no SQL."""
     runtime = {"result_format": expectation.result_format}
-    dependencies = expectation.get_validation_dependencies(runtime_configuration=runtime)
+    times = time_bounds(expectation)
+    for_gx = expectation.copy(update=as_timestamps(times)) if times else expectation
+    dependencies = for_gx.get_validation_dependencies(runtime_configuration=runtime)
     domain = Domain(warehouse, rows)
     # Taken from the expectation, as GX drops it from the metrics of expect_column_pair_values_to_be_in_set.
     domain = replace(domain, within=condition_sql(domain, getattr(expectation, "row_condition", None)))
@@ -32,7 +35,7 @@ def plan(warehouse: Warehouse, rows: Rows, expectation: Expectation) -> Plan:
         return Plan(expectation, expectation.needs(domain), runtime)
     measures, own_test = {}, None
     for key, metric in dependencies.metric_configurations.items():
-        kwargs, arguments = dict(metric.metric_domain_kwargs), dict(metric.metric_value_kwargs)
+        kwargs, arguments = dict(metric.metric_domain_kwargs), dict(metric.metric_value_kwargs) | times
         name, _, summary = metric.metric_name.rpartition(".")
         if metric.metric_name in AGGREGATES:
             measures[key] = AGGREGATES[metric.metric_name](domain, **(kwargs | arguments))

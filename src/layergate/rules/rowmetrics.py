@@ -93,7 +93,7 @@ def repeated(domain: Domain, *values: Value, **_: Any) -> str:
 def out_of_range(
     domain: Domain, value: Value, *, min_value: Any, max_value: Any, strict_min: bool, strict_max: bool, **_: Any
 ) -> str:
-    value.require(*NUMBERS, *MOMENTS)
+    value.require(*NUMBERS, *MOMENTS, Kind.TIME)
     if min_value is not None and max_value is not None and min_value > max_value:
         raise Unsupported  # GX reports it
     low, high = (None if bound is None else operand(bound, value) for bound in (min_value, max_value))

@@ -33,6 +33,10 @@ class Rule:
     """`kwargs` as the suite file spells them; empty for a rule from elsewhere."""
     is_shared: bool = False
     """It comes from a layer's suite or from a unique_key, and was not written for this model."""
+    shared_id: str = ""
+    """Its default id, where another rule of its file has that too and its own is longer."""
+    needs_dates: bool = False
+    """GX 0.x would have parsed its columns' text as dates."""
 
     @cached_property
     def type(self) -> str:

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections import defaultdict
 from datetime import date
 from difflib import get_close_matches
 from typing import Any, Literal
@@ -10,13 +11,17 @@ from great_expectations.core.suite_parameters import build_suite_parameters
 from great_expectations.expectations import Expectation
 from pydantic import BaseModel, ConfigDict
 
-from layergate.errors import UserError, did_you_mean
+from layergate.errors import Location, UserError, did_you_mean
 from layergate.project.config import Strict
 from layergate.project.yamlfile import Document, Key
 from layergate.rules.catalogue import CATALOGUE, Dimension
-from layergate.rules.conditiontext import check_condition_text
-from layergate.rules.registry import expectation_class, expectation_types, instantiate
+from layergate.rules.conditiontext import read_condition_text
+from layergate.rules.gx_formats import AS_DATES, in_current_format
+from layergate.rules.ids import told_apart
+from layergate.rules.instances import instantiate
+from layergate.rules.registry import expectation_class, expectation_types
 from layergate.rules.rule import Rule, Suite, default_id
+from layergate.text import shown
 
 MAX_RULES = 2_000
 SEVERITIES = ("critical", "warning", "info")
@@ -65,25 +70,39 @@ def read_suite(document: Document) -> Suite:
         return Suite()
     if isinstance(document.data, list):
         raise UserError("Put the list of rules under a line `expectations:`.", document.at())
+    document = in_current_format(document)
     suite = document.parse(SuiteEntry, document.data)
     entries = suite.expectations or []
     if len(entries) > MAX_RULES:
         raise UserError(f"The suite has {len(entries):,} rules; the limit is {MAX_RULES:,}.", document.at())
     pattern = _meta(document, SuiteMeta, suite.meta, "meta").pattern
-    rules: dict[str, Rule] = {}
-    errors = []
+    read, errors = [], []
     for index in range(len(entries)):
         try:
-            rule = _rule(document, index, suite.suite_parameters or {})
-            if twin := rules.get(rule.id):
-                problem = f"The rule at {twin.where} has the id `{rule.id}` too. Give one of them `meta: {{id: ...}}`."
-                raise UserError(problem, rule.where)
-            rules[rule.id] = rule
+            read.append((_rule(document, index, suite.suite_parameters or {}), entries[index]))
         except UserError as error:
             errors.append(error)
+    rules: dict[str, Rule] = {}
+    for rule in _with_own_ids(read):
+        if (twin := rules.setdefault(rule.id, rule)) is not rule:
+            problem = f"The rule at {twin.where} has the id `{rule.id}` too. Give one of them another `meta.id`."
+            errors.append(UserError(problem, rule.where))
     if errors:
         raise UserError.of_all(errors)
     return Suite(tuple(rules.values()), pattern)
+
+
+def _with_own_ids(read: list[tuple[Rule, dict[str, Any]]]) -> list[Rule]:
+    """Each rule comes with its entry in the file. They stay in that order."""
+    named, by_default_id = [], defaultdict(list)
+    for rule, entry in read:
+        if (entry.get("meta") or {}).get("id") is None:
+            by_default_id[rule.id].append((rule, entry.get("kwargs") or {}))
+        else:
+            named.append(rule)
+    position = {id(rule.expectation): index for index, (rule, _) in enumerate(read)}
+    rules = [*named, *(rule for twins in by_default_id.values() for rule in told_apart(twins))]
+    return sorted(rules, key=lambda rule: position[id(rule.expectation)])
 
 
 def _rule(document: Document, index: int, parameters: dict[str, Any]) -> Rule:
@@ -94,6 +113,8 @@ def _rule(document: Document, index: int, parameters: dict[str, Any]) -> Rule:
     meta = _meta(document, RuleMeta, entry.meta, *keys, "meta")
     written = document.written["expectations"][index].get("kwargs") or {}
     given = dict(entry.kwargs or {})
+    needs_dates = bool(given.pop(AS_DATES, False))
+    given.pop("result_format", None)  # the gate needs the counts, which BOOLEAN_ONLY would leave out
     severity = str(entry.severity or given.pop("severity", None) or "critical").lower()
     if severity not in SEVERITIES:
         problem = f"Unknown severity `{severity}`.{did_you_mean(severity, SEVERITIES)}"
@@ -111,9 +132,10 @@ def _rule(document: Document, index: int, parameters: dict[str, Any]) -> Rule:
             problem = f"{entry.type} takes no argument `{name}`.{hint}"
             raise UserError(problem, document.at(*keys, "kwargs", name))
     kwargs = {name: written[name] if TEXT_ARGUMENTS.fullmatch(name) else value for name, value in given.items()}
+    substituted = [name for name, value in kwargs.items() if isinstance(value, dict) and "$PARAMETER" in value]
+    kwargs |= {name: _parameter(kwargs[name], parameters, document.at(*keys, "kwargs", name)) for name in substituted}
     try:
-        kwargs, substituted = build_suite_parameters(kwargs, parameters, interactive_evaluation=True)
-        check_condition_text(kwargs.get("row_condition"), kwargs.get("condition_parser"))
+        kwargs |= read_condition_text(kwargs.get("row_condition"), kwargs.get("condition_parser"))
         kwargs = {"description": entry.description, **kwargs, "severity": severity}
         expectation = instantiate(kind, **kwargs)
         _check_arguments(expectation)
@@ -135,12 +157,26 @@ def _rule(document: Document, index: int, parameters: dict[str, Any]) -> Rule:
         quarantine=meta.quarantine,
         since=meta.since,
         after_publish=meta.position == "after_publish" if meta.position else is_health,
+        needs_dates=needs_dates,
         kwargs=kwargs,
         written={name: value for name, value in written.items() if name not in substituted},
     )
     if mistake := _quarantine_mistake(rule):
         raise UserError(mistake, document.at(*keys, "meta", "quarantine"))
     return rule
+
+
+def _parameter(reference: dict[str, Any], parameters: dict[str, Any], where: Location) -> Any:
+    try:
+        return build_suite_parameters({"value": reference}, parameters, interactive_evaluation=True)[0]["value"]
+    except Exception:  # GX's parser raises many kinds
+        name = shown(reference["$PARAMETER"], 200)
+        fix = (
+            "To compare two models, use expect_table_row_count_to_equal_other_table or expect_totals_to_match."
+            if "urn:great_expectations" in name
+            else "Give each name in it a value under the suite's `suite_parameters`."
+        )
+        raise UserError(f"The parameter `{name}` has no value. {fix}", where) from None
 
 
 def _stray_hint(name: str) -> str:
@@ -168,12 +204,7 @@ def _quarantine_mistake(rule: Rule) -> str | None:
 
 def _kind(document: Document, data: Any, keys: tuple[Key, ...]) -> type[Expectation]:
     if not isinstance(data, dict) or not isinstance(data.get("type"), str):
-        older = (
-            " GX no longer calls it `expectation_type`."
-            if isinstance(data, dict) and "expectation_type" in data
-            else ""
-        )
-        raise UserError(f"Each rule starts with `- type: expect_...`.{older}", document.at(*keys))
+        raise UserError("Each rule starts with `- type: expect_...`.", document.at(*keys))
     known = expectation_types()
     if data["type"] not in known:
         problem = f"Unknown expectation `{data['type']}`.{did_you_mean(data['type'], known)}"
@@ -217,7 +248,10 @@ def _explain(error: Exception, kind: str) -> tuple[str, str]:
     if problems[0]["type"] == "value_error.missing" and len(problems[0]["loc"]) == 1:
         return name, f"{kind} needs the argument `{name}`."
     if name in ("min_value", "max_value"):
-        return name, f"`{name}` should be a number or an ISO date such as 2024-06-01, with no thousands separator."
+        return (
+            name,
+            f"`{name}` should be a number with no thousands separator, or a date or time such as 2024-06-01 or 09:30.",
+        )
     if name in _EXAMPLES:
         return name, f"`{name}` should be {_EXAMPLES[name]}."
     subject = kind if name == "__root__" else f"`{name}`"

@@ -10,6 +10,7 @@ from layergate.errors import UserError
 from layergate.rules.baselines import Point, State
 from layergate.rules.domain import Day, Rows, Unsupported
 from layergate.rules.fitting import fitted, in_lower_case
+from layergate.rules.instances import time_bounds
 from layergate.rules.measuring import Readings
 from layergate.rules.onpandas import judge_on_pandas
 from layergate.rules.ours.base import Ours
@@ -62,7 +63,7 @@ def _prepare(warehouse: Warehouse, rows: Rows, rule: Rule) -> Plan | Verdict:
     try:
         return plan(warehouse, rows, expectation)
     except Unsupported:
-        if isinstance(expectation, Ours):
+        if isinstance(expectation, Ours) or time_bounds(expectation):
             raise UserError("Its `row_condition` must compare columns with values of their own type.") from None
         if not isinstance(warehouse, DuckDB):
             raise UserError(

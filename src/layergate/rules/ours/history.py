@@ -123,7 +123,7 @@ class ExpectMetricChangeToBeWithin(MetricRule):
 
 
 class ExpectMetricToBeTypical(MetricRule):
-    """A metric against what is typical for that weekday. There is no threshold to set."""
+    """A metric against what is typical for that weekday, or for a month's start or end. There is no threshold."""
 
     def decide(self, metrics: Metrics) -> tuple[bool, dict[str, Any]]:
         value = metrics["value"]
