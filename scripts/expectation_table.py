@@ -31,7 +31,7 @@ def page() -> str:
         cells = [
             f"`{name}`",
             origin,
-            "pandas" if entry.on_pandas else "the ledger" if entry.judges == "health" else "SQL",
+            "pandas" if entry.on_pandas else "the monitor" if entry.judges == "health" else "SQL",
             entry.dimension,
         ]
         lines.append(f"| {' | '.join(cells)} | {'yes' if entry.judges in ('rows', 'unique') else 'no'} |\n")

@@ -1,5 +1,6 @@
 """Releases without dbt, for what only the destination decides."""
 
+from datetime import UTC, date, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -7,15 +8,19 @@ import duckdb
 
 from layergate.engine.sql import quote
 from layergate.project.config import Config
+from layergate.release.contents import write_contents
 from layergate.release.destination import Stamp, release_file
 from layergate.release.destinations import opened
 
+RELEASED_AT = datetime(2024, 3, 2, 1, 30, tzinfo=UTC)
 
-def deliver(url, **tables):
+
+def deliver(url, product="sales", day=date(2024, 3, 1), **tables):
     with TemporaryDirectory() as folder:
         file = Path(folder, "release.duckdb")
         with duckdb.connect(file) as connection:
             for name, select in tables.items():
                 connection.execute(f"create table {quote(name)} as {select}")
+        write_contents(file, product, dict.fromkeys(tables, day), RELEASED_AT, "run")
         with release_file(file) as release, opened(Config(destinations={"to": url}), None, "to", list(tables)) as place:
             place.replace_all(release, Stamp("run", "version"))

@@ -1,8 +1,13 @@
 """Two projects and one destination. Each story is played at every kind of destination."""
 
 import shutil
+from datetime import date
+
+import pytest
+from delivering import deliver
 
 import nightly
+from layergate.errors import UserError
 from nightly import load
 from support import Project
 
@@ -32,6 +37,22 @@ def only_its_owner_releases(project, destination, total):
     project.build()  # of the rows that it released last, which are no longer there
     assert total() == 2000
     assert (project.layergate("rollback", "sales").returncode, total()) == (0, 1000)
+
+
+def products_share_the_table_of_releases(url, read):
+    """`read` gives the product, table and day of the month of each row."""
+    deliver(url, "sales", date(2024, 3, 1), orders="select 1 as id", totals="select 1 as n")
+    deliver(url, "stock 'é'", None, shelves="select 1 as id")
+    stock = ("stock 'é'", "shelves", None)
+    deliver(url, "sales", date(2024, 3, 2), orders="select 2 as id", totals="select 2 as n")
+    assert read() == {("sales", "orders", 2), ("sales", "totals", 2), stock}
+    deliver(url, "sales", date(2024, 3, 3), orders="select 3 as id, 'new' as note")
+    assert read() == {("sales", "orders", 3), stock}
+    with pytest.raises(UserError):
+        deliver(url, "sales", date(2024, 3, 4), orders=f"select 'nan'::double as {'n' * 70}")
+    assert read() == {("sales", "orders", 3), stock}
+    deliver(url, "renamed", date(2024, 3, 5), orders="select 5 as id, 'new' as note")
+    assert read() == {("renamed", "orders", 5), stock}
 
 
 def a_release_of_0_2_0_stays_with_its_ledger(tmp_path, old_release, destination, settings, total):

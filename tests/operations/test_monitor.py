@@ -127,7 +127,7 @@ def test_health_and_after_publish_rules(project):
         between("id", 1, meta={"position": "after_publish", "id": "positive"}),
     ]
     project.suite("ods_shop_orders", *rules)
-    project.products(sales=("ods_shop_orders", {"release_to": ["file"]}))
+    project.products(sales=("ods_shop_orders", {"release_to": ["file"], "deadline": "09:00"}))
 
     def failing(at):
         return {name for name, found in monitor(project, at)["rules"].items() if not found["success"]} - {"instant"}
@@ -146,6 +146,8 @@ def test_health_and_after_publish_rules(project):
     project.land("orders/2024-03-02.csv", "id\n0\n")
     project.build(env={"TEST_CLOCK": "2024-03-03T07:00Z"})
     assert failing("2024-03-03T07:30Z") == {"positive"}
+    [deadline] = monitor(project, "2024-03-03T07:35Z")["deadlines"]
+    assert (deadline["state"], deadline["waits_for"]) == ("not ready", ["the rules of ods_shop_orders to pass"])
     assert not project.rules("ods_shop_orders")["positive"]["success"]
     with Ledger(project.root, Config(), "dev") as ledger, ledger.lock.held():
         during = monitor(project, "2024-03-03T07:40Z")

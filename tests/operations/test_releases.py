@@ -5,6 +5,7 @@ import pytest
 
 import nightly
 from nightly import load
+from support import rule
 
 
 @pytest.fixture
@@ -55,6 +56,41 @@ def test_no_release_while_a_day_is_missing(project):
     assert not (project.root / "releases" / "sales.duckdb").exists()
     project.build()
     assert released(project, "select count(*) from ods_shop_orders") == (2,)
+
+
+def test_a_release_tells_its_data_date_and_is_judged_by_it_also_after_a_rollback(shop):
+    fresh = rule("release_to_be_fresh", column="dt", within="12h")
+    shop.suite("app_orders", fresh, rule("release_to_be_fresh", within="2d"))
+    shop.products(
+        sales=("app_orders", "app_totals", {"release_to": ["file"]}), total=("app_totals", {"release_to": ["file"]})
+    )
+
+    def contents(product):
+        """The second product's rows never change, and their date does."""
+        with duckdb.connect(shop.root / "releases" / f"{product}.duckdb", read_only=True) as connection:
+            made = "day(timezone('UTC', released_at))"
+            return connection.execute(
+                f"select product, table_name, day(data_date), {made}, run from _layergate_release"
+            ).fetchall()
+
+    runs = []
+    for day in (1, 2):
+        load(shop, 1, more=f", date '2024-03-0{day}' as dt")
+        shop.build(env={"TEST_CLOCK": f"2024-03-0{day + 1}T02:00Z"})
+        runs.append(json.loads(shop.read("target/run_results.json"))["metadata"]["invocation_id"])
+    assert contents("total") == [("total", "app_totals", 2, 3, runs[1])]
+    later = {"TEST_CLOCK": "2024-03-03T06:00Z"}
+    assert shop.layergate("monitor", env=later).returncode == 0
+
+    with duckdb.connect(min(kept(shop))) as connection:  # as 0.3.0 left it
+        connection.execute("drop table _layergate_release")
+    for product in ("sales", "total"):
+        assert shop.layergate("rollback", product).returncode == 0
+    assert contents("sales") == [("sales", "app_orders", 1, 2, runs[0]), ("sales", "app_totals", None, 2, runs[0])]
+    assert contents("total") == [("total", "app_totals", 1, 2, runs[0])]
+    done = shop.layergate("monitor", env=later)
+    assert "at most 12h old: sales at file: the newest is 1d 6h old" in done.stdout
+    assert (done.returncode, "1 of 2 rules passed" in done.stdout) == (1, True)
 
 
 def test_only_changed_rows_make_a_release_and_rolled_back_rows_stay_out(shop):

@@ -43,7 +43,7 @@ def test_a_reader_only_ever_sees_a_whole_release_and_old_indexes_go(project, sea
             for m in search.indices.get_mapping(index=f"{search.prefix}*").values()
         ),
     )
-    assert len(indexes(search)) == 4
+    assert len(indexes(search)) == 6
 
 
 def test_values_arrive_exactly_and_can_be_searched(project, search):
@@ -79,6 +79,15 @@ def total(search):
 
 def test_only_its_owner_releases_to_an_index(project, search):
     owning.only_its_owner_releases(project, "ops", lambda: total(search))
+
+
+def test_products_share_the_alias_of_releases(search):
+    def read():
+        rows = [hit["_source"] for hit in search.search(index=f"{search.prefix}_layergate_release")["hits"]["hits"]]
+        assert {row["released_at"] for row in rows} == {"2024-03-02T01:30:00Z"}
+        return {(row["product"], row["table_name"], row["data_date"] and int(row["data_date"][-2:])) for row in rows}
+
+    owning.products_share_the_table_of_releases(search.url, read)
 
 
 def test_indexes_of_0_2_0_stay_with_their_ledger(tmp_path, old_release, search):  # noqa: F811

@@ -3,8 +3,10 @@ from decimal import Decimal
 
 import owning
 import pytest
+from delivering import RELEASED_AT, deliver
 
 import nightly
+from layergate.errors import UserError
 from partitions.test_upgrade import old_release  # noqa: F401
 from support import rule
 
@@ -34,6 +36,19 @@ def test_a_reader_only_ever_sees_a_whole_release(shop, database):
 
     query = "select (select sum(amount) from app_orders), (select total from app_totals)"
     nightly.nights(shop, lambda: execute(database, query)[0], is_loading)
+
+
+def test_products_share_the_table_of_releases(database):
+    def read():
+        rows = execute(database, "select product, table_name, data_date, released_at, run from _layergate_release")
+        assert {(at if at.tzinfo else at.replace(tzinfo=UTC), run) for *_, at, run in rows} == {(RELEASED_AT, "run")}
+        return {(product, name, day and day.day) for product, name, day, *_ in rows}
+
+    execute(database, "create table _layergate_release as select 7 as mine")
+    with pytest.raises(UserError, match="_layergate_release that layergate did not create"):
+        deliver(address(database), orders="select 1 as id")
+    execute(database, "drop table _layergate_release")
+    owning.products_share_the_table_of_releases(address(database), read)
 
 
 def test_values_and_names_arrive_exactly(shop, database):

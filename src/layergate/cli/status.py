@@ -104,6 +104,7 @@ def _state(model: ModelStatus) -> str:
 def _note(model: ModelStatus) -> str:
     result, coverage = model.result, model.coverage
     notes = [rule.sentence for rule in result.rules if rule.blocks][:1]
+    notes += [f"the waiver of {waiver.day} is revoked" for waiver in model.revoked][:2]
     if coverage.missing:
         notes.append(f"missing {day_list(coverage.missing, 2)}")
     else:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import duckdb
@@ -13,11 +13,13 @@ from layergate.dbt.parsed import Parsed
 from layergate.engine.duck import DuckDB
 from layergate.gate.job import Job
 from layergate.gate.journal import past_of, waivers_by_node
+from layergate.gate.quarantine import QUARANTINE
 from layergate.health import checks
 from layergate.health.feeds import FEED, Feeds, late_problems
 from layergate.health.holes import Holes
 from layergate.health.incidents import Desk
 from layergate.health.lateness import BUILD, Lateness, Outlook
+from layergate.health.revocations import WAIVER, revoked_problems
 from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import Coverage, Feed, Incident, RuleResult
 from layergate.project.config import load_config
@@ -66,7 +68,8 @@ def monitor_project(place: Place) -> Monitored:
                 checks.check_problem(project, project.nodes[node_id], rules) for node_id, rules in standing.items()
             ]
             desk, problems = Desk(ledger, config), [*filter(None, found), *late_problems(project, feeds)]
-            desk.reconcile(problems, lambda one: one.key.startswith(("check:", FEED)))
+            problems += revoked_problems(project, ledger.history.revocations())
+            desk.reconcile(problems, lambda one: one.key.startswith(("check:", FEED, WAIVER)))
             lateness = Lateness(project, ledger)  # only now, as a failed rule keeps a product from being ready
             problems += _watch_deadlines(lateness, desk)
             notes = desk.outbox.deliver() or desk.outbox.mistakes()
@@ -102,6 +105,8 @@ def _run_rules(parsed: Parsed, ledger: Ledger) -> tuple[dict[str, list[RuleResul
                 continue
             past, withheld = past_of(ledger.history.points(node_id)), partial(parsed.privacy.withheld, node)
             day, health = project.config.yesterday(), records.health(node)
+            if node.kind != "source":
+                health = replace(health, quarantine=parsed.audit_table(node, QUARANTINE))
             job = Job(
                 project,
                 node,
@@ -114,8 +119,9 @@ def _run_rules(parsed: Parsed, ledger: Ledger) -> tuple[dict[str, list[RuleResul
                 waivers.get(node_id, {}),
                 health=health,
             )
-            results[node_id] = checks.on_ledger(DuckDB(scratch), job, [r for r in rules if r.judges == "health"])
-            on_tables += [(job, others)] if (others := [rule for rule in rules if rule.judges != "health"]) else []
+            others = list(filter(checks.needs_warehouse, rules))
+            results[node_id] = checks.on_records(DuckDB(scratch), job, records, [r for r in rules if r not in others])
+            on_tables += [(job, others)] if others else []
     with ExitStack() as stack:
         try:
             stack.enter_context(ledger.lock.reading())

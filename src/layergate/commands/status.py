@@ -26,6 +26,8 @@ class ModelStatus:
     missing_upstream: Mapping[str, Set[date]]
     """By name, the models upstream in which a hole begins."""
     late_feed: Feed | None
+    revoked: Sequence[Waiver]
+    """Those whose rows have yet to pass."""
 
     @property
     def is_incomplete(self) -> bool:
@@ -33,12 +35,13 @@ class ModelStatus:
 
     @property
     def has_failed_check(self) -> bool:
-        return any(rule.blocks for rule in self.result.rules)
+        return bool(self.revoked) or any(rule.blocks for rule in self.result.rules)
 
     def gaps(self) -> list[str]:
-        """Sentences on the holes upstream, its own hole and its late feed."""
+        """Sentences on the holes upstream, its own hole, its revoked waivers and its late feed."""
         holes = {**self.missing_upstream, self.entry.name: self.coverage.missing}
         said = [wording.hole(name, days) for name, days in holes.items() if days]
+        said += [wording.revoked(self.entry.name, waiver) for waiver in self.revoked]
         return [*said, wording.late_feed(self.late_feed)] if self.late_feed else said
 
     def as_json(self) -> dict[str, Any]:
@@ -48,6 +51,7 @@ class ModelStatus:
             vars(self.entry)
             | result
             | {"stale": bool(self.result.stale_from), "rules": rules, "waivers": [vars(w) for w in self.waivers]}
+            | {"revoked": [vars(waiver) for waiver in self.revoked]}
             | self._days_as_json()
         )
 
@@ -106,6 +110,7 @@ def read_status(place: Place, model: str | None) -> Status:
     with Ledger(place.root, config, place.target_name()) as ledger:
         run, entries, latest = ledger.last_run(), ledger.entries(), ledger.latest_with_checks()
         waivers, coverage, readers = ledger.history.waivers(), ledger.coverage.latest(), ledger.coverage.readers()
+        revoked = ledger.history.revocations()
         late = {node_id: feed for node_id, feed in ledger.feeds.latest().items() if feed.late}
         checks, failed_tests = ledger.declared.latest(), [] if model else ledger.failed_elsewhere(latest)
         unfinished = ledger.unfinished(run) if run and run.status == "running" else []
@@ -127,6 +132,7 @@ def read_status(place: Place, model: str | None) -> Status:
             coverage.get(entry.node_id, Coverage()),
             missing_upstream[entry.node_id],
             late.get(entry.node_id),
+            [w for w in revoked if w.node_id == entry.node_id],
         )
         for entry in entries
         if entry.node_id in latest

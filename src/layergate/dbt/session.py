@@ -161,7 +161,8 @@ class Session:
             fails_on_warnings=bool(flags.WARN_ERROR or flags.WARN_ERROR_OPTIONS.includes("LogTestResult")),
             invocation_of=self._invocation,
         )
-        rules = ProjectRules(self.suites, journal.waivers, quarantine_of, self._as_read)
+        revoked = {(waiver.node_id, waiver.rule_id) for waiver in journal.revoked}
+        rules = ProjectRules(self.suites, journal.waivers, quarantine_of, self._as_read, revoked)
         return Run(self.project, rules, privacy_of(self.project, self.manifest, self.dbt_config), journal, job_of)
 
     def _as_read(self, node: Node) -> Node:

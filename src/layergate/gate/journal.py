@@ -22,6 +22,7 @@ class Journal:
         self._behind = {node_id for node_id, result in self.last.items() if _is_behind(result)}
         self._started: dict[str, datetime] = {}
         self.recorded: dict[str, ModelResult] = {}
+        self.revoked = ledger.history.revocations()  # first, so that none of these is among the waivers too
         self.waivers = waivers_by_node(ledger)
         self.run_id = 0
         self._is_trial = False

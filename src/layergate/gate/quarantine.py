@@ -14,6 +14,7 @@ from layergate.rules.verdict import Verdict
 
 QUARANTINE = "__quarantine"
 _NEW, _UNSEEN = quote("layergate new"), quote("layergate unseen")
+_HASH, _FIRST = quote("layergate hash"), quote("layergate first")
 OWN_COLUMNS = ("_rule", "_run", "_quarantined_at", "_day")
 
 
@@ -53,11 +54,22 @@ class Quarantine:
         own = f"{literal(self._job.run)}::varchar as _run, now()::timestamptz as _quarantined_at, {self._day} as _day"
         rows, by_day = f"(select {self._names}, null::varchar as _rule, {own} from {source} where false)", {}
         if failing:
-            rows = warehouse.keep(f"select {self._names}, _rule, {own} from {failing}")
+            rows = self._with_first_times(warehouse.keep(f"select {self._names}, _rule, {own} from {failing}"))
             by_day = dict(warehouse.rows(f"select _day, count(*) from {rows} group by 1"))
         batch = batch or source
         warehouse.unless_blocked(lambda: self._store(rows, batch, replaces))
         return Held(by_day, lambda: self._afterwards(rows, batch, replaces))
+
+    def _with_first_times(self, rows: str) -> str:
+        """A row that is set aside again keeps its `_quarantined_at`, or no row of a rebuilt table would ever age."""
+        warehouse, held, columns = self._warehouse, table(self._relation), self._candidate.columns
+        if not (warehouse.exists(self._relation) and columns.types.items() <= warehouse.columns(held).types.items()):
+            return rows
+        hashed = warehouse.row_hash(columns)
+        earlier = f"select {hashed} as {_HASH}, min(_quarantined_at) as {_FIRST} from {held} group by 1"
+        own = f"_rule, _run, coalesce({_FIRST}, _quarantined_at) as _quarantined_at, _day"
+        joined = f"{rows} left join ({earlier}) as earlier on {hashed} = {_HASH}"
+        return warehouse.keep(f"select {self._names}, {own} from {joined}")
 
     def _afterwards(self, rows: str, batch: str, replaces: bool) -> str:
         """It is the same whether or not the new rows have been stored yet."""

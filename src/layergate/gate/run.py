@@ -65,6 +65,7 @@ class Run:
         suite, last = self.rules.suites.get(node.id, Suite()), self.journal.last.get(node.id)
         points = self.journal.history(node) if any(rule.series for rule in suite.rules) else []
         points += [point for batch in self._results.get(node.id, ()) for point in batch.history]
+        is_revoked = any(waiver.node_id == node.id for waiver in self.journal.revoked)
         return self._job_of(
             project=self.project,
             node=node,
@@ -72,7 +73,7 @@ class Run:
             withheld=partial(self.privacy.withheld, node),
             past=past_of(points),
             waivers=self.journal.waivers.get(node.id, {}),
-            passed=set(last.passed if last else ()),
+            passed=set(last.passed if last and not is_revoked else ()),
             as_read=self.rules.as_read,
             privacy=self.privacy,
             **{"target": node.relation, "tests": self.project.gating.tests.get(node.id, ()), **build},

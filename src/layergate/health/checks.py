@@ -1,9 +1,13 @@
 """Runs a published model's health and after-publish rules."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
+from layergate.engine.sql import quote
 from layergate.engine.warehouse import QueryError, Warehouse
+from layergate.errors import UserError
 from layergate.gate.evaluator import Evaluator
 from layergate.gate.job import Job
 from layergate.gate.report import report
@@ -15,9 +19,11 @@ from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import HistoryPoint, Incident, RuleResult, now
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
+from layergate.release.destination import release_file
 from layergate.release.releaser import Releaser
 from layergate.rules.health import Health
 from layergate.rules.rule import Rule, Suite
+from layergate.rules.verdict import Finding, Verdict
 
 
 class Records:
@@ -33,6 +39,15 @@ class Records:
             }
             for product in project.products
         }
+        self._ledger = ledger
+
+    def release_files(self, node: Node) -> dict[str, Path | None]:
+        """The kept copy of what each destination holds, for the products that release the model's own table."""
+        return {
+            f"{product.name} at {to}": Releaser(self._project, self._ledger, product).standing_file(to)
+            for product in self._project.products
+            for to in (product.release_to if node.id in product.parents else ())
+        }
 
     def health(self, node: Node) -> Health:
         spans = [span for span in self._past.spans.get(node.id, ()) if span.status == "published"]
@@ -47,10 +62,46 @@ class Records:
         )
 
 
-def on_ledger(scratch: Warehouse, job: Job, rules: Sequence[Rule]) -> list[RuleResult]:
-    """`scratch` is any connection: these rules read no table."""
+def needs_warehouse(rule: Rule) -> bool:
+    return rule.judges != "health" or rule.base_type == "expect_quarantine_to_stay_within"
+
+
+def on_records(scratch: Warehouse, job: Job, records: Records, rules: Sequence[Rule]) -> list[RuleResult]:
+    """`scratch` is any connection: these rules read the ledger, or a release."""
     evaluator = Evaluator(scratch, job)
-    return [rule_result(scratch, v, job.withheld()) for v in evaluator.on_table(evaluator.rows("(select 1)"), rules)]
+    nothing = evaluator.rows("(select 1)")
+
+    def result(rule: Rule) -> RuleResult:
+        if rule.columns:
+            return _on_releases(scratch, job, Verdict(rule, nothing), records.release_files(job.node))
+        return rule_result(scratch, evaluator.on_table(nothing, [rule])[0], job.withheld())
+
+    return list(map(result, rules))
+
+
+def _on_releases(scratch: Warehouse, job: Job, blank: Verdict, files: Mapping[str, Path | None]) -> RuleResult:
+    """The result of the release that does worst. `blank` is the rule's verdict with nothing found yet."""
+
+    def without_rows(**found: Any) -> RuleResult:
+        return rule_result(scratch, replace(blank, **found), job.withheld())
+
+    def on_release(file: Path | None) -> RuleResult:
+        if file is None:
+            return without_rows(findings={None: Finding(False, {"note": "it has never been released"})})
+        try:
+            with release_file(file) as release:
+                evaluator = Evaluator(release.database, job)
+                [verdict] = evaluator.on_table(evaluator.rows(quote(job.node.relation.name)), [blank.rule])
+                return rule_result(release.database, verdict, job.withheld())
+        except UserError as error:
+            return without_rows(error=error)
+
+    if not files:
+        problem = "No product with `release_to` depends on this model itself. Move the rule to one that is released."
+        return without_rows(error=UserError(problem))
+    results = {where: on_release(file) for where, file in files.items()}
+    where = min(results, key=lambda name: (not results[name].errored, results[name].success))
+    return replace(results[where], detail=f"{where}: {results[where].detail}")
 
 
 def on_table(warehouse: Warehouse, job: Job, rules: Sequence[Rule]) -> tuple[Sequence[RuleResult], list[HistoryPoint]]:

@@ -10,7 +10,7 @@ from typing import Literal
 from layergate.engine.warehouse import QueryError, Warehouse
 from layergate.errors import UserError
 from layergate.gate.run import Run
-from layergate.health import notices, wording
+from layergate.health import notices, revocations, wording
 from layergate.health.alerts import Outbox
 from layergate.health.feeds import FEED, Feeds, late_problems
 from layergate.health.holes import HOLE, Holes
@@ -19,7 +19,7 @@ from layergate.health.lateness import BUILD, Lateness
 from layergate.health.problems import audience, of_build, problem, skipped_below, skipped_lines, still_warns
 from layergate.health.setbacks import release_key
 from layergate.ledger.ledger import Ledger
-from layergate.ledger.records import Coverage, Feed, Incident
+from layergate.ledger.records import Coverage, Feed, Incident, Waiver
 from layergate.partitions.window import Window
 from layergate.project.nodes import by_level
 from layergate.release.readiness import Standing
@@ -57,12 +57,13 @@ class _Gaps:
 
     holes: Holes
     feeds: Mapping[str, Feed]
+    revoked: Sequence[Waiver]
 
 
 def close(build: Build, warehouse: Warehouse) -> list[Outcome]:
     """Returns the releases that failed. Nothing else here changes the build's result."""
     try:
-        gaps = None if build.run.journal.is_incomplete else _record_gaps(build)
+        gaps = None if build.run.journal.is_incomplete else _record_gaps(build, warehouse)
     except UserError as error:
         gaps = None
         build.warn(f"The days that this build leaves missing are not recorded. {error}")
@@ -81,7 +82,7 @@ def close(build: Build, warehouse: Warehouse) -> list[Outcome]:
     return [outcome for outcome in outcomes if outcome.state == "failed"]
 
 
-def _record_gaps(build: Build) -> _Gaps:
+def _record_gaps(build: Build, warehouse: Warehouse) -> _Gaps:
     """A model that this build did not reach keeps its record."""
     project, ledger, journal = build.run.project, build.ledger, build.run.journal
     loaded, covered = {node.id for node in project.nodes.values() if node.loads}, build.coverage()
@@ -99,7 +100,7 @@ def _record_gaps(build: Build) -> _Gaps:
         build.warn(f"MISSING DAYS  {wording.hole(node.name, holes.missing[node.id])}")
     for node_id in sorted(covered.keys() & late):
         build.warn(f"LATE FEED  {wording.late_feed(feeds[node_id])}")
-    return _Gaps(holes, feeds)
+    return _Gaps(holes, feeds, revocations.settle(build.run, ledger, warehouse))
 
 
 def _release(build: Build, warehouse: Warehouse, gaps: _Gaps | None) -> Iterator[Outcome]:
@@ -112,7 +113,7 @@ def _release(build: Build, warehouse: Warehouse, gaps: _Gaps | None) -> Iterator
         times = ledger.timeline.published_at(), ledger.timeline.published_at(with_news=True)
         failing = _still_failing(build)
         built, elsewhere = journal.recorded.keys(), ledger.origins.built_elsewhere(run)
-        return Standing(project, run, journal.last, *times, built, failing, gaps.holes.missing, elsewhere)
+        return Standing(project, run, journal.last, *times, built, failing, gaps.holes.missing, elsewhere, gaps.revoked)
 
     for product in by_level(product for product in project.products if product.release_to):
         try:
@@ -139,6 +140,7 @@ def _reconcile(build: Build, desk: Desk, outcomes: Sequence[Outcome], gaps: _Gap
     stops = _stops(build, [*build.ledger.incidents.where(recovered_at=None), *problems])
     if gaps:
         problems += [*gaps.holes.unreported(stops), *late_problems(project, gaps.feeds)]
+        problems += revocations.revoked_problems(project, gaps.revoked)
     kept_open = gaps.holes.kept_open(stops) if gaps else stops.keys()
     passed = {node_id for node_id, result in recorded.items() if result.status == "published"}
     passed |= {step.id for step in build.steps.values() if step.status == "passed"}
@@ -150,7 +152,7 @@ def _reconcile(build: Build, desk: Desk, outcomes: Sequence[Outcome], gaps: _Gap
         family, _, node_id = incident.key.partition(":")
         if incident.key in kept_open:
             return False
-        if incident.key.startswith((HOLE, FEED)):
+        if incident.key.startswith((HOLE, FEED, revocations.WAIVER)):
             return gaps is not None
         if family == "warning" and node_id in recorded and still_warns(incident, recorded[node_id]):
             return False

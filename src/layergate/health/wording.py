@@ -1,9 +1,9 @@
-"""The sentences on holes, late feeds and frozen days, which the build, `status`, the monitor and the site share."""
+"""The sentences on holes, late feeds, frozen days and waivers, which the build, the commands and the site share."""
 
 from collections.abc import Iterator, Set
 from datetime import date
 
-from layergate.ledger.records import Coverage, Feed, FrozenReason
+from layergate.ledger.records import Coverage, Feed, FrozenReason, Waiver
 from layergate.text import day_list
 
 _WHY_FROZEN: dict[FrozenReason, str] = {
@@ -23,6 +23,13 @@ def late_feed(feed: Feed) -> str:
     return (
         f"{feed.source} usually delivers {feed.rhythm}, but no file has come for {day_list(feed.late)}. "
         "If the feed has ended, give its last day as `ended` in the source's `files`."
+    )
+
+
+def revoked(model: str, waiver: Waiver) -> str:
+    return (
+        f"{model} has published {waiver.day} under a waiver of {waiver.rule_id} that is now revoked, and those rows "
+        "are still there. Repair them and run `dbt build`, or waive the rule again."
     )
 
 

@@ -7,8 +7,8 @@ from datetime import date
 import sqlalchemy as sa
 
 from layergate.ledger.database import Database
-from layergate.ledger.records import HistoryPoint, Waiver, as_record
-from layergate.ledger.tables import metric_history, waivers
+from layergate.ledger.records import HistoryPoint, Waiver, as_record, now
+from layergate.ledger.tables import metric_history, model_results, rule_results, runs, waivers
 
 DAYS_AT_ONCE = 500
 
@@ -63,11 +63,40 @@ class History:
 
     def waive(self, waiver: Waiver) -> None:
         with self._database.transaction(write=True) as db:
+            db.execute(self._changing(waiver).values(needs_audit=False))
             db.execute(waivers.insert(), vars(waiver) | {"target": self._target})
 
-    def waivers(self) -> list[Waiver]:
+    def waivers(self, *, with_revoked: bool = False) -> list[Waiver]:
         if self._database.is_absent():
             return []
         with self._database.transaction() as db:
-            found = db.execute(waivers.select().filter_by(target=self._target).order_by(waivers.c.id))
-            return [as_record(Waiver, row) for row in found.mappings()]
+            rows = db.execute(waivers.select().filter_by(target=self._target).order_by(waivers.c.id)).mappings()
+            return [as_record(Waiver, row) for row in rows if with_revoked or not row["revoked_at"]]
+
+    def has_let_rows_in(self, waiver: Waiver) -> bool:
+        """Whether a build has published its day while the rule was critical and failed."""
+        rule, result = rule_results.c, model_results.c
+        query = sa.select(rule.failed_days).select_from(rule_results.join(model_results).join(runs))
+        query = query.where(runs.c.target == self._target, result.node_id == waiver.node_id, rule.id == waiver.rule_id)
+        query = query.where(result.status == "published", rule.severity == "critical", rule.waiver != "")
+        with self._database.transaction() as db:
+            return any(not days or str(waiver.day) in days for (days,) in db.execute(query))
+
+    def revoke(self, waiver: Waiver, by: str, *, needs_audit: bool) -> None:
+        """With any other that was given for the same rule and day."""
+        in_force = self._changing(waiver).filter_by(revoked_at=None)
+        with self._database.transaction(write=True) as db:
+            db.execute(in_force.values(revoked_at=now(), revoked_by=by, needs_audit=needs_audit))
+
+    def revocations(self) -> list[Waiver]:
+        """The revoked waivers whose rows have yet to pass, one for each rule and day."""
+        found = (waiver for waiver in self.waivers(with_revoked=True) if waiver.needs_audit)
+        return list({(waiver.node_id, waiver.rule_id, waiver.day): waiver for waiver in found}.values())
+
+    def mark_audited(self, waiver: Waiver) -> None:
+        with self._database.transaction(write=True) as db:
+            db.execute(self._changing(waiver).filter_by(revoked_at=waiver.revoked_at).values(needs_audit=False))
+
+    def _changing(self, waiver: Waiver) -> sa.Update:
+        own = {"node_id": waiver.node_id, "rule_id": waiver.rule_id, "day": waiver.day}
+        return waivers.update().filter_by(target=self._target, **own)

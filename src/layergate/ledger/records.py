@@ -85,6 +85,12 @@ class Waiver:
     given_at: datetime = field(default_factory=now)
     revoked_at: datetime | None = None
     revoked_by: str = ""
+    needs_audit: bool = False
+    """It is revoked, and the rows that it let past a critical rule have not passed that rule since."""
+
+    @property
+    def state(self) -> str:
+        return "in force" if not self.revoked_at else "revoked, rows still published" if self.needs_audit else "revoked"
 
 
 @dataclass(frozen=True)

@@ -123,6 +123,7 @@ waivers = sa.Table(
     sa.Column("given_at", Moment, nullable=False),
     sa.Column("revoked_at", Moment),
     sa.Column("revoked_by", sa.Text, nullable=False, server_default=""),
+    sa.Column("needs_audit", sa.Boolean, nullable=False, server_default=sa.false()),
 )
 
 checks = sa.Table(

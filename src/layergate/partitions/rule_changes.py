@@ -47,7 +47,8 @@ def rule_changes(
     lookups = digest([checksums.whole(table_of(rules.as_read(other))) for other in rules.lookups(project, node)])
     if summary is None or not state.has_table:  # every day is to be built, or is adopted as it stands
         return RuleChanges(fingerprints, set_aside, lookups)
-    to_audit = [r for r in own if summary.rules.get(r.id) != fingerprints[r.id] or r.type == "expect_data_to_be_fresh"]
+    passed = {i: fingerprint for i, fingerprint in summary.rules.items() if (node.id, i) not in rules.revoked}
+    to_audit = [r for r in own if passed.get(r.id) != fingerprints[r.id] or r.type == "expect_data_to_be_fresh"]
     days: Set[date] = frozenset()
     if (set_aside, lookups) != (summary.set_aside, summary.lookups):
         probe = _Probe(warehouse, project, [rule for _, rule in aside], rules.as_read)

@@ -1,7 +1,7 @@
 """A project's rules as the planner and the gate both need them: which of them decide what rows a model holds."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from datetime import date
 
@@ -22,6 +22,8 @@ class ProjectRules:
     quarantine_of: Callable[[Node], Relation]
     as_read: Callable[[Node], Node] = lambda node: node
     """A node where `ref` finds it, which under --defer can be another schema."""
+    revoked: Set[tuple[str, str]] = frozenset()
+    """The node and rule of each revoked waiver under which rows were published."""
 
     def of(self, node: Node) -> list[Rule]:
         return [rule for rule in self.suites.get(node.id, Suite()).rules if not rule.after_publish]

@@ -12,6 +12,7 @@ from layergate.engine.columns import Column
 from layergate.engine.duck import DuckDB
 from layergate.engine.sql import quote
 from layergate.errors import UserError
+from layergate.release.contents import CONTENTS, DataDates
 from layergate.text import digest
 
 MARK = "Released by layergate:"
@@ -43,6 +44,20 @@ class ReleaseFile:
         self.path, self.database = path, database
         names = database.rows("select table_name from duckdb_tables() where schema_name = 'main' order by 1")
         self.tables = {name: Table(name, list(database.columns(quote(name)))) for (name,) in names}
+        self._contents = self.tables.pop(CONTENTS, None)
+
+    @property
+    def contents(self) -> Table:
+        assert self._contents, "a file that lacks it is given one before it is delivered"
+        return self._contents
+
+    @property
+    def product(self) -> str:
+        return self.database.value(f"select min(product) from {CONTENTS}")
+
+    def data_dates(self) -> DataDates | None:
+        """None in a release of layergate 0.3.0 or earlier."""
+        return dict(self.database.rows(f"select table_name, data_date from {CONTENTS}")) if self._contents else None
 
     def count(self, table: Table) -> int:
         return self.database.value(f"select count(*) from {quote(table.name)}")
@@ -81,4 +96,5 @@ class Destination(ABC):
         """Whether these tables are that release's, as far as can cheaply be told."""
 
     @abstractmethod
-    def replace_all(self, release: ReleaseFile, stamp: Stamp) -> None: ...
+    def replace_all(self, release: ReleaseFile, stamp: Stamp) -> None:
+        """In one step with the product's rows of `_layergate_release`, which other products may share."""

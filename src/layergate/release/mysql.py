@@ -3,6 +3,7 @@ from collections.abc import Collection, Iterable
 from layergate.engine.columns import Column, Kind
 from layergate.engine.sql import literal, quote
 from layergate.errors import UserError
+from layergate.release.contents import CONTENTS
 from layergate.release.destination import ReleaseFile, Stamp, Table
 from layergate.release.server import Server
 from layergate.text import digest
@@ -35,10 +36,8 @@ class MySQL(Server):
 
     def begin(self) -> None:
         self.cursor.execute("set sql_mode = 'STRICT_ALL_TABLES', lock_wait_timeout = 60")
-        [(database,)] = self.rows("select database()")
         for name in sorted(self.names):
-            if not self.rows("select get_lock(%s, 60)", f"layergate {digest(database, name)}")[0][0]:
-                raise UserError(f"Another release has been writing {name} for a minute.")
+            self._wait_for(name)
 
     def quote(self, name: str) -> str:
         return "`" + name.replace("`", "``") + "`"
@@ -65,6 +64,19 @@ class MySQL(Server):
         self._create_stamps()  # first, as that commits
         super().replace_all(release, stamp)
 
+    def create_contents(self, table: Table) -> None:
+        columns = ", ".join(
+            "table_name varchar(64) primary key" if column.name == "table_name" else definition
+            for column, definition in zip(table.columns, self.definitions(table), strict=True)
+        )
+        self.cursor.execute(
+            f"create table if not exists {CONTENTS} ({columns}) {_OPTIONS}, comment {literal(table.mark)}"
+        )
+
+    def write_contents(self, release: ReleaseFile, into: str) -> None:
+        self._wait_for(CONTENTS)
+        super().write_contents(release, into)
+
     def value(self, column: Column) -> str:
         name = quote(column.name)
         if column.kind in (Kind.DATE, Kind.TIMESTAMP):  # as text, so that `infinity` is refused and not made a date
@@ -79,18 +91,33 @@ class MySQL(Server):
             self.cursor.executemany(insert, rows)
 
     def rebuild(self, release: ReleaseFile, present: Collection[str], stamp: Stamp) -> None:
-        new, old = ({name: f"_layergate_{role}_{digest(name)}" for name in release.tables} for role in ("new", "old"))
+        names = [*release.tables, CONTENTS]
+        new, old = ({name: f"_layergate_{role}_{digest(name)}" for name in names} for role in ("new", "old"))
         key = [_KEY] if any(value == "ON" for _, value in self.rows(_KEY_SETTINGS)) else []
         for name, table in release.tables.items():
             columns = ", ".join([*self.definitions(table), *key])
             self.cursor.execute(f"drop table if exists {new[name]}, {old[name]}")
             self.cursor.execute(f"create table {new[name]} ({columns}) {_OPTIONS}, comment {literal(table.mark)}")
             self.load(release, table, new[name], is_new=True)
+        self._next_contents(release, new[CONTENTS], old[CONTENTS])
         self._stamp(release.tables, Stamp(stamp.run))  # true before and after the RENAME, if the build is killed
-        moves = [f"{self.quote(name)} to {old[name]}" for name in present]
-        moves += [f"{new[name]} to {self.quote(name)}" for name in release.tables]
+        moves = [f"{self.quote(name)} to {old[name]}" for name in [*present, CONTENTS]]
+        moves += [f"{new[name]} to {self.quote(name)}" for name in names]
         self.cursor.execute(f"rename table {', '.join(moves)}")
         self.cursor.execute(f"drop table if exists {', '.join(old.values())}")
+
+    def _next_contents(self, release: ReleaseFile, new: str, old: str) -> None:
+        """A copy with this release's rows, to be swapped in with its tables. Other products wait from here on."""
+        self._wait_for(CONTENTS)
+        self.cursor.execute(f"drop table if exists {new}, {old}")
+        self.cursor.execute(f"create table {new} like {CONTENTS}")
+        self.cursor.execute(f"insert into {new} select * from {CONTENTS}")
+        self.write_contents(release, new)
+
+    def _wait_for(self, name: str) -> None:
+        [(database,)] = self.rows("select database()")
+        if not self.rows("select get_lock(%s, 60)", f"layergate {digest(database, name)}")[0][0]:
+            raise UserError(f"Another release has been writing {name} for a minute.")
 
     def _has_stamps(self) -> bool:
         return self.comment_of(_STAMPS) is not None

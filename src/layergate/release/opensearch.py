@@ -3,7 +3,7 @@
 import json
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 from uuid import uuid4
@@ -14,6 +14,7 @@ from opensearchpy import OpenSearch, exceptions, helpers
 from layergate.engine.columns import FLOATS, Column, Kind
 from layergate.engine.sql import literal, local_time, quote
 from layergate.errors import UserError
+from layergate.release.contents import CONTENTS
 from layergate.release.destination import MARK, Destination, ReleaseFile, Stamp, Table
 
 BULK_BYTES = 1_000_000
@@ -63,6 +64,7 @@ class Search(Destination):
         super().__init__(names)
         self._client = client
         self._aliases = {name: (prefix + name).lower() for name in names}
+        self._aliases[CONTENTS] = (prefix + CONTENTS).lower().lstrip("_")  # no name may start with that
         for alias in (alias for alias in self._aliases.values() if not re.fullmatch(r"[^\W_][\w.-]{0,200}", alias)):
             raise UserError(f"`{alias}` cannot name an index. Use letters, digits, `_` and `-`.")
 
@@ -90,16 +92,33 @@ class Search(Destination):
     def replace_all(self, release: ReleaseFile, stamp: Stamp) -> None:
         actions: list[dict[str, Any]] = []
         for table in release.tables.values():
-            alias, current = self._aliases[table.name], self._current(table.name)
-            # The index before the new one stays until the next release, for searches that are under way.
-            for old, meta in self._metadata(f"{alias}--*").items():
-                if _is_ours(meta) and old not in current and re.fullmatch("[0-9a-f]{12}", old[len(alias) + 2 :]):
-                    self._client.indices.delete(index=old)
-            index = f"{alias}--{uuid4().hex[:12]}"
-            self._load(release, table, index, stamp)
-            actions += [move for old in current for move in self._moves(old, index)]
-            actions += [] if current else [{"add": {"index": index, "alias": alias}}]
+            actions += self._next_index(release, table, vars(stamp), lambda _: True)
+
+        def is_replaced(meta: dict[str, Any]) -> bool:  # each product has an index of its own behind that alias
+            return meta.get("product") == release.product or not release.tables.keys().isdisjoint(
+                meta.get("tables", ())
+            )
+
+        about = {"product": release.product, "tables": list(release.tables)}
+        actions += self._next_index(release, release.contents, about, is_replaced)
         self._client.indices.update_aliases(body={"actions": actions})
+
+    def _next_index(
+        self, release: ReleaseFile, table: Table, about: dict[str, Any], replaces: Callable[[dict[str, Any]], bool]
+    ) -> list[dict[str, Any]]:
+        """Loads it, with `about` in its metadata, and returns the actions that put it in the place of the old."""
+        alias = self._aliases[table.name]
+        current = [index for index, meta in self._current(table.name).items() if replaces(meta)]
+        # The index before the new one stays until the next release, for searches that are under way.
+        for old, meta in self._metadata(f"{alias}--*").items():
+            is_spare = old not in current and re.fullmatch("[0-9a-f]{12}", old[len(alias) + 2 :])
+            if is_spare and _is_ours(meta) and replaces(meta):
+                self._client.indices.delete(index=old)
+        index = f"{alias}--{uuid4().hex[:12]}"
+        self._load(release, table, index, about)
+        return [move for old in current for move in self._moves(old, index)] or [
+            {"add": {"index": index, "alias": alias}}
+        ]
 
     def _moves(self, old: str, new: str) -> Iterator[dict[str, Any]]:
         """Every alias of the old index moves with its filter and routing, which may be all that hides some rows."""
@@ -125,7 +144,7 @@ class Search(Destination):
         found = self._client.indices.get_mapping(index=name, params={"ignore_unavailable": "true"})
         return {index: about["mappings"].get("_meta", {}) for index, about in found.items()}
 
-    def _load(self, release: ReleaseFile, table: Table, index: str, stamp: Stamp) -> None:
+    def _load(self, release: ReleaseFile, table: Table, index: str, about: dict[str, Any]) -> None:
         name = quote(table.name)
         for column in (column for column in table.columns if column.kind in FLOATS):
             if release.database.rows(f"select 1 from {name} where not isfinite({quote(column.name)}) limit 1"):
@@ -133,7 +152,7 @@ class Search(Destination):
         fields = {
             c.name: {"type": _TYPES[c.kind]} if c.kind in _TYPES else _TEXT for c in table.columns if not c.is_nested
         }
-        mappings = {"_meta": {"layergate": table.mark, **vars(stamp)}, "date_detection": False, "properties": fields}
+        mappings = {"_meta": {"layergate": table.mark, **about}, "date_detection": False, "properties": fields}
         self._client.indices.create(index=index, body={"mappings": mappings})
         members = (f"{literal(json.dumps(c.name) + ':')} || coalesce({_as_json(c)}, 'null')" for c in table.columns)
         select = f"select '{{' || concat_ws(',', {', '.join(members)}) || '}}' from {name}"

@@ -42,7 +42,7 @@ class PostgreSQL(Server):
     def begin(self) -> None:
         self.cursor.execute("set local lock_timeout = '60s'")
         for name in sorted(self.names):
-            self.rows("select pg_advisory_xact_lock(hashtext(current_schema()), hashtext(%s))", name)
+            self._wait_for(name)
 
     def quote(self, name: str) -> str:
         return quote(name)
@@ -62,6 +62,12 @@ class PostgreSQL(Server):
     def restamp(self, stamp: Stamp) -> None:
         for name, comment in self.comments().items():
             self._comment(name, f"{comment.partition(_STAMPED)[0]}{_STAMPED}{stamp.run} {stamp.version}")
+
+    def create_contents(self, table: Table) -> None:
+        self._wait_for(table.name)
+        columns = ", ".join([*self.definitions(table), "primary key (table_name)"])
+        self.cursor.execute(f"create table if not exists {table.name} ({columns})")
+        self._comment(table.name, table.mark)
 
     def can_replace_rows(self, table: Table) -> bool:
         return not self._is_filtered(table) and not self.rows(_LACKS_REPLICA_IDENTITY, quote(table.name))
@@ -96,6 +102,10 @@ class PostgreSQL(Server):
             self.load(release, table, table.name, is_new=True)
             if is_filtered:
                 self.cursor.execute(f"alter table {name} force row level security")
+        self.write_contents(release, release.contents.name)
+
+    def _wait_for(self, name: str) -> None:
+        self.rows("select pg_advisory_xact_lock(hashtext(current_schema()), hashtext(%s))", name)
 
     def _alter(self, table: Table) -> None:
         from psycopg.errors import DependentObjectsStillExist, FeatureNotSupported

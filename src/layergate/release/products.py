@@ -7,6 +7,7 @@ from layergate.errors import Location, UserError, did_you_mean
 from layergate.project.config import FILE
 from layergate.project.graph import Project
 from layergate.project.nodes import Node, Product
+from layergate.release.contents import CONTENTS
 
 
 def tables_of(project: Project, product: Product) -> dict[str, Node]:
@@ -24,6 +25,8 @@ def check_products(project: Project) -> None:
         for node in (node for node in nodes if node.files or not node.holds_rows):
             raise UserError(f"{product.name} cannot release {node.name}, which is no table or view.", where)
         names = {node.relation.name.lower() for node in nodes}
+        if CONTENTS in names:
+            raise UserError(f"Every release has its own table {CONTENTS}. Give that model another alias.", where)
         if not nodes:
             raise UserError(f"`{product.name}` has no model to release. List some under its `depends_on`.", where)
         for one, other in combinations(nodes, 2):

@@ -1,11 +1,11 @@
 """Whether a product's tables, as they stand, belong together."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from datetime import date, datetime
 
-from layergate.ledger.records import ModelResult, Origin
+from layergate.ledger.records import ModelResult, Origin, Waiver
 from layergate.project.graph import Project
 from layergate.project.nodes import Node, Product
 from layergate.text import day_list
@@ -27,6 +27,8 @@ class Standing:
     """By node id, the days of its hole."""
     built_elsewhere: Set[str]
     """The nodes whose last result in the ledger is about another warehouse."""
+    revoked: Sequence[Waiver]
+    """Those whose rows have yet to pass."""
 
     def pipeline(self, product: Product) -> list[Node]:
         """Sources are left out: one that fails its rules blocks its readers."""
@@ -43,6 +45,8 @@ class Standing:
                 return f"{node.name} was last built in another warehouse, or in one that has since been replaced"
             if last and last.status != "published":
                 return f"the last build of {node.name} did not publish"
+            if waiver := next((one for one in self.revoked if one.node_id == node.id), None):
+                return f"{node.name} holds rows of {waiver.day} whose waiver is revoked"
             if node.id in self.failed_tests:
                 return f"the test {self.failed_tests[node.id]} fails on {node.name}"
             if (

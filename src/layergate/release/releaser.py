@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from pathlib import Path
 
+from layergate.engine.sql import quote
 from layergate.engine.warehouse import QueryError, Warehouse
 from layergate.errors import UserError, did_you_mean
 from layergate.gate.outcomes import without_values
@@ -11,6 +13,7 @@ from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import Origin, Release, now
 from layergate.project.graph import Project
 from layergate.project.nodes import Product
+from layergate.release.contents import DataDates, data_dates, newest_day, write_contents
 from layergate.release.destination import Stamp, release_file
 from layergate.release.destinations import opened
 from layergate.release.ownership import NotOurs, Ownership, own_versions, version_of
@@ -83,6 +86,7 @@ class Releaser:
         if len(versions) < 2 or not self._shelf.kept(versions[-2]).exists():
             raise UserError(f"No earlier release of {product.name} is kept.")
         earlier = next(r for releases in standing.values() for r in releases if r.version == versions[-2])
+        self._add_contents(earlier)
         for name, releases in standing.items():
             if releases and releases[-1].version == versions[-1]:
                 try:
@@ -118,22 +122,46 @@ class Releaser:
         """When the release that stands was last made or found to be current."""
         return next((release.released_at for release in _standing(self.history(destination))[::-1]), None)
 
+    def standing_file(self, destination: str) -> Path | None:
+        """The kept copy of the release that stands there."""
+        return next((self._shelf.kept(release.version) for release in _standing(self.history(destination))[::-1]), None)
+
     def _other_target(self) -> str | None:
         """Otherwise a developer's build would overwrite what the dashboards read."""
         own = self._project.config.releases.target or self._ledger.releases.first_target(product=self._product.name)
         return f"only the target {own} releases it (`releases.target`)" if own and own != self._ledger.target else None
 
     def _made(self, warehouse: Warehouse, run: Origin, gate: dict[str, list[str]]) -> Release:
-        tables = {name: node.in_sql for name, node in tables_of(self._project, self._product).items()}
-        content = fingerprint(warehouse, tables)
+        nodes = tables_of(self._project, self._product)
+        tables = {name: node.in_sql for name, node in nodes.items()}
+        content, dates = fingerprint(warehouse, tables), data_dates(warehouse, self._project, nodes)
         newest = _standing(self._ledger.releases.where(product=self._product.name))
         same = max(newest, key=lambda release: release.version, default=None)
-        if same and same.content == content and self._shelf.kept(same.version).exists():
+        if same and same.content == content and self._kept_dates(same.version) == dates:
             version = same.version
         else:
             version = version_of(run)
             self._shelf.write(warehouse, tables, version)
+            write_contents(self._shelf.kept(version), self._product.name, dates, now(), run.invocation_id)
         return Release(self._product.name, "", version, content, run.id, gate)
+
+    def _kept_dates(self, version: str) -> DataDates | None:
+        if not self._shelf.kept(version).exists():
+            return None
+        with release_file(self._shelf.kept(version)) as release:
+            return release.data_dates()
+
+    def _add_contents(self, release: Release) -> None:
+        """To a release of layergate 0.3.0 or earlier. Only a table with days of its own can still tell its date."""
+        file, zone = self._shelf.kept(release.version), self._project.config.timezone
+        partitions = {name: node.partition for name, node in tables_of(self._project, self._product).items()}
+        with release_file(file) as old:
+            if old.data_dates() is not None:
+                return
+            dates = {name: newest_day(old.database, quote(name), partitions.get(name), zone) for name in old.tables}
+        run = self._ledger.origins.find(id=release.run_id)
+        assert run, "a release has a run"
+        write_contents(file, self._product.name, dates, release.released_at, run.invocation_id)
 
     def _delivered(self, release: Release, run: Origin) -> Outcome:
         product, name = self._product, release.destination

@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from layergate.engine.columns import Column, Kind
 from layergate.engine.sql import quote
 from layergate.errors import UserError
+from layergate.release.contents import CONTENTS
 from layergate.release.destination import MARK, Destination, ReleaseFile, Stamp, Table
 
 _WIDE_INTEGERS = ("UBIGINT", "HUGEINT", "UHUGEINT")
@@ -60,10 +61,15 @@ class Server(Destination):
         tables, comments = release.tables.values(), self.comments()
         for column in (column for table in tables for column in table.columns):
             self.check_name(column.name)
+        if (comment := self.comment_of(CONTENTS)) is None:
+            self.create_contents(release.contents)
+        elif not comment.startswith(MARK):
+            raise UserError(f"It has a table {CONTENTS} that layergate did not create. Drop or rename that table.")
         if all(comments.get(t.name, "").startswith(t.mark) and self.can_replace_rows(t) for t in tables):
             for table in tables:
                 self.cursor.execute(f"delete from {self.quote(table.name)}")
                 self.load(release, table, table.name)
+            self.write_contents(release, CONTENTS)
         else:
             self.rebuild(release, comments.keys(), stamp)
         self.restamp(stamp)
@@ -73,6 +79,14 @@ class Server(Destination):
         values = ", ".join(self.value(column) for column in table.columns)
         self.copy(release, f"select {values} from {quote(table.name)}", table, into, is_new=is_new)
         release.check_count(table, self.rows(f"select count(*) from {self.quote(into)}")[0][0])
+
+    def write_contents(self, release: ReleaseFile, into: str) -> None:
+        """The rows of other products stay, unless they are about a table that is now this one's."""
+        names, table = list(release.tables), release.contents
+        own = f"product = %s or table_name in ({', '.join(['%s'] * len(names))})"
+        self.cursor.execute(f"delete from {into} where {own}", [release.product, *names])
+        values = ", ".join(map(self.value, table.columns))
+        self.copy(release, f"select {values} from {CONTENTS}", table, into, is_new=False)
 
     def type_of(self, column: Column) -> str:
         if column.kind is Kind.DECIMAL:
@@ -109,8 +123,15 @@ class Server(Destination):
         """None if there is no such table."""
 
     @abstractmethod
+    def create_contents(self, table: Table) -> None:
+        """Creates `_layergate_release`, with its mark, unless another product's release has just done so."""
+
+    @abstractmethod
     def copy(self, release: ReleaseFile, select: str, table: Table, into: str, *, is_new: bool) -> None: ...
 
     @abstractmethod
     def rebuild(self, release: ReleaseFile, present: Collection[str], stamp: Stamp) -> None:
-        """Gives every table the release's columns, mark and rows, and nobody more access than they had."""
+        """Gives every table the release's columns, mark and rows, and nobody more access than they had.
+
+        `_layergate_release` changes in the same step.
+        """

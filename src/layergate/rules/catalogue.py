@@ -10,7 +10,7 @@ Judges = Literal[
     "rows", "unique", "extreme", "aggregate", "count", "schema", "type", "query", "days", "history", "health"
 ]
 """`extreme` is an aggregate that one row can fail. `days` and `history` need whole days, not only a batch's rows.
-`health` reads the ledger, and no table.
+`health` reads the ledger, a release or a quarantine, and not the model's table.
 """
 
 
@@ -94,6 +94,7 @@ CATALOGUE = {
     **_entries("days", "timeliness", "no_time_gaps"),
     **_entries("aggregate", "timeliness", "data_to_be_fresh"),
     **_entries("health", "timeliness", "model_to_be_updated release_to_be_fresh build_to_finish build_to_publish"),
+    **_entries("health", "integrity", "quarantine_to_stay_within"),
     **_entries("history", "accuracy", "metric_change_to_be_within metric_to_be_typical"),
 }
 CATALOGUE |= {
@@ -102,7 +103,8 @@ CATALOGUE |= {
         """column_value_lengths_to_be_between column_value_lengths_to_equal column_unique_value_count_to_be_between
         column_proportion_of_unique_values_to_be_between column_proportion_of_non_null_values_to_be_between
         table_row_count_to_be_between table_row_count_to_equal table_row_count_to_equal_other_table
-        unexpected_rows_expectation query_results_to_match_comparison totals_to_match no_time_gaps"""
+        unexpected_rows_expectation query_results_to_match_comparison totals_to_match no_time_gaps
+        quarantine_to_stay_within"""
     )
 }
 

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
+from layergate.project.nodes import Relation
+
 
 @dataclass(frozen=True)
 class Health:
@@ -18,3 +20,5 @@ class Health:
     """Of its last build that published, or of the running one if that is longer."""
     releases: Mapping[str, datetime | None] = field(default_factory=dict)
     """The last release of each product that it feeds, to each destination."""
+    quarantine: Relation | None = None
+    """Where its quarantined rows are, if it has any."""
