@@ -104,7 +104,7 @@ def test_wide_rows_go_in_requests_that_a_small_limit_takes(search):
 def test_aliases_keep_their_filters(search):
     rows, own, other = "select i as id, i % 2 as hidden from range({}) t(i)", f"{search.prefix}t", f"{search.prefix}few"
     deliver(search.url, t=rows.format(4))
-    [index] = indexes(search)
+    [index] = [name for name in indexes(search) if "_layergate_release" not in name]
     for alias in (own, other):
         search.indices.put_alias(
             index=index, name=alias, body={"filter": {"bool": {"must_not": {"term": {"hidden": 1}}}}}

@@ -83,7 +83,10 @@ def test_a_publication_of_all_tables(database, is_published_first):
     for rows, first in ((ORDERS, 1), (f"{ORDERS} where id = 2", 2), (WIDER, "1"), (f"{WIDER} where id = '2'", "2")):
         deliver(url(database), orders=rows)
         assert execute(database, "select min(id) from orders") == [(first,)]
-    assert execute(database, "select tablename from pg_publication_tables") == [("orders",)]
+    assert set(execute(database, "select tablename from pg_publication_tables")) == {
+        ("orders",),
+        ("_layergate_release",),
+    }
 
 
 @on_mariadb

@@ -22,6 +22,7 @@ Model = TypeVar("Model", bound=BaseModel)
 _NUMBER = re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False, ".inf": 1e999, "-.inf": -1e999}
 _PYTHON_WORDS = {"NaN": "null", "Infinity": ".inf"}
+"""NaN is a missing value only in a list: as a bound, null would switch it off."""
 _SLIPS = {
     "\t": "Indent with spaces, not tabs.",
     "\u00a0": "Replace the non-breaking space, on this line or the one above, with a plain one.",
@@ -98,7 +99,7 @@ def read_document(file: Path, root: Path, *, repeats_allowed: bool = False) -> D
 def _json_as_yaml(text: str) -> str:
     """JSON is YAML, but for tabs, for characters escaped as surrogate pairs, and for Python's NaN and Infinity."""
     pair = r"\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w"
-    text = re.sub(r'"(?:[^"\\]|\\.)*+"|\b(?:NaN|Infinity)\b', lambda m: _PYTHON_WORDS.get(m[0], m[0]), text)
+    text = re.sub(r'"(?:[^"\\]|\\.)*+"|:\s*NaN|\b(?:NaN|Infinity)\b', lambda m: _PYTHON_WORDS.get(m[0], m[0]), text)
     return re.sub(rf"\\\\|{pair}", lambda m: m[0] if m[0] == "\\\\" else json.loads(f'"{m[0]}"'), text).expandtabs(1)
 
 

@@ -12,12 +12,11 @@ from layergate.rules.rule import Rule, Suite, default_id
 
 
 def assemble(project: Project, node: Node, suites: Sequence[Suite]) -> Suite:
-    """A later suite's rule replaces an earlier one's of the same id, and all those that would have had it."""
+    """A later suite's rule replaces an earlier one's of the same id, also where a twin has made its own id longer."""
     rules: dict[str, Rule] = {}
     for suite in suites:
-        own = {rule.id: rule for rule in suite.rules}
-        replaced = {rule.shared_id or rule.id for rule in suite.rules}
-        rules = {i: rule for i, rule in rules.items() if i in own or (rule.shared_id or i) not in replaced} | own
+        shared = {rule.shared_id for rule in suite.rules} - {rule.id for rule in suite.rules}
+        rules = {i: rule for i, rule in rules.items() if i not in shared} | {rule.id: rule for rule in suite.rules}
     if errors := [error for rule in rules.values() for error in _mistakes(project, node, rule)]:
         raise UserError.of_all(errors)
     for key in node.unique_key if rules or node.loads or node.id in project.gating.tests else ():
