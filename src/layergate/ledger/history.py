@@ -80,7 +80,7 @@ class History:
         query = query.where(runs.c.target == self._target, result.node_id == waiver.node_id, rule.id == waiver.rule_id)
         query = query.where(result.status == "published", rule.severity == "critical", rule.waiver != "")
         with self._database.transaction() as db:
-            return any(not days or str(waiver.day) in days for (days,) in db.execute(query))
+            return any(not row.failed_days or str(waiver.day) in row.failed_days for row in db.execute(query))
 
     def revoke(self, waiver: Waiver, by: str, *, needs_audit: bool) -> None:
         """With any other that was given for the same rule and day."""
