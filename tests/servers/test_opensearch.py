@@ -43,7 +43,7 @@ def test_a_reader_only_ever_sees_a_whole_release_and_old_indexes_go(project, sea
             for m in search.indices.get_mapping(index=f"{search.prefix}*").values()
         ),
     )
-    assert len(indexes(search)) == 4
+    assert len(indexes(search)) == 6
 
 
 def test_values_arrive_exactly_and_can_be_searched(project, search):
@@ -81,6 +81,15 @@ def test_only_its_owner_releases_to_an_index(project, search):
     owning.only_its_owner_releases(project, "ops", lambda: total(search))
 
 
+def test_products_share_the_alias_of_releases(search):
+    def read():
+        rows = [hit["_source"] for hit in search.search(index=f"{search.prefix}_layergate_release")["hits"]["hits"]]
+        assert {row["released_at"] for row in rows} == {"2024-03-02T01:30:00Z"}
+        return {(row["product"], row["table_name"], row["data_date"] and int(row["data_date"][-2:])) for row in rows}
+
+    owning.products_share_the_table_of_releases(search.url, read)
+
+
 def test_indexes_of_0_2_0_stay_with_their_ledger(tmp_path, old_release, search):  # noqa: F811
     settings = {"destinations": {"ops": search.url}}
     owning.a_release_of_0_2_0_stays_with_its_ledger(tmp_path, old_release, "ops", settings, lambda: total(search))
@@ -95,7 +104,7 @@ def test_wide_rows_go_in_requests_that_a_small_limit_takes(search):
 def test_aliases_keep_their_filters(search):
     rows, own, other = "select i as id, i % 2 as hidden from range({}) t(i)", f"{search.prefix}t", f"{search.prefix}few"
     deliver(search.url, t=rows.format(4))
-    [index] = indexes(search)
+    [index] = [name for name in indexes(search) if "_layergate_release" not in name]
     for alias in (own, other):
         search.indices.put_alias(
             index=index, name=alias, body={"filter": {"bool": {"must_not": {"term": {"hidden": 1}}}}}
