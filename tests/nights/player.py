@@ -15,9 +15,7 @@ from nights.world import DAY, FIRST_DAY, days_from
 class Player:
     def __init__(self, engine, seed, folder):
         random = Random(seed)
-        self.world = new_world(random)
-        for feed in self.world.feeds.values():
-            feed.is_undated &= engine.reads_files
+        self.world = new_world(random, has_files=engine.reads_files)
         self.shop = (Shop if engine.reads_files else ShopWithoutFiles)(folder, self.world, engine)
         self.story = Story(random, self.world, self.shop)
         self.comparison = checks.Comparison(self.world)

@@ -31,11 +31,11 @@ class Build:
         return ["layergate", "build", *days, *selection]
 
 
-def new_world(random):
+def new_world(random, *, has_files):
     models = with_inputs(random.sample(SHAPES, 3))
     feeds = {name: Feed(name) for name in COLUMNS if f"buffer_{name}" in models}
     if "customers" in feeds:
-        feeds["customers"].is_undated = random.random() < 0.4
+        feeds["customers"].is_undated = random.random() < 0.4 and has_files
     seeds = {
         "channels": [{"channel": channel, "fee": 1} for channel in CHANNELS[:3]],
         "products": [{"product": product, "category": "parts"} for product in PRODUCTS[:3]],
@@ -48,6 +48,7 @@ def new_world(random):
         feeds,
         {name: rows for name, rows in seeds.items() if readers[name] in models},
         {name: 8 if name == "ods_events" else 5 for name in expiring if name in models},
+        has_files,
     )
 
 
@@ -213,6 +214,8 @@ class Story:
         files = [list(rows) for rows in feed.landed[day]]
         rows, is_fragile = self.random.choice(files), self._is_fragile(feed)
         kind = "a row changes" if is_fragile else self.random.choice(["a row changes"] * 3 + ["a row goes", "emptied"])
+        if not self.world.has_files and (kind == "emptied" or len(rows) == 1):
+            kind = "a row changes"  # in a source table, a day without rows looks like one that was cleared out
         if kind == "emptied":
             files = [[] for _ in files]
         elif feed.name == "customers":

@@ -89,6 +89,8 @@ class World:
     feeds: dict
     seeds: dict
     lifecycles: dict
+    has_files: bool
+    """Otherwise the feeds land in source tables."""
     today: date = FIRST_DAY
     """The business day: the build runs early on the day after."""
     loaded_seeds: dict = field(default_factory=dict)

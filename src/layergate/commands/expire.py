@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from layergate.dbt.invoke import parse_project
 from layergate.gate.journal import waivers_by_node
 from layergate.ledger.ledger import Ledger
+from layergate.ledger.pruning import prune
+from layergate.ledger.records import now
 from layergate.partitions.expiry import Expirer, Expiry
 from layergate.partitions.forecast import forecast
 from layergate.partitions.planner import Request
@@ -34,3 +36,12 @@ def expire_all(place: Place, *, dry_run: bool) -> Iterator[Expiry]:
             if values := ledger.history.expire(expiry.node.id, expiry.history_before, dry_run=dry_run):
                 expiry.dropped.append(f"{count(values, 'value')} of metric history before {expiry.history_before}")
             yield expiry
+
+
+def prune_ledger(place: Place, *, dry_run: bool) -> str | None:
+    """Says which results of old runs it drops, if any."""
+    config = load_config(place.root)
+    before = now() - config.keep_results
+    with Ledger(place.root, config, place.target_name()) as ledger, ledger.lock.held():
+        results = prune(ledger.database, ledger.target, before, dry_run=dry_run)
+    return f"{count(results, 'result')} of runs before {before.date()}" if results else None

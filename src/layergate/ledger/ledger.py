@@ -145,7 +145,7 @@ class Ledger:
         newest = sa.select(model_results.c.node_id, sa.func.max(runs.c.business_day)).join(runs)
         newest = newest.where(runs.c.target == self.target, model_results.c.status == status)
         with self.database.transaction() as db:
-            return dict(db.execute(newest.group_by(model_results.c.node_id)).tuples().all())
+            return {row[0]: row[1] for row in db.execute(newest.group_by(model_results.c.node_id))}
 
     def unfinished(self, run: Run) -> list[str]:
         """The nodes that a run has started and not finished."""

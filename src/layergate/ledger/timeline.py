@@ -50,16 +50,17 @@ class Timeline:
         query = sa.select(c.node_id, sa.func.max(c.finished_at)).join(runs)
         query = query.where(runs.c.target == self._target, c.status == "published", ~runs.c.is_trial)
         with self._database.transaction() as db:
-            return dict(
-                db.execute((query.where(~c.is_idle) if with_news else query).group_by(c.node_id)).tuples().all()
-            )
+            return {
+                row[0]: row[1]
+                for row in db.execute((query.where(~c.is_idle) if with_news else query).group_by(c.node_id))
+            }
 
     def newest_days(self) -> dict[str, date]:
         c = model_results.c
         query = sa.select(c.node_id, sa.func.max(c.last_day)).join(runs).group_by(c.node_id)
         query = query.where(runs.c.target == self._target, c.status == "published", c.last_day.is_not(None))
         with self._database.transaction() as db:
-            return dict(db.execute(query).tuples().all())
+            return {row[0]: row[1] for row in db.execute(query)}
 
     def judged(self, since: datetime, measuring: Sequence[str]) -> Judged:
         """Most results are passes, so only the others are read. `measuring` are the types whose values are wanted."""

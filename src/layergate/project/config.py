@@ -112,6 +112,8 @@ class Config(Strict):
     meta_keys: dict[MetaKey, str] = {}
     """Other names for our keys in dbt's `meta`, for a project in which ours already mean something."""
     ledger: str = Field(default=f"sqlite:///{STATE_DIR}/ledger.db", repr=False)
+    keep_results: Duration = timedelta(days=400)
+    """How long `expire` leaves the results of a run in the ledger."""
     review: ReviewSettings = ReviewSettings()
     alerts: list[AlertRoute] = []
     destinations: dict[str, str] = Field(default={}, repr=False)
