@@ -6,19 +6,14 @@ import json
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
-import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from layergate.engine.duck import DuckDB
+from landing import helpers
+from landing.helpers import as_found
 from layergate.errors import UserError
-from layergate.landing.fields import Field, Layout
-from layergate.landing.folder import day_in, list_files
-from layergate.landing.inference import infer
-from layergate.landing.loader import Arrival, Loader
-from layergate.landing.survey import survey
-from layergate.project.files import Files
+from layergate.landing.folder import day_in
 from support import FORMATS
 
 CLEAN = 'id,name,price,day\n1,Zoë,2.5,2024-01-13\n2,"Li, Wei",1000.25,2024-02-01\n'
@@ -26,36 +21,8 @@ ROWS = [(1, "Zoë", 2.5, date(2024, 1, 13)), (2, "Li, Wei", 1000.25, date(2024, 
 TYPES = {"id": "bigint", "name": "varchar", "price": "double", "day": "date"}
 
 
-def put(folder, content, name, **options):
-    (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    kind = next(kind for kind in ("jsonl", "parquet", "csv") if kind in name)
-    spec = Files(folder=".", format=kind, **options)
-    return list_files(folder, spec).files, spec
-
-
-def loaded(files, spec, fields):
-    """The rows, or the problems as one text."""
-    warehouse = DuckDB(duckdb.connect())
-    layout = Layout(spec, [Field(f.name, warehouse.type_name(f.type), f.reading) for f in fields])
-    arrivals = [Arrival(file, date(2024, 1, 1), 0, file.version()) for file in files]
-    result = Loader(warehouse, layout, "dt", "Europe/Oslo").load(arrivals, lambda done: None)
-    problems = "\n".join(f"{p.where} {p.column}={p.value} {p.text}" for p in result.problems)
-    return problems or warehouse.rows(f"select * exclude (dt, _file, _change) from {result.table}")
-
-
 def as_declared(folder, content, types=TYPES, name="f.csv", **options):
-    return loaded(*put(folder, content, name, **options), [Field(*pair) for pair in types.items()])
-
-
-def as_found(folder, content, name="f.csv", **options):
-    """What `layergate new` would declare, and the rows under that."""
-
-    def ask(question, option, choices):
-        raise UserError(f"{question} {option} {choices}")
-
-    files, spec = put(folder, content, name, **options)
-    inferred = infer(files, survey(files, spec, "t"), ask)
-    return inferred, loaded(files, inferred.spec, inferred.fields)
+    return helpers.as_declared(folder, content, types, name, **options)
 
 
 SAME = {
@@ -82,7 +49,7 @@ RESPELLED = {  # these need their spelling declared, which `layergate new` does
     "thousands": (CLEAN.replace("1000.25", '"1,000.25"'), "`thousands_mark`"),
     "european": ("id;name;price;day\n1;Zoë;2,5;13.01.2024\n2;Li, Wei;1.000,25;01.02.2024\n", "`decimal_mark`"),
     "day first": (CLEAN.replace("2024-01-13", "13/01/2024").replace("2024-02-01", "01/02/2024"), "`date_format`"),
-    "month first": (CLEAN.replace("2024-01-13", "1/13/24").replace("2024-02-01", "2/1/24"), "`date_format`"),
+    "month first": (CLEAN.replace("2024-01-13", "1/13/2024").replace("2024-02-01", "2/1/2024"), "`date_format`"),
     "month name": (CLEAN.replace("2024-01-13", "13-Jan-2024").replace("2024-02-01", "01-Feb-2024"), "`date_format`"),
 }
 REFUSED = {
@@ -94,7 +61,7 @@ REFUSED = {
     "no bytes": ("", "looks truncated"),
     "joined files": ("id,qty\n1,5\nid,qty\n2,6\n", "f.csv:3 None=None The header is repeated"),
     "no header": ("1,a\n2,b\n", "header"),
-    "column twice": ("id,qty,Qty\n1,5,6\n", "is there twice"),
+    "column twice": ("id,qty,qty\n1,5,6\n", "is there twice"),
     "windows-1252": ("id,qty\n1,é\n".encode("cp1252"), "not utf-8 text"),
     "utf-16": ("id,qty\n1,5\n".encode("utf-16"), "give its `encoding`"),
 }
@@ -130,7 +97,7 @@ def test_columns_are_matched_by_name_and_a_rename_is_never_a_column_of_nulls(tmp
 def test_a_late_fraction_is_kept_or_named_and_never_rounded(tmp_path, name):
     quantities = [*["1"] * 30_000, "2.6"]
     content = "\n".join(["qty", *quantities] if name == "f.csv" else [f'{{"qty": {q}}}' for q in quantities])
-    assert as_found(tmp_path, content, name)[1][-1] == (2.6,)
+    assert as_found(tmp_path, content, name)[1][-1] == (Decimal("2.6"),)
     line = 30_002 if name == "f.csv" else 30_001
     assert f"{name}:{line} qty=2.6 does not fit BIGINT exactly" in as_declared(
         tmp_path, content, {"qty": "bigint"}, name
@@ -142,6 +109,8 @@ def test_a_late_fraction_is_kept_or_named_and_never_rounded(tmp_path, name):
     [
         ("integer", " 7 ", 7), ("integer", "7.00", 7), ("integer", "1e3", 1000), ("integer", "2.5", None),
         ("integer", "0x10", None), ("integer", "1_000", None), ("integer", "3000000000", None), ("integer", "25e-1", None),
+        ("integer", "007", None), ("integer", "1E5", None), ("bigint", "+4712345678", None), ("integer", "+5", 5),
+        ("decimal(5,2)", "007.5", Decimal("7.5")), ("decimal(5,2)", "-.5", Decimal("-0.5")),
         ("decimal(5,2)", "1.500", Decimal("1.50")), ("decimal(5,2)", "1.005", None), ("decimal(5,2)", "1234.5", None),
         ("double", "10.357019999999999", 10.357019999999999), ("double", "9007199254740993", None),
         ("double", "1e999", None), ("double", "1e-999", None), ("double", "123456789012345678.91", None),
@@ -180,13 +149,12 @@ def test_new_chooses_types_from_every_value(tmp_path):
     ]
     assert [field.type for field in inferred.fields] == types
     assert (rows[0][0], rows[0][1], rows[0][7], inferred.spec.nulls) == ("00123", None, "NA", ["NA"])
-    assert "no YYYY-MM-DD" in inferred.notes[0]
-    assert inferred.notes[1:] == ["`mixed` is declared as text, not bigint, since it holds x."]
+    assert inferred.notes == ["`mixed` is declared as text, not bigint, since it holds x."]
 
 
 def test_new_says_why_units_and_day_numbers_get_no_better_type(tmp_path):
     inferred, _ = as_found(tmp_path, "price,day\n$2.50,45304\n")
-    assert ["have units" in inferred.notes[1], "day numbers" in inferred.notes[2]] == [True, True]
+    assert ["have units" in inferred.notes[0], "day numbers" in inferred.notes[1]] == [True, True]
 
 
 @pytest.mark.parametrize(
@@ -194,7 +162,7 @@ def test_new_says_why_units_and_day_numbers_get_no_better_type(tmp_path):
     [
         ("id,v\n1,01/02/2024\n", "date_format", "%d/%m/%Y", date(2024, 2, 1)),
         ('id,v\n1,"1,234"\n', "decimal_mark", ".", 1234),
-        ("id;v\n1;1.234\n", "decimal_mark", ".", 1.234),
+        ("id;v\n1;1.234\n", "decimal_mark", ".", Decimal("1.234")),
     ],
 )
 def test_new_asks_where_a_value_can_be_read_two_ways(tmp_path, content, option, answer, value):
@@ -248,6 +216,7 @@ def test_a_files_day_is_the_first_date_in_its_path():
         "x_20240103_1200.csv": 3,
         "20240104120000.gz": 4,
         "2024-13-45_2024-01-05": 5,
+        "year=2024/month=1/day=06/hour=09/part-20240107.csv": 6,
     }
     assert {path: day_in(path).day for path in days} == days
     assert [day_in(path) for path in ("orders.csv", "1704067200.csv", "batch_120240101.csv", "2024-0101")] == [None] * 4

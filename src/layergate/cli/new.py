@@ -1,7 +1,8 @@
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from time import monotonic
+from typing import Annotated, Literal
 
 import typer
 
@@ -12,6 +13,8 @@ from layergate.project.place import Place
 from layergate.text import count, shown
 
 _FOUND = "Otherwise found from the files"
+_LAYOUT = "For CSV files and workbooks"
+SECONDS_BETWEEN_PROGRESS = 3
 _FETCH = "To fetch the files with `layergate ingest`"
 
 
@@ -25,8 +28,14 @@ def new(
     ] = None,
     history: Annotated[bool, typer.Option("--history", help="Also keep every version, in a zipper table.")] = False,
     snapshot: Annotated[
-        bool, typer.Option("--snapshot", help="Each delivery is the whole table, so a missing key is deleted.")
-    ] = False,
+        bool | None,
+        typer.Option(
+            help="Each delivery is the whole table, so a missing key is deleted. Default: for one undated file."
+        ),
+    ] = None,
+    date_column: Annotated[
+        str | None, typer.Option(metavar="COL", help="It gives each row's business day. Default: the file's day.")
+    ] = None,
     encoding: Annotated[str | None, typer.Option(help="Of text files. Default: utf-8.")] = None,
     done_marker: Annotated[
         str | None, typer.Option(metavar="NAME", help="Read a day only once it has this file.")
@@ -34,6 +43,38 @@ def new(
     file_format: Annotated[Format | None, typer.Option("--format", rich_help_panel=_FOUND)] = None,
     date_format: Annotated[str | None, typer.Option(help="Such as %d/%m/%Y.", rich_help_panel=_FOUND)] = None,
     decimal_mark: Annotated[str | None, typer.Option(help="A point or a comma.", rich_help_panel=_FOUND)] = None,
+    text: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COL", help="Keep this column as text. Repeat it for more.", rich_help_panel=_FOUND),
+    ] = None,
+    nulls: Annotated[
+        list[str] | None, typer.Option("--null", help="A spelling of NULL. Repeat it for more.", rich_help_panel=_FOUND)
+    ] = None,
+    sheet: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Of a workbook with several.", rich_help_panel=_LAYOUT)
+    ] = None,
+    header: Annotated[
+        Literal["true", "false"] | None, typer.Option(help="Whether a line names the columns.", rich_help_panel=_LAYOUT)
+    ] = None,
+    no_header: Annotated[
+        bool, typer.Option("--no-header", help="The same as --header false.", rich_help_panel=_LAYOUT)
+    ] = False,
+    skip: Annotated[
+        int | None, typer.Option(metavar="N", help="Lines to leave out at the top.", rich_help_panel=_LAYOUT)
+    ] = None,
+    skip_footer: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", help="Lines to leave out at the end, not counting empty ones.", rich_help_panel=_LAYOUT
+        ),
+    ] = None,
+    separator: Annotated[
+        str | None, typer.Option(metavar="CHAR", help="Between values.", rich_help_panel=_LAYOUT)
+    ] = None,
+    escape: Annotated[
+        str | None,
+        typer.Option(metavar="CHAR", help="It stands before a quote inside a value.", rich_help_panel=_LAYOUT),
+    ] = None,
     tables: Annotated[
         list[str] | None,
         typer.Option("--table", help="Of a change log. Repeat it to merge several.", rich_help_panel=_FOUND),
@@ -57,7 +98,7 @@ def new(
 
     Example: `layergate new shop orders --files landing/orders --key id --history`
     """
-    from layergate.commands.new import Origin, add_table
+    from layergate.commands.new import Origin, Wishes, add_table
 
     if (read or cursor) and not connection:
         raise UserError("--read and --cursor need --from.")
@@ -66,11 +107,21 @@ def new(
         "format": file_format,
         "encoding": encoding,
         "done_marker": done_marker,
-        "tables": tables,
+        "tables": tables or None,
+        "date_format": date_format,
+        "decimal_mark": decimal_mark,
+        "nulls": nulls or None,
+        "snapshot": snapshot,
+        "sheet": sheet,
+        "header": False if no_header else header,
+        "skip": skip,
+        "skip_footer": skip_footer,
+        "separator": "\t" if separator == "\\t" else separator,
+        "escape": escape,
     }
-    given |= {"date_format": date_format, "decimal_mark": decimal_mark, "snapshot": snapshot}
     place = Place(project_dir, profiles_dir, target)
-    report = add_table(place, business, table, files, key=key or [], history=history, ask=_ask, origin=origin, **given)
+    wishes = Wishes(key or (), history, date_column, text or ())
+    report = add_table(place, business, table, files, wishes, _Terminal(), origin, **given)
     found = report.inferred.spec.model_dump(exclude_defaults=True, exclude={"folder"})
     typer.echo(f"Read {count(report.files, 'file')}. {shown(found, 400)}")
     width = max(len(shown(field.name)) for field in report.inferred.fields)
@@ -84,9 +135,25 @@ def new(
     typer.echo("Next: dbt build")
 
 
-def _ask(question: str, option: str, choices: Sequence[str]) -> str:
-    if not sys.stdin.isatty():
-        raise UserError(f"{shown(question, 300)} Pass {' or '.join(f'{option} {choice!r}' for choice in choices)}.")
-    while (answer := typer.prompt(f"{shown(question, 300)} ({' or '.join(choices)})")) not in choices:
-        pass
-    return answer
+class _Terminal:
+    def __init__(self) -> None:
+        self._last_progress = monotonic()
+
+    def ask(self, question: str, option: str, choices: Sequence[str]) -> str:
+        if (answer := self.offer(question, choices)) is None:
+            options = " or ".join(f"{option} {choice!r}" for choice in choices)
+            raise UserError(f"{shown(question, 500)} Pass {options}.")
+        return answer
+
+    def offer(self, question: str, choices: Sequence[str]) -> str | None:
+        if not sys.stdin.isatty():
+            return None
+        spelled = {shown(choice): choice for choice in choices}
+        while (answer := typer.prompt(f"{shown(question, 500)} ({' or '.join(spelled)})")) not in spelled:
+            pass
+        return spelled[answer]
+
+    def progress(self, done: str) -> None:
+        if monotonic() - self._last_progress > SECONDS_BETWEEN_PROGRESS:
+            self._last_progress = monotonic()
+            typer.echo(f"So far: {done}", err=True)

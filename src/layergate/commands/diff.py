@@ -91,7 +91,7 @@ def _gated_diff(
         outlook = planner.outlook(node, parsed.template(node), Request(job.business_day), from_scratch=True)
         load = (KeyedLoad if outlook.model.keyed else DayLoad)(warehouse, project, outlook, is_trial=False)
         if isinstance(load, DayLoad) and (source := project.file_source(node)):
-            load.land(source, lambda done, total: None)
+            load.land(source, lambda done: None)
         beside = [
             replace(job, node=other, suite=planner.rules.suites[other.id], waivers=waivers.get(other.id, {}))
             for other in project.current_rows_beside(node)

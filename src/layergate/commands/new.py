@@ -3,23 +3,24 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from layergate.engine.duck import keywords
 from layergate.errors import Location, UserError, did_you_mean
-from layergate.landing.fields import Field, Layout
+from layergate.landing.fields import Layout
 from layergate.landing.folder import EXTENSIONS, LandedFile, extension, is_data, list_files, walk
-from layergate.landing.inference import Ask, Inferred, infer
+from layergate.landing.inference import Inferred, infer
 from layergate.landing.jsonlines import objects
 from layergate.landing.survey import Survey, blaming, survey
 from layergate.project.config import Config, load_config
 from layergate.project.files import LOGS, Files, Ingest, declared
 from layergate.project.place import Place
-from layergate.scaffold.business import Business
+from layergate.scaffold.business import Business, delete_flag
 from layergate.scaffold.changes import Changes
 from layergate.scaffold.projects import first_path, project_name
+from layergate.text import some
 
 
 @dataclass(frozen=True)
@@ -37,15 +38,33 @@ class Origin:
     cursor: str | None
 
 
+@dataclass(frozen=True)
+class Wishes:
+    """What the user has said of the table's columns and models."""
+
+    key: Sequence[str] = ()
+    history: bool = False
+    date_column: str | None = None
+    text: Sequence[str] = ()
+
+
+class Dialogue(Protocol):
+    def ask(self, question: str, option: str, choices: Sequence[str]) -> str:
+        """With no terminal, it stops and names the option."""
+
+    def offer(self, question: str, choices: Sequence[str]) -> str | None:
+        """With no terminal, it gives None."""
+
+    def progress(self, done: str) -> None: ...
+
+
 def add_table(
     place: Place,
     business: str,
     table: str,
     folder: Path,
-    *,
-    key: Sequence[str],
-    history: bool,
-    ask: Ask,
+    wishes: Wishes,
+    user: Dialogue,
     origin: Origin | None,
     **given: Any,
 ) -> NewReport:
@@ -54,10 +73,10 @@ def add_table(
     for name in (business, table):
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
             raise UserError(f"`{name}` becomes part of model names, so use only letters, digits and underscores.")
-    given, ingest = {name: value for name, value in given.items() if value}, None
+    given, ingest = {name: value for name, value in given.items() if value is not None}, None
     if given.get("snapshot") and origin:
         raise UserError("--snapshot is for exported files. Without --cursor, --from loads the whole table each time.")
-    key = [name.strip() for names in key for name in names.split(",")]
+    key = [name.strip() for names in wishes.key for name in names.split(",")]
     if origin:
         ingest, primary_key = _first_ingest(root, config, f"{business}.{table}", folder, origin, key, given)
         key = key or primary_key
@@ -70,15 +89,19 @@ def add_table(
     files = [*listing.files, *listing.waiting]
     if not files:
         raise UserError(f"There is no {spec.format} file in {folder}. Expected: {', '.join(EXTENSIONS[spec.format])}.")
-    found = survey(files, spec, table)
-    key = _key(found, key, history)
+    found = survey(files, spec.model_copy(update={"key": key}), table, user.ask)
+    found.settle(key=_key(found, wishes.history))
+    for name in wishes.text:
+        found.column(_named(found, name)).stated = ["varchar"]
     if spec.snapshot and spec.format in LOGS:
         raise UserError("--snapshot is for full exports, and these files are a change log. Leave it out.")
-    found.spec = found.spec.model_copy(update={"key": key})
-    inferred = infer(files, found, ask)
+    date_column = wishes.date_column and _named(found, wishes.date_column)
+    inferred = infer(files, found, user.ask, user.progress)
+    inferred = inferred if origin else _with_deliveries(inferred, files, user)
+    inferred, date_column = _with_business_date(inferred, date_column, user)
     models_dir = first_path(root, "model-paths", "models")
     contents = Business(
-        business, table, inferred.spec, inferred.fields, key, history, config, models_dir, keywords(), ingest
+        business, table, inferred, wishes.history, date_column, config, models_dir, keywords(), ingest
     ).files()
     models = {Path(path).name for path in contents if path.endswith(".sql")}
     taken = [path for path in contents if (root / path).exists()]
@@ -91,6 +114,58 @@ def add_table(
     for path, content in contents.items():
         changes.write(path, content)
     return NewReport(changes.written, inferred, len(files))
+
+
+def _noting(inferred: Inferred, note: str, **settings: Any) -> Inferred:
+    return replace(inferred, spec=inferred.spec.model_copy(update=settings), notes=[*inferred.notes, note])
+
+
+def _with_deliveries(inferred: Inferred, files: Sequence[LandedFile], user: Dialogue) -> Inferred:
+    """Settles whether a delivery holds changes, or the whole table."""
+    spec, flag = inferred.spec, delete_flag(inferred.fields)
+    undated = [file.name for file in files if file.day is None]
+    if flag:
+        effect = "A row that it marks deletes its key" if spec.key else "Pass --key to apply its deletes"
+        inferred = _noting(inferred, f"`{flag.name}` shows that the files are a flattened change log. {effect}.")
+    elif spec.key and spec.format not in LOGS and "snapshot" not in spec.model_fields_set:
+        effect = "a key that the next delivery lacks is deleted"
+        if len(files) == len(undated) == 1:
+            note = f"One undated file with a key is taken for the whole table, so {effect}. If not, pass --no-snapshot."
+            return _noting(inferred, note, snapshot=True)
+        if inferred.has_full_exports:
+            seen = "Each day's files repeat the keys of the day before."
+            answer = user.offer(f"{seen} Are they the whole table, so that {effect}?", ["yes", "no"])
+            if answer == "yes":
+                return _noting(inferred, f"Each day's files are the whole table, so {effect}.", snapshot=True)
+            if answer is None:
+                inferred = _noting(inferred, f"{seen} If they are the whole table, pass --snapshot, so that {effect}.")
+    if undated and not spec.snapshot:
+        return _noting(
+            inferred,
+            f"There is no YYYY-MM-DD or YYYYMMDD in the path of {some(undated, 2)}. Such a file belongs to the day on "
+            "which it is first loaded, and overwriting it corrects that day. To keep each export, date its name.",
+        )
+    return inferred
+
+
+def _with_business_date(inferred: Inferred, column: str | None, user: Dialogue) -> tuple[Inferred, str | None]:
+    dates = inferred.business_dates
+    if column and column not in dates:
+        others = f" These do: {some(dates)}." if dates else ""
+        raise UserError(
+            f"--date-column needs a date or timestamp in every row, and `{column}` does not hold one.{others} "
+            "For dates such as 20240301, add --date-format %Y%m%d."
+        )
+    if column or not dates:
+        return inferred, column
+    answer = user.offer(
+        "Which column gives each row's business day? With none, it is its file's day.", ["none", *dates]
+    )
+    if answer is None:
+        return _noting(
+            inferred, f"Each row's day is its file's. To take it from {some(dates)}, pass --date-column."
+        ), None
+    return inferred, None if answer == "none" else answer
 
 
 def _first_ingest(
@@ -117,9 +192,8 @@ def _spec(root: Path, folder: Path, given: dict[str, Any]) -> Files:
     given["folder"] = (folder.relative_to(root) if folder.is_relative_to(root) else folder).as_posix()
     if "format" not in given:
         files = [file for file in walk(root, given["folder"]) if is_data(file)]
-        formats = {
-            name for file in files for name in ("csv", "jsonl", "parquet") if extension(file) in EXTENSIONS[name]
-        }
+        kinds = ("csv", "xlsx", "jsonl", "parquet")
+        formats = {name for file in files for name in kinds if extension(file) in EXTENSIONS[name]}
         if len(formats) != 1:
             held = (
                 f"holds {' and '.join(sorted(formats))} files"
@@ -147,13 +221,16 @@ def _kind_of_json(files: Sequence[LandedFile], spec: Files) -> str:
     return "jsonl"
 
 
-def _key(found: Survey, given: Sequence[str], history: bool) -> list[str]:
-    layout = Layout(found.spec, [Field(column.name) for column in found.columns.values()])
-    key = []
-    for name in given or found.spec.key:
-        if not (field := layout.field(name)):
-            raise UserError(f"The files have no column `{name}`.{did_you_mean(name, (f.name for f in layout.fields))}")
-        key.append(field.name)
+def _named(found: Survey, name: str) -> str:
+    """A column's name as the source will declare it."""
+    layout = found.as_text()
+    if not (field := layout.field(name) or layout.field(name.replace(".", "_"))):
+        raise UserError(f"The files have no column `{name}`.{did_you_mean(name, (f.name for f in layout.fields))}")
+    return field.name
+
+
+def _key(found: Survey, history: bool) -> list[str]:
+    key = [_named(found, name) for name in found.spec.key]
     if not key and (history or found.spec.format in LOGS):
         raise UserError(
             f"{'--history' if history else 'A change log'} needs the table's key. Pass --key, once for each column."

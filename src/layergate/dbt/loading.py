@@ -39,13 +39,13 @@ def plan_load(session: Session, warehouse: Warehouse, model: Any) -> Load:
     return load
 
 
-def _progress(node: Node) -> Callable[[int, int], None]:
+def _progress(node: Node) -> Callable[[str], None]:
     last = monotonic()
 
-    def report(done: int, total: int) -> None:
+    def report(done: str) -> None:
         nonlocal last
         if monotonic() - last > SECONDS_BETWEEN_PROGRESS:
             last = monotonic()
-            inform(f"{node.name}: read {done:,} of {total:,} files")
+            inform(f"{node.name}: {done}")
 
     return report

@@ -1,222 +1,213 @@
-"""CSV. Arrow parses it. Python's strict reader checks the quotes, which Arrow forgives, and finds line numbers."""
+"""CSV. Arrow splits each block whose quotes are plainly right. Python splits any other, and says what is wrong."""
 
-import csv
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
 from itertools import islice
+from operator import length_hint
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from layergate.landing.fields import Layout
 from layergate.landing.folder import LandedFile
-from layergate.landing.lines import ROW_LIMIT, TOO_LONG, lines, open_text
-from layergate.landing.problems import BadFile
+from layergate.landing.grid import FOOTER_LINES, TOP_LINES, Body, Row, as_table
+from layergate.landing.lines import ROW_LIMIT, TOO_LONG, TRUNCATED, Block, Lines, open_lines
+from layergate.landing.problems import BadFile, option
+from layergate.project.files import Files
 
 SEPARATORS = (",", ";", "\t", "|")
-TOP_LINES = 60
-"""The header must be within these."""
 COLUMN_LIMIT = 100_000
-TRUNCATED = "The file ends in the middle of a line, so it looks truncated. Land it again."
-_TOTAL = re.compile(r"(grand |sub)?totals?:?|summe|合计|总计", re.I)
-csv.field_size_limit(max(csv.field_size_limit(), ROW_LIMIT))
+_BACKSLASH = "'\\'"
+_BLANKS = "\ufeff" + "".join(filter(str.isspace, map(chr, range(0x3001))))
 
 
-@dataclass(frozen=True)
-class Header:
-    separator: str
-    line: int
-    """The last line that it is on."""
-    cells: list[str]
-
-    @property
-    def is_padded(self) -> bool:
-        """As in `id, name`, where the spaces are layout and not data."""
-        return len(self.cells) > 1 and all(cell.startswith(" ") for cell in self.cells[1:] if cell)
-
-    @property
-    def names(self) -> list[str]:
-        return [cell.strip().strip('"') if self.is_padded else cell.strip() for cell in self.cells]
+def csv_grids(file: LandedFile, spec: Files) -> Iterator["Delimited"]:
+    """The file under each separator, the declared one first."""
+    return (Delimited(file, spec, separator) for separator in dict.fromkeys([spec.separator, *SEPARATORS]))
 
 
-def top_rows(file: LandedFile, encoding: str, separator: str) -> list[Header]:
-    """The first rows that hold anything, each as a possible header. Together they are no longer than one row may be."""
-    rows: list[Header] = []
-    with open_text(file, encoding) as text:
+class Splitter:
+    """Python's own reader cannot tell `""` from nothing, nor let a tab follow a quote and still refuse a letter."""
+
+    def __init__(self, separator: str, escape: str | None, *, is_padded: bool = False) -> None:
+        self._separator, escape = separator, re.escape(escape or "").strip('"')
+        blanks = " \t".replace(separator, "")
+        inside = rf'[^"{escape}]+|""|{escape}.' if escape else '[^"]+|""'
+        self._opening = re.compile(f'[{blanks}]*"' if is_padded else '"')
+        self._closing = re.compile(f'((?:{inside})*+)"[{blanks}]*', re.S)
+        self._escaped = re.compile(f'"(")|{escape}(["{escape}])' if escape else '"(")')
+        self._bare = re.compile(rf"[^{re.escape(separator)}\r\n]*")
+
+    def cells(self, line: str, more: Callable[[], str]) -> list[str | None]:
+        """`more` gives the next line, for a quoted value that goes on. A ValueError says what is wrong."""
+        if '"' not in line:
+            return [cell or None for cell in line.rstrip("\r\n").split(self._separator, COLUMN_LIMIT)]
+        cells: list[str | None] = []
+        place, size = 0, len(line)
+        while len(cells) <= COLUMN_LIMIT:
+            if opening := self._opening.match(line, place):
+                parts, place = [], opening.end()
+                while not (found := self._closing.match(line, place)):
+                    parts.append(line[place:])
+                    line, place = more(), 0
+                    if not line:
+                        raise ValueError("A quote opens here and never closes, so the file looks truncated.")
+                    if (size := size + len(line)) > ROW_LIMIT:
+                        raise ValueError(f"{TOO_LONG} A quote that never closes has the same effect.")
+                cells.append(self._escaped.sub(lambda pair: pair[0][1], "".join([*parts, found[1]])))
+            elif found := self._bare.match(line, place):
+                cells.append(found[0] or None)
+            assert found
+            after, place = line[found.end() : found.end() + 1], found.end() + 1
+            if after in "\r\n":
+                break
+            if after != self._separator:
+                raise ValueError('The quotes do not pair up. Write a quote inside a value as "".')
+        return cells
+
+
+class Delimited:
+    def __init__(self, file: LandedFile, spec: Files, separator: str) -> None:
+        self._file, self._spec, self.separator = file, spec, separator
+        self._splitter = Splitter(separator, spec.escape)
+
+    @cached_property
+    def top(self) -> Sequence[Row]:
+        """Together they are no longer than one row may be."""
         top, size = [], 0
-        for line in islice(lines(text), TOP_LINES):
-            if (size := size + len(line)) > ROW_LIMIT:
-                break
-            top.append(line)
-    reader = csv.reader(top, delimiter=separator)
-    for row in reader:
-        if len(row) > COLUMN_LIMIT:
-            if rows:  # perhaps only under this separator
-                break
+        with self._lines(self._spec.skip) as lines:
+            for line in islice(lines, TOP_LINES):
+                if (size := size + len(line)) > ROW_LIMIT:
+                    break
+                top.append(line)
+        rows = list(self._leniently(top, self._spec.skip + 1))
+        if rows and len(rows[0].cells) > COLUMN_LIMIT:
+            fix = "Check that the file has line ends."
+            raise BadFile(f"This line has over {COLUMN_LIMIT:,} fields. {fix}", rows[0].line)
+        return rows
+
+    def bottom(self, rows: int) -> Sequence[Row]:
+        with self._lines(0) as lines:
+            blocks = deque(lines.blocks(), 2)
+        numbered = [pair for block in blocks for pair in enumerate(block.lines, block.first)]
+        found = (row for number, line in reversed(numbered) for row in self._leniently([line], number))
+        return list(islice(found, rows))[::-1]
+
+    def rows(self, body: Body) -> Iterator[Row]:
+        with self._lines(body.after) as lines:
+            yield from self._strictly(lines, lines, body)
+
+    def tables(self, body: Body) -> Iterator[pa.Table]:
+        spec = self._spec
+        if self.separator == spec.decimal_mark != spec.separator and spec.thousands_mark:
             raise BadFile(
-                f"This line has over {COLUMN_LIMIT:,} fields. Check that the file has line ends.", reader.line_num
+                "This file is separated by commas, so its 1.250 may not mean what the source's `decimal_mark` says."
             )
-        if any(cell.strip() for cell in row):
-            rows.append(Header(separator, reader.line_num, row))
-    return rows
+        with self._lines(body.after) as lines:
+            for block in lines.blocks('"'):
+                table = self._with_arrow(block, body)
+                if table is None:
+                    table = as_table(self._strictly(lines.again(block), lines, body), body)
+                if body.is_padded:
+                    trimmed = map(pc.utf8_trim_whitespace, table.columns)
+                    table = pa.table([pc.if_else(pc.equal(c, ""), None, c) for c in trimmed], table.column_names)
+                yield table
+                if lines.number >= body.before:
+                    return
 
+    @contextmanager
+    def _lines(self, after: int) -> Iterator[Lines]:
+        with open_lines(self._file, self._spec.encoding) as lines:
+            deque(islice(lines, after), 0)
+            yield lines
 
-def find_header(file: LandedFile, layout: Layout) -> Header:
-    """The first row that holds the most declared names, under any separator. Only a title may stand above it."""
-    best: tuple[int, Header, list[Header]] | None = None
-    for separator in dict.fromkeys([layout.spec.separator, *SEPARATORS]):
-        rows = top_rows(file, layout.spec.encoding, separator)
-        if not rows:
-            raise BadFile("The file is empty, without even a header, so it looks truncated. Land it again.")
-        for position, row in enumerate(rows):
-            known = sum(layout.field(name) is not None for name in row.names)
-            if known > (best[0] if best else 0):
-                best = (known, row, rows[:position])
-            if known >= len(layout.fields):
-                break
-        if best and best[0] >= len(layout.fields):
-            break
-    if best is None:
-        raise BadFile(f"No header names the declared columns ({', '.join(f.name for f in layout.fields[:4])}…).", 1)
-    _, header, above = best
-    for row in above:
-        if len(header.cells) > 1 and filled(row) >= filled(header):
-            raise BadFile(f"This looks like data, but it is above the header on line {header.line}.", row.line)
-    return header
-
-
-def filled(row: Header) -> int:
-    return sum(bool(cell.strip()) for cell in row.cells)
-
-
-def read_csv(file: LandedFile, layout: Layout) -> Iterator[pa.Table]:
-    header = find_header(file, layout)
-    if header.separator == layout.spec.decimal_mark != layout.spec.separator and layout.spec.thousands_mark:
-        raise BadFile(
-            "This file is separated by commas, so its 1.250 may not mean what the source's `decimal_mark` says."
-        )
-    named = layout.match([name for name in header.names if name], header.line)
-    if _has_quotes_or_long_lines(file, layout.spec.encoding):
-        _check(file, layout, header)
-    rows, last = 0, list[str | None]()
-    try:
-        for table in _parsed(file, layout, header):
-            table = _without_empty_rows(table, header)
-            for position in (position for position, name in enumerate(header.names) if not name):
-                if pc.any(pc.not_equal(table.column(position), "")).as_py():
-                    layout.undeclared.add(f"(column {position + 1}, which has no name)")
-            columns = {name: table.column(header.names.index(spelled)) for name, spelled in named.items()}
-            yield pa.table(columns | {"_row": pa.array(range(rows, rows + len(table)), pa.int64())})
-            rows += len(table)
-            last = (
-                [column[-1].as_py() for column, name in zip(table.columns, header.names, strict=True) if name]
-                if len(table)
-                else last
+    def _with_arrow(self, block: Block, body: Body) -> pa.Table | None:
+        """None unless Python would give the very same rows. Arrow forgives misplaced quotes, and drops a BOM."""
+        text, separator = block.text, self.separator
+        if block.last >= body.before or text[0] == "\ufeff" or not separator.isascii():
+            return None
+        data = pa.array([text])
+        if '"' in text:
+            ends = rf"\x{ord(separator):02x}\r\n"
+            cell = f'(?:"(?:[^"]|"")*"|[^"{ends}]*)'
+            is_plain = pc.match_substring_regex(data.cast(pa.binary()), rf"\A{cell}(?:[{ends}]{cell})*\z")[0].as_py()
+            if not is_plain or (self._spec.escape and self._spec.escape in text):
+                return None
+        names = [str(place) for place in range(len(body.names))]
+        with suppress(pa.ArrowInvalid):
+            table = arrow_csv.read_csv(
+                pa.BufferReader(data[0].as_buffer()),
+                arrow_csv.ReadOptions(column_names=names),
+                arrow_csv.ParseOptions(delimiter=separator, newlines_in_values='"' in text),
+                arrow_csv.ConvertOptions(
+                    check_utf8=False,
+                    column_types=dict.fromkeys(names, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                    quoted_strings_can_be_null=False,
+                ),
             )
-    except pa.ArrowInvalid:
-        _check(file, layout, header)
-        raise BadFile(f"A row is longer than the limit of {ROW_LIMIT >> 20} MB, or is not CSV.") from None
-    if rows > 2 and _TOTAL.fullmatch(next(filter(None, last), "").strip()):
-        raise BadFile(
-            "This looks like a total, which would count every row twice. Remove the line.",
-            line_of(file, layout, rows - 1),
-        )
+            return table if _is_all_data(table, body) else None
+        return None
+
+    def _leniently(self, lines: list[str], first: int) -> Iterator[Row]:
+        """For lines that may be a title or a footer, where quotes need not pair up."""
+        place = 0
+        while place < len(lines):
+            rest = iter(lines[place + 1 :])
+            try:
+                cells = self._splitter.cells(lines[place], partial(next, rest, ""))
+                last = len(lines) - length_hint(rest) - 1
+            except ValueError:
+                cells, last = [*lines[place].rstrip("\r\n").split(self.separator, COLUMN_LIMIT)], place
+            if (row := Row(first + place, first + last, cells)).filled:
+                yield row
+            place = last + 1
+
+    def _strictly(self, part: Iterable[str], lines: Lines, body: Body) -> Iterator[Row]:
+        splitter = Splitter(self.separator, self._spec.escape, is_padded=body.is_padded)
+        more = partial(next, lines, "")
+        for line in part:
+            if (start := lines.number) >= body.before:
+                return
+            try:
+                row = Row(start, start, splitter.cells(line, more))
+            except ValueError as error:
+                raise BadFile(f"{error}{self._escape_advice(line)}", start) from None
+            if not any(row.texts):
+                continue
+            if not (problem := body.problem(row)):
+                yield row
+                continue
+            is_short = len(row.cells) < len(body.names)
+            if is_short and not line.endswith(("\n", "\r")):
+                problem = TRUNCATED
+            footer = self._footer_advice(lines) if is_short or row.kinds[0] != "v" else ""
+            raise BadFile(f"{problem}{self._escape_advice(line) or footer}", start)
+
+    def _escape_advice(self, line: str) -> str:
+        is_likely = '\\"' in line and not self._spec.escape
+        return f' If the file writes a quote as \\", set {option("escape", _BACKSLASH)}.' if is_likely else ""
+
+    def _footer_advice(self, lines: Lines) -> str:
+        rest = list(islice(lines, FOOTER_LINES))
+        footer = 1 + sum(1 for line in rest for _ in self._leniently([line], 0))
+        return f" If it starts a footer, set {option('skip_footer', footer)}." if len(rest) < FOOTER_LINES else ""
 
 
-def line_of(file: LandedFile, layout: Layout, row: int) -> int | None:
-    return next(islice(_data_lines(file, layout, find_header(file, layout)), row, None), None)
+def _is_all_data(table: pa.Table, body: Body) -> bool:
+    """Whether no row is empty or repeats the header, and none has a value beyond the header's end."""
 
+    def texts(column: pa.ChunkedArray) -> pa.ChunkedArray:
+        return pc.utf8_trim(column, _BLANKS).fill_null("")
 
-def _has_quotes_or_long_lines(file: LandedFile, encoding: str) -> bool:
-    size = ROW_LIMIT // 16
-    with open_text(file, encoding) as text:
-        blocks = iter(lambda: text.read(size), "")
-        return any('"' in block or (len(block) == size and "\n" not in block and "\r" not in block) for block in blocks)
-
-
-def _parsed(file: LandedFile, layout: Layout, header: Header) -> Iterator[pa.Table]:
-    if next(_data_lines(file, layout, header), None) is None:
-        return
-    names = [str(position) for position in range(len(header.cells))]
-    with file.open() as stream:
-        for batch in arrow_csv.open_csv(
-            stream,
-            arrow_csv.ReadOptions(
-                column_names=names, skip_rows=header.line, encoding=layout.spec.encoding, block_size=ROW_LIMIT
-            ),
-            arrow_csv.ParseOptions(
-                delimiter=header.separator,
-                newlines_in_values=True,
-                invalid_row_handler=lambda row: "error" if row.text.strip(header.separator + ' \t"') else "skip",
-            ),
-            arrow_csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-                quoted_strings_can_be_null=False,
-            ),
-        ):
-            yield pa.Table.from_batches([batch])
-
-
-def _without_empty_rows(table: pa.Table, header: Header) -> pa.Table:
-    trimmed = [pc.fill_null(pc.utf8_trim_whitespace(column), "") for column in table.columns]
-    empty = repeats_header = pa.scalar(True)
-    for column, name in zip(trimmed, header.names, strict=True):
-        empty = pc.and_(empty, pc.equal(column, ""))
-        repeats_header = pc.and_(repeats_header, pc.equal(pc.utf8_ltrim(column, "\ufeff"), name))
-    if pc.any(repeats_header).as_py() or (
-        header.is_padded and any(pc.any(pc.starts_with(c, '"')).as_py() for c in trimmed)
-    ):
-        raise pa.ArrowInvalid  # which `_check` explains
-    if header.is_padded:
-        table = pa.table([pc.if_else(pc.equal(column, ""), None, column) for column in trimmed], table.column_names)
-    return table.filter(pc.invert(empty))
-
-
-def _check(file: LandedFile, layout: Layout, header: Header) -> None:
-    for _ in _data_lines(file, layout, header):
-        pass
-
-
-def _data_lines(file: LandedFile, layout: Layout, header: Header) -> Iterator[int]:
-    """The line that each row starts on. Raises at the first row that is malformed."""
-    with open_text(file, layout.spec.encoding) as text:
-        last, size, start = "", 0, header.line + 1
-
-        def within_limit() -> Iterator[str]:
-            """Quoted line ends let a row be longer than any of its lines."""
-            nonlocal last, size
-            for last in islice(lines(text), header.line, None):
-                if (size := size + len(last)) > ROW_LIMIT:
-                    raise BadFile(f"{TOO_LONG} A quote that never closes has the same effect.", start)
-                yield last
-
-        reader = csv.reader(within_limit(), delimiter=header.separator, strict=True)
-        names, is_padded = header.names, header.is_padded
-        try:
-            for row in reader:
-                if any(cell.strip() for cell in row):
-                    _check_row(row, names, is_padded, start, is_cut=not last.endswith(("\n", "\r")))
-                    yield start
-                start, size = header.line + reader.line_num + 1, 0
-        except csv.Error as error:
-            if "end of data" in str(error):
-                raise BadFile("A quote opens here and never closes, so the file looks truncated.", start) from None
-            raise BadFile(f'The quotes do not pair up ({error}). Write a quote inside a value as "".', start) from None
-
-
-def _check_row(row: list[str], names: list[str], is_padded: bool, line: int, *, is_cut: bool) -> None:
-    if is_padded and any(cell.lstrip().startswith('"') for cell in row):
-        raise BadFile("A space stands before a quote. Remove the spaces after the separators.", line)
-    if len(row) < len(names) and is_cut:
-        raise BadFile(TRUNCATED, line)
-    if len(row) != len(names):
-        fix = "Quote any value that holds the separator." if len(row) > len(names) else "Repair or remove the line."
-        raise BadFile(
-            f"This line has {len(row)} field{'s' * (len(row) > 1)}, and the header has {len(names)}. {fix}", line
-        )
-    if row[-1].strip() == names[-1] and [cell.strip().lstrip("\ufeff") for cell in row] == names:
-        raise BadFile("The header is repeated here, as if two files were joined. Remove the line.", line)
+    if any(pc.any(pc.not_equal(texts(column), "")).as_py() for column in table.columns[body.header_width :]):
+        return False
+    for place, name in enumerate(body.names):
+        table = table.filter(pc.is_in(texts(table.column(place)), pa.array(["", name])))
+        if not len(table):
+            return True
+    return False

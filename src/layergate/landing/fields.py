@@ -26,12 +26,16 @@ def folded(name: str) -> str:
 class Layout:
     """What a source declares. It gathers the names that files hold besides."""
 
-    def __init__(self, spec: Files, fields: Sequence[Field]) -> None:
+    def __init__(self, spec: Files, fields: Sequence[Field], *, is_guessed: bool = False) -> None:
         self.spec = spec
         self.fields = fields
+        self.is_guessed = is_guessed
+        """By `layergate new`, so no declared type stands in the way of a row that is not data."""
         self.undeclared: set[str] = set()
-        names = [(name, f) for f in fields for name in [*f.reading.aliases, f.name]]
-        self._known = {folded(name): f for name, f in names} | {f.name: f for f in fields}
+        self.from_folders: set[str] = set()
+        """The columns that the folders of the file being read give."""
+        names = [(name, f) for f in fields for name in f.reading.aliases] + [(f.name, f) for f in fields]
+        self._known = {folded(name): f for name, f in names} | dict(names)
 
     def field(self, name: str) -> Field | None:
         return self._known.get(name) or self._known.get(folded(name))
@@ -48,7 +52,8 @@ class Layout:
                 found[known.name] = name
             else:
                 strangers.append(name)
-        missing = [f.name for f in self.fields if f.name not in found and not f.reading.optional]
+        needed = (f.name for f in self.fields if not f.reading.optional and not f.reading.json_path)
+        missing = [name for name in needed if name not in found and name not in self.from_folders]
         if missing and complete:
             hint = did_you_mean(missing[0], strangers).replace("Choose from", "It has instead")
             fix = "list the new name under its `meta.aliases`" if strangers else "mark it `meta.optional`"
@@ -56,5 +61,5 @@ class Layout:
             raise BadFile(
                 f"The column `{missing[0]}` is missing{others}.{hint} Repair the file, or {fix} in the source.", line
             )
-        self.undeclared.update(strangers)
+        self.undeclared.update(set(strangers) - {key for f in self.fields for key in f.reading.json_path[:1]})
         return found

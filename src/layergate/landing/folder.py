@@ -12,6 +12,7 @@ from datetime import date
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import IO
+from urllib.parse import unquote
 
 from layergate.errors import Location, UserError
 from layergate.project.files import Files
@@ -20,6 +21,7 @@ SETTLE_SECONDS = 1
 _JSON = (".jsonl", ".ndjson", ".json")
 EXTENSIONS = {
     "csv": (".csv", ".tsv", ".psv", ".txt"),
+    "xlsx": (".xlsx", ".xlsm", ".xls"),
     "jsonl": _JSON,
     "parquet": (".parquet", ".pq"),
     "canal": (*_JSON, ".log", ".txt"),
@@ -29,6 +31,7 @@ _NOT_DATA = re.compile(
     r"[._]|~\$|readme|.*(\.(tmp|temp|part|partial|crdownload|crc|md5|sha\d*|done|ok|bak|md)|~)$", re.I
 )
 _DAY = re.compile(r"(?<!\d)(?=((?:19|20)\d\d)(-?)(\d\d)\2(\d\d)(?:\d\d){0,3}(?:\d{3})?(?!\d))", re.ASCII)
+_DAY_FOLDERS = re.compile(r"(?<![^/])year=(\d{4})/month=(\d\d?)/day=(\d\d?)/", re.ASCII | re.I)
 
 
 @dataclass(frozen=True)
@@ -64,18 +67,26 @@ class Listing:
 def list_files(root: Path, spec: Files) -> Listing:
     listing, everything = Listing(), walk(root, spec.folder)
     markers = [file for file in everything if spec.done_marker and fnmatch(file.path.name, spec.done_marker)]
-    done = {marker.day or marker.path.parent for marker in markers}
+    done = {_written_day(marker.name) or marker.path.parent for marker in markers}
     for file in everything:
         if not is_data(file) or (spec.done_marker and fnmatch(file.path.name, spec.done_marker)):
             continue
         if fnmatch(file.path.name, spec.pattern) if spec.pattern else extension(file) in EXTENSIONS[spec.format]:
             if _printable(name := f"{spec.folder}/{file.name}") != name:
                 raise UserError("The name of this file is not UTF-8. Rename it.", Location(_printable(name)))
-            is_ready = not spec.done_marker or (file.day or file.path.parent) in done
+            is_ready = not spec.done_marker or not done.isdisjoint(_marked_by(file))
             (listing.files if is_ready else listing.waiting).append(file)
         elif not spec.pattern:
             listing.ignored.append(_printable(file.name))
     return listing
+
+
+def _marked_by(file: LandedFile) -> list[date | Path | None]:
+    """The days and folders whose done marker says that a file is ready. One hour's marker speaks for no other hour."""
+    if folders := _DAY_FOLDERS.search(file.name):
+        below = file.name[folders.end() :].count("/")
+        return [file.day, _written_day(file.name), *file.path.parents[: below + 1]]
+    return [file.day or file.path.parent]
 
 
 def walk(root: Path, folder: str) -> list[LandedFile]:
@@ -116,6 +127,24 @@ def natural(name: str) -> list[str | int]:
 
 
 def day_in(path: str) -> date | None:
+    if folders := _DAY_FOLDERS.search(path):
+        with suppress(ValueError):
+            return date(*map(int, folders.groups()))
+    return _written_day(path)
+
+
+def folder_values(path: str) -> dict[str, str | None]:
+    """What a path's `key=value` folders say, apart from the file's day."""
+    day = day_in(path)
+    folders = (_DAY_FOLDERS.sub("", path, 1) if day else path).split("/")[:-1]
+    return {
+        unquote(key): None if value in ("", "__HIVE_DEFAULT_PARTITION__") else unquote(value)
+        for key, equals, value in (folder.partition("=") for folder in folders)
+        if key and equals and not (day and value in (f"{day}", f"{day:%Y%m%d}"))
+    }
+
+
+def _written_day(path: str) -> date | None:
     for year, _, month, day in _DAY.findall(path):
         try:
             return date(int(year), int(month), int(day))

@@ -1,36 +1,31 @@
 """Chooses each column's type from every value in the files, with the very conversions that will load them."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import permutations, product
-from tempfile import TemporaryDirectory
 
-import duckdb
-
-from layergate.engine.columns import Column
-from layergate.engine.duck import DuckDB
-from layergate.engine.sql import literal, quote
-from layergate.engine.warehouse import Warehouse
-from layergate.landing.fields import Field, Layout
+from layergate.engine.columns import NUMBERS, Column
+from layergate.landing.fields import Field
 from layergate.landing.folder import LandedFile
+from layergate.landing.headers import Ask
 from layergate.landing.loader import check_date_format
-from layergate.landing.reading import read_file
+from layergate.landing.personal import personal_kind
+from layergate.landing.rows import Rows, Values, read_rows
 from layergate.landing.schemaless import BASE64
-from layergate.landing.survey import Sighting, Survey, blaming
-from layergate.landing.values import Spelling, exact, tidied
-from layergate.project.files import ColumnReading, Files
+from layergate.landing.survey import Sighting, Survey
+from layergate.landing.values import CODE, NULL_SPELLINGS, Spelling
+from layergate.project.files import GRIDS, Files
 from layergate.text import shown
 
-NULL_SPELLINGS = ["NA", "N/A", "n/a", "#N/A", "NULL", "null", "Null", "None", "\\N", "NaN", "nan", "-"]
 NUMBER_MARKS = [(".", None), (",", None), (".", ","), (",", "."), (".", " "), (",", " "), (".", "'")]
 DATE_FORMATS = [
     *(f"%{a}{mark}%{b}{mark}%{year}" for mark, year in product("/-", "Yy") for a, b in permutations("dm")),
     *("%d.%m.%Y", "%d.%m.%y", "%Y/%m/%d", "%Y.%m.%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y"),
     *("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%Y年%m月%d日"),
 ]
-Ask = Callable[[str, str, Sequence[str]], str]
-"""Takes a question, the option that would answer it, and the choices."""
+MEASURED_SCALE = 9
+"""Numbers with more decimals than these were calculated as floats."""
 
 
 @dataclass(frozen=True)
@@ -38,107 +33,87 @@ class Inferred:
     spec: Files
     fields: Sequence[Field]
     notes: Sequence[str]
+    pii: frozenset[str]
+    business_dates: Sequence[str]
+    """The columns that hold a date or timestamp in every row."""
+    has_full_exports: bool
+    """Each day's files repeat nearly all the keys of the day before."""
 
 
-def infer(files: Sequence[LandedFile], found: Survey, ask: Ask) -> Inferred:
-    with TemporaryDirectory() as spill, duckdb.connect(config={"temp_directory": spill}) as connection:
-        warehouse = DuckDB(connection)
+def infer(files: Sequence[LandedFile], found: Survey, ask: Ask, progress: Callable[[str], None]) -> Inferred:
+    with read_rows(files, found, progress) as rows:
         if found.spec.date_format:
-            check_date_format(warehouse, found.spec.date_format)
-        return _Inference(warehouse, files, found, ask).run()
+            check_date_format(rows.database, found.spec.date_format)
+        return _Inference(rows, found, ask).run()
 
 
 class _Inference:
-    def __init__(self, warehouse: Warehouse, files: Sequence[LandedFile], found: Survey, ask: Ask) -> None:
-        self._warehouse, self._ask, self._spec = warehouse, ask, found.spec
+    def __init__(self, rows: Rows, found: Survey, ask: Ask) -> None:
+        self._rows, self._ask, self._spec = rows, ask, found.spec
         self._sightings, self._notes = list(found.columns.values()), list(found.notes)
-        self._is_csv = found.spec.format == "csv"
-        self._nulls = found.spec.nulls or (NULL_SPELLINGS if self._is_csv else [])
-        self._values = self._distinct_values(files)
+        self._nulls = found.spec.nulls or (NULL_SPELLINGS if found.spec.format in GRIDS else [])
+        self._values = {column.name: rows.values(column.name, self._nulls) for column in self._sightings}
 
     def run(self) -> Inferred:
-        unstated = [column for column in self._sightings if not column.stated]
-        self._choose_number_marks([column for column in unstated if self._is_csv])
+        pii = self._personal_columns()
+        unstated = [column for column in self._sightings if not column.stated and column.name not in pii]
+        if self._spec.format == "csv":
+            self._choose_number_marks([column for column in unstated if column.name not in self._spec.key])
         formats = self._choose_date_formats(unstated)
-        types = {column.name: self._type(column, formats.get(column.name)) for column in self._sightings}
+        types = {c.name: self._type(c, formats.get(c.name), is_pii=c.name in pii) for c in self._sightings}
         shared = next(iter(formats.values()), self._spec.date_format)
-        typed = [column for column in self._sightings if types[column.name] != "varchar"]
-        nulls = self._spec.nulls or [null for null in self._nulls if any(self._holds(c, null) for c in typed)]
+        typed = [self._values[name] for name, kind in types.items() if kind != "varchar"]
+        nulls = self._spec.nulls or [null for null in self._nulls if any(null in values.nulls for values in typed)]
         fields = []
         for column in self._sightings:
+            values, kind = self._values[column.name], types[column.name]
             own_format = formats.get(column.name) if formats.get(column.name) != shared else None
-            is_code = "NA" in nulls and types[column.name] == "varchar" and self._all(column, "[A-Z]{2}")  # Namibia
-            own_nulls = [null for null in nulls if null != "NA"] if is_code and self._holds(column, "NA") else None
-            reading = ColumnReading(optional=column.optional, date_format=own_format, nulls=own_nulls)
-            fields.append(Field(column.name, types[column.name], reading))
-        return Inferred(self._spec.model_copy(update={"date_format": shared, "nulls": nulls}), fields, self._notes)
-
-    def _distinct_values(self, files: Sequence[LandedFile]) -> dict[str, str]:
-        """For each column, a table of its values as text, in `v`."""
-        layout = Layout(self._spec, [Field(c.name, reading=ColumnReading(optional=True)) for c in self._sightings])
-        rows = self._warehouse.keep(
-            f"select {', '.join(f'null::varchar as {quote(c.name)}' for c in self._sightings)} limit 0"
+            is_code = "NA" in nulls and kind == "varchar" and values.all_match("[A-Z]{2}")  # Namibia
+            own_nulls = [null for null in nulls if null != "NA"] if is_code and "NA" in values.nulls else None
+            fields.append(Field(column.name, kind, column.reading(date_format=own_format, nulls=own_nulls)))
+        return Inferred(
+            self._spec.model_copy(update={"date_format": shared, "nulls": nulls}),
+            fields,
+            self._notes,
+            frozenset(pii),
+            [name for name, kind in types.items() if re.match("date|timestamp", kind) and self._values[name].is_full],
+            self._rows.repeat_keys(self._spec.key),
         )
-        is_typed = self._spec.format == "parquet" and all(len(c.stated) == 1 for c in self._sightings)
-        for file in () if is_typed else files:
-            with blaming(file, self._spec):
-                for table in read_file(file, layout):
-                    with self._warehouse.scratch():
-                        present = {c.name: table[c.name] for c in self._sightings if c.name in table.column_names}
-                        if present:  # the row that stands for an empty full load has none
-                            self._warehouse.run(f"insert into {rows} by name from {self._warehouse.hold(**present)}")
-        distinct = "select distinct {0} as v from {1} where {0} is not null"
-        return {c.name: self._warehouse.keep(distinct.format(quote(c.name), rows)) for c in self._sightings}
+
+    def _personal_columns(self) -> set[str]:
+        """An object holds whatever its members do."""
+        pii = set()
+        for column in self._sightings:
+            if kind := personal_kind(column.name, self._values[column.name].sample()):
+                self._notes.append(
+                    f"`{column.name}` holds {kind}, so it is marked `pii`, and its values are not shown."
+                )
+                pii |= {column.name, *(c.name for c in self._sightings if [c.name] == column.json_path[:1])}
+        return pii
 
     def _spelling(self, date_format: str | None = None) -> Spelling:
         return Spelling(self._spec.decimal_mark, self._spec.thousands_mark, date_format)
 
-    def _read(self, column: Sighting, kind: str, spelling: Spelling) -> str:
-        """A query of the column's values: as they are (`v`), tidied (`t`) and typed (`typed`)."""
-        typed = Column(column.name, self._warehouse.type_name(kind) or "VARCHAR")
-        texts = f"select v, {tidied('v', typed, spelling, self._nulls)} as t from {self._values[column.name]}"
-        return f"(select v, t, {exact('t', typed, spelling)} as typed from ({texts}) where t is not null)"
-
-    def _fits(self, column: Sighting, kind: str, spelling: Spelling) -> bool:
-        return not self._warehouse.rows(f"from {self._read(column, kind, spelling)} where typed is null limit 1")
-
-    def _count(self, column: Sighting, condition: str) -> int:
-        filled = (
-            f"(select {tidied('v', Column('', 'DATE'), Spelling(), self._nulls)} as t from {self._values[column.name]})"
-        )
-        return self._warehouse.value(f"select count(*) from {filled} where t is not null and ({condition})")
-
-    def _all(self, column: Sighting, pattern: str) -> bool:
-        """Whether it has values, and they all match."""
-        return bool(self._count(column, "true")) and not self._count(
-            column, f"not regexp_full_match(t, {literal(pattern)})"
-        )
-
-    def _holds(self, column: Sighting, text: str) -> bool:
-        return bool(self._warehouse.rows(f"from {self._values[column.name]} where trim(v) = {literal(text)} limit 1"))
-
     def _choose_number_marks(self, columns: Sequence[Sighting]) -> None:
         """The marks under which most columns are numbers. 1,234 can be two numbers, and then only the user knows."""
-        marked = [
-            c
+        marked = {
+            c.name: values
             for c in columns
-            if self._all(c, r"[+-]?[\d.,' \x{a0}\x{202f}]+([eE][+-]?\d+)?") and not self._all(c, r"[+-]?\d+")
-        ]
+            if not (values := self._values[c.name]).all_match(r"[+-]?\d+")
+            and values.all_match(r"[+-]?[\d.,' \x{a0}\x{202f}]+([eE][+-]?\d+)?")
+        }
         given = self._spec.decimal_mark if "decimal_mark" in self._spec.model_fields_set else None
         fitting = {
-            m: [c for c in marked if self._fits(c, "double", Spelling(*m))]
-            for m in NUMBER_MARKS
-            if given in (None, m[0])
+            marks: [name for name, values in marked.items() if values.are_numbers(Spelling(*marks))]
+            for marks in NUMBER_MARKS
+            if given in (None, marks[0])
         }
         most = max(map(len, fitting.values()))
         best = [marks for marks, numbers in fitting.items() if len(numbers) == most]
-        if most and len({mark for mark, _ in best}) > 1 and (self._spec.separator == ";" or best[0] != (".", None)):
-            column = fitting[best[0]][0]
-            example = self._warehouse.value(
-                f"select min(v) from {self._values[column.name]} where regexp_matches(v, '[.,]')"
-            )
-            if example:
-                question = f"`{column.name}` holds numbers such as {example}. Which is the decimal mark?"
+        if most and len({mark for mark, _ in best}) > 1 and (self._spec.separator != "," or best[0] != (".", None)):
+            name = fitting[best[0]][0]
+            if example := marked[name].example(".*[.,].*"):
+                question = f"`{name}` holds numbers such as {example}. Which is the decimal mark?"
                 answer = self._ask(question, "--decimal-mark", [".", ","])
                 best = [marks for marks in best if marks[0] == answer]
         self._spec = self._spec.model_copy(update={"decimal_mark": best[0][0], "thousands_mark": best[0][1]})
@@ -147,46 +122,53 @@ class _Inference:
         offered = [self._spec.date_format] if self._spec.date_format else []
         fitting = {}
         for column in columns:
-            looks_so = self._all(column, r"(\d{1,4}|[A-Za-z]{3,9})[-/. 年].{3,30}\d.{0,4}") or (
-                offered and self._all(column, r".*\d.*")
-            )
-            if looks_so and not self._fits(column, "timestamptz", self._spelling()):
-                given = [f for f in offered if self._fits(column, "timestamp", self._spelling(f))]
-                if formats := given or [f for f in DATE_FORMATS if self._fits(column, "timestamp", self._spelling(f))]:
-                    fitting[column.name] = (column, formats)
-        chosen = {name: formats[0] for name, (_, formats) in fitting.items() if len(formats) == 1}
-        for name, (column, formats) in fitting.items():
+            values = self._values[column.name]
+            looks_so = values.all_match(r"(\d{1,4}|[A-Za-z]{3,9})[-/. 年] ?[\dA-Za-z]+[-/., 月].{0,28}\d.{0,4}")
+            if (looks_so or (offered and values.all_match(r".*\d.*"))) and not self._is_iso(values):
+                given = [f for f in offered if values.fit("timestamp", self._spelling(f))]
+                if formats := given or [f for f in DATE_FORMATS if values.fit("timestamp", self._spelling(f))]:
+                    fitting[column.name] = formats
+        chosen: dict[str, str] = {}
+        for name, formats in sorted(fitting.items(), key=lambda pair: len(pair[1])):
             settled = [date_format for date_format in formats if date_format in chosen.values()]
-            if len(settled) == 1 or all("%m" not in date_format for date_format in formats):
-                chosen[name] = (settled or formats)[0]
-            elif name not in chosen:
-                example = self._warehouse.value(
-                    f"select max(t) from {self._read(column, 'timestamp', self._spelling(formats[0]))}"
+            is_open = len(settled) != 1 and len(formats) > 1 and any("%m" in date_format for date_format in formats)
+            needs_century = "%y" in formats[0] and not any("%y" in known for known in [*offered, *chosen.values()])
+            chosen[name] = (settled or formats)[0]
+            if is_open or needs_century:
+                doubt = ", which can be read either way" if is_open else ""
+                century = f" %y reads 69 to 99 as 19xx and the rest as 20xx; if that is wrong, pass --text {name!r}."
+                question = (
+                    f"`{name}` holds dates such as {self._values[name].example()}{doubt}.{century * needs_century}"
                 )
-                question = f"`{name}` holds dates such as {example}, which can be read either way. Which format is it?"
-                chosen[name] = self._ask(question, "--date-format", formats)
-        return chosen
+                chosen[name] = self._ask(f"{question} Which format is it?", "--date-format", formats)
+        return {name: chosen[name] for name in fitting}
 
-    def _type(self, column: Sighting, date_format: str | None) -> str:
-        spelling = self._spelling(date_format)
+    def _is_iso(self, values: Values) -> bool:
+        return values.all_match(r"\d{4}-\d\d?-\d\d?([ T].*)?") and (
+            values.fit("date", self._spelling()) or values.fit("timestamptz", self._spelling())
+        )
+
+    def _type(self, column: Sighting, date_format: str | None, *, is_pii: bool) -> str:
+        spelling, values = self._spelling(date_format), self._values[column.name]
         if self._spec.format == "parquet" and len(column.stated) == 1:
             return column.stated[0]
-        if column.stated:
-            candidates = _widest_first(column.stated)
-        elif not self._count(column, "true"):
+        if is_pii and not column.stated:
+            return "varchar"
+        if not column.stated and values.example() is None:
             self._notes.append(f"`{column.name}` has no values yet, so it is declared as text.")
             return "varchar"
-        else:
-            candidates = self._candidates(column, spelling)
-        kind = next((kind for kind in candidates if self._fits(column, kind, spelling)), "varchar")
+        candidates = _widest_first(column.stated) if column.stated else list(self._candidates(column, spelling))
+        if self._spec.format == "canal" and column.stated:
+            spelling = replace(spelling, zero_padded=True)
+        kind = next((kind for kind in candidates if values.fit(kind, spelling)), "varchar")
         if self._spec.format == "debezium" and not column.stated and (hint := self._encoded_type(column, kind)):
             self._notes.append(f"`{column.name}` is declared as {kind}, since the messages have no schema. {hint}")
-        elif kind == "varchar" and "varchar" not in column.stated:
+        elif kind == "varchar" and "varchar" not in column.stated and not is_pii:
             self._explain_text(column, candidates, spelling)
         elif (
-            kind in ("bigint", "double")
+            Column("", kind.upper()).kind in NUMBERS
             and re.search(r"date|day|time|(^|_)at$", column.name, re.I)
-            and self._all(column, r"[34]\d{4}(\.\d+)?")
+            and values.all_match(r"[34]\d{4}(\.\d+)?")
         ):
             self._notes.append(
                 f"`{column.name}` may hold a spreadsheet's day numbers. Export it as dates to load it as dates."
@@ -195,48 +177,52 @@ class _Inference:
 
     def _encoded_type(self, column: Sighting, kind: str) -> str | None:
         """Without a schema, Debezium's decimals look like text, and its dates and timestamps like integers."""
-        if (
-            kind == "varchar"
-            and self._all(column, BASE64)
-            and self._count(column, r"regexp_matches(t, '[=+/0-9]|^A[A-Z]')")
-        ):
+        values = self._values[column.name]
+        if kind == "varchar" and values.all_match(BASE64) and values.example(r".*[=+/0-9].*|A[A-Z].*"):
             return "If it is a decimal, declare it with the scale that it has at the source, as in decimal(38, 2)."
         is_named_so = re.search(r"date|day|birth|(^|_)(on|dob)$", column.name, re.I)
-        if kind == "bigint" and self._all(column, r"-?\d{1,7}" if is_named_so else r"[12]\d{4}"):
+        if kind == "bigint" and values.all_match(r"-?\d{1,7}" if is_named_so else r"[12]\d{4}"):
             return "If it is a date, declare it as date."
-        if kind == "bigint" and self._all(column, r"-?\d{12,19}"):
+        if kind == "bigint" and values.all_match(r"-?\d{12,19}"):
             return (
                 "If it is a timestamp, declare it by its unit: timestamp_ms, timestamp (microseconds) or timestamp_ns."
             )
         return None
 
-    def _candidates(self, column: Sighting, spelling: Spelling) -> list[str]:
-        has_clock = bool(self._count(column, "contains(t, ':')"))
-        moments = ["timestamp", "timestamp_ns", "timestamptz", "time"] if has_clock else ["date"]
-        if column.is_quoted or spelling.date_format or self._count(column, r"regexp_matches(t, '^[+-]?0\d|^\+\d{7}')"):
-            return moments  # 00123 and +4712345678 are identifiers
-        if self._all(column, "(?i)true|false"):
-            return ["boolean"]
-        if self._all(column, r"[+-]?\d+"):
-            return ["bigint", "hugeint"]
-        if self._count(column, r"regexp_full_match(t, '\d+E\d+')"):  # codes such as 1E5
-            return []
-        numbers = self._read(column, "double", spelling)
-        scale = self._warehouse.value(rf"select max(length(regexp_extract(t, '\.(\d+)', 1))) from {numbers}") or 0
-        return [*([] if scale else ["bigint"]), "double", f"decimal(38, {min(scale, 38)})", *moments]
+    def _candidates(self, column: Sighting, spelling: Spelling) -> Iterator[str]:
+        """The types to try, best first."""
+        values = self._values[column.name]
+        if not column.is_quoted and not spelling.date_format:
+            if values.all_match("(?i)true|false"):
+                yield "boolean"
+            elif values.all_match(r"[+-]?\d+"):
+                yield from ("bigint", "hugeint") if values.example(CODE) is None else ()
+                return
+            elif column.name not in self._spec.key and values.example(CODE) is None:  # the key 1.10 is not 1.1
+                yield from self._number_types(values, spelling)
+        yield from ("timestamp", "timestamp_ns", "timestamptz", "time") if values.example(".*:.*") else ("date",)
+
+    def _number_types(self, values: Values, spelling: Spelling) -> list[str]:
+        """Amounts are decimals, whose sums are exact. Where trailing zeros are left out, more digits may yet come."""
+        least, most = values.scales(spelling)
+        if not most:
+            return ["bigint", "double"]
+        scale = max(most, 2) if least == most else most + 2
+        if most > MEASURED_SCALE or values.example(r".*\d[eE].*"):
+            return ["double", f"decimal(38, {min(most, 38)})"]
+        return [f"decimal(38, {scale})", "double"]
 
     def _explain_text(self, column: Sighting, candidates: Sequence[str], spelling: Spelling) -> None:
         """Say so where a few values keep a column from having a type."""
-        if self._all(column, r"[-+]?[\p{Sc}]? ?[-+]?[\p{Nd}][\p{Nd}.,．]* ?[\p{Sc}%]?") and self._count(
-            column, r"regexp_matches(t, '[^-+0-9.,]')"
+        values, said = self._values[column.name], f"`{column.name}` is declared as text"
+        if values.all_match(r"[-+]?[\p{Sc}]? ?[-+]?[\p{Nd}][\p{Nd}.,．]* ?[\p{Sc}%]?") and values.example(
+            r".*[^-+0-9.,].*"
         ):
-            self._notes.append(f"`{column.name}` is declared as text, since its numbers have units or unusual digits.")
+            self._notes.append(f"{said}, since its numbers have units or unusual digits.")
             return
         for kind in candidates:
-            tally = "select count(typed), count(*), min(v) filter (typed is null)"
-            [(fitting, values, example)] = self._warehouse.rows(f"{tally} from {self._read(column, kind, spelling)}")
-            if column.stated or fitting * 2 >= values > 0:
-                self._notes.append(f"`{column.name}` is declared as text, not {kind}, since it holds {shown(example)}.")
+            if column.stated or values.mostly_fit(kind, spelling):
+                self._notes.append(f"{said}, not {kind}, since it holds {shown(values.misfit(kind, spelling))}.")
                 return
 
 

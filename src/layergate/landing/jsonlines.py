@@ -1,4 +1,7 @@
-"""JSON Lines. Numbers keep their digits, so nothing is rounded on the way in."""
+"""JSON Lines. Numbers keep their digits, so nothing is rounded on the way in.
+
+DuckDB reads what it can (`extraction.py`). Python reads the rest, and says what is wrong with it.
+"""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -7,10 +10,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from layergate.landing.delimited import TRUNCATED
+from layergate.landing.extraction import Extractor
 from layergate.landing.fields import Layout
 from layergate.landing.folder import LandedFile
-from layergate.landing.lines import lines, open_text
+from layergate.landing.lines import TRUNCATED, Lines, open_lines
 from layergate.landing.problems import BadFile
 
 ROWS_AT_ONCE = 50_000
@@ -33,22 +36,27 @@ DECODER = json.JSONDecoder(
 
 
 def objects(file: LandedFile, encoding: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    with open_lines(file, encoding) as lines:
+        yield from decoded(lines, lines)
+
+
+def decoded(part: Iterable[str], lines: Lines) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each line's number and object. Blank lines and `null` hold nothing."""
-    with open_text(file, encoding) as text:
-        for number, line in enumerate(lines(text), start=1):
-            try:
-                found = DECODER.decode(line) if line.strip() else None
-            except (ValueError, RecursionError) as error:
-                if line.lstrip().startswith("{") and not line.rstrip().endswith("}") and not line.endswith("\n"):
-                    raise BadFile(TRUNCATED, number) from None
-                cause = getattr(error, "msg", "it is nested too deep" if isinstance(error, RecursionError) else error)
-                raise BadFile(
-                    f"This is not valid JSON ({cause}). Each line must be one whole object.", number
-                ) from None
-            if isinstance(found, dict):
-                yield number, found
-            elif found is not None:
-                raise BadFile("This is not a JSON object. Write one object a line, without a list around them.", number)
+    for line in part:
+        try:
+            found = DECODER.decode(line) if line.strip() else None
+        except (ValueError, RecursionError) as error:
+            if line.lstrip().startswith("{") and not line.rstrip().endswith("}") and not line.endswith("\n"):
+                raise BadFile(TRUNCATED, lines.number) from None
+            cause = getattr(error, "msg", "it is nested too deep" if isinstance(error, RecursionError) else error)
+            raise BadFile(
+                f"This is not valid JSON ({cause}). Each line must be one whole object.", lines.number
+            ) from None
+        if isinstance(found, dict):
+            yield lines.number, found
+        elif found is not None:
+            fix = "Write one object a line, without a list around them."
+            raise BadFile(f"This is not a JSON object. {fix}", lines.number)
 
 
 def as_text(value: Any) -> str | None:
@@ -87,12 +95,27 @@ def tables(rows: Iterable[dict[str, Any]], layout: Layout, *more: pa.Field) -> I
 def read_jsonl(file: LandedFile, layout: Layout) -> Iterator[pa.Table]:
     """A key that one line leaves out is NULL there. A column that the whole file lacks is missing."""
     rename, seen = Renamer(layout), set[str]()
+    nested = [field for field in layout.fields if field.reading.json_path]
 
-    def rows() -> Iterator[dict[str, Any]]:
-        for line, found in objects(file, layout.spec.encoding):
+    def rows(part: Iterable[tuple[int, dict[str, Any]]]) -> Iterator[dict[str, Any]]:
+        for line, found in part:
             seen.update(found)
-            yield rename(found, line, complete=False) | {"_row": line}
+            members = {field.name: as_text(_member(found, field.reading.json_path)) for field in nested}
+            yield rename(found, line, complete=False) | members | {"_row": line}
 
-    yield from tables(rows(), layout)
+    with open_lines(file, layout.spec.encoding) as lines, Extractor() as extractor:
+        for block in lines.blocks():
+            if extracted := extractor.columns(block, layout):
+                seen.update(extracted.keys)
+                yield extracted.table
+            else:
+                yield from tables(rows(decoded(lines.again(block), lines)), layout)
     if seen:
         layout.match(sorted({field.name if (field := layout.field(key)) else key for key in seen}))
+
+
+def _member(value: Any, path: Iterable[str]) -> Any:
+    for key in path:
+        members = {str(index): each for index, each in enumerate(value)} if isinstance(value, list) else value
+        value = members.get(key) if isinstance(members, dict) else None
+    return value

@@ -1,25 +1,25 @@
 """Loads files into a temporary table of the declared types, and gathers everything that is wrong with them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 
 import pyarrow as pa
 
 from layergate.engine.columns import NUMBERS, Column
+from layergate.engine.duck import DuckDB
 from layergate.engine.sql import literal, quote
 from layergate.engine.warehouse import QueryError, Warehouse
 from layergate.errors import Location, UserError, did_you_mean
 from layergate.landing.fields import Field, Layout
 from layergate.landing.folder import LandedFile
 from layergate.landing.problems import BadFile, Problem
-from layergate.landing.reading import line_in, read_file
-from layergate.landing.values import Spelling, advice, exact, tidied
+from layergate.landing.reading import in_batches, line_in, read_file
+from layergate.landing.values import Spelling, advice, conversion
 from layergate.project.files import CHANGE_FIELDS, CHANGE_TYPE, LOGS, ROWS_PER_FILE, SNAPSHOT
 from layergate.project.nodes import Node
+from layergate.text import count
 
-ROWS_AT_ONCE = 500_000
-"""Small files are converted together, as planning the query costs more than running it on one."""
 LINES_FOUND = 20
 """Finding a CSV row's line reads the file again, so it is done only for the problems that may be shown."""
 STILL_WRITTEN = "The file is still being written. Land it under a name that ends in .tmp, then rename it."
@@ -56,6 +56,10 @@ def layout_of(warehouse: Warehouse, source: Node, day_column: str) -> Layout:
         if column.name.lower() in (*RESERVED, day_column.lower()):
             fix = "Declare it under another name, with this one in its `meta.aliases`."
             raise UserError(f"The buffer adds a column `{column.name}` of its own to {source.name}. {fix}", where)
+        if column.reading.json_path and spec.format != "jsonl":
+            raise UserError(
+                f"The column `{column.name}` of {source.name} has a `json_path`, which is for jsonl.", where
+            )
         fields.append(Field(column.name, kind, column.reading))
     layout = Layout(spec, fields)
     if not fields:
@@ -82,22 +86,36 @@ def check_date_format(warehouse: Warehouse, date_format: str, where: Location | 
 
 
 class Loader:
-    def __init__(self, warehouse: Warehouse, layout: Layout, day_column: str, timezone: str) -> None:
+    """The readers only split files into text, outside this DuckDB, and its SQL gives NULL for a value that does not
+    fit. So a bad file fails no statement here, which would end the model's transaction.
+    """
+
+    def __init__(self, warehouse: DuckDB, layout: Layout, day_column: str, timezone: str) -> None:
         self._warehouse = warehouse
         self._layout = layout
         self._timezone = timezone
         columns = [f"null::{f.type} as {quote(f.name)}" for f in layout.fields]
         columns += [f"null::date as {quote(day_column)}", "null::varchar as _file", f"null::{CHANGE_TYPE} as _change"]
-        self._loaded = Loaded(warehouse.keep(f"select {', '.join(columns)} where false"))
-        self._waiting: list[pa.Table] = []
+        self._loaded = Loaded(warehouse.keep(f"select {', '.join(columns)}, false as _row where false"))
         self._misfits: dict[tuple[int, str], Problem] = {}
 
-    def load(self, arrivals: Sequence[Arrival], progress: Callable[[int], None]) -> Loaded:
-        self._arrivals = arrivals
-        for number, arrival in enumerate(arrivals):
+    def load(self, arrivals: Sequence[Arrival], progress: Callable[[str], None]) -> Loaded:
+        self._arrivals, rows = arrivals, 0
+        for batch in in_batches(self._tables()):
+            self._insert(batch)
+            rows += len(batch)
+            progress(f"read {count(rows, 'row')}, in file {batch['_file'][-1].as_py() + 1:,} of {len(arrivals):,}")
+        self._warehouse.run(f"alter table {self._loaded.table} drop column _row")
+        self._loaded.problems += self._misfits.values()
+        self._loaded.problems.sort(key=lambda problem: problem.day)
+        return self._loaded
+
+    def _tables(self) -> Iterator[pa.Table]:
+        for number, arrival in enumerate(self._arrivals):
             fault = None
             try:
-                self._read(number, arrival)
+                for table in read_file(arrival.file, self._layout):
+                    yield table.append_column("_file", pa.repeat(pa.scalar(number, pa.int32()), len(table)))
             except BadFile as error:
                 fault = error
             if not arrival.file.path.exists() or arrival.file.version() != arrival.version:
@@ -106,70 +124,65 @@ class Loader:
                 self._loaded.problems.append(Problem(arrival.day, self._where(arrival, fault.line), str(fault)))
             for name in sorted(self._layout.undeclared):
                 self._loaded.undeclared.setdefault(name, arrival.file.name)
-            progress(number + 1)
-        self._convert()
-        self._loaded.problems += self._misfits.values()
-        self._loaded.problems.sort(key=lambda problem: problem.day)
-        return self._loaded
 
-    def _read(self, number: int, arrival: Arrival) -> None:
-        for table in read_file(arrival.file, self._layout):
-            table = table.append_column("_file", pa.repeat(pa.scalar(number, pa.int32()), len(table)))
-            if self._waiting and (
-                self._waiting[0].schema != table.schema or sum(map(len, self._waiting)) > ROWS_AT_ONCE
-            ):
-                self._convert()
-            self._waiting.append(table)
+    def _insert(self, batch: pa.Table) -> None:
+        """Until the load ends, the table's `_row` says whether a row holds a value that does not fit."""
+        warehouse, table, fields = self._warehouse, self._loaded.table, self._layout.fields
+        first = batch["_file"][0].as_py()
+        arrivals = self._arrivals[first : batch["_file"][-1].as_py() + 1]
 
-    def _convert(self) -> None:
-        if not self._waiting:
-            return
-        warehouse, arrivals, fields = self._warehouse, self._arrivals, self._layout.fields
-        arrived, self._waiting = pa.concat_tables(self._waiting), []
+        def of_file(values: Iterable[object]) -> str:
+            cells = list(map(literal, values))
+            return cells[0] if len(set(cells)) == 1 else f"[{', '.join(cells)}][_file - {first} + 1]"
+
         with warehouse.scratch():
-            raw = warehouse.hold(**dict(zip(arrived.column_names, arrived.columns, strict=True)))
-            found = warehouse.columns(raw)
-            texts, values = zip(*(self._conversion(i, f, found.get(f.name)) for i, f in enumerate(fields)), strict=True)
-            change = [f'"_change.{name}"' if f"_change.{name}" in found else "null" for name in CHANGE_FIELDS]
+            typed = self._typed(batch)
+            change = [
+                f'"_change.{name}"' if f"_change.{name}" in batch.column_names else "null" for name in CHANGE_FIELDS
+            ]
             change[0] = f"coalesce({change[0]}, 'upsert')"
             change[-1] = literal(SNAPSHOT) if self._layout.spec.snapshot else change[-1]
-            kept = f"_file, _row, row(_row, {', '.join(change)})::{CHANGE_TYPE} as _change"
-            misfits = [
-                f"case when t{i} is not null and v{i} is null then t{i}::varchar end" for i in range(len(fields))
-            ]
-            first = " ".join(f"when {misfit} is not null then {i}" for i, misfit in enumerate(misfits))
-            typed = warehouse.keep(
-                f"select columns('^(v[0-9]+|_.*)$'), case {first} end as misfit, "
-                f"coalesce({', '.join(misfits)}) as spelled "
-                f"from (select *, {', '.join(values)} from (select {', '.join(texts)}, {kept} from {raw}))"
-            )
-            tally = "select _file, misfit, min(_row), arg_min(spelled, _row), count(*)"
-            for row in warehouse.rows(f"{tally} from {typed} where misfit is not null group by all order by all"):
-                self._note_misfit(*row)
-            files = warehouse.hold(
-                _file=range(len(arrivals)),
-                name=[arrival.file.name for arrival in arrivals],
-                day=[arrival.day for arrival in arrivals],
-                rank=[arrival.rank for arrival in arrivals],
-            )
-            in_order = f"struct_update(_change, seq := rank * {ROWS_PER_FILE} + _row)"
+            seq = f"{of_file(a.rank for a in arrivals)} * {ROWS_PER_FILE} + _row"
+            misfits = [f"t{i} is not null and v{i} is null" for i in range(len(fields))]
             warehouse.run(
-                f"insert into {self._loaded.table} select columns('^v[0-9]+$'), day, name, {in_order} "
-                f"from {typed} join {files} using (_file) order by _file, _row"
+                f"insert into {table} select columns('^v[0-9]+$'), {of_file(a.day for a in arrivals)}, "
+                f"{of_file(a.file.name for a in arrivals)}, row({seq}, {', '.join(change)})::{CHANGE_TYPE}, "
+                f"{' or '.join(misfits)} from {typed}"
             )
+            if warehouse.rows(f"select 1 from {table} where _row limit 1"):
+                which = " ".join(f"when {misfit} then ({i}, t{i}::varchar)" for i, misfit in enumerate(misfits))
+                for row in warehouse.rows(
+                    f"select _file, misfit[1], min(_row), arg_min(misfit[2], _row), count(*) "
+                    f"from (select _file, _row, case {which} end as misfit from {typed}) "
+                    f"where misfit is not null group by all order by all"
+                ):
+                    self._note_misfit(*row)
 
-    def _conversion(self, i: int, declared: Field, found: Column | None) -> tuple[str, str]:
-        """SQL for a column's tidied text as `t<i>`, and for its value, read from that, as `v<i>`."""
-        column, spec = Column(declared.name, declared.type), self._layout.spec
+    def _typed(self, batch: pa.Table) -> str:
+        """A query that has the batch's own columns, and for each declared one its `t<i>` and `v<i>`."""
+        places = {f.name: f"c{i}" for i, f in enumerate(self._layout.fields)}
+        query = self._warehouse.hold(**{places.get(name, name): batch[name] for name in batch.column_names})
+        found = self._warehouse.columns(query)
+        steps = (self._conversion(i, f, found.get(f"c{i}")) for i, f in enumerate(self._layout.fields))
+        for step in zip(*steps, strict=True):
+            query = f"(select *, {', '.join(step)} from {query})"
+        return query
+
+    def _conversion(self, i: int, declared: Field, found: Column | None) -> tuple[str, str, str]:
+        column, spec, own = Column(declared.name, declared.type), self._layout.spec, declared.reading
         if found is None or (found.type == column.type and spec.format == "parquet"):
-            return f"{quote(column.name) if found else 'null'} as t{i}", f"t{i}::{column.type} as v{i}"
-        spelling, nulls = Spelling(timezone=self._timezone), []
+            return f"{found.name if found else 'null'}::{column.type} as q{i}", f"null as t{i}", f"q{i} as v{i}"
+        spelling = Spelling(timezone=self._timezone)
         if found.type == "VARCHAR":
-            date_format = declared.reading.date_format or spec.date_format
-            spelling = Spelling(spec.decimal_mark, spec.thousands_mark, date_format, self._timezone)
-            nulls = spec.nulls if declared.reading.nulls is None else declared.reading.nulls
-        text = tidied(f"{quote(column.name)}::varchar", column, spelling, nulls)
-        return f"{text} as t{i}", f"{exact(f't{i}', column, spelling)} as v{i}"
+            spelling = Spelling(
+                spec.decimal_mark,
+                spec.thousands_mark,
+                own.date_format or spec.date_format,
+                self._timezone,
+                spec.nulls if own.nulls is None else own.nulls,
+                own.zero_padded or spec.format == "canal",  # as MySQL's ZEROFILL writes them
+            )
+        return conversion(f"{found.name}::varchar", column, spelling, i)
 
     def _note_misfit(self, number: int, position: int, row: int, value: str, rows: int) -> None:
         arrival, declared = self._arrivals[number], self._layout.fields[position]

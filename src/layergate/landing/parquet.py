@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -76,7 +77,7 @@ def read_parquet(file: LandedFile, layout: Layout) -> Iterator[pa.Table]:
                     columns["_change.op"] = pa.repeat("delete", len(part))
                 if is_full or rows < deletes:
                     columns["_change.origin"] = pa.repeat(FULL_LOAD if is_full else DELETED_KEYS, len(part))
-                yield pa.table(columns | {"_row": pa.array(range(rows, rows + len(part)), pa.int64())})
+                yield pa.table(columns | {"_row": np.arange(rows, rows + len(part))})
                 rows += len(part)
         if is_full and not rows and layout.spec.key:  # there is no row to say so
             yield pa.table({"_row": [0], "_change.op": ["truncate"]})

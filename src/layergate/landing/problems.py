@@ -14,6 +14,11 @@ class BadFile(Exception):
         self.line = line
 
 
+def option(name: str, value: object) -> str:
+    """One setting, as a source declares it and as `layergate new` takes it."""
+    return f"`{name}: {value}` (--{name.replace('_', '-')} {value} for `layergate new`)"
+
+
 @dataclass(frozen=True)
 class Problem:
     day: date

@@ -2,25 +2,31 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 from layergate.errors import Location, UserError
 from layergate.landing.changelog import is_table, messages
 from layergate.landing.debezium import UNAVAILABLE
-from layergate.landing.delimited import SEPARATORS, Header, filled, top_rows
-from layergate.landing.fields import folded
-from layergate.landing.folder import LandedFile
-from layergate.landing.jsonlines import Number, objects
+from layergate.landing.delimited import csv_grids
+from layergate.landing.extraction import Extractor
+from layergate.landing.fields import Field, Layout, folded
+from layergate.landing.folder import LandedFile, folder_values
+from layergate.landing.grid import Row
+from layergate.landing.headers import Ask, choose_header, choose_separator
+from layergate.landing.jsonlines import decoded
+from layergate.landing.lines import open_lines
 from layergate.landing.parquet import open_parquet
 from layergate.landing.problems import BadFile
 from layergate.landing.reading import as_bad_file
-from layergate.project.files import LOGS, Files
-from layergate.text import some
+from layergate.landing.workbook import SeveralSheets, Sheet
+from layergate.project.files import GRIDS, LOGS, ColumnReading, Files
 
-_PERIOD = re.compile(r"(19|20)\d\d(-\d\d)?")
-"""A year or a month can name a column."""
+MEMBERS_LIMIT = 100
+"""An object with more members than these is a map, whose keys are data."""
+DEPTH_LIMIT = 5
 
 
 @dataclass
@@ -31,25 +37,32 @@ class Sighting:
     stated: list[str] = field(default_factory=list)
     """The types that the files themselves give it."""
     is_quoted: bool = False
-    """JSON holds it as a string, so digits in it are text."""
+    """JSON or a workbook holds it as a string, so digits in it are text."""
     optional: bool = False
+    aliases: list[str] = field(default_factory=list)
+    json_path: list[str] = field(default_factory=list)
+
+    def reading(self, **more: Any) -> ColumnReading:
+        own = ColumnReading(optional=self.optional, aliases=self.aliases, json_path=self.json_path)
+        return own.model_copy(update=more)
 
 
 @dataclass
 class Survey:
     spec: Files
     columns: dict[str, Sighting] = field(default_factory=dict)
+    """By their folded names."""
     notes: list[str] = field(default_factory=list)
     _shapes: int = 0
     _renamed: set[str] = field(default_factory=set)
+    _apart: dict[str, str] = field(default_factory=dict)
 
-    def see(self, names: Sequence[str], where: str) -> None:
+    def see(self, names: Sequence[str], where: str, *, are_side_by_side: bool = True) -> None:
         """One file's or one message's columns."""
-        present = {folded(name): name for name in names}
-        new, absent = (
-            [key for key in present if key not in self.columns],
-            [key for key in self.columns if key not in present],
-        )
+        self.tell_apart(names if are_side_by_side else [])
+        present = {self._key(name): name for name in reversed(names)}
+        new = list(dict.fromkeys(key for key in map(self._key, names) if key not in self.columns))
+        absent = [key for key in self.columns if key not in present]
         lost = [self.columns[key] for key in absent if not self.columns[key].optional and key not in self._renamed]
         if new and lost and self.spec.format not in LOGS:
             self._renamed.update(folded(column.name) for column in lost)
@@ -61,13 +74,44 @@ class Survey:
         for key in absent:
             self.columns[key].optional = key not in self._renamed
         for key in new:
-            self.columns[key] = Sighting(present[key], optional=self._shapes > 0)
+            name = self._apart.get(present[key], present[key])
+            aliases = [present[key]] if name != present[key] else []
+            self.columns[key] = Sighting(name, optional=self._shapes > 0, aliases=aliases)
         self._shapes += 1
 
+    def tell_apart(self, names: Sequence[str]) -> None:
+        """`userId` and `user_id` are one column, unless they stand side by side. Then one is given a number."""
+        taken: Counter[str] = Counter()
+        for name in sorted(names, key=lambda name: (self._name_of(name) != name, name != name.lower())):
+            taken[key := self._key(name)] += 1
+            if taken[key] > 1:
+                self._apart[name] = self.unused(name, [*names, *self._apart.values()])
+
+    def unused(self, name: str, others: Sequence[str] = ()) -> str:
+        taken = {*self.columns, *map(folded, others)}
+        return next(n for n in (name, *(f"{name}_{i}" for i in range(2, len(taken) + 3))) if folded(n) not in taken)
+
+    def column(self, name: str) -> Sighting:
+        """By the name that the files give it."""
+        return self.columns[self._key(name)]
+
     def state(self, name: str, kind: str | None) -> None:
-        column = self.columns.get(folded(name))
-        if column and kind and kind not in column.stated:
+        if kind and kind not in (column := self.column(name)).stated:
             column.stated.append(kind)
+
+    def settle(self, **settings: Any) -> None:
+        self.spec = self.spec.model_copy(update=settings)
+
+    def as_text(self) -> Layout:
+        """To read every column of every file, before any has a type."""
+        fields = [Field(column.name, reading=column.reading(optional=True)) for column in self.columns.values()]
+        return Layout(self.spec, fields, is_guessed=True)
+
+    def _key(self, name: str) -> str:
+        return folded(self._apart.get(name, name))
+
+    def _name_of(self, name: str) -> str | None:
+        return column.name if (column := self.columns.get(self._key(name))) else None
 
 
 @contextmanager
@@ -79,98 +123,121 @@ def blaming(file: LandedFile, spec: Files) -> Iterator[None]:
         raise UserError(str(error), Location(f"{spec.folder}/{file.name}", error.line)) from None
 
 
-def survey(files: Sequence[LandedFile], spec: Files, table: str) -> Survey:
+def survey(files: Sequence[LandedFile], spec: Files, table: str, ask: Ask) -> Survey:
     found = Survey(_with_tables(files, spec, table) if spec.format in LOGS else spec)
-    look = {"csv": _csv, "jsonl": _jsonl, "parquet": _parquet}.get(spec.format, _log)
+    members: dict[tuple[str, ...], set[str]] = {}
     for file in files:
+
+        def ask_about_file(question: str, option: str, choices: Sequence[str], name: str = file.name) -> str:
+            return ask(f"{spec.folder}/{name}: {question}", option, choices)
+
         with blaming(file, spec):
-            look(found, file)
-    if not spec.snapshot and (undated := [file.name for file in files if file.day is None]):
-        found.notes.append(
-            f"There is no YYYY-MM-DD or YYYYMMDD in the path of {some(undated, 2)}. Such a file belongs to the day on "
-            "which it is first loaded, and overwriting it corrects that day. To keep each export, date its name."
-        )
+            if spec.format == "jsonl":
+                _jsonl(found, file, members)
+            elif spec.format in GRIDS:
+                (_csv if spec.format == "csv" else _xlsx)(found, file, ask_about_file)
+            else:
+                (_log if spec.format in LOGS else _parquet)(found, file)
     if not found.columns:
         raise UserError(f"The files in {spec.folder} hold no rows to take the columns from.")
+    _add_members(found, members)
+    given = [{folded(key): key for key in folder_values(file.name)} for file in files]
+    for key, name in {key: name for names in given for key, name in names.items()}.items():
+        # As text, since hour=10 does not show that hour=09 will come.
+        found.columns.setdefault(key, Sighting(name, ["varchar"], optional=any(key not in names for names in given)))
     return found
 
 
-def _csv(found: Survey, file: LandedFile) -> None:
-    readings = [top_rows(file, found.spec.encoding, separator) for separator in SEPARATORS]
-    if not readings[0]:
-        raise BadFile("The file is empty, without even a header.")
-    rows = max(readings, key=_regularity)
-    header = _header(rows)
-    if any(_is_data(name) and not _PERIOD.fullmatch(name) for name in header.names) or all(map(_is_data, header.names)):
-        raise BadFile(
-            "The file has no header: this line holds values. Add a first line that names the columns.", header.line
-        )
+def _csv(found: Survey, file: LandedFile, ask: Ask) -> None:
+    grids = list(csv_grids(file, found.spec))
+    is_settled = "separator" in found.spec.model_fields_set and not (found.columns and found.spec.header)
+    grid = grids[0] if is_settled else choose_separator(grids, found.spec, ask)
     if not found.columns:
-        found.spec = found.spec.model_copy(update={"separator": header.separator})
-        found.notes += (
-            [f"The header is on line {header.line}; what stands above it is skipped."] if header is not rows[0] else []
-        )
-    names = [name for name in header.names if name]
-    if repeated := [name for name, times in Counter(map(folded, names)).items() if times > 1]:
-        raise BadFile(f"The column `{repeated[0]}` is there twice.", header.line)
+        found.settle(separator=grid.separator)
+    header = _header(found, file, grid.top, ask)
+    first = [row for row in grid.top if row.line > header.line][:2]
+    if len(first) == 2 and all(len(row.cells) == len(header.cells) + 1 > row.span for row in first):
+        found.settle(trailing_separator=True)
+
+
+def _xlsx(found: Survey, file: LandedFile, ask: Ask) -> None:
+    try:
+        sheet = Sheet(file, Layout(found.spec, []))
+    except SeveralSheets as several:
+        found.settle(sheet=ask("The workbook has several sheets. Which holds the table?", "--sheet", several.names))
+        sheet = Sheet(file, Layout(found.spec, []))
+    earlier = set(found.columns)
+    header = _header(found, file, sheet.top, ask)
+    numbers = sheet.numbers(header.line if found.spec.header else found.spec.skip)
+    for place, name in enumerate(_names(header, found.spec)):
+        if name and (place in numbers or folded(found.column(name).name) not in earlier):
+            found.column(name).is_quoted = place not in numbers
+
+
+def _header(found: Survey, file: LandedFile, rows: Sequence[Row], ask: Ask) -> Row:
+    known = [*found.spec.key, *(column.name for column in found.columns.values())]
+    header, settings = choose_header(rows, found.spec, ask, known)
+    found.settle(**settings)
+    if not found.columns and header is not rows[0] and "skip" not in settings:
+        found.notes.append(f"The header is on line {header.line}; what stands above it is skipped.")
+    names = [name for name in _names(header, found.spec) if name]
+    if repeated := [name for name, times in Counter(names).items() if times > 1]:
+        fix = f"Rename one, or pass --no-header --skip {header.last_line} to take the columns by their places."
+        raise BadFile(f"The column `{repeated[0]}` is there twice. {fix}", header.line)
     found.see(names, file.name)
+    return header
 
 
-def _regularity(rows: list[Header]) -> tuple[bool, int, int]:
-    """The right separator cuts most rows into the same number of fields, under a header of that width."""
-    widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
-    width, times = widths.most_common(1)[0] if widths else (1, 0)
-    return any(filled(row) > 1 and _is_words(row) for row in rows[:10]), times, width
+def _names(header: Row, spec: Files) -> list[str]:
+    return header.names if spec.header else [f"column_{place + 1}" for place in range(len(header.cells))]
 
 
-def _header(rows: list[Header]) -> Header:
-    wide = [row for row in rows if filled(row) > 1]
-    if not wide:
-        return rows[0]
-    usual = Counter(len(row.cells) for row in wide).most_common(1)[0][0]
-    for position, row in enumerate(wide[:10]):
-        above = max(map(filled, wide[:position]), default=0)
-        is_title = (
-            position + 1 < len(wide) and filled(row) < len(row.cells) and filled(wide[position + 1]) > filled(row)
-        )
-        if (
-            len(row.cells) == usual
-            and _is_words(row)
-            and filled(row) > above
-            and not (is_title and _is_words(wide[position + 1]))
-        ):
-            return row
-    return wide[0]
+def _jsonl(found: Survey, file: LandedFile, members: dict[tuple[str, ...], set[str]]) -> None:
+    """Adds to `members` each path into a nested object, with the types of the values there."""
+    shapes: dict[tuple[tuple[str, str], ...], None] = {}
+    with open_lines(file, found.spec.encoding) as lines, Extractor() as extractor:
+        for block in lines.blocks():
+            quick = extractor.shapes(block)
+            if quick is not None and not any("OBJECT" in shape.values() for shape in quick):
+                shapes |= dict.fromkeys(tuple(shape.items()) for shape in quick)
+                continue
+            for _, row in decoded(lines.again(block), lines):
+                shapes[tuple((name, _json_type(value)) for name, value in row.items())] = None
+                _note_members(row, (), members)
+    for shape in shapes:
+        found.tell_apart([name for name, _ in shape])
+    if not (names := list(dict.fromkeys(name for shape in shapes for name, _ in shape))):
+        return
+    found.see(names, file.name, are_side_by_side=False)
+    every = {found.column(name).name: found.column(name) for name in names}
+    for shape in shapes:
+        for name in every.keys() - {found.column(name).name for name, _ in shape}:
+            every[name].optional = True  # some lines leave it out, so some file will
+        for name, kind in shape:
+            found.state(name, "json" if kind in ("OBJECT", "ARRAY") else None)
+            found.column(name).is_quoted |= kind == "VARCHAR"
 
 
-def _is_words(row: Header) -> bool:
-    return not any(map(_is_data, row.names))
+def _json_type(value: object) -> str:
+    names: dict[type, str] = {dict: "OBJECT", list: "ARRAY", str: "VARCHAR"}
+    return names.get(type(value), "OTHER")
 
 
-def _is_data(cell: str) -> bool:
-    return bool(re.fullmatch(r"[+-]?\d[\d.,:/ TZ+-]*", cell))
+def _note_members(found: Mapping[str, Any], path: tuple[str, ...], members: dict[tuple[str, ...], set[str]]) -> None:
+    for key, value in found.items():
+        if isinstance(value, dict) and len(path) < DEPTH_LIMIT:
+            _note_members(value, (*path, key), members)
+        elif path and value is not None and len(members) < 100 * MEMBERS_LIMIT:
+            members.setdefault((*path, key), set()).add(_json_type(value))
 
 
-def _jsonl(found: Survey, file: LandedFile) -> None:
-    names: dict[str, str] = {}
-    quoted, nested, shapes = set(), set(), set()
-    for _, row in objects(file, found.spec.encoding):
-        shapes.add(frozenset(row))
-        for name, value in row.items():
-            if name not in names:
-                names[name] = folded(name)
-            if isinstance(value, dict | list):
-                nested.add(name)
-            elif isinstance(value, str) and not isinstance(value, Number):
-                quoted.add(name)
-    if names:
-        found.see(list({key: name for name, key in reversed(names.items())}.values())[::-1], file.name)
-    for name in (name for name in names if any(names[name] not in map(names.get, shape) for shape in shapes)):
-        found.columns[names[name]].optional = True  # some lines leave it out, so some file will
-    for name in nested:
-        found.state(name, "json")
-    for name in quoted:
-        found.columns[names[name]].is_quoted = True
+def _add_members(found: Survey, members: Mapping[tuple[str, ...], set[str]]) -> None:
+    """Each becomes a column of its own, beside the whole object."""
+    sizes = Counter(path[0] for path in members)
+    for path, kinds in members.items():
+        if sizes[path[0]] <= MEMBERS_LIMIT:
+            name, stated = found.unused("_".join(path)), ["json"] if kinds & {"OBJECT", "ARRAY"} else []
+            found.columns[folded(name)] = Sighting(name, stated, "VARCHAR" in kinds, json_path=list(path))
 
 
 def _parquet(found: Survey, file: LandedFile) -> None:
@@ -187,7 +254,7 @@ def _log(found: Survey, file: LandedFile) -> None:
     last = None
     for _, message in messages(file, found.spec):
         if message.key and not found.spec.key:
-            found.spec = found.spec.model_copy(update={"key": list(message.key)})
+            found.settle(key=list(message.key))
         for after in (after for _, after in message.changes if after):
             shape = (tuple(after), message.types, [value in UNAVAILABLE or type(value) for value in after.values()])
             if shape != last:
@@ -196,7 +263,7 @@ def _log(found: Survey, file: LandedFile) -> None:
                 for name, value in after.items():
                     value = None if value in UNAVAILABLE else value
                     found.state(name, message.types.get(name) or ("json" if isinstance(value, dict | list) else None))
-                    found.columns[folded(name)].is_quoted |= type(value) is str and found.spec.format == "debezium"
+                    found.column(name).is_quoted |= type(value) is str and found.spec.format == "debezium"
 
 
 def _with_tables(files: Sequence[LandedFile], spec: Files, wanted: str) -> Files:

@@ -6,6 +6,7 @@ from datetime import date, timedelta
 from sqlglot import exp
 
 from layergate.engine.columns import Columns
+from layergate.engine.duck import DuckDB
 from layergate.engine.sql import among, literal, quote, table
 from layergate.engine.tree import among_days, column, raw, transpiled, tree
 from layergate.errors import UserError
@@ -25,7 +26,7 @@ from layergate.text import day_list
 
 
 class DayLoad(Load):
-    def land(self, source: Node, progress: Callable[[int, int], None]) -> None:
+    def land(self, source: Node, progress: Callable[[str], None]) -> None:
         """What is wrong with the files is added to the problems."""
         days = self._days_to_land(source)
         if self.outlook.landed:
@@ -147,7 +148,7 @@ class DayLoad(Load):
                 days |= set(each.days) if needed is None else needed
         return days
 
-    def _read_files(self, source: Node, days: set[date], progress: Callable[[int, int], None]) -> Mapping[str, str]:
+    def _read_files(self, source: Node, days: set[date], progress: Callable[[str], None]) -> Mapping[str, str]:
         from layergate.landing.loader import Arrival, Loader, layout_of
 
         assert self.outlook.landed
@@ -159,9 +160,10 @@ class DayLoad(Load):
             for rank, file in enumerate(delivery.files, start=len(delivery.records) - len(delivery.files))
         ]
         layout = layout_of(warehouse, source, day_column)
+        assert isinstance(warehouse, DuckDB)
         loader = Loader(warehouse, layout, day_column, self._project.config.timezone)
         let_settle(arrival.file for arrival in arrivals)
-        loaded = loader.load(arrivals, lambda done: progress(done, len(arrivals)))
+        loaded = loader.load(arrivals, progress)
         self.landed = loaded.table
         self.problems += loaded.problems
         if layout.spec.format == "debezium" and not loaded.problems:

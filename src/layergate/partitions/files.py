@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 
 from layergate.errors import Location, UserError
-from layergate.landing.folder import LandedFile, Listing, day_in, list_files
+from layergate.landing.folder import LandedFile, Listing, day_in, folder_values, list_files
 from layergate.landing.problems import Problem
 from layergate.partitions.planner import Request
 from layergate.partitions.state import NO_ROWS, FileRecord, Partition, State
@@ -46,6 +46,8 @@ class Landed:
 def survey_files(project: Project, source: Node, state: State, request: Request) -> Landed:
     assert source.files
     listing, declaration = list_files(project.root, source.files), _declaration(source)
+    stays = {} if request.full_refresh else _loaded_on_another_day(state.partitions)
+    listing.files = [replace(file, day=stays.get(_plain(file.name), file.day)) for file in listing.files]
     by_day = _by_day(listing, state.partitions, request.business_day, is_snapshot=source.files.snapshot)
     problems = [
         Problem(day, _where(source, by_day.pop(day)[0].name), "Its date is over a year ahead. Correct its name.")
@@ -56,6 +58,11 @@ def survey_files(project: Project, source: Node, state: State, request: Request)
     moved, loaded = _moved(known, present), known if state.has_table else {}
     remaining = {day: {n: f for n, f in records.items() if n not in moved} for day, records in loaded.items()}
     deliveries, notes = {}, _skipped_files(listing, present, known, state.cutoff)
+    if staying := [file.name for file in listing.files if _plain(file.name) in stays]:
+        notes.append(
+            f"These files keep the day on which an earlier layergate loaded them: {some(staying, 2)}. To move them to "
+            f"the day of their folders: dbt build --full-refresh -s source:{source.name}+"
+        )
     for day in _every_day([*present, *(day for day, records in remaining.items() if records)]):
         was, now = remaining.get(day, {}), present.get(day, {})
         replaces_all = bool(now) and source.files.snapshot and not any(map(day_in, was))
@@ -85,9 +92,11 @@ def _delivery(
         f"This file was loaded and is gone, and other files of {day} are new or changed. Put it back to keep "
         f"its rows, or replace the day with the files that are there: layergate build --date {day}"
     )
-    originals = {now[file.name].digest: file for file in sorted(files, key=lambda file: -len(file.name))}
+    originals = {_content(file.name, now[file.name]): file for file in sorted(files, key=lambda file: -len(file.name))}
     copies = [file.name for file in files if file not in originals.values()]
     records = {**gone, **now}
+    if len(originals) > len({digest for digest, _ in originals}):  # up to 0.3.0, one was taken for a copy of the other
+        declaration += " with equal files from different folders"
     return Delivery(
         digest(declaration, sorted((name, record.digest) for name, record in records.items())) if records else NO_ROWS,
         records,
@@ -138,6 +147,11 @@ def _by_day(
     return dict(by_day)
 
 
+def _loaded_on_another_day(partitions: Mapping[date, Partition]) -> dict[str, date]:
+    """Up to 0.3.0, `year=/month=/day=` folders gave no day. Moving what was loaded then is the user's choice."""
+    return {_plain(n): day for day, p in partitions.items() for n in p.files if day_in(n) not in (None, day)}
+
+
 def _snapshot_day(files: Sequence[LandedFile], loaded: Sequence[tuple[str, FileRecord, date]], today: date) -> date:
     """Undated files are one delivery. Once any of them differs, they are a new one."""
     last = max((day for _, _, day in loaded), default=today)
@@ -148,9 +162,14 @@ def _snapshot_day(files: Sequence[LandedFile], loaded: Sequence[tuple[str, FileR
 
 def _moved(known: Mapping[date, Records], present: Mapping[date, Records]) -> set[str]:
     """Loaded files that were renamed into another day. Their old day loses their rows."""
-    names = {name for records in present.values() for name in records}
+    days = {name: day for day, records in present.items() for name in records}
     new = {f.identity for day, records in present.items() for n, f in records.items() if n not in known.get(day, {})}
-    return {n for records in known.values() for n, f in records.items() if n not in names and f.identity in new}
+    return {
+        n
+        for day, records in known.items()
+        for n, f in records.items()
+        if (n not in days and f.identity in new) or (day_in(n) and days.get(n, day) != day)
+    }
 
 
 def _plain(name: str) -> str:
@@ -167,10 +186,15 @@ def _read(file: LandedFile, known: FileRecord | None) -> FileRecord:
         raise UserError(f"Cannot read {file.path}: {error.strerror}.") from None
 
 
+def _content(name: str, record: FileRecord) -> tuple[str, frozenset[tuple[str, str | None]]]:
+    """Equal files under `shop=1/` and `shop=2/` hold different rows."""
+    return record.digest, frozenset(folder_values(name).items())
+
+
 def _gone(was: Records, now: Records) -> Records:
     """Loaded files that are no longer there, under any name."""
-    names, digests = {_plain(name) for name in now}, {record.digest for record in now.values()}
-    return {name: record for name, record in was.items() if _plain(name) not in names and record.digest not in digests}
+    names, contents = {_plain(name) for name in now}, {_content(*file) for file in now.items()}
+    return {n: record for n, record in was.items() if _plain(n) not in names and _content(n, record) not in contents}
 
 
 def _skipped_files(

@@ -11,8 +11,9 @@ from layergate.errors import Location, UserError
 from layergate.project.config import Strict
 from layergate.project.yamlfile import explain
 
-Format = Literal["csv", "jsonl", "parquet", "canal", "debezium"]
+Format = Literal["csv", "xlsx", "jsonl", "parquet", "canal", "debezium"]
 LOGS = ("canal", "debezium")
+GRIDS = ("csv", "xlsx")
 CHANGE_FIELDS = ("op", "position", "sent", "digest", "origin")
 CHANGE_TYPE = 'struct(seq bigint, op varchar, "position" varchar, sent varchar, digest varchar, origin varchar)'
 """Of a buffer's `_change`. The middle three are NULL unless the row is from a change log.
@@ -41,6 +42,12 @@ class Files(Strict):
     done_marker: str | None = None
     encoding: str = "utf-8"
     separator: str = Field(default=",", min_length=1, max_length=1)
+    trailing_separator: bool = False
+    escape: str | None = Field(default=None, min_length=1, max_length=1)
+    sheet: str | None = None
+    header: bool = True
+    skip: int = Field(default=0, ge=0)
+    skip_footer: int = Field(default=0, ge=0)
     decimal_mark: Literal[".", ","] = "."
     thousands_mark: Literal[".", ",", " ", "'"] | None = None
     date_format: str | None = None
@@ -67,6 +74,14 @@ class Files(Strict):
         except LookupError:
             raise ValueError("should be a name such as utf-8, cp1252 or utf-16") from None
         return codecs.lookup(name).name.removesuffix("-sig")
+
+    @model_validator(mode="after")
+    def _fits_the_format(self) -> Self:
+        formats = {"escape": ("csv",), "sheet": ("xlsx",), "header": GRIDS, "skip": GRIDS, "skip_footer": GRIDS}
+        for name in self.model_dump(include=set(formats), exclude_defaults=True):
+            if self.format not in formats[name]:
+                raise ValueError(f"takes `{name}` only with the format {' or '.join(formats[name])}")
+        return self
 
 
 class Ingest(Strict):
@@ -102,6 +117,10 @@ class ColumnReading(BaseModel):
 
     optional: bool = False
     aliases: list[str] = []
+    json_path: list[str] = []
+    """The keys that lead to it in a nested object of JSON Lines."""
+    zero_padded: bool = False
+    """Zeros in front of its integers mean nothing, so 007 is 7."""
     date_format: str | None = None
     nulls: list[str] | None = None
 

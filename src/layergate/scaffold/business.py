@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
@@ -19,8 +19,28 @@ from layergate.project.config import Config
 from layergate.project.files import LOGS, Files, Ingest
 from layergate.scaffold.spelling import SUITE_HEADING, as_yaml
 
+if TYPE_CHECKING:
+    from layergate.landing.inference import Inferred
+
 TAKEN = (*RESERVED, "_op", "_position", "_order", "_state", "_first_dt", "_origins")
 """Names that the macros use for columns of their own."""
+_IS_TRUE = "lower(cast({} as varchar)) = 'true'"
+DELETE_FLAGS = {
+    "__deleted": _IS_TRUE,  # Debezium's ExtractNewRecordState
+    "__op": "{} = 'd'",
+    "_fivetran_deleted": _IS_TRUE,
+    "_ab_cdc_deleted_at": "{} is not null",  # Airbyte
+    "_sdc_deleted_at": "{} is not null",  # Singer
+}
+"""The columns by which flattened change logs mark a delete, each with the SQL that tests it."""
+
+
+def delete_flag(fields: Sequence[Field]) -> Field | None:
+    return next((field for name in DELETE_FLAGS for field in fields if _own_name(field) == name), None)
+
+
+def _own_name(field: Field) -> str:
+    return [field.name, *field.reading.json_path][-1].lower()
 
 
 @dataclass(frozen=True)
@@ -28,34 +48,40 @@ class NewColumn:
     field: Field
     standard: str
     """Its name from the ODS on."""
+    is_pii: bool
 
 
 @dataclass(frozen=True)
 class Business:
     name: str
     table: str
-    spec: Files
-    fields: Sequence[Field]
-    key: Sequence[str]
-    """As the files spell it."""
+    inferred: "Inferred"
     history: bool
+    date_column: str | None
+    """As the files spell it."""
     config: Config
     models_dir: str
     keywords: frozenset[str]
     ingest: Ingest | None = None
 
+    @property
+    def spec(self) -> Files:
+        return self.inferred.spec
+
     @cached_property
-    def columns(self) -> list[NewColumn]:
+    def columns(self) -> dict[str, NewColumn]:
+        """By their names in the files."""
         taken = {*TAKEN, *(["valid_from", "valid_to"] if self.history else [])}
-        columns = []
-        for field in self.fields:
+        columns = {}
+        for field in self.inferred.fields:
+            spelled = field.name
             name = _standard(field.name)
             while name in taken:
                 name = f"source_{name.lstrip('_')}"
             taken.add(name)
             if field.name.lower() in RESERVED:
                 field = Field(name, field.type, field.reading.model_copy(update={"aliases": [field.name]}))
-            columns.append(NewColumn(field, name))
+            columns[spelled] = NewColumn(field, name, spelled in self.inferred.pii)
         return columns
 
     @cached_property
@@ -79,21 +105,21 @@ class Business:
         buffer = f"{buffer_layer}_{subject}" + ("_files" if buffer_layer == ods_layer else "")
         names = {"buffer": buffer, "ods": f"{ods_layer}_{subject}", "zipper": f"{zipper_layer}_{subject}_zip"}
         names["changes"] = f"{names['ods']}_changes"
-        day = "dt"
-        while day in {name.lower() for column in self.columns for name in (column.field.name, column.standard)}:
+        names["by_day"] = f"{zipper_layer}_{subject}" + ("_by_day" if zipper_layer == ods_layer else "")
+        day, columns = "dt", list(self.columns.values())
+        while day in {name.lower() for column in columns for name in (column.field.name, column.standard)}:
             day = f"_{day}"
-        key = [
-            column.standard
-            for name in self.key
-            for column, field in zip(self.columns, self.fields, strict=True)
-            if field.name == name
-        ]
+        key = [self.columns[name].standard for name in self.spec.key]
         facts = names | {"new": self, "day": day, "key": key, "is_log": self.spec.format in LOGS}
+        facts |= {"columns": columns, "business_date": self.columns.get(self.date_column or "")}
+        flag = delete_flag(self.inferred.fields)
+        facts["is_delete"] = flag and DELETE_FLAGS[_own_name(flag)].format(self._sql(self.columns[flag.name].standard))
         facts["declared"] = self.spec.model_dump(exclude_defaults=True) | (
             {"separator": self.spec.separator} if self.spec.format == "csv" else {}
         )
 
         models = {"buffer": buffer_layer, "ods": ods_layer} | ({"zipper": zipper_layer} if self.history else {})
+        models |= {"by_day": zipper_layer} if key and self.date_column else {}
         wanted = {f"{self.models_dir}/{buffer_layer}/{self.name}/source_{subject}.yml": "source.yml"}
         for role, layer in models.items():
             for suffix in ("sql", "yml"):
@@ -114,9 +140,18 @@ class Business:
             loader=FileSystemLoader(Path(__file__).parent / "templates" / "new"), undefined=StrictUndefined,
         )  # fmt: skip
         jinja.filters.update(
-            sql=self._sql, yaml=as_yaml, dbt_yaml=lambda value: as_yaml(_unrendered(value)), jinja=json.dumps
+            sql=self._sql,
+            yaml=as_yaml,
+            dbt_yaml=lambda value: as_yaml(_unrendered(value)),
+            jinja=json.dumps,
+            as_day=self._as_day,
         )
         return jinja
+
+    def _as_day(self, kind: str, name: str) -> str:
+        """A timestamp with a zone is left as it is, to be cut into days in the project's zone."""
+        is_local = kind.startswith("timestamp") and not re.search("tz|zone", kind)
+        return f"cast({self._sql(name)} as date)" if is_local else self._sql(name)
 
     def _sql(self, name: str) -> str:
         return (

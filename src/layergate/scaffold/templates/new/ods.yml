@@ -6,7 +6,7 @@ models:
     columns:
 <% include "columns.yml" %>
       - name: << day >>
-        description: << "The day of the row's latest change." if key else "The day of the file that the row came from." >>
+        description: << "The day of the row's latest change." if key else "The row's business day." if business_date else "The day of the file that the row came from." >>
 <% if key %>
       - name: _first_dt
         description: The day on which the key was first seen.

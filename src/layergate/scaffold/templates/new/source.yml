@@ -16,13 +16,16 @@ sources:
 <% endfor %>
 <% endif %>
         columns:
-<% for column in new.columns %>
+<% for column in columns %>
           - name: << column.field.name | dbt_yaml >>
             data_type: << column.field.type | dbt_yaml >>
 <% set own = column.field.reading.model_dump(exclude_defaults=true) %>
-<% if own %>
+<% if own or column.is_pii %>
             config:
               meta:
+<% if column.is_pii %>
+                pii: true
+<% endif %>
 <% for name, value in own.items() %>
                 << name >>: << value | dbt_yaml >>
 <% endfor %>

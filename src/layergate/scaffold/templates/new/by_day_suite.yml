@@ -1,0 +1,1 @@
+<% include "ods_suite.yml" %>

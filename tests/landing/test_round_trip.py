@@ -1,0 +1,153 @@
+"""Random tables, written in each format and dialect, load back equal. Blocks are tiny, so that rows meet their ends."""
+
+import gzip
+import io
+import json
+import random
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from landing.helpers import as_declared, workbook
+
+PIECES = [
+    "a",
+    "Zoë",
+    "名",
+    " ",
+    ",",
+    ";",
+    "\t",
+    "|",
+    '"',
+    "'",
+    "\\",
+    "\n",
+    "\r\n",
+    "007",
+    "1.10",
+    '":1.5',
+    "[2.50",
+    "{}",
+]
+VALUES = {
+    "varchar": lambda rng: "".join(rng.choices(PIECES[: rng.choice([3, 99])], k=rng.randrange(4))),
+    "bigint": lambda rng: rng.randrange(-(10 ** rng.randrange(1, 15)), 10 ** rng.randrange(1, 15)),
+    "decimal(38, 3)": lambda rng: Decimal(rng.randrange(-999, 10 ** rng.choice([3, 9, 14]))).scaleb(-rng.randrange(4)),
+    "double": lambda rng: float(f"{rng.uniform(-1, 1) * 10 ** rng.randrange(-20, 20):.15g}"),
+    "boolean": lambda rng: rng.random() < 0.5,
+    "date": lambda rng: date(1970, 1, 1) + timedelta(rng.randrange(30_000)),
+    "timestamp": lambda rng: datetime(1970, 1, 1) + timedelta(seconds=rng.randrange(2 * 10**9)),
+}
+
+
+def random_table(rng):
+    """The first column is never NULL, since a row with nothing in it is no row."""
+    kinds = ["bigint", "varchar", *rng.sample(list(VALUES), rng.randrange(1, 6))]
+    rows = [
+        (n, *(None if rng.random() < 0.15 else VALUES[kind](rng) for kind in kinds[1:]))
+        for n in range(rng.randrange(2, 25))
+    ]
+    return {f"col{place}": kind for place, kind in enumerate(kinds)}, rows
+
+
+def grid_options(rng):
+    return {"header": rng.random() < 0.7, "skip": rng.choice([0, 2]), "skip_footer": rng.choice([0, 0, 1])}
+
+
+def framed(names, rows, options):
+    title, footer = [["Report", "of", "March"], ["Draft"]], [["End of report"]]
+    return [*title[: options["skip"]], *[list(names)] * options["header"], *rows, *footer * options["skip_footer"]]
+
+
+def as_csv(rng, types, rows):
+    options = grid_options(rng) | {
+        "separator": rng.choice(",;\t|"),
+        "escape": rng.choice([None, None, "\\"]),
+        "encoding": rng.choice(["utf-8", "utf-8-sig", "utf-16", "gb18030"]),
+        "date_format": rng.choice(["%Y-%m-%d", "%d/%m/%Y", "%b %d, %Y"]),
+        "nulls": [rng.choice(["", "NULL", "-999.5"])],
+    }
+    options["decimal_mark"], options["thousands_mark"] = rng.choice([(".", None), (",", None), (".", ","), (",", ".")])
+    separator, quotes_all, after_quote = options["separator"], rng.random() < 0.3, rng.choice(["", "", " "])
+
+    def cell(value):
+        if value is None:
+            return options["nulls"][0]
+        text = value if isinstance(value, str) else str(value).lower()
+        if isinstance(value, date):
+            text = value.strftime(options["date_format"] + " %H:%M:%S" * isinstance(value, datetime))
+        elif type(value) in (int, Decimal, float):
+            text = f"{value:,}" if options["thousands_mark"] and type(value) is not float else text
+            text = text.translate(str.maketrans(",.", ".,")) if options["decimal_mark"] == "," else text
+        if not quotes_all and text and not {separator, '"', "\n"} & set(text):
+            return text
+        escaped = text.replace("\\", "\\\\").replace('"', '\\"') if options["escape"] else text.replace('"', '""')
+        return f'"{escaped}"{after_quote}'
+
+    ends = rng.choice([["\n"], ["\r\n"], ["\r"], ["\n", "\r\n"]])
+    lines = [separator.join(map(cell, row)) + rng.choice(ends) for row in framed(types, rows, options)]
+    lines.insert(rng.randrange(options["skip"] + 1, len(lines) + 1), rng.choice(["", "\n", separator * 2 + "\n"]))
+    return "".join(lines).encode(options["encoding"]), options, rows
+
+
+def as_json_lines(rng, types, rows):
+    space, is_ascii, omits_nulls = rng.choice(["", " "]), rng.random() < 0.5, rng.random() < 0.5
+
+    def member(name, value):
+        text = str(value) if isinstance(value, Decimal) else json.dumps(value, default=str, ensure_ascii=is_ascii)
+        return f'"{name}":{space}{text}'
+
+    def line(row):
+        pairs = [pair for pair in zip(types, row, strict=True) if pair[1] is not None or not omits_nulls or not row[0]]
+        return "{" + f",{space}".join(member(*pair) for pair in rng.sample(pairs, len(pairs))) + "}"
+
+    return rng.choice(["\n", "\r\n", "\n\n"]).join(map(line, rows)).encode(), {}, rows
+
+
+def as_parquet(rng, types, rows):
+    sink = io.BytesIO()
+    pq.write_table(pa.table(dict(zip(types, zip(*rows, strict=True), strict=True))), sink, rng.choice([3, 100]))
+    return sink.getvalue(), {}, rows
+
+
+def as_workbook(rng, types, rows):
+    """A sheet has no empty text."""
+    options, stored = grid_options(rng), [tuple(None if cell == "" else cell for cell in row) for row in rows]
+    stored[0] = (*stored[0][:-1], stored[0][-1] or VALUES[list(types.values())[-1]](random.Random(5)))
+    return workbook(Data=framed(types, stored, options), date_1904=rng.random() < 0.3), options, stored
+
+
+WRITERS = {"csv": (as_csv, 120), "jsonl": (as_json_lines, 25), "parquet": (as_parquet, 10), "xlsx": (as_workbook, 20)}
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_a_random_table_loads_back_equal(tmp_path, monkeypatch, kind):
+    write, seeds = WRITERS[kind]
+    monkeypatch.setattr("layergate.landing.extraction.WORTH_A_QUERY", 0)
+    for seed in range(seeds):
+        rng = random.Random(seed)
+        monkeypatch.setattr("layergate.landing.lines.BLOCK", rng.choice([200, 500, 10_000]))
+        types, rows = random_table(rng)
+        content, options, expected = write(rng, types, rows)
+        name, content = (f"f.{kind}.gz", gzip.compress(content)) if seed % 4 == 0 else (f"f.{kind}", content)
+        assert as_declared(tmp_path / str(seed), content, types, name, **options) == expected, (seed, options)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        '{"v": 1.10}', '{"v": -0}', '{"v": 1E+2}', '{"v": 123456789012345678.91}', '{"v": 99999999999999999999999}',
+        '{"v": {"a": [1.10, 2e0, "x"], "b" : 0.50}}', '{"v": "a,1.50", "w": []}', '{"v": "{\\"a\\":1.50}"}',
+        '{"v": ":1.50"}', '{"v": "\\u00011.5"}', '{"v": ["\\u001f", "\\u00e9\\/"]}', '{"w": 1, "V": true}', '{"v": NaN}',
+        '{"v": 1, "v": 2}', '{"v": 1, "w": 1, "w": 2}', '{"v": 01.5}', '{"v": 1.2.3}', '{"v": "\\ud800"}', "[1]", '{"v": 1} 2',
+    ],
+)  # fmt: skip
+def test_duckdb_and_python_read_a_json_line_alike(tmp_path, monkeypatch, line):
+    content = f'{{"v": 1}}\n\n{line}\n'
+    by_python = as_declared(tmp_path, content, {"v": "varchar"}, "f.jsonl")
+    monkeypatch.setattr("layergate.landing.extraction.WORTH_A_QUERY", 0)
+    assert as_declared(tmp_path, content, {"v": "varchar"}, "f.jsonl") == by_python
