@@ -2,10 +2,16 @@
 
 import json
 from datetime import date
+from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
+from landing.helpers import workbook
+from layergate.commands.new import Wishes, add_table
+from layergate.errors import UserError
+from layergate.project.place import Place
 from support import not_null
 
 DAYS = {"2024-01-01": [(1, 5), (2, 6)], "2024-01-02": [(1, 7), (1, 8)]}
@@ -90,12 +96,8 @@ def test_mistakes_are_named_and_write_nothing(project):
 
 def test_a_file_source_can_have_a_suite_and_keeps_its_pii_out_of_a_misfit_message(project):
     project.land("people/2024-01-01.csv", "id,phone\n1,5551234\n")
-    project.new("people")
-    project.edit(
-        "models/buffer/shop/source_shop_people.yml",
-        "- name: phone\n",
-        "- name: phone\n            config: {meta: {pii: true}}\n",
-    )
+    assert "`phone` holds phone numbers, so it is marked `pii`" in project.new("people")
+    project.edit("models/buffer/shop/source_shop_people.yml", "data_type: varchar", "data_type: bigint")
     project.write("expectations/shop.people.yml", {"expectations": [not_null("id")]})
     project.build()
     project.land("people/2024-01-02.csv", "id,phone\n2,555-SECRET\n")
@@ -120,3 +122,69 @@ def test_a_mark_on_the_ods_hides_the_files_column_too_and_leaves_the_zippers_oth
     for model in ("buffer_shop_people", "dwd_shop_people_zip"):
         shown = project.layergate("profile", model).stdout
         assert ("Hidden" in shown, "Oslo" in shown) == (False, True), model
+
+
+def test_snapshots_business_dates_flattened_logs_folders_and_workbooks_build_as_written(project):
+    first, second = date(2024, 3, 1), date(2024, 3, 2)
+
+    def change(key, deleted):
+        return json.dumps({"id": key, "userId": 7, "user_id": 8, "home": {"zip": "007"}, "__deleted": deleted}) + "\n"
+
+    project.land("products/products.csv", "code,price\n1.1,0.10\n1.10,0.20\n")
+    project.land("orders/2024-03-02.csv", "id,Placed At\n1,2024-03-01 23:30:00\n2,2024-03-02 00:30:00\n")
+    project.land("users/2024-03-01.jsonl", change(1, "false") + change(2, "false"))
+    project.land("users/2024-03-02.jsonl", change(1, "true"))
+    for hour in ("09", "10"):
+        project.land(f"clicks/year=2024/month=03/day=01/hour={hour}/part.csv", "n\n1\n")
+    project.land("costs/2024-03-02.xlsx", workbook(Q1=[["Costs"], ["code", "day"], ["007", first]], Q2=[["x"]]))
+
+    assert "taken for the whole table" in project.new("products", "--key", "code")
+    project.new("orders", "--key", "id", "--date-column", "placed_at")
+    assert "flattened change log" in project.new("users", "--key", "id", "--history")
+    project.new("clicks")
+    project.new("costs", "--sheet", "Q1", "--skip", "1", "--header", "true", "--date-column", "day")
+    project.layergate("build", "--date", "2024-03-01", "-s", "+ods_shop_products")
+    assert project.table("ods_shop_products", "code, price") == [("1.1", Decimal("0.10")), ("1.10", Decimal("0.20"))]
+    project.land("products/products.csv", "code,price\n1.10,0.20\n")
+    project.build()
+
+    assert project.table("ods_shop_products", "code") == [("1.10",)]
+    assert project.table("dwd_shop_orders", "id, dt") == [(1, first), (2, second)]
+    assert project.table("ods_shop_users", "id, user_id_2, user_id, home_zip") == [(2, 7, 8, "007")]
+    assert project.table("dwd_shop_users_zip", "id, valid_to") == [(1, second), (2, date.max)]
+    assert project.table("ods_shop_clicks", "n, hour, dt") == [(1, "09", first), (1, "10", first)]
+    assert project.table("ods_shop_costs", "code, dt") == [("007", first)]
+
+
+class User:
+    """Gives these answers in turn. None is what no terminal gives."""
+
+    def __init__(self, *answers):
+        self.answers, self.questions = list(answers), []
+
+    def offer(self, question, choices):
+        self.questions.append(question)
+        return self.answers.pop(0)
+
+    ask = progress = staticmethod(lambda *_: None)
+
+
+def test_full_exports_and_business_dates_are_offered_and_never_assumed(project):
+    def new(table, user, folder="full", **wishes):
+        files = project.root / "landing" / folder
+        return add_table(Place(project.root), "shop", table, files, Wishes(["id"], **wishes), user, None)
+
+    for day, keys in enumerate(["123", "1234", "124"], start=1):
+        rows = "".join(f"{key},2024-01-0{key},\n" for key in keys)
+        project.land(f"full/2024-03-0{day}.csv", f"id,since,until\n{rows}")
+        project.land(f"changes/2024-03-0{day}.csv", f"id\n{day}\n")
+
+    hinted = new("hinted", User(None, None))
+    assert (hinted.inferred.spec.snapshot, any("dwd" in path for path in hinted.written)) == (False, False)
+    assert all(hint in " ".join(hinted.inferred.notes) for hint in ("pass --snapshot", "since, pass --date-column"))
+    chosen = new("chosen", User("yes", "since"), text=["id"])
+    assert (chosen.inferred.spec.snapshot, chosen.inferred.fields[0].type) == (True, "varchar")
+    assert "by=\"since\"" in project.read("models/dwd/shop/dwd_shop_chosen.sql")
+    assert new("changes", User(), "changes").inferred.notes == []
+    with pytest.raises(UserError, match="`until` does not hold one. These do: since"):
+        new("wrong", User(None), date_column="until")

@@ -57,6 +57,13 @@ def test_the_message_names_the_option_that_reads_it(tmp_path, content, options, 
     assert as_declared(tmp_path, content, TYPES, **options) == as_found(tmp_path, content, **options)[1] == ROWS
 
 
+def test_short_rows_are_not_taken_for_a_footer(tmp_path):
+    content = "id,who\n1,a\n2\n3\n"
+    assert "`short_rows: true`" in as_declared(tmp_path, content, TYPES)
+    assert as_found(tmp_path, content, short_rows=True)[1] == [(1, "a"), (2, None), (3, None)]
+    assert "looks like data" in as_declared(tmp_path, "id,who,n\n1,a,5\n2,b\n", TYPES, skip_footer=1)
+
+
 def test_an_answer_at_the_terminal_is_recorded(tmp_path):
     inferred, rows = as_found(tmp_path, f"Statement\n{BODY}", ask=lambda question, option, choices: choices[0])
     assert (rows, inferred.spec.header, inferred.spec.skip) == (ROWS, False, 1)

@@ -140,7 +140,7 @@ def test_new_chooses_types_from_every_value(tmp_path):
         "varchar",
         "bigint",
         "hugeint",
-        "decimal(38, 2)",
+        "decimal(38, 4)",
         "boolean",
         "timestamp",
         "timestamptz",
@@ -197,7 +197,7 @@ def test_a_parquet_column_of_another_type_is_converted_only_without_loss(tmp_pat
 
 def test_json_keeps_strings_as_text_and_nested_numbers_as_written(tmp_path):
     _, rows = as_found(tmp_path, '{"id": "12", "tags": {"a": [1.10, null]}}\n\n{"id": "13", "n": 1}\n', "f.jsonl")
-    assert rows == [("12", '{"a":[1.10,null]}', None), ("13", None, 1)]
+    assert rows == [("12", '{"a":[1.10,null]}', None, "[1.10,null]"), ("13", None, 1, None)]
 
 
 @pytest.mark.skipif(not FORMATS.is_dir(), reason="the csv-spectrum files are not here")

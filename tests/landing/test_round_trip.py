@@ -69,14 +69,14 @@ def as_csv(rng, types, rows):
         "escape": rng.choice([None, None, "\\"]),
         "encoding": rng.choice(["utf-8", "utf-8-sig", "utf-16", "gb18030"]),
         "date_format": rng.choice(["%Y-%m-%d", "%d/%m/%Y", "%b %d, %Y"]),
-        "nulls": [rng.choice(["", "NULL", "-999.5"])],
+        "nulls": rng.choice([[], ["NULL"], ["-999.5"]]),
     }
     options["decimal_mark"], options["thousands_mark"] = rng.choice([(".", None), (",", None), (".", ","), (",", ".")])
     separator, quotes_all, after_quote = options["separator"], rng.random() < 0.3, rng.choice(["", "", " "])
 
     def cell(value):
         if value is None:
-            return options["nulls"][0]
+            return "".join(options["nulls"])
         text = value if isinstance(value, str) else str(value).lower()
         if isinstance(value, date):
             text = value.strftime(options["date_format"] + " %H:%M:%S" * isinstance(value, datetime))
@@ -117,7 +117,6 @@ def as_parquet(rng, types, rows):
 def as_workbook(rng, types, rows):
     """A sheet has no empty text."""
     options, stored = grid_options(rng), [tuple(None if cell == "" else cell for cell in row) for row in rows]
-    stored[0] = (*stored[0][:-1], stored[0][-1] or VALUES[list(types.values())[-1]](random.Random(5)))
     return workbook(Data=framed(types, stored, options), date_1904=rng.random() < 0.3), options, stored
 
 
@@ -143,6 +142,7 @@ def test_a_random_table_loads_back_equal(tmp_path, monkeypatch, kind):
         '{"v": 1.10}', '{"v": -0}', '{"v": 1E+2}', '{"v": 123456789012345678.91}', '{"v": 99999999999999999999999}',
         '{"v": {"a": [1.10, 2e0, "x"], "b" : 0.50}}', '{"v": "a,1.50", "w": []}', '{"v": "{\\"a\\":1.50}"}',
         '{"v": ":1.50"}', '{"v": "\\u00011.5"}', '{"v": ["\\u001f", "\\u00e9\\/"]}', '{"w": 1, "V": true}', '{"v": NaN}',
+        '{"v": [1.0, -0.0, 0.0001, 0.1, 9999999999999.9]}', '{"v": 0.00000012}', '{"v": 0.1234567890123456789}',
         '{"v": 1, "v": 2}', '{"v": 1, "w": 1, "w": 2}', '{"v": 01.5}', '{"v": 1.2.3}', '{"v": "\\ud800"}', "[1]", '{"v": 1} 2',
     ],
 )  # fmt: skip

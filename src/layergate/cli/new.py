@@ -71,6 +71,9 @@ def new(
     separator: Annotated[
         str | None, typer.Option(metavar="CHAR", help="Between values.", rich_help_panel=_LAYOUT)
     ] = None,
+    short_rows: Annotated[
+        bool, typer.Option("--short-rows", help="A row may leave out its last, empty fields.", rich_help_panel=_LAYOUT)
+    ] = False,
     escape: Annotated[
         str | None,
         typer.Option(metavar="CHAR", help="It stands before a quote inside a value.", rich_help_panel=_LAYOUT),
@@ -118,6 +121,7 @@ def new(
         "skip_footer": skip_footer,
         "separator": "\t" if separator == "\\t" else separator,
         "escape": escape,
+        "short_rows": short_rows,
     }
     place = Place(project_dir, profiles_dir, target)
     wishes = Wishes(key or (), history, date_column, text or ())

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from layergate.landing.folder import LandedFile
-from layergate.landing.grid import FOOTER_LINES, TOP_LINES, Body, Row, as_table
+from layergate.landing.grid import FOOTER_LINES, TOP_LINES, Body, Row, as_table, is_foreign
 from layergate.landing.lines import ROW_LIMIT, TOO_LONG, TRUNCATED, Block, Lines, open_lines
 from layergate.landing.problems import BadFile, option
 from layergate.project.files import Files
@@ -174,9 +174,10 @@ class Delimited:
             if (start := lines.number) >= body.before:
                 return
             try:
-                row = Row(start, start, splitter.cells(line, more))
+                cells = splitter.cells(line, more)
             except ValueError as error:
                 raise BadFile(f"{error}{self._escape_advice(line)}", start) from None
+            row = Row(start, start, cells + [None] * (len(body.names) - len(cells)) * self._spec.short_rows)
             if not any(row.texts):
                 continue
             if not (problem := body.problem(row)):
@@ -185,8 +186,12 @@ class Delimited:
             is_short = len(row.cells) < len(body.names)
             if is_short and not line.endswith(("\n", "\r")):
                 problem = TRUNCATED
-            footer = self._footer_advice(lines) if is_short or row.kinds[0] != "v" else ""
-            raise BadFile(f"{problem}{self._escape_advice(line) or footer}", start)
+            advice, data = self._escape_advice(line), [other for other in self.top if body.after < other.line < start]
+            if not advice and problem != TRUNCATED and is_short and "v" in row.kinds and not is_foreign(row, data):
+                advice = " If rows leave out their last, empty fields, set `short_rows: true` (--short-rows for `layergate new`)."
+            elif not advice and row.kinds[0] != "v":
+                advice = self._footer_advice(lines)
+            raise BadFile(f"{problem}{advice}", start)
 
     def _escape_advice(self, line: str) -> str:
         is_likely = '\\"' in line and not self._spec.escape

@@ -17,6 +17,8 @@ from layergate.landing.problems import BadFile
 WORTH_A_QUERY = 100_000
 """Python is quicker on fewer characters than these."""
 _FRACTION = r"-?(?:0|[1-9]\d*)(?:\.\d+(?:[eE][+-]?\d+)?|[eE][+-]?\d+)|-0"
+_MAY_CHANGE = r"\.\d+0\D|\d[\d.]{15}|\d[eE]|0\.0000|-0[^.\d]"
+"""Any other number is printed from its double just as it was written."""
 _NOT_MARKABLE = ("\\u000", "\\u001", '\\\\"')
 """The mark itself, other characters that the two readers escape differently, and a key that ends in a backslash."""
 
@@ -79,11 +81,12 @@ class Extractor(AbstractContextManager["Extractor"]):
 def _query(paths: Sequence[Sequence[Sequence[str]]], *, has_lists: bool) -> str:
     """A column for each set of paths, of which a line has at most one.
 
-    DuckDB would read 1.10 as the double 1.1. So each fraction first becomes a string that starts with a mark, U+0001.
-    Where the pattern matches inside a string, the line is no longer JSON, and the query fails.
+    DuckDB would read 1.10 as the double 1.1. So on such a line each fraction first becomes a string that starts with a
+    mark, U+0001. Where the pattern matches inside a string, the line is no longer JSON, and the query fails.
     """
     before = r'[^\\]"\s*:\s*' + (r"|[\[,]\s*" if has_lists else "")
     marked = rf"""regexp_replace(line, '({before})({_FRACTION})', '\1"\\u0001\2"', 'g')"""
+    marked = f"case when regexp_matches(line, '{_MAY_CHANGE}') then {marked} else line end"
     pointers: list[str] = []
     cells: list[str] = []
     for choices in paths:

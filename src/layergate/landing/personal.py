@@ -21,7 +21,7 @@ def personal_kind(name: str, values: Sequence[str]) -> str | None:
         return "e-mail addresses"
     if most([(_LOCAL_PHONE if _PHONE_NAME.search(name) else _PHONE).fullmatch(value) for value in values]):
         return "phone numbers"
-    cards = [value for value in values if _CARD.fullmatch(value)]
+    cards = [value for value in values if _CARD.fullmatch(value.strip("'"))]
     is_card = most(cards) if _CARD_NAME.search(name) else sum(map(_passes_luhn, cards)) >= 0.9 * len(values) > 0
     return "card numbers" if is_card else None
 

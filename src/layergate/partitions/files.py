@@ -168,7 +168,7 @@ def _moved(known: Mapping[date, Records], present: Mapping[date, Records]) -> se
         n
         for day, records in known.items()
         for n, f in records.items()
-        if (n not in days and f.identity in new) or (day_in(n) and days.get(n, day) != day)
+        if (n not in days and f.identity in new) or day != days.get(n, day) == day_in(n)
     }
 
 

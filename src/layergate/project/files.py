@@ -43,6 +43,7 @@ class Files(Strict):
     encoding: str = "utf-8"
     separator: str = Field(default=",", min_length=1, max_length=1)
     trailing_separator: bool = False
+    short_rows: bool = False
     escape: str | None = Field(default=None, min_length=1, max_length=1)
     sheet: str | None = None
     header: bool = True
@@ -77,7 +78,7 @@ class Files(Strict):
 
     @model_validator(mode="after")
     def _fits_the_format(self) -> Self:
-        formats = {"escape": ("csv",), "sheet": ("xlsx",), "header": GRIDS, "skip": GRIDS, "skip_footer": GRIDS}
+        formats = {"escape": ("csv",), "short_rows": ("csv",), "sheet": ("xlsx",), "header": GRIDS, "skip": GRIDS, "skip_footer": GRIDS}
         for name in self.model_dump(include=set(formats), exclude_defaults=True):
             if self.format not in formats[name]:
                 raise ValueError(f"takes `{name}` only with the format {' or '.join(formats[name])}")
