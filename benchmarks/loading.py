@@ -19,7 +19,8 @@ ROW = """select range as id, 'customer ' || hash(range) % 99991 as name,
     (hash(range, 1) % 1000000 / 100)::decimal(12, 2) as amount, date '2023-01-01' + (range % 400)::int as ordered_on
     from range({rows})"""
 MESSAGE = f"""select null as before, change as after, 'c' as op, 1709251200000 + id as ts_ms,
-    {{{{'db': 'shop', 'table': 'orders', 'lsn': id + 1, 'ts_ms': 1709251200000 + id}}}} as source from ({ROW}) as change"""
+    {{{{'db': 'shop', 'table': 'orders', 'lsn': id + 1, 'ts_ms': 1709251200000 + id}}}} as source
+    from ({ROW}) as change"""
 FORMATS = {  # the share of the rows, the file's query and extension, DuckDB's reader, and the target
     "csv": (1, ROW, "csv", "read_csv", 2.5),
     "jsonl": (1 / 3, ROW, "jsonl", "read_json", 3),

@@ -184,7 +184,7 @@ def test_full_exports_and_business_dates_are_offered_and_never_assumed(project):
     assert all(hint in " ".join(hinted.inferred.notes) for hint in ("pass --snapshot", "since, pass --date-column"))
     chosen = new("chosen", User("yes", "since"), text=["id"])
     assert (chosen.inferred.spec.snapshot, chosen.inferred.fields[0].type) == (True, "varchar")
-    assert "by=\"since\"" in project.read("models/dwd/shop/dwd_shop_chosen.sql")
+    assert 'by="since"' in project.read("models/dwd/shop/dwd_shop_chosen.sql")
     assert new("changes", User(), "changes").inferred.notes == []
-    with pytest.raises(UserError, match="`until` does not hold one. These do: since"):
+    with pytest.raises(UserError, match=r"`until` does not hold one\. These do: since"):
         new("wrong", User(None), date_column="until")

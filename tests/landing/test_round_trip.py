@@ -11,7 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from landing.helpers import as_declared, workbook
+from landing.helpers import as_declared, loaded, put, workbook
+from layergate.landing.fields import Field
+from layergate.project.files import ColumnReading
 
 PIECES = [
     "a",
@@ -151,3 +153,14 @@ def test_duckdb_and_python_read_a_json_line_alike(tmp_path, monkeypatch, line):
     by_python = as_declared(tmp_path, content, {"v": "varchar"}, "f.jsonl")
     monkeypatch.setattr("layergate.landing.extraction.WORTH_A_QUERY", 0)
     assert as_declared(tmp_path, content, {"v": "varchar"}, "f.jsonl") == by_python
+
+
+def test_both_readers_keep_a_nested_members_digits_and_refuse_a_repeated_one(tmp_path, monkeypatch):
+    fields = [Field("v", reading=ColumnReading(json_path=["a/b", "0", "n"]))]
+    content = '{"a/b": [{"n": 1.10}]}\n{"a/b": {"0": {"n": [2.50]}}}\n{"a/b": 1}\n{}\n'
+    rows = [("1.10",), ("[2.50]",), (None,), (None,)]
+    assert loaded(*put(tmp_path, content, "f.jsonl"), fields) == rows
+    monkeypatch.setattr("layergate.landing.extraction.WORTH_A_QUERY", 0)
+    assert "a key is given twice" in loaded(*put(tmp_path, content.replace("1.10", '1, "n": 2'), "f.jsonl"), fields)
+    monkeypatch.delattr("layergate.landing.jsonlines.decoded")  # so that only DuckDB can read it
+    assert loaded(*put(tmp_path, content, "f.jsonl"), fields) == rows

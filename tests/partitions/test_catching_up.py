@@ -238,7 +238,7 @@ def test_a_change_of_columns_never_erases_or_rounds_days_whose_files_are_gone(pr
     project.build()
     first.unlink()
 
-    project.edit(source, "data_type: double", "data_type: integer")
+    project.edit(source, '"decimal(38, 3)"', "integer")
     assert "would round or erase its values on days that are not being rebuilt" in project.build(passes=False)
     project.edit(source, "data_type: integer", "data_type: double")
     project.edit(source, "- name: qty", "- name: quantity\n            config: {meta: {aliases: [qty]}}")

@@ -1,7 +1,7 @@
 """Turns a change log into rows: at most one for each key of each message, to upsert or to delete."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -106,7 +106,7 @@ def _rows(message: Message, line: int, layout: Layout, rename: Renamer, decode: 
     key = [field.name for name in layout.spec.key if (field := layout.field(name))]
     deletes, upserts, states = {}, {}, {}
     for before, after in message.changes:
-        old, left_out = read(before or {}, complete=False)
+        old, left_out = read(before, complete=False) if before else ({}, [])
         old_key = tuple(old.get(name) for name in key)
         if None not in old_key:
             is_whole = not left_out and any(value is not None for name, value in old.items() if name not in key)
@@ -139,5 +139,5 @@ def _rows(message: Message, line: int, layout: Layout, rename: Renamer, decode: 
 
 
 def _hash(value: object, digits: int) -> str:
-    ordered = sorted(value.items()) if isinstance(value, Mapping) else value
+    ordered = sorted(value.items()) if isinstance(value, dict) else value
     return hashlib.sha256(repr(ordered).encode()).hexdigest()[:digits]

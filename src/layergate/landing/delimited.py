@@ -20,6 +20,7 @@ from layergate.project.files import Files
 
 SEPARATORS = (",", ";", "\t", "|")
 COLUMN_LIMIT = 100_000
+_SHORT_ROWS = " If rows leave out their last fields, set `short_rows: true` (--short-rows for `layergate new`)."
 _BACKSLASH = "'\\'"
 _BLANKS = "\ufeff" + "".join(filter(str.isspace, map(chr, range(0x3001))))
 
@@ -188,7 +189,7 @@ class Delimited:
                 problem = TRUNCATED
             advice, data = self._escape_advice(line), [other for other in self.top if body.after < other.line < start]
             if not advice and problem != TRUNCATED and is_short and "v" in row.kinds and not is_foreign(row, data):
-                advice = " If rows leave out their last, empty fields, set `short_rows: true` (--short-rows for `layergate new`)."
+                advice = _SHORT_ROWS
             elif not advice and row.kinds[0] != "v":
                 advice = self._footer_advice(lines)
             raise BadFile(f"{problem}{advice}", start)

@@ -43,7 +43,11 @@ class Extractor(AbstractContextManager["Extractor"]):
             return None
         with suppress(duckdb.Error, BadFile):
             shapes = [keys for (keys,) in db.sql("select distinct json_keys(line) from lines").fetchall()]
-            if any(len(set(keys)) < len(keys) for keys in shapes):
+            nested = [field.reading.json_path for field in layout.fields]
+            objects = {_pointer(path[:depth]) for path in nested for depth in range(1, len(path))}
+            inner = f"select distinct unnest(json_keys(line, [{', '.join(objects)}])) from lines"
+            members = [keys or [] for (keys,) in db.sql(inner).fetchall()] if objects else []
+            if any(len(set(keys)) < len(keys) for keys in [*shapes, *members]):
                 return None
             spellings = {pair for keys in shapes for pair in layout.match(keys, complete=False).items()}
             paths = [
@@ -78,6 +82,10 @@ class Extractor(AbstractContextManager["Extractor"]):
         return self._connection.register("lines", pa.Table.from_batches(table.to_batches(8192), table.schema))
 
 
+def _pointer(path: Sequence[str]) -> str:
+    return literal("".join(f"/{key.replace('~', '~0').replace('/', '~1')}" for key in path))
+
+
 def _query(paths: Sequence[Sequence[Sequence[str]]], *, has_lists: bool) -> str:
     """A column for each set of paths, of which a line has at most one.
 
@@ -91,14 +99,12 @@ def _query(paths: Sequence[Sequence[Sequence[str]]], *, has_lists: bool) -> str:
     cells: list[str] = []
     for choices in paths:
         found = [f"found[{len(pointers) + place}]" for place in range(1, len(choices) + 1)]
-        pointers += ["".join(f"/{key.replace('~', '~0').replace('/', '~1')}" for key in path) for path in choices]
+        pointers += map(_pointer, choices)
         cells.append(f"coalesce({', '.join(found) or 'null::varchar'}) as c{len(cells)}")
     unmarked = (
         rf"""case when starts_with(c{i}, chr(1)) then c{i}[2:] when contains(c{i}, '"\u0001') """
         rf"""then regexp_replace(c{i}, '"\\u0001([^"]*)"', '\1', 'g') else c{i} end"""
         for i in range(len(cells))
     )
-    found_in_lines = (
-        f"select json_extract_string({marked}, [{', '.join(map(literal, pointers))}]) as found, _row from lines"
-    )
+    found_in_lines = f"select json_extract_string({marked}, [{', '.join(pointers)}]) as found, _row from lines"
     return f"select {', '.join(unmarked)}, _row from (select {', '.join(cells)}, _row from ({found_in_lines}))"

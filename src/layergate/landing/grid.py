@@ -215,7 +215,8 @@ class Table:
         start = last[-lines]
         data = [row for row in [*self._grid.top, *last] if header.last_line < row.line < start.line]
         is_specific = start.kinds.count("v") > 1 or any(map(str.isdigit, start.texts[0]))
-        is_alike = any(row.kinds == start.kinds or (row.kinds[0] == start.kinds[0] == "v" and start.filled > 1) for row in data)
+        starts_with_value = start.kinds[0] == "v" and start.filled > 1
+        is_alike = any(row.kinds == start.kinds or (starts_with_value and row.kinds[0] == "v") for row in data)
         if is_specific and is_alike and not is_foreign(start, data):
             fix = "Check that the file is whole, and the source's `skip_footer`."
             raise BadFile(f"This looks like data, but it would be skipped as the footer. {fix}", start.line)

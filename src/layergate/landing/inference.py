@@ -220,6 +220,9 @@ class _Inference:
         ):
             self._notes.append(f"{said}, since its numbers have units or unusual digits.")
             return
+        if column.is_quoted and self._spec.format == "xlsx" and values.all_match(r"[-+]?\d[\d., \x{a0}]*"):
+            self._notes.append(f"{said}, since the workbook stores its numbers as text.")
+            return
         for kind in candidates:
             if column.stated or values.mostly_fit(kind, spelling):
                 self._notes.append(f"{said}, not {kind}, since it holds {shown(values.misfit(kind, spelling))}.")

@@ -16,7 +16,7 @@ from layergate.landing.folder import LandedFile
 from layergate.landing.problems import BadFile, Problem
 from layergate.landing.reading import in_batches, line_in, read_file
 from layergate.landing.values import Spelling, advice, conversion
-from layergate.project.files import CHANGE_FIELDS, CHANGE_TYPE, LOGS, ROWS_PER_FILE, SNAPSHOT
+from layergate.project.files import CHANGE_FIELDS, CHANGE_TYPE, GRIDS, LOGS, ROWS_PER_FILE, SNAPSHOT
 from layergate.project.nodes import Node
 from layergate.text import count
 
@@ -194,6 +194,8 @@ class Loader:
             value = value.translate(str.maketrans(",.", ".,"))  # back to the file's spelling
         line = line_in(arrival.file, self._layout, row) if len(self._misfits) < LINES_FOUND else None
         text = f"does not fit {column.type} exactly. {advice(column, value, self._layout.spec.decimal_mark)}"
+        if self._layout.spec.format in GRIDS and not any(map(str.isdigit, value)):
+            text += " If the line is a caption or a footer, set the source's `skip` or `skip_footer`."
         self._misfits[number, column.name] = Problem(
             arrival.day, self._where(arrival, line), text, column.name, value, rows
         )

@@ -46,7 +46,7 @@ class Message:
 
 
 def sortable(*numbers: Any) -> str:
-    return ":".join(f"{int(number or 0):020}" for number in numbers)
+    return ":".join([str(int(number or 0)).zfill(20) for number in numbers])
 
 
 def decimal_type(precision: int, scale: int) -> str:

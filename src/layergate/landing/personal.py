@@ -6,7 +6,9 @@ from collections.abc import Sequence
 _EMAIL = re.compile(r"[\w.+'-]+@[\w-]+(\.[\w-]+)*\.[^\W\d_]{2,}")
 _PHONE = re.compile(r"\+[1-9]([ ()-]{0,2}\d){7,14}|\(\d{3}\) ?\d{3}-\d{4}|\d{3}-\d{3}-\d{4}")
 _LOCAL_PHONE = re.compile(r"[+(]{0,2}\d([ ()./-]{0,2}\d){5,14}")
-_PHONE_NAME = re.compile(r"phone|mobil|msisdn|(^|[^a-z])(tel|cell|fax)([^a-z]|$)|telefon|电话|手机", re.I)
+_PHONE_NAME = re.compile(
+    r"(phone|telefon|电话|手机|(^|[^a-z])(mobile?|msisdn|tel|cell|fax))[ _-]?(number|num|no|nr|号码?|\d)?\.?$", re.I
+)
 _CARD = re.compile(r"[2-6]([ -]?\d){12,18}")
 _CARD_NAME = re.compile(r"card|(^|[^a-z])(pan|cc)([^a-z]|$)|卡号", re.I)
 

@@ -48,7 +48,8 @@ class Sheet:
         except (CalamineError, BadZipFile, ElementTree.ParseError, KeyError) as error:
             if "limit exceeded" in str(error):
                 raise BadFile("The sheet spans too many cells. Delete any that lie far from the table.") from None
-            raise BadFile("This is not a whole Excel workbook. If it is truncated, land it again. If it is text, use `format: csv`.") from None
+            fix = "If it is truncated, land it again. If it is text, use `format: csv`."
+            raise BadFile(f"This is not a whole Excel workbook. {fix}") from None
 
     @cached_property
     def top(self) -> Sequence[Row]:

@@ -78,7 +78,8 @@ class Files(Strict):
 
     @model_validator(mode="after")
     def _fits_the_format(self) -> Self:
-        formats = {"escape": ("csv",), "short_rows": ("csv",), "sheet": ("xlsx",), "header": GRIDS, "skip": GRIDS, "skip_footer": GRIDS}
+        formats: dict[str, tuple[str, ...]] = {"escape": ("csv",), "short_rows": ("csv",), "sheet": ("xlsx",)}
+        formats |= dict.fromkeys(("header", "skip", "skip_footer"), GRIDS)
         for name in self.model_dump(include=set(formats), exclude_defaults=True):
             if self.format not in formats[name]:
                 raise ValueError(f"takes `{name}` only with the format {' or '.join(formats[name])}")
