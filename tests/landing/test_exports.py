@@ -57,6 +57,10 @@ def test_the_message_names_the_option_that_reads_it(tmp_path, content, options, 
     assert as_declared(tmp_path, content, TYPES, **options) == as_found(tmp_path, content, **options)[1] == ROWS
 
 
+def test_an_empty_field_at_the_very_end_is_null(tmp_path):
+    assert as_declared(tmp_path, 'id,who\n"1",', TYPES) == [(1, None)]
+
+
 def test_short_rows_are_not_taken_for_a_footer(tmp_path):
     content = "id,who\n1,a\n2\n3\n"
     assert "`short_rows: true`" in as_declared(tmp_path, content, TYPES)

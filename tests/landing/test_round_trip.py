@@ -85,7 +85,7 @@ def as_csv(rng, types, rows):
         elif type(value) in (int, Decimal, float):
             text = f"{value:,}" if options["thousands_mark"] and type(value) is not float else text
             text = text.translate(str.maketrans(",.", ".,")) if options["decimal_mark"] == "," else text
-        if not quotes_all and text and not {separator, '"', "\n"} & set(text):
+        if not quotes_all and text[:1] not in '"' and not {separator, "\n"} & set(text):
             return text
         escaped = text.replace("\\", "\\\\").replace('"', '\\"') if options["escape"] else text.replace('"', '""')
         return f'"{escaped}"{after_quote}'

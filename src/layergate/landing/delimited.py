@@ -130,10 +130,11 @@ class Delimited:
         text, separator = block.text, self.separator
         if block.last >= body.before or text[0] == "\ufeff" or not separator.isascii():
             return None
-        data = pa.array([text])
+        data = pa.array([text if text[-1] == "\n" else f"{text}\n"])  # or Arrow would read a last, empty field as ""
         if '"' in text:
             ends = rf"\x{ord(separator):02x}\r\n"
-            cell = f'(?:"(?:[^"]|"")*"|[^"{ends}]*)'
+            bare = f'[^"{ends}]*' if body.is_padded else f'(?:[^"{ends}][^{ends}]*)?'
+            cell = f'(?:"(?:[^"]|"")*"|{bare})'
             is_plain = pc.match_substring_regex(data.cast(pa.binary()), rf"\A{cell}(?:[{ends}]{cell})*\z")[0].as_py()
             if not is_plain or (self._spec.escape and self._spec.escape in text):
                 return None
@@ -178,7 +179,9 @@ class Delimited:
                 cells = splitter.cells(line, more)
             except ValueError as error:
                 raise BadFile(f"{error}{self._escape_advice(line)}", start) from None
-            row = Row(start, start, cells + [None] * (len(body.names) - len(cells)) * self._spec.short_rows)
+            if self._spec.short_rows:
+                cells += [None] * (len(body.names) - len(cells))
+            row = Row(start, start, cells)
             if not any(row.texts):
                 continue
             if not (problem := body.problem(row)):

@@ -57,12 +57,15 @@ class Lines(Iterator[str]):
             if len(rest) > BLOCK and len(text) - max(text.rfind(end, 0, -2) for end in "\r\n") > ROW_LIMIT:
                 raise BadFile(TOO_LONG, self.number)
             if quote and quote in text and text.count(quote) % 2:
-                more = 0
-                while more < BLOCK >> 6 and (line := next(self, "")):
-                    text, more = text + line, more + len(line)
-                    if line.count(quote) % 2:
-                        break
+                text += "".join(self._up_to(quote))
             yield Block(text, first, self.number)
+
+    def _up_to(self, quote: str) -> Iterator[str]:
+        size = 0
+        for line in self:
+            yield line
+            if line.count(quote) % 2 or (size := size + len(line)) > BLOCK // 64:
+                return
 
     def again(self, block: Block) -> Iterator[str]:
         """The block's lines. A row that goes on past them takes its further lines with `next`."""
