@@ -76,7 +76,8 @@ class Case:
 
     def build(self):
         (self.folder / "warehouse.duckdb").unlink(missing_ok=True)
-        shutil.rmtree(self.folder / ".layergate", ignore_errors=True)
+        for state in (".layergate", "target"):
+            shutil.rmtree(self.folder / state, ignore_errors=True)
         figures = measured(self.folder, "dbt", "build", "-s", "buffer_shop_orders")
         whole = f"select if(count(*) = {self.rows}, 1, error('rows are missing')) from buffer_shop_orders"
         in_duckdb(self.folder, "warehouse.duckdb", whole)
