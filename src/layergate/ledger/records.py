@@ -83,6 +83,14 @@ class Waiver:
     reason: str
     given_by: str
     given_at: datetime = field(default_factory=now)
+    revoked_at: datetime | None = None
+    revoked_by: str = ""
+    needs_audit: bool = False
+    """It is revoked, and the rows that it let past a critical rule have not passed that rule since."""
+
+    @property
+    def state(self) -> str:
+        return "in force" if not self.revoked_at else "revoked, rows still published" if self.needs_audit else "revoked"
 
 
 @dataclass(frozen=True)
@@ -253,6 +261,8 @@ class Incident:
     acknowledged_by: str = ""
     cause: str = ""
     prevention: str = ""
+    escalated_at: datetime | None = None
+    """When it became a failure, if it began as a warning."""
     id: int = 0
 
     @property

@@ -1,0 +1,212 @@
+"""PostgreSQL as a `Warehouse`. In a build it works on the model's own connection, inside the model's transaction."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from tempfile import TemporaryFile
+from typing import Any, Self
+from uuid import uuid4
+
+from layergate.engine.columns import Column, Columns, Kind
+from layergate.engine.duck import DuckDB
+from layergate.engine.sql import literal, quote, quote_all, table
+from layergate.engine.warehouse import ROW, Warehouse
+from layergate.engines.postgres import repeats, transfer
+from layergate.engines.postgres.connection import Connection
+from layergate.engines.postgres.dialect import CREATE_TRY_CAST, POSTGRES, TRY_CAST
+from layergate.engines.postgres.statements import ends_transaction
+from layergate.engines.postgres.types import enum_type, our_type
+from layergate.project.nodes import Relation
+
+
+class Postgres(Warehouse):
+    name = "PostgreSQL"
+    dialect = POSTGRES
+    lowers_names = True
+    stores_nul = False
+
+    def __init__(self, connection: Any, own_schema: str = "", connect: Callable[[], Any] | None = None) -> None:
+        """`connect` opens another connection like this one."""
+        super().__init__()
+        self.server, self._own_schema, self._connect = Connection(connection), own_schema, connect
+        self._type_names: dict[int, str] = {}
+        self._waiting: list[Callable[[], None]] = []
+
+    # Statements and transactions
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        return self.server.execute(self.native(sql))
+
+    def native(self, sql: str) -> str:
+        """A statement of ours as it is sent, after whatever it needs."""
+        sql = POSTGRES.assembled(POSTGRES.transpile(sql))
+        if TRY_CAST in sql:
+            self.server.execute(CREATE_TRY_CAST)
+        return sql
+
+    @contextmanager
+    def transaction(self, *, commit: bool = True) -> Iterator[None]:
+        self.server.begin()
+        try:
+            yield
+            self.server.end("commit" if commit else "rollback")
+        finally:
+            self.server.end("rollback")
+
+    def commits(self, sql: str) -> bool:
+        return ends_transaction(sql)
+
+    @contextmanager
+    def aside(self) -> Iterator[Self]:
+        """It gives up on a lock after a second, as this connection may be the one that holds it."""
+        with self._second_connection() as other:
+            other.server.execute("set lock_timeout = '1s'")
+            yield other
+
+    @contextmanager
+    def _second_connection(self) -> Iterator[Self]:
+        assert self._connect
+        with closing(self._connect()) as connection:
+            yield type(self)(connection, self._own_schema, self._connect)
+
+    def unless_blocked(self, write: Callable[[], None]) -> None:
+        self._waiting.append(write)  # it can take a lock that readers wait for
+
+    def passed(self) -> None:
+        """Makes the writes that waited for the audit, and drops our views, which would keep a column from changing."""
+        while self._waiting:
+            self._waiting.pop(0)()
+        for drop in [each for each in self._scratch if each.startswith("drop view")]:
+            self._scratch.remove(drop)
+            self.run(drop)
+
+    # The catalog
+
+    def columns(self, source: str) -> Columns:
+        found = self.server.describe(self.native(f"select * from {source} limit 0"))
+        if unknown := ", ".join(str(column.type_code) for column in found if column.type_code not in self._type_names):
+            listing = f"select oid, format_type(oid, null), typtype = 'e' from pg_type where oid in ({unknown})"
+            self._type_names |= {
+                oid: enum_type(name) if is_enum else name for oid, name, is_enum in self.server.execute(listing)
+            }
+        return Columns(Column(c.name, our_type(self._type_names[c.type_code], c.precision, c.scale)) for c in found)
+
+    def definitions(self, source: str) -> list[str]:
+        """A stored table's columns, as `create table` takes them."""
+        own = f"attrelid = {literal(source)}::regclass and attnum > 0 and not attisdropped"
+        found = self.server.execute(
+            f"select attname, format_type(atttypid, atttypmod) from pg_attribute where {own} order by attnum"
+        )
+        return [f"{quote(name)} {kind}" for name, kind in found]
+
+    def exists(self, relation: Relation) -> bool:
+        schema = f"(select oid from pg_namespace where nspname = {literal(relation.schema)})"
+        found = f"select 1 from pg_class where relname = {literal(relation.name)} and relnamespace = {schema}"
+        return bool(self.server.execute(found))
+
+    def type_name(self, spelling: str) -> str | None:
+        with self.embedded() as embedded:
+            return (
+                our_type(spelling.lower()) if spelling.lower() in ("jsonb", "citext") else embedded.type_name(spelling)
+            )
+
+    def own_table(self, database: str | None, name: str) -> Relation:
+        return Relation(database, self._own_schema, name)
+
+    def create_schema(self, relation: Relation) -> None:
+        """Outside this transaction, which other threads would wait for. One that exists needs no right to create."""
+        if not self.server.execute(f"select 1 from pg_namespace where nspname = {literal(relation.schema)}"):
+            with self._second_connection() as other:
+                one_at_a_time = f"select pg_advisory_xact_lock(hashtextextended({literal(relation.schema)}, 0))"
+                other.server.execute(f"{one_at_a_time}; create schema if not exists {quote(str(relation.schema))}")
+
+    # Values
+
+    def text(self, column: Column, of: str = "") -> str:
+        return f"{of and f'{of}.'}{quote(column.name)}::varchar"
+
+    def as_judged(self, column: Column) -> str:
+        """Text compares by code point, whatever its collation. A `numeric` can be NaN too."""
+        if column.kind is Kind.TEXT:
+            return f'({self.text(column)} collate "C")'
+        if column.kind is Kind.DECIMAL:
+            return self.verbatim(f"nullif({quote(column.name)}, 'NaN')")
+        return super().as_judged(column)
+
+    def row_hash(self, columns: Columns) -> str:
+        return self.verbatim(f"hashtextextended(row({quote_all(columns.names)})::text, 0)::numeric")
+
+    def maybe_repeated(self, source: str, where: str, keys: Sequence[str]) -> str:
+        return repeats.maybe_repeated(self, source, where, keys)
+
+    # Scratch tables
+
+    def keep(self, select: str) -> str:
+        name = self.scratch_table()
+        self.server.execute(f"create temp table {name} as {self.native(select)}; analyze {name}")
+        return name
+
+    def scratch_table(self) -> str:
+        name = quote(f"layergate_{uuid4().hex}")
+        self._scratch.append(f"drop table if exists {name}")
+        return name
+
+    def view_of(self, source: str) -> Relation:
+        name = f"layergate_{uuid4().hex}"
+        creating = f"create temp view {name} as {self.native(f'select * from {source}')}"
+        [(database, schema)] = self.server.execute(
+            f"{creating}; select current_database(), pg_my_temp_schema()::regnamespace::text"
+        )
+        self._scratch.append(f"drop view if exists {name}")
+        return Relation(database, schema, name)
+
+    def sample(self, source: str, rows: int) -> str:
+        return self.keep(f"select * from {source} order by random() limit {rows}")
+
+    def hold(self, /, **columns: Any) -> str:
+        """Every value becomes text."""
+        rows = json.dumps(list(zip(*columns.values(), strict=True)), default=str)
+        selected = ", ".join(f"cells ->> {i} as {quote(name)}" for i, name in enumerate(columns))
+        return "(" + self.verbatim(f"select {selected} from json_array_elements({literal(rows)}) as held (cells)") + ")"
+
+    def numbered(self, source: str) -> str:
+        return self.keep(f"select *, ctid as {ROW} from {source}")
+
+    def remove(self, source: str, copy: str, numbers: str) -> None:
+        self.run(f"delete from {source} where ctid in ({numbers})")
+
+    # Writes
+
+    def replace_rows(self, target: str, condition: str, rows: str) -> None:
+        insert = f"insert into {target} ({quote_all(self.columns(rows).names)}) select * from {rows}"
+        self.server.execute(f"{self.native(f'delete from {target} where {condition}')}; {self.native(insert)}")
+
+    def replace_table(self, relation: Relation, source: str) -> None:
+        with self.scratch():
+            rows = self.keep(f"select * from {source}")
+            self.server.execute(
+                f"{self._emptying(relation, self.definitions(rows))}; insert into {table(relation)} table {rows}"
+            )
+
+    def _emptying(self, relation: Relation, definitions: list[str]) -> str:
+        """A table whose columns stay keeps its grants and the views on it."""
+        name = table(relation)
+        if self.exists(relation) and self.definitions(name) == definitions:
+            return f"delete from {name}"
+        return f"drop table if exists {name} cascade; create table {name} ({', '.join(definitions)})"
+
+    def copy_out(self, source: str, destination: Relation) -> None:
+        """Only this open transaction can see the rows, so they travel through a file to a second connection."""
+        self.create_schema(destination)
+        with self.scratch(), TemporaryFile() as file, self._second_connection() as other, other.transaction():
+            rows = self.keep(f"select * from {source}")
+            self.server.copy(f"copy {rows} to stdout", file)
+            file.seek(0)
+            other.server.execute(other._emptying(destination, self.definitions(rows)))
+            other.server.copy(f"copy {table(destination)} from stdin", file)
+
+    def upload(self, embedded: DuckDB, source: str) -> str:
+        return transfer.upload(self, embedded, source)
+
+    def download(self, source: str, embedded: DuckDB) -> str:
+        return transfer.download(self, embedded, source)

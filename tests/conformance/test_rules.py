@@ -1,0 +1,108 @@
+"""The differential test against GX, and the tests of our own rules, with the metrics run on each engine."""
+
+from datetime import date
+
+import duckdb
+import great_expectations as gx
+import great_expectations.expectations as gxe
+import pytest
+
+import layergate
+from layergate.dbt.engine import installed_engines
+from layergate.engines.postgres import repeats
+from rules import test_against_gx, test_ours
+from rules.test_ours import result  # noqa: F401
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+globals().update({name: test for name, test in vars(test_ours).items() if name.startswith("test_")})
+IN_ORDER = (gxe.ExpectColumnValuesToBeIncreasing, gxe.ExpectColumnValuesToBeDecreasing)
+
+
+@pytest.fixture(scope="module")
+def engine_for(engine):
+    return engine.with_tables_of
+
+
+def warehouse_on(connection):
+    return next(filter(None, (engine.on_connection(connection) for engine in installed_engines())))[0]
+
+
+def judged(engine_for, select, *expectations):
+    local = duckdb.connect()
+    local.execute(f"create table t as {select}")
+    return layergate.validate(engine_for(local), "t", gx.ExpectationSuite("s", expectations=list(expectations))).results
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_sql_agrees_with_gx_on_pandas(seed, engine, engine_for, monkeypatch):
+    if seed % 2:  # the shortcut for large tables
+        monkeypatch.setattr(repeats, "MANY_ROWS", 0)
+        monkeypatch.setattr(repeats, "HASHES_AT_ONCE", 7)
+    left_out = {"postgres": ["I"], "trino": ["I", *IN_ORDER]}  # a model that selects `I` has the column `i` there
+    test_against_gx.compare(seed, engine_for, left_out.get(engine.name, ()))
+
+
+def test_each_regex_matches_what_gx_matches(engine_for):
+    local, regexes = duckdb.connect(), [*test_against_gx.REGEXES, r"^(?=a)", r"(a)\1", r"\bx", r"(?i)^a$"]
+    local.execute("create table t as select unnest(?) as v", [[*test_against_gx.TEXTS, "aa", "a\rb", None]])
+    rules = [gxe.ExpectColumnValuesToMatchRegex(column="v", regex=regex) for regex in regexes]
+    for rule, ours in zip(
+        rules,
+        layergate.validate(engine_for(local), "t", gx.ExpectationSuite("s", expectations=rules)).results,
+        strict=True,
+    ):
+        theirs = test_against_gx.on_pandas(local, rule)
+        assert sorted(ours.result["partial_unexpected_list"]) == sorted(theirs.result["partial_unexpected_list"]), (
+            rule.regex
+        )
+
+
+def test_rules_that_need_an_order_or_pandas_run_or_else_say_so_and_fail(engine, engine_for):
+    rules = [IN_ORDER[0](column="v"), gxe.ExpectColumnValuesToBeJsonParseable(column="v")]
+    ordered, on_pandas = judged(engine_for, "select unnest(['1', '3', '2', '{']) as v", *rules)
+    assert (ordered.success, on_pandas.success) == (False, False)
+    if engine.name == "trino":
+        assert "Rows have no order on Trino" in ordered.exception_info["exception_message"]
+        assert "would fetch every row" in on_pandas.exception_info["exception_message"]
+    else:
+        assert [one.result["partial_unexpected_list"] for one in (ordered, on_pandas)] == [["2"], ["{"]]
+
+
+def test_text_is_ordered_by_code_point_whatever_the_collation(engine_for):
+    rule = gxe.ExpectColumnPairValuesAToBeGreaterThanB(column_A="a", column_B="b")
+    [found] = judged(engine_for, "from (values ('a', 'B'), ('é', 'z'), ('B', 'a')) t(a, b)", rule)
+    assert found.result["partial_unexpected_list"] == [("B", "a")]
+
+
+def test_a_backslash_in_a_like_pattern_is_a_backslash(engine_for):
+    rule = gxe.ExpectColumnValuesToMatchLikePattern(column="v", like_pattern="a\\_")
+    [found] = judged(engine_for, r"select unnest(['a\b', 'a_']) as v", rule)
+    assert found.result["partial_unexpected_list"] == ["a_"]
+
+
+def test_a_text_or_a_number_gives_a_day_only_if_it_is_one(engine_for):
+    local = duckdb.connect()
+    texts = ["2024-02-29", "2024-02-29 10:00:00", "20240229", "2023-02-29", "20240431", "2024-13-01", "soon", ""]
+    local.execute("create table t as select unnest(?) as v", [texts])
+    warehouse = warehouse_on(engine_for(local))
+    days = dict(warehouse.rows(f"select v, {warehouse.columns('t')['v'].day('UTC')} from t"))
+    del days["2024-02-29 10:00:00"]  # Trino takes only a date
+    assert days == dict.fromkeys(texts[3:]) | dict.fromkeys(["2024-02-29", "20240229"], date(2024, 2, 29))
+
+
+def test_types_have_the_names_that_they_have_on_duckdb(engine_for):
+    types = {"varchar": "'a'", "int": "1", "timestamptz": "now()", "timestamp": "now()::timestamp", "decimal": "1.5", "real": "1::float"}  # fmt: skip
+    select = "select " + ", ".join(f"{value} as c_{name}" for name, value in types.items())
+    rules = [gxe.ExpectColumnValuesToBeOfType(column=f"c_{name}", type_=name) for name in types]
+    found = judged(engine_for, select, *rules, gxe.ExpectColumnValuesToBeOfType(column="c_int", type_="bigint"))
+    assert [one.success for one in found] == [True] * len(types) + [False]
+
+
+def test_a_checksum_notices_values_that_change_places(engine_for):
+    warehouse = warehouse_on(engine_for(duckdb.connect()))
+
+    def checksum(values):
+        rows = f"(select * from ({warehouse.verbatim(f'values {values}')}) as t (a, b))"
+        return warehouse.value(f"select {warehouse.checksum(warehouse.columns(rows))} from {rows}")
+
+    assert checksum("(1, 'a'), (2, 'b')") == checksum("(2, 'b'), (1, 'a')") != checksum("(1, 'b'), (2, 'a')")

@@ -1,0 +1,143 @@
+"""Real servers, on loopback."""
+
+import getpass
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+import urllib.request
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from uuid import uuid4
+
+import pytest
+import sqlalchemy as sa
+
+from nightly import free_port
+from support import REPOSITORY
+
+PLACES = os.pathsep.join([os.environ["PATH"], "/usr/sbin", *map(str, Path("/usr/lib/postgresql").glob("*/bin"))])
+
+
+def absent(what):
+    (pytest.fail if os.environ.get("REQUIRE_SERVERS") else pytest.skip)(f"{what} is not installed")
+
+
+def program(name):
+    return shutil.which(name, path=PLACES) or absent(name)
+
+
+def fetched(path):
+    """By `make servers`."""
+    folder = REPOSITORY / ".servers" / path
+    return folder.resolve() if folder.is_dir() else absent(path)
+
+
+@contextmanager
+def running(command, is_up, stop=signal.SIGTERM, **options):
+    """Starts a server, waits until it answers, and ends it afterwards."""
+    with subprocess.Popen(command, **options) as process:
+        try:
+            while not is_up():
+                assert process.poll() is None, "the server stopped"
+                time.sleep(0.1)
+            yield
+        finally:
+            process.send_signal(stop)
+
+
+@contextmanager
+def serving(set_up, serve, url, stop=signal.SIGTERM):
+    """`{}` in a command stands for the server's folder. Neither server runs as root."""
+    user = "nobody" if os.geteuid() == 0 else None
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.chown(folder, user or getpass.getuser())
+        options = {"user": user, "cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        subprocess.run([part.format(folder) for part in set_up], check=True, **options)
+        engine = sa.create_engine(url, isolation_level="AUTOCOMMIT", poolclass=sa.NullPool)
+        with running([part.format(folder) for part in serve], lambda: _answers(engine), stop, **options):
+            yield engine
+
+
+def _answers(engine):
+    try:
+        with engine.connect():
+            return True
+    except sa.exc.OperationalError:
+        return False
+
+
+@contextmanager
+def postgresql_server():
+    port = free_port()
+    set_up = [program("initdb"), "-A", "trust", "-U", "tester", "-E", "utf8", "--no-sync", "-D", "{}/data"]
+    serve = [program("postgres"), "-D", "{}/data", "-p", str(port), "-h", "127.0.0.1", "-k", "", "-F"]
+    url = f"postgresql+psycopg://tester@127.0.0.1:{port}/postgres"
+    with serving(set_up, serve, url, signal.SIGINT) as engine:  # SIGTERM would wait for every client
+        yield engine
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    with postgresql_server() as engine:
+        yield engine
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    port, common = free_port(), ["--no-defaults", "--datadir={}/data"]
+    set_up = [program("mariadb-install-db"), *common, "--auth-root-authentication-method=normal", "--skip-test-db"]
+    serve = [program("mariadbd"), *common, "--bind-address=127.0.0.1", f"--port={port}", "--socket={}/socket"]
+    with serving(set_up, serve, f"mysql+pymysql://root@127.0.0.1:{port}/mysql") as engine:
+        yield engine
+
+
+@pytest.fixture(params=["postgresql", "mariadb"])
+def database(request):
+    """An engine for a new, empty database."""
+    server, name = request.getfixturevalue(request.param), f"d{uuid4().hex}"
+    with server.connect() as connection:
+        connection.exec_driver_sql(f"create database {name}")
+    return sa.create_engine(server.url.set(database=name), isolation_level="REPEATABLE READ", poolclass=sa.NullPool)
+
+
+@pytest.fixture(scope="session")
+def trino_port(tmp_path_factory):
+    """With TRINO_WORKER=1, queries run in a worker process of their own."""
+    import cluster  # needs the extra
+
+    home, folder = fetched("trino/opt/trino-server"), tmp_path_factory.mktemp("trino")
+    with cluster.running(program("java"), home, folder, with_worker=bool(os.environ.get("TRINO_WORKER"))) as port:
+        yield port
+
+
+@pytest.fixture(scope="session")
+def opensearch_port():
+    home, java, port = fetched("opensearch/libexec/opensearch"), Path(program("java")).resolve(), free_port()
+    user = "nobody" if os.geteuid() == 0 else None
+    with tempfile.TemporaryDirectory() as folder:
+        copy = shutil.copytree(home, Path(folder, "opensearch"))
+        (copy / "plugins").mkdir()
+        for path in [Path(folder), *Path(folder).rglob("*")]:
+            shutil.chown(path, user or getpass.getuser())
+        settings = [
+            "discovery.type=single-node",
+            "network.host=127.0.0.1",
+            f"http.port={port}",
+            f"transport.port={free_port()}",
+        ]
+        settings += ["cluster.routing.allocation.disk.threshold_enabled=false", "http.max_content_length=1mb"]
+        memory = {"OPENSEARCH_JAVA_HOME": str(java.parents[1]), "OPENSEARCH_JAVA_OPTS": "-Xms512m -Xmx512m"}
+        command = [copy / "bin" / "opensearch", *(f"-E{setting}" for setting in settings)]
+        health = f"http://127.0.0.1:{port}/_cluster/health?wait_for_status=yellow"
+        options = {"user": user, "cwd": copy, "env": os.environ | memory, "stdout": subprocess.DEVNULL}
+        with running(command, lambda: _is_up(health), **options):
+            yield port
+
+
+def _is_up(url):
+    with suppress(OSError), urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url):
+        return True
+    return False
