@@ -25,7 +25,7 @@ from layergate.text import day_list
 
 
 class DayLoad(Load):
-    def land(self, source: Node, progress: Callable[[int, int], None]) -> None:
+    def land(self, source: Node, progress: Callable[[str], None]) -> None:
         """What is wrong with the files is added to the problems."""
         days = self._days_to_land(source)
         if self.outlook.landed:
@@ -147,7 +147,7 @@ class DayLoad(Load):
                 days |= set(each.days) if needed is None else needed
         return days
 
-    def _read_files(self, source: Node, days: set[date], progress: Callable[[int, int], None]) -> Mapping[str, str]:
+    def _read_files(self, source: Node, days: set[date], progress: Callable[[str], None]) -> Mapping[str, str]:
         from layergate.landing.loader import Arrival, Loader, layout_of
         from layergate.landing.nul import nul_problems
 
@@ -163,7 +163,7 @@ class DayLoad(Load):
         with warehouse.embedded() as embedded:
             layout = layout_of(embedded, source, day_column)
             loader = Loader(embedded, layout, day_column, self._project.config.timezone)
-            loaded = loader.load(arrivals, lambda done: progress(done, len(arrivals)))
+            loaded = loader.load(arrivals, progress)
             self.problems += loaded.problems
             if layout.spec.format == "debezium" and not loaded.problems:
                 self.problems += UnchangedValues(warehouse, embedded, self.outlook, layout, loaded.table).fill()
