@@ -49,7 +49,7 @@ def _print_text(done: Monitored) -> None:
             start = f" Its latest safe start is {local(min(forecast.latest_starts.values()))}." if forecast.path else ""
             typer.echo(f"{cycle.product.name} is next due {local(cycle.due)}.{start}")
     rules = [rule for found in done.results.values() for rule in found]
-    typer.echo(f"{sum(rule.success for rule in rules)} of {count(len(rules), 'rule')} passed.")
+    typer.echo(f"{sum(rule.passed for rule in rules)} of {count(len(rules), 'rule')} passed.")
     if done.deferred:
         names = some([done.project.nodes[node_id].name for node_id in done.deferred])
         typer.echo(

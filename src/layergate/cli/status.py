@@ -52,9 +52,10 @@ def status(
         elif found.models:
             _print_models(found)
         scores = [
-            f"{name} {passed * 100 // rules}% ({passed}/{rules})"
-            for name, (passed, rules) in found.scores.items()
-            if rules
+            f"{name} {score.passed * 100 // score.total}% ({score.passed}/{score.total}"
+            + (f", {score.unjudged} not judged)" if score.unjudged else ")")
+            for name, score in found.scores.items()
+            if score.total
         ]
         if scores:
             typer.echo(f"Rules passed: {', '.join(scores)}")
@@ -80,7 +81,7 @@ def _print_models(found: Status) -> None:
     table.columns[0].overflow = "fold"
     for model in found.models:
         result = model.result
-        rules = f"{sum(rule.success for rule in result.rules)}/{len(result.rules)}" if result.rules else "-"
+        rules = f"{sum(rule.passed for rule in result.rules)}/{len(result.rules)}" if result.rules else "-"
         table.add_row(
             model.entry.name, model.entry.level, Text(_state(model), COLOURS[_state(model)]), rules, _note(model)
         )
@@ -131,7 +132,7 @@ def _print_model(model: ModelStatus) -> None:
         table.columns[-1].overflow = "fold"
         for rule in result.rules:
             verdict = (
-                Text("passed", "green")
+                (Text("passed", "green") if rule.judged else Text("not judged", "dim"))
                 if rule.success
                 else Text("waived" if rule.waiver else "failed", "red" if rule.blocks else "yellow")
             )

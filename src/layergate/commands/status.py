@@ -81,12 +81,12 @@ class Status:
         return not any(troubled) and not self.failed_tests
 
     @property
-    def scores(self) -> dict[str, tuple[int, int]]:
-        return outcomes.scores(model.result for model in self.models)
+    def scores(self) -> dict[str, outcomes.Score]:
+        return outcomes.scores((model.result for model in self.models), self.account.checks)
 
     def as_json(self) -> dict[str, Any]:
         run = self.run and {name: value for name, value in vars(self.run).items() if name != "incomplete"}
-        scores = {dimension: passed / rules if rules else None for dimension, (passed, rules) in self.scores.items()}
+        scores = {name: score.passed / score.total if score.total else None for name, score in self.scores.items()}
         return {
             "target": self.target,
             "run": run and run | {"building": self.building},

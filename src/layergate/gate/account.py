@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from layergate.gate.datatest_results import dimension_of
 from layergate.gate.datatests import test_ids
 from layergate.ledger.records import DeclaredCheck
 from layergate.project.graph import Project
@@ -48,10 +49,8 @@ class Account:
 
 def declared_checks(project: Project, suites: Mapping[str, Suite]) -> list[DeclaredCheck]:
     rules = (
-        DeclaredCheck(
-            node_id, rule.id, f"{project.nodes[node_id].name}:{rule.id}", _why_not(project.nodes[node_id], rule)
-        )
-        for node_id, suite in suites.items()
+        DeclaredCheck(node.id, rule.id, f"{node.name}:{rule.id}", _why_not(node, rule), dimension=rule.dimension)
+        for node, suite in ((project.nodes[node_id], suite) for node_id, suite in suites.items())
         for rule in suite.rules
     )
     return [*rules, *_of_tests(project, suites)]
@@ -69,7 +68,8 @@ def _of_tests(project: Project, suites: Mapping[str, Suite]) -> Iterator[Declare
     for node_id, tests in project.gating.tests.items():
         why_not = ON_A_VIEW if project.nodes[node_id].materialized == "view" else ""
         for test, check_id in test_ids(tests, suites.get(node_id, Suite()).rules).items():
-            yield DeclaredCheck(node_id, check_id, test.name, why_not, test.id)
+            yield DeclaredCheck(node_id, check_id, test.name, why_not, test.id, dimension=dimension_of(test))
     for test in project.tests:
         if why_not := project.gating.why_not.get(test.id, ""):
-            yield DeclaredCheck(test.declared_on or max(test.parents, default=""), test.id, test.name, why_not, test.id)
+            node_id = test.declared_on or max(test.parents, default="")
+            yield DeclaredCheck(node_id, test.id, test.name, why_not, test.id, dimension=dimension_of(test))

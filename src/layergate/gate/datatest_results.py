@@ -9,6 +9,7 @@ from layergate.gate.datatests import TestVerdict
 from layergate.gate.findings import HIDDEN
 from layergate.gate.job import Job
 from layergate.gate.results import why_not_run
+from layergate.gate.row_queries import JUDGED
 from layergate.gate.samples import SAMPLE_ROWS
 from layergate.ledger.records import DeclaredCheck, RuleResult
 from layergate.project.datatests import DataTest
@@ -34,6 +35,7 @@ def test_result(warehouse: Warehouse, job: Job, verdict: TestVerdict) -> RuleRes
     detail = failures_in_words(test, verdict.failures) if verdict.compiled else "skipped: there are no new rows"
     detail += f", and it fails if that is {test.error_if}" if verdict.fails and not test.is_strict else ""
     is_private = test.column is not None and test.column.strip('"') in job.withheld().names
+    sample, query = _evidence(warehouse, job, verdict) if is_found else ([], "")
     return RuleResult(
         id=verdict.id,
         type=f"dbt:{test.kind or 'generic'}",
@@ -49,7 +51,9 @@ def test_result(warehouse: Warehouse, job: Job, verdict: TestVerdict) -> RuleRes
         errored=verdict.error is not None,
         skipped=not verdict.compiled and not verdict.error,
         waiver=verdict.waiver,
-        sample=_sample(warehouse, job, verdict) if is_found else (),
+        sample=sample,
+        judged=bool(verdict.compiled or verdict.error),
+        rows_query=query,
     )
 
 
@@ -81,19 +85,31 @@ def _withheld_from_errors(job: Job, test: DataTest) -> Withheld:
     return Withheld(everything=any(map(job.privacy.touches_pii, _reads(job, test))))
 
 
-def _sample(warehouse: Warehouse, job: Job, verdict: TestVerdict) -> list[list[str]]:
-    """Column names, then rows."""
+def _evidence(warehouse: Warehouse, job: Job, verdict: TestVerdict) -> tuple[list[list[str]], str]:
+    """A sample, as column names and then rows, and the query for all the rows."""
     assert verdict.compiled and verdict.rows and job.compile_test and job.privacy
     with suppress(UserError):  # as when another check's error has ended the transaction
         own = job.compile_test(verdict.test, job.node, job.node.relation, whole_rows=True)
         hidden = job.privacy.withheld_in(own.sql, _reads(job, verdict.test))
         if hidden.everything:
-            return []
+            return [], ""
         query = job.compile_test(verdict.test, job.node, verdict.rows, whole_rows=True).sql
         columns = warehouse.columns(source := f"({warehouse.verbatim(query + chr(10))})")
         ordered = sorted(columns, key=lambda column: column.name.lower() != str(verdict.test.column).strip('"').lower())
         cells = ", ".join(literal(HIDDEN) if column.name in hidden else warehouse.text(column) for column in ordered)
         found = warehouse.rows(f"select {cells} from {source} limit {SAMPLE_ROWS}")
         rows = [[shown(cell, 40) for cell in row] for row in found]
-        return [[shown(column.name) for column in ordered], *rows] if rows else []
-    return []
+        sample = [[shown(column.name) for column in ordered], *rows] if rows else []
+        return sample, _rows_query(job, verdict.test)
+    return [], ""
+
+
+def _rows_query(job: Job, test: DataTest) -> str:
+    """On a table with pii, only of the tests whose SQL can hold no value."""
+    assert job.compile_test
+    is_plain = test.kind in ("not_null", "unique", "relationships")
+    sql = job.compile_test(test, job.node, JUDGED, whole_rows=True).sql
+    if _withheld_from_errors(job, test) and (not is_plain or "'" in sql):
+        return ""
+    lines = "\n".join(line for line in sql.splitlines() if line.strip())
+    return without_secrets(f"select * from (\n{lines}\n) as failing")

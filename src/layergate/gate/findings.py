@@ -29,7 +29,7 @@ def _found(finding: Finding, shows_values: bool) -> str:
 
     result = finding.result
     if note := result.get("note"):
-        return note if shows_values or note.startswith("no baseline") else HIDDEN
+        return note if shows_values or finding.has_no_baseline else HIDDEN
     if finding.unexpected is not None and finding.considered is not None:
         share = f" ({finding.unexpected / finding.considered * 100:.3g}%)" if finding.unexpected else ""
         return f"{finding.unexpected:,} of {count(finding.considered, 'row')}{share}"

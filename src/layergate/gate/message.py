@@ -29,7 +29,7 @@ class Aftermath:
 def passed(result: ModelResult) -> str:
     """A few words to follow dbt's own OK."""
     judged = [rule for rule in result.rules if not rule.skipped]
-    return ", ".join([f"{count(sum(rule.success for rule in judged), 'rule')} passed", *exceptions(result, judged)])
+    return ", ".join([f"{count(sum(rule.passed for rule in judged), 'rule')} passed", *exceptions(result, judged)])
 
 
 def exceptions(result: ModelResult, rules: Sequence[RuleResult]) -> list[str]:

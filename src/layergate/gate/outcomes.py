@@ -1,10 +1,11 @@
 """Results that come from dbt, or from several audits."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from layergate.ledger.records import ModelResult, RuleResult
+from layergate.ledger.records import DeclaredCheck, ModelResult, RuleResult
 from layergate.rules.catalogue import DIMENSIONS
 
 _KIND = re.compile(r"(?:^|[.:] )\s*(?!Runtime|Database)((?:[A-Z][A-Za-z]* (?:of )?){0,2}[A-Za-z]*Error) ?[:(]", re.M)
@@ -36,11 +37,24 @@ def combined(batches: Sequence[ModelResult]) -> ModelResult:
     )
 
 
-def scores(results: Iterable[ModelResult]) -> dict[str, tuple[int, int]]:
-    """For each dimension, the rules that passed and all the rules."""
-    rules = [rule for result in results for rule in result.rules]
-    of = {dimension: [rule.success for rule in rules if rule.dimension == dimension] for dimension in DIMENSIONS}
-    return {dimension: (sum(passed), len(passed)) for dimension, passed in of.items()}
+@dataclass(frozen=True)
+class Score:
+    passed: int
+    failed: int
+    unjudged: int
+    """Those that did not run, or had nothing to judge by."""
+
+    @property
+    def total(self) -> int:
+        return self.passed + self.failed + self.unjudged
+
+
+def scores(results: Iterable[ModelResult], checks: Sequence[DeclaredCheck]) -> dict[str, Score]:
+    """By dimension. A check that has no result counts too, so that skipping a model never raises a score."""
+    rules = {(result.node_id, rule.id): rule for result in results for rule in result.rules}
+    found = Counter((rule.dimension, rule.success if rule.judged else None) for rule in rules.values())
+    found += Counter((check.dimension, None) for check in checks if check.key not in rules and not check.result)
+    return {name: Score(found[name, True], found[name, False], found[name, None]) for name in DIMENSIONS}
 
 
 def without_values(message: str) -> str:

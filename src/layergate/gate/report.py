@@ -20,6 +20,8 @@ from layergate.project.nodes import Relation
 from layergate.rules.verdict import Verdict
 from layergate.text import spans
 
+REJECTED = "__rejected"
+
 
 @dataclass(frozen=True)
 class Report:
@@ -81,7 +83,7 @@ def with_notes(job: Job, found: Report) -> Report:
 
 def _store_rejected(warehouse: Warehouse, job: Job, audit: Audit) -> Relation | None:
     """The batch, if the suite keeps it, and the rows of each failed test that stores its failures."""
-    rejected = job.audit_table("__rejected") if job.suite.keeps_rejected and job.audit_table else None
+    rejected = job.audit_table(REJECTED) if job.suite.keeps_rejected and job.audit_table else None
     try:
         for compiled in (verdict.compiled for verdict in audit.tests if verdict.fails and verdict.compiled):
             if compiled.store_in:

@@ -10,31 +10,32 @@ from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
 from layergate.gate.findings import HIDDEN, described
 from layergate.gate.outcomes import is_about_the_query, without_values
+from layergate.gate.row_queries import rows_query
 from layergate.gate.samples import sample
 from layergate.ledger.records import HistoryPoint, RuleResult
 from layergate.project.pii import Withheld
 from layergate.rules.catalogue import CATALOGUE, COUNTING_METRICS
 from layergate.rules.rule import Rule
-from layergate.rules.sentences import sentence
+from layergate.rules.sentences import has_data_arguments, sentence
 from layergate.rules.verdict import Verdict
 from layergate.text import without_secrets
 
 
 def rule_result(warehouse: Warehouse, verdict: Verdict, withheld: Withheld) -> RuleResult:
     rule = verdict.rule
-    reads = _text_read(rule)
     shows_values = shows_observed(rule, withheld, verdict.rows.columns.names)
-    is_named = any(name in reads for name in withheld.names)  # otherwise the rule's own arguments are no secret
+    is_private = has_private_arguments(rule, withheld, verdict.rows.columns.names)
     telling = next(iter([*verdict.failed.values(), *list(verdict.findings.values())[-1:]]), None)
     observed = telling.result.get("observed_value") if telling else None
     is_set_aside = bool(verdict.replaced) and not verdict.blocks
     found = described(verdict, shows_values) + ("; set aside, as later changes replaced them" if is_set_aside else "")
+    offers_query = not (is_private or withheld.everything or is_set_aside)
     return RuleResult(
         id=rule.id,
         type=rule.type,
         severity="warning" if is_set_aside else rule.severity,
         success=verdict.success,
-        sentence=without_secrets(sentence(rule, withhold=is_named and not shows_values)),
+        sentence=without_secrets(sentence(rule, withhold=is_private)),
         location=str(rule.where or ""),
         dimension=rule.dimension,
         observed_value=_as_json(observed) if shows_values or observed is None else HIDDEN,
@@ -45,7 +46,16 @@ def rule_result(warehouse: Warehouse, verdict: Verdict, withheld: Withheld) -> R
         waiver="; ".join(dict.fromkeys(verdict.waived.values())) if verdict.is_waived else "",
         failed_days=[str(day) for day in verdict.days_to_report if day],
         sample=sample(warehouse, verdict, withheld),
+        judged=verdict.is_judged,
+        rows_query=without_secrets(rows_query(warehouse, verdict)) if offers_query else "",
     )
+
+
+def has_private_arguments(rule: Rule, withheld: Withheld, columns: Sequence[str]) -> bool:
+    """Whether it has a set or a condition that can hold values of a pii column."""
+    reads = _text_read(rule)
+    is_named = any(name in reads for name in withheld.names)
+    return is_named and has_data_arguments(rule) and not shows_observed(rule, withheld, columns)
 
 
 def shows_observed(rule: Rule, withheld: Withheld, columns: Sequence[str]) -> bool:

@@ -35,7 +35,7 @@ class Feeds:
         """Judges the feeds that a build covered. A backfill ends a feed's lateness only if the files have come."""
         feeds = dict(self._recorded)
         for node_id in self._sources.keys() & covered:
-            feed, delivered = feeds.get(node_id, Feed(self._sources[node_id].name)), self._delivered(node_id)
+            feed, delivered = feeds.get(node_id, Feed(self._sources[node_id].name)), self.delivered(node_id)
             if is_backfill:
                 newest = self._newest(delivered) or date.min
                 feeds[node_id] = replace(feed, late=frozenset(day for day in feed.late if day > newest))
@@ -52,7 +52,7 @@ class Feeds:
         for node_id, feed in self._recorded.items():
             nights = max((now() - feed.checked_at - BUILD_LEEWAY).days, 0)
             business_day = self._business_day(feed.checked_at) + timedelta(nights)
-            feeds[node_id] = self._judged(node_id, feed, self._delivered(node_id), business_day)
+            feeds[node_id] = self._judged(node_id, feed, self.delivered(node_id), business_day)
         return feeds
 
     def _with_arrival(self, feed: Feed, delivered: Set[date]) -> Feed:
@@ -69,7 +69,7 @@ class Feeds:
         usual, late = (str(verdict.rhythm), verdict.late) if verdict else ("", frozenset())
         return replace(feed, source=source.name, rhythm=usual, late=late)
 
-    def _delivered(self, node_id: str) -> Set[date]:
+    def delivered(self, node_id: str) -> Set[date]:
         return self._coverage[node_id].delivered | _landed(self._project, self._sources[node_id])
 
     def _newest(self, delivered: Set[date]) -> date | None:

@@ -47,7 +47,7 @@ def rule_lines(rules: Sequence[RuleResult]) -> list[str]:
 
 
 def skipped_below(project: Project, nodes: Sequence[Node], results: Mapping[str, ModelResult]) -> list[Node]:
-    return [node for node in project.downstream(nodes) if node.id in results and _is_skipped(results[node.id])]
+    return [node for node in project.downstream(nodes) if node.id in results and is_skipped(results[node.id])]
 
 
 def skipped_lines(skipped: Sequence[Node]) -> list[str]:
@@ -61,7 +61,7 @@ def of_build(
     for node_id, result in results.items():
         node = project.nodes[node_id]
         name = f"{node.name} ({project.level(node)})"
-        if result.status in ("blocked", "error") and not _is_skipped(result):
+        if result.status in ("blocked", "error") and not is_skipped(result):
             rules, skipped = [rule for rule in result.rules if rule.blocks], skipped_below(project, [node], results)
             steps = re.search(r"^  Next +(.*)", result.message, re.M | re.S)
             lines = [*(rule_lines(rules) or [result.message[:1000]]), *skipped_lines(skipped)]
@@ -90,6 +90,6 @@ def _new_warnings(result: ModelResult, restated: Set[date]) -> list[RuleResult]:
     return [rule for rule in warnings if not (rule.failed_days and old.issuperset(rule.failed_days))]
 
 
-def _is_skipped(result: ModelResult) -> bool:
+def is_skipped(result: ModelResult) -> bool:
     """The reader of a source that failed is blocked, but by no rule of its own."""
     return result.status == "skipped" or (result.status == "blocked" and not result.rules)

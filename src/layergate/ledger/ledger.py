@@ -1,7 +1,7 @@
 """Reads and writes one dbt target's runs and results."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, replace
 from datetime import date
 from pathlib import Path
@@ -114,14 +114,17 @@ class Ledger:
         newest = sa.select(sa.func.max(model_results.c.id)).join(runs).where(runs.c.target == self.target)
         if run.status == "running":
             newest = newest.where((runs.c.id < run.id) | model_results.c.finished_at.is_not(None))
-        newest = newest.group_by(model_results.c.node_id)
+        return {result.node_id: result for result in self.results(newest.group_by(model_results.c.node_id)).values()}
+
+    def results(self, ids: Collection[int] | sa.Select[Any]) -> dict[int, ModelResult]:
+        """By the id of each one's span."""
         rules = defaultdict(list)
         with self.database.transaction() as db:
-            query = rule_results.select().where(rule_results.c.model_result_id.in_(newest))
+            query = rule_results.select().where(rule_results.c.model_result_id.in_(ids))
             for row in db.execute(query.order_by(rule_results.c.position)).mappings():
                 rules[row["model_result_id"]].append(as_record(RuleResult, row))
-            found = db.execute(model_results.select().where(model_results.c.id.in_(newest))).mappings()
-            return {row["node_id"]: as_record(ModelResult, {**row, "rules": rules[row["id"]]}) for row in found}
+            found = db.execute(model_results.select().where(model_results.c.id.in_(ids))).mappings()
+            return {row["id"]: as_record(ModelResult, {**row, "rules": rules[row["id"]]}) for row in found}
 
     def latest_with_checks(self) -> dict[str, ModelResult]:
         """With what the monitor, `dbt test` and the tests that follow a build last found in the published table."""

@@ -34,6 +34,14 @@ class RuleResult:
     failed_days: Sequence[str] = ()
     sample: Sequence[Sequence[str]] = ()
     """Column names, then a few offending rows."""
+    judged: bool = True
+    """False if it had no baseline or no rows to judge. It then lets the batch through, and has not passed."""
+    rows_query: str = ""
+    """Finds all the offending rows, as `gate/row_queries.py` describes."""
+
+    @property
+    def passed(self) -> bool:
+        return self.success and self.judged
 
     @property
     def blocks(self) -> bool:
@@ -59,6 +67,7 @@ class DeclaredCheck:
     result: RuleResult | None = None
     """What it last found in the published table, outside a gate."""
     checked_at: datetime | None = None
+    dimension: str = ""
 
     @property
     def key(self) -> tuple[str, str]:

@@ -95,6 +95,8 @@ rule_results = sa.Table(
     sa.Column("waiver", sa.Text, nullable=False),
     sa.Column("failed_days", sa.JSON, nullable=False),
     sa.Column("sample", sa.JSON, nullable=False),
+    sa.Column("judged", sa.Boolean, nullable=False, server_default=sa.true()),
+    sa.Column("rows_query", sa.Text, nullable=False, server_default=""),
 )
 
 metric_history = sa.Table(
@@ -140,6 +142,7 @@ declared_checks = sa.Table(
     *(sa.Column(name, sa.Text, nullable=False) for name in ("node_id", "check_id", "name", "why_not", "test_id")),
     sa.Column("result", sa.JSON),
     sa.Column("checked_at", Moment),
+    sa.Column("dimension", sa.String(20), nullable=False, server_default=""),
 )
 
 coverage = sa.Table(

@@ -20,6 +20,7 @@ class Judged:
     first: Mapping[tuple[str, str], int] = field(default_factory=dict)
     """By node and rule, the id of the first span that ran it."""
     failures: Mapping[tuple[int, str], RuleResult] = field(default_factory=dict)
+    """With the results that were not judged."""
     observed: Mapping[tuple[int, str], Any] = field(default_factory=dict)
     """Both by span and rule."""
 
@@ -72,7 +73,7 @@ class Timeline:
             .where(*own)
             .group_by(*keys)
         )
-        failures = sa.select(rule_results).select_from(joined).where(*own, ~rule.success)
+        failures = sa.select(rule_results).select_from(joined).where(*own, ~rule.success | ~rule.judged)
         observed = sa.select(rule.model_result_id, rule.id, rule.observed_value).select_from(joined)
         with self._database.transaction() as db:
             return Judged(

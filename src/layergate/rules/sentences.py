@@ -47,20 +47,16 @@ _SENTENCES = {
     "table_columns_to_match_set": "the columns must {exactly} {column_set}",
     "unexpected_rows_expectation": "this query must find no rows: {unexpected_rows_query}",
 }
-_DATA_ARGUMENTS = (
-    "value_set",
-    "value_pairs_set",
-    "min_value",
-    "max_value",
-    "quantile_ranges",
-    "row_condition",
-    "condition",
-)
+_DATA_ARGUMENTS = ("value_set", "value_pairs_set", "row_condition", "condition")
 _NOT_SAID = ("column", "column_A", "column_B", "column_list", "mostly", "row_condition", "condition_parser")
 
 
+def has_data_arguments(rule: Rule) -> bool:
+    return any(getattr(rule.expectation, name, None) for name in _DATA_ARGUMENTS)
+
+
 def sentence(rule: Rule, *, withhold: bool = False) -> str:
-    """`withhold` leaves out the arguments that can hold values of the rule's columns."""
+    """`withhold` leaves out the arguments that can hold values of the rule's columns. A bound is nobody's value."""
     expectation = rule.expectation
     if isinstance(expectation, RequiredKey):
         return expectation.sentence

@@ -25,6 +25,10 @@ class Finding:
         return self.result.get("unexpected_count")
 
     @property
+    def has_no_baseline(self) -> bool:
+        return str(self.result.get("note")).startswith("no baseline")
+
+    @property
     def considered(self) -> int | None:
         rows = self.result.get("element_count")
         return None if rows is None else rows - (self.result.get("missing_count") or 0)
@@ -47,6 +51,8 @@ class Verdict:
     """The failed days that have a waiver, with its reason."""
     replaced: Set[Day] = frozenset()
     """In current rows and zippers, the failed days whose failing changes were all replaced by later ones."""
+    all_offending: str | None = None
+    """`offending` as it was, where that has been narrowed to each key's newest change."""
 
     @property
     def failed(self) -> dict[Day, Finding]:
@@ -74,6 +80,12 @@ class Verdict:
     @property
     def success(self) -> bool:
         return self.error is None and not self.failed
+
+    @property
+    def is_judged(self) -> bool:
+        """Whether it says anything of the newest day."""
+        newest = list(self.findings.values())[-1:]
+        return not self.success or any(not finding.has_no_baseline for finding in newest)
 
     @property
     def blocks(self) -> bool:

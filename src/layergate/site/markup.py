@@ -19,6 +19,12 @@ def markdown(text: str) -> Markup:
     return Markup(_MARKDOWN.render(without_secrets(text)) if text else "")
 
 
+@cache
+def plain(text: str) -> str:
+    """A description's words, without its markup."""
+    return markdown(text).striptags()
+
+
 def highlighted(code: str, language: str) -> Markup:
     return Markup(highlight(without_secrets(code), _lexer(language), _FORMATTER))
 

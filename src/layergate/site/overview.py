@@ -2,6 +2,8 @@
 
 import hashlib
 import re
+import shlex
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
@@ -9,19 +11,20 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from layergate.gate.account import Account, declared_checks
-from layergate.gate.outcomes import scores
+from layergate.gate.outcomes import Score, scores
 from layergate.health import wording
-from layergate.health.deadlines import Cycle
+from layergate.health.feeds import FEED
 from layergate.health.holes import Holes
-from layergate.ledger.records import DeclaredCheck, Incident, Release, now
+from layergate.health.problems import is_skipped
+from layergate.ledger.records import DeclaredCheck, Incident, Release, Run, now
 from layergate.lineage.models import Lineage
+from layergate.project.datatests import DataTest
 from layergate.project.graph import Project
-from layergate.project.nodes import LEVELS, NO_LEVEL, Node, Product, by_level
+from layergate.project.nodes import LEVELS, NO_LEVEL, Node, Product, Relation, by_level
 from layergate.project.pii import Withheld
 from layergate.review.findings import Finding
 from layergate.site.profiles import Sketch
-from layergate.site.record import DAYS, Record
-from layergate.text import count
+from layergate.site.record import Record
 
 STATES = [
     "blocked",
@@ -36,10 +39,13 @@ STATES = [
     "late feed",
     "warning",
     "published",
+    "loaded",
+    "not loaded",
     "unchecked",
 ]
 """Worst first, and causes before their effects."""
-_TROUBLED = STATES[: STATES.index("late feed")]
+TROUBLED = STATES[: STATES.index("late feed")]
+RUNS = 100
 _WARNED = ("late feed", "warning")
 
 
@@ -60,6 +66,11 @@ class Site:
     findings: Mapping[str, Sequence[Finding]]
     sketches: Mapping[str, Sketch]
     withheld: Callable[[Node], Withheld]
+    compiled: Mapping[str, str] = field(default_factory=dict)
+    """By node id, the SQL of a full refresh, where it may be shown."""
+    audit_table: Callable[[Node, str], Relation] | None = None
+    flags: Sequence[str] = ()
+    """What a command needs to reach the same target."""
     written_at: datetime = field(default_factory=now)
 
     def page(self, thing: Node | Product) -> str:
@@ -92,6 +103,8 @@ class Site:
 
     def state(self, node: Node) -> str:
         result = self.record.results.get(node.id)
+        if result is None and (buffers := self.buffers(node)):
+            return "loaded" if all(map(self._has_loaded, buffers)) else "not loaded"
         if result is None:
             return "not built" if node.holds_rows and node.kind != "source" else "unchecked"
         if result.status != "published":
@@ -107,6 +120,17 @@ class Site:
         if node.id in self.record.late_feeds:
             return "late feed"
         return "warning" if any(rule.warns for rule in result.rules) else "published"
+
+    def buffers(self, source: Node) -> list[Node]:
+        """The models that load a source's files."""
+        return [child for child in self.project.children(source) if child.loads] if source.files else []
+
+    def _has_loaded(self, buffer: Node) -> bool:
+        result = self.record.results.get(buffer.id)
+        return bool(result and result.status == "published" and buffer.id not in self.holes.missing)
+
+    def is_skipped(self, node: Node) -> bool:
+        return node.id in self.record.results and is_skipped(self.record.results[node.id])
 
     @cached_property
     def holes(self) -> Holes:
@@ -130,28 +154,6 @@ class Site:
     def rank(self, node: Node) -> int:
         return STATES.index(self.state(node))
 
-    def headline(self) -> str:
-        troubled = [
-            p
-            for p in self.products
-            if self.product_state(p) in (*_TROUBLED, "not released")
-            or self.timeliness(p) in ("late", "at risk", "not ready")
-        ]
-        models = [node for node in self.nodes if self.state(node) in _TROUBLED]
-        if not self.record.run:
-            return "No build yet"
-        if troubled:
-            verb = "needs" if len(troubled) == 1 else "need"
-            return f"{len(troubled)} of {count(len(self.products), 'product')} {verb} attention"
-        if models:
-            return f"{count(len(models), 'model')} {'needs' if len(models) == 1 else 'need'} attention"
-        if failed := len(self.record.failed_tests):
-            return f"{count(failed, 'test')} failed"
-        if late := len(self.record.late_feeds):
-            return f"{count(late, 'feed')} {'is' if late == 1 else 'are'} late"
-        warned = sum(self.state(node) == "warning" for node in self.nodes)
-        return "Everything is published" + (f", {count(warned, 'model')} with warnings" if warned else "")
-
     def pipeline(self, product: Product) -> list[Node]:
         ids = {node.id for node in self.project.ancestors(product)}
         return [node for node in self.nodes if node.id in ids]
@@ -160,12 +162,12 @@ class Site:
         """The nodes of its pipeline in the worst state that any is in, if that is a warning or worse."""
         pipeline = self.pipeline(product)
         worst = min(map(self.state, pipeline), key=STATES.index, default="published")
-        return [node for node in pipeline if self.state(node) == worst] if worst in (*_TROUBLED, *_WARNED) else []
+        return [node for node in pipeline if self.state(node) == worst] if worst in (*TROUBLED, *_WARNED) else []
 
     def product_state(self, product: Product) -> str:
         is_checked = any(node.id in self.record.results for node in self.project.ancestors(product))
         state = next(map(self.state, self.causes(product)), "published" if is_checked else "unchecked")
-        if state in _TROUBLED:
+        if state in TROUBLED:
             return state
         if any(
             one.kind == "release" and one.subject == product.name and not one.recovered_at
@@ -178,7 +180,10 @@ class Site:
         return self.record.lateness.state(product) if self.record.lateness and product.deadline else None
 
     def data_date(self, thing: Node | Product) -> date | None:
-        """Its newest published day. Without days of its own, that of the input which is furthest behind."""
+        """Its newest published or delivered day. Without days of its own, that of the input which is furthest behind."""
+        if isinstance(thing, Node) and (buffers := self.buffers(thing)):
+            delivered = (day for buffer in buffers for day in self.record.delivered.get(buffer.id, ()))
+            return max([*delivered, *filter(None, map(self.data_date, buffers))], default=None)
         if isinstance(thing, Node):
             return self._data_dates[thing.id]
         return min(filter(None, map(self.data_date, self.project.parents(thing))), default=None)
@@ -205,34 +210,55 @@ class Site:
             dates[node.id] = own or (inherited if is_current else None)
         return dates
 
-    def margins(self, product: Product) -> list[tuple[date, float]]:
-        """Minutes between being ready and being due, by day. A day that never became ready is left out."""
-        if not self.record.lateness or not product.deadline or not self.record.runs:
-            return []
-        first = min(run.started_at for run in self.record.runs.values())
-        last = Cycle.last(self.project, product, self.record.lateness.past, self.written_at)
-        cycles = [cycle for ago in range(DAYS, -2, -1) if (cycle := last.shifted(-ago)).due > first]
-        return [(cycle.day, (cycle.due - at).total_seconds() / 60) for cycle in cycles if (at := cycle.ready_at())]
-
     def releases(self, product: Product) -> list[Release]:
         return [release for release in self.record.releases[::-1] if release.product == product.name]
 
-    @cached_property
-    def open_incidents(self) -> list[Incident]:
-        found = [incident for incident in self.record.incidents if incident.state != "closed"]
-        return sorted(
-            found,
-            key=lambda one: (
-                bool(one.recovered_at),
-                one.kind == "warning",
-                one.kind == "miss",
-                min(one.levels),
-                -one.id,
-            ),
-        )
+    def incidents_of(self, thing: Node | Product) -> list[Incident]:
+        """Newest first. A model's are those that began at it, and a product's are all that reached it."""
+        return self._incidents.get(thing.id, [])
 
-    def scores(self) -> dict[str, tuple[int, int]]:
-        return scores(self.record.results[node.id] for node in self.nodes if node.id in self.record.results)
+    @cached_property
+    def _incidents(self) -> dict[str, list[Incident]]:
+        found, products = defaultdict(list), {product.name: product for product in self.products}
+        for incident in reversed(self.record.incidents):
+            reached = [products[name] for name in incident.products if name in products]
+            things: list[Node | Product] = [*self.origins(incident), *reached]
+            for thing in things:
+                found[thing.id].append(incident)
+        return found
+
+    def origins(self, incident: Incident) -> list[Node]:
+        """The nodes at which it began: its own, a late feed's source, or those that its dbt test reads."""
+        own_id, nodes = incident.key.partition(":")[2], self.project.nodes
+        ids = self.tests[own_id].parents if own_id in self.tests else [own_id]
+        found = [nodes[node_id] for node_id in ids if node_id in nodes]
+        is_feed = incident.key.startswith(FEED)
+        return [*(source for node in found if is_feed for source in self.project.inputs(node) if source.files), *found]
+
+    @cached_property
+    def misses(self) -> list[Incident]:
+        return [incident for incident in self.record.incidents if incident.kind == "miss"]
+
+    @cached_property
+    def tests(self) -> dict[str, DataTest]:
+        return {test.id: test for test in self.project.tests}
+
+    @cached_property
+    def runs(self) -> dict[int, Run]:
+        """Those that have a page, newest first."""
+        return {run.id: run for run in list(self.record.runs.values())[::-1][:RUNS]}
+
+    def run_at(self, moment: datetime | None) -> Run | None:
+        """The run that was going on."""
+        run = next((run for run in self.runs.values() if moment and run.started_at <= moment), None)
+        return run if run and moment and moment <= (run.finished_at or run.started_at) else None
+
+    def command(self, *words: str) -> str:
+        return shlex.join([*words, *self.flags])
+
+    def scores(self) -> dict[str, Score]:
+        results = (self.record.results[node.id] for node in self.nodes if node.id in self.record.results)
+        return scores(results, self.account.checks)
 
     @cached_property
     def account(self) -> Account:

@@ -12,9 +12,14 @@ from layergate.health.incidents import summary
 from layergate.project.durations import in_words
 from layergate.site import charts, markup
 from layergate.site.graph import graph_script
+from layergate.site.incidents import IncidentView, happened, worst_first
 from layergate.site.model import ModelView
-from layergate.site.overview import Site
+from layergate.site.overview import STATES, Site
+from layergate.site.products import ProductView
 from layergate.site.runs import run_views
+from layergate.site.search import search_script
+from layergate.site.tasks import Tasks
+from layergate.site.terms import Glossary
 
 HERE = Path(__file__).parent
 
@@ -30,6 +35,7 @@ def write_site(site: Site, folder: Path) -> Path:
         auto_reload=False,
     )
     jinja.globals.update(site=site, project=site.project, charts=charts, count=text.count, shown=text.shown)
+    jinja.globals.update(glossary=Glossary(), happened=happened, worst_first=worst_first, STATES=STATES)
     jinja.filters.update(markdown=markup.markdown, highlighted=markup.highlighted, words=in_words)
     jinja.filters.update(local=site.project.config.local, number=text.figure)
     draft = folder.with_name(f"{folder.name}.part")
@@ -43,17 +49,24 @@ def write_site(site: Site, folder: Path) -> Path:
         shutil.rmtree(draft, ignore_errors=True)
         shutil.copytree(HERE / "static", draft / "static")
         (draft / "static" / "graph.js").write_text(graph_script(site), encoding="utf-8")
-        runs = run_views(site)
-        for node in site.project.nodes.values():
-            render("model.html", site.page(node), node=node, view=ModelView(site, node))
-        for product in site.project.products:
-            render("product.html", site.page(product), product=product)
+        models, runs, tasks = {node.id: ModelView(site, node) for node in site.nodes}, run_views(site), Tasks(site)
+        products = [ProductView(site, product) for product in site.products]
+        (draft / "static" / "search-index.js").write_text(search_script(site, models.values()), encoding="utf-8")
+        for model in models.values():
+            buffers = [models[buffer.id] for buffer in site.buffers(model.node)]
+            render("model.html", site.page(model.node), node=model.node, view=model, buffers=buffers)
+        for product in products:
+            render("product.html", site.page(product.product), product=product.product, view=product)
         for run in runs:
             render("run.html", f"runs/{run.run.id}.html", view=run)
+        for incident in site.record.incidents:
+            view, task = IncidentView(site, incident), tasks.of(incident)
+            render("incident.html", f"incidents/{incident.id}.html", incident=incident, view=view, task=task)
         render("runs.html", "runs.html", views=runs)
         render("incidents.html", "incidents.html", totals=summary(site.record.incidents))
+        render("models.html", "models.html")
         render("lineage.html", "lineage.html")
-        render("index.html", "index.html")
+        render("index.html", "index.html", tasks=tasks, products=products)
         shutil.rmtree(folder, ignore_errors=True)
         draft.rename(folder)
     except OSError as error:

@@ -5,12 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from layergate.ledger.records import Run, Span
+from layergate.ledger.records import Incident, Release, Run, Span
 from layergate.project.nodes import Node
 from layergate.site.charts import scaled
 from layergate.site.overview import Site
 
-RUNS = 100
 BARS = 80
 
 
@@ -35,6 +34,11 @@ class RunView:
     gate_share: float
     """Of the time that its models took."""
     bars: Sequence[Bar]
+    opened: Sequence[Incident]
+    repaired: Sequence[Incident]
+    continued: Sequence[Incident]
+    """Those that were open before it, and whose model it stopped at again."""
+    releases: Sequence[Release]
 
 
 def run_views(site: Site) -> list[RunView]:
@@ -43,7 +47,7 @@ def run_views(site: Site) -> list[RunView]:
     for node_id, spans in site.record.spans.items():
         for span in spans if node_id in site.project.nodes else ():
             by_run[span.run_id][node_id] = span
-    return [_view(site, run, by_run[run.id]) for run in list(site.record.runs.values())[::-1][:RUNS]]
+    return [_view(site, run, by_run[run.id]) for run in site.runs.values()]
 
 
 def _view(site: Site, run: Run, spans: Mapping[str, Span]) -> RunView:
@@ -72,7 +76,13 @@ def _view(site: Site, run: Run, spans: Mapping[str, Span]) -> RunView:
     share = sum(span.gate_seconds for span in spans.values()) / max(sum(seconds.values()), 1e-6)
     status = site.record.run.status if site.record.run and site.record.run.id == run.id else run.status
     unpublished = sum(span.status != "published" for span in spans.values())
-    return RunView(run, status, duration, len(spans), unpublished, share, bars)
+    incidents, start, end = site.record.incidents, run.started_at, run.started_at + duration
+    opened = [one for one in incidents if start <= one.opened_at <= end]
+    repaired = [one for one in incidents if one.recovered_at and start <= one.recovered_at <= end]
+    stopped = {f"model:{node_id}" for node_id, span in spans.items() if span.status in ("blocked", "error")}
+    continued = [one for one in incidents if one.key in stopped and one.opened_at < start < (one.recovered_at or end)]
+    releases = [release for release in site.record.releases if release.run_id == run.id]
+    return RunView(run, status, duration, len(spans), unpublished, share, bars, opened, repaired, continued, releases)
 
 
 def _end(span: Span) -> datetime:

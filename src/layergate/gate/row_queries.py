@@ -1,0 +1,32 @@
+"""The query that finds all of a failed rule's rows again, for the site to offer."""
+
+import re
+
+from layergate.engine.sql import any_of, literal, on_days
+from layergate.engine.warehouse import Warehouse
+from layergate.rules.verdict import Verdict
+
+JUDGED = "judged_rows"
+"""What such a query reads. Its user says where those rows are by now: published, rejected, or still to be built."""
+_GONE_AFTER_THE_BUILD = re.compile(r"_[0-9a-f]{32}\b|\b_lg_")
+
+
+def rows_query(warehouse: Warehouse, verdict: Verdict) -> str:
+    """In the engine's dialect. Empty for a rule that judges no single rows, and for one that ran on pandas."""
+    offending, source = verdict.all_offending or verdict.offending, verdict.rows.source
+    query = f"select *\n{offending}" if offending else verdict.evidence if verdict.rule.judges == "query" else None
+    if not query or not verdict.failed:
+        return ""
+    days = _days_judged(verdict)
+    rows = f"(select * from {JUDGED} where {days})" if days else JUDGED
+    query = warehouse.spelled(query.replace(source, rows))
+    query = query.replace(warehouse.spelled(source), warehouse.spelled(rows))  # within a user's own SQL
+    return "" if _GONE_AFTER_THE_BUILD.search(query) else query
+
+
+def _days_judged(verdict: Verdict) -> str:
+    rows, since, days = verdict.rows, verdict.rule.since, verdict.days_to_report
+    if rows.day and not _GONE_AFTER_THE_BUILD.search(rows.day):
+        return any_of(on_days(rows.day, filter(None, days)), f"{rows.day} is null" if None in days else "false")
+    day = rows.dated_by() if since else None
+    return f"{day} >= {literal(since)} or {day} is null" if day else ""

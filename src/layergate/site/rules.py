@@ -1,0 +1,144 @@
+"""A model's rules: what each last found, on which days it held, and how to see all the rows that fail it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+from textwrap import indent
+
+from layergate.engine.sql import table
+from layergate.gate.report import REJECTED
+from layergate.gate.results import shows_observed
+from layergate.gate.row_queries import JUDGED
+from layergate.ledger.records import HistoryPoint, RuleResult, Span
+from layergate.project.nodes import Node
+from layergate.rules.rule import Rule, Suite
+from layergate.site.charts import Reading
+from layergate.site.findings import Findings
+from layergate.site.overview import Site
+from layergate.site.record import DAYS
+
+_ORDER = ["failed", "warning", "quarantined", "waived", "noted", "not judged", "passed", "not run"]
+
+
+@dataclass(frozen=True)
+class Query:
+    sql: str
+    reads: str
+    """In words."""
+
+
+@dataclass(frozen=True)
+class RuleView:
+    result: RuleResult
+    state: str
+    is_standing: bool
+    """The last build did not run it, so this is what it found in the rows that are published."""
+    verdicts: dict[date, str]
+    readings: Sequence[Reading]
+    why_not: str
+    """Why it holds no row back."""
+    query: Query | None
+
+
+class Rules:
+    def __init__(self, site: Site, node: Node, findings: Findings) -> None:
+        self._site, self._node, self._findings = site, node, findings
+        self._spans = site.record.spans.get(node.id, ())
+
+    def views(self) -> list[RuleView]:
+        findings, checks = self._findings, self._site.checks.get(self._node.id, {})
+        last = {rule.id: rule for rule in findings.shown(findings.last)}
+        standing = {rule.id: rule for rule in findings.shown(findings.published) if not rule.success}
+        views = []
+        for rule_id in dict.fromkeys([*last, *checks]):
+            rule, result = findings.rules.get(rule_id), last.get(rule_id) or standing.get(rule_id)
+            state = state_of(result) if result else "not run"
+            is_set_aside = state == "passed" and rule and rule.quarantine and result and result.unexpected_count
+            views.append(
+                RuleView(
+                    result or self._unrun(rule_id),
+                    "quarantined" if is_set_aside else state,
+                    result is not None and rule_id not in last,
+                    self._verdicts(rule_id, ran_last=rule_id in last and not last[rule_id].skipped),
+                    self._readings(rule) if rule else (),
+                    checks[rule_id].why_not if rule_id in checks else "",
+                    self._query(result, is_standing=rule_id not in last) if result and result.rows_query else None,
+                )
+            )
+        return sorted(views, key=lambda view: _ORDER.index(view.state))
+
+    def _query(self, result: RuleResult, *, is_standing: bool) -> Query | None:
+        site, node, last = self._site, self._node, self._findings.last
+        if is_standing or (last and last.status == "published") or node.kind == "source":
+            rows, reads = f"select * from {node.in_sql}", "the published table"
+        elif site.lineage.suites.get(node.id, Suite()).keeps_rejected and site.audit_table and last and last.rows:
+            rows, reads = f"select * from {table(site.audit_table(node, REJECTED))}", "the batch that was rejected"
+        elif node.id in site.compiled and not any(parent.files for parent in site.project.inputs(node)):
+            rows, reads = site.compiled[node.id].rstrip(";"), "the model's own SQL, since the batch was discarded"
+        else:
+            return None
+        rows = rows if "\n" in rows else indent(rows, "    ")  # indenting more lines could change a string
+        return Query(f"with {JUDGED} as (\n{rows}\n)\n{result.rows_query}", reads)
+
+    def _unrun(self, rule_id: str) -> RuleResult:
+        rule = self._findings.rules.get(rule_id)
+        if rule is None:
+            test = self._site.tests[self._site.checks[self._node.id][rule_id].test_id]
+            severity = "warning" if test.is_warning else "critical"
+            return RuleResult(rule_id, f"dbt:{test.kind}", severity, True, f"the test {test.name} must pass", test.path)
+        said = self._findings.sentence(rule)
+        return RuleResult(rule.id, rule.type, rule.severity, True, said, str(rule.where or ""), rule.dimension)
+
+    def _verdicts(self, rule_id: str, *, ran_last: bool) -> dict[date, str]:
+        """A later build's verdict on a day replaces an earlier one. A blocked build may not have run every rule."""
+        judged = self._site.record.judged
+        verdicts: dict[date, str] = {}
+        first = judged.first.get((self._node.id, rule_id))
+        for span in (span for span in self._spans if first is not None and span.id >= first and not span.is_idle):
+            failure = judged.failures.get((span.id, rule_id))
+            days = list(self._days(span))
+            if span.status == "published" or failure or (ran_last and span is self._spans[-1]):
+                verdicts |= dict.fromkeys(days, "passed")
+            if failure:
+                failed = map(date.fromisoformat, failure.failed_days) if failure.failed_days else days
+                verdicts |= dict.fromkeys(failed, state_of(failure))
+        for point in self._points(self._findings.rules.get(rule_id)):  # which know of each day if it had a baseline
+            if verdicts.get(point.day) in ("passed", "not judged"):
+                verdicts[point.day] = "not judged" if point.low is None and point.high is None else "passed"
+        return verdicts
+
+    def _points(self, rule: Rule | None) -> list[HistoryPoint]:
+        if rule is None or rule.judges != "history":
+            return []
+        return [point for point in self._site.record.points.get(self._node.id, ()) if point.series == rule.series]
+
+    def _days(self, span: Span) -> Iterator[date]:
+        if not span.days or self._node.materialized != "incremental":
+            yield self._site.record.runs[span.run_id].business_day
+            return
+        for first, last in ((date.fromisoformat(a), date.fromisoformat(b)) for a, b in span.days[-DAYS:]):
+            yield from (last - timedelta(ago) for ago in range(min((last - first).days + 1, DAYS)))
+
+    def _readings(self, rule: Rule) -> list[Reading]:
+        record = self._site.record
+        if not shows_observed(rule, self._findings.withheld, ()):
+            return []
+        if rule.judges == "history":
+            points = (point for point in self._points(rule) if point.value is not None)
+            return [Reading(p.day, p.value, p.low, p.high, p.state != "normal") for p in points]
+        bounds = [getattr(rule.expectation, key, None) for key in ("min_value", "max_value")]
+        low, high = (bound if isinstance(bound, int | float) else None for bound in bounds)
+        readings = {}
+        for span in self._spans:
+            if isinstance(value := record.judged.observed.get((span.id, rule.id)), int | float):
+                failure = record.judged.failures.get((span.id, rule.id))
+                failed_days = failure.failed_days if failure else ()
+                day = date.fromisoformat(failed_days[0]) if failed_days else max(self._days(span))
+                readings[day] = Reading(day, value, low, high, failure is not None)
+        return [readings[day] for day in sorted(readings)[-DAYS:]]
+
+
+def state_of(rule: RuleResult) -> str:
+    if rule.success:
+        return "passed" if rule.judged else "not judged"
+    return "waived" if rule.waiver else "failed" if rule.blocks else "warning" if rule.warns else "noted"
