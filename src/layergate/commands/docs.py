@@ -1,27 +1,32 @@
 """`layergate docs`."""
 
 from collections import defaultdict
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import quote
 
+from layergate.dbt.compiled_sql import compiled_sql
 from layergate.dbt.connection import read_only_warehouse
 from layergate.dbt.invoke import parse_project
 from layergate.dbt.parsed import Parsed
 from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
+from layergate.gate.quarantine import QUARANTINE
 from layergate.ledger.ledger import Ledger
 from layergate.lineage.models import Lineage
 from layergate.project.config import STATE_DIR, load_config
 from layergate.project.pii import Withheld
 from layergate.project.place import Place
 from layergate.review.reviewer import review
+from layergate.rules.rule import Suite
 from layergate.rules.suites import load_suites
 from layergate.site.overview import Site
 from layergate.site.pages import write_site
 from layergate.site.profiles import Sketch, sketches
+from layergate.site.quarantines import Quarantined, quarantined
 from layergate.site.record import Record, read_record
 
 
@@ -36,14 +41,51 @@ def write_docs(place: Place) -> Path:
         for node in project.nodes.values():  # while dbt can still compile
             lineage.as_input(node)
             parsed.privacy.withheld(node)
+        compiled = compiled_sql(parsed)
     with Ledger(place.root, config, place.target_name()) as ledger:
         record = read_record(project, lineage.suites, ledger)
-        profiles = _profiles(parsed, ledger, record) if record.run else {}
-    site = Site(project, record, lineage, dict(findings), profiles, parsed.privacy.withheld)
+        with _reading(ledger) as warehouse:
+            quarantines = _quarantines(parsed, lineage.suites, record, warehouse)
+            profiles = _profiles(parsed, record, warehouse) if record.run else {}
+    site = Site(
+        project,
+        record,
+        lineage,
+        dict(findings),
+        profiles,
+        parsed.privacy.withheld,
+        compiled,
+        quarantines,
+        parsed.audit_table,
+        ["--target", place.target] if place.target else [],
+    )
     return write_site(site, place.root / "target" / "site")
 
 
-def _profiles(parsed: Parsed, ledger: Ledger, record: Record) -> dict[str, Sketch]:
+@contextmanager
+def _reading(ledger: Ledger) -> Iterator[Callable[[], Warehouse | None]]:
+    """Opens the warehouse when it is first asked for, and gives None while a build needs it."""
+    with ExitStack() as stack:
+
+        @cache
+        def opened() -> Warehouse | None:
+            stack.enter_context(ledger.lock.reading())
+            return None if ledger.lock.is_held() else stack.enter_context(read_only_warehouse())
+
+        yield lambda: None if ledger.lock.is_held() else opened()
+
+
+def _quarantines(
+    parsed: Parsed, suites: Mapping[str, Suite], record: Record, warehouse: Callable[[], Warehouse | None]
+) -> dict[str, Quarantined]:
+    """Of the models that have such a rule, or have lately set rows aside."""
+    ids = {node_id for node_id, suite in suites.items() if any(rule.quarantine for rule in suite.rules)}
+    ids |= {node_id for node_id, spans in record.spans.items() if any(span.quarantined for span in spans)}
+    nodes = (node for node in parsed.project.nodes.values() if node.id in ids and node.id in record.updated_at)
+    return {node.id: quarantined(warehouse(), parsed.audit_table(node, QUARANTINE)) for node in nodes}
+
+
+def _profiles(parsed: Parsed, record: Record, warehouse: Callable[[], Warehouse | None]) -> dict[str, Sketch]:
     project = parsed.project
     built = [node for node in project.nodes.values() if node.id in record.updated_at and node.kind != "source"]
     wanted = [
@@ -55,13 +97,7 @@ def _profiles(parsed: Parsed, ledger: Ledger, record: Record) -> dict[str, Sketc
         for node in sorted(built, key=project.level)
         if node.id in record.results
     ]
-    with ledger.lock.reading(), ExitStack() as stack:
-        opened = cache(lambda: stack.enter_context(read_only_warehouse()))
-
-        def warehouse() -> Warehouse | None:
-            return None if ledger.lock.is_held() else opened()
-
-        return sketches(project.root / STATE_DIR / f"{quote(ledger.target, safe='')}.profiles.json", wanted, warehouse)
+    return sketches(project.root / STATE_DIR / f"{quote(record.target, safe='')}.profiles.json", wanted, warehouse)
 
 
 def site_server(folder: Path, port: int) -> ThreadingHTTPServer:

@@ -88,6 +88,15 @@ class Parsed:
             if self.project.engine == "duckdb":
                 self._adapter.connections.close_all_connections()
 
+    def full_refresh_sql(self, node: Node) -> tuple[str, bool]:
+        """Runs by itself. Also says whether a macro queried the warehouse to write it. Call it while `compiling`."""
+        model = copy.copy(self.manifest.nodes[node.id])
+        model.extra_ctes, model.extra_ctes_injected = [], False
+        with _as_user_error(), self._adapter.connection_named(node.id), self._redacting(node):
+            whole = {"is_incremental": lambda: False}
+            sql = Compiler(self.runtime_config).compile_node(model, self.manifest, whole, write=False).compiled_code
+            return sql, self._adapter.connections.get_thread_connection().state == "open"
+
     @contextmanager
     def working_copy(self, warehouse: Warehouse, node: Node) -> Iterator[tuple[str, str]]:
         """Its `sql_header`, and a query of the rows that a full refresh would build. No hook runs."""

@@ -89,6 +89,11 @@ def template_of(node: Any) -> "Template":
     )
 
 
+def env_vars_of(node: Any, manifest: Any) -> set[str]:
+    """The environment variables that its SQL and its macros name."""
+    return {name for jinja in _jinja_of(node, manifest) for env, name in _VARIABLE.findall(jinja) if env}
+
+
 def _is_loaded(node: Any) -> bool:
     is_incremental = node.resource_type == "model" and node.config.materialized == "incremental"
     return is_incremental and node.config.incremental_strategy in ("days", "keys")

@@ -78,13 +78,13 @@ class Lateness:
             cycle, last = outlook.cycle, outlook.cycle.shifted(-1)
             ready_at = last.ready_at()
             if self._is_missed(last):
-                lines = [f"It was ready {in_words(ready_at - last.due)} late."] if ready_at else self._why(last)
+                lines = [f"It was ready {in_words(ready_at - last.due)} late."] if ready_at else self.why(last)
                 missed = self._problem(last, "miss", "MISSED", lines)
                 yield replace(
                     missed, opened_at=last.due, recovered_at=ready_at, is_fault=last.product.level in FAULT_LEVELS
                 )
             if outlook.forecast and outlook.forecast.is_at_risk:
-                yield self._problem(cycle, "at risk", "AT RISK", self._why(cycle))
+                yield self._problem(cycle, "at risk", "AT RISK", self.why(cycle))
 
     def state(self, product: Product) -> Timeliness:
         """The verdict on the last deadline, until the night of the next one begins."""
@@ -135,7 +135,7 @@ class Lateness:
         who = audience(self._project, list(self._project.nodes.values()), self._project.products)
         yield problem(BUILD, "no build", self._project.name, f"NO BUILD of {self._project.name}", [line], who)
 
-    def _why(self, cycle: Cycle) -> list[str]:
+    def why(self, cycle: Cycle) -> list[str]:
         forecast, local = cycle.forecast(self._now), self._config.local
         lines = [] if cycle.has_started else [f"No build has started since {local(cycle.opens)}."]
         if waits_for := self.waits_for(cycle.product):

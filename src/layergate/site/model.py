@@ -68,6 +68,11 @@ class ModelView:
         unmet = (rule for rule in self.rules if (one := failures.get((span.id, rule.result.id))) and not one.success)
         return [rule.result.sentence for rule in unmet]
 
+    def in_words(self, rule_ids: str) -> str:
+        """One rule, or several as a quarantine lists them."""
+        said = {rule.result.id: rule.result.sentence for rule in self.rules}
+        return said.get(rule_ids) or "; ".join(said.get(rule_id, rule_id) for rule_id in rule_ids.split(", "))
+
     def blockers(self) -> list[Blocker]:
         site, found = self._site, []
         for node in site.project.ancestors(self.node) if self.spans else ():

@@ -24,6 +24,7 @@ from layergate.project.nodes import LEVELS, NO_LEVEL, Node, Product, Relation, b
 from layergate.project.pii import Withheld
 from layergate.review.findings import Finding
 from layergate.site.profiles import Sketch
+from layergate.site.quarantines import Quarantined
 from layergate.site.record import Record
 
 STATES = [
@@ -66,10 +67,11 @@ class Site:
     findings: Mapping[str, Sequence[Finding]]
     sketches: Mapping[str, Sketch]
     withheld: Callable[[Node], Withheld]
-    compiled: Mapping[str, str] = field(default_factory=dict)
+    compiled: Mapping[str, str]
     """By node id, the SQL of a full refresh, where it may be shown."""
-    audit_table: Callable[[Node, str], Relation] | None = None
-    flags: Sequence[str] = ()
+    quarantines: Mapping[str, Quarantined]
+    audit_table: Callable[[Node, str], Relation]
+    flags: Sequence[str]
     """What a command needs to reach the same target."""
     written_at: datetime = field(default_factory=now)
 
@@ -180,7 +182,7 @@ class Site:
         return self.record.lateness.state(product) if self.record.lateness and product.deadline else None
 
     def data_date(self, thing: Node | Product) -> date | None:
-        """Its newest published or delivered day. Without days of its own, that of the input which is furthest behind."""
+        """Its newest published or delivered day. Without any of its own, that of the input that is furthest behind."""
         if isinstance(thing, Node) and (buffers := self.buffers(thing)):
             delivered = (day for buffer in buffers for day in self.record.delivered.get(buffer.id, ()))
             return max([*delivered, *filter(None, map(self.data_date, buffers))], default=None)

@@ -37,7 +37,8 @@ def write_site(site: Site, folder: Path) -> Path:
     jinja.globals.update(site=site, project=site.project, charts=charts, count=text.count, shown=text.shown)
     jinja.globals.update(glossary=Glossary(), happened=happened, worst_first=worst_first, STATES=STATES)
     jinja.filters.update(markdown=markup.markdown, highlighted=markup.highlighted, words=in_words)
-    jinja.filters.update(local=site.project.config.local, number=text.figure)
+    jinja.filters.update(local=site.project.config.local, number=text.figure, masked=text.without_secrets)
+    jinja.filters.update(state=site.state, level=site.project.level)
     draft = folder.with_name(f"{folder.name}.part")
 
     def render(template: str, page: str, **values: Any) -> None:

@@ -71,7 +71,7 @@ class Rules:
         site, node, last = self._site, self._node, self._findings.last
         if is_standing or (last and last.status == "published") or node.kind == "source":
             rows, reads = f"select * from {node.in_sql}", "the published table"
-        elif site.lineage.suites.get(node.id, Suite()).keeps_rejected and site.audit_table and last and last.rows:
+        elif site.lineage.suites.get(node.id, Suite()).keeps_rejected and last and last.rows:
             rows, reads = f"select * from {table(site.audit_table(node, REJECTED))}", "the batch that was rejected"
         elif node.id in site.compiled and not any(parent.files for parent in site.project.inputs(node)):
             rows, reads = site.compiled[node.id].rstrip(";"), "the model's own SQL, since the batch was discarded"

@@ -83,7 +83,9 @@ class Tasks:
         incidents = [self._unclaimed.pop(key) for key in keys if key in self._unclaimed]
         who, since = audience(self._site.project, nodes), min((one.opened_at for one in incidents), default=task.since)
         owners = list(dict.fromkeys(node.owner for node in nodes if node.owner)) or who.owners
-        return replace(task, products=who.products, owners=owners, level=who.levels[0], since=since, incidents=incidents)
+        return replace(
+            task, products=who.products, owners=owners, level=who.levels[0], since=since, incidents=incidents
+        )
 
     def _stops(self) -> Iterator[Task]:
         site = self._site
@@ -192,7 +194,10 @@ class Tasks:
 
     def _reviews(self) -> Iterator[Task]:
         for incident in (one for one in self._site.record.incidents if one.state == "to review"):
-            notes = [*(() if incident.cause else ("--cause", "WHY")), *(() if incident.prevention else ("--prevention", "HOW"))]
+            notes = [
+                *(() if incident.cause else ("--cause", "WHY")),
+                *(() if incident.prevention else ("--prevention", "HOW")),
+            ]
             steps = ["It is repaired. To close it, record what is still unsaid:"]
             steps.append(self._site.command("layergate", "incidents", str(incident.id), *notes))
             yield self._of_incident(incident, "to review", steps)
