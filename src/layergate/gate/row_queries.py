@@ -2,7 +2,7 @@
 
 import re
 
-from layergate.engine.sql import any_of, literal, on_days
+from layergate.engine.sql import literal, on_days
 from layergate.engine.warehouse import Warehouse
 from layergate.rules.verdict import Verdict
 
@@ -13,7 +13,7 @@ _GONE_AFTER_THE_BUILD = re.compile(r"_[0-9a-f]{32}\b|\b_lg_")
 
 def rows_query(warehouse: Warehouse, verdict: Verdict) -> str:
     """In the engine's dialect. Empty for a rule that judges no single rows, and for one that ran on pandas."""
-    offending, source = verdict.all_offending or verdict.offending, verdict.rows.source
+    offending, source = verdict.repeatable, verdict.rows.source
     query = f"select *\n{offending}" if offending else verdict.evidence if verdict.rule.judges == "query" else None
     if not query or not verdict.failed:
         return ""
@@ -27,6 +27,8 @@ def rows_query(warehouse: Warehouse, verdict: Verdict) -> str:
 def _days_judged(verdict: Verdict) -> str:
     rows, since, days = verdict.rows, verdict.rule.since, verdict.days_to_report
     if rows.day and not _GONE_AFTER_THE_BUILD.search(rows.day):
-        return any_of(on_days(rows.day, filter(None, days)), f"{rows.day} is null" if None in days else "false")
+        dated = [day for day in days if day]
+        listed = f"{rows.day} = {literal(dated[0])}" if len(dated) == 1 else on_days(rows.day, dated)
+        return f"{listed} or {rows.day} is null" if None in days else listed
     day = rows.dated_by() if since else None
     return f"{day} >= {literal(since)} or {day} is null" if day else ""

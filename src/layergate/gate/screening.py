@@ -111,7 +111,7 @@ def _forgiving_replaced(warehouse: Warehouse, verdict: Verdict) -> Verdict:
     newest = f"from (select * {verdict.offending}) as failing where _lg_is_newest"
     standing = {day for (day,) in warehouse.rows(f"select distinct {_DAY} {newest}")}
     verdict = replace(verdict, replaced=verdict.unwaived.keys() - standing)
-    return replace(verdict, offending=newest, all_offending=verdict.offending) if verdict.blocks else verdict
+    return replace(verdict, offending=newest) if verdict.blocks else verdict
 
 
 def _refused_before(

@@ -46,4 +46,5 @@ def judge_key(warehouse: Warehouse, rows: Rows, rule: Rule) -> Verdict:
     for day in rows.days if rows.day else [None]:
         total, nulls = counts.get(day, (0, 0))
         findings[day] = Finding(not nulls, {"element_count": total, "unexpected_count": nulls})
-    return Verdict(rule, rows, findings, f"from {rows.source} where {is_null}")
+    offending = f"from {rows.source} where {is_null}"
+    return Verdict(rule, rows, findings, offending, repeatable=offending)

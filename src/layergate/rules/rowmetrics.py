@@ -57,14 +57,14 @@ def row_test(domain: Domain, name: str, kwargs: Mapping[str, Any], arguments: Ma
     metric = ROW_METRICS[name]
     values, considered = considered_rows(domain, name, kwargs)
     unexpected = metric.condition(domain, *values, **arguments)
+    narrowed = "true"
     if metric.condition is repeated:
         narrowed = domain.warehouse.maybe_repeated(domain.rows.source, considered, [value.sql for value in values])
         if narrowed == "false":
             return RowTest(domain, values, considered, "false", window=False)
-        considered = all_of(considered, narrowed)
     is_text = len(values) == 1 and values[0].kind is Kind.TEXT and sql_column(values[0].sql) is not None
     by_value = is_text and domain.within == "true" and not (metric.window or metric.sees_missing)
-    return RowTest(domain, values, considered, unexpected, metric.window, by_value)
+    return RowTest(domain, values, considered, unexpected, metric.window, by_value, narrowed)
 
 
 def as_text(value: Value) -> str:

@@ -18,14 +18,17 @@ class RowTest:
     window: bool
     by_value: bool = False
     """It reads one column and nothing else of a row, so each distinct value need be tested only once."""
+    shortcut: str = "true"
+    """Holds for every failing row, so that the others need not be looked at."""
 
-    def offending(self) -> str:
+    def offending(self, *, with_shortcut: bool = True) -> str:
         """The failing rows, as the part of a query from `from` on."""
-        rows = self.domain.rows
+        rows, considered = self.domain.rows, self.considered
+        considered = all_of(considered, self.shortcut) if with_shortcut and self.shortcut != "true" else considered
         source = rows.numbered if POSITION in self.unexpected else rows.source
         if not self.window:
-            return f"from {source} where ({self.considered}) and ({self.unexpected})"
-        return f"from (select *, ({self.unexpected}) as {_FAILS} from {source} where {self.considered}) where {_FAILS}"
+            return f"from {source} where ({considered}) and ({self.unexpected})"
+        return f"from (select *, ({self.unexpected}) as {_FAILS} from {source} where {considered}) where {_FAILS}"
 
     def count(self) -> Measure:
         rows = self.domain.rows

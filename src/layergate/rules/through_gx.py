@@ -86,9 +86,8 @@ def _verdict(rule: Rule, rows: Rows, plan: Plan, readings: Readings, with_values
         slot = date.min if rule.judges_schema else dated  # a schema's history is only its last one
         past[slot] = points[slot] = Point(metrics["value"], _state(rule, findings[day], dated in rows.waived(rule.id)))
     test = plan.needs.test
-    return Verdict(
-        rule, rows, findings, test.offending() if test else None, evidence=plan.needs.evidence, points=points
-    )
+    offending, repeatable = (test.offending(), test.offending(with_shortcut=False)) if test else (None, None)
+    return Verdict(rule, rows, findings, offending, evidence=plan.needs.evidence, points=points, repeatable=repeatable)
 
 
 def _state(rule: Rule, finding: Finding, is_waived: bool) -> State:

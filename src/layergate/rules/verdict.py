@@ -51,8 +51,8 @@ class Verdict:
     """The failed days that have a waiver, with its reason."""
     replaced: Set[Day] = frozenset()
     """In current rows and zippers, the failed days whose failing changes were all replaced by later ones."""
-    all_offending: str | None = None
-    """`offending` as it was, where that has been narrowed to each key's newest change."""
+    repeatable: str | None = None
+    """`offending` without the shortcuts that hold only within this build."""
 
     @property
     def failed(self) -> dict[Day, Finding]:

@@ -48,8 +48,8 @@ class Findings:
         return result.message if result and not self.is_hidden(result) else ""
 
     def sections(self) -> dict[str, list[str]]:
-        """The lines that follow the rules in the message of the last build's block."""
-        found = re.findall(r"^  (Kept|Affects|Next) +(.*(?:\n {12}.*)*)", self.message(self.last), re.M)
+        """What the message of the last build's block says is kept, and says to do next."""
+        found = re.findall(r"^  (Kept|Next) +(.*(?:\n {12}.*)*)", self.message(self.last), re.M)
         return {label: [line.strip() for line in lines.splitlines()] for label, lines in found}
 
     def why_it_stopped(self) -> list[str]:

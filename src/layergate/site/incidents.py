@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 
 from layergate.health.feeds import FEED
 from layergate.health.incidents import WARNING_KINDS
@@ -88,6 +89,14 @@ class IncidentView:
             for rule in findings.shown(record.earlier[span.id])
             if rule.id == rule_id
         ]
+
+    @cached_property
+    def sentences(self) -> list[str]:
+        """Its rules in words, or by their ids where the ledger no longer says more."""
+        rules = self._findings.rules if self._findings else {}
+        said = {i: self._findings.sentence(rules[i]) for i in self.incident.rules if self._findings and i in rules}
+        said |= {rule.id: rule.sentence for rule, _, _ in self.rules()}
+        return [said.get(rule_id, rule_id) for rule_id in self.incident.rules]
 
     def lines(self) -> list[str]:
         """What its alert said, without the products and owners."""

@@ -35,10 +35,13 @@ def write_site(site: Site, folder: Path) -> Path:
         auto_reload=False,
     )
     jinja.globals.update(site=site, project=site.project, charts=charts, count=text.count, shown=text.shown)
-    jinja.globals.update(glossary=Glossary(), happened=happened, worst_first=worst_first, STATES=STATES)
+    incidents = {incident.id: IncidentView(site, incident) for incident in site.record.incidents}
+    jinja.globals.update(
+        incident_views=incidents, glossary=Glossary(), happened=happened, worst_first=worst_first, STATES=STATES
+    )
     jinja.filters.update(markdown=markup.markdown, highlighted=markup.highlighted, words=in_words)
     jinja.filters.update(local=site.project.config.local, number=text.figure, masked=text.without_secrets)
-    jinja.filters.update(state=site.state, level=site.project.level)
+    jinja.filters.update(minutes=markup.to_the_minute, state=site.state, level=site.project.level)
     draft = folder.with_name(f"{folder.name}.part")
 
     def render(template: str, page: str, **values: Any) -> None:
@@ -60,8 +63,8 @@ def write_site(site: Site, folder: Path) -> Path:
             render("product.html", site.page(product.product), product=product.product, view=product)
         for run in runs:
             render("run.html", f"runs/{run.run.id}.html", view=run)
-        for incident in site.record.incidents:
-            view, task = IncidentView(site, incident), tasks.of(incident)
+        for view in incidents.values():
+            incident, task = view.incident, tasks.of(view.incident)
             render("incident.html", f"incidents/{incident.id}.html", incident=incident, view=view, task=task)
         render("runs.html", "runs.html", views=runs)
         render("incidents.html", "incidents.html", totals=summary(site.record.incidents))

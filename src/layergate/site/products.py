@@ -5,10 +5,11 @@ from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from layergate.health.deadlines import Cycle
-from layergate.project.durations import in_words
 from layergate.project.nodes import Node, Product
 from layergate.site.charts import Reading
 from layergate.site.findings import Findings
+from layergate.site.incidents import happened
+from layergate.site.markup import to_the_minute
 from layergate.site.overview import TROUBLED, Site
 from layergate.site.record import DAYS
 from layergate.text import count
@@ -34,39 +35,51 @@ class ProductView:
     def __init__(self, site: Site, product: Product) -> None:
         self._site, self.product = site, product
         self.timeliness, self.data_date = site.timeliness(product), site.data_date(product)
+        self._pipeline = site.pipeline(product)
 
     def trust(self) -> Trust:
         site, product = self._site, self.product
-        pipeline, state, causes = site.pipeline(product), site.product_state(product), site.causes(product)
-        if wrong := [node for node in pipeline if self._shows_failing_rows(node)]:
+        state, causes = site.product_state(product), site.causes(product)
+        if wrong := [node for node in self._pipeline if self._shows_failing_rows(node)]:
             return Trust("bad", "Do not rely on it", "Rows that fail a critical check are visible in", wrong)
         if not any(node.id in site.record.updated_at for node in site.project.inputs(product)):
             if state in TROUBLED:
-                return Trust("bad", "Not built yet", "It has no data. It waits for", causes)
+                return Trust("bad", "Not built yet", "It waits for", causes)
             return Trust("none", "Not checked", "It reads nothing that a build has checked.", [])
         newest, missing = self.data_date or date.min, site.holes.missing
-        if holes := [n for n in pipeline if min(missing.get(n.id, [date.max])) < newest and n in site.holes.origins]:
+        if holes := [node for node in site.holes.origins if node in self._pipeline and min(missing[node.id]) < newest]:
             return Trust("bad", "Do not rely on it", "Its totals may be wrong, as earlier days are missing in", holes)
-        if state == "not released":
-            return Trust("bad", "Out of date", "Its tables are built, but its readers still see the last release.", [])
-        if state in TROUBLED:
-            return Trust("bad", "Out of date", "It shows the last good data. Newer data is held up at", causes)
-        if state == "late feed":
-            return Trust("warn", "Out of date", "It shows the last good data. A file is overdue for", causes)
-        if self._is_rolled_back():
-            return Trust("warn", "Out of date", "It was rolled back, so its readers see an earlier release.", [])
-        if self.timeliness in ("late", "not ready"):
-            return Trust("bad", "Out of date", "It shows the last good data, and is not ready for its deadline.", [])
-        if not any(node.id in site.checks for node in pipeline):
+        is_checked = any(node.id in site.checks for node in self._pipeline)
+        if delay := self._delay(state, causes):
+            return Trust("bad", "Checked, but out of date" if is_checked else "Out of date", *delay)
+        if not is_checked:
             return Trust("none", "Not checked", "It is built, but none of its models has a rule or a test.", [])
         if causes:
             return Trust("warn", "Can be trusted, with warnings", "Its critical checks passed. See", causes)
         return Trust("good", "Can be trusted", "Every critical check on the way to it passed.", [])
 
+    def _delay(self, state: str, causes: list[Node]) -> tuple[str, list[Node]] | None:
+        """What keeps newer data from its readers."""
+        if state in TROUBLED:
+            return "Newer data is held up at", causes
+        if state == "late feed":
+            return "A file is overdue for", causes
+        if state == "not released":
+            return "Its release failed, so its readers still see an earlier one.", []
+        if self._is_rolled_back():
+            return "It was rolled back, so its readers see an earlier release.", []
+        if self.timeliness in ("late", "not ready"):
+            return "It is not ready for its deadline.", []
+        incidents = (one for one in self._site.incidents_of(self.product) if not one.recovered_at)
+        stop = next((one for one in incidents if one.kind in ("no build", "error")), None)
+        return (f"Newer data is held up, because {stop.subject} {happened(stop)}.", []) if stop else None
+
     def _shows_failing_rows(self, node: Node) -> bool:
         """A blocked view shows them all the same, and an idle model is blocked for rows that it published before."""
         result = self._site.record.results.get(node.id)
-        if not result or not any(rule.blocks and not rule.errored for rule in result.rules):
+        if result is None:
+            return any(test.node_id == node.id for test in self._site.record.failed_tests)
+        if not any(rule.blocks and not rule.errored for rule in result.rules):
             return False
         was_published = Findings(self._site, node).published is not None
         return result.status == "published" or (was_published and (result.is_idle or node.materialized == "view"))
@@ -81,12 +94,15 @@ class ProductView:
         if self.data_date is None:
             return "Its data has no date."
         yesterday = site.written_at.astimezone(ZoneInfo(site.project.config.timezone)).date() - timedelta(1)
-        ends = [node.files.ended for node in site.pipeline(self.product) if node.files and node.files.ended]
+        ends = [node.files.ended for node in self._pipeline if node.files and node.files.ended]
         days = (min([yesterday, *ends]) - self.data_date).days
+        is_unreleased = site.product_state(self.product) == "not released" or self._is_rolled_back()
+        runs = f"{'In the warehouse its' if is_unreleased else 'Its'} data runs to {self.data_date}"
         if days > 0:
-            return f"Its data runs to {self.data_date}, which is {count(days, 'day')} behind."
-        why = "where its feed ended" if self.data_date < yesterday else "which is up to date"
-        return f"Its data runs to {self.data_date}, {why}."
+            return f"{runs}, which is {count(days, 'day')} behind."
+        if self.data_date < yesterday:
+            return f"{runs}, where its feed ended."
+        return f"{runs}, which is yesterday." if self.data_date == yesterday else f"{runs}."
 
     def deadlines(self) -> list[Deadline]:
         """Those since the first build that have passed or have been met."""
@@ -101,9 +117,9 @@ class ProductView:
 
     def outcome(self, deadline: Deadline) -> str:
         if deadline.ready_at is None:
-            return f"still not ready, {in_words(self._site.written_at - deadline.due)} after its deadline"
+            return f"still not ready, {to_the_minute(self._site.written_at - deadline.due)} after its deadline"
         spare = deadline.due - deadline.ready_at
-        return f"ready {in_words(abs(spare))} {'late' if spare < timedelta() else 'early'}"
+        return f"ready {to_the_minute(abs(spare))} {'late' if spare < timedelta() else 'early'}"
 
     def margins(self, deadlines: list[Deadline]) -> list[Reading]:
         """Hours to spare. A deadline that is still not met counts until now."""

@@ -18,6 +18,7 @@ from layergate.site.overview import Site
 from layergate.site.record import DAYS
 
 _ORDER = ["failed", "warning", "quarantined", "waived", "noted", "not judged", "passed", "not run"]
+_BLOCKED = ("failed", "repaired")
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,10 @@ class Rules:
         return RuleResult(rule.id, rule.type, rule.severity, True, said, str(rule.where or ""), rule.dimension)
 
     def _verdicts(self, rule_id: str, *, ran_last: bool) -> dict[date, str]:
-        """A later build's verdict on a day replaces an earlier one. A blocked build may not have run every rule."""
+        """A later build's verdict on a day replaces an earlier one, but a day that once blocked stays marked.
+
+        A blocked build may not have run every rule.
+        """
         judged = self._site.record.judged
         verdicts: dict[date, str] = {}
         first = judged.first.get((self._node.id, rule_id))
@@ -98,7 +102,7 @@ class Rules:
             failure = judged.failures.get((span.id, rule_id))
             days = list(self._days(span))
             if span.status == "published" or failure or (ran_last and span is self._spans[-1]):
-                verdicts |= dict.fromkeys(days, "passed")
+                verdicts |= {day: "repaired" if verdicts.get(day) in _BLOCKED else "passed" for day in days}
             if failure:
                 failed = map(date.fromisoformat, failure.failed_days) if failure.failed_days else days
                 verdicts |= dict.fromkeys(failed, state_of(failure))

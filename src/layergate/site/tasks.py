@@ -14,7 +14,7 @@ from layergate.project.nodes import NO_LEVEL, Node, Product
 from layergate.site.findings import Findings, in_words
 from layergate.site.incidents import DEADLINE_KINDS, IncidentView, happened
 from layergate.site.overview import TROUBLED, Site
-from layergate.text import count, some
+from layergate.text import count, day_list, some
 
 BEHIND = ("late", "at risk", "not ready")
 _STOPPED = {"blocked": "is blocked", "error": "failed to build", "interrupted": "was interrupted"}
@@ -95,6 +95,8 @@ class Tasks:
             again = ["Fix the cause, then run:", site.command("dbt", "build", "-s", selector)]
             steps = [self._build] if result.status == "interrupted" else findings.sections().get("Next", again)
             causes = findings.why_it_stopped() or ["The build ended before this model did."] * (steps == [self._build])
+            if days := site.holes.missing.get(node.id):
+                causes = [*causes[:2], f"It has not loaded its input for {day_list(days)}.", *causes[2:]]
             task = Task(result.status, node, _STOPPED[result.status], causes, steps, since=result.started_at)
             yield self._task(task, [node], f"model:{node.id}")
 
@@ -134,8 +136,8 @@ class Tasks:
         site = self._site
         for node in (node for node in site.nodes if node.id in site.record.results):
             if warnings := Findings(site, node).warnings():
-                steps = ["Fix the data, or change the rule. To see what it found:"]
-                steps.append(site.command("layergate", "status", node.name))
+                steps = ["Fix the data or change the rule, then run:"]
+                steps.append(site.command("dbt", "build", "-s", f"+{node.name}+"))
                 predicate = "has a warning" if len(warnings) == 1 else f"has {len(warnings)} warnings"
                 task = Task("warning", node, predicate, list(map(in_words, warnings)), steps)
                 check = self._unclaimed.get(f"check:{node.id}")
@@ -153,7 +155,8 @@ class Tasks:
 
     def _of_incident(self, incident: Incident, state: str, steps: Sequence[str]) -> Task:
         view = IncidentView(self._site, incident)
-        causes = [in_words(rule) for rule, _, _ in view.rules()] or view.lines()[:3]
+        causes = [f"It was held up because {one.subject} {happened(one)}." for one in view.causes()]
+        causes = causes or [in_words(rule) for rule, _, _ in view.rules()] or view.lines()[:3]
         task = Task(state, view.subject or incident.subject, happened(incident), causes, steps, view.products)
         level = min(incident.levels)
         return replace(task, owners=incident.owners, level=level, since=incident.opened_at, incidents=[incident])
@@ -198,7 +201,7 @@ class Tasks:
                 *(() if incident.cause else ("--cause", "WHY")),
                 *(() if incident.prevention else ("--prevention", "HOW")),
             ]
-            steps = ["It is repaired. To close it, record what is still unsaid:"]
+            steps = ["It is repaired. To close it, record its cause and its prevention:"]
             steps.append(self._site.command("layergate", "incidents", str(incident.id), *notes))
             yield self._of_incident(incident, "to review", steps)
 
