@@ -1,5 +1,7 @@
 """The site in real Chromium, opened from disk."""
 
+import re
+
 import duckdb
 from playwright.sync_api import expect
 
@@ -13,25 +15,91 @@ def test_from_a_late_product_to_the_offending_rows(page):
     card = page.locator(".cards section")
     expect(card).to_contain_text("late")
     expect(card).to_contain_text("2024-03-01")
-    card.get_by_role("link", name="sales").click()
-    expect(page.locator("main")).to_contain_text("For 2024-03-02 it was ready 420 minutes early")
-    page.locator(".callout").get_by_role("link").click()
+    card.get_by_role("link", name="sales", exact=True).click()
+    expect(page.locator("#deadlines")).to_contain_text("For 2024-03-03 it is still not ready, 1h after its deadline")
+    page.locator("#trust").get_by_role("link").click()
     expect(page.locator(".sample td").first).to_have_text("-41")
     expect(page.locator(".sample")).to_be_in_viewport()
-    assert page.locator(".strip").first.locator("title").all_text_contents() == [
-        "2024-03-01: passed",
-        "2024-03-02: failed",
-    ]
+    strip = page.locator(".strip").first
+    expect(strip.get_by_role("img")).to_have_accessible_name("passed on 2024-03-01. failed on 2024-03-02.")
+    expect(strip.get_by_text("failed: 2024-03-02")).to_be_visible()
 
 
-def test_models_are_filtered_and_sorted(page):
-    page.goto("index.html")
+def test_a_shared_link_and_back_give_the_same_models(page):
+    def view():
+        boxes = [box.get_attribute("value") for box in page.locator("input:checked").all()]
+        return names.all_inner_texts(), boxes, page.get_by_label("Layer").input_value()
+
+    page.goto("models.html")
     names = page.locator(".sortable tbody tr:visible td:first-child")
-    page.get_by_role("button", name="State").click()
-    expect(names.first).to_have_text("dwd_shop_orders")
+    everything = view()
+    for state in ("blocked", "skipped"):
+        page.get_by_role("checkbox", name=state).check()
+    for _ in range(2):
+        page.get_by_role("button", name="State").click()
+    both, link = (["app_shop_sales", "dwd_shop_orders"], ["blocked", "skipped"], ""), page.url
+    assert view() == both
     page.get_by_label("Layer").select_option("app")
-    page.get_by_label("Business").select_option("crm")
+    names.get_by_role("link").click()
+    page.go_back()
+    assert view() == (["app_shop_sales"], ["blocked", "skipped"], "app")
+    page.go_back()
+    assert view() == both
+    page.get_by_role("button", name="Clear").click()
+    assert view() == everything
+
+    page.goto(link)
+    page.get_by_text("Skip to the content").press("Enter")
+    assert view() == both
+    page.goto("models.html?Layer=app&Business=crm&Model=PEO")
     expect(names).to_have_text(["app_crm_people"])
+    page.goto("models.html?State=stale&Layer=gone")  # as on a later morning
+    assert view() == ([], ["stale"], "gone")
+
+
+def test_search_finds_models_columns_and_descriptions_from_any_page(page):
+    search, found = page.get_by_label("Search the site"), page.locator("#site-matches a")
+    for address in ("index.html", "lineage.html", "incidents/1.html"):
+        page.goto(address)
+        search.fill("bold")
+        expect(found).to_have_text([re.compile(f"^ods_shop_ordersmodel · Bold {re.escape(MARKUP)}")])
+    search.fill("shop_sales")
+    expect(found).to_have_text(["app_shop_salesmodel"])
+    search.fill("no such thing")
+    expect(page.locator("#site-matches")).to_have_text("No model, column or description matches.")
+    search.press("Escape")
+    page.keyboard.press("/")
+    search.fill("shop_orders.Sal")
+    expect(found).to_have_text(["ods_shop_orders.salarycolumn", "dwd_shop_orders.salarycolumn"])
+    search.press("ArrowDown")
+    search.press("Enter")
+    expect(page).to_have_title(re.compile("^dwd_shop_orders"))
+    expect(page.locator("tr:target")).to_contain_text("salary")
+    expect(page.locator("tr:target")).to_be_in_viewport()
+
+
+def test_terms_values_and_copying_work_by_keyboard(page):
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.goto("index.html")
+    for term, explanation in {"A1": "highest of four asset levels", "gate": "before anyone sees them"}.items():
+        page.get_by_role("button", name=term, exact=True).first.press("Enter")
+        expect(page.locator(".explanation:visible")).to_contain_text(explanation)
+        expect(page.locator(".explanation:visible")).to_be_in_viewport(ratio=1)
+    page.goto("models/dwd_shop_orders.html")
+    page.get_by_text("Values by day").press("Enter")
+    expect(page.locator("details.values tbody tr").first).to_be_visible()
+    page.get_by_label("Copy the name").press("Enter")
+    expect(page.get_by_label("Copy the name")).to_have_text("Copied")
+    assert page.evaluate("navigator.clipboard.readText()") == '"warehouse"."main"."dwd_shop_orders"'
+
+
+def test_on_a_phone_the_cause_the_product_and_the_owner_are_in_view(page):
+    page.set_viewport_size({"width": 390, "height": 700})
+    page.goto("index.html")
+    for text in ("amount must be at least 0", "sales-team"):
+        expect(page.locator(".task").get_by_text(text)).to_be_in_viewport(ratio=1)
+    expect(page.locator(".task").get_by_role("link", name="sales", exact=True)).to_be_in_viewport(ratio=1)
+    assert page.locator("meta[name=viewport]").get_attribute("content") == "width=device-width, initial-scale=1"
 
 
 def test_on_every_page_markup_is_inert_and_nothing_overflows_a_phone(page, shop):
@@ -42,6 +110,10 @@ def test_on_every_page_markup_is_inert_and_nothing_overflows_a_phone(page, shop)
         page.goto(address)
         assert page.locator("img, #planted, [href^=javascript]").count() == 0, address
         assert page.evaluate("document.documentElement.scrollWidth") <= 375, address
+        cut = page.locator(".scroll:has(> .stack)").evaluate_all(
+            "all => all.filter(one => one.scrollWidth > one.clientWidth)"
+        )
+        assert cut == [], address
     expect(page.locator("#comparison")).to_contain_text(MARKUP)
     page.goto("models/ods_shop_orders.html")
     expect(page.locator(".prose strong")).to_have_text("Bold")
@@ -70,6 +142,10 @@ def test_a_column_that_becomes_pii_leaves_the_site_at_once(project):
     )
     project.layergate("docs")
     assert leaks(project, "secret@example") == []
+    project.build()  # the incident still has the first build's rows
+    project.layergate("docs")
+    assert leaks(project, "secret@example") == []
+    assert "email must be one of" in project.read("target/site/incidents/1.html")
 
 
 def test_the_site_is_written_while_the_warehouse_is_held(project):

@@ -89,7 +89,8 @@ def allowed(reading: Reading) -> str:
 
 
 def strip(verdicts: Mapping[date, str], axis: Axis) -> Strip:
-    runs, days = [], defaultdict(list)
+    runs = []
+    days: dict[str, list[date]] = defaultdict(list)
     for verdict, group in groupby((axis.first + timedelta(n) for n in range(axis.length)), verdicts.get):
         if verdict:
             run = list(group)

@@ -10,7 +10,7 @@ TERMS = {
     "A4": f"The lowest of four asset levels: wrong or late data does little harm. {_LEVEL}",
     "Ax": "No asset level: it feeds no product that has one. A1 is the highest level, and A4 the lowest.",
     "product": "What people use, such as a dashboard or a report. In dbt it is an exposure.",
-    "gate": "Checks a model's new rows before anyone can read them, and publishes them only if the critical rules pass.",
+    "gate": "Checks a model's new rows before anyone sees them, and publishes them only if the critical rules pass.",
     "rule": "A check on a model's rows. A critical one blocks the model when it fails, and a warning lets it publish.",
     "fault": "An incident that made an A1 or A2 product late, or lasted too long. It stays open until its cause and "
     "its prevention are recorded.",
