@@ -45,6 +45,10 @@ def test_rows_of_a_revoked_waiver_fail_until_they_are_repaired_or_waived_again(p
     assert list(inbox.take()) == [f"WAIVER REVOKED on {model} (Ax)" for model in models]
     status = project.layergate("status")
     assert (status.returncode, status.stdout.count("the waiver of 2024-03-01 is revoked")) == (1, 3)
+    project.layergate("docs")
+    overview = project.read("target/site/index.html")
+    assert ("Do not rely on it" in overview, overview.count("those rows are still there")) == (True, 3)
+    assert "revoked, rows still published" in project.read("target/site/models/dwd_days.html")
 
     project.build(passes=False)
     assert project.status() == dict.fromkeys(models, "blocked") | {"ods_input": "published"}

@@ -106,7 +106,7 @@ def test_on_every_page_markup_is_inert_and_nothing_overflows_a_phone(page, shop)
     site = shop.root / "target" / "site"
     page.set_viewport_size({"width": 375, "height": 700})
     pages = [file.relative_to(site).as_posix() for file in site.rglob("*.html")]
-    for address in [*pages, "lineage.html#focus=ods_shop_orders&compare=app_crm_people"]:
+    for address in [*pages, "lineage.html#focus=ods_shop_orders&compare=app_crm_people&compare=ods_shop_orders"]:
         page.goto(address)
         assert page.locator("img, #planted, [href^=javascript]").count() == 0, address
         assert page.evaluate("document.documentElement.scrollWidth") <= 375, address

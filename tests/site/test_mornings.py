@@ -44,6 +44,8 @@ class Site:
 
 
 def text(element):
+    if element.name == "tr":
+        return " ".join(map(text, element.select("td"))).strip()
     return " ".join(re.sub("[✓✕!–] |Copy", "", element.text).split())
 
 
@@ -90,6 +92,7 @@ def mornings(tmp_path_factory):
     project.build(env=at(9, "03:00"))
     sites["good"] = Site(project, "good", at(9, "09:30"))
     sites["before the build"] = Site(project, "early", at(10, "08:00"))
+    sites["with no build"] = Site(project, "late", at(10, "09:30"))
 
     negative = [f"{910 + n},-1,1,x@example.com" for n in range(3)]
     land(project, 9, *negative, "901,1,1,x@example.com")
@@ -139,7 +142,7 @@ def test_a_bad_morning_opens_with_what_needs_doing(bad):
         "Owner": "shop-data",
         "Age": "6h 30m",
         "Acknowledged by": "ada",
-        "Incident": "#4 block",
+        "Incident": "#4 block fault",
     }
     assert bad.texts("index", f"{first} code") == ["dbt build -s +ods_shop_orders+"]
     assert bad.texts("index", "details code")[0] == "layergate incidents 1 --cause WHY --prevention HOW"
@@ -151,6 +154,15 @@ def test_a_bad_morning_opens_with_what_needs_doing(bad):
 
 def test_before_the_nights_build_a_product_is_not_built_yet(mornings):
     assert mornings["before the build"].texts("index", ".foot .badge") == ["not built yet"]
+
+
+def test_a_deadline_that_passes_with_no_build_is_a_task_before_the_monitor_has_run(mornings):
+    assert mornings["with no build"].texts("index", ".task :is(h3, code), .task .cause:first-of-type, .verdict") == [
+        "late sales is late A1",
+        "No build has started since 2024-03-09 21:00 UTC.",
+        "dbt build",
+        "Checked, but out of date",
+    ]
 
 
 def test_an_incident_shows_what_was_found_then_and_how_it_ended(bad):
@@ -188,7 +200,7 @@ def test_a_past_block_stays_on_its_model(bad):
 
 
 def test_a_quarantine_shows_the_rows_own_day_the_rule_and_the_table(bad):
-    assert bad.texts(ODS, ".quarantine tbody tr") == ["2024-03-09 3 rows qty must be at least 0"]
+    assert bad.texts(ODS, ".quarantine tbody tr") == ["2024-03-09 3 rows qty must be at least 0 in 50% of rows"]
     query = bad.page(ODS).select_one("#quarantine ~ .copyable")
     assert "ods_shop_orders__quarantine" in query.text
     assert sorted(row[0] for row in bad.project.rows(query.code.text)) == [910, 911, 912]

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -12,7 +12,7 @@ from layergate.dbt.compiled_sql import compiled_sql
 from layergate.dbt.connection import read_only_warehouse
 from layergate.dbt.invoke import parse_project
 from layergate.dbt.parsed import Parsed
-from layergate.engine.warehouse import Warehouse
+from layergate.engine.warehouse import QueryError, Warehouse
 from layergate.errors import UserError
 from layergate.gate.quarantine import QUARANTINE
 from layergate.ledger.ledger import Ledger
@@ -21,12 +21,12 @@ from layergate.project.config import STATE_DIR, load_config
 from layergate.project.pii import Withheld
 from layergate.project.place import Place
 from layergate.review.reviewer import review
+from layergate.rules.quarantined import Quarantined, read_quarantine
 from layergate.rules.rule import Suite
 from layergate.rules.suites import load_suites
 from layergate.site.overview import Site
 from layergate.site.pages import write_site
 from layergate.site.profiles import Sketch, sketches
-from layergate.site.quarantines import Quarantined, quarantined
 from layergate.site.record import Record, read_record
 
 
@@ -77,12 +77,16 @@ def _reading(ledger: Ledger) -> Iterator[Callable[[], Warehouse | None]]:
 
 def _quarantines(
     parsed: Parsed, suites: Mapping[str, Suite], record: Record, warehouse: Callable[[], Warehouse | None]
-) -> dict[str, Quarantined]:
+) -> dict[str, Quarantined | None]:
     """Of the models that have such a rule, or have lately set rows aside."""
     ids = {node_id for node_id, suite in suites.items() if any(rule.quarantine for rule in suite.rules)}
     ids |= {node_id for node_id, spans in record.spans.items() if any(span.quarantined for span in spans)}
-    nodes = (node for node in parsed.project.nodes.values() if node.id in ids and node.id in record.updated_at)
-    return {node.id: quarantined(warehouse(), parsed.audit_table(node, QUARANTINE)) for node in nodes}
+    found: dict[str, Quarantined | None] = dict.fromkeys(ids & record.updated_at.keys() & parsed.project.nodes.keys())
+    for node_id in found:
+        with suppress(QueryError):
+            if opened := warehouse():
+                found[node_id] = read_quarantine(opened, parsed.audit_table(parsed.project.nodes[node_id], QUARANTINE))
+    return found
 
 
 def _profiles(parsed: Parsed, record: Record, warehouse: Callable[[], Warehouse | None]) -> dict[str, Sketch]:

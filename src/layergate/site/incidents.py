@@ -26,6 +26,7 @@ _HAPPENED = {
     "at risk": "was at risk of missing its deadline",
     "no build": "had no build",
 }
+_HAPPENED_BY_KEY = {"feed": "was late", "ingest": "was not ingested", "waiver": "had a waiver revoked"}
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,8 @@ class Event:
 
 def happened(incident: Incident) -> str:
     """What follows its subject in a sentence."""
-    if incident.key.startswith((FEED, "ingest:")):
-        return "was late" if incident.key.startswith(FEED) else "was not ingested"
-    return _HAPPENED.get(incident.kind, incident.kind)
+    family = incident.key.partition(":")[0]
+    return _HAPPENED_BY_KEY.get(family) or _HAPPENED.get(incident.kind, incident.kind)
 
 
 def worst_first(incidents: Sequence[Incident]) -> list[Incident]:
@@ -81,7 +81,7 @@ class IncidentView:
     def rules(self) -> list[tuple[RuleResult, str, int]]:
         """Each as the first build that failed it found it, with its state and that run's id."""
         record, findings = self._site.record, self._findings
-        if not findings or self.incident.key.startswith("check:"):  # the monitor's results belong to no build
+        if not findings or not self.incident.key.startswith(("model:", "warning:")):  # no build found the others
             return []
         return [
             (rule, state_of(rule), span.run_id)

@@ -9,6 +9,8 @@ from textwrap import indent
 import yaml
 
 from layergate.engine.columns import schema_changes
+from layergate.engine.sql import table
+from layergate.gate.quarantine import QUARANTINE
 from layergate.health import wording
 from layergate.ledger.records import Coverage, Incident, Span
 from layergate.project.nodes import ColumnDoc, Node
@@ -68,10 +70,11 @@ class ModelView:
         unmet = (rule for rule in self.rules if (one := failures.get((span.id, rule.result.id))) and not one.success)
         return [rule.result.sentence for rule in unmet]
 
-    def in_words(self, rule_ids: str) -> str:
-        """One rule, or several as a quarantine lists them."""
-        said = {rule.result.id: rule.result.sentence for rule in self.rules}
-        return said.get(rule_ids) or "; ".join(said.get(rule_id, rule_id) for rule_id in rule_ids.split(", "))
+    def in_words(self, rule_id: str) -> str:
+        return next((rule.result.sentence for rule in self.rules if rule.result.id == rule_id), rule_id)
+
+    def quarantine_query(self) -> str:
+        return f"select * from {table(self._site.audit_table(self.node, QUARANTINE))}"
 
     def blockers(self) -> list[Blocker]:
         site, found = self._site, []

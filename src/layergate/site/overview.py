@@ -23,8 +23,8 @@ from layergate.project.graph import Project
 from layergate.project.nodes import LEVELS, NO_LEVEL, Node, Product, Relation, by_level
 from layergate.project.pii import Withheld
 from layergate.review.findings import Finding
+from layergate.rules.quarantined import Quarantined
 from layergate.site.profiles import Sketch
-from layergate.site.quarantines import Quarantined
 from layergate.site.record import Record
 
 STATES = [
@@ -69,7 +69,8 @@ class Site:
     withheld: Callable[[Node], Withheld]
     compiled: Mapping[str, str]
     """By node id, the SQL of a full refresh, where it may be shown."""
-    quarantines: Mapping[str, Quarantined]
+    quarantines: Mapping[str, Quarantined | None]
+    """None where the warehouse could not be read."""
     audit_table: Callable[[Node, str], Relation]
     flags: Sequence[str]
     """What a command needs to reach the same target."""
@@ -111,7 +112,7 @@ class Site:
             return "not built" if node.holds_rows and node.kind != "source" else "unchecked"
         if result.status != "published":
             return result.status
-        if any(rule.blocks for rule in result.rules):  # in the published table
+        if self.revoked(node) or any(rule.blocks for rule in result.rules):  # in the published table
             return "failed"
         if node.id in self.holes.upstream:
             return "incomplete"
@@ -122,6 +123,11 @@ class Site:
         if node.id in self.record.late_feeds:
             return "late feed"
         return "warning" if any(rule.warns for rule in result.rules) else "published"
+
+    def revoked(self, node: Node) -> list[str]:
+        """A sentence for each revoked waiver whose rows are still published."""
+        pending = (waiver for waiver in self.record.waivers.get(node.id, ()) if waiver.needs_audit)
+        return list(dict.fromkeys(wording.revoked(node.name, waiver) for waiver in pending))
 
     def buffers(self, source: Node) -> list[Node]:
         """The models that load a source's files."""

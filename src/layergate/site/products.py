@@ -41,7 +41,7 @@ class ProductView:
         site, product = self._site, self.product
         state, causes = site.product_state(product), site.causes(product)
         if wrong := [node for node in self._pipeline if self._shows_failing_rows(node)]:
-            return Trust("bad", "Do not rely on it", "Rows that fail a critical check are visible in", wrong)
+            return Trust("bad", "Do not rely on it", "A critical check fails on the published rows of", wrong)
         if not any(node.id in site.record.updated_at for node in site.project.inputs(product)):
             if state in TROUBLED:
                 return Trust("bad", "Not built yet", "It waits for", causes)
@@ -79,7 +79,9 @@ class ProductView:
         result = self._site.record.results.get(node.id)
         if result is None:
             return any(test.node_id == node.id for test in self._site.record.failed_tests)
-        if not any(rule.blocks and not rule.errored for rule in result.rules):
+        if self._site.revoked(node):
+            return True
+        if not any(rule.blocks and not rule.errored and rule.dimension != "timeliness" for rule in result.rules):
             return False
         was_published = Findings(self._site, node).published is not None
         return result.status == "published" or (was_published and (result.is_idle or node.materialized == "view"))

@@ -91,7 +91,7 @@ def read_record(project: Project, suites: Mapping[str, Suite], ledger: Ledger) -
         ledger.timeline.published_at(with_news=True),
         ledger.timeline.newest_days(),
         _by_node(ledger.schemas.where()),
-        _by_node(ledger.history.waivers()),
+        _by_node(ledger.history.waivers(with_revoked=True)),
         incidents,
         ledger.releases.where(),
         lateness,

@@ -9,6 +9,7 @@ from layergate.health.feeds import FEED
 from layergate.health.holes import HOLE
 from layergate.health.incidents import WARNING_KINDS
 from layergate.health.problems import audience
+from layergate.health.revocations import WAIVER
 from layergate.ledger.records import Incident
 from layergate.project.nodes import NO_LEVEL, Node, Product
 from layergate.site.findings import Findings, in_words
@@ -107,8 +108,9 @@ class Tasks:
             keys = [f"check:{node.id}", *(f"model:{rule.id}" for rule in findings.shown(findings.last) if rule.blocks)]
             steps = [again, site.command("dbt", "build", "-s", f"+{node.name}+")]
             steps += [site.command("layergate", "monitor")] if keys[0] in self._unclaimed else []
-            task = Task("failed", node, "is published, but fails a check", findings.why_it_stopped(), steps)
-            yield self._task(task, [node], *keys)
+            causes = [*findings.why_it_stopped(), *site.revoked(node)]
+            task = Task("failed", node, "is published, but fails a check", causes, steps)
+            yield self._task(task, [node], *keys, WAIVER + node.id)
         for check in site.record.failed_tests:
             causes, steps = [check.result.detail] if check.result else [], [again, self._build]
             nodes = [site.project.nodes[check.node_id]] if check.node_id in site.project.nodes else []
