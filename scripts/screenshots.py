@@ -19,15 +19,19 @@ PAGES = {
     "lineage": "lineage.html#focus=dwd_flights_departures&column=is_late",
     "graph": "lineage.html#compare=ods_flights_departures&compare=dwd_flights_departures",
     "model": "models/ods_flights_departures.html",
+    "skipped": "models/dwd_flights_departures.html",
+    "source": "models/flights.departures.html",
+    "models": "models.html",
     "product": "products/morning_report.html",
     "runs": "runs.html",
     "run": "runs/3.html",
     "incidents": "incidents.html",
+    "incident": "incidents/3.html",
 }
 
 
 def shoot(browser, project, page_name, file, theme, width, *, whole=True):
-    page = browser.new_page(viewport={"width": width, "height": 720}, color_scheme=theme)
+    page = browser.new_page(viewport={"width": width, "height": 760}, color_scheme=theme)
     page.goto(f"{(project.root / 'target' / 'site').as_uri()}/{PAGES[page_name]}")
     page.screenshot(path=file, full_page=whole)
     page.close()

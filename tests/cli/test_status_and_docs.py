@@ -31,7 +31,7 @@ def test_status_and_the_site_before_and_after_a_block(project):
     links = [
         (page, link)
         for page in site.rglob("*.html")
-        for link in re.findall(r'href="(?!data:)([^"#]+)', page.read_text())
+        for link in re.findall(r'href="(?!data:)([^"#?]+)', page.read_text())
     ]
     assert len(links) > 5
     assert [link for page, link in links if not (page.parent / link).is_file()] == []

@@ -73,7 +73,7 @@ def test_status_scores_each_dimension_and_a_rerun_with_nothing_new_clears_no_war
     for _ in range(2):
         project.build()
         scores = json.loads(project.layergate("status", "--json").stdout)["scores"]
-        assert scores == {"integrity": 1, "accuracy": 0.5, "consistency": 1, "timeliness": 1}
+        assert scores == {"integrity": 1, "accuracy": 0.5, "consistency": None, "timeliness": 1}  # no baseline yet
     assert "accuracy 50% (1/2)" in project.layergate("status").stdout
 
 

@@ -94,6 +94,10 @@ def test_a_ledger_of_the_first_revision_is_migrated_with_its_data(project, first
             f"insert into runs (id, target, invocation_id, command, business_day, started_at, finished_at, status, is_trial) values (1, 'dev', 'x', 'build', '2024-03-01', {moments}, 'passed', 0)",
             "insert into nodes (target, node_id, position, name, layer, level) values ('dev', 'model.shop.ods_orders', 0, 'ods_orders', 'ods', 'Ax')",
             f"insert into model_results (run_id, node_id, status, message, rows, quarantined, days, stale_from, notes, guarded, pii, is_idle, is_sample, gate_seconds, started_at, finished_at) values (1, 'model.shop.ods_orders', 'published', '', 41, 0, '[]', '[]', '[]', 0, '[]', 0, 0, 0, {moments})",
+            *(
+                f"insert into rule_results (model_result_id, position, id, type, severity, success, sentence, location, dimension, detail, errored, skipped, waiver, failed_days, sample) values (1, {n}, 'r{n}', 't', 'critical', 1, '', '', 'accuracy', '{detail}', 0, 0, '', '[]', '[]')"
+                for n, detail in enumerate(["0 of 41 rows", "no baseline"])
+            ),
         ):
             db.exec_driver_sql(statement)
     engine.dispose()
@@ -102,3 +106,4 @@ def test_a_ledger_of_the_first_revision_is_migrated_with_its_data(project, first
     if first_command == "docs":
         assert "Everything is published" in project.read("target/site/index.html")
     assert [(model["rows"], model["missing"]) for model in project.results().values()] == [(41, [])]
+    assert [rule["judged"] for rule in project.rules("ods_orders").values()] == [True, False]

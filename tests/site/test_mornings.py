@@ -201,6 +201,7 @@ def test_a_past_block_stays_on_its_model(bad):
 
 def test_a_quarantine_shows_the_rows_own_day_the_rule_and_the_table(bad):
     assert bad.texts(ODS, ".quarantine tbody tr") == ["2024-03-09 3 rows qty must be at least 0 in 50% of rows"]
+    assert text(bad.rule(ODS, "qty must be").figcaption) == "quarantined: 2024-03-09"
     query = bad.page(ODS).select_one("#quarantine ~ .copyable")
     assert "ods_shop_orders__quarantine" in query.text
     assert sorted(row[0] for row in bad.project.rows(query.code.text)) == [910, 911, 912]
@@ -233,12 +234,9 @@ def test_only_a_pii_columns_values_are_withheld_from_a_rule(good, bad):
 
 
 def test_rules_that_did_not_run_are_counted(good, bad):
-    def totals(site):
-        return {name: re.search(r"of (\d+)", said)[1] for name, said in site.facts("index", "#scores").items()}
-
-    assert totals(good) == totals(bad)
-    assert bad.facts("index", "#scores")["consistency"] == "1 of 2, 1 not judged"
-    assert "consistency 50% (1/2, 1 not judged)" in bad.project.layergate("status").stdout
+    assert good.facts("index", "#scores")["consistency"] == "1 of 1, 1 not judged"
+    assert bad.facts("index", "#scores")["consistency"] == "1 of 2, 1 not run"
+    assert "consistency 50% (1/2, 1 not run)" in bad.project.layergate("status").stdout
 
 
 def test_a_late_product_shows_todays_miss_on_its_chart_too(bad):
@@ -311,7 +309,7 @@ def mishaps(tmp_path_factory):
 
 def test_each_kind_of_failure_is_a_task_and_the_highest_level_comes_first(mishaps):
     tasks = mishaps.texts("index", ".task h3")
-    assert tasks[:2] == ["open salted was not released A1", "blocked ods_view is blocked A2"]
+    assert tasks[:2] == ["not released salted was not released A1", "blocked ods_view is blocked A2"]
     assert sorted(tasks[2:]) == [
         "blocked ods_kept is blocked Ax",
         "blocked ods_query is blocked Ax",
@@ -354,4 +352,4 @@ def test_status_and_the_ledger_say_that_a_rule_with_no_baseline_is_not_judged(mi
     assert re.search(r"not judged +critical +the row count", project.layergate("status", "ods_salted").stdout)
     found = json.loads(project.layergate("status", "ods_salted", "--json").stdout)
     [result] = found["models"][0]["rules"]
-    assert (result["success"], result["judged"], found["scores"]["integrity"]) == (True, False, 0)
+    assert (result["success"], result["judged"], found["scores"]["integrity"]) == (True, False, None)

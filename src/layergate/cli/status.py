@@ -52,8 +52,8 @@ def status(
         elif found.models:
             _print_models(found)
         scores = [
-            f"{name} {score.passed * 100 // score.total}% ({score.passed}/{score.total}"
-            + (f", {score.unjudged} not judged)" if score.unjudged else ")")
+            f"{name} {score.passed * 100 // score.total}% "
+            f"({', '.join([f'{score.passed}/{score.total}', *score.asides])})"
             for name, score in found.scores.items()
             if score.total
         ]

@@ -41,20 +41,25 @@ def combined(batches: Sequence[ModelResult]) -> ModelResult:
 class Score:
     passed: int
     failed: int
+    unrun: int
     unjudged: int
-    """Those that did not run, or had nothing to judge by."""
+    """Those that ran, and had no baseline or no rows. They count neither way."""
 
     @property
     def total(self) -> int:
-        return self.passed + self.failed + self.unjudged
+        return self.passed + self.failed + self.unrun
+
+    @property
+    def asides(self) -> list[str]:
+        return [f"{n} {what}" for what, n in {"not run": self.unrun, "not judged": self.unjudged}.items() if n]
 
 
 def scores(results: Iterable[ModelResult], checks: Sequence[DeclaredCheck]) -> dict[str, Score]:
     """By dimension. A check that has no result counts too, so that skipping a model never raises a score."""
     rules = {(result.node_id, rule.id): rule for result in results for rule in result.rules}
     found = Counter((rule.dimension, rule.success if rule.judged else None) for rule in rules.values())
-    found += Counter((check.dimension, None) for check in checks if check.key not in rules and not check.result)
-    return {name: Score(found[name, True], found[name, False], found[name, None]) for name in DIMENSIONS}
+    unrun = Counter(check.dimension for check in checks if check.key not in rules and not check.result)
+    return {name: Score(found[name, True], found[name, False], unrun[name], found[name, None]) for name in DIMENSIONS}
 
 
 def without_values(message: str) -> str:

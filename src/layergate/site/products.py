@@ -91,10 +91,15 @@ class ProductView:
         return any(release.rolled_back_at for release in newest.values())
 
     def behind(self) -> str:
-        """Against yesterday, which a night's build brings, or the last day of a feed that has ended."""
+        """Against yesterday, which a night's build brings, or the last day of a feed that has ended.
+
+        Data without a date has only the age of its oldest table.
+        """
         site = self._site
         if self.data_date is None:
-            return "Its data has no date."
+            updates = [site.record.updated_at.get(node.id) for node in site.project.inputs(self.product)]
+            oldest = min(filter(None, updates), default=None)
+            return f"Its tables were updated {to_the_minute(site.written_at - oldest)} ago." if oldest else ""
         yesterday = site.written_at.astimezone(ZoneInfo(site.project.config.timezone)).date() - timedelta(1)
         ends = [node.files.ended for node in self._pipeline if node.files and node.files.ended]
         days = (min([yesterday, *ends]) - self.data_date).days

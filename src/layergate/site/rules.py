@@ -109,6 +109,10 @@ class Rules:
         for point in self._points(self._findings.rules.get(rule_id)):  # which know of each day if it had a baseline
             if verdicts.get(point.day) in ("passed", "not judged"):
                 verdicts[point.day] = "not judged" if point.low is None and point.high is None else "passed"
+        held = self._site.quarantines.get(self._node.id)
+        for day, held_by in held.by_day_and_rule if held else ():
+            if held_by == rule_id and verdicts.get(day) == "passed":
+                verdicts[day] = "quarantined"
         return verdicts
 
     def _points(self, rule: Rule | None) -> list[HistoryPoint]:

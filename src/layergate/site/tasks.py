@@ -151,7 +151,13 @@ class Tasks:
         for incident in (one for one in self._unclaimed.values() if one.kind not in DEADLINE_KINDS):
             command = {"ingest": "ingest", "check": "monitor"}.get(incident.key.partition(":")[0])
             step = site.command("layergate", command) if command else self._build
-            state = "warning" if incident.kind in WARNING_KINDS else "open"
+            state = (
+                "warning"
+                if incident.kind in WARNING_KINDS
+                else "not released"
+                if incident.kind == "release"
+                else "open"
+            )
             tasks.append(self._of_incident(incident, state, ["Fix the cause, then run:", step]))
         return tasks
 
