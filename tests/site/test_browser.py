@@ -16,8 +16,10 @@ def test_from_a_late_product_to_the_offending_rows(page):
     expect(card).to_contain_text("late")
     expect(card).to_contain_text("2024-03-01")
     card.get_by_role("link", name="sales", exact=True).click()
+    page.wait_for_url("**/products/sales.html")
     expect(page.locator("#deadlines")).to_contain_text("For 2024-03-03 it is still not ready, 1h after its deadline")
     page.locator("#trust").get_by_role("link").click()
+    page.wait_for_url("**/dwd_shop_orders.html#rules")
     expect(page.locator(".sample td").first).to_have_text("-41")
     expect(page.locator(".sample")).to_be_in_viewport()
     strip = page.locator(".strip").first
@@ -41,6 +43,7 @@ def test_a_shared_link_and_back_give_the_same_models(page):
     assert view() == both
     page.get_by_label("Layer").select_option("app")
     names.get_by_role("link").click()
+    page.wait_for_url("**/app_shop_sales.html")
     page.go_back()
     assert view() == (["app_shop_sales"], ["blocked", "skipped"], "app")
     page.go_back()
@@ -73,7 +76,7 @@ def test_search_finds_models_columns_and_descriptions_from_any_page(page):
     expect(found).to_have_text(["ods_shop_orders.salarycolumn", "dwd_shop_orders.salarycolumn"])
     search.press("ArrowDown")
     search.press("Enter")
-    expect(page).to_have_title(re.compile("^dwd_shop_orders"))
+    page.wait_for_url("**/dwd_shop_orders.html#column-salary")
     expect(page.locator("tr:target")).to_contain_text("salary")
     expect(page.locator("tr:target")).to_be_in_viewport()
 
