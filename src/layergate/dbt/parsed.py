@@ -42,6 +42,8 @@ class Parsed:
         self._adapter = last_adapter()
         self.runtime_config = self._adapter.config
         self.project = read_project(manifest, self.runtime_config, root, config, read_tests(manifest), locate=True)
+        self._already_whole: dict[str, tuple[str, bool]] = {}
+        """What `full_refresh_sql` would give, for the models whose ordinary SQL is the same."""
 
     @cached_property
     def privacy(self) -> Privacy:
@@ -77,9 +79,11 @@ class Parsed:
         def sql_of(node: Node) -> str:
             nightly = {"is_incremental": lambda: node.materialized == "incremental"}
             with _as_user_error(), self._adapter.connection_named(node.id), self._redacting(node):
-                return outline_of(
-                    compiler._compile_code(copy.copy(self.manifest.nodes[node.id]), self.manifest, nightly)
-                )
+                model = compiler._compile_code(copy.copy(self.manifest.nodes[node.id]), self.manifest, nightly)
+                sql, inlines_nothing = outline_of(model), all(p.holds_rows for p in self.project.parents(node))
+                if sql == model.compiled_code and inlines_nothing and node.materialized != "incremental":
+                    self._already_whole[node.id] = sql, self._has_queried()
+                return sql
 
         try:
             yield sql_of
@@ -90,12 +94,18 @@ class Parsed:
 
     def full_refresh_sql(self, node: Node) -> tuple[str, bool]:
         """Runs by itself. Also says whether a macro queried the warehouse to write it. Call it while `compiling`."""
+        if node.id in self._already_whole:
+            return self._already_whole[node.id]
         model = copy.copy(self.manifest.nodes[node.id])
         model.extra_ctes, model.extra_ctes_injected = [], False
         with _as_user_error(), self._adapter.connection_named(node.id), self._redacting(node):
             whole = {"is_incremental": lambda: False}
             sql = Compiler(self.runtime_config).compile_node(model, self.manifest, whole, write=False).compiled_code
-            return sql, self._adapter.connections.get_thread_connection().state == "open"
+            return sql, self._has_queried()
+
+    def _has_queried(self) -> bool:
+        """dbt opens a node's connection only when it is first used."""
+        return bool(self._adapter.connections.get_thread_connection().state == "open")
 
     @contextmanager
     def working_copy(self, warehouse: Warehouse, node: Node) -> Iterator[tuple[str, str]]:
