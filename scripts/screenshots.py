@@ -31,7 +31,7 @@ PAGES = {
 
 
 def shoot(browser, project, page_name, file, theme, width, *, whole=True):
-    page = browser.new_page(viewport={"width": width, "height": 760}, color_scheme=theme)
+    page = browser.new_page(viewport={"width": width, "height": 720}, color_scheme=theme)
     page.goto(f"{(project.root / 'target' / 'site').as_uri()}/{PAGES[page_name]}")
     page.screenshot(path=file, full_page=whole)
     page.close()

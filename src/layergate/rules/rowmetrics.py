@@ -64,7 +64,7 @@ def row_test(domain: Domain, name: str, kwargs: Mapping[str, Any], arguments: Ma
             return RowTest(domain, values, considered, "false", window=False)
     is_text = len(values) == 1 and values[0].kind is Kind.TEXT and sql_column(values[0].sql) is not None
     by_value = is_text and domain.within == "true" and not (metric.window or metric.sees_missing)
-    return RowTest(domain, values, considered, unexpected, metric.window, by_value, narrowed)
+    return RowTest(domain, values, considered, unexpected, metric.window, by_value, shortcut=narrowed)
 
 
 def as_text(value: Value) -> str:
