@@ -8,7 +8,8 @@ from layergate.rules.verdict import Verdict
 
 JUDGED = "judged_rows"
 """What such a query reads. Its user says where those rows are by now: published, rejected, or still to be built."""
-_GONE_AFTER_THE_BUILD = re.compile(r"_[0-9a-f]{32}\b|\b_lg_")
+_GONE_AFTER_THE_BUILD = re.compile(r"_[0-9a-f]{32}\b|\b_lg_|\blayergate_\w+\(")
+"""Scratch tables, and the columns and functions that layergate adds for its own use."""
 
 
 def rows_query(warehouse: Warehouse, verdict: Verdict) -> str:
@@ -21,11 +22,13 @@ def rows_query(warehouse: Warehouse, verdict: Verdict) -> str:
     rows = f"(select * from {JUDGED} where {days})" if days else JUDGED
     query = warehouse.spelled(query.replace(source, rows))
     query = query.replace(warehouse.spelled(source), warehouse.spelled(rows))  # within a user's own SQL
-    return "" if _GONE_AFTER_THE_BUILD.search(query) else query
+    return "" if _GONE_AFTER_THE_BUILD.search(query) else warehouse.dialect.assembled(query)
 
 
 def _days_judged(verdict: Verdict) -> str:
-    rows, since, days = verdict.rows, verdict.rule.since, verdict.days_to_report
+    """Only those that failed, unless rows are compared with those of the batch's other days."""
+    rows, since = verdict.rows, verdict.rule.since
+    days = rows.days if verdict.rule.relates_rows and verdict.rule.judges != "unique" else verdict.days_to_report
     if rows.day and not _GONE_AFTER_THE_BUILD.search(rows.day):
         dated = [day for day in days if day]
         listed = f"{rows.day} = {literal(dated[0])}" if len(dated) == 1 else on_days(rows.day, dated)
