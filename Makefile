@@ -34,7 +34,7 @@ servers: .servers/trino .servers/opensearch  ## needs micromamba; about 1.2 GB
 .servers/opensearch:
 	scripts/fetch_server.sh opensearch=2.19.1 $@
 
-test-servers:  ## needs .venv, `make servers`, Java 17, PostgreSQL, MariaDB and Chromium; installs nothing, and fails on any skip
+test-servers:  ## needs .venv, `make servers`, Java 17, PostgreSQL, MariaDB, Chromium and Firefox; installs nothing, and fails on any skip
 	REQUIRE_SERVERS=1 $(BIN)/pytest -n 2 --dist loadfile tests/conformance tests/servers tests/site
 
 faults: .venv/installed  ## the whole fault run, of which `make test` has a sample; the full disks need root
@@ -50,7 +50,7 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 bench: .venv/bench  ## every figure that has a target; about a quarter of an hour
-	for name in rules gate scaling nights postgres; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in rules gate scaling nights postgres loading; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 bench-all: bench  ## every figure in docs/performance.md; about half an hour
 	for name in review large_site one_day detection; do $(BIN)/python benchmarks/$$name.py || exit; done

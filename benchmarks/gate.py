@@ -10,11 +10,11 @@ import yaml
 from builds import example, fresh, run
 from lineitem import RULES, parquet
 
-from layergate.engine.duck import DuckDB
-from layergate.project.yamlfile import read_document
-from layergate.rules.domain import OtherTable, Rows
-from layergate.rules.judging import judge
-from layergate.rules.suitefile import read_suite
+from layergate.project.yaml_file import read_document
+from layergate.rules.evaluation.judging import judge
+from layergate.rules.metrics.domain import OtherTable, Rows
+from layergate.rules.suites.suite_file import read_suite
+from layergate.warehouse.duck import DuckDB
 
 REPEATS = 5
 

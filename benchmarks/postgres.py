@@ -19,8 +19,8 @@ from lineitem import RULES, database
 
 import layergate
 from gate import write
-from layergate.engine.duck import DuckDB
 from layergate.engines.postgres.warehouse import Postgres
+from layergate.warehouse.duck import DuckDB
 
 sys.path.append(str(REPOSITORY / "tests"))
 from serving import postgresql_server

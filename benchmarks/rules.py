@@ -17,7 +17,7 @@ from lineitem import RULES, database
 from peers import PACKAGES, peer
 
 import layergate
-import layergate.rules.validation  # imports are left out of the times
+import layergate.rules.evaluation.validation  # imports are left out of the times
 
 
 def with_layergate(connection, table, suite):

@@ -11,11 +11,11 @@ from typing import Any
 import duckdb
 import trino
 
-from layergate.engine.columns import FLOATS
-from layergate.engine.duck import DuckDB
-from layergate.engine.sql import quote
 from layergate.engines.trino.warehouse import Trino
 from layergate.project.nodes import Relation
+from layergate.warehouse.columns import FLOATS
+from layergate.warehouse.duck import DuckDB
+from layergate.warehouse.sql import quote
 
 SOURCES = (("flights", "departures"), ("flights", "status"), ("weather", "hourly"))
 SPECIAL = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
@@ -30,7 +30,9 @@ def upload(local: duckdb.DuckDBPyConnection, rows: str, connection: Any, schema:
             texts[column.name] = [SPECIAL.get(text, text) for text in texts[column.name]]
     typed = ", ".join(f"{quote(c.name)}::{c.type} as {quote(c.name)}" for c in columns)
     with cluster.scratch():
-        cluster.copy_out(f"(select {typed} from {cluster.hold(**texts)})", Relation(connection.catalog, schema, name))
+        cluster.copy_out(
+            f"(select {typed} from {cluster.register(**texts)})", Relation(connection.catalog, schema, name)
+        )
 
 
 def load(warehouse_file: Path, connection: Any) -> None:

@@ -6,11 +6,11 @@ from tempfile import TemporaryDirectory
 
 import duckdb
 
-from layergate.engine.sql import quote
 from layergate.project.config import Config
 from layergate.release.contents import write_contents
 from layergate.release.destination import Stamp, release_file
 from layergate.release.destinations import opened
+from layergate.warehouse.sql import quote
 
 RELEASED_AT = datetime(2024, 3, 2, 1, 30, tzinfo=UTC)
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from uuid import uuid4
 
-from layergate.engine.duck import DuckDB
-from layergate.engine.sql import quote
+from layergate.warehouse.duck import DuckDB
+from layergate.warehouse.sql import quote
 from support import Project, in_order
 
 ZONE = "America/New_York"

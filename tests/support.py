@@ -35,8 +35,8 @@ PROCESSES.set_forkserver_preload(
         "dbt.adapters.postgres",  # the server skips a module that is not installed
         "layergate.dbt.loading",
         "layergate.dbt.testing",
-        "layergate.rules.through_gx",
-        "layergate.rules.suitefile",
+        "layergate.rules.evaluation.through_gx",
+        "layergate.rules.suites.suite_file",
         "alembic.command",
         "layergate.cli.main",
         "layergate.dbt.closing",

@@ -14,7 +14,7 @@ __all__ = ["validate"]
 def validate(connection: Any, table: str, suite: ExpectationSuite) -> ExpectationSuiteValidationResult:
     """Run a GX suite on a table or view, over a connection to any engine. Results come in the suite's order."""
     from layergate.dbt.engine import installed_engines
-    from layergate.rules.validation import validate_table  # GX takes seconds to import
+    from layergate.rules.evaluation.validation import validate_table  # GX takes seconds to import
 
     engines = installed_engines()
     for warehouse, timezone in filter(None, (engine.on_connection(connection) for engine in engines)):

@@ -20,7 +20,7 @@ SQL_MODELS = {
     "append": (NEW_ROWS, INCREMENTAL | {"incremental_strategy": "append"}),
     "delete_insert": (SELECT, INCREMENTAL | {"incremental_strategy": "delete+insert", "unique_key": "id"}),
     "merge": (SELECT, INCREMENTAL | {"incremental_strategy": "merge", "unique_key": "id"}),
-    "microbatch": (SELECT, INCREMENTAL | MICROBATCH | {"unique_key": "id"}),
+    "microbatch": (SELECT, INCREMENTAL | MICROBATCH),
     "external": (SELECT, {"materialized": "external", "location": "external.parquet"}),
     "days": ("select id, amount, dt from {{ layergate_days(source('raw', 'input')) }}", {}),
     "contract": (SELECT, {"contract": {"enforced": True}}),
@@ -67,7 +67,7 @@ def observe(project, kinds, rows, flags):
     }
 
 
-def write_models(project, kinds):
+def write_models(engine, project, kinds):
     project.source({"name": "input", "config": {"event_time": "dt"}})
     typed = [{"name": n, "data_type": t} for n, t in [("id", "integer"), ("amount", "integer"), ("dt", "date")]]
     project.write("models/schema.yml", {"models": [{"name": "dwd_contract", "columns": typed}]})
@@ -75,7 +75,9 @@ def write_models(project, kinds):
     project.write("snapshots/dwd_snapshot.sql", f"{{% snapshot dwd_snapshot %}}{snapshot}{SELECT}{{% endsnapshot %}}")
     for kind in kinds:
         if kind in SQL_MODELS:
-            project.model(f"dwd_{kind}", SQL_MODELS[kind][0], **SQL_MODELS[kind][1])
+            sql, config = SQL_MODELS[kind]
+            needs_key = (engine.name, kind) == ("postgres", "microbatch")
+            project.model(f"dwd_{kind}", sql, **config, **({"unique_key": "id"} if needs_key else {}))
         elif kind in PYTHON_MODELS:
             config, conversion = PYTHON_MODELS[kind]
             body = f"    dbt.config({config})\n    rows = dbt.source('raw', 'input')\n    return rows{conversion}\n"
@@ -88,7 +90,7 @@ def write_models(project, kinds):
 
 def play(engine, folder, **profile):
     project, kinds = engine.project(Project.create(folder), **profile), KINDS[engine.name]
-    write_models(project, kinds)
+    write_models(engine, project, kinds)
 
     def read():
         counts = [f"select 10, min(n) >= 2 from dws_{kind}" for kind in kinds]

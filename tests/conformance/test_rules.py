@@ -102,7 +102,7 @@ def test_a_checksum_notices_values_that_change_places(engine_for):
     warehouse = warehouse_on(engine_for(duckdb.connect()))
 
     def checksum(values):
-        rows = f"(select * from ({warehouse.verbatim(f'values {values}')}) as t (a, b))"
+        rows = f"(select * from ({warehouse.raw_sql(f'values {values}')}) as t (a, b))"
         return warehouse.value(f"select {warehouse.checksum(warehouse.columns(rows))} from {rows}")
 
     assert checksum("(1, 'a'), (2, 'b')") == checksum("(2, 'b'), (1, 'a')") != checksum("(1, 'b'), (2, 'a')")

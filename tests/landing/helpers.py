@@ -6,14 +6,14 @@ from datetime import date, datetime, time
 import duckdb
 import xlsxwriter
 
-from layergate.engine.duck import DuckDB
 from layergate.errors import UserError
 from layergate.landing.fields import Field, Layout
 from layergate.landing.folder import list_files
 from layergate.landing.inference import infer
 from layergate.landing.loader import Arrival, Loader
-from layergate.landing.survey import survey
+from layergate.landing.sniffer import sniff
 from layergate.project.files import Files
+from layergate.warehouse.duck import DuckDB
 
 DATABASE = duckdb.connect()
 
@@ -47,7 +47,7 @@ def refuse(question, option, choices):
 def as_found(folder, content, name="f.csv", ask=refuse, **options):
     """What `layergate new` would declare, and the rows under that."""
     files, spec = put(folder, content, name, **options)
-    inferred = infer(files, survey(files, spec, "t", ask), ask, lambda done: None)
+    inferred = infer(files, sniff(files, spec, "t", ask), ask, lambda done: None)
     return inferred, loaded(files, inferred.spec, inferred.fields)
 
 

@@ -14,7 +14,7 @@ from layergate.errors import UserError
 from layergate.landing.fields import Field, Layout
 from layergate.landing.folder import list_files
 from layergate.landing.reading import read_file
-from layergate.landing.survey import blaming, survey
+from layergate.landing.sniffer import blaming, sniff
 from layergate.project.files import Files
 
 MB = 1 << 20
@@ -55,7 +55,7 @@ def test_oversized_input_is_refused_in_little_memory(tmp_path, kind, extension, 
             list(read_file(file, Layout(spec, [Field("id"), Field("v")])))
 
     def as_new_does():
-        survey([file], spec, "t", refuse)
+        sniff([file], spec, "t", refuse)
         as_a_build_does()
 
     tracemalloc.start()
@@ -75,7 +75,7 @@ def test_long_rows_within_the_limit_load_however_many_there_are(tmp_path):
     (tmp_path / "f.csv").write_text("id,v\n" + f'1,"{value}"\n' * 4)
     spec = Files(folder=".", format="csv")
     files = list_files(tmp_path, spec).files
-    assert list(survey(files, spec, "t", refuse).columns) == ["id", "v"]
+    assert list(sniff(files, spec, "t", refuse).columns) == ["id", "v"]
     tables = read_file(files[0], Layout(spec, [Field("id"), Field("v")]))
     assert [len(cell) for table in tables for cell in table["v"].to_pylist()] == [len(value)] * 4
 

@@ -162,5 +162,5 @@ def test_both_readers_keep_a_nested_members_digits_and_refuse_a_repeated_one(tmp
     assert loaded(*put(tmp_path, content, "f.jsonl"), fields) == rows
     monkeypatch.setattr("layergate.landing.extraction.WORTH_A_QUERY", 0)
     assert "a key is given twice" in loaded(*put(tmp_path, content.replace("1.10", '1, "n": 2'), "f.jsonl"), fields)
-    monkeypatch.delattr("layergate.landing.jsonlines.decoded")  # so that only DuckDB can read it
+    monkeypatch.delattr("layergate.landing.json_lines.decoded")  # so that only DuckDB can read it
     assert loaded(*put(tmp_path, content, "f.jsonl"), fields) == rows

@@ -14,7 +14,7 @@ from alembic import command, config
 from apprise.url import URLBase
 
 from layergate.health import alerts
-from layergate.health.incidents import Desk
+from layergate.health.incidents import Incidents
 from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import Incident, now
 from layergate.project.config import Config
@@ -42,11 +42,11 @@ class Night:
     def run(self, *problems, notice=None, target="dev"):
         self.requests, settings = [], Config(alerts=[{"url": self.url}])
         with Ledger(self.root, settings, target) as ledger:
-            desk = Desk(ledger, settings)
-            desk.reconcile(problems, lambda incident: True)
+            incidents = Incidents(ledger, settings)
+            incidents.reconcile(problems, lambda incident: True)
             if notice:
-                desk.outbox.post(notice, "added tip", ["A1"], [])
-            return "\n".join(desk.outbox.deliver())
+                incidents.outbox.post(notice, "added tip", ["A1"], [])
+            return "\n".join(incidents.outbox.deliver())
 
     def sent(self, *keys):
         found = [json.loads(request.body) for request in self.requests]

@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime
 import pytest
 import time_machine
 
-from layergate.health.incidents import Desk
+from layergate.health.incidents import Incidents
 from layergate.health.lateness import Lateness
 from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import Incident, ModelResult, Release, now
@@ -50,11 +50,11 @@ class Shop:
     def problem(self, moment, key, kind, subject):
         with time_machine.travel(at(moment), tick=False):
             found = Incident(key, kind, subject, "", "", ["A1"], [], ["sales"], [])
-            Desk(self.ledger, Config()).reconcile([found], lambda _: False)
+            Incidents(self.ledger, Config()).reconcile([found], lambda _: False)
 
     def recover(self, moment):
         with time_machine.travel(at(moment), tick=False):
-            Desk(self.ledger, Config()).reconcile([], lambda _: True)
+            Incidents(self.ledger, Config()).reconcile([], lambda _: True)
 
     def verdict(self, moment):
         """The site's word, the monitor's word, what it waits for, and the problems."""

@@ -12,14 +12,14 @@ from functools import cache
 import duckdb
 import pytest
 
-from layergate.engine.duck import DuckDB
-from layergate.engine.tree import as_text
 from layergate.landing.fields import Field, Layout
 from layergate.landing.folder import list_files
 from layergate.landing.loader import Arrival, Loader
 from layergate.partitions.sql.calls import Given
 from layergate.partitions.sql.keyed import Zipper
 from layergate.project.files import Files
+from layergate.warehouse.duck import DuckDB
+from layergate.warehouse.tree import as_text
 from partitions.test_upgrade import old_release  # noqa: F401
 from support import FORMATS, Project
 

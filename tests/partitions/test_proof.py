@@ -8,13 +8,13 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from layergate.engine.duck import DuckDB
 from layergate.partitions.model import analyse
 from layergate.partitions.sql import obstacles
 from layergate.partitions.sql.template import Template, place_of, read_call
 from layergate.project.config import Config
 from layergate.project.graph import Project
 from layergate.project.nodes import Node, Relation
+from layergate.warehouse.duck import DuckDB
 
 TABLES = {
     "a": "k int, n int, dt date, day date, ts timestamp, tz timestamptz",

@@ -2,7 +2,7 @@
 
 import pytest
 
-from layergate.project.datatests import DataTest, assign_tests
+from layergate.project.data_tests import DataTest, assign_tests
 from layergate.project.nodes import Node, Relation
 
 

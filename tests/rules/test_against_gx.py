@@ -18,9 +18,9 @@ from great_expectations.validator.validator import Validator
 
 import layergate
 import layergate.expectations
-from layergate.engine import duck
-from layergate.rules import through_gx
 from layergate.rules.catalogue import CATALOGUE
+from layergate.rules.evaluation import through_gx
+from layergate.warehouse import duck
 from support import REPOSITORY
 
 pytestmark = pytest.mark.filterwarnings("ignore")

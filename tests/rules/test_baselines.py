@@ -4,7 +4,7 @@ from datetime import date, timedelta
 import pytest
 
 from layergate.expectations import ExpectMetricChangeToBeWithin, ExpectMetricToBeTypical
-from layergate.rules.baselines import Point
+from layergate.rules.history.baselines import Point
 
 MONDAY = date(2024, 1, 1)
 

@@ -9,13 +9,13 @@ import great_expectations.expectations as gxe
 import pytest
 from great_expectations.expectations.row_conditions import Column
 
-from layergate.engine.duck import DuckDB
 from layergate.gate.results import rule_result
 from layergate.project.pii import Withheld
-from layergate.project.yamlfile import read_document
-from layergate.rules.domain import Rows
-from layergate.rules.judging import judge
-from layergate.rules.suitefile import read_suite
+from layergate.project.yaml_file import read_document
+from layergate.rules.evaluation.judging import judge
+from layergate.rules.metrics.domain import Rows
+from layergate.rules.suites.suite_file import read_suite
+from layergate.warehouse.duck import DuckDB
 
 ORDERS = """from (values (1, 5.5, 'paid', date '2024-06-01', time '08:30'), (2, -1.0, null, date '2024-06-02', time '17:00:30'))
     t(id, amount, status, day, opens)"""

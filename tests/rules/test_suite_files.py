@@ -6,8 +6,8 @@ import textwrap
 import pytest
 
 from layergate.errors import UserError
-from layergate.project.yamlfile import read_document
-from layergate.rules.suitefile import read_suite
+from layergate.project.yaml_file import read_document
+from layergate.rules.suites.suite_file import read_suite
 from support import not_null
 
 NOT_NULL = "expectations:\n  - type: expect_column_values_to_not_be_null\n"

@@ -9,8 +9,8 @@ from great_expectations.expectations.row_conditions import Column
 
 import layergate
 import layergate.expectations
-from layergate.engine import duck
 from layergate.errors import UserError
+from layergate.warehouse import duck
 
 
 def validate(select, *expectations, **suite):

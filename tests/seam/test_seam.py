@@ -11,10 +11,10 @@ SOURCE = REPOSITORY / "src" / "layergate"
 ALLOWED = {
     "trino|iceberg": (),
     # A database to read from, to release to or to keep the ledger in, which is no warehouse.
-    "postgres|psycopg": ("ingest/", "release/", "engine/servers.py", "project/config.py", "landing/", "ledger/database.py", "partitions/unchanged_values.py"),
+    "postgres|psycopg": ("ingest/", "release/", "warehouse/servers.py", "project/config.py", "landing/", "ledger/database.py", "partitions/unchanged_values.py"),
     # The embedded database, which reads files and writes releases on every engine, and whose dialect is ours.
     "duck": (
-        *("engine/duck.py", "engine/warehouse.py", "project/graph.py", "landing/", "partitions/unchanged_values.py"),
+        *("warehouse/duck.py", "warehouse/base.py", "project/graph.py", "landing/", "partitions/unchanged_values.py"),
         *("release/", "commands/monitor.py", "commands/new.py", "scaffold/"),
     ),
 }  # fmt: skip

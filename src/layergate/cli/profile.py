@@ -13,7 +13,7 @@ from layergate.text import count, shown
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from layergate.rules.profiling import Profile
+    from layergate.rules.profiling.columns import Profile
 
 
 def profile(

@@ -5,10 +5,9 @@ from dataclasses import replace
 from functools import partial
 
 from layergate.dbt.connection import opened_warehouse
-from layergate.dbt.datatests import TestCompiler
+from layergate.dbt.data_tests import TestCompiler
 from layergate.dbt.invoke import parse_project
 from layergate.dbt.parsed import Parsed
-from layergate.engine.warehouse import QueryError, Warehouse
 from layergate.errors import Location, UserError
 from layergate.gate.first_audit import audit_candidate, audit_changes
 from layergate.gate.job import Job
@@ -29,9 +28,10 @@ from layergate.project.nodes import Node
 from layergate.project.pii import Withheld
 from layergate.project.place import Place
 from layergate.review.diff import Diff, compare
-from layergate.rules.domain import sql_column
+from layergate.rules.metrics.domain import sql_column
 from layergate.rules.rule import Suite
-from layergate.rules.suites import load_suites
+from layergate.rules.suites.loading import load_suites
+from layergate.warehouse.base import QueryError, Warehouse
 
 
 def diff_model(place: Place, model: str, key: Sequence[str]) -> tuple[ModelResult, Diff]:
@@ -112,7 +112,7 @@ def _gated_diff(
 
 
 def _stored(warehouse: Warehouse, sql: str) -> str:
-    return warehouse.keep(f"select * from (\n{warehouse.verbatim(sql + chr(10))})")
+    return warehouse.create_temp_table(f"select * from (\n{warehouse.raw_sql(sql + chr(10))})")
 
 
 def _own_key(node: Node, job: Job) -> list[str]:

@@ -12,7 +12,6 @@ from layergate.dbt.compiled_sql import compiled_sql
 from layergate.dbt.connection import read_only_warehouse
 from layergate.dbt.invoke import parse_project
 from layergate.dbt.parsed import Parsed
-from layergate.engine.warehouse import QueryError, Warehouse
 from layergate.errors import UserError
 from layergate.gate.quarantine import QUARANTINE
 from layergate.ledger.ledger import Ledger
@@ -23,11 +22,12 @@ from layergate.project.place import Place
 from layergate.review.reviewer import review
 from layergate.rules.quarantined import Quarantined, read_quarantine
 from layergate.rules.rule import Suite
-from layergate.rules.suites import load_suites
+from layergate.rules.suites.loading import load_suites
 from layergate.site.overview import Site
 from layergate.site.pages import write_site
 from layergate.site.profiles import Sketch, sketches
 from layergate.site.record import Record, read_record
+from layergate.warehouse.base import QueryError, Warehouse
 
 
 def write_docs(place: Place) -> Path:

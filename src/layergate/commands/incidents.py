@@ -3,7 +3,7 @@
 from typing import Any
 
 from layergate.errors import UserError
-from layergate.health.incidents import Desk
+from layergate.health.incidents import Incidents
 from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import Incident, now
 from layergate.project.config import Config, load_config
@@ -14,7 +14,7 @@ from layergate.text import user_name, without_secrets
 def list_incidents(place: Place) -> tuple[Config, list[Incident]]:
     config = load_config(place.root)
     with Ledger(place.root, config, place.target_name()) as ledger:
-        Desk(ledger, config).mark_faults()
+        Incidents(ledger, config).mark_faults()
         return config, ledger.incidents.where()
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from layergate.dbt.invoke import parse_project
 from layergate.errors import Location, UserError, did_you_mean
 from layergate.health import notices
-from layergate.health.incidents import Desk
+from layergate.health.incidents import Incidents
 from layergate.health.problems import audience, problem
 from layergate.ingest.fetching import fetch
 from layergate.ingest.request import FetchRequest, FetchResult
@@ -26,18 +26,18 @@ def ingest_sources(place: Place, names: Sequence[str], *, full: bool) -> Iterato
     project = parse_project(place, config).project
     sources = _chosen(project, names)
     with Ledger(place.root, config, place.target_name()) as ledger:
-        desk = Desk(ledger, config)
+        incidents = Incidents(ledger, config)
         for source in sources:
             outcome: FetchResult | UserError
             problems, key = [], f"ingest:{source.id}"
             try:
-                outcome = _fetched(project, source, desk, full)
+                outcome = _fetched(project, source, incidents, full)
             except UserError as error:
                 outcome, who = error, audience(project, [source, *project.descendants(source)])
                 problems.append(problem(key, "error", source.name, f"NOT INGESTED {source.name}", [str(error)], who))
-            with ledger.lock.desk():
-                desk.reconcile(problems, lambda incident, key=key: incident.key == key)  # type: ignore[misc]
-                undelivered = desk.outbox.deliver()
+            with ledger.lock.incidents():
+                incidents.reconcile(problems, lambda incident, key=key: incident.key == key)  # type: ignore[misc]
+                undelivered = incidents.outbox.deliver()
             if isinstance(outcome, FetchResult):
                 outcome.notes += undelivered
             yield source, outcome
@@ -80,13 +80,13 @@ def _keyless_readers(project: Project, source: Node) -> list[str]:
     ]
 
 
-def _fetched(project: Project, source: Node, desk: Desk, full: bool) -> FetchResult:
+def _fetched(project: Project, source: Node, incidents: Incidents, full: bool) -> FetchResult:
     _check_declaration(project, source)
     assert source.files and source.ingest
     notes = []
 
     def tell(changes: Sequence[str]) -> None:
-        notices.tell_of_schema_change(desk.outbox, project, source, changes)
+        notices.tell_of_schema_change(incidents.outbox, project, source, changes)
         notes.append(f"The table has changed: {some(changes, 20)}.")
         notes.append(f"In {source.path}, mark a dropped column `optional`, and declare so a new one that you want.")
 
@@ -97,6 +97,6 @@ def _fetched(project: Project, source: Node, desk: Desk, full: bool) -> FetchRes
     if result.set_aside:
         kept = some([f"{source.files.folder}/{name}" for name in result.set_aside_files])
         notes.append(f"{count(result.set_aside, 'malformed message')} set aside, in {kept}.")
-        notices.tell_downstream(desk.outbox, project, source, f"SET ASIDE in the source {source.name}", notes[-1:])
+        notices.tell_downstream(incidents.outbox, project, source, f"SET ASIDE in the source {source.name}", notes[-1:])
     result.notes += notes
     return result

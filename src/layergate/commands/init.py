@@ -10,9 +10,9 @@ from layergate.project.config import CONFIG_FILE, load_config
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
 from layergate.project.place import DBT_PROJECT_FILE, Place
-from layergate.rules.suites import load_suites
+from layergate.rules.suites.loading import load_suites
 from layergate.scaffold.changes import Changes
-from layergate.scaffold.fitting import Fit, fit
+from layergate.scaffold.existing_project import Fit, fit
 from layergate.scaffold.projects import adopt, create_empty, create_example
 
 
@@ -37,16 +37,18 @@ def initialise(place: Place, *, example: bool) -> InitReport:
         (create_example if example else create_empty)(changes)
         return InitReport(changes)
     is_new = not (changes.root / CONFIG_FILE).exists()
-    fitted = _fitted(place) if is_new else Fit()
-    adopt(changes, fitted)
+    coerced = _fitted(place) if is_new else Fit()
+    adopt(changes, coerced)
     try:
         project = parse_project(place, load_config(changes.root)).project
         account = Account(declared_checks(project, load_suites(project)))
     except UserError as error:
-        return InitReport(changes, fitted, unreadable=str(error))
+        return InitReport(changes, coerced, unreadable=str(error))
     views = [node for node in project.nodes.values() if node.materialized == "view" and node.package == project.name]
     expiring = sorted(node.name for node in project.nodes.values() if is_new and node.lifecycle_days)
-    return InitReport(changes, fitted, account, sorted(view.name for view in views), _exposed(project, views), expiring)
+    return InitReport(
+        changes, coerced, account, sorted(view.name for view in views), _exposed(project, views), expiring
+    )
 
 
 def _fitted(place: Place) -> Fit:

@@ -11,14 +11,13 @@ from layergate.dbt.connection import opened_warehouse
 from layergate.dbt.engine import WarehouseBusy
 from layergate.dbt.invoke import parse_project
 from layergate.dbt.parsed import Parsed
-from layergate.engine.duck import DuckDB
 from layergate.gate.job import Job
 from layergate.gate.journal import past_of, waivers_by_node
 from layergate.gate.quarantine import QUARANTINE
 from layergate.health import checks
 from layergate.health.feeds import FEED, Feeds, late_problems
 from layergate.health.holes import Holes
-from layergate.health.incidents import Desk
+from layergate.health.incidents import Incidents
 from layergate.health.lateness import BUILD, Lateness, Outlook
 from layergate.health.revocations import WAIVER, revoked_problems
 from layergate.ledger.ledger import Ledger
@@ -27,7 +26,8 @@ from layergate.project.config import load_config
 from layergate.project.graph import Project
 from layergate.project.place import Place
 from layergate.rules.rule import Rule, Suite
-from layergate.rules.suites import load_suites
+from layergate.rules.suites.loading import load_suites
+from layergate.warehouse.duck import DuckDB
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def monitor_project(place: Place) -> Monitored:
     project = parsed.project
     with Ledger(place.root, config, place.target_name()) as ledger:
         results, deferred = _run_rules(parsed, ledger)
-        with ledger.lock.desk():
+        with ledger.lock.incidents():
             earlier = ledger.checks.latest()  # a deferred rule keeps its last result, so no incident ends by it
             standing = {
                 i: [*rules, *(r for r in earlier.get(i, ()) if r.id in deferred.get(i, ()))]
@@ -68,23 +68,23 @@ def monitor_project(place: Place) -> Monitored:
             found = [
                 checks.check_problem(project, project.nodes[node_id], rules) for node_id, rules in standing.items()
             ]
-            desk, problems = Desk(ledger, config), [*filter(None, found), *late_problems(project, feeds)]
+            incidents, problems = Incidents(ledger, config), [*filter(None, found), *late_problems(project, feeds)]
             problems += revoked_problems(project, ledger.history.revocations())
-            desk.reconcile(problems, lambda one: one.key.startswith(("check:", FEED, WAIVER)))
+            incidents.reconcile(problems, lambda one: one.key.startswith(("check:", FEED, WAIVER)))
             lateness = Lateness(project, ledger)  # only now, as a failed rule keeps a product from being ready
-            problems += _watch_deadlines(lateness, desk)
-            notes = desk.outbox.deliver() or desk.outbox.mistakes()
+            problems += _watch_deadlines(lateness, incidents)
+            notes = incidents.outbox.deliver() or incidents.outbox.mistakes()
     holes = Holes(project, {} if is_building else coverage)  # the build that left them has opened their incidents
     problems = [*map(holes.problem, holes.origins), *problems]
     return Monitored(project, results, deferred, list(lateness.outlooks()), problems, notes)
 
 
-def _watch_deadlines(lateness: Lateness, desk: Desk) -> list[Incident]:
+def _watch_deadlines(lateness: Lateness, incidents: Incidents) -> list[Incident]:
     problems = list(lateness.problems())
     for past in (problem for problem in problems if problem.recovered_at):
-        desk.report_once(past)
+        incidents.report_once(past)
     problems = [problem for problem in problems if not problem.recovered_at]
-    desk.reconcile(problems, lambda one: one.key == BUILD or lateness.is_over(one))
+    incidents.reconcile(problems, lambda one: one.key == BUILD or lateness.is_over(one))
     return problems
 
 

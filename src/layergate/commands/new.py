@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
 
-from layergate.engine.duck import keywords
+from layergate.dbt.engine import installed_engines
 from layergate.errors import Location, UserError, did_you_mean
 from layergate.landing.fields import Layout
 from layergate.landing.folder import EXTENSIONS, LandedFile, extension, is_data, list_files, walk
 from layergate.landing.inference import Inferred, infer
-from layergate.landing.jsonlines import objects
-from layergate.landing.survey import Survey, blaming, survey
+from layergate.landing.json_lines import objects
+from layergate.landing.sniffer import SniffedFiles, blaming, sniff
 from layergate.project.config import Config, load_config
 from layergate.project.files import LOGS, Files, Ingest, declared
 from layergate.project.place import Place
@@ -21,6 +21,7 @@ from layergate.scaffold.business import Business, delete_flag
 from layergate.scaffold.changes import Changes
 from layergate.scaffold.projects import first_path, project_name
 from layergate.text import some
+from layergate.warehouse.duck import keywords
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ def add_table(
     files = [*listing.files, *listing.waiting]
     if not files:
         raise UserError(f"There is no {spec.format} file in {folder}. Expected: {', '.join(EXTENSIONS[spec.format])}.")
-    found = survey(files, spec.model_copy(update={"key": key}), table, user.ask)
+    found = sniff(files, spec.model_copy(update={"key": key}), table, user.ask)
     found.settle(key=_key(found, wishes.history))
     for name in wishes.text:
         found.column(_named(found, name)).stated = ["varchar"]
@@ -100,8 +101,9 @@ def add_table(
     inferred = inferred if origin else _with_deliveries(inferred, files, user)
     inferred, date_column = _with_business_date(inferred, date_column, user)
     models_dir = first_path(root, "model-paths", "models")
+    reserved = keywords().union(*(engine.reserved_words for engine in installed_engines()))  # so it runs on any
     contents = Business(
-        business, table, inferred, wishes.history, date_column, config, models_dir, keywords(), ingest
+        business, table, inferred, wishes.history, date_column, config, models_dir, reserved, ingest
     ).files()
     models = {Path(path).name for path in contents if path.endswith(".sql")}
     taken = [path for path in contents if (root / path).exists()]
@@ -221,7 +223,7 @@ def _kind_of_json(files: Sequence[LandedFile], spec: Files) -> str:
     return "jsonl"
 
 
-def _named(found: Survey, name: str) -> str:
+def _named(found: SniffedFiles, name: str) -> str:
     """A column's name as the source will declare it."""
     layout = found.as_text()
     if not (field := layout.field(name) or layout.field(name.replace(".", "_"))):
@@ -229,7 +231,7 @@ def _named(found: Survey, name: str) -> str:
     return field.name
 
 
-def _key(found: Survey, history: bool) -> list[str]:
+def _key(found: SniffedFiles, history: bool) -> list[str]:
     key = [_named(found, name) for name in found.spec.key]
     if not key and (history or found.spec.format in LOGS):
         raise UserError(

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 
 from layergate.dbt.connection import opened_warehouse
 from layergate.dbt.invoke import parse_project
-from layergate.engine.warehouse import QueryError
 from layergate.errors import UserError
 from layergate.gate.evaluator import Evaluator
 from layergate.gate.job import Job
 from layergate.project.config import load_config
 from layergate.project.place import Place
-from layergate.rules.domain import sql_column
-from layergate.rules.profiling import Profile, profile_table
+from layergate.rules.metrics.domain import sql_column
+from layergate.rules.profiling.columns import Profile, profile_table
+from layergate.rules.profiling.suggesting import Suggestion, suggest
 from layergate.rules.rule import Rule, Suite, default_id
-from layergate.rules.suggesting import Suggestion, suggest
-from layergate.rules.suites import SUITES_DIR, load_suites, suite_file
+from layergate.rules.suites.loading import SUITES_DIR, load_suites, suite_file
 from layergate.scaffold.changes import Changes
 from layergate.scaffold.suggested import suite_text
+from layergate.warehouse.base import QueryError
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def profile_model(place: Place, model: str, *, with_suite: bool) -> tuple[Profil
 
 def _passing(evaluator: Evaluator, job: Job, suggestions: Sequence[Suggestion]) -> list[Suggestion]:
     """Those that the gate would pass today, and that would not replace a rule which the model has."""
-    from layergate.rules.registry import expectation_class  # imports GX
+    from layergate.rules.suites.registry import expectation_class  # imports GX
 
     expectations = [expectation_class(suggestion.type)(**suggestion.kwargs) for suggestion in suggestions]
     rules = [Rule(default_id(expectation), expectation) for expectation in expectations]

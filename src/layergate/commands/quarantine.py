@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from layergate.dbt.connection import opened_warehouse
 from layergate.dbt.invoke import parse_project
-from layergate.engine.sql import table
 from layergate.errors import UserError
 from layergate.gate.quarantine import QUARANTINE
 from layergate.ledger.lock import BuildLock
 from layergate.project.config import Config, load_config
 from layergate.project.place import Place
 from layergate.rules.quarantined import Quarantined, read_quarantine
+from layergate.warehouse.sql import table
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,6 @@ def list_quarantines(place: Place, model: str | None) -> tuple[Config, list[Mode
                 relation = parsed.audit_table(node, QUARANTINE)
                 if (held := read_quarantine(warehouse, relation)).rows:
                     found.append(
-                        ModelQuarantine(node.name, held, f"select * from {warehouse.spelled(table(relation))}")
+                        ModelQuarantine(node.name, held, f"select * from {warehouse.transpile(table(relation))}")
                     )
     return config, found

@@ -8,7 +8,7 @@ from layergate.lineage.models import Lineage
 from layergate.project.config import load_config
 from layergate.project.place import Place
 from layergate.review.reviewer import Review, not_in_baseline, review, write_baseline
-from layergate.rules.suites import load_suites
+from layergate.rules.suites.loading import load_suites
 
 _ORDER = ["error", "warning", "info"]
 

@@ -5,9 +5,9 @@ from datetime import date
 
 from layergate.dbt.invoke import parse_project
 from layergate.errors import UserError, did_you_mean
-from layergate.gate.datatests import test_ids
+from layergate.gate.data_tests import test_ids
 from layergate.health import wording
-from layergate.health.incidents import Desk
+from layergate.health.incidents import Incidents
 from layergate.health.revocations import revoked_problems
 from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import Waiver
@@ -15,7 +15,7 @@ from layergate.project.config import Config, UnsetVariable, load_config
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
 from layergate.project.place import Place
-from layergate.rules.suites import load_suites
+from layergate.rules.suites.loading import load_suites
 from layergate.text import user_name, without_secrets
 
 
@@ -90,7 +90,7 @@ def _open_incident(place: Place, project: Project, ledger: Ledger) -> list[str]:
         config = load_config(place.root, "alerts")
     except UnsetVariable:  # an incident that is opened without its alert would never send one
         return ["The variables of `alerts` are not set here, so the next build or monitor opens the incident."]
-    with ledger.lock.desk():
-        desk = Desk(ledger, config)
-        desk.reconcile(revoked_problems(project, ledger.history.revocations()), lambda _: False)
-        return desk.outbox.deliver()
+    with ledger.lock.incidents():
+        incidents = Incidents(ledger, config)
+        incidents.reconcile(revoked_problems(project, ledger.history.revocations()), lambda _: False)
+        return incidents.outbox.deliver()

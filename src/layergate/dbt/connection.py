@@ -6,7 +6,7 @@ from typing import Any
 from dbt.adapters.factory import FACTORY
 
 from layergate.dbt.engine import Engine, engine_of
-from layergate.engine.warehouse import Warehouse
+from layergate.warehouse.base import Warehouse
 
 
 def last_engine() -> Engine:

@@ -11,13 +11,13 @@ from dbt_common.exceptions import DbtRuntimeError
 
 from layergate.dbt.session import Session
 from layergate.dbt.templates import compiled, template_of
-from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
 from layergate.landing.folder import day_in
 from layergate.ledger.records import Coverage
 from layergate.partitions.planner import Request
 from layergate.partitions.state import NO_ROWS
 from layergate.project.nodes import Node
+from layergate.warehouse.base import Warehouse
 
 if TYPE_CHECKING:
     from layergate.partitions.outlook import Outlook

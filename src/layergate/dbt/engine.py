@@ -9,16 +9,16 @@ from functools import cache
 from importlib.metadata import entry_points
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
-from layergate.engine.dialect import Dialect
 from layergate.errors import UserError
 from layergate.project.nodes import Relation
 from layergate.text import digest
+from layergate.warehouse.dialect import Dialect
 
 if TYPE_CHECKING:
     from layergate.dbt.stages.materialization import Materialization
-    from layergate.engine.warehouse import QueryError, Warehouse
     from layergate.gate.job import Job
     from layergate.gate.stage import Stage
+    from layergate.warehouse.base import QueryError, Warehouse
 
 ENTRY_POINTS = "layergate.engines"
 """Each is named like a dbt adapter, and gives a subclass of `Engine`."""
@@ -38,6 +38,8 @@ class Engine(ABC):
     longest_name: ClassVar[int | None] = None
     """In bytes."""
     lowers_unquoted_names: ClassVar[bool] = False
+    reserved_words: ClassVar[frozenset[str]] = frozenset()
+    """Those that `layergate new` must quote as the names of columns, besides the reserved words of our own dialect."""
 
     def __init__(self, adapter: Any) -> None:
         self.adapter = adapter

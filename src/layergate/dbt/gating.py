@@ -9,16 +9,16 @@ from layergate.dbt.session import Session
 from layergate.dbt.sources import check_source
 from layergate.dbt.stages.idle import Idle
 from layergate.dbt.stages.materialization import Materialization, NotBuilt
-from layergate.engine.warehouse import QueryError, Warehouse
 from layergate.errors import Location, UserError
 from layergate.gate.job import Job
 from layergate.gate.outcomes import without_values
 from layergate.gate.pipeline import run_gate
 from layergate.gate.quarantine import QUARANTINE
 from layergate.gate.stage import Stage
-from layergate.project.datatests import DataTest
+from layergate.project.data_tests import DataTest
 from layergate.project.nodes import Node
 from layergate.text import some
+from layergate.warehouse.base import QueryError, Warehouse
 
 
 def build_gated(session: Session, dbt: Materialization) -> Any:

@@ -8,13 +8,13 @@ from typing import Any
 from layergate.dbt.output import inform
 from layergate.dbt.session import Session
 from layergate.dbt.templates import template_of
-from layergate.engine.warehouse import Warehouse
 from layergate.partitions.day_load import DayLoad
 from layergate.partitions.keyed_load import KeyedLoad
 from layergate.partitions.load import Load
 from layergate.partitions.planner import Plan
 from layergate.project.nodes import Node
 from layergate.text import day_list
+from layergate.warehouse.base import Warehouse
 
 SECONDS_BETWEEN_PROGRESS = 3
 

@@ -9,7 +9,7 @@ from typing import Any
 from layergate.dbt.engine import Engine, engine_for
 from layergate.errors import Location
 from layergate.project.config import Config
-from layergate.project.datatests import DataTest
+from layergate.project.data_tests import DataTest
 from layergate.project.files import ColumnReading, Files, Ingest, declared
 from layergate.project.graph import Project
 from layergate.project.meta import Meta

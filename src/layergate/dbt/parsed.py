@@ -14,15 +14,13 @@ from dbt.context.providers import generate_runtime_model_context
 from dbt_common.exceptions import DbtRuntimeError
 
 from layergate.dbt.connection import last_engine
-from layergate.dbt.datatests import read_tests
+from layergate.dbt.data_tests import read_tests
 from layergate.dbt.engine import Engine
 from layergate.dbt.jobs import audit_table_of
 from layergate.dbt.manifest import read_project
 from layergate.dbt.privacy import is_safe_error, privacy_of
 from layergate.dbt.redaction import in_engines_words, redacting
 from layergate.dbt.templates import compiled, outline_of, template_of
-from layergate.engine.sql import table
-from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
 from layergate.gate.quarantine import QUARANTINE
 from layergate.lineage.privacy import Privacy
@@ -32,8 +30,10 @@ from layergate.partitions.sql.template import Template
 from layergate.partitions.state_tables import create_state_tables
 from layergate.project.config import Config
 from layergate.project.nodes import Node, Relation
-from layergate.rules.suites import load_suites
+from layergate.rules.suites.loading import load_suites
 from layergate.text import without_secrets
+from layergate.warehouse.base import Warehouse
+from layergate.warehouse.sql import table
 
 
 class Parsed:

@@ -111,7 +111,7 @@ def _extend_manifest(load: Original, loader: Any) -> Any:
         structure = load_structure(root)
         project = read_project(manifest, config, root, structure)
         if structure.views == "store":
-            from layergate.dbt.datatests import read_tests
+            from layergate.dbt.data_tests import read_tests
             from layergate.dbt.views import store_views
 
             store_views(manifest, replace(project, tests=list(read_tests(manifest))))

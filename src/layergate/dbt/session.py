@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from dbt.flags import get_flags
 from dbt_common.invocation import get_invocation_id
 
-from layergate.dbt.datatests import TestCompiler, own_macros, read_tests
+from layergate.dbt.data_tests import TestCompiler, own_macros, read_tests
 from layergate.dbt.engine import engine_of
 from layergate.dbt.identity import identify_warehouse
 from layergate.dbt.jobs import audit_table_of
@@ -19,7 +19,6 @@ from layergate.dbt.manifest import read_project
 from layergate.dbt.output import warn
 from layergate.dbt.privacy import privacy_of
 from layergate.dbt.templates import deferred_place
-from layergate.engine.warehouse import Warehouse
 from layergate.gate.job import Invocation, Job
 from layergate.gate.journal import Journal
 from layergate.gate.quarantine import QUARANTINE
@@ -35,8 +34,9 @@ from layergate.project.config import CONFIG_FILE, Config, load_config
 from layergate.project.nodes import Node
 from layergate.project.place import Place
 from layergate.release.products import check_products
-from layergate.rules.suites import load_suites
+from layergate.rules.suites.loading import load_suites
 from layergate.scaffold.macros import check_macros
+from layergate.warehouse.base import Warehouse
 
 if TYPE_CHECKING:
     from layergate.partitions.outlook import Planner

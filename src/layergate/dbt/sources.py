@@ -6,7 +6,6 @@ from datetime import date
 
 from layergate.dbt.output import GateError, warn
 from layergate.dbt.session import Session
-from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
 from layergate.gate import message
 from layergate.gate.outcomes import without_values
@@ -14,6 +13,7 @@ from layergate.gate.report import Report, report, report_block
 from layergate.gate.second_audit import audit_table
 from layergate.ledger.records import ModelResult
 from layergate.project.nodes import Node
+from layergate.warehouse.base import Warehouse
 
 
 def check_source(

@@ -7,9 +7,9 @@ from dbt.artifacts.resources import DependsOn, FileHash, TestConfig
 from dbt.contracts.graph.nodes import SingularTestNode
 from dbt.node_types import NodeType
 
-from layergate.dbt.datatests import SUITE_TAG
+from layergate.dbt.data_tests import SUITE_TAG
 from layergate.project.graph import Project
-from layergate.rules.suites import suite_files
+from layergate.rules.suites.loading import suite_files
 
 
 def add_suite_tests(manifest: Any, project: Project) -> None:

@@ -7,18 +7,18 @@ from typing import Any
 from dbt.task.test import TestResultData
 
 from layergate.dbt.connection import warehouse_of
-from layergate.dbt.datatests import is_suite
+from layergate.dbt.data_tests import is_suite
 from layergate.dbt.jobs import audit_table_of
 from layergate.dbt.session import Session
 from layergate.dbt.sources import audit_source
-from layergate.engine.sql import table
 from layergate.errors import UserError
 from layergate.gate import message
-from layergate.gate.datatests import TestVerdict, judge_tests
+from layergate.gate.data_tests import TestVerdict, judge_tests
 from layergate.gate.report import report
 from layergate.gate.second_audit import audit_table
 from layergate.ledger.records import ModelResult
 from layergate.project.nodes import Node
+from layergate.warehouse.sql import table
 
 
 def known_sql(session: Session, test: Any) -> str | None:

@@ -4,7 +4,7 @@ from typing import Any
 
 from layergate.project.graph import Project
 from layergate.rules.rule import Suite
-from layergate.rules.suites import load_suites, suite_files
+from layergate.rules.suites.loading import load_suites, suite_files
 
 
 def store_views(manifest: Any, project: Project) -> None:

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from layergate.gate.datatest_results import dimension_of
-from layergate.gate.datatests import test_ids
+from layergate.gate.data_test_results import dimension_of
+from layergate.gate.data_tests import test_ids
 from layergate.ledger.records import DeclaredCheck
 from layergate.project.graph import Project
 from layergate.project.nodes import Node

@@ -7,17 +7,17 @@ from functools import wraps
 from time import perf_counter
 from typing import ParamSpec
 
-from layergate.engine.warehouse import Warehouse
-from layergate.gate.datatests import TestVerdict
+from layergate.gate.data_tests import TestVerdict
 from layergate.gate.evaluator import Evaluator
 from layergate.gate.job import Job
 from layergate.gate.quarantine import QUARANTINE
 from layergate.gate.screening import Screening
 from layergate.ledger.records import RuleResult
 from layergate.partitions.handover import SetAside
-from layergate.rules.domain import Day, Rows
+from layergate.rules.metrics.domain import Day, Rows
 from layergate.rules.rule import Rule
 from layergate.rules.verdict import Verdict
+from layergate.warehouse.base import Warehouse
 
 Arguments = ParamSpec("Arguments")
 

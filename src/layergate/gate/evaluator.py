@@ -6,17 +6,17 @@ from dataclasses import replace
 from datetime import date
 from itertools import pairwise
 
-from layergate.engine.columns import Columns
-from layergate.engine.sql import literal, on_days
-from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
 from layergate.gate.job import Job
 from layergate.partitions.window import missing_days
-from layergate.rules.domain import Day, OtherTable, Rows
-from layergate.rules.judging import judge
+from layergate.rules.evaluation.judging import judge
+from layergate.rules.metrics.domain import Day, OtherTable, Rows
 from layergate.rules.queries import models_read
 from layergate.rules.rule import Rule
 from layergate.rules.verdict import Verdict, missing_column
+from layergate.warehouse.base import Warehouse
+from layergate.warehouse.columns import Columns
+from layergate.warehouse.sql import literal, on_days
 
 _PII_HISTORY = "Its history would put values of a pii column in the ledger. Use null_share or distinct_count."
 

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from layergate.engine.sql import quote_all
-from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
 from layergate.gate.audit import Audit, timed
 from layergate.gate.job import Job
@@ -16,6 +14,8 @@ from layergate.partitions.handover import NEEDS_A_DAY
 from layergate.rules.rule import Rule
 from layergate.rules.verdict import missing_column
 from layergate.text import count
+from layergate.warehouse.base import Warehouse
+from layergate.warehouse.sql import quote_all
 
 RECONCILIATIONS = ("expect_totals_to_match", "expect_table_row_count_to_equal_other_table")
 

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Protocol
 
 from layergate.lineage.privacy import Privacy
 from layergate.partitions.window import Window
-from layergate.project.datatests import DataTest
+from layergate.project.data_tests import DataTest
 from layergate.project.graph import Project
 from layergate.project.nodes import Node, Relation
 from layergate.project.pii import Withheld
-from layergate.rules.baselines import Past
-from layergate.rules.health import Health
+from layergate.rules.history.baselines import Past
+from layergate.rules.history.health import Health
 from layergate.rules.queries import models_read
 from layergate.rules.rule import Rule, Suite
 

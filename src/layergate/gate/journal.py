@@ -10,7 +10,7 @@ from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import DeclaredCheck, Entry, HistoryPoint, ModelResult, RuleResult, now
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
-from layergate.rules.baselines import Point
+from layergate.rules.history.baselines import Point
 
 
 class Journal:

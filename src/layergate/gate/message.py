@@ -17,7 +17,7 @@ Section = tuple[str, Sequence[str]]
 
 
 @dataclass(frozen=True)
-class Aftermath:
+class Consequences:
     """What a block leaves behind, in lines ready to print."""
 
     kept: Sequence[str]
@@ -68,13 +68,17 @@ def stale(node: Node, causes: Sequence[str]) -> str:
     return f"STALE  {node.name} is built on old data: the last build of {some(causes)} did not publish."
 
 
-def blocked(project: Project, node: Node, result: ModelResult, aftermath: Aftermath) -> str:
+def blocked(project: Project, node: Node, result: ModelResult, consequences: Consequences) -> str:
     rules = [rule for rule in result.rules if rule.blocks]
     failed = f"{len(rules)} of {count(len(result.rules), 'rule')} failed"
     sections = _rule_sections(rules, samples=True)
     sections += _rule_sections([rule for rule in result.rules if rule.warns], samples=False)
-    sections += [("Kept", aftermath.kept), ("Affects", _affected(project, node, aftermath)), ("Next", aftermath.next)]
-    return _layout(f"{aftermath.heading}  {_subject(project, node, result, rules)}: {failed}", sections)
+    sections += [
+        ("Kept", consequences.kept),
+        ("Affects", _affected(project, node, consequences)),
+        ("Next", consequences.next),
+    ]
+    return _layout(f"{consequences.heading}  {_subject(project, node, result, rules)}: {failed}", sections)
 
 
 def failing(name: str, rules: Sequence[RuleResult]) -> str:
@@ -126,14 +130,16 @@ def sample_lines(rule: RuleResult) -> list[str]:
     return [*lines, f"({rows} of {count(total, 'row')})"] if total > rows else lines
 
 
-def _affected(project: Project, node: Node, aftermath: Aftermath) -> list[str]:
+def _affected(project: Project, node: Node, consequences: Consequences) -> list[str]:
     lines = []
-    if aftermath.skipped:
-        lines.append(f"{count(len(aftermath.skipped), 'skipped model')}: {some([n.name for n in aftermath.skipped])}")
+    if consequences.skipped:
+        lines.append(
+            f"{count(len(consequences.skipped), 'skipped model')}: {some([n.name for n in consequences.skipped])}"
+        )
     products = project.products_of(node)
     lines += [_product(project, product) for product in products[:5]]
     lines += [f"and {count(len(products) - 5, 'more product')}"] if len(products) > 5 else []
-    if owners := list(dict.fromkeys(n.owner for n in [node, *aftermath.skipped] if n.owner)):
+    if owners := list(dict.fromkeys(n.owner for n in [node, *consequences.skipped] if n.owner)):
         lines.append(f"model owner{'s' if len(owners) > 1 else ''}: {some(owners)}")
     return lines or ["No other model or product."]
 

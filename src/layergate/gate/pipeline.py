@@ -2,13 +2,13 @@
 
 from functools import partial
 
-from layergate.engine.warehouse import Warehouse
 from layergate.gate.audit import Audit
 from layergate.gate.first_audit import audit_candidate, audit_changes
 from layergate.gate.job import Job
 from layergate.gate.report import Report, report, report_block, with_notes
 from layergate.gate.second_audit import audit_outcome
 from layergate.gate.stage import Outcome, Stage
+from layergate.warehouse.base import Warehouse
 
 
 def run_gate(warehouse: Warehouse, job: Job, stage: Stage) -> Report:

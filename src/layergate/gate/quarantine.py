@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from layergate.engine.columns import Columns
-from layergate.engine.sql import all_of, literal, quote, quote_all, table
-from layergate.engine.warehouse import ROW, Warehouse
 from layergate.errors import UserError
 from layergate.gate.job import Job
-from layergate.rules.domain import Rows, key_sql
+from layergate.rules.metrics.domain import Rows, key_sql
 from layergate.rules.verdict import Verdict
+from layergate.warehouse.base import ROW, Warehouse
+from layergate.warehouse.columns import Columns
+from layergate.warehouse.sql import all_of, literal, quote, quote_all, table
 
 QUARANTINE = "__quarantine"
 _NEW, _UNSEEN = quote("layergate new"), quote("layergate unseen")
@@ -43,7 +43,7 @@ class Quarantine:
         warehouse = self._warehouse
         failing = [f"select {ROW}, {literal(v.rule.id)} as id {v.offending}" for v in verdicts if v.unexpected]
         rules = "array_to_string(list_sort(list(id)), ', ') as _rule"
-        marked = warehouse.keep(f"select {ROW}, {rules} from ({' union all '.join(failing)}) group by 1")
+        marked = warehouse.create_temp_table(f"select {ROW}, {rules} from ({' union all '.join(failing)}) group by 1")
         held = self.hold(f"{copy} as batch join {marked} using ({ROW})", replaces=replaces, batch=copy)
         warehouse.remove(self._candidate.source, copy, f"select {ROW} from {marked}")
         return held
@@ -54,10 +54,12 @@ class Quarantine:
         own = f"{literal(self._job.run)}::varchar as _run, now()::timestamptz as _quarantined_at, {self._day} as _day"
         by_day = {}
         if failing:
-            rows = self._with_first_times(warehouse.keep(f"select {self._names}, _rule, {own} from {failing}"))
+            rows = self._with_first_times(
+                warehouse.create_temp_table(f"select {self._names}, _rule, {own} from {failing}")
+            )
             by_day = dict(warehouse.rows(f"select _day, count(*) from {rows} group by 1"))
         else:  # it must outlast the candidate's name
-            rows = warehouse.remember(f"select {self._names}, null::varchar as _rule, {own} from {source} where false")
+            rows = warehouse.cache(f"select {self._names}, null::varchar as _rule, {own} from {source} where false")
         batch = batch or source
         warehouse.unless_blocked(lambda: self._store(rows, batch, replaces))
         return Held(by_day, lambda: self._afterwards(rows, batch, replaces))
@@ -71,7 +73,7 @@ class Quarantine:
         earlier = f"select {hashed} as {_HASH}, min(_quarantined_at) as {_FIRST} from {held} group by 1"
         own = f"_rule, _run, coalesce({_FIRST}, _quarantined_at) as _quarantined_at, _day"
         joined = f"{rows} left join ({earlier}) as earlier on {hashed} = {_HASH}"
-        return warehouse.keep(f"select {self._names}, {own} from {joined}")
+        return warehouse.create_temp_table(f"select {self._names}, {own} from {joined}")
 
     def _afterwards(self, rows: str, batch: str, replaces: bool) -> str:
         """It is the same whether or not the new rows have been stored yet."""
@@ -112,7 +114,7 @@ class Quarantine:
         if job.load:
             return job.load.condition_on("_day")
         if job.microbatch:
-            return self._warehouse.verbatim(job.microbatch)
+            return self._warehouse.raw_sql(job.microbatch)
         keys = [key_sql(self._warehouse, self._candidate.columns, key) for key in job.node.unique_key]
         if not keys:
             return None

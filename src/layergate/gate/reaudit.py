@@ -3,16 +3,16 @@
 from dataclasses import replace
 from datetime import date
 
-from layergate.engine.sql import literal, quote
-from layergate.engine.warehouse import Warehouse
 from layergate.gate.evaluator import Evaluator
 from layergate.gate.job import Job
 from layergate.gate.screening import is_screened
 from layergate.partitions.keyed_load import KeyedLoad
 from layergate.partitions.rules import judges_changes
 from layergate.partitions.state import NO_DAY
-from layergate.rules.domain import Day, Rows
+from layergate.rules.metrics.domain import Day, Rows
 from layergate.rules.verdict import Verdict
+from layergate.warehouse.base import Warehouse
+from layergate.warehouse.sql import literal, quote
 
 
 def reaudit(warehouse: Warehouse, job: Job, table: Rows) -> list[Verdict]:

@@ -4,13 +4,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from layergate.engine.sql import table
-from layergate.engine.warehouse import QueryError, Warehouse
 from layergate.errors import UserError
 from layergate.gate import message
 from layergate.gate.audit import Audit
-from layergate.gate.datatest_results import test_result
-from layergate.gate.datatests import TestVerdict
+from layergate.gate.data_test_results import test_result
+from layergate.gate.data_tests import TestVerdict
 from layergate.gate.job import Job
 from layergate.gate.landed import files_result
 from layergate.gate.next_steps import next_steps
@@ -19,6 +17,8 @@ from layergate.ledger.records import ModelResult
 from layergate.project.nodes import Relation
 from layergate.rules.verdict import Verdict
 from layergate.text import spans
+from layergate.warehouse.base import QueryError, Warehouse
+from layergate.warehouse.sql import table
 
 REJECTED = "__rejected"
 
@@ -66,13 +66,13 @@ def report_block(warehouse: Warehouse, job: Job, audit: Audit, *, is_visible: bo
     """Also stores the rows that are to outlast the block. `is_visible` says that a hook wrote them after the commit."""
     found = report(warehouse, job, audit)
     result, rejected = found.result, _store_rejected(warehouse, job, audit)
-    with warehouse.aside() as published:
+    with warehouse.new_connection() as published:
         kept = _what_is_kept(published, job, rejected)
-    aftermath = message.Aftermath(kept, job.invocation.skipped, next_steps(job, audit, result))
+    consequences = message.Consequences(kept, job.invocation.skipped, next_steps(job, audit, result))
     if is_visible:
         kept = ["These rows ARE published: a hook wrote them after the commit.", "Remove its `transaction: false`."]
-        aftermath, result = replace(aftermath, kept=kept, heading="FAILED"), replace(result, status="error")
-    return replace(found, result=replace(result, message=message.blocked(job.project, job.node, result, aftermath)))
+        consequences, result = replace(consequences, kept=kept, heading="FAILED"), replace(result, status="error")
+    return replace(found, result=replace(result, message=message.blocked(job.project, job.node, result, consequences)))
 
 
 def with_notes(job: Job, found: Report) -> Report:
@@ -87,9 +87,11 @@ def _store_rejected(warehouse: Warehouse, job: Job, audit: Audit) -> Relation | 
     try:
         for compiled in (verdict.compiled for verdict in audit.tests if verdict.fails and verdict.compiled):
             if compiled.store_in:
-                with warehouse.aside() as other:  # under `store_failures_as: view`, which would show published rows
+                with (
+                    warehouse.new_connection() as other
+                ):  # under `store_failures_as: view`, which would show published rows
                     other.drop_view(compiled.store_in)
-                warehouse.copy_out(f"({warehouse.verbatim(compiled.limited + chr(10))})", compiled.store_in)
+                warehouse.copy_out(f"({warehouse.raw_sql(compiled.limited + chr(10))})", compiled.store_in)
         if rejected and audit.received:
             warehouse.copy_out(audit.received, rejected)
             return rejected

@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence
 from datetime import date
 from typing import Any
 
-from layergate.engine.columns import MissingColumn
-from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
 from layergate.gate.findings import HIDDEN, described
 from layergate.gate.outcomes import is_about_the_query, without_values
@@ -19,6 +17,8 @@ from layergate.rules.rule import Rule
 from layergate.rules.sentences import has_data_arguments, sentence
 from layergate.rules.verdict import Verdict
 from layergate.text import without_secrets
+from layergate.warehouse.base import Warehouse
+from layergate.warehouse.columns import MissingColumn
 
 
 def rule_result(warehouse: Warehouse, verdict: Verdict, withheld: Withheld) -> RuleResult:

@@ -2,9 +2,9 @@
 
 import re
 
-from layergate.engine.sql import literal, on_days
-from layergate.engine.warehouse import Warehouse
 from layergate.rules.verdict import Verdict
+from layergate.warehouse.base import Warehouse
+from layergate.warehouse.sql import literal, on_days
 
 JUDGED = "judged_rows"
 """What such a query reads. Its user says where those rows are by now: published, rejected, or still to be built."""
@@ -20,8 +20,8 @@ def rows_query(warehouse: Warehouse, verdict: Verdict) -> str:
         return ""
     days = _days_judged(verdict)
     rows = f"(select * from {JUDGED} where {days})" if days else JUDGED
-    query = warehouse.spelled(query.replace(source, rows))
-    query = query.replace(warehouse.spelled(source), warehouse.spelled(rows))  # within a user's own SQL
+    query = warehouse.transpile(query.replace(source, rows))
+    query = query.replace(warehouse.transpile(source), warehouse.transpile(rows))  # within a user's own SQL
     return "" if _GONE_AFTER_THE_BUILD.search(query) else warehouse.dialect.assembled(query)
 
 

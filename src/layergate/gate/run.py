@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from layergate.gate import message
 from layergate.gate.account import declared_checks
-from layergate.gate.datatest_results import published_result
-from layergate.gate.datatests import TestVerdict
+from layergate.gate.data_test_results import published_result
+from layergate.gate.data_tests import TestVerdict
 from layergate.gate.job import Job
 from layergate.gate.journal import Journal, past_of
 from layergate.gate.outcomes import combined, without_values
@@ -20,7 +20,7 @@ from layergate.gate.report import Report
 from layergate.ledger.records import ModelResult, RuleResult, Status
 from layergate.lineage.privacy import Privacy
 from layergate.partitions.rules import ProjectRules
-from layergate.project.datatests import DataTest
+from layergate.project.data_tests import DataTest
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
 from layergate.project.pii import Withheld

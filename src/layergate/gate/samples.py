@@ -1,11 +1,11 @@
 """A few of the rows behind a failure."""
 
-from layergate.engine.sql import any_of, literal, on_days, quote_all
-from layergate.engine.warehouse import QueryError, Warehouse
 from layergate.gate.findings import HIDDEN
 from layergate.project.pii import Withheld
 from layergate.rules.verdict import Verdict
 from layergate.text import shown
+from layergate.warehouse.base import QueryError, Warehouse
+from layergate.warehouse.sql import any_of, literal, on_days, quote_all
 
 SAMPLE_ROWS = 3
 

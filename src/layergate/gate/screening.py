@@ -7,16 +7,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
-from layergate.engine.columns import Column, Columns
-from layergate.engine.sql import literal, on_days, quote_all
-from layergate.engine.warehouse import Warehouse
 from layergate.gate.evaluator import Evaluator
 from layergate.gate.job import Job
 from layergate.partitions.handover import Upserts
 from layergate.partitions.rules import judges_changes, refuses
-from layergate.rules.domain import Rows
+from layergate.rules.metrics.domain import Rows
 from layergate.rules.rule import Rule
 from layergate.rules.verdict import Verdict, missing_column
+from layergate.warehouse.base import Warehouse
+from layergate.warehouse.columns import Column, Columns
+from layergate.warehouse.sql import literal, on_days, quote_all
 
 _DAY = "_lg_day"
 
@@ -73,7 +73,7 @@ def screen(warehouse: Warehouse, job: Job, upserts: Upserts) -> Screening:
     if not refusals or any(verdict.error for verdict in [*verdicts, *beside]):
         return Screening(verdicts, beside, None, {}, columns, None)
     key = quote_all(upserts.key)
-    refused = warehouse.keep(f"select distinct * from ({_all(refusals, f'{key}, {_DAY}')})")
+    refused = warehouse.create_temp_table(f"select distinct * from ({_all(refusals, f'{key}, {_DAY}')})")
     days = {day for refusal in refusals for day in refusal.days if day >= upserts.first}
     rules_by_day = {day: [refusal.name for refusal in refusals if day in refusal.days] for day in days}
     return Screening(verdicts, beside, refused, rules_by_day, columns, _held(warehouse, own, columns, upserts))
@@ -144,4 +144,4 @@ def _held(warehouse: Warehouse, own: Sequence[_Refusal], columns: Columns, upser
     change = f"over (partition by {key}, {_DAY})"
     ranked = f"select *, array_agg(_lg_rule) {change} as _lg_rules, row_number() {change} as _lg_rank from ({failing})"
     rules = "array_to_string(list_sort(_lg_rules), ', ') as _rule"
-    return warehouse.keep(f"select {names}, {rules}, {_DAY} from ({ranked}) where _lg_rank = 1")
+    return warehouse.create_temp_table(f"select {names}, {rules}, {_DAY} from ({ranked}) where _lg_rank = 1")

@@ -3,21 +3,21 @@
 from collections.abc import Set
 from dataclasses import replace
 
-from layergate.engine.columns import Columns
-from layergate.engine.sql import table
-from layergate.engine.warehouse import Warehouse
 from layergate.gate.audit import Audit, timed
-from layergate.gate.datatests import judge_tests
+from layergate.gate.data_tests import judge_tests
 from layergate.gate.first_audit import RECONCILIATIONS, judge_batch, with_batch
 from layergate.gate.job import Job
 from layergate.gate.quarantine import QUARANTINE
 from layergate.gate.stage import Outcome
 from layergate.gate.written import sharing_a_key
-from layergate.project.datatests import DataTest
-from layergate.rules.domain import Domain
+from layergate.project.data_tests import DataTest
+from layergate.rules.metrics.domain import Domain
 from layergate.rules.rule import Rule
 from layergate.rules.verdict import Verdict, missing_column
 from layergate.text import digest
+from layergate.warehouse.base import Warehouse
+from layergate.warehouse.columns import Columns
+from layergate.warehouse.sql import table
 
 
 @timed
@@ -78,7 +78,7 @@ def _judge_addition(warehouse: Warehouse, job: Job, audit: Audit, outcome: Outco
     assert audit.batch
     evaluator = audit.evaluator(warehouse, job)
     whole, written = evaluator.rows(outcome.table), evaluator.rows(outcome.written) if outcome.written else audit.batch
-    current = warehouse.verbatim(job.snapshot.current) if job.snapshot else "true"
+    current = warehouse.raw_sql(job.snapshot.current) if job.snapshot else "true"
     live = replace(whole, source=f"(select * from {outcome.table} where {current})")
     unjudged = [rule for rule in job.rules if rule not in audit.verdicts]
     rules = [rule for rule in job.rules if rule in unjudged or not missing_column(whole, rule)]

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from layergate.engine.columns import Column, Columns
-from layergate.engine.sql import all_of, any_of, quote, table
-from layergate.engine.warehouse import Warehouse
 from layergate.gate.job import Job
 from layergate.gate.stage import Candidate
+from layergate.warehouse.base import Warehouse
+from layergate.warehouse.columns import Column, Columns
+from layergate.warehouse.sql import all_of, any_of, quote, table
 
 
 class _RowHashes:
@@ -16,7 +16,7 @@ class _RowHashes:
         self._warehouse = warehouse
         self._columns = columns
         self._hash = warehouse.row_hash(Columns(columns)) if columns else "0"
-        self._before = warehouse.keep(self._tally(table))
+        self._before = warehouse.create_temp_table(self._tally(table))
 
     def _tally(self, table: str) -> str:
         return f"select {self._hash} as h, count(*) as n from {table} group by 1"
@@ -78,8 +78,8 @@ class OtherWrites:
         if not (self.may_differ and candidate and (snapshot or not candidate.replaces)):
             return None
         is_new = self._before.written(outcome, candidate.table) if self._before else "true"
-        is_current = self._warehouse.verbatim(snapshot.current) if snapshot else "true"
-        return self._warehouse.keep(f"select * from {outcome} where {all_of(is_current, is_new)}")
+        is_current = self._warehouse.raw_sql(snapshot.current) if snapshot else "true"
+        return self._warehouse.create_temp_table(f"select * from {outcome} where {all_of(is_current, is_new)}")
 
     def audited(self) -> None:
         self.may_differ = self.are_unaudited = False

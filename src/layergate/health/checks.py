@@ -5,8 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from layergate.engine.sql import quote
-from layergate.engine.warehouse import QueryError, Warehouse
 from layergate.errors import UserError
 from layergate.gate.evaluator import Evaluator
 from layergate.gate.job import Job
@@ -21,9 +19,11 @@ from layergate.project.graph import Project
 from layergate.project.nodes import Node
 from layergate.release.destination import release_file
 from layergate.release.releaser import Releaser
-from layergate.rules.health import Health
+from layergate.rules.history.health import Health
 from layergate.rules.rule import Rule, Suite
 from layergate.rules.verdict import Finding, Verdict
+from layergate.warehouse.base import QueryError, Warehouse
+from layergate.warehouse.sql import quote
 
 
 class Records:

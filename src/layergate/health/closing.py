@@ -7,14 +7,13 @@ from datetime import date
 from functools import cache
 from typing import Literal
 
-from layergate.engine.warehouse import QueryError, Warehouse
 from layergate.errors import UserError
 from layergate.gate.run import Run
 from layergate.health import notices, revocations, wording
 from layergate.health.alerts import Outbox
 from layergate.health.feeds import FEED, Feeds, late_problems
 from layergate.health.holes import HOLE, Holes
-from layergate.health.incidents import Desk
+from layergate.health.incidents import Incidents
 from layergate.health.lateness import BUILD, Lateness
 from layergate.health.problems import audience, of_build, problem, skipped_below, skipped_lines, still_warns
 from layergate.health.setbacks import release_key
@@ -24,6 +23,7 @@ from layergate.partitions.window import Window
 from layergate.project.nodes import by_level
 from layergate.release.readiness import Standing
 from layergate.release.releaser import Outcome, Releaser
+from layergate.warehouse.base import QueryError, Warehouse
 
 
 @dataclass(frozen=True)
@@ -71,11 +71,11 @@ def close(build: Build, warehouse: Warehouse) -> list[Outcome]:
     for outcome in (outcome for outcome in outcomes if outcome.state != "failed"):
         (build.inform if outcome.state == "released" else build.warn)(outcome.message)
     try:
-        with build.ledger.lock.desk():
-            desk = Desk(build.ledger, build.run.project.config)
-            _reconcile(build, desk, outcomes, gaps)
-            _post_notices(build, desk.outbox, warehouse)
-            for note in desk.outbox.deliver():
+        with build.ledger.lock.incidents():
+            incidents = Incidents(build.ledger, build.run.project.config)
+            _reconcile(build, incidents, outcomes, gaps)
+            _post_notices(build, incidents.outbox, warehouse)
+            for note in incidents.outbox.deliver():
                 build.warn(note)
     except UserError as error:
         build.warn(f"This build's incidents and alerts are not recorded. {error}")
@@ -130,7 +130,7 @@ def _still_failing(build: Build) -> dict[str, str]:
     return {parent: test.name for test in tests for parent in test.parents}
 
 
-def _reconcile(build: Build, desk: Desk, outcomes: Sequence[Outcome], gaps: _Gaps | None) -> None:
+def _reconcile(build: Build, incidents: Incidents, outcomes: Sequence[Outcome], gaps: _Gaps | None) -> None:
     project, recorded = build.run.project, build.run.journal.recorded
     problems = [*of_build(project, recorded, build.run.restated), *_failed_tests(build)]
     for outcome in (outcome for outcome in outcomes if outcome.state == "failed"):
@@ -164,7 +164,7 @@ def _reconcile(build: Build, desk: Desk, outcomes: Sequence[Outcome], gaps: _Gap
             return incident.key in released or incident.key not in destinations
         return incident.key == BUILD or (family not in ("check", "ingest") and lateness().is_over(incident))
 
-    desk.reconcile(problems, is_settled)
+    incidents.reconcile(problems, is_settled)
 
 
 def _can_fail(build: Build, node_id: str) -> bool:

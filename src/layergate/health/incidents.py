@@ -16,7 +16,7 @@ FAULT_LEVELS = ("A1", "A2")
 WARNING_KINDS = ("warning", "at risk")
 
 
-class Desk:
+class Incidents:
     def __init__(self, ledger: Ledger, config: Config) -> None:
         self._incidents, self._config = ledger.incidents, config
         self.outbox = Outbox(ledger, config)

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Mapping, Sequence
 from datetime import date
 
-from layergate.engine.columns import schema_changes
 from layergate.health.alerts import Outbox
 from layergate.health.problems import LISTED, audience
 from layergate.ledger.ledger import Ledger
@@ -11,6 +10,7 @@ from layergate.ledger.records import Schema
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
 from layergate.text import day_list, digest
+from layergate.warehouse.columns import schema_changes
 
 
 def tell_of_backfill(outbox: Outbox, project: Project, rewritten: Mapping[str, Collection[date]]) -> None:

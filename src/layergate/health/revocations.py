@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
 from layergate.gate.report import report
 from layergate.gate.run import Run
@@ -13,6 +12,7 @@ from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import Incident, Waiver
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
+from layergate.warehouse.base import Warehouse
 
 WAIVER = "waiver:"
 

@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import sqlalchemy as sa
 
-from layergate.engine.columns import schema_changes
 from layergate.errors import UserError, did_you_mean
 from layergate.ingest.cursor import Cursor
 from layergate.ingest.deletes import KeyComparison, recall_keys, refuse_unknown_keys
@@ -20,6 +19,7 @@ from layergate.ingest.writer import LandingWriter
 from layergate.landing.fields import Field, Layout
 from layergate.project.files import DELETED_KEYS, FULL_LOAD
 from layergate.text import digest
+from layergate.warehouse.columns import schema_changes
 
 ROWS_AT_ONCE = 10_000
 Column = sa.Column[Any]

@@ -7,14 +7,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import unquote
 
-from layergate.engine.servers import parsed_url
 from layergate.errors import UserError, did_you_mean, needs_extra
 from layergate.ingest.database import fetch_table
 from layergate.ingest.request import FetchRequest, FetchResult
 from layergate.ingest.writer import landing_writer
 from layergate.project.config import CONFIG_FILE, Config, with_env_vars
 from layergate.project.files import LOGS
-from layergate.project.yamlfile import read_document
+from layergate.project.yaml_file import read_document
+from layergate.warehouse.servers import parsed_url
 
 _SECRET_SETTING = re.compile(r"[?&][^=&]*(?:password|passwd|secret|token|jaas|pem)[^=&]*=([^&]+)", re.I)
 

@@ -16,8 +16,8 @@ from layergate.ingest.broker import open_topic
 from layergate.ingest.offsets import Bookmark, starting_point
 from layergate.ingest.request import FetchRequest, FetchResult
 from layergate.ingest.writer import LandingWriter
-from layergate.landing.changelog import KAFKA_KEYS, parse_message
-from layergate.landing.jsonlines import DECODER, as_json
+from layergate.landing.change_log import KAFKA_KEYS, parse_message
+from layergate.landing.json_lines import DECODER, as_json
 from layergate.project.files import LOGS
 
 MESSAGES_A_FILE = 100_000

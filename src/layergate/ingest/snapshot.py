@@ -7,8 +7,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from layergate.engine.servers import connected
 from layergate.errors import UserError, did_you_mean
+from layergate.warehouse.servers import connected
 
 LOCK_WAIT_SECONDS = 600
 _POSTGRESQL_SESSION = f"""

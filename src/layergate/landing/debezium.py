@@ -9,7 +9,7 @@ from hashlib import md5
 from typing import Any
 from uuid import UUID
 
-from layergate.landing.jsonlines import Number, as_json
+from layergate.landing.json_lines import Number, as_json
 from layergate.landing.messages import Image, Message, Position, Unsupported, decimal_type, sortable
 
 _WORD = "__debezium_unavailable_value"

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from layergate.engine.sql import literal
 from layergate.landing.fields import Layout
 from layergate.landing.lines import Block
 from layergate.landing.problems import BadFile
+from layergate.warehouse.sql import literal
 
 WORTH_A_QUERY = 100_000
 """Python is quicker on fewer characters than these."""

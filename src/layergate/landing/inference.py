@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import permutations, product
 
-from layergate.engine.columns import NUMBERS, Column
 from layergate.landing.fields import Field
 from layergate.landing.folder import LandedFile
 from layergate.landing.headers import Ask
@@ -13,10 +12,11 @@ from layergate.landing.loader import check_date_format
 from layergate.landing.personal import personal_kind
 from layergate.landing.rows import Rows, Values, read_rows
 from layergate.landing.schemaless import BASE64
-from layergate.landing.survey import Sighting, Survey
+from layergate.landing.sniffer import ColumnStatistics, SniffedFiles
 from layergate.landing.values import CODE, NULL_SPELLINGS, Spelling
 from layergate.project.files import GRIDS, Files
 from layergate.text import shown
+from layergate.warehouse.columns import NUMBERS, Column
 
 NUMBER_MARKS = [(".", None), (",", None), (".", ","), (",", "."), (".", " "), (",", " "), (".", "'")]
 DATE_FORMATS = [
@@ -40,7 +40,7 @@ class Inferred:
     """Each day's files repeat nearly all the keys of the day before."""
 
 
-def infer(files: Sequence[LandedFile], found: Survey, ask: Ask, progress: Callable[[str], None]) -> Inferred:
+def infer(files: Sequence[LandedFile], found: SniffedFiles, ask: Ask, progress: Callable[[str], None]) -> Inferred:
     with read_rows(files, found, progress) as rows:
         if found.spec.date_format:
             check_date_format(rows.database, found.spec.date_format)
@@ -48,24 +48,24 @@ def infer(files: Sequence[LandedFile], found: Survey, ask: Ask, progress: Callab
 
 
 class _Inference:
-    def __init__(self, rows: Rows, found: Survey, ask: Ask) -> None:
+    def __init__(self, rows: Rows, found: SniffedFiles, ask: Ask) -> None:
         self._rows, self._ask, self._spec = rows, ask, found.spec
-        self._sightings, self._notes = list(found.columns.values()), list(found.notes)
+        self._statistics, self._notes = list(found.columns.values()), list(found.notes)
         self._nulls = found.spec.nulls or (NULL_SPELLINGS if found.spec.format in GRIDS else [])
-        self._values = {column.name: rows.values(column.name, self._nulls) for column in self._sightings}
+        self._values = {column.name: rows.values(column.name, self._nulls) for column in self._statistics}
 
     def run(self) -> Inferred:
         pii = self._personal_columns()
-        unstated = [column for column in self._sightings if not column.stated and column.name not in pii]
+        unstated = [column for column in self._statistics if not column.stated and column.name not in pii]
         if self._spec.format == "csv":
             self._choose_number_marks([column for column in unstated if column.name not in self._spec.key])
         formats = self._choose_date_formats(unstated)
-        types = {c.name: self._type(c, formats.get(c.name), is_pii=c.name in pii) for c in self._sightings}
+        types = {c.name: self._type(c, formats.get(c.name), is_pii=c.name in pii) for c in self._statistics}
         shared = next(iter(formats.values()), self._spec.date_format)
         typed = [self._values[name] for name, kind in types.items() if kind != "varchar"]
         nulls = self._spec.nulls or [null for null in self._nulls if any(null in values.nulls for values in typed)]
         fields = []
-        for column in self._sightings:
+        for column in self._statistics:
             values, kind = self._values[column.name], types[column.name]
             own_format = formats.get(column.name) if formats.get(column.name) != shared else None
             is_code = "NA" in nulls and kind == "varchar" and values.all_match("[A-Z]{2}")  # Namibia
@@ -83,18 +83,18 @@ class _Inference:
     def _personal_columns(self) -> set[str]:
         """An object holds whatever its members do."""
         pii = set()
-        for column in self._sightings:
+        for column in self._statistics:
             if kind := personal_kind(column.name, self._values[column.name].sample()):
                 self._notes.append(
                     f"`{column.name}` holds {kind}, so it is marked `pii`, and its values are not shown."
                 )
-                pii |= {column.name, *(c.name for c in self._sightings if [c.name] == column.json_path[:1])}
+                pii |= {column.name, *(c.name for c in self._statistics if [c.name] == column.json_path[:1])}
         return pii
 
     def _spelling(self, date_format: str | None = None) -> Spelling:
         return Spelling(self._spec.decimal_mark, self._spec.thousands_mark, date_format)
 
-    def _choose_number_marks(self, columns: Sequence[Sighting]) -> None:
+    def _choose_number_marks(self, columns: Sequence[ColumnStatistics]) -> None:
         """The marks under which most columns are numbers. 1,234 can be two numbers, and then only the user knows."""
         marked = {
             c.name: values
@@ -118,7 +118,7 @@ class _Inference:
                 best = [marks for marks in best if marks[0] == answer]
         self._spec = self._spec.model_copy(update={"decimal_mark": best[0][0], "thousands_mark": best[0][1]})
 
-    def _choose_date_formats(self, columns: Sequence[Sighting]) -> dict[str, str]:
+    def _choose_date_formats(self, columns: Sequence[ColumnStatistics]) -> dict[str, str]:
         offered = [self._spec.date_format] if self._spec.date_format else []
         fitting = {}
         for column in columns:
@@ -148,7 +148,7 @@ class _Inference:
             values.fit("date", self._spelling()) or values.fit("timestamptz", self._spelling())
         )
 
-    def _type(self, column: Sighting, date_format: str | None, *, is_pii: bool) -> str:
+    def _type(self, column: ColumnStatistics, date_format: str | None, *, is_pii: bool) -> str:
         spelling, values = self._spelling(date_format), self._values[column.name]
         if self._spec.format == "parquet" and len(column.stated) == 1:
             return column.stated[0]
@@ -175,7 +175,7 @@ class _Inference:
             )
         return kind
 
-    def _encoded_type(self, column: Sighting, kind: str) -> str | None:
+    def _encoded_type(self, column: ColumnStatistics, kind: str) -> str | None:
         """Without a schema, Debezium's decimals look like text, and its dates and timestamps like integers."""
         values = self._values[column.name]
         if kind == "varchar" and values.all_match(BASE64) and values.example(r".*[=+/0-9].*|A[A-Z].*"):
@@ -189,7 +189,7 @@ class _Inference:
             )
         return None
 
-    def _candidates(self, column: Sighting, spelling: Spelling) -> Iterator[str]:
+    def _candidates(self, column: ColumnStatistics, spelling: Spelling) -> Iterator[str]:
         """The types to try, best first."""
         values = self._values[column.name]
         if not column.is_quoted and not spelling.date_format:
@@ -212,7 +212,7 @@ class _Inference:
             return ["double", f"decimal(38, {min(most, 38)})"]
         return [f"decimal(38, {scale})", "double"]
 
-    def _explain_text(self, column: Sighting, candidates: Sequence[str], spelling: Spelling) -> None:
+    def _explain_text(self, column: ColumnStatistics, candidates: Sequence[str], spelling: Spelling) -> None:
         """Say so where a few values keep a column from having a type."""
         values, said = self._values[column.name], f"`{column.name}` is declared as text"
         if values.all_match(r"[-+]?[\p{Sc}]? ?[-+]?[\p{Nd}][\p{Nd}.,．]* ?[\p{Sc}%]?") and values.example(

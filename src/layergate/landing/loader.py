@@ -6,10 +6,6 @@ from datetime import date
 
 import pyarrow as pa
 
-from layergate.engine.columns import NUMBERS, Column
-from layergate.engine.duck import DuckDB
-from layergate.engine.sql import literal, quote
-from layergate.engine.warehouse import QueryError, Warehouse
 from layergate.errors import Location, UserError, did_you_mean
 from layergate.landing.fields import Field, Layout
 from layergate.landing.folder import LandedFile
@@ -19,6 +15,10 @@ from layergate.landing.values import Spelling, advice, conversion
 from layergate.project.files import CHANGE_FIELDS, CHANGE_TYPE, GRIDS, LOGS, ROWS_PER_FILE, SNAPSHOT
 from layergate.project.nodes import Node
 from layergate.text import count
+from layergate.warehouse.base import QueryError, Warehouse
+from layergate.warehouse.columns import NUMBERS, Column
+from layergate.warehouse.duck import DuckDB
+from layergate.warehouse.sql import literal, quote
 
 LINES_FOUND = 20
 """Finding a CSV row's line reads the file again, so it is done only for the problems that may be shown."""
@@ -96,7 +96,7 @@ class Loader:
         self._timezone = timezone
         columns = [f"null::{f.type} as {quote(f.name)}" for f in layout.fields]
         columns += [f"null::date as {quote(day_column)}", "null::varchar as _file", f"null::{CHANGE_TYPE} as _change"]
-        self._loaded = Loaded(warehouse.keep(f"select {', '.join(columns)}, false as _row where false"))
+        self._loaded = Loaded(warehouse.create_temp_table(f"select {', '.join(columns)}, false as _row where false"))
         self._misfits: dict[tuple[int, str], Problem] = {}
 
     def load(self, arrivals: Sequence[Arrival], progress: Callable[[str], None]) -> Loaded:
@@ -161,7 +161,7 @@ class Loader:
     def _typed(self, batch: pa.Table) -> str:
         """A query that has the batch's own columns, and for each declared one its `t<i>` and `v<i>`."""
         places = {f.name: f"c{i}" for i, f in enumerate(self._layout.fields)}
-        query = self._warehouse.hold(**{places.get(name, name): batch[name] for name in batch.column_names})
+        query = self._warehouse.register(**{places.get(name, name): batch[name] for name in batch.column_names})
         found = self._warehouse.columns(query)
         steps = (self._conversion(i, f, found.get(f"c{i}")) for i, f in enumerate(self._layout.fields))
         for step in zip(*steps, strict=True):

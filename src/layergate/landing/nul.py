@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from layergate.engine.columns import Kind
-from layergate.engine.duck import DuckDB
-from layergate.engine.sql import quote
 from layergate.errors import Location
 from layergate.landing.fields import Layout
 from layergate.landing.problems import Problem
 from layergate.project.files import ROWS_PER_FILE
+from layergate.warehouse.columns import Kind
+from layergate.warehouse.duck import DuckDB
+from layergate.warehouse.sql import quote
 
 _ESCAPED = r"(^|[^\\])(\\\\)*\\u0000"
 

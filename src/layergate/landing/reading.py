@@ -7,12 +7,12 @@ from gzip import BadGzipFile
 
 import pyarrow as pa
 
-from layergate.landing.changelog import read_log
+from layergate.landing.change_log import read_log
 from layergate.landing.delimited import csv_grids
 from layergate.landing.fields import Layout
 from layergate.landing.folder import LandedFile, folder_values
 from layergate.landing.grid import Grid, Table
-from layergate.landing.jsonlines import read_jsonl
+from layergate.landing.json_lines import read_jsonl
 from layergate.landing.parquet import read_parquet
 from layergate.landing.problems import BadFile
 from layergate.landing.workbook import Sheet

@@ -8,14 +8,14 @@ from tempfile import TemporaryDirectory
 import duckdb
 import pyarrow as pa
 
-from layergate.engine.columns import Column
-from layergate.engine.duck import DuckDB
-from layergate.engine.sql import literal
 from layergate.landing.folder import LandedFile
 from layergate.landing.reading import in_batches, read_file
-from layergate.landing.survey import Survey, blaming
+from layergate.landing.sniffer import SniffedFiles, blaming
 from layergate.landing.values import BLANKS, Spelling, conversion
 from layergate.text import count
+from layergate.warehouse.columns import Column
+from layergate.warehouse.duck import DuckDB
+from layergate.warehouse.sql import literal
 
 _DAY = "_change.day"
 SAMPLE = 2_000
@@ -33,7 +33,7 @@ class Values:
         if database.value(
             f"select count(distinct x) * 2 < count(*) or count(*) < {SAMPLE} from (from {values} limit 20000)"
         ):
-            values = database.keep(f"select distinct x from {values}")
+            values = database.create_temp_table(f"select distinct x from {values}")
         spellings = ", ".join(map(literal, ["", *nulls]))
         is_odd = " or ".join(
             [f"x in ({spellings})", *(f"{end}_with(x, {literal(b)})" for end in ("starts", "ends") for b in BLANKS)]
@@ -45,7 +45,7 @@ class Values:
             self.nulls = {
                 null for (null,) in database.rows(f"select distinct x from {trimmed} where x in ({spellings})")
             }
-            values = database.keep(f"from {trimmed} where x not in ({spellings})")
+            values = database.create_temp_table(f"from {trimmed} where x not in ({spellings})")
         self._values = values
 
     @cached_property
@@ -101,13 +101,13 @@ class Rows:
         self.database = database
         self._places = {name: f"c{place}" for place, name in enumerate(names)}
         columns = ", ".join(f"null::varchar as {place}" for place in self._places.values())
-        self._table = database.keep(f"select {columns}, null::date as day limit 0")
+        self._table = database.create_temp_table(f"select {columns}, null::date as day limit 0")
 
     def add(self, batch: pa.Table) -> None:
         present = {place: batch[name] for name, place in self._places.items() if name in batch.column_names}
         with self.database.scratch():
             self.database.run(
-                f"insert into {self._table} by name from {self.database.hold(**present, day=batch[_DAY])}"
+                f"insert into {self._table} by name from {self.database.register(**present, day=batch[_DAY])}"
             )
 
     def values(self, name: str, nulls: Sequence[str]) -> Values:
@@ -131,7 +131,7 @@ class Rows:
 
 
 @contextmanager
-def read_rows(files: Sequence[LandedFile], found: Survey, progress: Callable[[str], None]) -> Iterator[Rows]:
+def read_rows(files: Sequence[LandedFile], found: SniffedFiles, progress: Callable[[str], None]) -> Iterator[Rows]:
     layout = found.as_text()
     is_typed = found.spec.format == "parquet" and all(len(column.stated) == 1 for column in found.columns.values())
 

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
-from layergate.engine.columns import Column, Kind
 from layergate.landing.debezium import UNAVAILABLE, day, decimal, moment_codec
 from layergate.landing.fields import Field, Layout
-from layergate.landing.jsonlines import Number
+from layergate.landing.json_lines import Number
 from layergate.landing.messages import Image, Message
 from layergate.landing.problems import BadFile
 from layergate.landing.values import NUMBER
+from layergate.warehouse.columns import Column, Kind
 
 BASE64 = r"([A-Za-z0-9+/]{4}){0,5}[A-Za-z0-9+/]{2}([A-Za-z0-9+/]{2}|[A-Za-z0-9+/]=|==)"
 """Of a number with up to 38 digits."""

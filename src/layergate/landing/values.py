@@ -7,8 +7,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from layergate.engine.columns import Column, Kind
-from layergate.engine.sql import literal
+from layergate.warehouse.columns import Column, Kind
+from layergate.warehouse.sql import literal
 
 _DATE = r"\d{4}-\d\d?-\d\d?"
 _OFFSET = r" ?(Z|UTC|[+-]\d\d(:?\d\d)?)"

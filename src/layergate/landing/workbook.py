@@ -14,12 +14,12 @@ from zipfile import BadZipFile, ZipFile, is_zipfile
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, CellError, PasswordError, SheetTypeEnum, SheetVisibleEnum
 
-from layergate.engine.columns import FLOATS, Column
 from layergate.errors import did_you_mean
 from layergate.landing.fields import Field, Layout
 from layergate.landing.folder import LandedFile
 from layergate.landing.grid import TOP_LINES, Body, Row, as_table
 from layergate.landing.problems import BadFile
+from layergate.warehouse.columns import FLOATS, Column
 
 SIZE_LIMIT = 1 << 30
 ROWS_AT_ONCE = 50_000

@@ -11,7 +11,7 @@ from layergate.errors import UserError
 from layergate.project.config import STATE_DIR
 
 WAIT_SECONDS = 5
-DESK_SECONDS = 30
+INCIDENTS_SECONDS = 30
 MONITOR_SECONDS = 900
 
 
@@ -31,9 +31,9 @@ class BuildLock:
         """Held by a monitor while it has the warehouse open."""
         return self._locked("reading", MONITOR_SECONDS, "A monitor")
 
-    def desk(self) -> AbstractContextManager[None]:
+    def incidents(self) -> AbstractContextManager[None]:
         """Held while incidents change and alerts are sent, so that none is sent twice."""
-        return self._locked("desk", DESK_SECONDS, "A monitor or a build")
+        return self._locked("desk", INCIDENTS_SECONDS, "A monitor or a build")
 
     @contextmanager
     def _locked(self, suffix: str, seconds: int, holder: str) -> Iterator[None]:

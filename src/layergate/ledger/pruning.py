@@ -1,5 +1,6 @@
 """Drops the results of old runs. A run's own row stays, since releases and destinations name it."""
 
+from collections.abc import Iterable
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -15,7 +16,7 @@ def prune(database: Database, target: str, before: datetime, *, dry_run: bool) -
         return 0
     results, own = model_results.c, runs.c.target == target
     with database.transaction(write=not dry_run) as db:
-        recent = db.scalars(
+        recent: Iterable[int] = db.scalars(
             sa.select(runs.c.id).where(own, ~runs.c.is_trial).order_by(runs.c.id.desc()).limit(RECENT_RUNS)
         )
         old = sa.select(results.id).join(runs).where(own, runs.c.started_at < before, runs.c.id.not_in(list(recent)))

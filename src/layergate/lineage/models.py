@@ -8,7 +8,6 @@ from graphlib import TopologicalSorter
 import sqlglot
 from sqlglot import exp
 
-from layergate.engine.sql import table as table_name
 from layergate.errors import UserError
 from layergate.lineage.expressions import type_name
 from layergate.lineage.facts import ANY, ELSEWHERE, FILES, Shape, Value
@@ -16,6 +15,7 @@ from layergate.lineage.tracing import Tracer
 from layergate.project.graph import OUR_DIALECT, Project
 from layergate.project.nodes import Node
 from layergate.rules.rule import Suite
+from layergate.warehouse.sql import table as table_name
 
 UNREADABLE = (sqlglot.errors.SqlglotError, ValueError, RecursionError)
 

@@ -13,9 +13,6 @@ from uuid import uuid4
 
 from sqlglot import exp
 
-from layergate.engine.columns import Column, Columns, Kind
-from layergate.engine.tree import among_days, column, parsed, raw, tree
-from layergate.engine.warehouse import QueryError, Warehouse
 from layergate.partitions.model import Table
 from layergate.partitions.sql.calls import Binding
 from layergate.partitions.state import NO_DAY, NO_ROWS, State, StateStore
@@ -23,6 +20,9 @@ from layergate.partitions.window import missing_days
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
 from layergate.text import digest
+from layergate.warehouse.base import QueryError, Warehouse
+from layergate.warehouse.columns import Column, Columns, Kind
+from layergate.warehouse.tree import among_days, column, parsed, raw, tree
 
 Scans = dict[str, Any]
 """By query: the revision of the table that it read, and its rows as text."""
@@ -65,7 +65,7 @@ def day_checksums(warehouse: Warehouse, source: str, day: exp.Expr, days: Iterab
         "select $day, count(*), $checksum from $source where $chosen group by 1",
         day=day,
         checksum=parsed(warehouse.checksum(columns)),
-        source=raw(warehouse.spelled(source)),
+        source=raw(warehouse.transpile(source)),
         chosen=day.is_(exp.null()).not_() if days is None else among_days(day, days),
     )
     return {day: digest(columns.types, *rest) for day, *rest in warehouse.rows(warehouse.sql(query))}
@@ -93,7 +93,7 @@ class Checksums:
         """None if it cannot be read."""
         if table.sql not in self._columns:
             try:
-                self._columns[table.sql] = self._warehouse.columns(self._warehouse.verbatim(table.sql))
+                self._columns[table.sql] = self._warehouse.columns(self._warehouse.raw_sql(table.sql))
             except QueryError:
                 self._columns[table.sql] = None
         return self._columns[table.sql]

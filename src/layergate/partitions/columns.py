@@ -1,11 +1,11 @@
 """Keeps a change of columns from destroying values on the days that a build does not rewrite."""
 
-from layergate.engine.columns import Columns
-from layergate.engine.sql import quote
-from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
 from layergate.landing.fields import folded
 from layergate.project.nodes import Node
+from layergate.warehouse.base import Warehouse
+from layergate.warehouse.columns import Columns
+from layergate.warehouse.sql import quote
 
 
 def follow_renames(warehouse: Warehouse, node: Node, source: Node) -> None:

@@ -5,9 +5,6 @@ from datetime import date, timedelta
 
 from sqlglot import exp
 
-from layergate.engine.columns import Columns
-from layergate.engine.sql import among, literal, quote, table
-from layergate.engine.tree import among_days, column, raw, transpiled, tree
 from layergate.errors import UserError
 from layergate.landing.fields import folded
 from layergate.landing.folder import let_settle
@@ -22,6 +19,9 @@ from layergate.partitions.state import NO_DAY, NO_ROWS
 from layergate.partitions.unchanged_values import UnchangedValues
 from layergate.project.nodes import Node, Relation
 from layergate.text import day_list
+from layergate.warehouse.columns import Columns
+from layergate.warehouse.sql import among, literal, quote, table
+from layergate.warehouse.tree import among_days, column, raw, transpiled, tree
 
 
 class DayLoad(Load):
@@ -47,7 +47,7 @@ class DayLoad(Load):
         sql = template.filled(lambda position, call: call.query(self._given(position, call)))
         if not plan.kept and self.outlook.state.cutoff == date.min and not self.outlook.is_windowed and plan.redo:
             return self._with_carried(sql, quarantine)
-        day = self._day(warehouse.columns(f"({warehouse.verbatim(sql + chr(10))})"))
+        day = self._day(warehouse.columns(f"({warehouse.raw_sql(sql + chr(10))})"))
         chosen = exp.or_(self.written(day), day.is_(exp.null()))  # the gate refuses a row without a day
         query = tree("select * from $model as built where $chosen", model=raw(f"(\n{sql}\n)"), chosen=chosen)
         return self._with_carried(transpiled(query, template.dialect), quarantine)
@@ -113,10 +113,10 @@ class DayLoad(Load):
         model, needed = self.outlook.model, self._needed_days(position)
         if isinstance(call, Files):
             assert self.landed
-            return Given(tree("select * from $landed", landed=raw(self._warehouse.spelled(self.landed))))
+            return Given(tree("select * from $landed", landed=raw(self._warehouse.transpile(self.landed))))
         if position not in model.direct_inputs:
             return Given(call.all_rows)
-        columns = self._warehouse.columns(self._warehouse.verbatim(model.direct_inputs[position].sql))
+        columns = self._warehouse.columns(self._warehouse.raw_sql(model.direct_inputs[position].sql))
         days = {day for each in self.outlook.inputs if each.read.call == position for day in each.days}
         if needed is None:
             return Given(call.all_rows, sorted(days) or None, columns.names)
@@ -182,7 +182,7 @@ class DayLoad(Load):
         declared = {found.name.lower(): found.reading.aliases for found in landed.source.columns}
         parts, wanted = (
             [f"select * from (\n{sql}\n)"],
-            warehouse.columns(f"({warehouse.verbatim(sql + chr(10))})").names,
+            warehouse.columns(f"({warehouse.raw_sql(sql + chr(10))})").names,
         )
         for holder in [self.node.in_sql, *([table(quarantine)] if quarantine and warehouse.exists(quarantine) else [])]:
             held = {folded(name): quote(name) for name in warehouse.columns(holder).names}

@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 
-from layergate.engine.sql import literal, table
-from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
 from layergate.partitions.checksums import Checksums, table_of
 from layergate.partitions.fingerprints import needed_whole
@@ -17,6 +15,8 @@ from layergate.partitions.state_tables import create_state_tables
 from layergate.project.graph import Project
 from layergate.project.nodes import Node, Relation
 from layergate.text import count, some
+from layergate.warehouse.base import Warehouse
+from layergate.warehouse.sql import literal, table
 
 AUDIT_SUFFIXES = ("__rejected", "__quarantine")
 

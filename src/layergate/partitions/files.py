@@ -43,7 +43,7 @@ class Landed:
     notes: Sequence[str] = field(default_factory=list)
 
 
-def survey_files(project: Project, source: Node, state: State, request: Request) -> Landed:
+def scan_files(project: Project, source: Node, state: State, request: Request) -> Landed:
     assert source.files
     listing, declaration = list_files(project.root, source.files), _declaration(source)
     stays = {} if request.full_refresh else _loaded_on_another_day(state.partitions)

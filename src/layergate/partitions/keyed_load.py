@@ -7,10 +7,6 @@ from functools import cached_property
 
 from sqlglot import exp
 
-from layergate.engine.columns import Column, Columns
-from layergate.engine.sql import literal
-from layergate.engine.tree import column, named, parsed, raw, transpiled, tree
-from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
 from layergate.partitions.columns import refuse_lost_values
 from layergate.partitions.handover import Replaced, Upserts
@@ -22,6 +18,10 @@ from layergate.project.files import CHANGE_TYPE
 from layergate.project.graph import OUR_DIALECT
 from layergate.project.nodes import Relation
 from layergate.text import count, digest
+from layergate.warehouse.base import Warehouse
+from layergate.warehouse.columns import Column, Columns
+from layergate.warehouse.sql import literal
+from layergate.warehouse.tree import column, named, parsed, raw, transpiled, tree
 
 _LOST_KEY = (
     "A corrected day no longer has a good row for a key, and the earlier version of that key has expired, so this "
@@ -46,7 +46,7 @@ def read_log(warehouse: Warehouse, model: Model) -> tuple[Log, Columns]:
     call = model.keyed
     assert call
     sql = f"(\n{model.template.filled(lambda *_: call.all_rows)}\n)"
-    columns = warehouse.columns(warehouse.verbatim(sql))
+    columns = warehouse.columns(warehouse.raw_sql(sql))
     for name in (name for name in [*call.key, call.day, "_change"] if name not in columns):
         raise UserError(f"The changes of {model.node.name} have no column `{name}`. Select it in their model.")
     own = Columns(found for found in columns if call.is_data(found.name))
@@ -113,7 +113,9 @@ class KeyedLoad(Load):
             self._refuse_any(call.without_history(before, states, first, self.cutoff), _LOST_KEY)
         both = exp.Union(this=states, expression=call.published_states(log, before, first), distinct=False)
         after = self._temporary(call.result(log, both))
-        self._replaced_keys = self._warehouse.keep(self._warehouse.sql(call.differing(before, after, first)))
+        self._replaced_keys = self._warehouse.create_temp_table(
+            self._warehouse.sql(call.differing(before, after, first))
+        )
         return transpiled(call.differing(after, before, first), dialect)
 
     def written(self, day: exp.Expr) -> exp.Expr:
@@ -221,7 +223,7 @@ class KeyedLoad(Load):
         return call.changes(rows)
 
     def _temporary(self, query: exp.Expr) -> exp.Expr:
-        return raw(self._warehouse.spelled(self._warehouse.keep(self._warehouse.sql(query))))
+        return raw(self._warehouse.transpile(self._warehouse.create_temp_table(self._warehouse.sql(query))))
 
     def _has_rows(self, query: exp.Expr) -> bool:
         return bool(self._warehouse.rows(f"select 1 from ({self._warehouse.sql(query)}) limit 1"))

@@ -11,15 +11,15 @@ from uuid import uuid4
 
 from sqlglot import exp
 
-from layergate.engine.columns import Columns
-from layergate.engine.tree import column
-from layergate.engine.warehouse import Warehouse
 from layergate.partitions.fingerprints import whole_oldest
 from layergate.partitions.handover import Replaced, SetAside, Upserts
 from layergate.partitions.planner import DayInputs
 from layergate.partitions.state import NO_DAY, NO_ROWS, Partition, StateStore, Summary
 from layergate.project.graph import Project
 from layergate.project.nodes import Relation
+from layergate.warehouse.base import Warehouse
+from layergate.warehouse.columns import Columns
+from layergate.warehouse.tree import column
 
 if TYPE_CHECKING:
     from layergate.partitions.outlook import Outlook

@@ -8,8 +8,6 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from layergate.engine.columns import Columns
-from layergate.engine.tree import column, raw, tree
 from layergate.errors import UserError
 from layergate.partitions.sql.calls import Binding, Call, Days
 from layergate.partitions.sql.fingerprint import sql_fingerprint
@@ -20,6 +18,8 @@ from layergate.partitions.sql.summaries import Mirror
 from layergate.partitions.sql.template import Template, marked_call, marked_rows, place_of
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
+from layergate.warehouse.columns import Columns
+from layergate.warehouse.tree import column, raw, tree
 
 _ALONE = (
     "layergate_current_rows and layergate_zipper must be the whole of their model. "

@@ -4,14 +4,12 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 
-from layergate.engine.columns import MissingColumn
-from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError, did_you_mean
 from layergate.landing.problems import Problem
 from layergate.partitions import source_table
 from layergate.partitions.adoption import adopted, digests_v1
 from layergate.partitions.checksums import Checksums, Scans, day_checksums, day_of, table_of
-from layergate.partitions.files import Landed, survey_files
+from layergate.partitions.files import Landed, scan_files
 from layergate.partitions.fingerprints import InputDays, empty_snapshots, fingerprints, input_days, with_empty_snapshots
 from layergate.partitions.model import Model, analyse
 from layergate.partitions.planner import Fingerprints, Plan, Request, expired_inputs, plan
@@ -26,6 +24,8 @@ from layergate.partitions.unchanged_values import holders_of, with_dependent_day
 from layergate.project.graph import OUR_DIALECT, Project
 from layergate.project.nodes import Node
 from layergate.text import day_list
+from layergate.warehouse.base import Warehouse
+from layergate.warehouse.columns import MissingColumn
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ class Planner:
         stored = replace(stored, has_table=False) if from_scratch else stored
         state = self._completed(stored, model, checksums)
         checksums.earlier_scans = state.summary.scans if state.summary else {}
-        landed = survey_files(project, source, state, request) if source and project.reads_files else None
+        landed = scan_files(project, source, state, request) if source and project.reads_files else None
         if source:
             _check_buffer(model, source, landed)
         inputs = input_days(model, checksums, landed)

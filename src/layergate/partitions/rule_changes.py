@@ -4,8 +4,6 @@ from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import date
 
-from layergate.engine.sql import table
-from layergate.engine.warehouse import QueryError, Warehouse
 from layergate.partitions.checksums import Checksums, table_of
 from layergate.partitions.keyed_load import all_upserts
 from layergate.partitions.model import Model
@@ -13,10 +11,12 @@ from layergate.partitions.rules import ProjectRules, tables_read
 from layergate.partitions.state import State
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
-from layergate.rules.domain import OtherTable, Rows
-from layergate.rules.judging import judge
+from layergate.rules.evaluation.judging import judge
+from layergate.rules.metrics.domain import OtherTable, Rows
 from layergate.rules.rule import Rule
 from layergate.text import digest
+from layergate.warehouse.base import QueryError, Warehouse
+from layergate.warehouse.sql import table
 
 
 @dataclass(frozen=True)

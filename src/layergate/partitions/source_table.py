@@ -3,12 +3,12 @@
 from collections.abc import Collection
 from datetime import date
 
-from layergate.engine.sql import literal, on_days, quote, quote_all
-from layergate.engine.warehouse import Warehouse
 from layergate.errors import Location, UserError
 from layergate.project.files import CHANGE_TYPE, LOGS, SNAPSHOT
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
+from layergate.warehouse.base import Warehouse
+from layergate.warehouse.sql import literal, on_days, quote, quote_all
 
 OWN_COLUMNS = ("_file", "_change", "_seq", "_op")
 _OP = (

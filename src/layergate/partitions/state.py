@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from layergate.engine.sql import all_of, among, any_of, literal, on_days, table
-from layergate.engine.warehouse import Warehouse
 from layergate.project.nodes import Node, Relation
+from layergate.warehouse.base import Warehouse
+from layergate.warehouse.sql import all_of, among, any_of, literal, on_days, table
 
 NO_ROWS = "0"
 """The checksum of a day that exists and is empty, such as one whose file never came."""
@@ -128,7 +128,7 @@ class StateStore:
     def write(self, partitions: Mapping[date, Partition], summary: Summary, *, dropping: Collection[date] = ()) -> None:
         states = [PARTITION_JSON.dump_json(partition, exclude_defaults=True) for partition in partitions.values()]
         states.append(_SUMMARY_JSON.dump_json(summary, exclude_defaults=True))
-        held = self._warehouse.hold(day=[*map(str, partitions), ""], state=[state.decode() for state in states])
+        held = self._warehouse.register(day=[*map(str, partitions), ""], state=[state.decode() for state in states])
         rows = f"(select {self._model} as model, nullif(day, '')::date as day, state from {held})"
         replaced = any_of("day is null", on_days("day", {*partitions, *dropping}))
         self._warehouse.replace_rows(table(self._partitions), all_of(f"model = {self._model}", replaced), rows)

@@ -2,9 +2,9 @@
 
 import json
 
-from layergate.engine.sql import table
-from layergate.engine.warehouse import Warehouse
 from layergate.partitions.state import EXPIRED, PARTITION_JSON, PARTITIONS, FileRecord, Partition
+from layergate.warehouse.base import Warehouse
+from layergate.warehouse.sql import table
 
 
 def create_state_tables(warehouse: Warehouse, database: str | None) -> bool:
@@ -20,7 +20,7 @@ def create_state_tables(warehouse: Warehouse, database: str | None) -> bool:
         warehouse.run(f"create table {table(partitions)} (model varchar, day date, state varchar)")
         return is_new
     with warehouse.scratch():
-        held = warehouse.hold(
+        held = warehouse.register(
             model=[row[0] for row in recorded],
             day=[row[1] for row in recorded],
             state=[_converted(*row[2:]) for row in recorded],

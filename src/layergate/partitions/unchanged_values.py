@@ -15,10 +15,6 @@ from typing import TYPE_CHECKING
 import sqlglot
 from sqlglot import exp
 
-from layergate.engine.duck import DuckDB
-from layergate.engine.sql import among, literal, on_days, quote, quote_all, table
-from layergate.engine.tree import raw, tree
-from layergate.engine.warehouse import Warehouse
 from layergate.errors import Location
 from layergate.landing.fields import Field, Layout, folded
 from layergate.landing.problems import Problem
@@ -29,6 +25,10 @@ from layergate.partitions.sql.template import place_of
 from layergate.partitions.state import State
 from layergate.project.files import CHANGE_TYPE, ROWS_PER_FILE
 from layergate.project.nodes import Node, Relation
+from layergate.warehouse.base import Warehouse
+from layergate.warehouse.duck import DuckDB
+from layergate.warehouse.sql import among, literal, on_days, quote, quote_all, table
+from layergate.warehouse.tree import raw, tree
 
 if TYPE_CHECKING:
     from layergate.partitions.outlook import Outlook
@@ -111,7 +111,7 @@ class UnchangedValues:
             wanting = f"select {day} as _lg_day, _change.seq as _lg_seq, _file from {self._landed}"
             return self._problems(field, f"({wanting} where {_leaves_out(field)})", "true", _NOT_PLAIN)
         keys = [f"k{position}" for position in range(len(self._key))]
-        found = warehouse.keep(self._values(field, keys))
+        found = warehouse.create_temp_table(self._values(field, keys))
         same_key = " and ".join(f"landed.{quote(f.name)} = found.{k}" for f, k in zip(self._key, keys, strict=True))
         warehouse.run(
             f"update {self._landed} as landed set {quote(field.name)} = found.held from {found} as found "
@@ -182,7 +182,7 @@ class UnchangedValues:
     def _rows(self, holder: str, field: Field) -> str:
         """The start of a query. A placeholder that 0.2.0 stored is no value."""
         from layergate.landing.debezium import UNAVAILABLE
-        from layergate.landing.jsonlines import as_text
+        from layergate.landing.json_lines import as_text
 
         keys = (f"{self._cell(holder, key)} as k{position}" for position, key in enumerate(self._key))
         value, placeholders = self._cell(holder, field), (literal(as_text(each)) for each in UNAVAILABLE)

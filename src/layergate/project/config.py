@@ -13,7 +13,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 
 from layergate.errors import UserError, did_you_mean
 from layergate.project.durations import parse_duration
-from layergate.project.yamlfile import Document, Key, read_document
+from layergate.project.yaml_file import Document, Key, read_document
 
 CONFIG_FILE = "layergate.yml"
 STATE_DIR = ".layergate"

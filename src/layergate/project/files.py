@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from layergate.errors import Location, UserError
 from layergate.project.config import Strict
-from layergate.project.yamlfile import explain
+from layergate.project.yaml_file import explain
 
 Format = Literal["csv", "xlsx", "jsonl", "parquet", "canal", "debezium"]
 LOGS = ("canal", "debezium")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from layergate.errors import UserError, did_you_mean
 from layergate.project.config import INPUTS, Config
-from layergate.project.datatests import DataTest, Gating, assign_tests
+from layergate.project.data_tests import DataTest, Gating, assign_tests
 from layergate.project.nodes import NO_LEVEL, Node, Product, by_level
 
 OUR_DIALECT = "duckdb"

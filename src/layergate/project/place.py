@@ -7,7 +7,7 @@ from typing import Any
 
 from layergate.errors import UserError, did_you_mean
 from layergate.project.config import with_env_vars
-from layergate.project.yamlfile import read_document
+from layergate.project.yaml_file import read_document
 
 DBT_PROJECT_FILE = "dbt_project.yml"
 

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import duckdb
 
-from layergate.engine.duck import DuckDB
-from layergate.engine.sql import literal
-from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
+from layergate.warehouse.base import Warehouse
+from layergate.warehouse.duck import DuckDB
+from layergate.warehouse.sql import literal
 
 CONTENTS = "_layergate_release"
 _COLUMNS = "product varchar, table_name varchar, data_date date, released_at timestamptz, run varchar"

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import duckdb
 
-from layergate.engine.columns import Column
-from layergate.engine.duck import DuckDB
-from layergate.engine.sql import quote
 from layergate.errors import UserError
 from layergate.release.contents import CONTENTS, DataDates
 from layergate.text import digest
+from layergate.warehouse.columns import Column
+from layergate.warehouse.duck import DuckDB
+from layergate.warehouse.sql import quote
 
 MARK = "Released by layergate:"
 

@@ -3,22 +3,22 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from layergate.engine.servers import connected, parsed_url
 from layergate.errors import needs_extra
 from layergate.project.config import FILE, Config
 from layergate.release.destination import Destination
 from layergate.release.file import File
 from layergate.release.mysql import MySQL
 from layergate.release.postgresql import PostgreSQL
-from layergate.release.shelf import Shelf
+from layergate.release.store import ReleaseStore
+from layergate.warehouse.servers import connected, parsed_url
 
 SEARCH = ("opensearch", "opensearch+http")
 
 
 @contextmanager
-def opened(config: Config, shelf: Shelf, destination: str, tables: Sequence[str]) -> Iterator[Destination]:
+def opened(config: Config, store: ReleaseStore, destination: str, tables: Sequence[str]) -> Iterator[Destination]:
     if destination == FILE:
-        yield File(shelf, tables)
+        yield File(store, tables)
         return
     url = parsed_url(config.destinations[destination], *SEARCH)
     if url.drivername in SEARCH:

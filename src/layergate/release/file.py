@@ -5,38 +5,38 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from layergate.engine.sql import quote
 from layergate.release.destination import Destination, ReleaseFile, Stamp, release_file
 from layergate.release.permissions import copy_access
-from layergate.release.shelf import Shelf, fingerprint
+from layergate.release.store import ReleaseStore, fingerprint
+from layergate.warehouse.sql import quote
 
 
 class File(Destination):
-    def __init__(self, shelf: Shelf, names: Sequence[str]) -> None:
+    def __init__(self, store: ReleaseStore, names: Sequence[str]) -> None:
         super().__init__(names)
-        self._shelf, self._stamp = shelf, shelf.folder / "stamp"
+        self._store, self._stamp = store, store.folder / "stamp"
 
     def stamps(self) -> dict[str, Stamp | None]:
-        if not self._shelf.current.exists():
+        if not self._store.current.exists():
             return {}
         words = self._stamp.read_text(encoding="utf-8", errors="replace").split() if self._stamp.exists() else []
         return dict.fromkeys(self.names, Stamp(*words[:2]) if words else None)
 
     def restamp(self, stamp: Stamp) -> None:
-        self._shelf.prepare()
+        self._store.prepare()
         draft = self._stamp.with_suffix(".next")
         draft.write_text(f"{stamp.run} {stamp.version}\n", encoding="utf-8")
         draft.replace(self._stamp)
 
     def holds(self, release: ReleaseFile, names: Sequence[str]) -> bool:
         tables = {name: quote(name) for name in release.tables}
-        with release_file(self._shelf.current) as current:
+        with release_file(self._store.current) as current:
             has_them = tables.keys() <= current.tables.keys()
             return has_them and fingerprint(current.database, tables) == fingerprint(release.database, tables)
 
     def replace_all(self, release: ReleaseFile, stamp: Stamp) -> None:
         """With a copy, so that a reader who opens it for writing cannot change the kept one."""
-        current, draft = self._shelf.current, self._shelf.folder / "next"
+        current, draft = self._store.current, self._store.folder / "next"
         self.restamp(Stamp(stamp.run))  # true of the old file and of the new, if the build is killed in between
         draft.unlink(missing_ok=True)
         shutil.copyfile(release.path, draft)

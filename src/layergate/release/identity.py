@@ -3,11 +3,11 @@
 from dataclasses import replace
 from uuid import uuid4
 
-from layergate.engine.sql import literal, table
-from layergate.engine.warehouse import Warehouse
 from layergate.ledger.origins import Origins
 from layergate.ledger.records import Origin
 from layergate.project.nodes import Relation
+from layergate.warehouse.base import Warehouse
+from layergate.warehouse.sql import literal, table
 
 IDENTITY = "identity_v1"
 
@@ -26,7 +26,7 @@ def identify(warehouse: Warehouse, relation: Relation, key: str, origins: Origin
     name = stored[0][0] if stored and _continues(origins, run, *stored[0]) else uuid4().hex
     # The warehouse comes first: if the build is killed in between, it names a run that the ledger has.
     with warehouse.scratch(), warehouse.transaction():
-        row = warehouse.hold(built_by=[key], warehouse=[name], run=[run.invocation_id])
+        row = warehouse.register(built_by=[key], warehouse=[name], run=[run.invocation_id])
         warehouse.replace_rows(table(relation), own, row)
     origins.record(replace(run, warehouse=name))
 

@@ -1,12 +1,12 @@
 from collections.abc import Collection, Iterable
 
-from layergate.engine.columns import Column, Kind
-from layergate.engine.sql import literal, quote
 from layergate.errors import UserError
 from layergate.release.contents import CONTENTS
 from layergate.release.destination import ReleaseFile, Stamp, Table
 from layergate.release.server import Server
 from layergate.text import digest
+from layergate.warehouse.columns import Column, Kind
+from layergate.warehouse.sql import literal, quote
 
 LONGEST_NAME = 64
 _STAMPS = "_layergate_stamps"

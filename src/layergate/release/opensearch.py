@@ -11,11 +11,11 @@ from uuid import uuid4
 import sqlalchemy as sa
 from opensearchpy import OpenSearch, exceptions, helpers
 
-from layergate.engine.columns import FLOATS, Column, Kind
-from layergate.engine.sql import literal, local_time, quote
 from layergate.errors import UserError
 from layergate.release.contents import CONTENTS
 from layergate.release.destination import MARK, Destination, ReleaseFile, Stamp, Table
+from layergate.warehouse.columns import FLOATS, Column, Kind
+from layergate.warehouse.sql import literal, local_time, quote
 
 BULK_BYTES = 1_000_000
 """Under what hosted servers and proxies take in one request by default."""

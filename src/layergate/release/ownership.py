@@ -8,7 +8,7 @@ from layergate.errors import UserError
 from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import Origin, Release
 from layergate.release.destination import Destination, Stamp, release_file
-from layergate.release.shelf import Shelf
+from layergate.release.store import ReleaseStore
 
 
 class NotOurs(UserError):
@@ -24,9 +24,9 @@ def version_of(run: Origin) -> str:
     return f"{run.id:08}-{run.invocation_id[:8]}"
 
 
-def own_versions(ledger: Ledger, shelf: Shelf, product: str) -> set[str]:
+def own_versions(ledger: Ledger, store: ReleaseStore, product: str) -> set[str]:
     """The kept releases that this ledger's target wrote, whether or not they reached a destination."""
-    kept, own = shelf.versions(), {release.version for release in ledger.releases.where(product=product)}
+    kept, own = store.versions(), {release.version for release in ledger.releases.where(product=product)}
     numbers = (version.partition("-")[0] for version in kept - own)
     runs = [ledger.origins.find(id=int(number), target=ledger.target) for number in numbers if number.isdecimal()]
     return kept & (own | {version_of(run) for run in runs if run})
@@ -35,7 +35,7 @@ def own_versions(ledger: Ledger, shelf: Shelf, product: str) -> set[str]:
 @dataclass(frozen=True)
 class Ownership:
     ledger: Ledger
-    shelf: Shelf
+    store: ReleaseStore
     product: str
     destination: str
     last_release: Release | None
@@ -63,11 +63,11 @@ class Ownership:
         """0.2.0 left no stamp. Its tables belong to a ledger that released there, if they match its last release."""
         if not self.last_release:
             return None
-        if (kept := self.shelf.kept(self.last_release.version)).exists():
+        if (kept := self.store.kept(self.last_release.version)).exists():
             with release_file(kept) as release:
                 if not place.holds(release, names):
                     return None
-        elif self.shelf.versions() - own_versions(self.ledger, self.shelf, self.product):
+        elif self.store.versions() - own_versions(self.ledger, self.store, self.product):
             return None  # another project has released through this folder since, and deleted our copy
         return self.ledger.origins.find(id=self.last_release.run_id)
 

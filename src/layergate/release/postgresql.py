@@ -4,11 +4,11 @@ from collections.abc import Collection
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from layergate.engine.columns import Kind
-from layergate.engine.sql import literal, quote, quote_all
 from layergate.errors import UserError
 from layergate.release.destination import ReleaseFile, Stamp, Table
 from layergate.release.server import Server
+from layergate.warehouse.columns import Kind
+from layergate.warehouse.sql import literal, quote, quote_all
 
 LOCK_ATTEMPTS = 120
 LONGEST_NAME = 63

@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
-from layergate.engine.sql import quote
-from layergate.engine.warehouse import QueryError, Warehouse
 from layergate.errors import UserError, did_you_mean
 from layergate.gate.outcomes import without_values
 from layergate.ledger.ledger import Ledger
@@ -19,7 +17,9 @@ from layergate.release.destinations import opened
 from layergate.release.ownership import NotOurs, Ownership, own_versions, version_of
 from layergate.release.products import tables_of
 from layergate.release.readiness import Standing
-from layergate.release.shelf import Shelf, fingerprint
+from layergate.release.store import ReleaseStore, fingerprint
+from layergate.warehouse.base import QueryError, Warehouse
+from layergate.warehouse.sql import quote
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Outcome:
 class Releaser:
     def __init__(self, project: Project, ledger: Ledger, product: Product) -> None:
         self._project, self._ledger, self._product = project, ledger, product
-        self._shelf = Shelf(project, product)
+        self._store = ReleaseStore(project, product)
 
     def history(self, destination: str) -> list[Release]:
         return self._ledger.releases.where(product=self._product.name, destination=destination)
@@ -83,7 +83,7 @@ class Releaser:
             raise UserError(f"Cannot roll {product.name} back: {why}.")
         standing = {name: _standing(self.history(name)) for name in product.release_to}
         versions = sorted({release.version for releases in standing.values() for release in releases})
-        if len(versions) < 2 or not self._shelf.kept(versions[-2]).exists():
+        if len(versions) < 2 or not self._store.kept(versions[-2]).exists():
             raise UserError(f"No earlier release of {product.name} is kept.")
         earlier = next(r for releases in standing.values() for r in releases if r.version == versions[-2])
         self._add_contents(earlier)
@@ -112,7 +112,7 @@ class Releaser:
             raise UserError(f"Cannot take {product.name} over: {why}.")
         for name in destinations:
             try:
-                with opened(self._project.config, self._shelf, name, tables) as place:
+                with opened(self._project.config, self._store, name, tables) as place:
                     place.restamp(Stamp(run.invocation_id))
             except (UserError, OSError) as error:
                 raise UserError(f"Cannot take {product.name} over at {name}. {error}") from None
@@ -124,7 +124,7 @@ class Releaser:
 
     def standing_file(self, destination: str) -> Path | None:
         """The kept copy of the release that stands there."""
-        return next((self._shelf.kept(release.version) for release in _standing(self.history(destination))[::-1]), None)
+        return next((self._store.kept(release.version) for release in _standing(self.history(destination))[::-1]), None)
 
     def _other_target(self) -> str | None:
         """Otherwise a developer's build would overwrite what the dashboards read."""
@@ -141,19 +141,19 @@ class Releaser:
             version = same.version
         else:
             version = version_of(run)
-            self._shelf.write(warehouse, tables, version)
-            write_contents(self._shelf.kept(version), self._product.name, dates, now(), run.invocation_id)
+            self._store.write(warehouse, tables, version)
+            write_contents(self._store.kept(version), self._product.name, dates, now(), run.invocation_id)
         return Release(self._product.name, "", version, content, run.id, gate)
 
     def _kept_dates(self, version: str) -> DataDates | None:
-        if not self._shelf.kept(version).exists():
+        if not self._store.kept(version).exists():
             return None
-        with release_file(self._shelf.kept(version)) as release:
+        with release_file(self._store.kept(version)) as release:
             return release.data_dates()
 
     def _add_contents(self, release: Release) -> None:
         """To a release of layergate 0.3.0 or earlier. Only a table with days of its own can still tell its date."""
-        file, zone = self._shelf.kept(release.version), self._project.config.timezone
+        file, zone = self._store.kept(release.version), self._project.config.timezone
         partitions = {name: node.partition for name, node in tables_of(self._project, self._product).items()}
         with release_file(file) as old:
             if old.data_dates() is not None:
@@ -183,10 +183,10 @@ class Releaser:
     def _deliver(self, name: str, version: str, run: Origin | None) -> bool:
         """Returns whether anything was written. A rollback has no `run`, and leaves the owner as it is."""
         last = next(reversed(_standing(self.history(name))), None)
-        ownership = Ownership(self._ledger, self._shelf, self._product.name, name, last)
+        ownership = Ownership(self._ledger, self._store, self._product.name, name, last)
         with (
-            release_file(self._shelf.kept(version)) as release,
-            opened(self._project.config, self._shelf, name, list(release.tables)) as place,
+            release_file(self._store.kept(version)) as release,
+            opened(self._project.config, self._store, name, list(release.tables)) as place,
         ):
             stamps = place.stamps()
             owners = ownership.owners(place, stamps)
@@ -205,8 +205,8 @@ class Releaser:
         """Another project may share the folder, so only files that this ledger's runs wrote are deleted."""
         releases = self._ledger.releases.where(product=self._product.name)
         wanted = sorted({release.version for release in _standing(releases)})[-self._project.config.releases.keep :]
-        for version in own_versions(self._ledger, self._shelf, self._product.name).difference(wanted):
-            self._shelf.discard(version)
+        for version in own_versions(self._ledger, self._store, self._product.name).difference(wanted):
+            self._store.discard(version)
 
 
 def _standing(releases: Sequence[Release]) -> list[Release]:

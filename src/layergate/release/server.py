@@ -10,11 +10,11 @@ from typing import Any, ClassVar
 
 import sqlalchemy as sa
 
-from layergate.engine.columns import Column, Kind
-from layergate.engine.sql import quote
 from layergate.errors import UserError
 from layergate.release.contents import CONTENTS
 from layergate.release.destination import MARK, Destination, ReleaseFile, Stamp, Table
+from layergate.warehouse.columns import Column, Kind
+from layergate.warehouse.sql import quote
 
 _WIDE_INTEGERS = ("UBIGINT", "HUGEINT", "UHUGEINT")
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from layergate.engine.columns import FLOATS, Columns, Kind, schema_changes
-from layergate.engine.sql import all_of, any_of, literal, quote, quote_all
-from layergate.engine.warehouse import Warehouse
 from layergate.project.pii import Withheld
+from layergate.warehouse.base import Warehouse
+from layergate.warehouse.columns import FLOATS, Columns, Kind, schema_changes
+from layergate.warehouse.sql import all_of, any_of, literal, quote, quote_all
 
 EXAMPLES = 3
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 
-from layergate.engine.sql import table
-from layergate.engine.warehouse import Warehouse
 from layergate.project.nodes import Relation
+from layergate.warehouse.base import Warehouse
+from layergate.warehouse.sql import table
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from layergate.engine.warehouse import Warehouse
 from layergate.project.graph import OUR_DIALECT
-from layergate.rules.domain import Rows
+from layergate.rules.metrics.domain import Rows
+from layergate.warehouse.base import Warehouse
 
 ARGUMENTS = ("unexpected_rows_query", "base_query", "comparison_query", "condition")
 _PLACE = re.compile(r"""'(?:[^']|'')*'|"(?:[^"]|"")*"|--[^\n]*|\{([^\W\d][\w.]*)\}""")
@@ -18,9 +18,9 @@ def filled(sql: str, rows: Rows, warehouse: Warehouse) -> str:
     def fill(found: re.Match[str]) -> str:
         if not found[1]:
             return found[0]
-        return warehouse.spelled(rows.source if found[1] == "batch" else rows.tables(found[1]).sql)
+        return warehouse.transpile(rows.source if found[1] == "batch" else rows.tables(found[1]).sql)
 
-    return f"(\n{warehouse.verbatim(_PLACE.sub(fill, sql).strip().rstrip(';') + chr(10))})"
+    return f"(\n{warehouse.raw_sql(_PLACE.sub(fill, sql).strip().rstrip(';') + chr(10))})"
 
 
 def models_read(expectation: Any) -> Iterator[tuple[str, bool]]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from layergate.rules.keys import RequiredKey
+from layergate.rules.evaluation.keys import RequiredKey
 from layergate.rules.rule import Rule
 from layergate.text import shown
 

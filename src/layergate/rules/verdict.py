@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any
 
-from layergate.engine.columns import MissingColumn
-from layergate.engine.warehouse import QueryError
-from layergate.rules.baselines import Point
-from layergate.rules.domain import Day, Rows
+from layergate.rules.history.baselines import Point
+from layergate.rules.metrics.domain import Day, Rows
 from layergate.rules.rule import Rule
+from layergate.warehouse.base import QueryError
+from layergate.warehouse.columns import MissingColumn
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from layergate.engine.sql import quote
 from layergate.errors import UserError
 from layergate.landing.fields import Field
 from layergate.landing.loader import RESERVED
 from layergate.project.config import Config
 from layergate.project.files import LOGS, Files, Ingest
 from layergate.scaffold.spelling import SUITE_HEADING, as_yaml
+from layergate.warehouse.sql import quote
 
 if TYPE_CHECKING:
     from layergate.landing.inference import Inferred

@@ -8,9 +8,9 @@ from string import Template
 from layergate.errors import Location, UserError
 from layergate.project.config import CONFIG_FILE, DEFAULT_LAYERS, STATE_DIR
 from layergate.project.place import DBT_PROJECT_FILE
-from layergate.project.yamlfile import read_document
+from layergate.project.yaml_file import read_document
 from layergate.scaffold.changes import Changes
-from layergate.scaffold.fitting import Fit
+from layergate.scaffold.existing_project import Fit
 from layergate.scaffold.hook import with_hook
 from layergate.scaffold.macros import is_older, version_of
 

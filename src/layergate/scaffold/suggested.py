@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from layergate.rules.suggesting import Suggestion
+from layergate.rules.profiling.suggesting import Suggestion
 from layergate.scaffold.spelling import SUITE_HEADING, as_yaml
 from layergate.text import count
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from layergate.lineage.columns import Columns
 from layergate.lineage.facts import ANY, Origin
-from layergate.project.datatests import DataTest
+from layergate.project.data_tests import DataTest
 from layergate.project.nodes import Node, Product
 from layergate.project.pii import Withheld
 from layergate.rules.rule import Suite

@@ -8,17 +8,17 @@ from textwrap import indent
 
 import yaml
 
-from layergate.engine.columns import schema_changes
-from layergate.engine.sql import table
 from layergate.gate.quarantine import QUARANTINE
 from layergate.health import wording
 from layergate.ledger.records import Coverage, Incident, Span
 from layergate.project.nodes import ColumnDoc, Node
-from layergate.rules.suites import SUITES_DIR
+from layergate.rules.suites.loading import SUITES_DIR
 from layergate.site.charts import Axis
 from layergate.site.findings import Findings
 from layergate.site.overview import Site
 from layergate.site.rules import Rules, RuleView
+from layergate.warehouse.columns import schema_changes
+from layergate.warehouse.sql import table
 
 RECENT_BUILDS = 7
 

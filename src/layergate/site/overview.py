@@ -18,7 +18,7 @@ from layergate.health.holes import Holes
 from layergate.health.problems import is_skipped
 from layergate.ledger.records import DeclaredCheck, Incident, Release, Run, now
 from layergate.lineage.models import Lineage
-from layergate.project.datatests import DataTest
+from layergate.project.data_tests import DataTest
 from layergate.project.graph import Project
 from layergate.project.nodes import LEVELS, NO_LEVEL, Node, Product, Relation, by_level
 from layergate.project.pii import Withheld

@@ -8,15 +8,15 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from layergate.engine.columns import NUMBERS
-from layergate.engine.sql import literal
-from layergate.engine.warehouse import QueryError, Warehouse
 from layergate.project.nodes import Node
 from layergate.project.pii import Withheld
-from layergate.rules.domain import Domain, Rows
-from layergate.rules.profiling import ColumnProfile, profile_table
+from layergate.rules.metrics.domain import Domain, Rows
+from layergate.rules.profiling.columns import ColumnProfile, profile_table
 from layergate.site.charts import scaled
 from layergate.text import shown
+from layergate.warehouse.base import QueryError, Warehouse
+from layergate.warehouse.columns import NUMBERS
+from layergate.warehouse.sql import literal
 
 SECONDS = 5
 SAMPLE_ROWS = 100_000

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from textwrap import indent
 
-from layergate.engine.sql import table
 from layergate.gate.report import REJECTED
 from layergate.gate.results import shows_observed
 from layergate.gate.row_queries import JUDGED
@@ -16,6 +15,7 @@ from layergate.site.charts import Reading
 from layergate.site.findings import Findings
 from layergate.site.overview import Site
 from layergate.site.record import DAYS
+from layergate.warehouse.sql import table
 
 _ORDER = ["failed", "warning", "quarantined", "waived", "noted", "not judged", "passed", "not run"]
 _BLOCKED = ("failed", "repaired")

@@ -227,7 +227,7 @@ def test_a_lakehouse_catalog_is_accepted_only_for_iceberg_tables(default, existi
                 "default_value": default,
                 "show create": f"WITH (type = '{existing}')",
             }
-            return [(answer,) for asked, answer in answers.items() if asked in self.spelled(sql)]
+            return [(answer,) for asked, answer in answers.items() if asked in self.transpile(sql)]
 
     tables = [Relation("lake", "wh", name) for name in ("orders", "not_built_yet")]
     problems = list(not_iceberg(Lakehouse(SimpleNamespace(schema="wh")), Relation("lake", "wh__layergate", ""), tables))

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from layergate.dbt.stages.materialization import Materialization
-from layergate.engine.sql import table
 from layergate.gate.job import Job
 from layergate.gate.stage import Outcome, Stage
+from layergate.warehouse.sql import table
 
 
 class Idle(Stage):

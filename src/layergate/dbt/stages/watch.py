@@ -7,18 +7,18 @@ from abc import ABC, abstractmethod
 from functools import partial
 from typing import Any
 
-from layergate.dbt.datatests import is_dbts_own
+from layergate.dbt.data_tests import is_dbts_own
 from layergate.dbt.engine import engine_of
 from layergate.dbt.stages.hooks import writes_to
 from layergate.dbt.stages.materialization import Materialization, Overriding
 from layergate.dbt.stages.paused import Pausable
-from layergate.engine.sql import quote_all, table
-from layergate.engine.warehouse import Warehouse
 from layergate.errors import UserError
 from layergate.gate.job import Job
 from layergate.gate.stage import Candidate, Outcome
 from layergate.gate.written import OtherWrites
 from layergate.project.nodes import Relation
+from layergate.warehouse.base import Warehouse
+from layergate.warehouse.sql import quote_all, table
 
 CANDIDATE = "__dbt_tmp"
 BEFORE_SELECT = object()
@@ -136,7 +136,9 @@ class Watch(ABC):
         target, snapshot = self.job.target, self.job.snapshot  # whose own candidate has two rows for each change
         is_beside = relation.schema is not None and relation.name.endswith(CANDIDATE)
         is_whole = is_beside or relation == target
-        rows = self.warehouse.keep(self.warehouse.verbatim(snapshot.select)) if snapshot else table(relation)
+        rows = (
+            self.warehouse.create_temp_table(self.warehouse.raw_sql(snapshot.select)) if snapshot else table(relation)
+        )
         self._candidate = Candidate(rows, is_whole)
         self.materialization.pause(self._candidate)
 
@@ -170,7 +172,7 @@ class Watch(ABC):
         replaced = self.job.load.replaced()
         keys = ", ".join(replaced.keys)
         condition = f"({keys}) in (select {keys} from {replaced.keys_from})" if keys else replaced.condition
-        return self.warehouse.spelled(condition)
+        return self.warehouse.transpile(condition)
 
     def _batch_columns(self) -> str:
         assert self._candidate

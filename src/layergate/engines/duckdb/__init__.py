@@ -1,4 +1,4 @@
-"""DuckDB: one file with one writer. Its `Warehouse` is in `engine/duck.py`, as every engine reads files with it."""
+"""DuckDB: one file with one writer. Its `Warehouse` is in `warehouse/duck.py`, as every engine reads files with it."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 
 from layergate.dbt.engine import Engine, WarehouseBusy
-from layergate.engine.dialect import Dialect
-from layergate.engine.duck import DuckDB
-from layergate.engine.sql import table
-from layergate.engine.warehouse import QueryError, Warehouse
 from layergate.engines.duckdb.indexes import IndexLock
 from layergate.engines.duckdb.location import anchor_paths
 from layergate.errors import UserError
 from layergate.project.nodes import Relation
+from layergate.warehouse.base import QueryError, Warehouse
+from layergate.warehouse.dialect import Dialect
+from layergate.warehouse.duck import DuckDB
+from layergate.warehouse.sql import table
 
 if TYPE_CHECKING:
     from layergate.dbt.stages.materialization import Materialization

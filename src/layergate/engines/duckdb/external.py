@@ -6,8 +6,8 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from layergate.engine.duck import DuckDB
-from layergate.engine.sql import literal
+from layergate.warehouse.duck import DuckDB
+from layergate.warehouse.sql import literal
 
 
 @contextmanager
@@ -27,4 +27,4 @@ def read_back(context: dict[str, Any], warehouse: DuckDB, candidate: str) -> Ite
         else:
             warehouse.run(f"copy {candidate} to {literal(trial)} ({write_options})")
             reader = context["external_read_function"](readable, kind, config, options, columns.names)
-            yield warehouse.keep(f"select * from {reader}")
+            yield warehouse.create_temp_table(f"select * from {reader}")

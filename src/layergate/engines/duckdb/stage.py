@@ -7,11 +7,11 @@ from typing import Any
 from layergate.dbt.stages.materialization import Materialization
 from layergate.dbt.stages.transaction import Transaction
 from layergate.dbt.stages.watch import CANDIDATE, Watch
-from layergate.engine.duck import DuckDB
 from layergate.engines.duckdb.external import read_back
 from layergate.errors import UserError
 from layergate.gate.job import Job
 from layergate.gate.stage import Candidate, Outcome
+from layergate.warehouse.duck import DuckDB
 
 
 class DuckDBTransaction(Transaction):

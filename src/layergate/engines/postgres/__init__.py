@@ -12,18 +12,22 @@ from layergate.text import without_secrets
 
 if TYPE_CHECKING:
     from layergate.dbt.stages.materialization import Materialization
-    from layergate.engine.dialect import Dialect
-    from layergate.engine.warehouse import QueryError, Warehouse
     from layergate.engines.postgres.lock import BuildLock
     from layergate.engines.postgres.warehouse import Postgres
     from layergate.gate.job import Job
     from layergate.gate.stage import Stage
+    from layergate.warehouse.base import QueryError, Warehouse
+    from layergate.warehouse.dialect import Dialect
 
 
 class PostgresEngine(Engine):
     name = "PostgreSQL"
     longest_name = 63
     lowers_unquoted_names = True
+    reserved_words = frozenset(
+        {"user", "current_user", "session_user", "system_user", "current_role", "current_catalog", "current_schema"}
+        | {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp", "grant"}
+    )
     _lock: BuildLock
 
     @property

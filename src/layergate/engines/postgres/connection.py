@@ -8,9 +8,9 @@ from typing import IO, Any
 import psycopg2
 from psycopg2 import extensions
 
-from layergate.engine.warehouse import QueryError
 from layergate.errors import UserError
 from layergate.text import without_secrets
+from layergate.warehouse.base import QueryError
 
 _NUMBERS = extensions.new_type(
     extensions.DECIMAL.values,

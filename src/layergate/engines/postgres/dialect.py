@@ -2,10 +2,10 @@
 
 from sqlglot import exp
 
-from layergate.engine.transpiler import Transpiler
 from layergate.engines.postgres.regex import from_re2
 from layergate.engines.postgres.statements import with_aliases
 from layergate.project.files import CHANGE_FIELDS
+from layergate.warehouse.transpiler import Transpiler
 
 Type = exp.DataType.Type
 

@@ -4,10 +4,10 @@ import threading
 from typing import Any
 
 from layergate.dbt.engine import WarehouseBusy
-from layergate.engine.sql import literal
-from layergate.engine.warehouse import QueryError
 from layergate.engines.postgres.connection import Connection
 from layergate.errors import UserError
+from layergate.warehouse.base import QueryError
+from layergate.warehouse.sql import literal
 
 WAIT_SECONDS = 5
 OLDEST_VERSION = 14

@@ -117,7 +117,9 @@ class Postponing:
 
     def _rehearse(self) -> None:
         if self._may_rehearse and not (self.is_users_turn or self._postponed or self.stand_in):
-            copy = self._warehouse.keep(f"select * from {self._warehouse.verbatim(self._this.render())}").strip('"')
+            copy = self._warehouse.create_temp_table(
+                f"select * from {self._warehouse.raw_sql(self._this.render())}"
+            ).strip('"')
             self.stand_in = self._this.incorporate(
                 path={"database": None, "schema": None, "identifier": copy}, type="table"
             )

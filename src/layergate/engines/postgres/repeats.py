@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from layergate.engine.sql import literal
-from layergate.engine.warehouse import QueryError
+from layergate.warehouse.base import QueryError
+from layergate.warehouse.sql import literal
 
 if TYPE_CHECKING:
     from layergate.engines.postgres.warehouse import Postgres

@@ -11,9 +11,9 @@ from itertools import count
 from typing import Any
 
 from layergate.dbt.stages.materialization import Overriding
-from layergate.engine.sql import literal
-from layergate.engine.warehouse import QueryError
 from layergate.engines.postgres.connection import Connection
+from layergate.warehouse.base import QueryError
+from layergate.warehouse.sql import literal
 
 FIRST_WAIT_MS = 100
 _DEPENDENTS = """

@@ -7,11 +7,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from layergate.engine.columns import Column, Kind
-from layergate.engine.duck import DuckDB
-from layergate.engine.sql import literal, quote
 from layergate.engines.postgres.types import ANY_DECIMAL, for_download, for_upload, from_download, stored_type
 from layergate.errors import UserError
+from layergate.warehouse.columns import Column, Kind
+from layergate.warehouse.duck import DuckDB
+from layergate.warehouse.sql import literal, quote
 
 if TYPE_CHECKING:
     from layergate.engines.postgres.warehouse import Postgres
@@ -44,7 +44,7 @@ def upload(warehouse: Postgres, embedded: DuckDB, source: str) -> str:
 
 def download(warehouse: Postgres, embedded: DuckDB, source: str) -> str:
     columns = [_with_precision(warehouse, source, column) for column in warehouse.columns(source)]
-    texts = warehouse.verbatim(", ".join(map(for_download, columns)))
+    texts = warehouse.raw_sql(", ".join(map(for_download, columns)))
     query = warehouse.native(f"select 0, {texts} from {source}")  # the 0, since a row of one NULL is an empty line
     typed = ", ".join(f"{from_download(column, f'c{i}')} as {quote(column.name)}" for i, column in enumerate(columns))
     with TemporaryDirectory() as folder:
@@ -54,7 +54,7 @@ def download(warehouse: Postgres, embedded: DuckDB, source: str) -> str:
         names = ", ".join(f"c{i}: 'varchar'" for i in range(len(columns)))
         options = f"""columns = {{zero: 'varchar', {names}}}, auto_detect = false, header = false, new_line = '\\n',
             quote = '"', escape = '"', allow_quoted_nulls = false, max_line_size = {_LONGEST_ROW}, parallel = false"""
-        return embedded.keep(f"select {typed} from read_csv({literal(str(path))}, {options})")
+        return embedded.create_temp_table(f"select {typed} from read_csv({literal(str(path))}, {options})")
 
 
 def _with_precision(warehouse: Postgres, source: str, column: Column) -> Column:
@@ -65,7 +65,7 @@ def _with_precision(warehouse: Postgres, source: str, column: Column) -> Column:
     measures = f"max(min_scale({name})), max(scale({name})), max(length(trunc(abs({name}))::text))"
     finite = f"bool_and(abs({name}) < 'Infinity')"
     [(needed, shown, whole, is_finite)] = warehouse.rows(
-        f"select {warehouse.verbatim(f'{measures}, {finite}')} from {source}"
+        f"select {warehouse.raw_sql(f'{measures}, {finite}')} from {source}"
     )
     if is_finite is False:
         return replace(column, type="DOUBLE")

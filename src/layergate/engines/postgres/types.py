@@ -2,9 +2,9 @@
 
 import re
 
-from layergate.engine.columns import Column, Kind
-from layergate.engine.sql import literal, quote
 from layergate.errors import UserError
+from layergate.warehouse.columns import Column, Kind
+from layergate.warehouse.sql import literal, quote
 
 ANY_DECIMAL = "DECIMAL(MAX)"
 """A `numeric` without a precision."""

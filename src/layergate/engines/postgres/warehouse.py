@@ -7,16 +7,16 @@ from tempfile import TemporaryFile
 from typing import Any, Self
 from uuid import uuid4
 
-from layergate.engine.columns import Column, Columns, Kind
-from layergate.engine.duck import DuckDB
-from layergate.engine.sql import literal, quote, quote_all, table
-from layergate.engine.warehouse import ROW, Warehouse
 from layergate.engines.postgres import repeats, transfer
 from layergate.engines.postgres.connection import Connection
 from layergate.engines.postgres.dialect import CREATE_TRY_CAST, POSTGRES, TRY_CAST
 from layergate.engines.postgres.statements import ends_transaction
 from layergate.engines.postgres.types import enum_type, our_type
 from layergate.project.nodes import Relation
+from layergate.warehouse.base import ROW, Warehouse
+from layergate.warehouse.columns import Column, Columns, Kind
+from layergate.warehouse.duck import DuckDB
+from layergate.warehouse.sql import literal, quote, quote_all, table
 
 
 class Postgres(Warehouse):
@@ -57,7 +57,7 @@ class Postgres(Warehouse):
         return ends_transaction(sql)
 
     @contextmanager
-    def aside(self) -> Iterator[Self]:
+    def new_connection(self) -> Iterator[Self]:
         """It gives up on a lock after a second, as this connection may be the one that holds it."""
         with self._second_connection() as other:
             other.server.execute("set lock_timeout = '1s'")
@@ -130,18 +130,18 @@ class Postgres(Warehouse):
         if column.kind is Kind.TEXT:
             return f'({self.text(column)} collate "C")'
         if column.kind is Kind.DECIMAL:
-            return self.verbatim(f"nullif({quote(column.name)}, 'NaN')")
+            return self.raw_sql(f"nullif({quote(column.name)}, 'NaN')")
         return super().as_judged(column)
 
     def row_hash(self, columns: Columns) -> str:
-        return self.verbatim(f"hashtextextended(row({quote_all(columns.names)})::text, 0)::numeric")
+        return self.raw_sql(f"hashtextextended(row({quote_all(columns.names)})::text, 0)::numeric")
 
     def maybe_repeated(self, source: str, where: str, keys: Sequence[str]) -> str:
         return repeats.maybe_repeated(self, source, where, keys)
 
     # Scratch tables
 
-    def keep(self, select: str) -> str:
+    def create_temp_table(self, select: str) -> str:
         name = self.scratch_table()
         self.server.execute(f"create temp table {name} as {self.native(select)}; analyze {name}")
         return name
@@ -161,16 +161,16 @@ class Postgres(Warehouse):
         return Relation(database, schema, name)
 
     def sample(self, source: str, rows: int) -> str:
-        return self.keep(f"select * from {source} order by random() limit {rows}")
+        return self.create_temp_table(f"select * from {source} order by random() limit {rows}")
 
-    def hold(self, /, **columns: Any) -> str:
+    def register(self, /, **columns: Any) -> str:
         """Every value becomes text."""
         rows = json.dumps(list(zip(*columns.values(), strict=True)), default=str)
         selected = ", ".join(f"cells ->> {i} as {quote(name)}" for i, name in enumerate(columns))
-        return "(" + self.verbatim(f"select {selected} from json_array_elements({literal(rows)}) as held (cells)") + ")"
+        return "(" + self.raw_sql(f"select {selected} from json_array_elements({literal(rows)}) as held (cells)") + ")"
 
     def numbered(self, source: str) -> str:
-        return self.keep(f"select *, ctid as {ROW} from {source}")
+        return self.create_temp_table(f"select *, ctid as {ROW} from {source}")
 
     def remove(self, source: str, copy: str, numbers: str) -> None:
         self.run(f"delete from {source} where ctid in ({numbers})")
@@ -183,7 +183,7 @@ class Postgres(Warehouse):
 
     def replace_table(self, relation: Relation, source: str) -> None:
         with self.scratch():
-            rows = self.keep(f"select * from {source}")
+            rows = self.create_temp_table(f"select * from {source}")
             self.server.execute(
                 f"{self._emptying(relation, self.definitions(rows))}; insert into {table(relation)} table {rows}"
             )
@@ -199,7 +199,7 @@ class Postgres(Warehouse):
         """Only this open transaction can see the rows, so they travel through a file to a second connection."""
         self.create_schema(destination)
         with self.scratch(), TemporaryFile() as file, self._second_connection() as other, other.transaction():
-            rows = self.keep(f"select * from {source}")
+            rows = self.create_temp_table(f"select * from {source}")
             self.server.copy(f"copy {rows} to stdout", file)
             file.seek(0)
             other.server.execute(other._emptying(destination, self.definitions(rows)))

@@ -7,13 +7,13 @@ from typing import Any
 from layergate.dbt.stages.hooks import writes_to
 from layergate.dbt.stages.materialization import Materialization
 from layergate.dbt.stages.watch import Watch
-from layergate.engine.sql import literal, table
 from layergate.engines.postgres.lock import BuildLock
 from layergate.engines.postgres.postponing import Postponing
 from layergate.engines.postgres.statements import locks_readers
 from layergate.engines.postgres.warehouse import Postgres
 from layergate.errors import UserError
 from layergate.gate.job import Job
+from layergate.warehouse.sql import literal, table
 
 _VERSION = """
 select
@@ -151,7 +151,7 @@ class PostgresWatch(Watch):
         """A materialized view is locked while it is refreshed. So its query is audited first, and then compared."""
         warehouse, target = self.warehouse, table(self.job.target)
         query = warehouse.server.execute(f"select pg_get_viewdef({literal(target)}::regclass)")[0][0].rstrip(";")
-        self._trial = trial = warehouse.keep(f"select * from ({warehouse.verbatim(query + chr(10))})")
+        self._trial = trial = warehouse.create_temp_table(f"select * from ({warehouse.raw_sql(query + chr(10))})")
         self._audit_early()
         self._trial, summing = None, f"select {warehouse.checksum(warehouse.columns(trial))} from "
         audited = warehouse.value(summing + trial)

@@ -10,11 +10,11 @@ from layergate.text import digest
 
 if TYPE_CHECKING:
     from layergate.dbt.stages.materialization import Materialization
-    from layergate.engine.dialect import Dialect
-    from layergate.engine.warehouse import QueryError, Warehouse
     from layergate.engines.trino.warehouse import Trino
     from layergate.gate.job import Job
     from layergate.gate.stage import Stage
+    from layergate.warehouse.base import QueryError, Warehouse
+    from layergate.warehouse.dialect import Dialect
 
 
 class TrinoEngine(Engine):
@@ -53,7 +53,7 @@ class TrinoEngine(Engine):
             return None
         from layergate.engines.trino.warehouse import Trino
 
-        return (trino := Trino(connection)), trino.value(f"select {trino.verbatim('current_timezone()')}")
+        return (trino := Trino(connection)), trino.value(f"select {trino.raw_sql('current_timezone()')}")
 
     def prepare(self, warehouse: Trino, manifest: Any, models: Sequence[Any], gated: Sequence[Any]) -> None:
         from layergate.engines.trino.preparing import prepare

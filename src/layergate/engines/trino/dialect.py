@@ -7,7 +7,7 @@ import duckdb
 import sqlglot
 from sqlglot import exp
 
-from layergate.engine.transpiler import Transpiler
+from layergate.warehouse.transpiler import Transpiler
 
 TRINO = Transpiler("trino")
 Type = exp.DataType.Type

@@ -3,15 +3,15 @@
 from contextlib import suppress
 from typing import Any
 
-from layergate.engine.columns import Column, Columns, schema_changes
-from layergate.engine.sql import all_of, quote, table
-from layergate.engine.warehouse import QueryError
 from layergate.engines.trino.warehouse import Trino
 from layergate.errors import UserError
 from layergate.gate.job import Job
 from layergate.partitions.handover import Replaced
-from layergate.rules.domain import key_sql
+from layergate.rules.metrics.domain import key_sql
 from layergate.text import some
+from layergate.warehouse.base import QueryError
+from layergate.warehouse.columns import Column, Columns, schema_changes
+from layergate.warehouse.sql import all_of, quote, table
 
 _FIX = "Set `on_schema_change: sync_all_columns`, or build it with --full-refresh."
 
@@ -59,7 +59,7 @@ class Increment:
             insert = f"insert into {self._target} ({column}) select {column} from {self._batch}"
             lost = f"select 1 from {self._batch} where {column} is not null and try_cast({column} as {kept}) is null"
             with suppress(QueryError):
-                if warehouse.rows(warehouse.verbatim(f"explain (type validate) {insert}")) and not warehouse.rows(
+                if warehouse.rows(warehouse.raw_sql(f"explain (type validate) {insert}")) and not warehouse.rows(
                     f"{lost} limit 1"
                 ):
                     continue

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from layergate.dbt.datatests import is_dbts_own
+from layergate.dbt.data_tests import is_dbts_own
 from layergate.dbt.stages.hooks import writes_to
 from layergate.engines.trino.hooks import WRITING_HOOK
 from layergate.engines.trino.warehouse import Trino

@@ -5,7 +5,6 @@ from contextlib import ExitStack
 from typing import Any
 
 from layergate.dbt.stages.materialization import Materialization, NotBuilt
-from layergate.engine.sql import table
 from layergate.engines.trino.building import Builder, replace_table
 from layergate.engines.trino.hooks import run_hooks
 from layergate.engines.trino.increment import Increment
@@ -13,6 +12,7 @@ from layergate.engines.trino.warehouse import Trino
 from layergate.gate.job import Job
 from layergate.gate.stage import Candidate, Outcome, Stage
 from layergate.partitions.handover import Replaced
+from layergate.warehouse.sql import table
 
 
 class View(Stage):
@@ -28,7 +28,7 @@ class View(Stage):
         return None
 
     def apply(self) -> Outcome:
-        return Outcome(f"({self._warehouse.verbatim(self._dbt.context['compiled_code'] + chr(10))})")
+        return Outcome(f"({self._warehouse.raw_sql(self._dbt.context['compiled_code'] + chr(10))})")
 
     def publish(self, record: Callable[[str], None]) -> None:
         self._dbt.run()
@@ -58,7 +58,7 @@ class Table(Stage):
     def build(self, select: str | None) -> Candidate:
         warehouse, context, node = self._warehouse, self._context, self._job.node
         if snapshot := self._job.snapshot:
-            batch = warehouse.keep(f"select * from ({warehouse.verbatim(snapshot.select)})")
+            batch = warehouse.create_temp_table(f"select * from ({warehouse.raw_sql(snapshot.select)})")
             self._candidate = Candidate(batch, replaces=not self._exists)
             return self._candidate
         staged = warehouse.scratch_table()
@@ -106,7 +106,7 @@ class Table(Stage):
     def _commit_increment(self, change: Increment) -> None:
         change.check_keys()
         if change.changes_columns:  # in one commit with the rows
-            self._replace_table(self._warehouse.spelled(change.outcome))
+            self._replace_table(self._warehouse.transpile(change.outcome))
         elif not self._job.load or self._job.load.plan.writes:
             self._before_commit()
             change.commit()
@@ -121,7 +121,7 @@ class Table(Stage):
         if job.load:
             return job.load.replaced()
         if job.microbatch:
-            return Replaced(self._warehouse.verbatim(job.microbatch))
+            return Replaced(self._warehouse.raw_sql(job.microbatch))
         by_key = self._dbt.model.config.incremental_strategy in ("merge", "delete+insert")
         return Replaced(keys=job.node.unique_key if by_key else ())
 
@@ -132,8 +132,8 @@ class Table(Stage):
         if self._exists:
             warehouse.run(f"create table {table(shadow)} as select * from {self._target}")
         self._builder.build(shadow, f"select * from {batch}", exists=self._exists)
-        version = warehouse.verbatim(self._dbt.model.config.snapshot_table_column_names["dbt_scd_id"])
-        written = f"select * from {table(shadow)} where ({warehouse.verbatim(snapshot.current)})"
+        version = warehouse.raw_sql(self._dbt.model.config.snapshot_table_column_names["dbt_scd_id"])
+        written = f"select * from {table(shadow)} where ({warehouse.raw_sql(snapshot.current)})"
         written += f" and {version} not in (select {version} from {self._target})" if self._exists else ""
         self._commit = lambda: self._replace_table(table(shadow))
         return Outcome(table(shadow), f"({written})")

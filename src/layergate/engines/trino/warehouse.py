@@ -12,14 +12,14 @@ from uuid import uuid4
 import duckdb
 from trino import exceptions
 
-from layergate.engine.columns import FLOATS, Column, Columns
-from layergate.engine.duck import DuckDB
-from layergate.engine.sql import all_of, literal, quote, quote_all, table
-from layergate.engine.warehouse import ROW, QueryError, Warehouse
 from layergate.engines.trino.dialect import TRINO, our_type, with_text_leaves
 from layergate.errors import UserError
 from layergate.project.nodes import Relation
 from layergate.text import without_secrets
+from layergate.warehouse.base import ROW, QueryError, Warehouse
+from layergate.warehouse.columns import FLOATS, Column, Columns
+from layergate.warehouse.duck import DuckDB
+from layergate.warehouse.sql import all_of, literal, quote, quote_all, table
 
 HELD_AT_ONCE = 400_000
 """Characters. Trino takes statements of up to a million."""
@@ -71,7 +71,7 @@ class Trino(Warehouse):
 
     def batches(self, sql: str) -> Iterator[list[tuple[Any, ...]]]:
         with _as_query_errors():
-            cursor = self._connection.cursor().execute(self.spelled(sql))
+            cursor = self._connection.cursor().execute(self.transpile(sql))
             while rows := cursor.fetchmany(10_000):
                 yield list(map(tuple, rows))
 
@@ -86,7 +86,7 @@ class Trino(Warehouse):
     def columns(self, source: str) -> Columns:
         if source not in self._columns:
             with _as_query_errors():
-                cursor = self._connection.cursor().execute(self.spelled(f"select * from {source} where false"))
+                cursor = self._connection.cursor().execute(self.transpile(f"select * from {source} where false"))
                 cursor.fetchall()
             self._columns[source] = Columns(Column(name, our_type(kind)) for name, kind, *_ in cursor.description)
         return self._columns[source]
@@ -110,22 +110,22 @@ class Trino(Warehouse):
     def text(self, column: Column, of: str = "") -> str:
         name = f"{of and f'{of}.'}{quote(column.name)}"
         if column.is_nested:
-            plain = self.spelled(f"{name}::{with_text_leaves(column.type)}")
-            return self.verbatim(f"json_format(cast({plain} as json))")
+            plain = self.transpile(f"{name}::{with_text_leaves(column.type)}")
+            return self.raw_sql(f"json_format(cast({plain} as json))")
         if column.kind in FLOATS:  # a cast would write 1.5 as 1.5E0
-            return self.verbatim(f"if({name} is not null, format('%s', {name}))")
+            return self.raw_sql(f"if({name} is not null, format('%s', {name}))")
         special = {"BLOB": "to_hex", "JSON": "json_format"}.get(column.type)
-        return self.verbatim(f"{special}({name})") if special else f"{name}::varchar"
+        return self.raw_sql(f"{special}({name})") if special else f"{name}::varchar"
 
     def checksum(self, columns: Columns) -> str:
         """The checksum of the rows themselves would miss two values that change places."""
-        return self.verbatim(f"to_hex(checksum({self._hashed(columns)}))")
+        return self.raw_sql(f"to_hex(checksum({self._hashed(columns)}))")
 
     def row_hash(self, columns: Columns) -> str:
-        return self.verbatim(f"cast(from_big_endian_64({self._hashed(columns)}) as decimal(38, 0))")
+        return self.raw_sql(f"cast(from_big_endian_64({self._hashed(columns)}) as decimal(38, 0))")
 
     def _hashed(self, columns: Columns) -> str:
-        cells = self.spelled(f"[{', '.join(map(self.text, columns))}]")
+        cells = self.transpile(f"[{', '.join(map(self.text, columns))}]")
         return f"xxhash64(to_utf8(json_format(cast({cells} as json))))"
 
     def scratch_table(self) -> Relation:
@@ -144,7 +144,7 @@ class Trino(Warehouse):
                 kind = "view" if name.endswith(_VIEW) else "table"
                 self.run(f"drop {kind} if exists {table(self.own_table(home.database, name))}")
 
-    def keep(self, select: str) -> str:
+    def create_temp_table(self, select: str) -> str:
         relation = self.scratch_table()
         self.create_schema(relation)
         self.run(f"create table {table(relation)} as {select}")
@@ -153,31 +153,33 @@ class Trino(Warehouse):
     def view_of(self, source: str) -> Relation:
         view = self.own_table(self._connection.catalog, f"{self._prefix}{uuid4().hex}{_VIEW}")
         self.create_schema(view)
-        self.run(self.verbatim(f"create view {table(view)} as {self.spelled(f'select * from {source}')}"))
+        self.run(self.raw_sql(f"create view {table(view)} as {self.transpile(f'select * from {source}')}"))
         self._scratch.append(f"drop view if exists {table(view)}")
         return view
 
-    def remember(self, select: str) -> str:
+    def cache(self, select: str) -> str:
         return f"({select})"  # nothing is written before the result is taken
 
     def sample(self, source: str, rows: int) -> str:
-        return self.keep(f"select * from {source} limit {rows}")
+        return self.create_temp_table(f"select * from {source} limit {rows}")
 
-    def hold(self, /, **columns: Any) -> str:
+    def register(self, /, **columns: Any) -> str:
         """Every value becomes text. One JSON string is planned far faster than a list of values."""
         rows = json.dumps(list(zip(*columns.values(), strict=True)), default=str)
         if len(rows) > HELD_AT_ONCE and (half := len(next(iter(columns.values()))) // 2):
             first, second = (
-                self.keep(f"select * from {self.hold(**{name: values[part] for name, values in columns.items()})}")
+                self.create_temp_table(
+                    f"select * from {self.register(**{name: values[part] for name, values in columns.items()})}"
+                )
                 for part in (slice(half), slice(half, None))
             )
             return f"(select * from {first} union all select * from {second})"
         selected = ", ".join(f"cells[{i}] as {quote(name)}" for i, name in enumerate(columns, start=1))
         unpacked = f"unnest(cast(json_parse({literal(rows)}) as array(array(varchar)))) as held (cells)"
-        return "(" + self.verbatim(f"select {selected} from {unpacked}") + ")"
+        return "(" + self.raw_sql(f"select {selected} from {unpacked}") + ")"
 
     def numbered(self, source: str) -> str:
-        return self.keep(f"select *, uuid()::varchar as {ROW} from {source}")
+        return self.create_temp_table(f"select *, uuid()::varchar as {ROW} from {source}")
 
     def remove(self, source: str, copy: str, numbers: str) -> None:
         names = quote_all(self.columns(source).names)
@@ -197,10 +199,10 @@ class Trino(Warehouse):
         cells, marks = [f"layergate_c{i}" for i in range(len(names))], [f"layergate_k{i}" for i in range(len(keys))]
         inserts = f"select false, {', '.join(['null'] * len(keys))}, {quote_all(names)} from {rows}"
         deletes = f"select true, *, {', '.join(['null'] * len(names))} from (select distinct * from ({gone}))"
-        matched = self.spelled(all_of(*(f"({key}) = {mark}" for key, mark in zip(keys, marks, strict=True)), within))
+        matched = self.transpile(all_of(*(f"({key}) = {mark}" for key, mark in zip(keys, marks, strict=True)), within))
         self.run(
-            self.verbatim(
-                f"merge into {target} using ({self.spelled(f'{inserts} union all {deletes}')}) "
+            self.raw_sql(
+                f"merge into {target} using ({self.transpile(f'{inserts} union all {deletes}')}) "
                 f"as changes ({', '.join([_GONE, *marks, *cells])}) on {matched} when matched then delete "
                 f"when not matched and not {_GONE} then insert ({quote_all(names)}) values ({', '.join(cells)})"
             )
@@ -221,11 +223,13 @@ class Trino(Warehouse):
     def download(self, source: str, embedded: DuckDB) -> str:
         """Values travel as text, which loses nothing and needs no Python type for each."""
         columns = list(self.columns(source))
-        copy = embedded.keep(f"select {', '.join(f'null::{c.type} as {quote(c.name)}' for c in columns)} where false")
+        copy = embedded.create_temp_table(
+            f"select {', '.join(f'null::{c.type} as {quote(c.name)}' for c in columns)} where false"
+        )
         typed = ", ".join(_from_text(f"c{i}::varchar", column) for i, column in enumerate(columns))
         for rows in self.batches(f"select {', '.join(map(self.text, columns))} from {source}"):
             with embedded.scratch():
-                held = embedded.hold(**{f"c{i}": cells for i, cells in enumerate(zip(*rows, strict=True))})
+                held = embedded.register(**{f"c{i}": cells for i, cells in enumerate(zip(*rows, strict=True))})
                 embedded.run(f"insert into {copy} select {typed} from {held}")
         return copy
 
@@ -234,16 +238,16 @@ class Trino(Warehouse):
         setting = literal(f"{relation.database}.expire_snapshots_min_retention".lower())
         counting = f"select count(*) from {table(replace(relation, name=f'{relation.name}$snapshots'))}"
         before = self.value(counting)
-        for _, retention, *_ in self.rows(self.verbatim(f"show session like {setting}")):
+        for _, retention, *_ in self.rows(self.raw_sql(f"show session like {setting}")):
             expiry = f"expire_snapshots(retention_threshold => {literal(retention)})"
-            self.run(self.verbatim(f"alter table {table(relation)} execute {expiry}"))
+            self.run(self.raw_sql(f"alter table {table(relation)} execute {expiry}"))
         return before - self.value(counting)
 
     def is_iceberg(self, relation: Relation) -> bool:
         """In a `lakehouse` catalog: whether a table is Iceberg's, or a new one would be."""
         if self.exists(relation):
             with suppress(QueryError):  # a view, which a new table replaces
-                return "type = 'ICEBERG'" in self.value(self.verbatim(f"show create table {table(relation)}"))
+                return "type = 'ICEBERG'" in self.value(self.raw_sql(f"show create table {table(relation)}"))
         own = f"catalog_name = {literal(str(relation.database).lower())} and property_name = 'type'"
         return self.rows(f"select default_value from system.metadata.table_properties where {own}") == [("ICEBERG",)]
 
@@ -251,7 +255,7 @@ class Trino(Warehouse):
         """There are none: callers order their writes so that any prefix of them is safe."""
         return self.scratch()
 
-    def aside(self) -> AbstractContextManager[Self]:
+    def new_connection(self) -> AbstractContextManager[Self]:
         return nullcontext(self)
 
     def own_table(self, database: str | None, name: str) -> Relation:

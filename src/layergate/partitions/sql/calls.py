@@ -8,8 +8,8 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 from sqlglot import exp
 
-from layergate.engine.tree import raw, tree
 from layergate.project.config import Strict
+from layergate.warehouse.tree import raw, tree
 
 Names = Annotated[list[str], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
 

@@ -6,10 +6,10 @@ from datetime import date
 
 from sqlglot import exp
 
-from layergate.engine.tree import column, named, raw, tree
 from layergate.partitions.sql import redeliveries
 from layergate.partitions.sql.calls import Call, Names
 from layergate.project.files import DELETED_KEYS, FULL_LOAD, ROWS_PER_FILE, SNAPSHOT
+from layergate.warehouse.tree import column, named, raw, tree
 
 WORKING_COLUMNS = (
     *("_lg_day", "_lg_op", "_lg_seq", "_lg_position", "_lg_logged", "_lg_sent", "_lg_digest", "_lg_origin"),

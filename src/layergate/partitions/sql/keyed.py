@@ -6,9 +6,9 @@ from datetime import date
 
 from sqlglot import exp
 
-from layergate.engine.tree import column, named, tree
 from layergate.partitions.sql.calls import Given
 from layergate.partitions.sql.changes import KeyedCall, Log
+from layergate.warehouse.tree import column, named, tree
 
 _OF_STATES = ("_lg_day", "_lg_is_deleted", "_lg_first_day")
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from sqlglot import exp
 
-from layergate.engine.tree import tree
+from layergate.warehouse.tree import tree
 
 RUN_COLUMNS = ("_lg_starts_run",)
 WORKING_COLUMNS = (

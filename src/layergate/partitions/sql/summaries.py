@@ -6,8 +6,8 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 from sqlglot import exp
 
-from layergate.engine.tree import column, named, raw, tree
 from layergate.partitions.sql.calls import Binding, Call, Given, Names
+from layergate.warehouse.tree import column, named, raw, tree
 
 _VALIDITY = ("valid_from", "valid_to")
 

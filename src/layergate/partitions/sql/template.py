@@ -7,14 +7,14 @@ from typing import Any
 from pydantic import ValidationError
 from sqlglot import exp
 
-from layergate.engine.dialect import Dialect
-from layergate.engine.tree import raw, transpiled, tree
 from layergate.errors import UserError
 from layergate.partitions.sql.calls import Call, Days, Files, Given
 from layergate.partitions.sql.keyed import CurrentRows, Zipper
 from layergate.partitions.sql.summaries import Breakdown, Mirror, Rolling
 from layergate.project.nodes import Node, Relation
-from layergate.project.yamlfile import explain
+from layergate.project.yaml_file import explain
+from layergate.warehouse.dialect import Dialect
+from layergate.warehouse.tree import raw, transpiled, tree
 
 _MACROS: dict[str, type[Call]] = {
     "files": Files,

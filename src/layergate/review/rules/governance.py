@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from layergate.gate.datatests import AS_RULES
+from layergate.gate.data_tests import AS_RULES
 from layergate.lineage.models import Lineage, ParsedModel
 from layergate.project.nodes import Node
 from layergate.review.findings import Issue, mention, rule, top

@@ -9,8 +9,8 @@ from great_expectations.compatibility import pydantic
 from great_expectations.expectations.expectation import BatchExpectation
 from great_expectations.expectations.row_conditions import RowConditionType
 
-from layergate.rules.domain import Domain, Measure, counted
-from layergate.rules.rowtests import RowTest
+from layergate.rules.metrics.domain import Domain, Measure, counted
+from layergate.rules.metrics.row_tests import RowTest
 
 Share = Annotated[float, pydantic.Field(ge=0, le=1)]
 Metrics = Mapping[str, Any]

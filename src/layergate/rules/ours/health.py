@@ -6,14 +6,14 @@ from typing import Any
 
 from great_expectations.compatibility import pydantic
 
-from layergate.engine.columns import Kind
-from layergate.engine.sql import days_after, instant, quote
 from layergate.errors import UserError
 from layergate.project.durations import in_words, parse_duration
-from layergate.rules.domain import Domain, Measure, known
+from layergate.rules.metrics.domain import Domain, Measure, known
 from layergate.rules.ours.base import Metrics, Needs, Ours
 from layergate.rules.quarantined import read_quarantine
 from layergate.text import count
+from layergate.warehouse.columns import Kind
+from layergate.warehouse.sql import days_after, instant, quote
 
 Decision = tuple[bool, dict[str, Any]]
 

@@ -8,13 +8,13 @@ from typing import Any
 
 from great_expectations.compatibility import pydantic
 
-from layergate.engine.columns import NUMBERS, Kind, schema_changes
 from layergate.errors import UserError, did_you_mean
-from layergate.rules import aggregates
-from layergate.rules.baselines import SAME_WEEKDAYS_NEEDED, Baseline, days_ago, moving_average, typical_band
-from layergate.rules.domain import Domain, Measure, counted, known
+from layergate.rules.history.baselines import SAME_WEEKDAYS_NEEDED, Baseline, days_ago, moving_average, typical_band
+from layergate.rules.metrics import aggregates
+from layergate.rules.metrics.domain import Domain, Measure, counted, known
 from layergate.rules.ours.base import Metrics, Needs, Ours
 from layergate.text import figure, shown
+from layergate.warehouse.columns import NUMBERS, Kind, schema_changes
 
 OF_TABLE = ("row_count", "size")
 OF_NUMBERS = {

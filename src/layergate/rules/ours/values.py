@@ -4,14 +4,14 @@ from collections.abc import Mapping
 
 from great_expectations.compatibility import pydantic
 
-from layergate.engine.columns import NUMBERS, Kind
-from layergate.engine.sql import all_of, literal
 from layergate.errors import UserError
-from layergate.rules.domain import Domain, Value
+from layergate.rules.metrics.domain import Domain, Value
+from layergate.rules.metrics.quantiles import fences
+from layergate.rules.metrics.row_tests import RowTest, fails, outside
 from layergate.rules.ours.base import RowRule, Share
-from layergate.rules.quantiles import fences
 from layergate.rules.queries import filled
-from layergate.rules.rowtests import RowTest, fails, outside
+from layergate.warehouse.columns import NUMBERS, Kind
+from layergate.warehouse.sql import all_of, literal
 
 # How UTF-8's continuation bytes look when they are read as Latin-1 or Windows-1252.
 _TAIL = r"[\x{80}-\x{bf}€‚ƒ„…†‡ˆ‰Š‹ŒŽ‘’“”•–—˜™š›œžŸ]"

@@ -1,0 +1,115 @@
+"""Turns the verdict of a dbt test into a record, with a few of its rows."""
+
+from contextlib import suppress
+
+from layergate.errors import UserError
+from layergate.gate.data_tests import TestVerdict
+from layergate.gate.findings import HIDDEN
+from layergate.gate.job import Job
+from layergate.gate.results import why_not_run
+from layergate.gate.row_queries import JUDGED
+from layergate.gate.samples import SAMPLE_ROWS
+from layergate.ledger.records import DeclaredCheck, RuleResult
+from layergate.project.data_tests import DataTest
+from layergate.project.nodes import Node
+from layergate.project.pii import Withheld
+from layergate.text import count, shown, without_secrets
+from layergate.warehouse.base import Warehouse
+from layergate.warehouse.sql import literal
+
+_DIMENSIONS = {"not_null": "integrity", "unique": "integrity", "relationships": "consistency"}
+
+
+def dimension_of(test: DataTest) -> str:
+    return _DIMENSIONS.get(test.kind, "consistency" if len(test.parents) > 1 else "accuracy")
+
+
+def failures_in_words(test: DataTest, failures: int) -> str:
+    """dbt counts the rows that a test returns, and some tests return one row for each value."""
+    noun = "failing row" if test.judges_single_rows else "failure"
+    return count(failures, {"unique": "repeated value", "accepted_values": "other value"}.get(test.kind, noun))
+
+
+def test_result(warehouse: Warehouse, job: Job, verdict: TestVerdict) -> RuleResult:
+    test, is_found = verdict.test, verdict.fails or verdict.warns
+    detail = failures_in_words(test, verdict.failures) if verdict.compiled else "skipped: there are no new rows"
+    detail += f", and it fails if that is {test.error_if}" if verdict.fails and not test.is_strict else ""
+    is_private = test.column is not None and test.column.strip('"') in job.withheld().names
+    sample, query = _evidence(warehouse, job, verdict) if is_found else ([], "")
+    return RuleResult(
+        id=verdict.id,
+        type=f"dbt:{test.kind or 'generic'}",
+        severity="warning" if verdict.warns and not verdict.fails else "critical",
+        success=not is_found and not verdict.error,
+        sentence=without_secrets(
+            f"the test {test.name} must pass" if is_private and test.kind == "accepted_values" else test.sentence
+        ),
+        location=test.path,
+        dimension=dimension_of(test),
+        unexpected_count=verdict.failures if verdict.compiled else None,
+        detail=why_not_run(verdict.error, _withheld_from_errors(job, test)) if verdict.error else detail,
+        errored=verdict.error is not None,
+        skipped=not verdict.compiled and not verdict.error,
+        waiver=verdict.waiver,
+        sample=sample,
+        judged=bool(verdict.compiled or verdict.error),
+        rows_query=query,
+    )
+
+
+def published_result(check: DeclaredCheck, test: DataTest, status: str, failures: int | None) -> RuleResult:
+    """Of a test that dbt ran on the published table. dbt's own message can quote values, so it is not kept."""
+    found = "it could not be run" if status == "error" else failures_in_words(test, failures or 0)
+    return RuleResult(
+        id=check.check_id,
+        type=f"dbt:{test.kind or 'generic'}",
+        severity="warning" if status == "warn" or (test.is_warning and status == "pass") else "critical",
+        success=status == "pass",
+        sentence=f"the test {test.name} must pass",
+        location=test.path,
+        dimension=dimension_of(test),
+        unexpected_count=failures,
+        detail=found if status in ("pass", "error") else f"{found} in the published table",
+        errored=status == "error",
+    )
+
+
+def _reads(job: Job, test: DataTest) -> list[Node]:
+    nodes = (job.project.nodes[parent] for parent in test.parents if parent in job.project.nodes)
+    return [node if node is job.node or not node.holds_rows else job.as_read(node) for node in nodes]
+
+
+def _withheld_from_errors(job: Job, test: DataTest) -> Withheld:
+    """An engine's error can quote any value that the test reads."""
+    assert job.privacy
+    return Withheld(everything=any(map(job.privacy.touches_pii, _reads(job, test))))
+
+
+def _evidence(warehouse: Warehouse, job: Job, verdict: TestVerdict) -> tuple[list[list[str]], str]:
+    """A sample, as column names and then rows, and the query for all the rows."""
+    assert verdict.compiled and verdict.rows and job.compile_test and job.privacy
+    with suppress(UserError):  # as when another check's error has ended the transaction
+        own = job.compile_test(verdict.test, job.node, job.node.relation, whole_rows=True)
+        hidden = job.privacy.withheld_in(own.sql, _reads(job, verdict.test))
+        if hidden.everything:
+            return [], ""
+        query = job.compile_test(verdict.test, job.node, verdict.rows, whole_rows=True).sql
+        columns = warehouse.columns(source := f"({warehouse.raw_sql(query + chr(10))})")
+        ordered = sorted(columns, key=lambda column: column.name.lower() != str(verdict.test.column).strip('"').lower())
+        cells = ", ".join(literal(HIDDEN) if column.name in hidden else warehouse.text(column) for column in ordered)
+        found = warehouse.rows(f"select {cells} from {source} limit {SAMPLE_ROWS}")
+        rows = [[shown(cell, 40) for cell in row] for row in found]
+        sample = [[shown(column.name) for column in ordered], *rows] if rows else []
+        return sample, _rows_query(job, verdict.test)
+    return [], ""
+
+
+def _rows_query(job: Job, test: DataTest) -> str:
+    """On a table with pii, only of the tests whose SQL can hold no value."""
+    assert job.compile_test
+    is_plain = test.kind in ("not_null", "unique", "relationships")
+    sql = job.compile_test(test, job.node, JUDGED, whole_rows=True).sql
+    if _withheld_from_errors(job, test) and (not is_plain or "'" in sql):
+        return ""
+    lines = "\n".join(line for line in sql.splitlines() if line.strip())
+    return without_secrets(f"select * from (\n{lines}\n) as failing")

@@ -1,0 +1,130 @@
+"""Runs dbt's own tests on a table that is not published yet."""
+
+from collections.abc import Iterable, Sequence, Set
+from dataclasses import dataclass, replace
+
+from layergate.errors import UserError
+from layergate.gate.evaluator import Evaluator
+from layergate.gate.job import CompiledTest, Job
+from layergate.gate.written import sharing_a_key
+from layergate.project.data_tests import OF_WRITTEN_ROWS, DataTest
+from layergate.project.nodes import Relation
+from layergate.rules.metrics.domain import key_sql
+from layergate.rules.rule import Rule
+from layergate.warehouse.base import QueryError, Warehouse
+from layergate.warehouse.sql import on_days, table
+
+AS_RULES = {
+    "not_null": "expect_column_values_to_not_be_null",
+    "unique": "expect_column_values_to_be_unique",
+    "accepted_values": "expect_column_values_to_be_in_set",
+}
+
+
+@dataclass(frozen=True)
+class TestVerdict:
+    test: DataTest
+    id: str
+    """Under which it is recorded and waived."""
+    failures: int = 0
+    fails: bool = False
+    warns: bool = False
+    error: UserError | None = None
+    waiver: str = ""
+    compiled: CompiledTest | None = None
+    """None if it had no row to judge."""
+    rows: Relation | str | None = None
+    """What stood for the model."""
+
+    @property
+    def blocks(self) -> bool:
+        return self.error is not None or (self.fails and not self.waiver)
+
+    @property
+    def was_not_run(self) -> bool:
+        """Another check's error had ended the transaction."""
+        return isinstance(self.error, QueryError) and self.error.follows_another
+
+
+def test_ids(tests: Iterable[DataTest], rules: Iterable[Rule]) -> dict[DataTest, str]:
+    """The three plain tests go by the id of the rule that says the same, where that is free. Others go by name."""
+    ids, taken = {}, {rule.id for rule in rules}
+    for test in tests:
+        is_plain = test.kind in AS_RULES and test.column and test.is_strict and not test.has_where
+        as_rule = f"{AS_RULES[test.kind]}:{str(test.column).strip(chr(34))}" if is_plain else test.name
+        ids[test] = next(name for name in (as_rule, test.name, test.id) if name not in taken)
+        taken.add(ids[test])
+    return ids
+
+
+def judge_tests(
+    warehouse: Warehouse,
+    job: Job,
+    whole: str,
+    written: str | None = None,
+    known: Set[object] = frozenset(),
+    *,
+    only: str | None = None,
+) -> Sequence[TestVerdict]:
+    """`written` holds the rows that a build adds to `whole`. `known` are the tests that the other rows have passed."""
+    verdicts, relation = [], None
+    for test, name in test_ids(job.tests, job.suite.rules).items():
+        if only not in (None, test.id):
+            continue
+        verdict = TestVerdict(test, name)
+        try:
+            if written and test in known and _needs_only_written_rows(test):
+                rows = _rows_for(warehouse, test, whole, written)
+                verdict = verdict if job.load and job.load.is_idle else _run(warehouse, job, verdict, rows)
+            else:
+                relation = relation or _as_relation(warehouse, job, whole)
+                verdict = _run(warehouse, job, verdict, relation)
+            verdicts.append(_with_waiver(warehouse, job, verdict, whole) if verdict.fails else verdict)
+        except UserError as error:
+            verdicts.append(replace(verdict, error=error))
+    return verdicts
+
+
+def _needs_only_written_rows(test: DataTest) -> bool:
+    return test.kind in OF_WRITTEN_ROWS and test.is_strict and test.column is not None
+
+
+def _rows_for(warehouse: Warehouse, test: DataTest, whole: str, written: str) -> str:
+    """In the engine's dialect."""
+    assert test.column
+    if test.kind == "unique":
+        written = sharing_a_key(whole, written, [key_sql(warehouse, warehouse.columns(whole), test.column)])
+    return warehouse.transpile(f"(select * from {written})") + " as written_rows"
+
+
+def _as_relation(warehouse: Warehouse, job: Job, source: str) -> Relation:
+    """Some tests ask the engine for a table's columns, so they need one with a name."""
+    is_itself = source in (table(job.target), job.node.in_sql) and not job.node.files
+    return job.target if is_itself else warehouse.view_of(source)
+
+
+def _run(warehouse: Warehouse, job: Job, verdict: TestVerdict, rows: Relation | str) -> TestVerdict:
+    assert job.compile_test
+    compiled = job.compile_test(verdict.test, job.node, rows)
+    found = warehouse.rows(warehouse.raw_sql(compiled.verdict))
+    if len(found) != 1 or None in found[0]:
+        raise UserError("Its `fail_calc` must give one number, and that must not be NULL.")
+    [(failures, warns, fails)] = found
+    fails = bool(fails or (warns and job.fails_on_warnings))
+    return replace(verdict, failures=int(failures), fails=fails, warns=bool(warns), compiled=compiled, rows=rows)
+
+
+def _with_waiver(warehouse: Warehouse, job: Job, verdict: TestVerdict, whole: str) -> TestVerdict:
+    """It holds if the test passes without the waived days' rows, or, for one of the table as a whole, on its day."""
+    waivers = job.waivers.get(verdict.id)
+    if not waivers:
+        return verdict
+    evaluator = Evaluator(warehouse, job)
+    if day := evaluator.day(evaluator.rows(whole)):
+        others = warehouse.view_of(f"(select * from {whole} where not coalesce({on_days(day, waivers)}, false))")
+        if not _run(warehouse, job, verdict, others).fails:
+            return replace(verdict, waiver="; ".join(dict.fromkeys(waivers.values())))
+        if verdict.test.judges_single_rows:
+            return verdict
+    newest = (day and warehouse.value(f"select max({day}) from {whole}")) or job.business_day
+    return replace(verdict, waiver=waivers.get(newest, ""))

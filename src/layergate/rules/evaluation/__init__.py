@@ -1,0 +1,1 @@
+"""Runs rules on a set of rows, and gives each its verdict."""

@@ -1,0 +1,1 @@
+"""What a rule knows of earlier days and builds."""

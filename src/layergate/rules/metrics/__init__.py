@@ -1,0 +1,1 @@
+"""The SQL for each metric that a rule needs, and the scans that measure them."""

@@ -1,0 +1,1 @@
+"""Describes a table, and suggests rules for it."""

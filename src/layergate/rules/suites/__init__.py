@@ -1,0 +1,1 @@
+"""Reads suite files, and gives each model its rules."""

@@ -1,0 +1,243 @@
+"""One connection to DuckDB, as the warehouse or embedded. In a build it is inside the model's transaction."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+from uuid import uuid4
+
+import duckdb
+
+from layergate.project.nodes import Relation
+from layergate.warehouse.base import ROW, QueryError, Warehouse
+from layergate.warehouse.columns import Column, Columns, Kind
+from layergate.warehouse.dialect import Dialect
+from layergate.warehouse.sql import literal, quote, quote_all, table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+HASHES_AT_ONCE = 32_000_000
+"""Bounds the memory of the search for repeated keys, at 4 bytes a hash."""
+MANY_ROWS = 200_000
+
+
+@contextmanager
+def _as_query_errors() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.InterruptException:
+        raise
+    except duckdb.Error as error:
+        raise QueryError(str(error).split("\n\nLINE ")[0].strip()) from error
+
+
+class DuckDB(Warehouse):
+    name = "DuckDB"
+    dialect = Dialect()
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+        super().__init__()
+        self._connection = connection
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        with _as_query_errors():
+            return self._connection.execute(sql).fetchall()
+
+    def batches(self, sql: str) -> Iterator[list[tuple[Any, ...]]]:
+        with _as_query_errors():
+            result = self._connection.execute(sql)
+            while rows := result.fetchmany(10_000):
+                yield rows
+
+    def frame(self, sql: str) -> pd.DataFrame:
+        with _as_query_errors():
+            return self._connection.execute(sql).df(date_as_object=True)
+
+    def columns(self, source: str) -> Columns:
+        return Columns(Column(row[0], row[1]) for row in self.rows(f"describe select * from {source}"))
+
+    def exists(self, relation: Relation) -> bool:
+        return self._binds(f"from {table(relation)}")
+
+    def _binds(self, query: str) -> bool:
+        try:
+            self._connection.sql(query)  # a failed `execute` would end the transaction
+        except (duckdb.CatalogException, duckdb.BinderException):  # no such table, database or column
+            return False
+        return True
+
+    def tables_like(self, relation: Relation, pattern: str) -> list[Relation]:
+        """Stored tables in the relation's database whose name is its name followed by `pattern`, a regex."""
+        found = self.rows(
+            f"select schema_name, table_name from duckdb_tables() where not temporary "
+            f"and lower(database_name) = lower({literal(relation.database)}) "
+            f"and starts_with(table_name, {literal(relation.name)})"
+        )
+        return [Relation(relation.database, s, n) for s, n in found if re.fullmatch(pattern, n[len(relation.name) :])]
+
+    def type_name(self, spelling: str) -> str | None:
+        try:
+            return str(self._connection.sqltype(spelling))
+        except duckdb.Error:
+            return None
+
+    def text(self, column: Column, of: str = "") -> str:
+        return f"{of and f'{of}.'}{quote(column.name)}::varchar"
+
+    def row_hash(self, columns: Columns) -> str:
+        return f"hash({quote_all(columns.names)})::hugeint"
+
+    def commits(self, sql: str) -> bool:
+        """Whether these statements would end the open transaction."""
+        if not re.search(r"\b(commit|end|rollback|abort)\b", sql, re.I):
+            return False
+        with suppress(duckdb.Error):  # SQL that does not parse fails when it is run
+            return any(s.type == duckdb.StatementType.TRANSACTION for s in self._connection.extract_statements(sql))
+        return False
+
+    def create_temp_table(self, select: str) -> str:
+        name = quote(f"layergate_{uuid4().hex}")
+        self.run(f"create temp table {name} as {select}")
+        self._scratch.append(f"drop table if exists {name}")
+        return name
+
+    def view_of(self, source: str) -> Relation:
+        view = Relation("temp", "main", f"layergate_{uuid4().hex}")
+        self.run(f"create temp view {quote(view.name)} as select * from {source}")
+        self._scratch.append(f"drop view if exists {table(view)}")
+        return view
+
+    def sample(self, source: str, rows: int) -> str:
+        return self.create_temp_table(f"from {source} using sample reservoir({rows} rows) repeatable (1)")
+
+    def register(self, /, **columns: Any) -> str:
+        import pyarrow as pa
+
+        name = f"layergate_{uuid4().hex}"
+        self._connection.register(name, pa.table(columns))
+        self._scratch.append(f"drop view if exists {quote(name)}")
+        return quote(name)
+
+    def numbered(self, source: str) -> str:
+        return self.create_temp_table(f"select *, rowid as {ROW} from {source}")
+
+    def remove(self, source: str, copy: str, numbers: str) -> None:
+        self.run(f"delete from {source} where rowid in ({numbers})")
+
+    def maybe_repeated(self, source: str, where: str, keys: Sequence[str]) -> str:
+        """Sorting the keys' hashes costs a fifth of a `group by`, which then needs to look only at these rows."""
+        import numpy as np
+
+        hashed = f"hash({', '.join(keys)})"
+        short = f"({hashed} >> 32)::uinteger"  # sorts twice as fast, and few of its repeats are false
+        passes = self.value(f"select count(*) from {source}") // HASHES_AT_ONCE + 1
+        repeated = []
+        for part in range(passes):
+            share = f" and {hashed} % {passes} = {part}" if passes > 1 else ""
+            with _as_query_errors():
+                result = self._connection.execute(f"select {short} as h from {source} where ({where}){share}")
+                hashes = np.asarray(result.fetchnumpy()["h"])
+            hashes.sort()
+            repeated.append(np.unique(hashes[1:][hashes[1:] == hashes[:-1]]).astype(np.uint64) * passes + part)
+        found = np.concatenate(repeated)
+        placed = f"({hashed} >> 32) * {passes} + {hashed} % {passes}" if passes > 1 else f"{hashed} >> 32"
+        return f"({placed}) in (select h from {self.register(h=found)})" if len(found) else "false"
+
+    def has_few_values(self, source: str, column: str) -> bool:
+        """Only of a large stored table, where one more scan of one column costs little."""
+        if not self._binds(f"select rowid from {source}") or self.value(f"select count(*) from {source}") < MANY_ROWS:
+            return False
+        return self.value(f"select count(distinct v) from (select {column} as v from {source} limit 4000)") < 200
+
+    def replace_rows(self, target: str, condition: str, rows: str) -> None:
+        """Call it inside a transaction."""
+        self.run(f"delete from {target} where {condition}; insert into {target} by name from {rows}")
+
+    def unless_blocked(self, write: Callable[[], None]) -> None:
+        write()  # a block rolls it back
+
+    def copy_out(self, source: str, destination: Relation) -> None:
+        """Only this open transaction can see the rows, so they travel to a second connection."""
+        columns = list(self.columns(source))
+        # Arrow has no exact form for HUGEINT and a few rarer types, so those travel as text.
+        travelling = [f"{quote(c.name)}::varchar as {quote(c.name)}" if _lossy(c) else quote(c.name) for c in columns]
+        typed = ", ".join(f"{quote(c.name)}::{c.type} as {quote(c.name)}" for c in columns)
+        with self.new_connection() as other, _as_query_errors():
+            other.create_schema(destination)
+            batch = self._connection.sql(f"select {', '.join(travelling)} from {source}").to_arrow_reader()
+            other._connection.register("batch", batch)
+            other.run(f"create or replace table {table(destination)} as select {typed} from batch")
+
+    def embedded(self) -> AbstractContextManager[DuckDB]:  # type: ignore[override]
+        return nullcontext(self)
+
+    def download(self, source: str, embedded: DuckDB) -> str:
+        return source
+
+    def upload(self, embedded: DuckDB, source: str) -> str:
+        return source
+
+    def export(self, tables: Mapping[str, str], file: Path) -> None:
+        self.run(f"attach {literal(str(file))} as layergate_export")
+        try:
+            with self.transaction():
+                for name, source in tables.items():
+                    self.run(f"create table layergate_export.main.{quote(name)} as from {source}")
+        finally:
+            self.run("detach layergate_export")
+
+    @contextmanager
+    def transaction(self, *, commit: bool = True) -> Iterator[None]:
+        self.run("begin")
+        try:
+            yield
+        except BaseException:
+            self.run("rollback")
+            raise
+        self.run("commit" if commit else "rollback")
+
+    @contextmanager
+    def new_connection(self) -> Iterator[Self]:
+        with self._connection.cursor() as cursor:
+            yield type(self)(cursor)
+
+    def own_table(self, database: str | None, name: str) -> Relation:
+        return Relation(database, "_layergate", name)
+
+    def create_schema(self, relation: Relation) -> None:
+        schema = ".".join(quote(part) for part in (relation.database, relation.schema) if part)
+        with suppress(duckdb.TransactionException):  # another thread is creating it
+            self._connection.execute(f"create schema if not exists {schema}")
+
+    def move(self, source: Relation, target: Relation) -> None:
+        """Rename a table within its schema, with its indexes, which DuckDB will not rename a table under."""
+        own = (
+            f"table_name = {literal(source.name)} and lower(schema_name) = lower({literal(source.schema)}) "
+            f"and lower(database_name) = lower({literal(source.database)})"
+        )
+        # duckdb_indexes() fails while another thread renames an indexed table, so ask only if there are any.
+        has_indexes = self.value(f"select max(index_count) from duckdb_tables() where {own}")
+        listing = f"select index_name, is_unique, expressions from duckdb_indexes() where {own}"
+        indexes = self.rows(listing) if has_indexes else []
+        for name, _, _ in indexes:
+            self.run(f"drop index {table(Relation(source.database, source.schema, name))}")
+        self.run(f"alter table {table(source)} rename to {quote(target.name)}")
+        for name, unique, expressions in indexes:
+            keys = ", ".join(self.value(f"select {literal(expressions)}::varchar[]"))
+            self.run(f"create {'unique ' if unique else ''}index {quote(name)} on {table(target)} ({keys})")
+
+
+def keywords() -> frozenset[str]:
+    """Words that cannot be a column's name without quotes."""
+    with duckdb.connect() as connection:
+        found = connection.execute("select keyword_name from duckdb_keywords() where keyword_category <> 'unreserved'")
+        return frozenset(word for (word,) in found.fetchall())
+
+
+def _lossy(column: Column) -> bool:
+    rare = re.search(r"\b(U?HUGEINT|BIGNUM|BIT|TIME WITH TIME ZONE|VARIANT)\b", column.type)
+    return bool(rare) and column.kind is not Kind.TEXT

@@ -1,0 +1,81 @@
+"""SQL as sqlglot trees. They are written in DuckDB's dialect, and transpiled for the engine that runs them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from datetime import date
+from functools import cache
+
+import sqlglot
+from sqlglot import exp
+
+from layergate.project.graph import OUR_DIALECT
+from layergate.text import spans
+from layergate.warehouse.dialect import Dialect
+
+Part = exp.Expr | Sequence[exp.Expr] | date | int | str
+_RANGES_AT_MOST = 20
+
+
+def tree(template: str, /, **parts: Part) -> exp.Expr:
+    """The template's tree, with a part in place of each `$name`. A date, a number or a string becomes a literal."""
+    root = exp.Paren(this=_parsed(template).copy())
+    for placeholder in list(root.find_all(exp.Placeholder)):
+        part = parts[placeholder.name]
+        if isinstance(part, list | tuple):
+            placeholder.replace([member.copy() for member in part])
+        elif isinstance(part, exp.Query) and isinstance(placeholder.parent, exp.Table):
+            placeholder.replace(exp.Subquery(this=part.copy()))
+        else:
+            node = exp.convert(part, copy=True)
+            placeholder.replace(exp.Paren(this=node) if isinstance(node, exp.Connector) else node)
+    return root.this.pop()
+
+
+@cache
+def _parsed(template: str) -> exp.Expr:
+    return sqlglot.parse_one(template, dialect=OUR_DIALECT)
+
+
+def parsed(sql: str) -> exp.Expr:
+    """An expression or a table's name that other code of ours has written as text."""
+    return sqlglot.parse_one(sql, dialect=OUR_DIALECT)
+
+
+def raw(sql: str) -> exp.Expr:
+    """A user's SQL. It is in the engine's own dialect, so it is never parsed or changed."""
+    node = exp.Var(this=sql)
+    node.meta["raw"] = True
+    return node
+
+
+def column(name: str, table: str | None = None) -> exp.Column:
+    return exp.column(exp.to_identifier(name, quoted=True), table=table)
+
+
+def named(value: exp.Expr, name: str) -> exp.Expr:
+    return exp.Alias(this=value.copy(), alias=exp.to_identifier(name, quoted=True))
+
+
+def among_days(day: exp.Expr, days: Iterable[date]) -> exp.Expr:
+    """Written as ranges, which let the engine skip the blocks of other days."""
+    listed = sorted(days)
+    runs = spans(listed)
+    if not runs:
+        return exp.false()
+    overall = day.between(listed[0], listed[-1])
+    if len(runs) > _RANGES_AT_MOST:
+        return exp.and_(overall, day.isin(*listed))
+    return exp.and_(overall, exp.or_(*(day.between(*run) for run in runs))) if len(runs) > 1 else overall
+
+
+def as_text(query: exp.Expr, protect: Callable[[str], str] = str) -> str:
+    """In DuckDB's dialect. `protect` keeps a user's SQL from a later transpilation."""
+    root = exp.Paren(this=query.copy())
+    for node in root.find_all(exp.Var):
+        if node.meta.get("raw"):
+            node.set("this", protect(node.name))
+    return root.this.sql(OUR_DIALECT, copy=False)
+
+
+def transpiled(query: exp.Expr, dialect: Dialect) -> str:
+    """In an engine's dialect, to stand inside a user's SQL."""
+    return dialect.assembled(dialect.transpile(as_text(query, dialect.raw)))
