@@ -24,15 +24,21 @@ PAGES = {
     "models": "models.html",
     "product": "products/morning_report.html",
     "runs": "runs.html",
-    "run": "runs/3.html",
+    "run": "runs/{newest}.html",
     "incidents": "incidents.html",
-    "incident": "incidents/3.html",
+    "incident": "incidents/{newest}.html",
+    "search": "index.html",
 }
 
 
 def shoot(browser, project, page_name, file, theme, width, *, whole=True):
     page = browser.new_page(viewport={"width": width, "height": 720}, color_scheme=theme)
-    page.goto(f"{(project.root / 'target' / 'site').as_uri()}/{PAGES[page_name]}")
+    site = project.root / "target" / "site"
+    newest = len(list(site.glob("runs/*.html")))  # the fourth run opens the fourth incident, which is the block
+    page.goto(f"{site.as_uri()}/{PAGES[page_name].format(newest=newest)}")
+    if page_name == "search":
+        page.fill("#site-search", "delay")
+        page.wait_for_selector("#site-matches a")
     page.screenshot(path=file, full_page=whole)
     page.close()
 

@@ -177,6 +177,10 @@ def test_an_incident_shows_what_was_found_then_and_how_it_ended(bad):
     assert bad.texts("incidents/2", "#found p")[0] == "It was held up because ods_shop_orders was blocked (#1)."
 
 
+def test_the_page_of_a_warning_says_how_to_acknowledge_it(bad):
+    assert bad.texts("incidents/3", ".steps code") == ["dbt build -s +dwd_shop_orders+", "layergate incidents 3 --ack"]
+
+
 def test_products_models_runs_and_incidents_link_to_each_other(bad):
     assert bad.links("incidents/1") >= {"products/sales", ODS, DWD, "runs/2", "runs/3", "incidents/2"}
     assert bad.links("products/sales") >= {ODS, "runs/3", "incidents/1", "incidents/4"}
@@ -191,6 +195,11 @@ def test_products_models_runs_and_incidents_link_to_each_other(bad):
             target = pages[(file.parent / link.path).resolve() if link.path else file]
             assert not link.fragment or target.find(id=unquote(link.fragment)), (file.name, link)
         assert all(page.find(id=button["popovertarget"]) for button in page.select("[popovertarget]"))
+
+
+def test_the_noisiest_rules_are_sentences_that_link_to_their_models(bad):
+    assert bad.texts("incidents", ".noisiest tbody tr")[0] == "2 ods_shop_orders id must be unique"
+    assert bad.page("incidents").select_one(".noisiest a")["href"] == f"{ODS}.html#rules"
 
 
 def test_a_past_block_stays_on_its_model(bad):
@@ -353,3 +362,66 @@ def test_status_and_the_ledger_say_that_a_rule_with_no_baseline_is_not_judged(mi
     found = json.loads(project.layergate("status", "ods_salted", "--json").stdout)
     [result] = found["models"][0]["rules"]
     assert (result["success"], result["judged"], found["scores"]["integrity"]) == (True, False, None)
+
+
+@pytest.fixture(scope="module")
+def zipper(tmp_path_factory):
+    """Current rows are published under a waiver. The next night their zipper is blocked, and the waiver is revoked."""
+    project = Project.create(tmp_path_factory.mktemp("zipper") / "shop")
+    project.land("orders/2024-03-02.csv", "id,amount\n1,5\n2,-1\n")
+    project.new("orders", "--key", "id", "--history")
+    project.edit(
+        "models/buffer/shop/source_shop_orders.yml", "format: csv", f"format: csv\n{' ' * 14}ended: 2024-03-31"
+    )
+    project.suite("ods_shop_orders", between("amount", 0))
+    project.suite("dwd_shop_orders_zip", between("amount", None, 100))
+    project.model("app_sales", "select sum(amount) as revenue from {{ ref('dwd_shop_orders_zip') }}")
+    project.products(sales=("app_sales", {"asset_level": "A1", "deadline": "09:00"}))
+    waiver = ("waive", "ods_shop_orders", "expect_column_values_to_be_between", "--date", "2024-03-02")
+    project.layergate(*waiver, "--reason", "A refund", env=at(3, "01:00"))
+    project.build(env=at(3, "02:00"))
+    said = {"good": project.layergate("monitor", env=at(3, "09:30")).stdout}
+    project.land("orders/2024-03-03.csv", "id,amount\n1,600\n")
+    project.model("app_new", "select id from {{ ref('dwd_shop_orders_zip') }}")
+    project.build(passes=False, env=at(4, "02:00"))
+    said["bad"] = project.layergate("monitor", env=at(4, "03:00")).stdout
+    project.layergate(*waiver, "--revoke", env=at(4, "03:30"))
+    return Site(project, "site", at(4, "04:00")), said
+
+
+def test_on_a_good_morning_the_monitor_says_that_the_deadline_was_met(zipper):
+    first, last = zipper[1]["good"].splitlines()
+    assert first.startswith("sales met its deadline of 2024-03-03 09:00 UTC. It is next due 2024-03-04 09:00 UTC")
+    assert last == "There are no health or after-publish rules to run."
+
+
+def test_days_that_a_block_holds_up_are_put_down_to_the_block(zipper):
+    site, said = zipper
+    hole = "dwd_shop_orders_zip has not loaded its input for 2024-03-03, because it is blocked."
+    assert said["bad"].splitlines()[:2] == [
+        "BLOCKED dwd_shop_orders_zip (A1)",
+        "  amount must be at most 100: 1 of 1 row (100%) on 2024-03-03 (expectations/dwd/dwd_shop_orders_zip.yml:2)",
+    ]
+    assert hole in said["bad"]
+    assert site.texts("products/sales", "p.callout") == [f"missing days {hole}"]
+
+
+def test_a_blocked_zipper_keeps_its_data_date_and_offers_its_offending_rows(zipper):
+    site, name = zipper[0], "models/dwd_shop_orders_zip"
+    assert site.facts(name)["Data to"] == "2024-03-02"
+    assert site.texts("index", ".verdict + p strong") == ["Its data runs to 2024-03-02, which is 1 day behind."]
+    assert [row[:2] for row in site.run(site.rule(name, "at most 100"))] == [(1, 600)]
+
+
+def test_a_rule_whose_waiver_is_revoked_fails(zipper):
+    found = zipper[0].rule(ODS, "at least 0: its waiver for 2024-03-02 is revoked")
+    assert (text(found.select_one(".badge")), text(found.figcaption)) == ("failed", "failed: 2024-03-02")
+
+
+def test_the_name_of_a_table_that_does_not_exist_yet_says_so(zipper):
+    names = {name: zipper[0].facts(f"models/{name}")["Select from"] for name in ("app_new", "app_sales")}
+    assert [name for name, said in names.items() if "No build has published it yet." in said] == ["app_new"]
+
+
+def test_a_feed_with_a_last_day_is_not_said_to_have_ended_before_it(zipper):
+    assert zipper[0].facts("models/shop.orders")["Delivers"] == "until 2024-03-31, its last day"

@@ -46,9 +46,16 @@ def _print_text(done: Monitored) -> None:
             )
         elif not forecast.is_at_risk:
             start = f" Its latest safe start is {local(min(forecast.latest_starts.values()))}." if forecast.path else ""
-            typer.echo(f"{cycle.product.name} is next due {local(cycle.due)}, and is not built yet.{start}")
+            last = cycle.shifted(-1)
+            met = f" met its deadline of {local(last.due)}. It" if (at := last.ready_at()) and at <= last.due else ""
+            typer.echo(
+                f"{cycle.product.name}{met} is next due {local(cycle.due)}, and is not built for that yet.{start}"
+            )
     rules = [rule for found in done.results.values() for rule in found]
-    typer.echo(f"{sum(rule.passed for rule in rules)} of {count(len(rules), 'rule')} passed.")
+    if rules:
+        typer.echo(f"{sum(rule.passed for rule in rules)} of {count(len(rules), 'rule')} passed.")
+    elif not done.deferred:
+        typer.echo("There are no health or after-publish rules to run.")
     if done.deferred:
         names = some([done.project.nodes[node_id].name for node_id in done.deferred])
         typer.echo(

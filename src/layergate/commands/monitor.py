@@ -74,9 +74,18 @@ def monitor_project(place: Place) -> Monitored:
             lateness = Lateness(project, ledger)  # only now, as a failed rule keeps a product from being ready
             problems += _watch_deadlines(lateness, incidents)
             notes = incidents.outbox.deliver() or incidents.outbox.mistakes()
-    holes = Holes(project, {} if is_building else coverage)  # the build that left them has opened their incidents
-    problems = [*map(holes.problem, holes.origins), *problems]
+        problems = [*_holes_and_causes(Holes(project, {} if is_building else coverage), ledger), *problems]
     return Monitored(project, results, deferred, list(lateness.outlooks()), problems, notes)
+
+
+def _holes_and_causes(holes: Holes, ledger: Ledger) -> list[Incident]:
+    """The blocks and failures come first. The build that left the holes has opened their incidents."""
+    if not holes.origins:
+        return []
+    results = ledger.latest()
+    keys = {f"model:{stop.id}" for node in holes.origins if (stop := holes.stopped_at(node, results))}
+    causes = [one for one in ledger.incidents.where() if one.key in keys and not one.recovered_at]
+    return [*causes, *(holes.problem(node, results) for node in holes.origins)]
 
 
 def _watch_deadlines(lateness: Lateness, incidents: Incidents) -> list[Incident]:

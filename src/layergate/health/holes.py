@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Set
 
 from layergate.health import wording
-from layergate.health.problems import LISTED, audience, problem
-from layergate.ledger.records import Coverage, Incident
+from layergate.health.problems import LISTED, audience, is_skipped, problem
+from layergate.ledger.records import Coverage, Incident, ModelResult
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
 from layergate.text import some
@@ -28,17 +28,29 @@ class Holes:
             for reader in self.readers[node.id]:
                 self.upstream[reader].append(node)
 
-    def problem(self, node: Node) -> Incident:
+    def stopped_at(self, node: Node, results: Mapping[str, ModelResult]) -> Node | None:
+        """The nearest node, from this one upwards, whose own last build was blocked or failed."""
+        stops = {i for i, result in results.items() if result.status in ("blocked", "error") and not is_skipped(result)}
+        return next((one for one in [node, *self._project.ancestors(node)] if one.id in stops), None)
+
+    def sentence(self, node: Node, results: Mapping[str, ModelResult]) -> str:
+        stop, because = self.stopped_at(node, results), ""
+        if stop:
+            happened = "is blocked" if results[stop.id].status == "blocked" else "failed to build"
+            because = f"{'it' if stop.id == node.id else stop.name} {happened}"
+        return wording.hole(node.name, self.missing[node.id], because)
+
+    def problem(self, node: Node, results: Mapping[str, ModelResult]) -> Incident:
         project = self._project
         readers = project.descendants(node)
-        lines = [wording.hole(node.name, self.missing[node.id])]
+        lines = [self.sentence(node, results)]
         lines += [f"Incomplete too: {some([reader.name for reader in readers], LISTED)}"] if readers else []
         title, who = f"MISSING DAYS {node.name} ({project.level(node)})", audience(project, [node, *readers])
         return problem(HOLE + node.id, "hole", node.name, title, lines, who)
 
     def unreported(self, incidents: Mapping[str, Set[str]]) -> Iterator[Incident]:
         """`incidents` has, by key, the ids of the nodes at which each open block, failure or hole stopped a build."""
-        return (self.problem(node) for node in self.origins if not self._causes(node, incidents))
+        return (self.problem(node, {}) for node in self.origins if not self._causes(node, incidents))
 
     def kept_open(self, incidents: Mapping[str, Set[str]]) -> set[str]:
         """The keys of those incidents that are not over, because a hole that they left remains."""

@@ -42,8 +42,12 @@ def problem(
 
 
 def rule_lines(rules: Sequence[RuleResult]) -> list[str]:
-    days = {rule.id: f" on {some(rule.failed_days, 3)}" if rule.failed_days else "" for rule in rules}
-    return [f"{rule.sentence}: {rule.detail}{days[rule.id]} ({rule.location})" for rule in rules[:LISTED]]
+    return [f"{rule.sentence}: {_dated_detail(rule)} ({rule.location})" for rule in rules[:LISTED]]
+
+
+def _dated_detail(rule: RuleResult) -> str:
+    is_dated = all(day in rule.detail for day in rule.failed_days[:3])
+    return rule.detail if is_dated else f"{rule.detail} on {some(rule.failed_days, 3)}"
 
 
 def skipped_below(project: Project, nodes: Sequence[Node], results: Mapping[str, ModelResult]) -> list[Node]:

@@ -15,8 +15,10 @@ _WHY_FROZEN: dict[FrozenReason, str] = {
 _REDONE_BY_BACKFILL = ("restate", "adopted")
 
 
-def hole(model: str, days: Set[date]) -> str:
-    return f"{model} has not loaded its input for {day_list(days)}. Run `dbt build`."
+def hole(model: str, days: Set[date], because: str = "") -> str:
+    """Where a failure is the cause, another build alone does not fill it."""
+    missing = f"{model} has not loaded its input for {day_list(days)}"
+    return f"{missing}, because {because}." if because else f"{missing}. Run `dbt build`."
 
 
 def late_feed(feed: Feed) -> str:

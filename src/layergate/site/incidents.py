@@ -1,6 +1,6 @@
 """One incident's page: what was found then, what it led to, and how it ended."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -52,6 +52,15 @@ def worst_first(incidents: Sequence[Incident]) -> list[Incident]:
         return (bool(one.recovered_at), one.kind == "warning", one.kind == "miss", min(one.levels), -one.id)
 
     return sorted(incidents, key=place)
+
+
+def named_rules(views: Iterable["IncidentView"]) -> dict[str, tuple[Node | Product | str, str]]:
+    """Each rule's model and sentence, by the name that `summary` gives it."""
+    return {
+        f"{view.incident.subject} {rule_id}": (view.subject or view.incident.subject, said)
+        for view in views
+        for rule_id, said in zip(view.incident.rules, view.sentences, strict=True)
+    }
 
 
 class IncidentView:

@@ -48,6 +48,7 @@ STATES = [
 TROUBLED = STATES[: STATES.index("late feed")]
 RUNS = 100
 _WARNED = ("late feed", "warning")
+_LIVE = ("view", "ephemeral")
 
 
 @dataclass(frozen=True)
@@ -155,7 +156,7 @@ class Site:
         if isinstance(thing, Node) and thing.files:  # a feed's incident links to its source
             nodes = self.project.children(thing)
         return [
-            *(Gap(node, "missing days", wording.hole(node.name, missing[node.id])) for node in holes),
+            *(Gap(node, "missing days", self.holes.sentence(node, self.record.results)) for node in holes),
             *(Gap(node, "late feed", wording.late_feed(feeds[node.id])) for node in nodes if node.id in feeds),
         ]
 
@@ -199,6 +200,7 @@ class Site:
     @cached_property
     def _data_dates(self) -> dict[str, date | None]:
         dates: dict[str, date | None] = {}
+        known: dict[tuple[str, datetime], date | None] = {}
         for node in self.project.in_order():
             result = self.record.results.get(node.id)
             is_whole = (
@@ -206,7 +208,7 @@ class Site:
             )
             own = (result.last_day if result and is_whole else None) or self.record.newest_days.get(node.id)
             updated = self.record.updated_at
-            is_current = node.materialized in ("view", "ephemeral") or (
+            is_current = node.materialized in _LIVE or (
                 node.id in updated
                 and all(
                     updated[n.id] <= updated[node.id]
@@ -215,8 +217,23 @@ class Site:
                 )
             )
             inherited = min(filter(None, (dates[parent.id] for parent in self.project.parents(node))), default=None)
-            dates[node.id] = own or (inherited if is_current else None)
+            dates[node.id] = own or (inherited if is_current else self._date_at(node, self.written_at, known))
         return dates
+
+    def _date_at(self, node: Node, moment: datetime, known: dict[tuple[str, datetime], date | None]) -> date | None:
+        """Its data date at that time: the newest day that it had published, or that its inputs had at its build."""
+        if (node.id, moment) not in known:
+            spans = [
+                s for s in self.record.spans.get(node.id, ()) if s.status == "published" and s.started_at <= moment
+            ]
+            kept = spans if node.materialized == "incremental" else spans[-1:]
+            found = max((date.fromisoformat(last) for span in kept for _, last in span.days), default=None)
+            read_at = moment if node.materialized in _LIVE else spans[-1].started_at if spans else None
+            if read_at and not found:
+                inputs = (self._date_at(parent, read_at, known) for parent in self.project.parents(node))
+                found = min(filter(None, inputs), default=None)
+            known[node.id, moment] = found
+        return known[node.id, moment]
 
     def releases(self, product: Product) -> list[Release]:
         return [release for release in self.record.releases[::-1] if release.product == product.name]

@@ -12,7 +12,7 @@ from layergate.health.incidents import summary
 from layergate.project.durations import in_words
 from layergate.site import charts, markup
 from layergate.site.graph import graph_script
-from layergate.site.incidents import IncidentView, happened, worst_first
+from layergate.site.incidents import IncidentView, happened, named_rules, worst_first
 from layergate.site.model import ModelView
 from layergate.site.overview import STATES, Site
 from layergate.site.products import ProductView
@@ -67,7 +67,8 @@ def write_site(site: Site, folder: Path) -> Path:
             incident, task = view.incident, tasks.of(view.incident)
             render("incident.html", f"incidents/{incident.id}.html", incident=incident, view=view, task=task)
         render("runs.html", "runs.html", views=runs)
-        render("incidents.html", "incidents.html", totals=summary(site.record.incidents))
+        totals = summary(site.record.incidents)
+        render("incidents.html", "incidents.html", totals=totals, named_rules=named_rules(incidents.values()))
         render("models.html", "models.html")
         render("lineage.html", "lineage.html")
         render("index.html", "index.html", tasks=tasks, products=products)

@@ -1,7 +1,7 @@
 """A model's rules: what each last found, on which days it held, and how to see all the rows that fail it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from textwrap import indent
 
@@ -15,6 +15,7 @@ from layergate.site.charts import Reading
 from layergate.site.findings import Findings
 from layergate.site.overview import Site
 from layergate.site.record import DAYS
+from layergate.text import day_list
 from layergate.warehouse.sql import table
 
 _ORDER = ["failed", "warning", "quarantined", "waived", "noted", "not judged", "passed", "not run"]
@@ -54,6 +55,9 @@ class Rules:
         for rule_id in dict.fromkeys([*last, *checks]):
             rule, result = findings.rules.get(rule_id), last.get(rule_id) or standing.get(rule_id)
             state = state_of(result) if result else "not run"
+            if (revoked := self._revoked_days(rule_id)) and state != "failed":
+                detail = f"its waiver for {day_list(revoked)} is revoked, and those rows are still published"
+                state, result = "failed", replace(result or self._unrun(rule_id), detail=detail)
             is_set_aside = state == "passed" and rule and rule.quarantine and result and result.unexpected_count
             views.append(
                 RuleView(
@@ -67,6 +71,10 @@ class Rules:
                 )
             )
         return sorted(views, key=lambda view: _ORDER.index(view.state))
+
+    def _revoked_days(self, rule_id: str) -> set[date]:
+        waivers = self._site.record.waivers.get(self._node.id, ())
+        return {waiver.day for waiver in waivers if waiver.rule_id == rule_id and waiver.needs_audit}
 
     def _query(self, result: RuleResult, *, is_standing: bool) -> Query | None:
         site, node, last = self._site, self._node, self._findings.last
@@ -113,7 +121,7 @@ class Rules:
         for day, held_by in held.by_day_and_rule if held else ():
             if held_by == rule_id and verdicts.get(day) == "passed":
                 verdicts[day] = "quarantined"
-        return verdicts
+        return verdicts | dict.fromkeys(self._revoked_days(rule_id), "failed")
 
     def _points(self, rule: Rule | None) -> list[HistoryPoint]:
         if rule is None or rule.judges != "history":
