@@ -24,3 +24,13 @@ def engine(request):
 @pytest.fixture
 def project(project, engine):
     return engine.project(project)
+
+
+def pytest_collection_modifyitems(items):
+    """A test that is marked `engines(...)` concerns only those."""
+
+    def applies(item):
+        marker = item.get_closest_marker("engines")
+        return not marker or item.callspec.params["engine"] in marker.args
+
+    items[:] = filter(applies, items)

@@ -1,5 +1,7 @@
 """Quarantine, history, waivers, source suites and dbt's tests, in whole builds."""
 
+import pytest
+
 from support import between, given, rule
 
 INCREMENTAL = {"materialized": "incremental"}
@@ -97,3 +99,29 @@ def test_dbt_tests_of_any_kind_hold_rows_back(project):
     assert "the test few must pass: 1 failure" in output
     assert (project.table("dwd_table"), project.table("dwd_more")) == ([(2, 1)], [(1, 1), (2, 1)])
     assert project.rows("select n from main_dbt_test__audit.few") == [(3,)]
+
+
+FUNCTIONS = {
+    "duckdb": "create or replace macro {name}(a) as ({body})",
+    "postgres": "create or replace function {name}(a int) returns int language sql {kind} as '{body}'",
+}
+
+
+@pytest.mark.engines(*FUNCTIONS)
+def test_a_loaded_model_follows_the_stored_functions_that_it_calls(engine, project):
+    def night(rate):
+        project.replace("rates", f"select {rate} as r")
+        project.rows(FUNCTIONS[engine.name].format(name="reading", kind="", body="select a * r from main.rates"))
+        project.rows(FUNCTIONS[engine.name].format(name="pure", kind="immutable", body=f"select a * {rate}"))
+        return project.build()
+
+    project.source({"name": "input"})
+    project.replace("input", "select 1 as n, date '2024-03-01' as dt")
+    for name in ("reading", "pure"):
+        project.model(
+            f"dwd_{name}", f"select main.{name}(n) as n, dt from {{{{ layergate_days(source('raw', 'input')) }}}}"
+        )
+    night(2)
+    assert "the function pure changed" in night(10)
+    assert [project.table(f"dwd_{name}", "n") for name in ("reading", "pure")] == [[(10,)], [(10,)]]
+    assert "dwd_pure builds" not in night(10)

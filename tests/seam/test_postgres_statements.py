@@ -4,7 +4,14 @@ import re
 
 import pytest
 
-from layergate.engines.postgres.statements import ends_transaction, locks_readers, renamed, with_aliases
+from layergate.engines.postgres.statements import (
+    ends_transaction,
+    keeps_rows,
+    locks_readers,
+    renamed,
+    runs_code,
+    with_aliases,
+)
 
 
 @pytest.mark.parametrize("marked", [
@@ -39,3 +46,20 @@ def test_which_statements_end_the_transaction_and_which_lock_readers_out(sql, co
 def test_a_table_is_renamed_outside_strings_only():
     sql = """insert into log select '"s"."t"', $x$"s"."t"$x$, count(*) from "s"."t\""""
     assert renamed(sql, '"s"."t"', "new") == sql.removesuffix('"s"."t"') + "new"
+
+
+def test_a_do_block_and_a_call_are_read_like_any_other_statement():
+    sql = """do $$ begin grant select on "s"."t" to a; end $$; call fill('"s"."t"'); analyze "s"."t\""""
+    assert renamed(sql, '"s"."t"', "new") == sql.removesuffix('"s"."t"') + "new"
+    assert (ends_transaction(sql), runs_code(sql), runs_code("grant select on t to a")) == (False, True, False)
+
+
+@pytest.mark.parametrize(("hook", "keeps"), [
+    ("alter table {{ this }} enable row level security; create policy p on {{ this }} using (true)", True),
+    ("alter table {{ this }} add primary key (id)", True),
+    ("alter table {{ this }} add more int default 1", False),
+    ("{{ fill() }}", False),
+    ("call fill()", False),
+])  # fmt: skip
+def test_which_hooks_plainly_repair_nothing(hook, keeps):
+    assert keeps_rows(hook) == keeps

@@ -36,7 +36,11 @@ def _run(warehouse: Warehouse, job: Job, stage: Stage) -> Report:
 
     outcome: Outcome | None = stage.apply()
     while outcome:  # a second time only where a hook writes to the table after its audit
-        audit = audit_outcome(warehouse, job, audit, outcome)
+        audited = audit_outcome(warehouse, job, audit, outcome)
+        if audited.blocks and outcome.is_provisional:
+            outcome = stage.apply()
+            continue
+        audit = audited
         if audit.blocks:
             return blocked(audit, is_visible=outcome.is_visible)
         passed = report(warehouse, job, audit)

@@ -9,7 +9,7 @@ from layergate.gate.job import Job
 from layergate.rules.metrics.domain import Rows, key_sql
 from layergate.rules.verdict import Verdict
 from layergate.warehouse.base import ROW, Warehouse
-from layergate.warehouse.columns import Columns
+from layergate.warehouse.columns import MOMENTS, NUMBERS, Columns
 from layergate.warehouse.sql import all_of, literal, quote, quote_all, table
 
 QUARANTINE = "__quarantine"
@@ -77,12 +77,13 @@ class Quarantine:
 
     def _afterwards(self, rows: str, batch: str, replaces: bool) -> str:
         """It is the same whether or not the new rows have been stored yet."""
-        warehouse, held, new = self._warehouse, table(self._relation), f"select {self._names} from {rows}"
+        warehouse, held = self._warehouse, table(self._relation)
         if replaces or not warehouse.exists(self._relation):
-            return f"({new})"
-        old = ", ".join(_or_null(name, warehouse.columns(held)) for name in self._candidate.columns.names)
+            return f"(select {self._names} from {rows})"
+        columns = warehouse.columns(rows), warehouse.columns(held)
+        cells, old = _side_by_side(self._candidate.columns.names, *columns)
         stays = f"_run <> {literal(self._job.run)} and not coalesce({self._replaced(batch) or 'false'}, false)"
-        return f"({new} union all select {old} from {held} where {stays})"
+        return f"(select {cells} from {rows} union all select {old} from {held} where {stays})"
 
     def _store(self, rows: str, batch: str, replaces: bool) -> None:
         """What the batch brings again replaces what was held of it: a rerun doubles nothing, a repair clears it."""
@@ -93,13 +94,14 @@ class Quarantine:
         new, old = warehouse.columns(rows), warehouse.columns(held)
         if not new.types.items() <= old.types.items():
             names = [*old.names, *(name for name in new.names if name not in old)]
-            before, after = (", ".join(_or_null(name, side) for name in names) for side in (old, new))
+            before, after = _side_by_side(names, old, new)
             widened = f"select {before} from {held} union all select {after} from {rows} where false"
             warehouse.replace_table(self._relation, f"({widened})")
+            rows = f"(select {_side_by_side(new.names, new, old)[0]} from {rows})"
         if replaced := self._replaced(batch):
             warehouse.run(f"delete from {held} where {replaced}")
         else:  # an append has no way to tell a row again but by its values
-            values = quote_all(self._candidate.columns.names)
+            values = ", ".join(column.comparable for column in self._candidate.columns)
             numbered = f"select *, row_number() over (partition by {values}) as {ROW}"
             both = " union all ".join(
                 f"select {quote_all(new.names)}, {ROW}, {is_new} as {_NEW} from ({numbered} from {side})"
@@ -123,5 +125,15 @@ class Quarantine:
         return f"exists (select 1 from (select {sent} from {batch}) where {same})"
 
 
-def _or_null(name: str, columns: Columns) -> str:
-    return quote(name) if name in columns else f"null as {quote(name)}"
+def _side_by_side(names: Sequence[str], one: Columns, other: Columns) -> tuple[str, str]:
+    """Two select lists that a union takes. A column of two unlike types becomes text, and a missing one NULL."""
+
+    def cell(name: str, own: Columns) -> str:
+        if name not in own:
+            return f"null as {quote(name)}"
+        both = [side[name] for side in (one, other) if name in side]
+        kinds = {column.kind for column in both}
+        are_alike = len({column.type for column in both}) == 1 or kinds <= NUMBERS or kinds <= MOMENTS
+        return quote(name) if are_alike else f"{quote(name)}::varchar as {quote(name)}"
+
+    return ", ".join(cell(name, one) for name in names), ", ".join(cell(name, other) for name in names)

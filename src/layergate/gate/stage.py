@@ -26,6 +26,8 @@ class Outcome:
     """A hook has written to it."""
     is_visible: bool = False
     """Readers see it already: a hook wrote to it after it was published."""
+    is_provisional: bool = False
+    """Hooks that could repair it have yet to run. It can pass, but only the outcome after them can block."""
 
 
 class Stage(ABC):
@@ -41,7 +43,10 @@ class Stage(ABC):
 
     @abstractmethod
     def apply(self) -> Outcome:
-        """Works out the table with the candidate in it, where no reader can see it."""
+        """Works out the table with the candidate in it, where no reader can see it.
+
+        After a provisional outcome that failed, it is called again for the next.
+        """
 
     @abstractmethod
     def publish(self, record: Callable[[str], None]) -> Outcome | None:

@@ -111,6 +111,9 @@ class Checksums:
             self._states[node.in_sql] = StateStore(self._warehouse, node).read()
         return self._states[node.in_sql]
 
+    def functions(self, names: Set[str]) -> dict[str, str | None]:
+        return self._warehouse.functions(names) if names else {}
+
     def is_pending(self, table: Table) -> bool:
         return bool(self._pending_days(table))
 

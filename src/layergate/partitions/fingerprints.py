@@ -121,6 +121,9 @@ def _basis(model: Model, inputs: Collection[InputDays], checksums: Checksums, la
     for table in (each.read.table for each in inputs if not _is_landed(each.read.table, landed)):
         columns = checksums.columns(table)
         tables[f"the columns of {table.name}"] = digest(columns and columns.types)
+    for name, definition in checksums.functions(model.functions).items():
+        subject = f"the function {name}" if definition else f"what the function {name} reads may have"
+        tables[subject] = digest(definition) if definition else uuid4().hex
     if model.reads_unknown:
         tables["something that its SQL reads may have"] = uuid4().hex
     return Basis(model.fingerprint, tables, untraced)

@@ -50,7 +50,7 @@ def read_log(warehouse: Warehouse, model: Model) -> tuple[Log, Columns]:
     for name in (name for name in [*call.key, call.day, "_change"] if name not in columns):
         raise UserError(f"The changes of {model.node.name} have no column `{name}`. Select it in their model.")
     own = Columns(found for found in columns if call.is_data(found.name))
-    return Log(call, call.changes(raw(sql)), own.names), own
+    return Log(call, call.changes(raw(sql)), own.names, as_text=[c.name for c in own if not c.has_equality]), own
 
 
 def all_upserts(warehouse: Warehouse, model: Model) -> str:

@@ -1,6 +1,6 @@
 """What a model that layergate loads is made from: which tables it reads by day, and which whole."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 
@@ -73,6 +73,8 @@ class Model:
     """Its SQL could be parsed."""
     reads_unknown: bool
     """It may read something of which no checksum can be taken beforehand."""
+    functions: Set[str] = frozenset()
+    """The names of the functions that it calls and that sqlglot does not know. Users may have stored them."""
 
     @property
     def keyed(self) -> Keyed | None:
@@ -146,6 +148,7 @@ def analyse(project: Project, node: Node, template: Template, columns_of: Callab
         None if keyed or restate == "all" else 0 if restate == "none" else int(restate.removesuffix("d")),
         is_understood=query is not None,
         reads_unknown=query is None or may_be_made_by_hook,
+        functions=_functions(query, f"{template.header} {pre_hooks}") if query else frozenset(),
     )
 
 
@@ -238,3 +241,9 @@ def _filters(reads: Sequence[tuple[Table, Read]]) -> Iterator[tuple[int, DailyIn
 def _reads_clock(query: exp.Expr) -> bool:
     calls = (call.name.lower() for call in query.find_all(exp.Anonymous))
     return query.find(*_CLOCKS) is not None or any(name in _CLOCK_NAMES for name in calls)
+
+
+def _functions(query: exp.Expr, set_up: str) -> set[str]:
+    """One that the model's own header or pre-hooks define counts as part of its SQL."""
+    names = {call.name.lower() for call in query.find_all(exp.Anonymous)}
+    return {name for name in names if not name.startswith("layergate_") and name not in set_up.lower()}

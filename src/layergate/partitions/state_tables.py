@@ -13,11 +13,11 @@ def create_state_tables(warehouse: Warehouse, database: str | None) -> bool:
     if warehouse.exists(partitions):
         return False
     warehouse.create_schema(partitions)
-    warehouse.run(f"create table if not exists {table(expired)} (model varchar, before date)")
+    warehouse.create_table(expired, "model varchar, before date")
     is_new = not warehouse.exists(days_v1)
     recorded = [] if is_new else warehouse.rows(f"select model, day, inputs, stamp, files from {table(days_v1)}")
     if not recorded:
-        warehouse.run(f"create table {table(partitions)} (model varchar, day date, state varchar)")
+        warehouse.create_table(partitions, "model varchar, day date, state varchar")
         return is_new
     with warehouse.scratch():
         held = warehouse.register(

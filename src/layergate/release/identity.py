@@ -20,7 +20,7 @@ def identify(warehouse: Warehouse, relation: Relation, key: str, origins: Origin
     """
     if not warehouse.exists(relation):
         warehouse.create_schema(relation)
-        warehouse.run(f"create table {table(relation)} (built_by varchar, warehouse varchar, run varchar)")
+        warehouse.create_table(relation, "built_by varchar, warehouse varchar, run varchar")
     own = f"built_by = {literal(key)}"
     stored = warehouse.rows(f"select warehouse, run from {table(relation)} where {own}")
     name = stored[0][0] if stored and _continues(origins, run, *stored[0]) else uuid4().hex

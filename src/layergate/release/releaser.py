@@ -67,11 +67,9 @@ class Releaser:
             except NotOurs as error:
                 yield Outcome(product, name, f"The release of {product.name} to {name} is refused. {error}", "failed")
             except (UserError, OSError) as error:
-                why = (
-                    without_values(str(error))
-                    if isinstance(error, QueryError) and "IO Error" not in str(error)
-                    else error
-                )
+                has_pii = any(column.pii for node in self._project.nodes.values() for column in node.columns)
+                may_quote_pii = has_pii and isinstance(error, QueryError) and "IO Error" not in str(error)
+                why = without_values(str(error)) if may_quote_pii else error
                 message = f"The release of {product.name} to {name} failed. {why} The next build tries again."
                 yield Outcome(product, name, message, "failed")
         self._tidy()

@@ -47,6 +47,7 @@ def compare(warehouse: Warehouse, old: str | None, new: str, key: Sequence[str],
     retyped = [name for name in shared if before[name].type != after[name].type]
     lossy = [name for name in retyped if _loses(warehouse, old, name, before, after)]
     aligned = {name: "varchar" if name in lossy else after[name].type for name in retyped}
+    aligned |= {name: "varchar" for name in shared if not after[name].has_equality}
     selected = ", ".join(f"{quote(n)}::{aligned[n]} as {quote(n)}" if n in aligned else quote(n) for n in shared) or "1"
     old, new = (f"(select {selected} from {side})" for side in (old, new))
     if (

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -74,6 +74,10 @@ class Warehouse(ABC):
     def transpile(self, sql: str) -> str:
         """An expression, table or query of ours, as a piece of a user's SQL."""
         return self.dialect.transpile(sql)
+
+    def functions(self, names: Collection[str]) -> dict[str, str | None]:
+        """The definitions of those among them that users have stored. None for one that may read a table."""
+        return {}
 
     def commits(self, sql: str) -> bool:
         """Whether a user's statements would end the open transaction."""
@@ -165,6 +169,10 @@ class Warehouse(ABC):
     @abstractmethod
     def copy_out(self, source: str, destination: Relation) -> None:
         """Store rows so that they outlast a block."""
+
+    def create_table(self, relation: Relation, columns: str) -> None:
+        """One of our own, unless it exists."""
+        self.run(f"create table if not exists {table(relation)} ({columns})")
 
     def replace_table(self, relation: Relation, source: str) -> None:
         """Creates a table of ours, or replaces it. `source` can read it."""

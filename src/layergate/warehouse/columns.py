@@ -59,6 +59,15 @@ class Column:
     def is_nested(self) -> bool:
         return self.type.endswith("]") or self.type.startswith(("STRUCT", "MAP"))
 
+    @property
+    def has_equality(self) -> bool:
+        """Whether every engine can compare its values. A type that we have no name for keeps its own, in lower case."""
+        return not (self.type.startswith("JSON") or self.type.islower())
+
+    @property
+    def comparable(self) -> str:
+        return quote(self.name) if self.has_equality else f"{quote(self.name)}::varchar"
+
     def day(self, timezone: str) -> str | None:
         """SQL for the day that each value falls on. A timestamp without a zone is taken as local time."""
         name = quote(self.name)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -15,7 +15,7 @@ from layergate.project.nodes import Relation
 from layergate.warehouse.base import ROW, QueryError, Warehouse
 from layergate.warehouse.columns import Column, Columns, Kind
 from layergate.warehouse.dialect import Dialect
-from layergate.warehouse.sql import literal, quote, quote_all, table
+from layergate.warehouse.sql import among, literal, quote, quote_all, table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -78,6 +78,12 @@ class DuckDB(Warehouse):
             f"and starts_with(table_name, {literal(relation.name)})"
         )
         return [Relation(relation.database, s, n) for s, n in found if re.fullmatch(pattern, n[len(relation.name) :])]
+
+    def functions(self, names: Collection[str]) -> dict[str, str | None]:
+        own = f"not internal and macro_definition is not null and {among('lower(function_name)', map(literal, names))}"
+        listed = "select lower(function_name), list_sort(list(macro_definition))::varchar from duckdb_functions()"
+        found = self.rows(f"{listed} where {own} group by 1")
+        return {name: None if re.search(r"\bFROM\b", sql) else sql for name, sql in found}
 
     def type_name(self, spelling: str) -> str | None:
         try:

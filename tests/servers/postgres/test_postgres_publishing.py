@@ -16,7 +16,7 @@ SECURING = [
 DRESSED = {"grants": {"select": ["analyst"]}, "indexes": [{"columns": ["id"]}], "persist_docs": {"relation": True, "columns": True}}  # fmt: skip
 MODELS = {
     "table": DRESSED | {"post_hook": SECURING},
-    "repaired": {"post_hook": ["update {{ this }} set amount = amount + 1", "grant select on all tables in schema main to analyst"]},
+    "repaired": {"post_hook": ["grant usage on schema main to analyst", "update {{ this }} set amount = amount + 1", "do $$ begin grant select on {{ this }} to analyst; end $$"]},
     "vacuumed": {"post_hook": [{"sql": "vacuum analyze {{ this }}", "transaction": False}], "pre_hook": [{"sql": "select 1", "transaction": False}]},
     "view": {"materialized": "view", "grants": {"select": ["analyst"]}},
     "materialized": {"materialized": "materialized_view", "indexes": [{"columns": ["id"]}]},
@@ -91,8 +91,9 @@ def test_whatever_writes_to_a_table_is_audited(project):
         "late": [*SECURING, "select main.spoil('la' || 'te')"],
         "commits": "update {{ this }} set amount = -1; commit",
         "triggered": [],
+        "deferred": [],
     }
-    incremental = ("hidden_more", "late", "triggered")
+    incremental = ("hidden_more", "late", "triggered", "deferred")
 
     def build(amount, is_hooked, **options):
         for name, hook in hooks.items():
@@ -103,11 +104,49 @@ def test_whatever_writes_to_a_table_is_audited(project):
     build(1, is_hooked=False)
     project.rows(
         "create function negate() returns trigger as $$ begin new.amount := -1; return new; end $$ language plpgsql;"
-        "create trigger negate before insert on dwd_triggered for each row execute function negate()"
+        "create trigger negate before insert on dwd_triggered for each row execute function negate();"
+        "create function later() returns trigger as $$ begin perform main.spoil('deferred'); return null; end $$ language plpgsql;"
+        "create constraint trigger later after insert on dwd_deferred initially deferred for each row execute function later()"
     )
     assert "ends the transaction by itself" in build(2, is_hooked=True, passes=False)
     assert project.status() == {f"dwd_{name}": "error" if name == "commits" else "blocked" for name in hooks}
     assert [project.table(f"dwd_{name}") for name in hooks] == [[(1, 1)]] * len(hooks)
+    after_commit = {"sql": "select main.spoil('th' || 'is')", "transaction": False}
+    project.model("dwd_this", "select 1 as id, 1 as amount", post_hook=after_commit)
+    assert "These rows ARE published" in project.build("-s", "dwd_this", passes=False)
+
+
+def test_a_macro_or_a_procedure_in_a_hook_can_repair_rows(project):
+    project.rows("create procedure fill(name text) as $$ begin execute 'update ' || name || ' set id = 0 where id is null'; end $$ language plpgsql")  # fmt: skip
+    project.write("macros/fill.sql", "{% macro fill() %} update {{ this }} set id = 0 where id is null {% endmacro %}")
+    configs = {
+        "dwd_macro": {"post_hook": ["select 1", "{{ fill() }}"]},
+        "dwd_call": {"post_hook": "call main.fill('{{ this }}')", "materialized": "incremental"},
+    }
+    for name, config in configs.items():
+        project.model(name, "select null::int as id", **config)
+    tested = [{"name": "id", "data_tests": ["not_null"]}]
+    project.write("models/schema.yml", {"models": [{"name": name, "columns": tested} for name in configs]})
+    project.build()
+    project.build()
+    assert [project.table(name) for name in configs] == [[(0,)], [(0,), (0,)]]
+
+
+def test_a_publication_of_all_tables_stops_nothing_and_views_outlast_a_seeds_full_refresh(project):
+    project.rows("set client_min_messages = error; create publication everything for all tables", user="tester")
+    aside = between("id", 0, mostly=0.3, meta={"quarantine": True})
+    for name in ("gated", "plain"):
+        project.write(f"seeds/{name}.csv", "id,dt\n1,2024-03-01\n-1,2024-03-01\n")
+    project.write("expectations/gated.yml", {"expectations": [not_null("id")]})
+    project.model("dwd_days", "select * from {{ layergate_days(ref('gated')) }}", aside)
+    project.model("dwd_view", "select * from {{ ref('plain') }} union all select * from {{ ref('gated') }}", materialized="view")  # fmt: skip
+    project.products(sales=("dwd_days", {"release_to": ["file"]}))
+    project.build()
+    project.write("seeds/gated.csv", "id,dt\n2,2024-03-01\n-2,2024-03-01\n")
+    project.build()
+    assert project.dbt("seed", "--full-refresh").returncode == 0
+    assert [project.table(name, "id") for name in ("dwd_days", "dwd_view")] == [[(2,)], [(-2,), (-1,), (1,), (2,)]]
+    assert not [name for name in project.tables() if "__dbt" in name]
 
 
 def test_a_hook_that_spells_its_table_out_is_audited_after_the_swap_so_it_can_repair(project):

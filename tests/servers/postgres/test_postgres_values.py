@@ -54,13 +54,24 @@ def test_landed_values_arrive_exactly_and_leave_so_in_a_release(project):
     duckdb.execute(f"copy (select timestamptz '2024-03-01 12:00:00+02' as z, {{'n': 1}} as s, {select}) to '{file}'")
     project.new("rows")
     listed = ", ".join(f"c{i}" for i in range(len(cells)))
-    mean = "(select avg(n) from (values (1), (2)) t(n)) as mean"
+    mean = "(select avg(n) from (values (1), (2)) t(n)) as mean, array[1.5, 0.1234567890123456789] as parts, interval '-1 mon 2 days' as span"
     project.model("app_rows", f"select z, s, {mean}, {listed} from {{{{ ref('ods_shop_rows') }}}}", not_null("c0"))
     project.products(sales=("app_rows", {"release_to": ["file"]}))
     assert "Released sales to file" in project.build()
     with duckdb.connect(project.root / "releases" / "sales.duckdb", read_only=True) as release:
-        found = release.execute("select epoch(z), s ->> 'n', * exclude (z, s) from app_rows").fetchall()
-    assert found == [(datetime(2024, 3, 1, 10, tzinfo=UTC).timestamp(), "1", Decimal("1.5"), *cells.values())]
+        found = release.execute(
+            "select epoch(z), s ->> 'n', span::varchar, * exclude (z, s, span) from app_rows"
+        ).fetchall()
+    assert found == [
+        (
+            datetime(2024, 3, 1, 10, tzinfo=UTC).timestamp(),
+            "1",
+            "-1 month 2 days",
+            Decimal("1.5"),
+            [Decimal("1.5"), Decimal("0.1234567890123456789")],
+            *cells.values(),
+        )
+    ]
 
 
 def test_nul_blocks_its_file_and_a_change_of_type_that_would_round_is_refused(project):
@@ -95,3 +106,42 @@ def test_errors_show_no_pii_and_no_password(project):
     assert project.layergate("docs").returncode == 0
     stored = [file.read_bytes() for file in project.root.rglob("*") if file.is_file() and file.name != "profiles.yml"]
     assert not [text for text in [(output + unreachable).encode(), *stored] if b"ada@" in text or b"s3cret" in text]
+
+
+def test_loaded_models_and_their_quarantines_follow_every_change_of_type(project):
+    project.rows("create type mood as enum ('ok'); create table input (id int, dt date, at timestamp(0), code varchar(2), m text, doc json)")  # fmt: skip
+    project.source({"name": "input"})
+    aside, frozen = between("id", 0, mostly=0.3, **ASIDE), {"restate": "none"}
+    select = "select *{} from {{{{ layergate_days(source('raw', 'input')) }}}}".format
+    project.model("dwd_days", select(""), aside, meta=frozen)
+    project.model("dws_view", "select code from {{ ref('dwd_days') }}", materialized="view")
+    project.model("dwd_appended", "select id, doc from {{ source('raw', 'input') }}", aside, materialized="incremental")
+    changes = (
+        "select id, doc, dt, jsonb_build_object('seq', id, 'op', 'upsert') as _change from {{ source('raw', 'input') }}"
+    )
+    project.model("ods_changes", changes)
+    project.model("ods_current", "{{ layergate_current_rows(ref('ods_changes'), key=['id']) }}")
+
+    def night(day, code):
+        rows = (f"({key}, '{day}', '{day} 23:59:59.678', '{code}', 'ok', '{{}}')" for key in (1, -1))
+        project.rows(f"insert into input values {', '.join(rows)}")
+
+    night("2024-03-01", "ab")
+    project.build()
+    project.rows(
+        "alter table input alter at type timestamp, alter code type varchar(9), alter m type mood using m::mood"
+    )
+    project.model("dwd_days", select(", array[id] as ids"), meta=frozen)
+    night("2024-03-02", "abcdefghi")
+    project.build()
+    assert project.table("dwd_days", "at, code, pg_typeof(m)::text, ids")[1] == (datetime(2024, 3, 2, 23, 59, 59, 678000), "abcdefghi", "mood", [1])  # fmt: skip
+    assert (
+        project.table("main_audit.dwd_days__quarantine", "code")
+        == project.table("dws_view")
+        == [("ab",), ("abcdefghi",)]
+    )
+    assert "0 changed" in project.layergate("diff", "ods_current").stdout
+
+    project.model("dwd_days", "select id, dt, at::timestamp(0), code, m, doc, array[id] as ids from {{ layergate_days(source('raw', 'input')) }}", meta=frozen)  # fmt: skip
+    night("2024-03-03", "ab")
+    assert "which would round or cut its values" in project.build("-s", "dwd_days", passes=False)

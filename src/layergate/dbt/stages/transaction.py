@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from layergate.dbt.stages.materialization import NotBuilt
-from layergate.dbt.stages.watch import BEFORE_SELECT, Watch
+from layergate.dbt.stages.watch import BEFORE_SELECT, NOT_PASSED, Watch
 from layergate.errors import UserError
 from layergate.gate.stage import Candidate, Outcome, Stage
 
@@ -16,7 +16,7 @@ class Transaction(Stage):
         self._reached: object = None
         """Where the materialization is paused, or None before its start and after its end."""
         self._cached = self._dbt.context["load_cached_relation"](self._dbt.context["this"])
-        self._has_ended = False
+        self._was_applied = self._has_ended = False
 
     def open(self) -> None:
         self._watch.install()
@@ -33,6 +33,9 @@ class Transaction(Stage):
             if self._job.load:
                 self._job.load.check_columns(self._watch.warehouse.columns(candidate.table))
             self._resume()
+        elif self._was_applied:
+            self._resume(NOT_PASSED)
+        self._was_applied = True
         if not isinstance(self._reached, Outcome):
             raise UserError(_NO_COMMIT)
         return self._reached
@@ -58,7 +61,7 @@ class Transaction(Stage):
             if self._cached:
                 self._dbt.adapter.cache_added(self._cached)
 
-    def _resume(self, answer: str | None = None) -> None:
+    def _resume(self, answer: object = None) -> None:
         self._reached = self._watch.materialization.resume(answer)
         if self._reached is None and self._dbt.result.status != "success":
             raise NotBuilt(self._dbt.result)

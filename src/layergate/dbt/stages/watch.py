@@ -23,6 +23,8 @@ from layergate.warehouse.sql import quote_all, table
 CANDIDATE = "__dbt_tmp"
 BEFORE_SELECT = object()
 """Where a loaded model is paused for its SELECT. Any model is also paused with its `Candidate` and each `Outcome`."""
+NOT_PASSED = object()
+"""What it is resumed with after a provisional outcome that failed."""
 _WRITES = ("add_query", "rename_relation", "truncate_relation")
 _KINDS = {"view": "view", "external": "view", "materialized_view": "materialized_view"}
 

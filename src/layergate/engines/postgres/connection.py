@@ -19,7 +19,7 @@ _NUMBERS = extensions.new_type(
 )
 """A sum of integers is a `numeric` here, and an integer on the other engines."""
 _IN_STORED_ORDER = "set local max_parallel_workers_per_gather = 0; set local synchronize_seqscans = off; "
-_KINDS_OF_ERROR = {"22": "Data", "23": "Constraint", "40": "Transaction", "53": "Resource", "55": "Lock"}
+_KINDS_OF_ERROR = {"22": "Data", "23": "Constraint", "40": "Transaction", "53": "Resource", "55P03": "Lock"}
 
 
 def query_error(error: BaseException) -> QueryError | None:
@@ -27,7 +27,7 @@ def query_error(error: BaseException) -> QueryError | None:
     if not isinstance(error, psycopg2.Error) or not error.pgcode:
         return None
     is_of_query = error.pgcode.startswith("42") and error.diag.statement_position
-    kind = _KINDS_OF_ERROR.get(error.pgcode[:2], "Query")
+    kind = next((kind for code, kind in _KINDS_OF_ERROR.items() if error.pgcode.startswith(code)), "Query")
     if is_of_query:
         kind = {"42601": "Syntax", "42P01": "Catalog"}.get(error.pgcode, "Binder")
     return QueryError(f"{kind} Error: {error.diag.message_primary}")

@@ -29,6 +29,11 @@ class Postponing:
         self._adapter, self._this = context["adapter"], context["this"]
         self._postponed: list[Callable[[], Any]] = []
 
+    @property
+    def takes_hooks(self) -> bool:
+        """Not a copy, nor a new seed, whose hooks count on the old table and its indexes being gone."""
+        return not (self.is_rehearsal or self._context["model"]["resource_type"] == "seed")
+
     def catch_up(self) -> None:
         """Has the stand-in audited, and then does to the table all that was postponed."""
         if self.stand_in:
@@ -77,7 +82,7 @@ class Postponing:
         return ""
 
     def truncate_relation(self, relation: Any) -> Any:
-        if not is_same(relation, self._this):
+        if not is_same(relation, self._this) or self._warehouse.is_replicated(relation.render()):
             return self._called("truncate_relation", relation)
         self.execute(f"delete from {relation}")
         return ""

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import ClassVar
 
-import sqlglot
+from sqlglot.dialects.postgres import Postgres
 from sqlglot.errors import TokenError
 from sqlglot.tokenizer_core import Token, TokenType
 
@@ -35,6 +36,27 @@ def locks_readers(sql: str) -> bool:
     with suppress(TokenError):
         return any(words[0] in _LOCKS_READERS or {"policy", "rule"} & set(words[:4]) for words in _statements(sql))
     return True
+
+
+def runs_code(sql: str) -> bool:
+    """Whether it is there to run a function, which can then read or write any table without naming it."""
+    with suppress(TokenError):
+        return any(words[0] in ("select", "with", "call", "do") for words in _statements(sql))
+    return True
+
+
+def keeps_rows(hook: str) -> bool:
+    """Whether a hook, as it is written, plainly changes no row and adds no column."""
+    sql = re.sub(r"\{\{-?\s*this(\.\w+)?\s*-?\}\}", "this", hook)
+    with suppress(TokenError):
+        return "{" not in sql and all(map(_keeps_rows, _statements(sql)))
+    return False
+
+
+def _keeps_rows(words: list[str]) -> bool:
+    if words[0] == "alter":
+        return bool({"security", "owner", "constraint", "primary key", "identity"} & set(words))
+    return words[0] in ("grant", "revoke", "comment", "analyze", "set", "create", "drop")
 
 
 def renamed(sql: str, old: str, new: str) -> str:
@@ -96,8 +118,12 @@ def _statements(sql: str) -> Iterator[list[str]]:
             words = []
 
 
+class _Tokenizer(Postgres.Tokenizer):
+    COMMANDS: ClassVar[set[TokenType]] = set()  # it would take the rest of a `do` or a `call` for one string
+
+
 def _tokens(sql: str) -> list[Token]:
-    return sqlglot.tokenize(sql, dialect="postgres")
+    return _Tokenizer(dialect="postgres").tokenize(sql)
 
 
 def _word(token: Token) -> str:

@@ -55,6 +55,7 @@ class Swapper:
         self._readers: list[_Relation] = []
         self._definitions: list[str] = []
         self._has_begun = False
+        self._old_seed: Any = None
         self._replacement: tuple[str, Any, Any] | None = None
 
     def install(self) -> None:
@@ -70,19 +71,24 @@ class Swapper:
             self._lock_and_read_views()
         self._adapter.rename_relation(from_relation, to_relation)
         if is_same(to_relation, self._this):
-            while self._definitions:
-                with suppress(QueryError):  # a column that it reads has gone or changed its type, so it goes as in dbt
-                    self._server.execute(self._definitions.pop())
-            if self._has_begun:
-                self._server.end("commit")
+            self._point_views()
         return ""
 
     def execute(self, sql: str, *args: Any, **kwargs: Any) -> Any:
+        context = self._context
+        if "drop column" in sql.lower() and self._this.render() in sql and not self._readers:
+            self._read_views()  # those that read the column go with it
         response = self._adapter.execute(sql, *args, **kwargs)
+        if "drop column" in sql.lower():
+            self._mend_cache()
         if self._replacement and self._replacement[0] in sql:
-            (_, old, target), self._replacement, context = self._replacement, None, self._context
+            (_, old, target), self._replacement = self._replacement, None
             context["adapter"].rename_relation(old, context["make_backup_relation"](target, old.type))
             context["adapter"].rename_relation(context["make_intermediate_relation"](target), target)
+        if self._old_seed and f"create table {self._this.render()}" in sql:
+            old, self._old_seed = self._old_seed, None
+            self._point_views()
+            self.drop_relation(old)
         return response
 
     def _replace_sql(self, existing_relation: Any, target_relation: Any, sql: str) -> str:
@@ -96,25 +102,43 @@ class Swapper:
         return Connection(self._adapter.connections.get_thread_connection().handle)
 
     def drop_relation(self, relation: Any) -> Any:
-        """dbt's cache takes the views on a dropped table for gone."""
-        done = self._adapter.drop_relation(relation)
-        if self._readers:
-            oids = ", ".join(str(reader.oid) for reader in self._readers)
-            standing = self._server.execute(f"select oid from pg_class where oid in ({oids})")
-            for reader in self._readers:
-                kind = "view" if reader.kind == "v" else "materialized_view"
-                view = self._this.incorporate(path={"schema": reader.schema, "identifier": reader.name}, type=kind)
-                cache = self._adapter.cache
-                if (view.database, view.schema) in cache:
-                    (cache.add if (reader.oid,) in standing else cache.drop)(view)
-        return done
+        """A seed's full refresh drops its table and makes it again. The old one is kept until then, for its views."""
+        if is_same(relation, self._this) and self._context["model"]["resource_type"] == "seed":
+            self._old_seed = self._context["make_backup_relation"](relation, relation.type)
+            self._adapter.drop_relation(self._old_seed)
+            return self.rename_relation(relation, self._old_seed)
+        self._adapter.drop_relation(relation)
+        self._mend_cache()
+        return ""
+
+    def _point_views(self) -> None:
+        while self._definitions:
+            with suppress(QueryError):  # a column that it reads has gone or changed its type, so it goes as in dbt
+                self._server.execute(self._definitions.pop())
+        if self._has_begun:
+            self._server.end("commit")
+
+    def _mend_cache(self) -> None:
+        """dbt's cache takes the views on a dropped table for gone, and those on a dropped column for standing."""
+        if not self._readers:
+            return
+        oids = ", ".join(str(reader.oid) for reader in self._readers)
+        standing, cache = self._server.execute(f"select oid from pg_class where oid in ({oids})"), self._adapter.cache
+        for reader in self._readers:
+            kind = "view" if reader.kind == "v" else "materialized_view"
+            view = self._this.incorporate(path={"schema": reader.schema, "identifier": reader.name}, type=kind)
+            if (view.database, view.schema) in cache:
+                (cache.add if (reader.oid,) in standing else cache.drop)(view)
+
+    def _read_views(self) -> _Relation:
+        """Returns the table itself."""
+        found = self._server.execute(_DEPENDENTS.format(table=literal(self._this.render())))
+        *self._readers, table = (_Relation(*row) for row in found)
+        return table
 
     def _lock_and_read_views(self) -> None:
         """Takes all its locks or none, and waits only briefly, so that readers neither deadlock with it nor queue."""
-        server = self._server
-        *self._readers, table = (
-            _Relation(*row) for row in server.execute(_DEPENDENTS.format(table=literal(self._this.render())))
-        )
+        server, table = self._server, self._read_views()
         views = [view for view in self._readers if view.depth == 1 and view.kind == "v" and view.is_ours]
         # This changes nothing. Unlike `lock table` it locks a view alone, and not the other tables that it reads.
         locking = "; ".join(f"alter table {each.sql} owner to {each.owner}" for each in [*views, table])

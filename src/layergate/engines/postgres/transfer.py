@@ -59,9 +59,12 @@ def download(warehouse: Postgres, embedded: DuckDB, source: str) -> str:
 
 def _with_precision(warehouse: Postgres, source: str, column: Column) -> Column:
     """A `numeric` can have any number of digits and be NaN. It gets the decimal type that holds all of its values."""
+    name = quote(column.name)
+    if column.type == f"{ANY_DECIMAL}[]":
+        members = f"(select {warehouse.raw_sql(f'unnest({name})')} as {name} from {source})"
+        return replace(column, type=_with_precision(warehouse, members, replace(column, type=ANY_DECIMAL)).type + "[]")
     if column.kind is not Kind.DECIMAL:
         return column
-    name = quote(column.name)
     measures = f"max(min_scale({name})), max(scale({name})), max(length(trunc(abs({name}))::text))"
     finite = f"bool_and(abs({name}) < 'Infinity')"
     [(needed, shown, whole, is_finite)] = warehouse.rows(

@@ -80,17 +80,23 @@ def for_upload(column: Column, value: str) -> str:
 def for_download(column: Column) -> str:
     """In PostgreSQL's dialect."""
     name = quote(column.name)
+    if column.is_nested and column.type.startswith("DECIMAL"):
+        return f"to_json({name}::text[])"  # a number in JSON would be read as a double
     return f"encode({name}, 'hex')" if column.type == "BLOB" else f"to_json({name})" if column.is_nested else name
 
 
 def from_download(column: Column, text: str) -> str:
     """SQL for the embedded database. A type that it lacks stays text."""
-    known = re.sub(r"\(.*|\[]", "", column.type) in (*_OURS.values(), "DECIMAL") and ANY_DECIMAL not in column.type
+    is_known = re.sub(r"\(.*|\[]", "", column.type) in (*_OURS.values(), "DECIMAL") and ANY_DECIMAL not in column.type
     if column.type == "BLOB":
         return f"from_hex({text})"
-    if column.is_nested:
-        return f"{text}::json::{column.type if known else 'varchar[]'}"
-    return f"{text}::{column.type}" if known else text
+    if column.is_nested:  # an array can have more dimensions than its type says
+        flat = f"{text}::json::{column.type if is_known and 'BLOB' not in column.type else 'varchar[]'}"
+        refusal = literal(f"`{column.name}` holds an array of arrays. Select it as to_jsonb({column.name}).")
+        return f"case when {text} like '[[%' and {column.type != 'JSON[]'} then error({refusal}) else {flat} end"
+    if column.type == "INTERVAL":
+        return f"replace({text}, '+', '')::interval"
+    return f"{text}::{column.type}" if is_known else text
 
 
 def enum_type(name: str) -> str:

@@ -1,7 +1,8 @@
 """PostgreSQL as a `Warehouse`. In a build it works on the model's own connection, inside the model's transaction."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from tempfile import TemporaryFile
 from typing import Any, Self
@@ -16,7 +17,18 @@ from layergate.project.nodes import Relation
 from layergate.warehouse.base import ROW, Warehouse
 from layergate.warehouse.columns import Column, Columns, Kind
 from layergate.warehouse.duck import DuckDB
-from layergate.warehouse.sql import literal, quote, quote_all, table
+from layergate.warehouse.sql import among, literal, quote, quote_all, table
+
+_TABLES = "pg_class as c join pg_namespace as n on n.oid = relnamespace"
+_FUNCTIONS = """
+select proname, string_agg(md5(prosrc || coalesce(prosqlbody::text, '')), ',' order by oid), bool_and(provolatile = 'i')
+from pg_proc as p
+where {names} and pronamespace <> 'pg_catalog'::regnamespace
+    and not exists (select 1 from pg_depend where objid = p.oid and deptype = 'e')
+group by 1
+"""
+"""Those of users, and of no extension."""
+_SIZE = re.compile(r"^(character varying|time|timestamp)\(\d+\)")
 
 
 class Postgres(Warehouse):
@@ -91,13 +103,22 @@ class Postgres(Warehouse):
             }
         return Columns(Column(c.name, our_type(self._type_names[c.type_code], c.precision, c.scale)) for c in found)
 
-    def definitions(self, source: str) -> list[str]:
-        """A stored table's columns, as `create table` takes them."""
-        own = f"attrelid = {literal(source)}::regclass and attnum > 0 and not attisdropped"
-        found = self.server.execute(
-            f"select attname, format_type(atttypid, atttypmod) from pg_attribute where {own} order by attnum"
+    def exact_types(self, source: str) -> dict[str, str]:
+        """By column, the types of a stored table as `create table` takes them."""
+        own = f"attrelid = {literal(source)}::regclass and attnum > 0 and not attisdropped order by attnum"
+        return dict(
+            self.server.execute(f"select attname, format_type(atttypid, atttypmod) from pg_attribute where {own}")
         )
-        return [f"{quote(name)} {kind}" for name, kind in found]
+
+    def functions(self, names: Collection[str]) -> dict[str, str | None]:
+        """Only an immutable function promises to read no table."""
+        found = self.server.execute(_FUNCTIONS.format(names=among("proname", map(literal, names))))
+        return {name: definitions if is_immutable else None for name, definitions, is_immutable in found}
+
+    def is_replicated(self, source: str) -> bool:
+        """Whether a publication has the table, which then allows no delete unless it has a replica identity."""
+        own = f"(schemaname, tablename) = (nspname, relname) and c.oid = {literal(source)}::regclass"
+        return bool(self.server.execute(f"select 1 from pg_publication_tables, {_TABLES} where {own} limit 1"))
 
     def exists(self, relation: Relation) -> bool:
         schema = f"(select oid from pg_namespace where nspname = {literal(relation.schema)})"
@@ -181,19 +202,24 @@ class Postgres(Warehouse):
         insert = f"insert into {target} ({quote_all(self.columns(rows).names)}) select * from {rows}"
         self.server.execute(f"{self.native(f'delete from {target} where {condition}')}; {self.native(insert)}")
 
+    def create_table(self, relation: Relation, columns: str) -> None:
+        super().create_table(relation, columns)
+        self.server.execute(f"alter table {table(relation)} replica identity full")
+
     def replace_table(self, relation: Relation, source: str) -> None:
         with self.scratch():
             rows = self.create_temp_table(f"select * from {source}")
-            self.server.execute(
-                f"{self._emptying(relation, self.definitions(rows))}; insert into {table(relation)} table {rows}"
-            )
+            emptying = self._emptying(relation, self.exact_types(rows))
+            self.server.execute(f"{emptying}; insert into {table(relation)} table {rows}")
 
-    def _emptying(self, relation: Relation, definitions: list[str]) -> str:
-        """A table whose columns stay keeps its grants and the views on it."""
+    def _emptying(self, relation: Relation, types: dict[str, str]) -> str:
+        """Its columns get no size, so that later rows fit. If they stay the same, so do its grants and its views."""
         name = table(relation)
-        if self.exists(relation) and self.definitions(name) == definitions:
+        types = {c: "bpchar" if t.startswith("character(") else _SIZE.sub(r"\1", t) for c, t in types.items()}
+        if self.exists(relation) and list(self.exact_types(name).items()) == list(types.items()):
             return f"delete from {name}"
-        return f"drop table if exists {name} cascade; create table {name} ({', '.join(definitions)})"
+        creating = f"create table {name} ({', '.join(f'{quote(column)} {kind}' for column, kind in types.items())})"
+        return f"drop table if exists {name} cascade; {creating}; alter table {name} replica identity full"
 
     def copy_out(self, source: str, destination: Relation) -> None:
         """Only this open transaction can see the rows, so they travel through a file to a second connection."""
@@ -202,7 +228,7 @@ class Postgres(Warehouse):
             rows = self.create_temp_table(f"select * from {source}")
             self.server.copy(f"copy {rows} to stdout", file)
             file.seek(0)
-            other.server.execute(other._emptying(destination, self.definitions(rows)))
+            other.server.execute(other._emptying(destination, self.exact_types(rows)))
             other.server.copy(f"copy {table(destination)} from stdin", file)
 
     def upload(self, embedded: DuckDB, source: str) -> str:

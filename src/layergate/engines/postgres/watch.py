@@ -2,14 +2,16 @@
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from layergate.dbt.stages.hooks import writes_to
-from layergate.dbt.stages.materialization import Materialization
-from layergate.dbt.stages.watch import Watch
+from layergate.dbt.stages.materialization import Materialization, Overriding
+from layergate.dbt.stages.watch import NOT_PASSED, Watch
+from layergate.engines.postgres.columns import alterations
 from layergate.engines.postgres.lock import BuildLock
 from layergate.engines.postgres.postponing import Postponing
-from layergate.engines.postgres.statements import locks_readers
+from layergate.engines.postgres.statements import keeps_rows, locks_readers, runs_code
 from layergate.engines.postgres.warehouse import Postgres
 from layergate.errors import UserError
 from layergate.gate.job import Job
@@ -53,13 +55,20 @@ class PostgresWatch(Watch):
         self._transaction_id: int | None = None
         self._hooks_ahead = [hook.sql for hook in dbt.model.config.post_hook if hook.transaction]
         """The post-hooks that have not yet run to their end."""
-        self._is_after_build = False
+        self._is_after_build, self._audits_early = False, True
         self._trial: str | None = None
 
     @property
     def pending_table(self) -> str:
         stand_in = self._postponing and self._postponing.stand_in
         return self._trial or (stand_in.render() if stand_in else table(self.job.target))
+
+    def install(self) -> None:
+        super().install()
+        if self.job.load:
+            context = self.dbt.context
+            context["process_schema_changes"] = self._sync_columns
+            context["adapter"] = Overriding(context["adapter"], expand_target_column_types=lambda **_: "")
 
     def passed(self) -> None:
         if self._transaction_id != self._current_transaction():
@@ -94,21 +103,36 @@ class PostgresWatch(Watch):
 
     def _pause_at_candidate(self) -> None:
         assert self._creating
-        relation = self._creating[1]
+        warehouse, built = self.warehouse, table(self._creating[1])
+        is_batch = self._creating[1].schema is None and not self.job.snapshot
+        if not is_batch and (self.job.load or self.job.suite.rules) and warehouse.is_replicated(built):
+            warehouse.server.execute(f"alter table {built} replica identity full")  # we delete from it
         super()._pause_at_candidate()
-        if relation.schema is None and not self.job.snapshot:  # a batch, in types that ours may not tell apart
-            brought, held = (set(self.warehouse.definitions(table(each))) for each in (relation, self.job.target))
-            if self._has_logic or not brought <= held:
+        if is_batch:  # whose types may differ from the table's in ways that our names for them do not show
+            brought, held = (warehouse.exact_types(each) for each in (built, table(self.job.target)))
+            if self._has_logic or not brought.items() <= held.items():
                 self.writes.will_change()
 
-    def _pause_at_outcome(self) -> None:
-        if self._has_begun and self.writes.are_unaudited and self._version():
-            self.materialization.pause(self.outcome())
+    def _sync_columns(self, on_schema_change: str, batch: Any, target: Any) -> list[Any]:
+        staying = f"not coalesce({self._replaced()}, false)"
+        for statement in list(alterations(self.warehouse, target.render(), batch.render(), staying)):
+            self._execute(statement)
+        return []
+
+    def _pause_at_outcome(self, *, is_provisional: bool = False) -> None:
+        before = self._version()
+        self.warehouse.server.execute("set constraints all immediate")  # or a deferred trigger would fire at the commit
+        if self._version() != before:
+            self.writes.has_changed()
+        if self._has_begun and self.writes.are_unaudited and before:
+            outcome = replace(self.outcome(), is_provisional=is_provisional)
+            if self.materialization.pause(outcome) is NOT_PASSED:
+                self.writes.may_differ, self.writes.are_unaudited, self._audits_early = outcome.is_altered, True, False
 
     def _audit_early(self) -> None:
-        """Before a lock that readers wait for. Not if a hook has yet to change the rows, which could repair them."""
-        if not any(map(self._changes_rows, self._hooks_ahead)):
-            self._pause_at_outcome()
+        """Before a lock that readers wait for. It is of no use if a hook is known to change the rows afterwards."""
+        if self._audits_early and not any(map(self._changes_rows, self._hooks_ahead)):
+            self._pause_at_outcome(is_provisional=not all(map(keeps_rows, self._hooks_ahead)))
 
     def _run_hooks(self, hooks: Any, inside_transaction: bool = True) -> Any:
         if not (inside_transaction and self._has_begun and hooks is self.dbt.context["post_hooks"]):
@@ -131,18 +155,27 @@ class PostgresWatch(Watch):
         if self._postponing:
             self._postponing.is_users_turn = True
             self._make_way_for(self._postponing, sql)
-        before = self._version()
+        before = self._state(sql)
         response = super()._execute(sql, *args, **kwargs)
-        if self._is_in_transaction and self._version() != before:
+        if self._state(sql) != before:
             self.writes.has_changed()
         return response
 
+    def _state(self, sql: str) -> object:
+        """Something that differs after a statement that has changed the table."""
+        if self._is_in_transaction:
+            return self._version()
+        if not (self.has_committed and runs_code(sql)):
+            return None
+        warehouse, target = self.warehouse, table(self.job.target)
+        return warehouse.rows(f"select count(*), {warehouse.checksum(warehouse.columns(target))} from {target}")
+
     def _make_way_for(self, postponing: Postponing, sql: str) -> None:
-        """A user's statement runs on a new table before its swap, if it names that table as `{{ this }}` alone."""
+        """A user's statement runs on a new table before its swap, if it reaches that table only as `{{ this }}`."""
         if postponing.stand_in:
             others = postponing.redirected(sql).replace(postponing.stand_in.render(), "")
             is_named_otherwise = re.search(rf"(?<!\w){re.escape(self.job.target.name)}(?!\w)", others, re.I)
-            if postponing.is_rehearsal or is_named_otherwise or others == sql:
+            if not postponing.takes_hooks or is_named_otherwise or runs_code(sql):
                 postponing.catch_up()
         elif self._is_after_build and self._is_in_transaction and locks_readers(sql):
             self._audit_early()

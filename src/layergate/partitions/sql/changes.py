@@ -73,6 +73,8 @@ class Log:
     """The days of the snapshots that have no rows, and so delete every key."""
     has_messages: bool = True
     """Some rows may be from a change log. Plain files are spared the search for redeliveries."""
+    as_text: Sequence[str] = ()
+    """The columns whose values can be compared only as text."""
 
     @property
     def every_key(self) -> exp.Expr:

@@ -36,7 +36,9 @@ class Keyed(KeyedCall):
         """The states that differ from the one before. The name of a row's file is no change to it."""
         values = tree("struct_pack(*columns($own))", own=log.own_columns(*_OF_STATES)[0])
         if log.columns is not None:
-            values = tree("row($own)", own=[column(name) for name in log.columns if name != "_file"])
+            own = (name for name in log.columns if name != "_file")
+            cells = [tree("$value::varchar", value=column(n)) if n in log.as_text else column(n) for n in own]
+            values = tree("row($cells)", cells=cells)
         return tree(
             """select * from (
                 select
