@@ -57,8 +57,7 @@ def test_the_readmes_commands_run(tmp_path):
         if kind == "bash"
         for line in code.splitlines()
     ]
-    elsewhere = ["make test", "pip install ."]
-    assert [line for line in lines if not line.startswith("layergate ")] == ["make demo", *elsewhere]
+    assert [line for line in lines if not line.startswith("layergate ")] == ["pip install .", "make demo", "make test"]
     recipe = subprocess.run(
         ["make", "-n", "-o", ".venv/installed", "--no-print-directory", "demo"],
         cwd=REPOSITORY,

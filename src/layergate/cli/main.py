@@ -25,12 +25,13 @@ from layergate.cli import (
     status,
     waive,
 )
+from layergate.cli.helptext import Command, Group
 from layergate.errors import UserError
 
 app = typer.Typer(
-    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown"
+    cls=Group, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown"
 )
-app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(build.build)
+app.command(cls=Command, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(build.build)
 for command in (
     status.status,
     docs.docs,
@@ -49,7 +50,7 @@ for command in (
     rollback.rollback,
     rollback.take_over,
 ):
-    app.command()(command)
+    app.command(cls=Command)(command)
 
 
 def _print_version(wanted: bool) -> None:
