@@ -19,10 +19,14 @@ PAGES = {
     "lineage": "lineage.html#focus=dwd_flights_departures&column=is_late",
     "graph": "lineage.html#compare=ods_flights_departures&compare=dwd_flights_departures",
     "model": "models/ods_flights_departures.html",
+    "skipped": "models/dwd_flights_departures.html",
+    "source": "models/flights.departures.html",
+    "models": "models.html",
     "product": "products/morning_report.html",
     "runs": "runs.html",
     "run": "runs/3.html",
     "incidents": "incidents.html",
+    "incident": "incidents/3.html",
 }
 
 
