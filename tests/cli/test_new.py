@@ -100,8 +100,9 @@ def test_a_file_source_can_have_a_suite_and_keeps_its_pii_out_of_a_misfit_messag
     project.edit("models/buffer/shop/source_shop_people.yml", "data_type: varchar", "data_type: bigint")
     project.write("expectations/shop.people.yml", {"expectations": [not_null("id")]})
     project.build()
-    project.land("people/2024-01-02.csv", "id,phone\n2,555-SECRET\n")
+    project.land("people/2024-01-02.csv", "id,phone\n2,555-SECRET\n555-SECRET,3\n")
     output = project.build(passes=False)
+    assert "id = <pii> does not fit" in output
     assert ("phone = <pii> does not fit" in output, "SECRET" in output) == (True, False)
     project.land("people/2024-01-02.csv", "id,phone\n,5559999\n")
     assert "BLOCKED  shop.people" in project.build(passes=False)
@@ -138,6 +139,14 @@ def test_snapshots_business_dates_flattened_logs_folders_and_workbooks_build_as_
         project.land(f"clicks/year=2024/month=03/day=01/hour={hour}/part.csv", "n\n1\n")
     project.land("costs/2024-03-02.xlsx", workbook(Q1=[["Costs"], ["code", "day"], ["007", first]], Q2=[["x"]]))
 
+    project.land("leads/2024-03-01.csv", 'id,_sdc_deleted_at\n1,""\n2,NULL\n3,\\N\n4,\n5,\n')
+    project.land("deals/2024-03-01.csv", "id,_fivetran_deleted\n1,0\n2,0\n1,1\n")
+    project.land("brands/2024-03-01.csv", "name,n\nEsso,1\nShell,2\nTotal,3\n")
+
+    project.new("leads", "--key", "id")
+    project.land("leads/2024-03-02.csv", "id,_sdc_deleted_at\n5,2024-03-02T10:00:00Z\n")
+    project.new("deals", "--key", "id")
+    project.new("brands", "--skip-footer", "0")
     assert "taken for the whole table" in project.new("products", "--key", "code")
     project.new("orders", "--key", "id", "--date-column", "placed_at")
     assert "flattened change log" in project.new("users", "--key", "id", "--history")
@@ -153,6 +162,9 @@ def test_snapshots_business_dates_flattened_logs_folders_and_workbooks_build_as_
     assert project.table("ods_shop_users", "id, user_id_2, user_id, home_zip") == [(2, 7, 8, "007")]
     assert project.table("dwd_shop_users_zip", "id, valid_to") == [(1, second), (2, date.max)]
     assert project.table("ods_shop_clicks", "n, hour, dt") == [(1, "09", first), (1, "10", first)]
+    assert project.table("ods_shop_leads", "id") == [(1,), (2,), (3,), (4,)]
+    assert project.table("ods_shop_deals", "id") == [(2,)]
+    assert project.table("ods_shop_brands", "name") == [("Esso",), ("Shell",), ("Total",)]
     assert project.table("ods_shop_costs", "code, dt") == [("007", first)]
 
 

@@ -11,7 +11,7 @@ from landing.helpers import as_declared, as_found, loaded, put, workbook
 from layergate.errors import UserError
 from layergate.landing import reading
 from layergate.landing.fields import Field
-from layergate.landing.folder import list_files
+from layergate.landing.folder import day_in, folder_values, list_files
 from layergate.project.files import ColumnReading, Files
 
 TYPES = {"id": "bigint", "who": "varchar"}
@@ -183,6 +183,59 @@ def test_folders_give_the_day_and_columns(tmp_path, name, content):
         (1, "10", None, date(2024, 3, 2)),
     ]
     assert "`hour` is missing" in loaded(*put(tmp_path, content, name), inferred.fields)
+
+
+@pytest.mark.parametrize(
+    ("folders", "values"),
+    [
+        ("account=20190304/dt=2024-03-01", {"account": "20190304"}),
+        ("account=20240301/dt=20240301", {"account": "20240301"}),
+        ("ordered=2024-03-01/shipped=2024-03-01", {"shipped": "2024-03-01"}),
+        ("year=2024/month=03/day=01/shipped=2024-03-01", {"shipped": "2024-03-01"}),
+        ("run=20240301/shop=1", {"shop": "1"}),
+    ],
+)
+def test_a_folder_that_only_looks_like_the_day_keeps_its_value(folders, values):
+    assert (day_in(f"{folders}/a.csv"), folder_values(f"{folders}/a.csv")) == (date(2024, 3, 1), values)
+
+
+@pytest.mark.parametrize("label", ["", "All shops", "Gesamt", "Total"])
+def test_a_total_that_comes_on_a_later_day_blocks_whatever_its_label(tmp_path, label):
+    kinds, content = {"id": "varchar", "amount": "decimal(9, 2)"}, f"id,amount\n1,0.10\n2,0.20\n{label},0.30\n"
+    assert "f.csv:4 None=None This looks like a total" in as_declared(tmp_path, content, kinds)
+    assert [len(as_declared(tmp_path, content, kinds, skip_footer=lines)) for lines in (0, 1)] == [3, 2]
+
+
+def test_a_last_row_is_data_unless_it_is_both_odd_and_a_sum(tmp_path):
+    for last, row in {"3,3": (3, "3"), ",4": (None, "4")}.items():
+        assert as_declared(tmp_path, f"id,who\n1,1\n2,2\n{last}\n", TYPES)[-1] == row
+
+
+def test_a_country_code_that_comes_later_is_not_taken_for_null(tmp_path):
+    inferred, _ = as_found(tmp_path, "country,n\nUS,NA\nSE,3\n")
+    assert loaded(put(tmp_path, "country,n\nNA,NA\n", "f.csv")[0], inferred.spec, inferred.fields) == [("NA", None)]
+
+
+def test_personal_data_is_found_in_mixed_empty_and_nested_columns_and_a_stray_value_is_not_quoted(tmp_path):
+    contacts = ["ann@example.com", "+4712345678", "none"]
+    rest = {"email": None, "phones": ["555 1234"], "kin": [{"n": 1, "tel": "555 1234"}], "tags": ["555 1234"]}
+    lines = [json.dumps({"id": key, "contact": c} | rest) for key, c in zip("123", contacts, strict=True)]
+    assert as_found(tmp_path, "\n".join(lines), "f.jsonl")[0].pii == {"contact", "email", "phones", "kin"}
+    inferred, _ = as_found(tmp_path, "id,n\n1,1\n2,ann@example.com\n3,3\n")
+    assert inferred.notes == ["`n` is declared as text, not bigint, since it holds a value of another kind."]
+
+
+def test_the_zero_that_stands_in_for_a_formulas_result_is_not_loaded(tmp_path):
+    def read(*rows, **options):
+        return as_declared(tmp_path, workbook(S=[["id", "who", "note"], *rows]), TYPES, "f.xlsx", **options)
+
+    assert "The formula in S!A3 has no stored value" in read([1, "a"], [("=A2+1", 0), "b"])
+    assert read([1, "a", ("=A2", 0)], [2, "b"], ["Sum", ("=A2", 0)], skip_footer=1) == [(1, "a"), (2, "b")]
+    assert read([("=1", 1), "a"], [("=A2-1", 0), "b"]) == [(1, "a"), (0, "b")]
+
+
+def test_a_json_list_over_several_lines_is_named(tmp_path):
+    assert "without a list around them" in as_declared(tmp_path, '[\n{"id": 1}\n]\n', TYPES, "f.jsonl")
 
 
 def test_one_hours_done_marker_speaks_for_no_other_hour(tmp_path):

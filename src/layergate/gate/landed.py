@@ -18,7 +18,7 @@ def files_result(source: Node, problems: Sequence[Problem], withheld: Withheld) 
     for problem in problems[:PROBLEMS_SHOWN]:
         said = problem.text
         if problem.column:
-            value = HIDDEN if problem.column in withheld else shown(problem.value)
+            value = HIDDEN if withheld else shown(problem.value)  # a misfit may have slipped from a `pii` column
             others = f" (and {count(problem.rows - 1, 'more row')})" if problem.rows > 1 else ""
             said = f"{problem.column} = {value}{others} {said}"
         line = f", line {problem.where.line}" if problem.where.line else ""

@@ -31,6 +31,8 @@ _NOT_DATA = re.compile(
     r"[._]|~\$|readme|.*(\.(tmp|temp|part|partial|crdownload|crc|md5|sha\d*|done|ok|bak|md)|~)$", re.I
 )
 _DAY = re.compile(r"(?<!\d)(?=((?:19|20)\d\d)(-?)(\d\d)\2(\d\d)(?:\d\d){0,3}(?:\d{3})?(?!\d))", re.ASCII)
+_DAY_KEY = re.compile(r"(?<![^/])(dt|ds|pt|[^/=]*(date|day))=(?=\d{4}-?\d\d-?\d\d/)", re.ASCII | re.I)
+_NUMBER_FOLDER = re.compile(r"(?<![^/])[^/=]+=\d+/", re.ASCII)
 _DAY_FOLDERS = re.compile(r"(?<![^/])year=(\d{4})/month=(\d\d?)/day=(\d\d?)/", re.ASCII | re.I)
 
 
@@ -130,17 +132,26 @@ def day_in(path: str) -> date | None:
     if folders := _DAY_FOLDERS.search(path):
         with suppress(ValueError):
             return date(*map(int, folders.groups()))
+    if named := _DAY_KEY.search(path):  # so account=20190304/ before it is a number
+        path = _NUMBER_FOLDER.sub("", path[: named.start()]) + path[named.start() :]
     return _written_day(path)
 
 
 def folder_values(path: str) -> dict[str, str | None]:
     """What a path's `key=value` folders say, apart from the file's day."""
     day = day_in(path)
-    folders = (_DAY_FOLDERS.sub("", path, 1) if day else path).split("/")[:-1]
+    rest = _DAY_FOLDERS.sub("", path, 1) if day else path
+    folders = rest.split("/")[:-1]
+    if day and rest == path:  # only one folder gives the day, though another may hold the same date
+        same = [folder for folder in folders if folder.rpartition("=")[2] in (f"{day}", f"{day:%Y%m%d}")]
+        giving = min(
+            same, key=lambda f: bool(_NUMBER_FOLDER.match(f"{f}/") and not _DAY_KEY.match(f"{f}/")), default=""
+        )
+        folders = [folder for folder in folders if folder != giving]
     return {
         unquote(key): None if value in ("", "__HIVE_DEFAULT_PARTITION__") else unquote(value)
         for key, equals, value in (folder.partition("=") for folder in folders)
-        if key and equals and not (day and value in (f"{day}", f"{day:%Y%m%d}"))
+        if key and equals
     }
 
 

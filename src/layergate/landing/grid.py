@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
+from math import fsum, isclose
 from typing import Protocol
 
 import numpy as np
@@ -143,7 +144,7 @@ class Table:
             columns = {name: table.column(names.index(spelled)) for name, spelled in self._named.items()}
             yield pa.table(columns | {"_row": np.arange(rows, rows + len(table))})
             rows += len(table)
-            kept = 2 * FOOTER_LINES if self._layout.is_guessed else 1
+            kept = 2 * FOOTER_LINES if self._layout.is_guessed else 4
             ends = [table.column(place)[-kept:].to_pylist() for place, name in enumerate(names) if name]
             last = [*last, *(Row(0, 0, cells) for cells in zip(*ends, strict=True))][-kept:]
         self._refuse_footer(last, rows)
@@ -232,6 +233,27 @@ class Table:
                         "--skip-footer 0 if it is data.",
                         self.line_of(rows - lines),
                     )
-        if rows > 2 and _TOTAL.fullmatch(last[-1].label):
+        if rows < 3 or ("skip_footer" in spec.model_fields_set and not spec.skip_footer):
+            return
+        if _TOTAL.fullmatch(last[-1].label) or self._is_sum(last[-1], last[:-1]):
             fix = f"Remove the line, or set {option('skip_footer', spec.skip_footer + 1)}."
+            fix += "" if spec.skip_footer else " If it is data, set that to 0."
             raise BadFile(f"This looks like a total, which would count every row twice. {fix}", self.line_of(rows - 1))
+
+    def _is_sum(self, row: Row, above: Sequence[Row]) -> bool:
+        """Whether a last row is unlike those above it, and holds the sum of a column."""
+        if not is_foreign(row, above) and (row.texts[0] or not all(other.texts[0] for other in above)):
+            return False
+        places = [place for place, name in enumerate(self._body.names) if name]
+        stated = {place: n for place, text in zip(places, row.texts, strict=True) if (n := self._number(text))}
+        sums = dict.fromkeys(stated, 0.0)
+        for table in self._grid.tables(self._body) if stated else ():
+            for place in sums:
+                sums[place] += fsum(map(self._number, table.column(place).drop_null().to_pylist()))
+        return any(isclose(sums[place], 2 * number) for place, number in stated.items())
+
+    def _number(self, text: str) -> float:
+        """0 for anything else. Before `layergate new` knows the marks, this may miss a sum that a build then finds."""
+        spec = self._layout.spec
+        plain = text.strip().replace(spec.thousands_mark or "\0", "").replace(spec.decimal_mark, ".")
+        return float(plain) if re.fullmatch(r"[+-]?\d{1,30}(\.\d*)?", plain) else 0.0

@@ -53,14 +53,15 @@ class _Inference:
         self._statistics, self._notes = list(found.columns.values()), list(found.notes)
         self._nulls = found.spec.nulls or (NULL_SPELLINGS if found.spec.format in GRIDS else [])
         self._values = {column.name: rows.values(column.name, self._nulls) for column in self._statistics}
+        self._pii = self._personal_columns()
 
     def run(self) -> Inferred:
-        pii = self._personal_columns()
+        pii = self._pii
         unstated = [column for column in self._statistics if not column.stated and column.name not in pii]
         if self._spec.format == "csv":
             self._choose_number_marks([column for column in unstated if column.name not in self._spec.key])
         formats = self._choose_date_formats(unstated)
-        types = {c.name: self._type(c, formats.get(c.name), is_pii=c.name in pii) for c in self._statistics}
+        types = {c.name: self._type(c, formats.get(c.name)) for c in self._statistics}
         shared = next(iter(formats.values()), self._spec.date_format)
         typed = [self._values[name] for name, kind in types.items() if kind != "varchar"]
         nulls = self._spec.nulls or [null for null in self._nulls if any(null in values.nulls for values in typed)]
@@ -69,7 +70,7 @@ class _Inference:
             values, kind = self._values[column.name], types[column.name]
             own_format = formats.get(column.name) if formats.get(column.name) != shared else None
             is_code = "NA" in nulls and kind == "varchar" and values.all_match("[A-Z]{2}")  # Namibia
-            own_nulls = [null for null in nulls if null != "NA"] if is_code and "NA" in values.nulls else None
+            own_nulls = [null for null in nulls if null != "NA"] if is_code else None
             fields.append(Field(column.name, kind, column.reading(date_format=own_format, nulls=own_nulls)))
         return Inferred(
             self._spec.model_copy(update={"date_format": shared, "nulls": nulls}),
@@ -148,7 +149,8 @@ class _Inference:
             values.fit("date", self._spelling()) or values.fit("timestamptz", self._spelling())
         )
 
-    def _type(self, column: ColumnStatistics, date_format: str | None, *, is_pii: bool) -> str:
+    def _type(self, column: ColumnStatistics, date_format: str | None) -> str:
+        is_pii = column.name in self._pii
         spelling, values = self._spelling(date_format), self._values[column.name]
         if self._spec.format == "parquet" and len(column.stated) == 1:
             return column.stated[0]
@@ -225,7 +227,9 @@ class _Inference:
             return
         for kind in candidates:
             if column.stated or values.mostly_fit(kind, spelling):
-                self._notes.append(f"{said}, not {kind}, since it holds {shown(values.misfit(kind, spelling))}.")
+                misfit = values.misfit(kind, spelling)
+                held = "a value of another kind" if self._pii or personal_kind("", [misfit or ""]) else shown(misfit)
+                self._notes.append(f"{said}, not {kind}, since it holds {held}.")
                 return
 
 

@@ -17,6 +17,7 @@ from layergate.landing.lines import TRUNCATED, Lines, open_lines
 from layergate.landing.problems import BadFile
 
 ROWS_AT_ONCE = 50_000
+_NO_OBJECT = "This is not a JSON object. Write one object a line, without a list around them."
 
 
 class Number(str):
@@ -48,6 +49,8 @@ def decoded(part: Iterable[str], lines: Lines) -> Iterator[tuple[int, dict[str, 
         except (ValueError, RecursionError) as error:
             if line.lstrip().startswith("{") and not line.rstrip().endswith("}") and not line.endswith("\n"):
                 raise BadFile(TRUNCATED, lines.number) from None
+            if line.lstrip().startswith("["):
+                raise BadFile(_NO_OBJECT, lines.number) from None
             cause = getattr(error, "msg", "it is nested too deep" if isinstance(error, RecursionError) else error)
             raise BadFile(
                 f"This is not valid JSON ({cause}). Each line must be one whole object.", lines.number
@@ -55,8 +58,7 @@ def decoded(part: Iterable[str], lines: Lines) -> Iterator[tuple[int, dict[str, 
         if isinstance(found, dict):
             yield lines.number, found
         elif found is not None:
-            fix = "Write one object a line, without a list around them."
-            raise BadFile(f"This is not a JSON object. {fix}", lines.number)
+            raise BadFile(_NO_OBJECT, lines.number)
 
 
 def as_text(value: Any) -> str | None:

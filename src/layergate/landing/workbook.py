@@ -25,9 +25,7 @@ SIZE_LIMIT = 1 << 30
 ROWS_AT_ONCE = 50_000
 _VALUES: dict[str, Any] = {"load_merged_cells": False}
 _TOO_LARGE = f"The workbook unpacks to over {SIZE_LIMIT >> 30} GB. Export the sheet as CSV."
-_NOT_CALCULATED = re.compile(
-    rb'<c r="(\w+)"(?![^>]*t="(?:str|inlineStr)")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>'
-)
+_FORMULA = re.compile(rb'<c r="([A-Z]+)(\d+)"([^>]*)><f[^<]*(?:</f>)?(?:<v ?/>|<v>([^<]*)</v>)?</c>')
 
 
 class SeveralSheets(BadFile):
@@ -42,7 +40,7 @@ class Sheet:
         with file.open() as stream:
             content = stream.read(SIZE_LIMIT + 1)
         try:
-            self.name, self._cells = _read(content, layout.spec.sheet)
+            self.name, self._cells, self._uncalculated = _read(content, layout.spec.sheet)
         except PasswordError:
             raise BadFile("The workbook has a password. Save it without one.") from None
         except (CalamineError, BadZipFile, ElementTree.ParseError, KeyError) as error:
@@ -61,6 +59,11 @@ class Sheet:
 
     def rows(self, body: Body) -> Iterator[Row]:
         fields = [self._layout.field(name) for name in body.names]
+        unread = {_letters(place) for place, field in enumerate(fields) if body.names[place] and not field}
+        for letters, line in self._uncalculated:
+            if body.after <= line < body.before and letters not in unread:
+                fix = "Open the workbook in a spreadsheet program, recalculate it, and save it."
+                raise BadFile(f"The formula in {self.name}!{letters}{line} has no stored value. {fix}", line)
         floats = {place for place, f in enumerate(fields) if f and Column(f.name, f.type).kind in FLOATS}
         for row in self._rows(range(body.after + 1, int(min(body.before, len(self._cells) + 1))), floats):
             cells = self._cells[row.line - 1]
@@ -94,8 +97,8 @@ class Sheet:
             raise BadFile(f"The cell {self.name}!{_letters(place)}{line} holds the error {error}. {fix}", line)
 
 
-def _read(content: bytes, name: str | None) -> tuple[str, list[list[Any]]]:
-    """The sheet of that name, or the only visible one that holds anything, from A1 on."""
+def _read(content: bytes, name: str | None) -> tuple[str, list[list[Any]], list[tuple[str, int]]]:
+    """The named sheet, or the only visible one that holds anything: its cells from A1 on, and those not calculated."""
     package = ZipFile(io.BytesIO(content)) if is_zipfile(io.BytesIO(content)) and content[:2] == b"PK" else None
     if max(len(content), sum(part.file_size for part in package.infolist()) if package else 0) > SIZE_LIMIT:
         raise BadFile(_TOO_LARGE)
@@ -110,23 +113,30 @@ def _read(content: bytes, name: str | None) -> tuple[str, list[list[Any]]]:
             sheet = workbook.get_sheet_by_name(name, **_VALUES)
         else:
             raise BadFile(f"The workbook has no sheet `{name}`.{did_you_mean(name, workbook.sheet_names)}")
-        if package and (address := _uncalculated(package, sheet.name)):
-            fix = "Open the workbook in a spreadsheet program and save it, so that it is calculated."
-            raise BadFile(f"The formula in {sheet.name}!{address} has no stored value. {fix}")
-        return sheet.name, sheet.to_python(False, preserve_errors=True, empty_as_none=True)
+        cells = sheet.to_python(False, preserve_errors=True, empty_as_none=True)
+        return sheet.name, cells, _uncalculated(package, sheet.name) if package else []
 
 
-def _uncalculated(package: ZipFile, sheet: str) -> str | None:
-    """The address of a formula that a program wrote without its value. Calamine would read it as an empty cell."""
+def _uncalculated(package: ZipFile, sheet: str) -> list[tuple[str, int]]:
+    """The addresses of formulas that a program wrote without their values.
+
+    Some programs leave the cell empty. Others store 0 in every one, and ask Excel to calculate them on opening.
+    """
     book, links = (
         ElementTree.fromstring(package.read(f"xl/{part}")) for part in ("workbook.xml", "_rels/workbook.xml.rels")
     )
     ids = [v for s in book.iterfind(".//{*}sheet") if s.get("name") == sheet for k, v in s.items() if k.endswith("}id")]
     for target in (link.get("Target", "") for link in links if link.get("Id") in ids):
         cells = package.read(target[1:] if target.startswith("/") else f"xl/{target}")
-        if b"<f" in cells and (found := _NOT_CALCULATED.search(cells)):
-            return found[1].decode()
-    return None
+        formulas = _FORMULA.findall(cells) if b"<f" in cells else []
+        is_put_off = any(each.get("fullCalcOnLoad") in ("1", "true") for each in book.iterfind("{*}calcPr"))
+        are_zeros = is_put_off and all(value in (b"", b"0") for *_, value in formulas)
+        return [
+            (letters.decode(), int(line))
+            for letters, line, attributes, value in formulas
+            if (are_zeros or not value) and not re.search(rb't="(str|inlineStr|b)"', attributes)
+        ]
+    return []
 
 
 def _text(cell: Any, decimal_mark: str, is_float: bool) -> str | None:

@@ -14,23 +14,26 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from layergate.errors import UserError
 from layergate.landing.fields import Field
 from layergate.landing.loader import RESERVED
+from layergate.landing.values import NULL_SPELLINGS
 from layergate.project.config import Config
 from layergate.project.files import LOGS, Files, Ingest
 from layergate.scaffold.spelling import SUITE_HEADING, as_yaml
-from layergate.warehouse.sql import quote
+from layergate.warehouse.sql import literal, quote
 
 if TYPE_CHECKING:
     from layergate.landing.inference import Inferred
 
 TAKEN = (*RESERVED, "_op", "_position", "_order", "_state", "_first_dt", "_origins")
 """Names that the macros use for columns of their own."""
-_IS_TRUE = "lower(cast({} as varchar)) = 'true'"
+_IS_TRUE = "lower(cast({} as varchar)) in ('true', 't', 'yes', 'y', '1')"
+_IS_SET = f"trim(cast({{}} as varchar)) not in ({', '.join(map(literal, ['', *NULL_SPELLINGS]))})"
+"""Until its first delete the column is declared as text, where an empty string or the word NULL is a value."""
 DELETE_FLAGS = {
     "__deleted": _IS_TRUE,  # Debezium's ExtractNewRecordState
     "__op": "{} = 'd'",
     "_fivetran_deleted": _IS_TRUE,
-    "_ab_cdc_deleted_at": "{} is not null",  # Airbyte
-    "_sdc_deleted_at": "{} is not null",  # Singer
+    "_ab_cdc_deleted_at": _IS_SET,  # Airbyte
+    "_sdc_deleted_at": _IS_SET,  # Singer
 }
 """The columns by which flattened change logs mark a delete, each with the SQL that tests it."""
 
@@ -114,9 +117,9 @@ class Business:
         facts |= {"columns": columns, "business_date": self.columns.get(self.date_column or "")}
         flag = delete_flag(self.inferred.fields)
         facts["is_delete"] = flag and DELETE_FLAGS[_own_name(flag)].format(self._sql(self.columns[flag.name].standard))
-        facts["declared"] = self.spec.model_dump(exclude_defaults=True) | (
-            {"separator": self.spec.separator} if self.spec.format == "csv" else {}
-        )
+        stated = {"separator"} if self.spec.format == "csv" else set()
+        stated |= self.spec.model_fields_set & {"skip_footer"}  # 0 says that a last row like a total is data
+        facts["declared"] = self.spec.model_dump(exclude_defaults=True) | self.spec.model_dump(include=stated)
 
         models = {"buffer": buffer_layer, "ods": ods_layer} | ({"zipper": zipper_layer} if self.history else {})
         models |= {"by_day": zipper_layer} if key and self.date_column else {}
