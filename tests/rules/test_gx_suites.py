@@ -89,6 +89,10 @@ CASES = {
     "a renamed type": (old("multicolumn_values_to_be_unique", column_list=["id", "amount"]), 0),
     "a parameter": (old("table_row_count_to_equal", value={"$PARAMETER": "most"}), True),
     "infinity": (old("column_values_to_be_between", column="amount", min_value=float("-inf"), max_value=0), 1),
+    "cross types": (
+        old("column_values_to_be_between", column="id", min_value=1.5, allow_cross_type_comparisons=True),
+        1,
+    ),
     "NaN": (old("column_values_to_be_in_set", column="status", value_set=["NaN", float("nan")]), 1),
     "parsed dates": (
         old("column_values_to_be_between", column="day", min_value="2024-06-02", parse_strings_as_datetimes=True),

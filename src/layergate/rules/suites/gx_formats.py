@@ -21,8 +21,16 @@ _RENAMED_TYPES = {
     "expect_column_pair_values_A_to_be_greater_than_B": "expect_column_pair_values_a_to_be_greater_than_b",
     "expect_multicolumn_values_to_be_unique": "expect_select_column_values_to_be_unique_within_record",
 }
-_IGNORED_ARGUMENTS = ("auto", "include_config", "meta", "mostly", "output_strftime_format", "profiler_config")
-"""0.x let any rule have these. Where 1.x does not, they never changed a verdict."""
+_IGNORED_ARGUMENTS = (
+    "allow_cross_type_comparisons",
+    "auto",
+    "include_config",
+    "meta",
+    "mostly",
+    "output_strftime_format",
+    "profiler_config",
+)
+"""0.x let rules have these. Where 1.x does not, they change no verdict: a value is read for its column's type."""
 AS_DATES = "parse_strings_as_datetimes"
 
 
