@@ -1,4 +1,4 @@
-"""Hands a finished build on for its releases and alerts, and adds any failed release to dbt's results."""
+"""Runs the releases and alerts that follow a build, and adds any failed release to dbt's results."""
 
 import copy
 from collections.abc import Iterator, Sequence
@@ -46,7 +46,7 @@ def _steps(session: Session, results: Sequence[Any]) -> Iterator[Step]:
 
 def _fail(session: Session, outcome: Outcome, results: list[Any], builds_exposures: bool) -> None:
     node = copy.copy(session.manifest.exposures[outcome.product.id])
-    if not builds_exposures:  # `dbt retry` would hand it to a runner of models, but passes operations by
+    if not builds_exposures:  # `dbt retry` would try to run an exposure as a model, but it ignores operations.
         node.unique_id = f"operation.{node.package_name}.release_{node.name}"
     earlier = [r.message for r in results if r.node.unique_id == node.unique_id and r.status == RunStatus.Error]
     results[:] = [result for result in results if result.node.unique_id != node.unique_id]

@@ -10,7 +10,7 @@ from layergate.warehouse.base import Warehouse
 
 
 def last_engine() -> Engine:
-    """That of the project which dbt parsed last."""
+    """Returns the engine of the project that dbt parsed last."""
     return engine_of(next(iter(FACTORY.adapters.values())))
 
 

@@ -24,7 +24,10 @@ if TYPE_CHECKING:
 
 
 def coverage(session: Session, warehouse: Warehouse) -> dict[str, Coverage]:
-    """By node id, for each loaded model that this build reached, or that a release which it reached depends on."""
+    """Returns, by node id, which days each loaded model lacks.
+
+    It covers the models in this build, those downstream of them, and those that the affected releases depend on.
+    """
     project, recorded = session.project, session.run.journal.recorded
     built = [project.nodes[node_id] for node_id in recorded if project.nodes[node_id].kind != "source"]
     products = {product for node in built for product in project.products_of(node) if product.release_to}
@@ -46,7 +49,7 @@ def coverage(session: Session, warehouse: Warehouse) -> dict[str, Coverage]:
 
 
 def _outlook(session: Session, warehouse: Warehouse, node: Node) -> Outlook:
-    """What an ordinary build would now do."""
+    """Plans what an ordinary build of the model would do now."""
     template = template_of(compiled(session.manifest.nodes[node.id], session.dbt_config, session.manifest))
     return session.planner(warehouse).outlook(node, template, Request(session.business_day))
 

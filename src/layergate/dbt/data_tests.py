@@ -82,7 +82,7 @@ def _read_test(test: Any, overridden: set[str]) -> DataTest:
 
 
 def _declaring_source(test: Any, model: str) -> str | None:
-    """dbt attaches a test only to a model. That of a source names it in its `model` argument."""
+    """Finds the source that declares a test from its `model` argument, because dbt attaches tests only to models."""
     named = re.findall(r"source\(\s*'([^']+)'\s*,\s*'([^']+)'", model)
     return next((node for node in test.depends_on.nodes if named and node.endswith(".{}.{}".format(*named[0]))), None)
 
@@ -127,7 +127,7 @@ class TestCompiler:
 
 
 class _Redirecting(Compiler):
-    """Compiles a test as dbt does, but with `ref` and `source` giving the gated model's rows wherever they are."""
+    """Compiles a test as dbt does, but `ref` and `source` resolve the gated model to its unpublished rows."""
 
     def __init__(self, config: Any, manifest: Any, gated: Node, rows: Relation | str) -> None:
         super().__init__(config)

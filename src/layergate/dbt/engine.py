@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from layergate.warehouse.base import QueryError, Warehouse
 
 ENTRY_POINTS = "layergate.engines"
-"""Each is named like a dbt adapter, and gives a subclass of `Engine`."""
+"""The entry point group for engines. Each entry has a dbt adapter's name, and loads a subclass of `Engine`."""
 _KEPT_AS = "layergate_engine"
 
 
@@ -34,12 +34,12 @@ class Engine(ABC):
 
     name: ClassVar[str]
     reads_files: ClassVar[bool] = True
-    """Landed files can be uploaded to it. Where they cannot, a source's `files` stand for its table."""
+    """Whether landed files can be uploaded to it. If not, a source that declares `files` is read from its table."""
     longest_name: ClassVar[int | None] = None
-    """In bytes."""
+    """The greatest length of an identifier in bytes, or None if there is no limit."""
     lowers_unquoted_names: ClassVar[bool] = False
     reserved_words: ClassVar[frozenset[str]] = frozenset()
-    """Those that `layergate new` must quote as the names of columns, besides the reserved words of our own dialect."""
+    """The words that `layergate new` must quote as column names, besides the reserved words of our own dialect."""
 
     def __init__(self, adapter: Any) -> None:
         self.adapter = adapter
@@ -52,11 +52,11 @@ class Engine(ABC):
 
     @abstractmethod
     def warehouse(self) -> Warehouse:
-        """On this thread's connection, so inside the transaction of the model that it is building."""
+        """Returns a `Warehouse` on this thread's connection, and so inside the current model's transaction."""
 
     @abstractmethod
     def stage(self, warehouse: Any, job: Job, dbt: Materialization) -> Stage:
-        """How one model is built out of sight and then published. `warehouse` is one of this engine's own."""
+        """Returns the stage that builds and publishes one model. `warehouse` comes from this engine's `warehouse`."""
 
     @abstractmethod
     def replace_table(self, context: dict[str, Any], staged: Any) -> None:
@@ -73,32 +73,32 @@ class Engine(ABC):
         """Adjusts dbt's profile before anything connects. It can be called more than once."""
 
     def locked(self) -> AbstractContextManager[None]:
-        """Held by a command that writes, to keep out those that the project's own lock file cannot."""
+        """Locks the warehouse while a command writes, against processes that do not share the project's lock file."""
         return nullcontext()
 
     def prepare(self, warehouse: Any, manifest: Any, models: Sequence[Any], gated: Sequence[Any]) -> None:  # noqa: B027
-        """Before the first of a build's models. Raises for those that cannot be gated."""
+        """Called before a build's first model. Raises if one of the `gated` models cannot be gated here."""
 
     def building(self, context: dict[str, Any]) -> AbstractContextManager[None]:
-        """Around the materialization of each node, gated or not, with its Jinja context."""
+        """Wraps the materialization of each node, gated or not. `context` is the node's Jinja context."""
         return nullcontext()
 
     def query_error(self, error: BaseException) -> QueryError | None:
-        """An error of the driver's in the words that the `Warehouse` would use, where those differ."""
+        """Converts a driver's error to the `QueryError` that the `Warehouse` would raise, or returns None."""
         return None
 
     def moment(self, text: str) -> str:
-        """A bound of a microbatch, as the adapter writes it."""
+        """Returns a timestamp literal, as the adapter writes it for the start or end of a microbatch."""
         return f"'{text}'"
 
     @property
     def is_absent(self) -> bool:
-        """There is no warehouse yet, and connecting would make one."""
+        """Whether the warehouse does not exist yet, so that connecting would create it."""
         return False
 
     @contextmanager
     def opened(self) -> Iterator[Warehouse]:
-        """For a command other than a build."""
+        """Connects to the warehouse for a command other than a build."""
         try:
             with self.adapter.connection_named("layergate"), (warehouse := self.warehouse()).scratch():
                 yield warehouse
@@ -112,7 +112,7 @@ class Engine(ABC):
 
     @contextmanager
     def opened_to_read(self) -> Iterator[Warehouse | None]:
-        """None where it cannot be reached now."""
+        """Connects in order to read, and yields None if the warehouse cannot be reached now."""
         with ExitStack() as stack:
             warehouse = None
             with suppress(UserError):
@@ -122,20 +122,20 @@ class Engine(ABC):
 
     @contextmanager
     def compiling(self) -> Iterator[None]:
-        """Around the compilation of models outside a build, whose macros may query the warehouse."""
+        """Wraps the compilation of models outside a build, since their macros may query the warehouse."""
         try:
             yield
         finally:
             self.adapter.cleanup_connections()
 
     def stored_as(self, relation: Any) -> Relation:
-        """A relation of dbt's under its true name, which under `quoting: false` can be in another letter case."""
+        """Returns a dbt relation's name as the engine stores it. Under `quoting: false` its case can differ."""
         parts, written = (relation.database, relation.schema, relation.identifier), relation.render()
         is_lowered = self.lowers_unquoted_names
         return Relation(*(p.lower() if p and is_lowered and relation.quoted(p) not in written else p for p in parts))
 
     def suffixed(self, name: str, suffix: str) -> str:
-        """A name that is too long is cut, and given a digest so that it stays its own."""
+        """Appends a suffix to a name. If that is too long, the name is cut and given a digest to keep it unique."""
         if self.longest_name is None or len((name + suffix).encode()) <= self.longest_name:
             return name + suffix
         ending = f"_{digest(name)[:8]}{suffix}"
@@ -143,7 +143,7 @@ class Engine(ABC):
 
 
 class _Unsupported(Engine):
-    """Its project can be parsed and reviewed. Whatever needs the warehouse is refused."""
+    """Stands in for an adapter with no engine. Parsing and review work, and using the warehouse is refused."""
 
     @property
     def dialect(self) -> Dialect:

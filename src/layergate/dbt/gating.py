@@ -50,19 +50,21 @@ def _job(session: Session, warehouse: Warehouse, node: Node, dbt: Materializatio
         build |= _loading(session, warehouse, node, dbt)
     job = session.run.job(node, **build)
     for read in {node.id, *(parent for test in job.tests for parent in test.parents)} & session.project.nodes.keys():
-        session.run.privacy.withheld(session.project.nodes[read])  # this can compile, which a transaction cannot bear
+        # This can compile models, which must not happen inside the model's transaction.
+        session.run.privacy.withheld(session.project.nodes[read])
     if (
         job.audit_table
         and not (job.load and job.load.is_idle)
         and session.run.rules.setting_aside(session.project, node)
     ):
-        with session.schema_lock:  # and before the transaction, where two threads would conflict over it
+        # Create the schema before the transaction, in which two threads would conflict over it.
+        with session.schema_lock:
             warehouse.create_schema(job.audit_table(QUARANTINE))
     return job
 
 
 def _unbuilt(session: Session, warehouse: Warehouse, node: Node, test: DataTest) -> list[str]:
-    """The other models of a test that neither exist nor are about to."""
+    """Names the other models that a test reads which do not exist and are not selected for this build."""
     project = session.project
     others = [project.nodes[parent] for parent in test.parents if parent in project.nodes and parent != node.id]
     stored = [each for other in others for each in ([other] if other.holds_rows else project.inputs(other))]

@@ -12,7 +12,7 @@ from layergate.text import digest
 
 
 def identify_warehouse(adapter: Any, project: Project, ledger: Ledger, run_id: int) -> None:
-    """Only releases depend on it, so a project without any gets no table for it."""
+    """Only releases need the warehouse's identity, so a project without releases gets no table for it."""
     if not any(product.release_to for product in project.products) or not (run := ledger.origins.find(id=run_id)):
         return
     credentials = adapter.config.credentials

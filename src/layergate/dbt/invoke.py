@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from layergate.dbt.parsed import Parsed
 
 chosen_days: ContextVar[Window | None] = ContextVar("chosen_days", default=None)
-"""Passed beside dbt and not as --vars, which would make it parse the whole project again."""
+"""The days to build. Passing them as --vars would make dbt parse the whole project again."""
 
 _QUIET = ["--log-level", "none", "--log-level-file", "none", "--no-write-json"]
 
@@ -35,7 +35,7 @@ def run_dbt(place: Place, arguments: Sequence[str], window: Window | None = None
 
 
 def build(place: Place, flags: Sequence[str], window: Window | None) -> int:
-    """The exit status."""
+    """Runs `dbt build`, and returns its exit status."""
     from dbt.cli.exceptions import DbtUsageException
 
     outcome = run_dbt(place, ["build", *flags], window)
@@ -45,14 +45,14 @@ def build(place: Place, flags: Sequence[str], window: Window | None) -> int:
 
 
 def parse_project(place: Place, config: Config, flags: Sequence[str] = ()) -> "Parsed":
-    """Needs no connection to the warehouse, so it works while a build holds it."""
+    """Parses the project without connecting to the warehouse, so it works while a build holds the lock."""
     from layergate.dbt.parsed import Parsed
 
     return Parsed(_quietly(place, "parse", *flags), place.root, config)
 
 
 def parse_unconfigured(place: Place) -> tuple[Project, set[str]]:
-    """A project that has no layergate.yml, and those of our `meta` keys that it uses for something else."""
+    """Parses a project without layergate.yml, and also returns our `meta` keys that it uses for something else."""
     from layergate.dbt.connection import last_engine
     from layergate.dbt.manifest import read_project, taken_meta_keys
 

@@ -35,7 +35,7 @@ def describe_build(engine: Engine, model: Any, context: dict[str, Any], own_macr
 
 
 def audit_table_of(manifest: Any, runtime_config: Any, node: Node, suffix: str) -> Relation:
-    """Outside the node's own build, which has its Jinja context at hand."""
+    """Returns a node's audit table outside that node's build, where no Jinja context exists for it yet."""
     model = manifest.nodes[node.id]
     context = generate_runtime_model_context(model, runtime_config, manifest)
     return audit_tables(engine_for(runtime_config), model, context["generate_schema_name"])(suffix)

@@ -49,7 +49,7 @@ def read_project(
 
 
 def packages_of(runtime_config: Any) -> dict[str, Path]:
-    """By name, the folders of the installed packages."""
+    """Returns the folder of each installed package, by its name."""
     installed = runtime_config.load_dependencies().items()
     return {name: Path(package.project_root) for name, package in installed if name != runtime_config.project_name}
 
@@ -64,7 +64,10 @@ def taken_meta_keys(manifest: Any) -> set[str]:
 
 
 def order_zippers(manifest: Any, project: Project) -> None:
-    """A zipper follows the current rows beside it, since it runs their rules, and so needs what those read."""
+    """Makes each zipper depend on the current-rows models built from the same changes.
+
+    The zipper runs their rules, so the tables that those rules read must be built first.
+    """
     for zipper in (node for node in project.nodes.values() if node.is_zipper):
         for other in project.current_rows_beside(zipper):
             if other not in project.descendants(zipper):

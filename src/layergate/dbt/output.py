@@ -1,4 +1,4 @@
-"""Speaks through dbt, so that its log files, log formats and run_results.json carry what we say."""
+"""Prints through dbt, so that our messages reach its log files, log formats and run_results.json."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -44,7 +44,7 @@ class Parsed:
         self.runtime_config = self._adapter.config
         self.project = read_project(manifest, self.runtime_config, root, config, read_tests(manifest), locate=True)
         self._already_whole: dict[str, tuple[str, bool]] = {}
-        """What `full_refresh_sql` would give, for the models whose ordinary SQL is the same."""
+        """The result of `full_refresh_sql` for each model whose ordinary SQL is also its full-refresh SQL."""
 
     @cached_property
     def privacy(self) -> Privacy:
@@ -54,7 +54,7 @@ class Parsed:
         return audit_table_of(self.manifest, self.runtime_config, node, suffix)
 
     def planner(self, warehouse: Warehouse, waivers: Waivers) -> Planner:
-        """Creates the tables of the state, if the warehouse has none yet."""
+        """Returns a planner, and first creates the partition state tables if the warehouse has none."""
         for database in {node.relation.database for node in self.project.nodes.values() if node.loads}:
             if not self.engine.is_absent:
                 create_state_tables(warehouse, database)
@@ -67,7 +67,7 @@ class Parsed:
 
     @contextmanager
     def compiling(self) -> Iterator[Callable[[Node], str]]:
-        """Gives each model's SQL as on an ordinary night, with no ephemeral model inlined."""
+        """Yields a function that compiles a model as for an incremental build, with no ephemeral model inlined."""
         compiler = Compiler(self.runtime_config)
 
         def sql_of(node: Node) -> str:
@@ -83,7 +83,10 @@ class Parsed:
             yield sql_of
 
     def full_refresh_sql(self, node: Node) -> tuple[str, bool]:
-        """Runs by itself. Also says whether a macro queried the warehouse to write it. Call it while `compiling`."""
+        """Returns the model's standalone full-refresh SQL, and whether a macro queried the warehouse to write it.
+
+        Call it inside `compiling`.
+        """
         if node.id in self._already_whole:
             return self._already_whole[node.id]
         model = copy.copy(self.manifest.nodes[node.id])
@@ -99,7 +102,7 @@ class Parsed:
 
     @contextmanager
     def working_copy(self, warehouse: Warehouse, node: Node) -> Iterator[tuple[str, str]]:
-        """Its `sql_header`, and a query of the rows that a full refresh would build. No hook runs."""
+        """Yields the model's `sql_header` and a query for the rows that a full refresh would build. No hook runs."""
         model = copy.deepcopy(self.manifest.nodes[node.id])
         with _as_user_error(self.engine), self._redacting(node):
             model = Compiler(self.runtime_config).compile_node(

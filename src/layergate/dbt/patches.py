@@ -1,4 +1,4 @@
-"""Every patch to dbt. They are checked at start-up, and are idle in a project without layergate.yml."""
+"""Every patch to dbt. They are checked at start-up, and do nothing in a project without layergate.yml."""
 
 import functools
 import gc
@@ -67,13 +67,13 @@ def _patch(owner: type, name: str, *signatures: str) -> Callable[[Original], Ori
 
 
 def mismatches() -> list[str]:
-    """How this dbt differs from those that the patches were written for."""
+    """Lists how the installed dbt differs from the versions that the patches were written for."""
     return [mismatch for patch in _patches if (mismatch := patch.mismatch)]
 
 
 @functools.cache
 def install() -> None:
-    gc.freeze()  # dbt's modules are no garbage, and each search through them takes a tenth of a second
+    gc.freeze()  # Spare the garbage collector dbt's modules: each pass through them takes a tenth of a second.
     if found := mismatches():
         raise RuntimeError(
             f"layergate cannot gate this dbt-core: {'; '.join(found)}. Install the version in constraints.txt."
@@ -101,7 +101,11 @@ def _is_ours(config: Any) -> bool:
 
 @_patch(ManifestLoader, "load", "")
 def _extend_manifest(load: Original, loader: Any) -> Any:
-    """After dbt has saved its parse, so that a level or a suite that is taken away leaves nothing behind."""
+    """Adds our tags, edges and suite tests to the manifest.
+
+    This happens after dbt has saved its partial parse, so a level or a suite that the user removes does not linger
+    there.
+    """
     manifest, config = load(loader), loader.root_project
     if _is_ours(config):
         from layergate.dbt.suite_tests import add_suite_tests
@@ -143,7 +147,7 @@ def _fill_in_calls(prepend: Original, compiler: Any, *args: Any) -> Any:
 
 @_patch(RunTask, "safe_run_hooks", "adapter, hook_type, extra_context")
 def _announce(run_hooks: Original, task: Any, adapter: Any, hook_type: Any, context: dict[str, Any]) -> Any:
-    """The hook that `layergate init` adds stops dbt unless it finds this variable."""
+    """Sets `layergate_version`. The hook that `layergate init` adds stops dbt unless it finds this variable."""
     ours = {"layergate_version": __version__} if _is_ours(task.config) else {}
     return run_hooks(task, adapter, hook_type, context | ours)
 
@@ -251,7 +255,8 @@ def _gate(
     with _session.engine.building(context):
         if not _session.run.gates(model.unique_id):
             return materialize(macro)
-        if isinstance(runner, MicrobatchBatchRunner):  # dbt does so only as the materialization starts
+        # dbt adds the batch to the context only when the materialization starts.
+        if isinstance(runner, MicrobatchBatchRunner):
             context.update(MicrobatchBuilder.build_jinja_context_for_batch(model, runner.incremental_batch))
         with _session.locks[model.unique_id]:
             return build_gated(_session, Materialization(runner.adapter, model, context, macro, materialize))

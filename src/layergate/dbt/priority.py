@@ -20,7 +20,7 @@ def by_level(scores: Mapping[str, int], manifest: Any) -> dict[str, int]:
 
 
 def with_edges(queue: Any, edges: Sequence[tuple[str, str]]) -> Any:
-    """A new queue, in which each first node is built before the second. Its failure does not skip the second."""
+    """Returns a queue that builds the first node of each edge before the second, even if the first fails."""
     selected = [(first, second) for first, second in edges if first in queue.graph and second in queue.graph]
     if not selected:
         return queue
@@ -29,6 +29,9 @@ def with_edges(queue: Any, edges: Sequence[tuple[str, str]]) -> Any:
 
 
 def wait_for_a_thread(queue: Any, threads: int) -> None:
-    """dbt hands every ready node to its pool at once, so an A4 root would get ahead of an A1 chain's second model."""
+    """Waits until a thread is free, so that the next node is chosen as late as possible.
+
+    dbt hands every ready node to its pool at once, so an A4 root would get ahead of an A1 chain's second model.
+    """
     with queue.some_task_done:
         queue.some_task_done.wait_for(lambda: len(queue.in_progress) < threads)

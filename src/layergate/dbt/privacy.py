@@ -32,7 +32,7 @@ def privacy_of(project: Project, manifest: Any, runtime_config: Any) -> Privacy:
 
 
 def may_show_error(message: str, runner: Any, manifest: Any, privacy: Privacy | None) -> bool:
-    """For the node of one of dbt's runners. Only a build has its `privacy` ready."""
+    """Whether an error from a dbt runner can be shown whole. `privacy` is None outside a build."""
     config, node = runner.config, runner.node
     root = Path(config.project_root)
     privacy = privacy or privacy_of(read_project(manifest, config, root, load_structure(root)), manifest, config)
@@ -61,7 +61,7 @@ def _compiled_sql(manifest: Any, runtime_config: Any, node: Node) -> str | None:
 
 
 def _preview(manifest: Any, runtime_config: Any, node: Node) -> str:
-    """Without dbt's `statement`, no macro can run a query. If one tries to, the model is compiled as dbt parses it."""
+    """Compiles a model without letting a macro run a query. If one tries, the model is compiled as for parsing."""
     for names in ({"statement": None}, {"execute": False}):
         with suppress(Exception), _compiling(runtime_config):
             model = copy.deepcopy(manifest.nodes[node.id])

@@ -21,7 +21,7 @@ _redacting: ContextVar[tuple[Engine, MayShow] | None] = ContextVar("redacting", 
 
 @contextmanager
 def redacting(adapter: Any, may_show: MayShow) -> Iterator[None]:
-    """For the queries that this thread runs through dbt, and for any other error that leaves the block."""
+    """Redacts the errors of the queries that this thread runs through dbt, and any other that leaves the block."""
     _guard(adapter.ConnectionManager)
     token = _redacting.set((engine_of(adapter), may_show))
     try:
@@ -32,7 +32,7 @@ def redacting(adapter: Any, may_show: MayShow) -> Iterator[None]:
 
 
 def run_redacted(run: Callable[[], Any], runner: Any, may_show: MayShow) -> Any:
-    """A runner catches its node's error itself, as from a Python model, and logs the traceback of that."""
+    """Runs a node with redaction, including the errors that dbt's runner catches and logs by itself."""
     dbts_own = runner.handle_exception
 
     def handle_exception(error: Exception, context: Any) -> str:
@@ -74,7 +74,7 @@ def _redacted_errors() -> Iterator[None]:
 
 @functools.cache
 def _guard(connections: Any) -> None:
-    """An adapter logs the engine's error in its handler, so ours goes inside that one."""
+    """Wraps the adapter's exception handler, so that an error is redacted before the adapter logs it."""
     adapters_own = connections.exception_handler
 
     @contextmanager

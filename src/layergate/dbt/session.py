@@ -50,7 +50,7 @@ _NEW_LEDGER = (
 
 class Session:
     run: Run
-    """From the start of `building` or `testing` on."""
+    """The state of the gates. It is set when `building` or `testing` starts."""
 
     def __init__(self, task: Any, adapter: Any, selected: Set[str], window: Window | None) -> None:
         self.engine = engine_of(adapter)
@@ -60,7 +60,8 @@ class Session:
         self._which = "retry" if type(task).__module__.endswith(".retry") else task.args.which
         root = Path(task.config.project_root).resolve()
         uses = [] if task.args.which == "test" else ["alerts", "destinations"]
-        config = load_config(root, *uses) if (root / CONFIG_FILE).is_file() else Config()  # only a package has one
+        # The file is missing when only an installed package has a layergate.yml.
+        config = load_config(root, *uses) if (root / CONFIG_FILE).is_file() else Config()
         self.project = read_project(task.manifest, task.config, root, config, read_tests(task.manifest))
         self._tests = {test.id: test for test in self.project.tests}
         self._check_macros()
@@ -73,7 +74,7 @@ class Session:
         self.is_building = False
         self.ledger = Ledger(root, config, task.config.target_name)
         self.locks = {node_id: threading.Lock() for node_id in self.project.nodes}
-        """Held while a source is checked, or a model built: its batches can run at once."""
+        """One lock per node, held while it is audited or built, because a model's batches can run concurrently."""
         self.schema_lock = threading.Lock()
         self._scans: dict[str, Any] = {}
 
@@ -105,11 +106,12 @@ class Session:
         with self.ledger:
             self.run = self._start_run()
             yield
-            if not (self.ledger.database.is_absent() or getattr(self._args, "DEFER", False)):  # of our own tables
+            # Results under --defer can describe another target's tables, so they are not saved.
+            if not (self.ledger.database.is_absent() or getattr(self._args, "DEFER", False)):
                 self.run.save_checks()
 
     def finish_all(self, results: Sequence[Any]) -> None:
-        """--fail-fast skips the rest without handling each."""
+        """Records every result, because under --fail-fast dbt skips the remaining nodes without reporting each."""
         for result in results:
             self.finished(result)
 
@@ -140,7 +142,7 @@ class Session:
 
     @property
     def flags(self) -> list[str]:
-        """Those of this invocation that a rerun needs too."""
+        """The flags of this invocation that a rerun needs too."""
         flags = ["--target", self._args.TARGET] if getattr(self._args, "TARGET", None) else []
         for name in ("EVENT_TIME_START", "EVENT_TIME_END"):
             if (moment := getattr(self._args, name, None)) and not self.window:
@@ -164,7 +166,7 @@ class Session:
         return Run(self.project, rules, privacy_of(self.project, self.manifest, self.dbt_config), journal, job_of)
 
     def _as_read(self, node: Node) -> Node:
-        """As dbt's `ref` decides."""
+        """Returns the node as dbt's `ref` resolves it, which under --defer can be in another schema."""
         elsewhere = getattr(self._args, "DEFER", False) and deferred_place(self.dbt_config, self.manifest, node.id)
         if not elsewhere:
             return node
@@ -193,7 +195,7 @@ class Session:
                 warn(warning)
 
     def _prepare_warehouse(self) -> None:
-        """Before the threads start, which would race to create the same tables."""
+        """Prepares the warehouse before dbt's threads start, since they would race to create the same tables."""
         nodes = [node for node in self.project.nodes.values() if node.id in self.selected and node.holds_rows]
         for node in nodes:
             self.project.file_source(node)  # refuses a model that reads files without the macro

@@ -19,7 +19,7 @@ from layergate.warehouse.base import Warehouse
 def check_source(
     session: Session, warehouse: Warehouse, source: Node, rows: str, reader: Node, days: Set[date] | None = None
 ) -> None:
-    """`days` are those of the landed rows, for a buffer."""
+    """Audits a source, and blocks `reader` if it fails. For a buffer, `days` are the days of the landed rows."""
     result, is_new = audit_source(session, warehouse, source, rows, days)
     if result.status != "published":
         said = result.message if is_new else f"BLOCKED  {reader.name}: its source {source.name} failed its checks."
@@ -30,7 +30,10 @@ def check_source(
 def audit_source(
     session: Session, warehouse: Warehouse, source: Node, rows: str, days: Set[date] | None = None
 ) -> tuple[ModelResult, bool]:
-    """With whether this call has audited it. A table is audited once. Each buffer lands days of its own."""
+    """Returns a source's result, and whether this call audited it.
+
+    A source table is audited once per build. Landed files are audited for each buffer, because each loads its own days.
+    """
     run = session.run
     with session.locks[source.id]:
         earlier = run.journal.recorded.get(source.id)

@@ -58,7 +58,7 @@ def compile_declaring(compile_code: Callable[[dict[str, Any]], Any], config: Any
 
 
 def fill_in(node: Any) -> None:
-    """Call it once dbt has put the ephemeral models in front of the SQL."""
+    """Replaces the layer macros' placeholders with SQL. Call it after dbt has prepended the ephemeral models."""
     template = getattr(node, _KEPT_AS, None)
     if template and not node.is_ephemeral_model:
         from layergate.partitions.sql.template import place_of
@@ -91,7 +91,7 @@ def template_of(node: Any) -> "Template":
 
 
 def env_vars_of(node: Any, manifest: Any) -> set[str]:
-    """The environment variables that its SQL and its macros name."""
+    """Returns the names of the environment variables that a node's SQL and macros read."""
     return {name for jinja in _jinja_of(node, manifest) for env, name in _VARIABLE.findall(jinja) if env}
 
 
@@ -101,14 +101,14 @@ def _is_loaded(node: Any) -> bool:
 
 
 def _hook_variables(config: Any, node: Any) -> list[str]:
-    """Rendering a hook can run queries, so the variables that it names stand in for what it becomes."""
+    """Returns the values of the variables that the hooks read. Rendering the hooks instead could run queries."""
     text = " ".join(hook.sql for hook in [*node.config.pre_hook, *node.config.post_hook])
     variables = {**config.vars.vars_for(node, config.credentials.type), **config.cli_vars}
     return [str((os.environ if env else variables).get(name)) for env, name in _VARIABLE.findall(text)]
 
 
 def _settings(model: Any) -> str:
-    """What dbt applies to a table besides its rows. When that changes, dbt must run even with no row to write."""
+    """Digests the grants, docs, contract and post-hooks. When they change, dbt must run even with no row to write."""
     config = model.config
     columns = [(name, column.description, column.data_type) for name, column in model.columns.items()]
     described = (model.description, columns) if config.persist_docs or config.contract.enforced else None

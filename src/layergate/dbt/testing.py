@@ -22,7 +22,7 @@ from layergate.warehouse.sql import table
 
 
 def known_sql(session: Session, test: Any) -> str | None:
-    """The test's compiled SQL, if the gate has compiled it as dbt would, or dbt no longer could."""
+    """Returns the gate's compiled SQL for a test if dbt would compile the same, or the test blocked its model."""
     if is_suite(test):
         return test.raw_code
     verdict = session.run.tests.get(test.unique_id)
@@ -37,7 +37,7 @@ def is_suite_of_source(session: Session, test: Any) -> bool:
 
 
 def is_reported(session: Session, test: Any) -> bool:
-    """Whether a test's failure is that of a block, which has its own record."""
+    """Whether a test's failure has already been reported as a block."""
     verdict = session.run.tests.get(test.unique_id)
     return is_suite_of_source(session, test) or (verdict is not None and verdict.blocks)
 
@@ -58,7 +58,7 @@ def run_test(session: Session, runner: Any, test: Any, run_in_dbt: Callable[[], 
 
 
 def _verdict(session: Session, runner: Any, test: Any) -> TestVerdict | None:
-    """None for a test that dbt is to run by itself."""
+    """Returns the gate's verdict on a test, or None if dbt is to run the test itself."""
     run, node = session.run, session.project.nodes.get(session.project.gating.gated.get(test.unique_id, ""))
     if node is None or node.files or test.unique_id in run.tests:
         return run.tests.get(test.unique_id)
@@ -74,7 +74,7 @@ def _verdict(session: Session, runner: Any, test: Any) -> TestVerdict | None:
 
 
 def _run_suite(session: Session, runner: Any, test: Any, node: Node) -> Any:
-    """In a build it has been run at the gate. Otherwise it judges the table as it is published."""
+    """Reports a suite as a dbt test. It reuses the gate's result, or else judges the published table."""
     found = _suite_result(session, runner, node)
     rules = [rule for rule in found.rules if not rule.type.startswith("dbt:")]
     failures, warnings = (sum(rule.blocks for rule in rules), sum(rule.warns for rule in rules))

@@ -1,1 +1,1 @@
-"""Audits one candidate before it is published, and says what came of it."""
+"""Audits a model's new rows before they are published, and reports the result."""

@@ -25,7 +25,7 @@ class Account:
 
     @property
     def others(self) -> dict[str, list[DeclaredCheck]]:
-        """By reason, the commonest first."""
+        """Groups the checks that cannot hold rows back by their reason, with the commonest reason first."""
         found = defaultdict(list)
         for check in self.checks:
             if check.why_not:

@@ -27,21 +27,24 @@ class Audit:
     verdicts: Mapping[Rule, Verdict] = field(default_factory=dict)
     tests: Sequence[TestVerdict] = ()
     early_results: Sequence[tuple[Verdict, RuleResult]] = ()
-    """Of the first audit's verdicts. Their samples are read from the candidate, which the outcome does away with."""
+    """The results of the first audit.
+
+    They are made early because their samples need the candidate, which is dropped.
+    """
     screening: Screening | None = None
     batch: Rows | None = None
     """The candidate's rows, without those that were quarantined."""
     received: str | None = None
-    """With them. This is what a block keeps as the rejected batch."""
+    """The candidate's rows, including the quarantined ones. A block keeps these as the rejected batch."""
     replaces: bool = True
     days: Mapping[Day, int] = field(default_factory=dict)
     """The batch's row count for each day."""
     held: Mapping[date, int] = field(default_factory=dict)
-    """For each day, the rows that this build quarantines."""
+    """For each day, the number of rows that this build quarantines."""
     quarantine: str | None = None
-    """All the model's rows in quarantine, for a rule that reconciles."""
+    """SQL for all the model's quarantined rows, which a reconciliation rule needs."""
     unchanged: Set[date] = frozenset()
-    """Days that are redone and come out as they were."""
+    """The days that were rebuilt and have the same rows as before."""
     of_old_rows: Set[str] = frozenset()
     """The ids of the checks that have judged the rows of earlier builds too, because they are new."""
     passed: Sequence[str] = ()
@@ -56,7 +59,7 @@ class Audit:
         return Evaluator(warehouse, job, self.quarantine, self.unchanged)
 
     def adding(self, verdicts: Iterable[Verdict]) -> "Audit":
-        """Of a rule's two verdicts, it keeps the one that failed, and otherwise the earlier."""
+        """Adds verdicts. If a rule already has one, the new verdict replaces it only if the new one failed."""
         known = dict(self.verdicts)
         for verdict in verdicts:
             if verdict.rule.quarantine:  # these rows can no longer be set aside

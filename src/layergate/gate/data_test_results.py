@@ -58,7 +58,7 @@ def test_result(warehouse: Warehouse, job: Job, verdict: TestVerdict) -> RuleRes
 
 
 def published_result(check: DeclaredCheck, test: DataTest, status: str, failures: int | None) -> RuleResult:
-    """Of a test that dbt ran on the published table. dbt's own message can quote values, so it is not kept."""
+    """Makes the record of a test that dbt ran on the published table. dbt's message is dropped: it can quote values."""
     found = "it could not be run" if status == "error" else failures_in_words(test, failures or 0)
     return RuleResult(
         id=check.check_id,
@@ -86,7 +86,7 @@ def _withheld_from_errors(job: Job, test: DataTest) -> Withheld:
 
 
 def _evidence(warehouse: Warehouse, job: Job, verdict: TestVerdict) -> tuple[list[list[str]], str]:
-    """A sample, as column names and then rows, and the query for all the rows."""
+    """Returns a sample (the column names, then rows), and the query that finds all the failing rows."""
     assert verdict.compiled and verdict.rows and job.compile_test and job.privacy
     with suppress(UserError):  # as when another check's error has ended the transaction
         own = job.compile_test(verdict.test, job.node, job.node.relation, whole_rows=True)
@@ -105,7 +105,7 @@ def _evidence(warehouse: Warehouse, job: Job, verdict: TestVerdict) -> tuple[lis
 
 
 def _rows_query(job: Job, test: DataTest) -> str:
-    """On a table with pii, only of the tests whose SQL can hold no value."""
+    """Returns the query for a test's failing rows, or "" if the test reads pii and its SQL could hold a value."""
     assert job.compile_test
     is_plain = test.kind in ("not_null", "unique", "relationships")
     sql = job.compile_test(test, job.node, JUDGED, whole_rows=True).sql

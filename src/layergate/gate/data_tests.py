@@ -25,16 +25,16 @@ AS_RULES = {
 class TestVerdict:
     test: DataTest
     id: str
-    """Under which it is recorded and waived."""
+    """The id under which the test is recorded and waived."""
     failures: int = 0
     fails: bool = False
     warns: bool = False
     error: UserError | None = None
     waiver: str = ""
     compiled: CompiledTest | None = None
-    """None if it had no row to judge."""
+    """The compiled test, or None if there were no rows to run it on."""
     rows: Relation | str | None = None
-    """What stood for the model."""
+    """The table or query that the test read in place of the model."""
 
     @property
     def blocks(self) -> bool:
@@ -42,12 +42,16 @@ class TestVerdict:
 
     @property
     def was_not_run(self) -> bool:
-        """Another check's error had ended the transaction."""
+        """Whether the test could not run because another check's error had aborted the transaction."""
         return isinstance(self.error, QueryError) and self.error.follows_another
 
 
 def test_ids(tests: Iterable[DataTest], rules: Iterable[Rule]) -> dict[DataTest, str]:
-    """The three plain tests go by the id of the rule that says the same, where that is free. Others go by name."""
+    """Gives each test an id.
+
+    A plain `not_null`, `unique` or `accepted_values` test takes the id of the equivalent rule, unless that is in use.
+    Any other test uses its name.
+    """
     ids, taken = {}, {rule.id for rule in rules}
     for test in tests:
         is_plain = test.kind in AS_RULES and test.column and test.is_strict and not test.has_where
@@ -66,7 +70,11 @@ def judge_tests(
     *,
     only: str | None = None,
 ) -> Sequence[TestVerdict]:
-    """`written` holds the rows that a build adds to `whole`. `known` are the tests that the other rows have passed."""
+    """Runs the model's dbt tests on the table `whole`.
+
+    `written` holds the rows that this build adds. A test in `known` has passed on the older rows, so it may need to
+    read only the written ones.
+    """
     verdicts, relation = [], None
     for test, name in test_ids(job.tests, job.suite.rules).items():
         if only not in (None, test.id):
@@ -90,7 +98,7 @@ def _needs_only_written_rows(test: DataTest) -> bool:
 
 
 def _rows_for(warehouse: Warehouse, test: DataTest, whole: str, written: str) -> str:
-    """In the engine's dialect."""
+    """Returns the rows that a test must read to judge the written ones, as a subquery in the engine's dialect."""
     assert test.column
     if test.kind == "unique":
         written = sharing_a_key(whole, written, [key_sql(warehouse, warehouse.columns(whole), test.column)])
@@ -98,7 +106,7 @@ def _rows_for(warehouse: Warehouse, test: DataTest, whole: str, written: str) ->
 
 
 def _as_relation(warehouse: Warehouse, job: Job, source: str) -> Relation:
-    """Some tests ask the engine for a table's columns, so they need one with a name."""
+    """Returns `source` as a named table or view, because some tests ask the engine for its columns."""
     is_itself = source in (table(job.target), job.node.in_sql) and not job.node.files
     return job.target if is_itself else warehouse.view_of(source)
 
@@ -115,7 +123,10 @@ def _run(warehouse: Warehouse, job: Job, verdict: TestVerdict, rows: Relation | 
 
 
 def _with_waiver(warehouse: Warehouse, job: Job, verdict: TestVerdict, whole: str) -> TestVerdict:
-    """It holds if the test passes without the waived days' rows, or, for one of the table as a whole, on its day."""
+    """Applies a waiver if the test passes without the waived days' rows.
+
+    A test of the table as a whole is also waived if the table's newest day has a waiver.
+    """
     waivers = job.waivers.get(verdict.id)
     if not waivers:
         return verdict

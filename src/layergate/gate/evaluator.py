@@ -27,7 +27,7 @@ class Evaluator:
     def __init__(
         self, warehouse: Warehouse, job: Job, quarantine: str | None = None, unchanged: Set[date] = frozenset()
     ) -> None:
-        """`quarantine` holds the model's rows in quarantine. The `unchanged` days keep their earlier verdicts."""
+        """`quarantine` is SQL for the model's quarantined rows. The `unchanged` days keep their earlier verdicts."""
         self._warehouse, self._job, self._quarantine, self._unchanged = warehouse, job, quarantine, unchanged
         self._is_incremental = job.node.materialized == "incremental" or job.pending is not None
 
@@ -35,7 +35,7 @@ class Evaluator:
         return self.rows_like(source, self._warehouse.columns(source))
 
     def rows_like(self, source: str, columns: Columns) -> Rows:
-        """For a source of whose columns the rules are to see only these."""
+        """Describes `source` to the rules as if it had only the given columns."""
         job = self._job
 
         def dated_by() -> str | None:
@@ -57,7 +57,7 @@ class Evaluator:
         )
 
     def day(self, rows: Rows) -> str | None:
-        """Days are printed and recorded, so a `pii` column gives none."""
+        """Returns SQL for each row's day. Days are printed and recorded, so a `pii` column cannot supply them."""
         node = self._job.node
         column = rows.columns.partition(node.partition)
         if column and column.name.lower() in self._job.withheld().names:
@@ -72,7 +72,7 @@ class Evaluator:
         return dict(self._warehouse.rows(counting))
 
     def on_batch(self, rows: Rows, rules: Sequence[Rule], days: Days | None = None) -> list[Verdict]:
-        """On an incremental model day by day, so that a backfill and nightly loads agree."""
+        """Judges a batch. An incremental model is judged day by day, so that a backfill and nightly loads agree."""
         verdicts = []
         if rules and self._is_incremental:
             days = self.count_days(rows) if days is None else days
@@ -89,7 +89,7 @@ class Evaluator:
         return verdicts + self._judge(rows, [rule for rule in rules if rule not in done])
 
     def on_whole_days(self, table: Rows, rules: Sequence[Rule], written: Days | None = None) -> list[Verdict]:
-        """On the `written` days of the table, or on all its days. A batch alone may hold only part of a day."""
+        """Judges the table's `written` days, or all its days. A batch alone may hold only part of a day."""
         day = self.day(table) if rules else None
         if not day:
             return self._judge(table, rules)
@@ -105,7 +105,11 @@ class Evaluator:
         return self._judge(rows, rules)
 
     def _days_with_gaps(self, table: Rows, day: str, written: Days | None) -> Days:
-        """A missing day between loaded days has 0 rows. So has the business day, if a build brings none for it."""
+        """Counts the rows of each day to judge.
+
+        A missing day between loaded days counts as 0 rows, and so does the business day if the build brings no rows for
+        it.
+        """
         job = self._job
         if written is not None and job.pending is not None and job.node.loads != "keys":
             return written
@@ -137,7 +141,10 @@ class Evaluator:
         return refused + [self._with_waivers(verdict) for verdict in verdicts]
 
     def _spared_days(self, rule: Rule) -> frozenset[date]:
-        """A rule that reads another table can fail on the same rows, where that table is what has changed."""
+        """Returns the unchanged days that a rule need not judge again.
+
+        A rule that reads another table skips fewer days, because a change to that table can make the same rows fail.
+        """
         load = self._job.load
         if not load or not self._unchanged or rule in self._job.to_audit or rule.judges == "unique":
             return frozenset()
@@ -157,7 +164,7 @@ class Evaluator:
         if rows.day:
             return replace(verdict, waived={day: waivers[day] for day in verdict.failed if day and day in waivers})
         day = self.day(rows)
-        if day and verdict.rule.judges_values:  # it holds if the rule passes without the waived days' rows
+        if day and verdict.rule.judges_values:  # The waiver applies if the rule passes without the waived days' rows.
             others = f"(select * from {rows.source} where not coalesce({on_days(day, waivers)}, false))"
             [rest] = judge(self._warehouse, replace(rows, source=others), [verdict.rule])
             has_rest = self._warehouse.rows(f"select 1 from {others} limit 1")

@@ -1,4 +1,4 @@
-"""The first audit: of what a model's SELECT returned, before any of it is in the table."""
+"""The first audit, which judges what a model's SELECT returned before any of it is in the table."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -42,7 +42,7 @@ def audit_candidate(warehouse: Warehouse, job: Job, audit: Audit, candidate: Can
     if job.load and job.rules:
         audit = replace(audit, unchanged=job.load.unchanged_days(candidate.table))
     assert audit.batch
-    if job.load and candidate.replaces:  # these have so far compared rows within each day
+    if job.load and candidate.replaces:  # So far, the rules for uniqueness have compared rows only within each day.
         repeats = [rule for rule in job.rules if rule.quarantine and rule.judges == "unique"]
         audit = audit.adding(audit.evaluator(warehouse, job).on_table(audit.batch, repeats))
     unjudged = [rule for rule in job.rules if rule not in audit.verdicts and not _waits(rule, job, audit)]
@@ -52,7 +52,10 @@ def audit_candidate(warehouse: Warehouse, job: Job, audit: Audit, candidate: Can
 
 
 def _waits(rule: Rule, job: Job, audit: Audit) -> bool:
-    """For the second audit: it needs the whole table, or a column that the table may have and the batch lacks."""
+    """Whether a rule must wait for the second audit.
+
+    It must if it needs the whole table, or a column that the batch lacks and the table may have.
+    """
     assert audit.batch
     is_whole_table = audit.replaces and not job.snapshot
     gains_columns = not is_whole_table or (job.has_post_hooks and job.node.materialized != "external")
@@ -61,7 +64,7 @@ def _waits(rule: Rule, job: Job, audit: Audit) -> bool:
 
 
 def with_batch(warehouse: Warehouse, job: Job, audit: Audit, source: str) -> Audit:
-    """Takes a table for the batch, and counts its rows by day."""
+    """Makes `source` the audit's batch, and counts its rows by day."""
     evaluator = audit.evaluator(warehouse, job)
     batch, pending = evaluator.rows(source), job.pending if job.node.loads != "keys" else None
     days = evaluator.count_days(batch) if job.stores_rows or pending is not None else {}
@@ -98,7 +101,8 @@ def _quarantined(warehouse: Warehouse, job: Job, audit: Audit) -> Audit:
         return _holding(job, audit, quarantine.hold(screened or None, replaces=audit.replaces))
 
     quarantine = Quarantine(warehouse, job, batch, evaluator.day(batch))
-    judged = replace(batch, keeps_days_apart=job.load is not None)  # whichever days are built together
+    # A day's result must not depend on which other days are built with it.
+    judged = replace(batch, keeps_days_apart=job.load is not None)
     verdicts = evaluator.on_batch(judged, rules, audit.days)
     copy = warehouse.numbered(batch.source) if any(verdict.unexpected for verdict in verdicts) else None
     if copy:
@@ -119,7 +123,7 @@ def _holding(job: Job, audit: Audit, held: Held) -> Audit:
 
 
 def _has_rows_to_release(warehouse: Warehouse, job: Job) -> bool:
-    """Those that are held of the days being redone, by a rule that may be gone."""
+    """Whether the days being rebuilt have quarantined rows, perhaps from a rule that has since been removed."""
     if not (job.load and job.audit_table and job.load.redoes_held_rows):
         return False
     return warehouse.exists(job.audit_table(QUARANTINE))

@@ -37,7 +37,7 @@ class Invocation:
     window: Window | None = None
     skipped: Sequence[Node] = ()
     is_whole: bool = True
-    """False if it had flags that we do not repeat, such as --vars, which can hold secrets."""
+    """Whether we can print the whole command. We do not repeat flags such as --vars, which can hold secrets."""
 
 
 @dataclass(frozen=True)
@@ -45,16 +45,16 @@ class CompiledTest:
     sql: str
     """A query of the offending rows, in the engine's dialect."""
     limited: str
-    """The same, under the test's `limit`."""
+    """The same query with the test's `limit` applied."""
     verdict: str
-    """A query of one row: the number of failures, whether that warns, and whether it fails."""
+    """A query that returns one row: the number of failures, whether the test warns, and whether it fails."""
     store_in: Relation | None = None
     """Where the test stores its failures."""
 
 
 class TestCompiler(Protocol):
     def __call__(self, test: DataTest, gated: Node, rows: Relation | str, *, whole_rows: bool = False) -> CompiledTest:
-        """With `rows` in place of the gated model: a table, or a query in the engine's dialect."""
+        """Compiles the test to read `rows`, a table or a query in the engine's dialect, instead of the model."""
 
 
 @dataclass(frozen=True)
@@ -68,9 +68,9 @@ class Job:
     business_day: date
     past: Mapping[str, Past]
     waivers: Mapping[str, Mapping[date, str]]
-    """Reasons, by rule id and day."""
+    """The reason for each waiver, by rule id and day."""
     audit_table: Callable[[str], Relation] | None = None
-    """Where the node's audit table with a given suffix lives. A source has none."""
+    """Returns the node's audit table that has a given suffix. It is None for a source."""
     is_trial: bool = False
     """An `--empty` or `--sample` build, whose rows say nothing about the table as a whole."""
     copies_batch: bool = False
@@ -78,26 +78,26 @@ class Job:
     syncs_columns: bool = False
     has_post_hooks: bool = False
     is_one_of_many: bool = False
-    """A microbatch that is published by itself."""
+    """Whether this is one batch of a microbatch model, and is published without waiting for the others."""
     microbatch: str | None = None
     """The condition for a row to be in this microbatch's span of time."""
     snapshot: Snapshot | None = None
     unloaded: Sequence[str] = ()
     pending: Set[date] | None = None
-    """Where rows come by day, the days that count even if they have none."""
+    """If rows are loaded by day, the days that are judged even if they get no rows."""
     load: Load | None = None
     beside: Sequence[Job] = ()
-    """For a zipper, the jobs of the current rows that are made from the same changes."""
+    """For a zipper, the jobs of the current-rows models that are built from the same changes."""
     health: Health = field(default_factory=Health)
     tests: Sequence[DataTest] = ()
     compile_test: TestCompiler | None = None
     privacy: Privacy | None = None
-    """Needed only with `tests`, whose rows have columns of their own."""
+    """Finds the pii columns in a test's failing rows. It is needed only if there are `tests`."""
     fails_on_warnings: bool = False
     passed: Set[str] = frozenset()
     """The fingerprints of the checks that the published table has passed."""
     as_read: Callable[[Node], Node] = lambda node: node
-    """A node where `ref` finds it, which under --defer can be another schema."""
+    """Returns a node as `ref` resolves it, which under --defer can be in another schema."""
     notes: Sequence[str] = ()
     invocation_of: Callable[[Node], Invocation] = lambda node: Invocation()
 
@@ -118,7 +118,7 @@ class Job:
 
     @property
     def is_idle(self) -> bool:
-        """It is loaded by layergate, and has no day to write."""
+        """Whether layergate loads this model and has no day to write. There may still be old rows to audit."""
         return self.load is not None and not (self.load.plan.redo or self.load.plan.finds_days)
 
     @property

@@ -22,7 +22,7 @@ class Journal:
         self._behind = {node_id for node_id, result in self.last.items() if _is_behind(result)}
         self._started: dict[str, datetime] = {}
         self.recorded: dict[str, ModelResult] = {}
-        self.revoked = ledger.history.revocations()  # first, so that none of these is among the waivers too
+        self.revoked = ledger.history.revocations()  # Read these before the waivers, so that no waiver appears in both.
         self.waivers = waivers_by_node(ledger)
         self.run_id = 0
         self._is_trial = False
@@ -35,7 +35,7 @@ class Journal:
         self.run_id = self._ledger.start_run(invocation_id, command, business_day, entries, is_trial=is_trial)
 
     def start(self, node: Node) -> None:
-        """If the build dies now, this is the entry that remains."""
+        """Records the node as interrupted. That entry remains if the build dies before the node finishes."""
         self._started[node.id] = now()
         pii = self.last[node.id].pii if node.id in self.last else ()
         self._write(self._ledger.record, ModelResult(node.id, "interrupted", pii=pii))
@@ -50,7 +50,7 @@ class Journal:
         self._write(self._ledger.record, result)
 
     def _with_earlier_verdicts(self, result: ModelResult) -> ModelResult:
-        """A rule that had no new rows to judge keeps what it said of the last ones, so a rerun clears no warning."""
+        """Keeps the previous result of each rule that had no new rows to judge, so a rerun clears no warning."""
         last = self.last.get(result.node_id)
         earlier = {rule.id: rule for rule in last.rules} if last and last.status == "published" else {}
         rules = [replace(earlier[r.id], skipped=True) if r.skipped and r.id in earlier else r for r in result.rules]
@@ -60,7 +60,7 @@ class Journal:
         return [] if self._ledger.database.is_absent() else list(self._ledger.history.points(node.id))
 
     def stale_from(self, node: Node) -> list[str]:
-        """The upstream models that this one's inputs are waiting for."""
+        """Names the upstream models whose last build did not publish, and so left this model's inputs stale."""
         causes: list[str] = []
         for parent in self._project.inputs(node) if self._behind else ():
             if parent.id in self._behind:
@@ -75,7 +75,10 @@ class Journal:
         self._write(self._ledger.finish_run, status)
 
     def _write(self, write: Callable[[int, Any], None], value: object) -> None:
-        """A failure does not fail the build. None is tried after it, as each could wait for a lock."""
+        """Writes to the ledger.
+
+        A failure does not fail the build, but it stops further writes, each of which could wait for a lock.
+        """
         if self.is_incomplete:
             return
         try:
@@ -89,7 +92,7 @@ class Journal:
 
 
 def waivers_by_node(ledger: Ledger) -> dict[str, dict[str, dict[date, str]]]:
-    """Reasons, by node, rule and day."""
+    """Returns the reason for each waiver, by node, rule and day."""
     found: dict[str, dict[str, dict[date, str]]] = {}
     for waiver in ledger.history.waivers():
         found.setdefault(waiver.node_id, {}).setdefault(waiver.rule_id, {})[waiver.day] = waiver.reason

@@ -1,4 +1,4 @@
-"""What is wrong with a model's landed files, as the result of a rule that every buffer model has."""
+"""Reports the problems in a model's landed files as the result of a rule that every buffer model has."""
 
 from collections.abc import Sequence
 

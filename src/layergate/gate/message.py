@@ -27,13 +27,13 @@ class Consequences:
 
 
 def passed(result: ModelResult) -> str:
-    """A few words to follow dbt's own OK."""
+    """Returns the summary that follows dbt's own OK, such as "3 rules passed, 1 warning"."""
     judged = [rule for rule in result.rules if not rule.skipped]
     return ", ".join([f"{count(sum(rule.passed for rule in judged), 'rule')} passed", *exceptions(result, judged)])
 
 
 def exceptions(result: ModelResult, rules: Sequence[RuleResult]) -> list[str]:
-    """Everything short of a block that a reader should know of."""
+    """Lists what did not block but is worth knowing, such as warnings, waivers and quarantined rows."""
     warnings, waived = sum(rule.warns for rule in rules), sum(bool(rule.waiver) for rule in rules)
     noted = sum(not (rule.success or rule.blocks or rule.warns or rule.waiver) for rule in rules)
     unproven = sum(rule.detail.startswith("no baseline") for rule in rules)
@@ -82,13 +82,13 @@ def blocked(project: Project, node: Node, result: ModelResult, consequences: Con
 
 
 def failing(name: str, rules: Sequence[RuleResult]) -> str:
-    """The rules that a published table fails."""
+    """Describes the rules that a published table fails."""
     failed = [rule for rule in rules if rule.blocks or rule.warns]
     return _layout(f"{name}: {len(failed)} of {count(len(rules), 'rule')} failed", _rule_sections(failed, samples=True))
 
 
 def trial(name: str, result: ModelResult) -> str:
-    """The gate's verdict on a working copy."""
+    """Describes what the gate would decide about a working copy of a model."""
     failing = [rule for rule in result.rules if rule.blocks]
     sections = _rule_sections(failing, samples=True) + _rule_sections(
         [r for r in result.rules if r.warns], samples=False
@@ -117,7 +117,7 @@ def _rule_sections(rules: Sequence[RuleResult], *, samples: bool) -> list[Sectio
 
 
 def sample_lines(rule: RuleResult) -> list[str]:
-    """The sample as a table, folded into several where its rows are wider than a terminal."""
+    """Lays the sample out as a table, which is split into several if it is wider than a terminal."""
     bands: list[list[str]] = [[""] * len(rule.sample)]
     for column in zip(*rule.sample, strict=True):
         width = max(map(cell_len, column))

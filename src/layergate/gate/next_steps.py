@@ -25,7 +25,7 @@ def next_steps(job: Job, audit: Audit, result: ModelResult) -> list[str]:
         return [f"Fix {cause}, then run the same command again.", *late_hook]
     flags, window = invocation.flags, invocation.window
     selector = f"source:{node.name}+" if node.kind == "source" else f"+{node.name}+"
-    if "--full-refresh" in flags:  # which is not to spread upstream
+    if "--full-refresh" in flags:  # The models upstream must not be fully refreshed too.
         selector = selector.removeprefix("+")
     command = ["layergate", "build", *window.flags()] if window else ["dbt", "build"]
     steps = [f"Fix {cause}, then run:", shlex.join([*command, "-s", selector, *flags])]
@@ -53,7 +53,11 @@ def next_steps(job: Job, audit: Audit, result: ModelResult) -> list[str]:
 
 
 def _publishing_new_days(job: Job, blocking: Sequence[RuleResult], flags: Sequence[str]) -> list[str]:
-    """Only days that hold no rows yet: redoing one of the others could take away a row that moves to a blocked day."""
+    """Suggests commands that publish the days which did not fail.
+
+    It offers only days that have no rows yet, because rebuilding another day could remove a row that moves to a blocked
+    day.
+    """
     load, node = job.load, job.node
     if not load or node.loads != "days" or "--full-refresh" in flags or not all(rule.failed_days for rule in blocking):
         return []
@@ -61,7 +65,8 @@ def _publishing_new_days(job: Job, blocking: Sequence[RuleResult], flags: Sequen
     if not bad <= set(map(str, load.plan.redo)):
         return []
     new = spans(day for day in load.expected_days - load.outlook.rewritten if str(day) not in bad)[:SPANS_OFFERED]
-    moves_rows = any(other.loads == "keys" for other in job.project.descendants(node))  # so they take all their days
+    # Current rows and zippers must be built for all their days, and so by a separate command.
+    moves_rows = any(other.loads == "keys" for other in job.project.descendants(node))
     selector = node.name if moves_rows else f"{node.name}+"
     commands = [["layergate", "build", *Window(*span).flags(), "-s", selector, *flags] for span in new]
     commands += [["dbt", "build", "-s", f"{node.name}+", "--exclude", node.name, *flags]] if new and moves_rows else []
@@ -69,7 +74,7 @@ def _publishing_new_days(job: Job, blocking: Sequence[RuleResult], flags: Sequen
 
 
 def _sparing_old_days(job: Job, blocking: Sequence[RuleResult]) -> list[str]:
-    """For a rule that fails only on days which were published before, and whose own input has not changed."""
+    """Suggests `since` for a rule that fails only on published days whose own input has not changed."""
     if not job.load:
         return []
     plan, recorded = job.load.plan, job.load.outlook.state.partitions
@@ -88,7 +93,7 @@ def _sparing_old_days(job: Job, blocking: Sequence[RuleResult]) -> list[str]:
 
 
 def _sparing_old_rows(job: Job, audit: Audit) -> list[str]:
-    """For an incremental model that layergate does not load, where a new check has judged the whole table."""
+    """Suggests how to exempt old rows when a new check fails on an incremental model that layergate does not load."""
     failing = {rule.id for rule, verdict in audit.verdicts.items() if verdict.blocks and not verdict.error}
     if job.load or not failing & audit.of_old_rows:
         return []

@@ -1,4 +1,4 @@
-"""Results that come from dbt, or from several audits."""
+"""Combines and scores results, and removes data values from an engine's error messages."""
 
 import re
 from collections import Counter
@@ -13,7 +13,7 @@ _OF_THE_QUERY = re.compile(r"(Binder|Parser|Catalog|Syntax|TypeMismatch|(Column|
 
 
 def combined(batches: Sequence[ModelResult]) -> ModelResult:
-    """The batches of a microbatch model as one result."""
+    """Combines the results of a microbatch model's batches into one."""
     rules: dict[str, RuleResult] = {}
     for rule in (rule for batch in batches for rule in batch.rules):
         earlier = rules.get(rule.id, replace(rule, unexpected_count=0, failed_days=()))
@@ -40,7 +40,7 @@ class Score:
     failed: int
     unrun: int
     unjudged: int
-    """Those that ran, and had no baseline or no rows. They count neither way."""
+    """The number of checks that ran but had no baseline or no rows. They count as neither passed nor failed."""
 
     @property
     def total(self) -> int:
@@ -52,7 +52,7 @@ class Score:
 
 
 def scores(results: Iterable[ModelResult], checks: Sequence[DeclaredCheck]) -> dict[str, Score]:
-    """By dimension. A check that has no result counts too, so that skipping a model never raises a score."""
+    """Scores each quality dimension. A check with no result counts too, so skipping a model never raises a score."""
     rules = {(result.node_id, rule.id): rule for result in results for rule in result.rules}
     found = Counter((rule.dimension, rule.success if rule.judged else None) for rule in rules.values())
     unrun = Counter(check.dimension for check in checks if check.key not in rules and not check.result)
@@ -60,7 +60,7 @@ def scores(results: Iterable[ModelResult], checks: Sequence[DeclaredCheck]) -> d
 
 
 def without_values(message: str) -> str:
-    """An engine's error on a table with `pii`: its kind alone, since the rest can quote a value anywhere."""
+    """Reduces an engine's error to its kind, because the rest of the message can quote a `pii` value."""
     kind = _KIND.search(message)
     return f"{kind[1] if kind else 'Error'} (the details are withheld, as they may quote pii values)"
 

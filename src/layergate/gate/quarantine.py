@@ -1,4 +1,4 @@
-"""The dead letter: moves a candidate's failing rows to `<model>__quarantine`."""
+"""Moves a candidate's failing rows to `<model>__quarantine`, which is the model's dead-letter table."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,9 +21,9 @@ OWN_COLUMNS = ("_rule", "_run", "_quarantined_at", "_day")
 @dataclass(frozen=True)
 class Held:
     by_day: Mapping[date, int]
-    """How many rows this build sets aside."""
+    """For each day, the number of rows that this build quarantines."""
     afterwards: Callable[[], str]
-    """Gives a query of all the model's rows in quarantine, once it is published."""
+    """Returns a query for all the rows that will be in the model's quarantine once this build is published."""
 
 
 class Quarantine:
@@ -37,7 +37,10 @@ class Quarantine:
             raise UserError(f"A model that quarantines cannot have a column `{taken[0]}`. Rename it.")
 
     def take(self, verdicts: Sequence[Verdict], copy: str | None, *, replaces: bool) -> Held:
-        """`verdicts` were reached on `copy`, a numbered one, or else found no rows."""
+        """Moves the rows that failed the `verdicts` from the candidate to the quarantine.
+
+        `copy` is the numbered copy of the candidate that the rules judged, or None if no row failed.
+        """
         if copy is None:
             return self.hold(None, replaces=replaces)
         warehouse = self._warehouse
@@ -49,7 +52,10 @@ class Quarantine:
         return held
 
     def hold(self, failing: str | None, *, replaces: bool, batch: str | None = None) -> Held:
-        """`failing` has the candidate's columns and `_rule`. `batch` is the candidate, with those rows still in it."""
+        """Stores the `failing` rows in the quarantine, unless the build is blocked.
+
+        `failing` has the candidate's columns and `_rule`. `batch` is the candidate with those rows still in it.
+        """
         warehouse, source = self._warehouse, self._candidate.source
         own = f"{literal(self._job.run)}::varchar as _run, now()::timestamptz as _quarantined_at, {self._day} as _day"
         by_day = {}
@@ -58,14 +64,14 @@ class Quarantine:
                 warehouse.create_temp_table(f"select {self._names}, _rule, {own} from {failing}")
             )
             by_day = dict(warehouse.rows(f"select _day, count(*) from {rows} group by 1"))
-        else:  # it must outlast the candidate's name
+        else:  # This empty table must stay readable after the candidate is renamed.
             rows = warehouse.cache(f"select {self._names}, null::varchar as _rule, {own} from {source} where false")
         batch = batch or source
         warehouse.unless_blocked(lambda: self._store(rows, batch, replaces))
         return Held(by_day, lambda: self._afterwards(rows, batch, replaces))
 
     def _with_first_times(self, rows: str) -> str:
-        """A row that is set aside again keeps its `_quarantined_at`, or no row of a rebuilt table would ever age."""
+        """Keeps the first `_quarantined_at` of a row that is quarantined again, so that a rebuild does not reset it."""
         warehouse, held, columns = self._warehouse, table(self._relation), self._candidate.columns
         if not (warehouse.exists(self._relation) and columns.types.items() <= warehouse.columns(held).types.items()):
             return rows
@@ -76,7 +82,7 @@ class Quarantine:
         return warehouse.create_temp_table(f"select {self._names}, {own} from {joined}")
 
     def _afterwards(self, rows: str, batch: str, replaces: bool) -> str:
-        """It is the same whether or not the new rows have been stored yet."""
+        """Returns a query for the quarantine after this build, whether or not the new rows are stored yet."""
         warehouse, held = self._warehouse, table(self._relation)
         if replaces or not warehouse.exists(self._relation):
             return f"(select {self._names} from {rows})"
@@ -86,7 +92,10 @@ class Quarantine:
         return f"(select {cells} from {rows} union all select {old} from {held} where {stays})"
 
     def _store(self, rows: str, batch: str, replaces: bool) -> None:
-        """What the batch brings again replaces what was held of it: a rerun doubles nothing, a repair clears it."""
+        """When rows are loaded again, their quarantined rows are replaced too.
+
+        So a rerun creates no duplicates, and a repaired row leaves the quarantine.
+        """
         warehouse, held = self._warehouse, table(self._relation)
         if replaces or not warehouse.exists(self._relation):
             warehouse.replace_table(self._relation, rows)
@@ -100,7 +109,7 @@ class Quarantine:
             rows = f"(select {_side_by_side(new.names, new, old)[0]} from {rows})"
         if replaced := self._replaced(batch):
             warehouse.run(f"delete from {held} where {replaced}")
-        else:  # an append has no way to tell a row again but by its values
+        else:  # An append has no key, so a row that comes again is recognised by its values.
             values = ", ".join(column.comparable for column in self._candidate.columns)
             numbered = f"select *, row_number() over (partition by {values}) as {ROW}"
             both = " union all ".join(
@@ -126,7 +135,7 @@ class Quarantine:
 
 
 def _side_by_side(names: Sequence[str], one: Columns, other: Columns) -> tuple[str, str]:
-    """Two select lists that a union takes. A column of two unlike types becomes text, and a missing one NULL."""
+    """Returns two select lists for a union. A column whose types conflict becomes text, and a missing one NULL."""
 
     def cell(name: str, own: Columns) -> str:
         if name not in own:

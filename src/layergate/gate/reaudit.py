@@ -1,4 +1,4 @@
-"""Puts the published days of a loaded model to the rules that are new or have changed."""
+"""Judges the published days of a loaded model by the rules that are new or have changed."""
 
 from dataclasses import replace
 from datetime import date

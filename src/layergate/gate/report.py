@@ -1,4 +1,4 @@
-"""The last step: an audit as a record for the ledger, and for a block, what is kept and what to do."""
+"""The gate's last step: turns an audit into a record for the ledger and, after a block, into the message."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -63,7 +63,10 @@ def report(warehouse: Warehouse, job: Job, audit: Audit) -> Report:
 
 
 def report_block(warehouse: Warehouse, job: Job, audit: Audit, *, is_visible: bool = False) -> Report:
-    """Also stores the rows that are to outlast the block. `is_visible` says that a hook wrote them after the commit."""
+    """Reports a block, and stores the rejected rows and test failures that the user asked to keep.
+
+    `is_visible` means that a hook wrote the failing rows after the commit, so readers can see them.
+    """
     found = report(warehouse, job, audit)
     result, rejected = found.result, _store_rejected(warehouse, job, audit)
     with warehouse.new_connection() as published:
@@ -76,13 +79,13 @@ def report_block(warehouse: Warehouse, job: Job, audit: Audit, *, is_visible: bo
 
 
 def with_notes(job: Job, found: Report) -> Report:
-    """A load has its last notes only once its days are recorded."""
+    """Adds the notes to a report. This comes last, because recording a load's days can add notes."""
     notes = [*job.notes, *(job.load.notes if job.load else ())]
     return replace(found, result=replace(found.result, notes=list(dict.fromkeys(notes))))
 
 
 def _store_rejected(warehouse: Warehouse, job: Job, audit: Audit) -> Relation | None:
-    """The batch, if the suite keeps it, and the rows of each failed test that stores its failures."""
+    """Stores the rejected batch if the suite keeps it, and the rows of failed tests that have `store_failures`."""
     rejected = job.audit_table(REJECTED) if job.suite.keeps_rejected and job.audit_table else None
     try:
         for compiled in (verdict.compiled for verdict in audit.tests if verdict.fails and verdict.compiled):

@@ -1,4 +1,4 @@
-"""Turns verdicts into records. This is where `pii` values are left behind."""
+"""Turns verdicts into records for the ledger, leaving out `pii` values."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -52,7 +52,7 @@ def rule_result(warehouse: Warehouse, verdict: Verdict, withheld: Withheld) -> R
 
 
 def has_private_arguments(rule: Rule, withheld: Withheld, columns: Sequence[str]) -> bool:
-    """Whether it has a set or a condition that can hold values of a pii column."""
+    """Whether the rule has a value set or a condition that can hold values of a pii column."""
     reads = _text_read(rule)
     is_named = any(name in reads for name in withheld.names)
     return is_named and has_data_arguments(rule) and not shows_observed(rule, withheld, columns)
@@ -60,7 +60,7 @@ def has_private_arguments(rule: Rule, withheld: Withheld, columns: Sequence[str]
 
 def shows_observed(rule: Rule, withheld: Withheld, columns: Sequence[str]) -> bool:
     """Whether what a rule observed on a table with these columns can be shown."""
-    entry = CATALOGUE.get(rule.type)  # a user's own kind has none, even if it derives from one of these
+    entry = CATALOGUE.get(rule.type)  # A custom expectation has no entry, even if it derives from one that has.
     if entry and rule.judges_schema:  # in a pivot, even the columns' names are values
         return not withheld.everything
     if entry and (entry.shows_observed or getattr(rule.expectation, "metric", None) in COUNTING_METRICS):

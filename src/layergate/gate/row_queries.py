@@ -7,13 +7,13 @@ from layergate.warehouse.base import Warehouse
 from layergate.warehouse.sql import literal, on_days
 
 JUDGED = "judged_rows"
-"""What such a query reads. Its user says where those rows are by now: published, rejected, or still to be built."""
+"""The placeholder table in such a query. The caller replaces it with wherever the judged rows are now."""
 _GONE_AFTER_THE_BUILD = re.compile(r"_[0-9a-f]{32}\b|\b_lg_|\blayergate_\w+\(")
-"""Scratch tables, and the columns and functions that layergate adds for its own use."""
+"""Matches scratch tables, and the columns and functions that layergate adds for its own use."""
 
 
 def rows_query(warehouse: Warehouse, verdict: Verdict) -> str:
-    """In the engine's dialect. Empty for a rule that judges no single rows, and for one that ran on pandas."""
+    """Returns the query in the engine's dialect, or "" if the rule judges no single rows or ran on pandas."""
     offending, source = verdict.repeatable, verdict.rows.source
     query = f"select *\n{offending}" if offending else verdict.evidence if verdict.rule.judges == "query" else None
     if not query or not verdict.failed:
@@ -26,7 +26,7 @@ def rows_query(warehouse: Warehouse, verdict: Verdict) -> str:
 
 
 def _days_judged(verdict: Verdict) -> str:
-    """Only those that failed, unless rows are compared with those of the batch's other days."""
+    """Returns a condition for the days that failed, or for all the batch's days if the rule compares across days."""
     rows, since = verdict.rows, verdict.rule.since
     days = rows.days if verdict.rule.relates_rows and verdict.rule.judges != "unique" else verdict.days_to_report
     if rows.day and not _GONE_AFTER_THE_BUILD.search(rows.day):

@@ -43,20 +43,20 @@ class Run:
         """`job_of` makes a `Job` with whatever is the same for every node of this invocation filled in."""
         self.project, self.rules, self.privacy, self.journal = project, rules, privacy, journal
         self.loads: dict[str, Load] = {}
-        """By node id, of the loaded models that have been planned."""
+        """The load of each model with layer macros that has been planned so far, by node id."""
         self.tests: dict[str, TestVerdict] = {}
-        """By test id, the verdicts that dbt need not reach again."""
+        """The gate's verdicts by test id, so that dbt need not run those tests again."""
         self.blocking_tests: list[str] = []
-        """The ids of those that have blocked a node."""
+        """The ids of the tests that have blocked a node."""
         self.unloaded: dict[str, Sequence[str]] = {}
-        """By source id, the columns that only its files have."""
+        """For each source id, the columns that are in its files but are not declared."""
         self._job_of = job_of
         self._declared = declared_checks(project, rules.suites)
         self._tested = {check.test_id: check for check in self._declared}
         self._outside: dict[tuple[str, str], RuleResult | None] = {}
-        """By node and check, what was found in a published table. None where a gate's result now stands."""
+        """The results of checks on published tables, by node and check. None means that the gate's result applies."""
         self._results: dict[str, list[ModelResult]] = defaultdict(list)
-        """By node id: one for most nodes, and one for each batch of a microbatch model."""
+        """The results by node id. Most nodes have one, and a microbatch model has one for each batch."""
 
     def gates(self, node_id: str) -> bool:
         return node_id in self.rules.suites
@@ -80,7 +80,11 @@ class Run:
         )
 
     def add(self, node: Node, report: Report) -> None:
-        """A microbatch's tests have seen only its batches, so where they pass, dbt still runs them on the table."""
+        """Stores a node's report.
+
+        The tests of a microbatch model have seen only its batches, so dbt still runs those that passed on the whole
+        table.
+        """
         self._results[node.id].append(report.result)
         known = (verdict for verdict in report.tests if verdict.fails or not (node.is_microbatch or verdict.error))
         self.tests |= {verdict.test.id: verdict for verdict in known}
@@ -91,7 +95,7 @@ class Run:
         return None if not results else results[0] if len(results) == 1 else combined(results)
 
     def summary(self, node: Node, said: str) -> str:
-        """What follows OK in the line of a node that was published. `said` is what dbt would put there."""
+        """Returns the text that follows OK for a published node. `said` is what dbt would print there."""
         result = self.result(node)
         if result is None:
             return said
@@ -99,7 +103,7 @@ class Run:
         return said if all(rule.skipped for rule in result.rules) else f"{said}, {message.passed(result)}"
 
     def warnings(self, node: Node) -> Iterator[str]:
-        """Of a node that was published."""
+        """Yields the notes and warnings to print for a node that was published."""
         result = self.result(node)
         if result and result.notes:
             yield message.noted(node, result.notes)
@@ -109,7 +113,7 @@ class Run:
             yield message.stale(node, causes)
 
     def finish(self, node: Node, status: Status, said: str) -> None:
-        """Records a node's end, as the driver saw it and with its words."""
+        """Records a node's final result in the ledger. `status` and `said` are dbt's status and message."""
         if node.id in self.journal.recorded:
             return
         result, last = self.result(node) or ModelResult(node.id, status), self.journal.last.get(node.id)
@@ -133,13 +137,13 @@ class Run:
         )
 
     def finish_test(self, test: DataTest, status: str, failures: int | None) -> None:
-        """Takes dbt's result of a test that has run."""
+        """Stores dbt's result of a test that has run."""
         check = self._tested[test.id]
         at_gate = test.id in self.tests and check.node_id in self._results
         self._outside[check.key] = None if at_gate else published_result(check, test, status, failures)
 
     def finish_suite(self, node: Node, results: Sequence[RuleResult]) -> None:
-        """Takes the results of a suite that has run on the published table."""
+        """Stores the results of a suite that has run on the published table."""
         self._outside |= {(node.id, result.id): result for result in results}
 
     def save_checks(self) -> None:
@@ -147,6 +151,7 @@ class Run:
 
     @property
     def restated(self) -> dict[str, set[date]]:
-        """By node id, the old days that were redone or audited again although their own input had not changed."""
+        """For each node id, the old days that were rebuilt or audited again although their own input had not changed.
+        """
         audited = {key: load.plan.kept if load.outlook.rules.to_audit else () for key, load in self.loads.items()}
         return {key: {*load.restated, *audited[key]} for key, load in self.loads.items()}

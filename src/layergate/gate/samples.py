@@ -11,9 +11,10 @@ SAMPLE_ROWS = 3
 
 
 def sample(warehouse: Warehouse, verdict: Verdict, withheld: Withheld) -> list[list[str]]:
-    """Column names, then rows. Empty where there is nothing that may be shown."""
+    """Returns the column names and then a few failing rows, or an empty list if nothing may be shown."""
     try:
-        if verdict.failed and verdict.evidence and not withheld:  # whose columns can come from anywhere
+        # The columns of an evidence query can come from any table, so it is not shown where there is pii.
+        if verdict.failed and verdict.evidence and not withheld:
             columns = warehouse.columns(f"({verdict.evidence})")
             names, cells = columns.names, ", ".join(map(warehouse.text, columns))
             order = "" if verdict.rule.judges == "query" else f" order by {quote_all(names)}"
@@ -37,7 +38,7 @@ def sample(warehouse: Warehouse, verdict: Verdict, withheld: Withheld) -> list[l
 
 
 def _offending_rows(warehouse: Warehouse, verdict: Verdict, withheld: Withheld) -> tuple[list[str], str]:
-    """Whole rows, with the rule's own columns first."""
+    """Returns the column names and a query for whole failing rows, with the rule's own columns first."""
     rows, own = verdict.rows, [name.lower() for name in verdict.rule.columns]
     names = sorted(rows.columns.names, key=lambda name: own.index(name.lower()) if name.lower() in own else len(own))
     cells = [literal(HIDDEN) if name in withheld else warehouse.text(rows.columns[name]) for name in names]
@@ -45,5 +46,5 @@ def _offending_rows(warehouse: Warehouse, verdict: Verdict, withheld: Withheld) 
     failing = f"(select {', '.join(cells)}, {rows.day_or_null} {verdict.offending}) as failing ({aliases}, day)"
     days = verdict.days_to_report
     on_failed_day = any_of(on_days("day", filter(None, days)), "day is null" if None in days else "false")
-    order = f" order by {aliases}" if verdict.rule.judges == "unique" else ""  # so that twins are shown together
+    order = f" order by {aliases}" if verdict.rule.judges == "unique" else ""  # This shows duplicates together.
     return names, f"select {aliases} from {failing} where {on_failed_day if rows.day and days else 'true'}{order}"

@@ -24,9 +24,9 @@ _DAY = "_lg_day"
 @dataclass(frozen=True)
 class Screening:
     verdicts: Sequence[Verdict]
-    """Of the model's own rules."""
+    """The verdicts of the model's own rules."""
     blocks_beside: Sequence[Verdict]
-    """Of the rules of the current rows beside a zipper, those that block it."""
+    """For a zipper, the blocking verdicts of the rules on current-rows models built from the same changes."""
     refused: str | None
     """A table of the key and day of each change that is not to be applied."""
     rules_by_day: Mapping[date, Sequence[str]]
@@ -80,7 +80,7 @@ def screen(warehouse: Warehouse, job: Job, upserts: Upserts) -> Screening:
 
 
 def is_screened(rule: Rule, owner: Job) -> bool:
-    """A row count goes by the day's changes too, since a row that has not changed is not written."""
+    """Whether a rule judges the changes. A row count does too, because unchanged rows are not written."""
     return judges_changes(rule) or (rule.judges == "count" and not rule.table_scope and not owner.node.is_zipper)
 
 
@@ -98,7 +98,7 @@ def _name(job: Job, owner: Job, rule: Rule) -> str:
 
 
 def _refused_days(verdict: Verdict) -> list[date]:
-    """Under quarantine every failing row is set aside. Under a critical rule, those of a day that fails it."""
+    """Returns the days whose failing rows are set aside: all for a quarantine rule, or else those that fail it."""
     if not verdict.offending or not refuses(verdict.rule):
         return []
     findings = verdict.findings if verdict.rule.quarantine else verdict.unwaived
@@ -117,7 +117,11 @@ def _forgiving_replaced(warehouse: Warehouse, verdict: Verdict) -> Verdict:
 def _refused_before(
     evaluator: Evaluator, job: Job, owner: Job, rows: Rows, rules: Sequence[Rule], upserts: Upserts
 ) -> Iterator[_Refusal]:
-    """Of earlier days only a few keys are at hand, so `mostly` cannot be measured again: the record tells."""
+    """Repeats the refusals of the days before the replay.
+
+    Only a few of their keys are read, so `mostly` cannot be measured again. The partition state says which rules
+    refused changes on each day.
+    """
 
     def refused_on(rule: Rule, day: date) -> bool:
         if (names := upserts.refused.get(day, ())) is not None:

@@ -1,4 +1,4 @@
-"""The second audit: of the table as it would be published, for what the candidate cannot show, and by dbt's tests."""
+"""The second audit, which judges the table as it would be published and then runs dbt's tests on it."""
 
 from collections.abc import Set
 from dataclasses import replace
@@ -36,7 +36,7 @@ def audit_outcome(warehouse: Warehouse, job: Job, audit: Audit, outcome: Outcome
     if job.node.materialized != "incremental":
         return replace(audit, tests=judge_tests(warehouse, job, outcome.table))
 
-    # What the whole table has passed once, only new rows need to pass. New columns make old rows new.
+    # A check that the whole table has passed needs to judge only new rows, unless the columns have changed.
     shape = sorted(warehouse.columns(outcome.table).types.items())
     checks: list[Rule | DataTest] = [*(rule for rule in job.rules if rule.judges_values), *job.tests]
     fingerprints = {check: digest(check.fingerprint, shape) for check in checks if check.fingerprint}
@@ -53,7 +53,7 @@ def audit_outcome(warehouse: Warehouse, job: Job, audit: Audit, outcome: Outcome
 
 @timed
 def audit_table(warehouse: Warehouse, job: Job, source: str) -> Audit:
-    """The one audit of rows that no build of ours writes: a source, or a model as it is published."""
+    """Audits rows that the gate is not building: a source, or a model as it is published."""
     audit = Audit()
     reconciles = any(rule.base_type in RECONCILIATIONS for rule in job.rules)
     if reconciles and job.audit_table and warehouse.exists(quarantine := job.audit_table(QUARANTINE)):
@@ -97,7 +97,7 @@ def _judge_addition(warehouse: Warehouse, job: Job, audit: Audit, outcome: Outco
 
 
 def _judge_old_rows(warehouse: Warehouse, job: Job, audit: Audit, outcome: Outcome, known: Set[object]) -> Audit:
-    """By the rules that are new since the table last passed."""
+    """Judges the rows of earlier builds by the rules that are new since the table last passed."""
     evaluator = audit.evaluator(warehouse, job)
     whole = evaluator.rows(outcome.table)
     if job.load:

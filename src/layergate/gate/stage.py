@@ -11,7 +11,7 @@ class Candidate:
 
     table: str
     replaces: bool
-    """It is to be the whole table, and not an addition to it."""
+    """Whether it replaces the whole table, instead of being added to it."""
 
 
 @dataclass(frozen=True)
@@ -23,15 +23,18 @@ class Outcome:
     written: str | None = None
     """The rows that the build writes, as they are stored, if that can differ from the candidate."""
     is_altered: bool = False
-    """A hook has written to it."""
+    """Whether something besides the candidate, such as a hook, may have changed its rows."""
     is_visible: bool = False
-    """Readers see it already: a hook wrote to it after it was published."""
+    """Whether readers can already see it, because a hook wrote to the table after the commit."""
     is_provisional: bool = False
-    """Hooks that could repair it have yet to run. It can pass, but only the outcome after them can block."""
+    """Whether hooks that could repair it have yet to run. If so, a failure does not block until they have."""
 
 
 class Stage(ABC):
-    """One build of one model. The gate calls these in order, and `discard` in place of whatever it leaves out."""
+    """One build of one model.
+
+    The gate calls these methods in order until one blocks, and always ends with `discard`.
+    """
 
     @abstractmethod
     def open(self) -> None:
@@ -39,7 +42,10 @@ class Stage(ABC):
 
     @abstractmethod
     def build(self, select: str | None) -> Candidate | None:
-        """Runs the model's own SELECT, or this one. None where its rows exist only as the outcome, as for a seed."""
+        """Builds the candidate from `select`, or from the model's own SELECT.
+
+        It returns None if the node has no separate candidate, as for a seed.
+        """
 
     @abstractmethod
     def apply(self) -> Outcome:

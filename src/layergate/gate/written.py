@@ -10,7 +10,7 @@ from layergate.warehouse.sql import all_of, any_of, quote, table
 
 
 class _RowHashes:
-    """A table's rows before the build changes it, as a count for each row hash."""
+    """Records how often each row hash occurs in a table, before the build changes the table."""
 
     def __init__(self, warehouse: Warehouse, table: str, columns: Sequence[Column]) -> None:
         self._warehouse = warehouse
@@ -42,18 +42,18 @@ def _in_type_of(stored: Column, batch: Columns) -> str:
 
 
 class OtherWrites:
-    """Follows what is written to a table in one transaction, besides a plain copy of the audited candidate."""
+    """Tracks the writes to a table in one transaction, other than a plain copy of the audited candidate."""
 
     def __init__(self, warehouse: Warehouse, job: Job) -> None:
         self.may_differ = False
-        """The table's new rows may not be the candidate's."""
+        """Whether the table's new rows may differ from the candidate's."""
         self.are_unaudited = True
         self._warehouse, self._job, self._target = warehouse, job, table(job.target)
         self._before: _RowHashes | None = None
         self._is_replaced = False
 
     def will_change(self, staying: Columns | None = None) -> None:
-        """Something that the first audit cannot vouch for is about to write. `staying` has the columns that stay."""
+        """Call this before a write that the first audit has not judged. `staying` lists the columns that remain."""
         self.may_differ = self.are_unaudited = True
         keeps_old_rows = self._job.node.materialized in ("incremental", "snapshot") and not self._is_replaced
         if keeps_old_rows and not self._before and self._warehouse.exists(self._job.target):
@@ -61,11 +61,11 @@ class OtherWrites:
             self._before = _RowHashes(self._warehouse, self._target, columns)
 
     def has_changed(self) -> None:
-        """Something has written that gave no notice, such as a function that a hook calls."""
+        """Call this after a write that was not announced, such as one by a function that a hook calls."""
         self.may_differ = self.are_unaudited = True
 
     def by_candidate(self, candidate: Candidate) -> None:
-        """The candidate is about to be written, by SQL that is not ours."""
+        """Call this just before dbt's SQL writes the candidate to the table."""
         job, brought = self._job, self._warehouse.columns(candidate.table)
         if candidate.replaces:
             self._is_replaced, self.may_differ, self._before = True, bool(job.snapshot), None
@@ -86,7 +86,10 @@ class OtherWrites:
 
 
 def sharing_a_key(whole: str, written: str, keys: Sequence[str]) -> str:
-    """The rows whose key this build wrote: far cheaper to judge than all of them, and old faults pass."""
+    """Selects the rows of `whole` that share a key with a `written` row.
+
+    They are far cheaper to judge than the whole table, and old duplicates of other keys do not fail the check.
+    """
     named = {f'"layergate key {i}"': key for i, key in enumerate(keys)}
     same = "=" if len(named) == 1 else "is not distinct from"
     selected = ", ".join(f"{key} as {alias}" for alias, key in named.items())

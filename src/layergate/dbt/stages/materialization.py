@@ -7,7 +7,7 @@ from typing import Any
 
 
 class NotBuilt(Exception):
-    """dbt's materialization ended with an error that it returns and does not raise, as a microbatch does."""
+    """Carries a failed result that dbt returned instead of raising an error, as it does for a microbatch."""
 
     def __init__(self, result: Any) -> None:
         self.result = result
@@ -36,13 +36,13 @@ class Materialization:
             raise NotBuilt(self.result)
 
     def finished(self, message: str) -> dict[str, Any]:
-        """What a materialization returns."""
+        """Stores dbt's `main` result, and returns the value that dbt expects from a materialization."""
         self.context["store_raw_result"]("main", message=message, code=message, rows_affected=None)
         return {"relations": [self.context["this"].incorporate(type="table")]}
 
 
 class Overriding:
-    """An object of dbt's in one node's context, with some of its methods replaced."""
+    """Wraps an object in one node's Jinja context, and replaces some of its methods."""
 
     def __init__(self, original: Any, **methods: Callable[..., Any]) -> None:
         self._original = original

@@ -15,11 +15,11 @@ class Pausable:
         self._running.gr_context = copy_context()
 
     def resume(self, answer: Any = None) -> Any:
-        """Returns what the function pauses with next, or None at its end. What it raises is raised here."""
+        """Runs the function to its next pause and returns that value, or None if it ends. Its errors propagate."""
         return self._running.switch(answer)
 
     def pause(self, reached: Any) -> Any:
-        """For the function to call. Returns what it is resumed with."""
+        """Pauses the function, which calls this itself. Returns the value that is passed to `resume`."""
         assert self._running.parent is not None
         return self._running.parent.switch(reached)
 

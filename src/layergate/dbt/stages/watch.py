@@ -22,15 +22,15 @@ from layergate.warehouse.sql import quote_all, table
 
 CANDIDATE = "__dbt_tmp"
 BEFORE_SELECT = object()
-"""Where a loaded model is paused for its SELECT. Any model is also paused with its `Candidate` and each `Outcome`."""
+"""A loaded model pauses with this to get its SELECT. Every model also pauses with its `Candidate` and `Outcome`."""
 NOT_PASSED = object()
-"""What it is resumed with after a provisional outcome that failed."""
+"""The materialization is resumed with this after a provisional outcome has failed its audit."""
 _WRITES = ("add_query", "rename_relation", "truncate_relation")
 _KINDS = {"view": "view", "external": "view", "materialized_view": "materialized_view"}
 
 
 class Watch(ABC):
-    """Of a materialization that is not dbt's own it assumes nothing: its whole target is audited at each commit."""
+    """Intercepts one materialization. For a custom materialization, the whole target is audited at each commit."""
 
     def __init__(self, warehouse: Warehouse, job: Job, dbt: Materialization) -> None:
         self.warehouse, self.job, self.dbt = warehouse, job, dbt
@@ -46,11 +46,11 @@ class Watch(ABC):
 
     @abstractmethod
     def passed(self) -> None:
-        """An outcome has passed its audit. Raises if the transaction is no longer the one that was audited."""
+        """Called when an outcome has passed its audit. Raises if the audited transaction is no longer the open one."""
 
     @property
     def pending_table(self) -> str:
-        """Where the rows that are to be published are now."""
+        """The table that now holds the rows to be published."""
         return table(self.job.target)
 
     def install(self) -> None:
@@ -104,7 +104,8 @@ class Watch(ABC):
         if self._in_hook or not self._has_begun:
             return self._original["create_table_as"](temporary, relation, *args, **kwargs)
         relation = self._place_of_candidate(relation)
-        if load := self.job.load:  # only now, since its SELECT can need what a pre-hook or the header sets up
+        # Ask for the SELECT only now, because it can need what a pre-hook or the header sets up.
+        if load := self.job.load:
             if header := load.outlook.model.template.header:
                 self._execute(header)
             args = (self.materialization.pause(BEFORE_SELECT), *args[1:])
@@ -135,7 +136,8 @@ class Watch(ABC):
     def _pause_at_candidate(self) -> None:
         assert self._creating
         relation, self._creating = self._creating[1], None
-        target, snapshot = self.job.target, self.job.snapshot  # whose own candidate has two rows for each change
+        # dbt's staging table for a snapshot has two rows for each change, so the gate runs the SELECT itself.
+        target, snapshot = self.job.target, self.job.snapshot
         is_beside = relation.schema is not None and relation.name.endswith(CANDIDATE)
         is_whole = is_beside or relation == target
         rows = (
@@ -169,7 +171,7 @@ class Watch(ABC):
         return self.job.target.name.lower() in sql.lower()
 
     def _replaced(self) -> str:
-        """The condition for a published row of a loaded model to make way."""
+        """Returns the condition that selects the published rows of a loaded model which this build replaces."""
         assert self.job.load
         replaced = self.job.load.replaced()
         keys = ", ".join(replaced.keys)
