@@ -14,9 +14,10 @@ SHORTEST_SECRET = 4
 
 
 def compiled_sql(parsed: Parsed) -> dict[str, str]:
-    """By node id. Call it while dbt is `compiling`.
+    """Returns each model's SQL by node id, and must be called inside `Parsed.compiling`.
 
-    A macro that queries the warehouse can write values into the SQL, so near personal data such SQL is left out.
+    A macro that queries the warehouse can write values into the SQL, so such SQL is left out if the model or an input
+    has pii.
     """
     project, found, queried = parsed.project, {}, set()
     tables = " ".join(node.in_sql for node in project.nodes.values())
@@ -37,7 +38,7 @@ def _is_near_pii(parsed: Parsed, node: Node) -> bool:
 
 
 def _without_values(sql: str, variables: Mapping[str, str]) -> str:
-    """An environment variable can hold a key or a salt, so its name takes its place."""
+    """Replaces each environment variable's value with its name, because the value can be a key or a salt."""
     for name, value in sorted(variables.items(), key=lambda item: -len(item[1])):
         if len(value) >= SHORTEST_SECRET:
             edge = r"\b" if value.isalnum() and len(value) < 2 * SHORTEST_SECRET else ""  # `prod`, but not `product`

@@ -109,7 +109,7 @@ class TestCompiler:
     def compile_test(
         self, test: DataTest, gated: Node, rows: Relation | str, *, whole_rows: bool = False
     ) -> CompiledTest:
-        """`rows` is a table, or a query in the engine's dialect. `whole_rows` asks `not_null` for every column."""
+        """Compiles the test to read `rows` instead of the model. `whole_rows` makes `not_null` select every column."""
         compiler, node = _Redirecting(self.config, self.manifest, gated, rows), copy.copy(self.manifest.nodes[test.id])
         node.extra_ctes, node.extra_ctes_injected = [], False
         try:

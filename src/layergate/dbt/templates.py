@@ -1,4 +1,4 @@
-"""Answers the layer macros while dbt compiles a model, and keeps what they declared with the node."""
+"""Runs the layer macros' Python side while dbt compiles a model, and stores their calls on the node."""
 
 import copy
 import os
@@ -24,7 +24,7 @@ _RUN_VALUES = re.compile(r"\b(run_started_at|invocation_id)\b|\bmodules\.datetim
 
 
 def compile_declaring(compile_code: Callable[[dict[str, Any]], Any], config: Any, node: Any, manifest: Any) -> Any:
-    """`compile_code` renders the node with more names in its context."""
+    """Compiles a node and records its layer macro calls. `compile_code` renders it with extra context."""
     calls: list[Any] = []
 
     def layergate_call(macro: str, relation: Any, arguments: Mapping[str, Any]) -> str:
@@ -69,7 +69,7 @@ def fill_in(node: Any) -> None:
 
 
 def outline_of(node: Any) -> str:
-    """A compiled node's SQL, for code that reads it and does not run it."""
+    """Returns a compiled node's SQL in a simplified form, for code that analyses it and does not run it."""
     template = getattr(node, _KEPT_AS, None)
     return template.outline() if template else node.compiled_code
 

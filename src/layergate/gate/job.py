@@ -72,9 +72,9 @@ class Job:
     audit_table: Callable[[str], Relation] | None = None
     """Returns the node's audit table that has a given suffix. It is None for a source."""
     is_trial: bool = False
-    """An `--empty` or `--sample` build, whose rows say nothing about the table as a whole."""
+    """Whether this is an `--empty` or `--sample` build, whose rows say nothing about the table as a whole."""
     copies_batch: bool = False
-    """The incremental strategy writes the batch's rows and changes no others."""
+    """Whether the incremental strategy writes the batch's rows as they are, and changes no others."""
     syncs_columns: bool = False
     has_post_hooks: bool = False
     is_one_of_many: bool = False

@@ -92,10 +92,7 @@ class Quarantine:
         return f"(select {cells} from {rows} union all select {old} from {held} where {stays})"
 
     def _store(self, rows: str, batch: str, replaces: bool) -> None:
-        """When rows are loaded again, their quarantined rows are replaced too.
-
-        So a rerun creates no duplicates, and a repaired row leaves the quarantine.
-        """
+        """When rows are loaded again, their quarantined rows are replaced too, so a rerun creates no duplicates."""
         warehouse, held = self._warehouse, table(self._relation)
         if replaces or not warehouse.exists(self._relation):
             warehouse.replace_table(self._relation, rows)

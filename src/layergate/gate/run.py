@@ -151,7 +151,6 @@ class Run:
 
     @property
     def restated(self) -> dict[str, set[date]]:
-        """For each node id, the old days that were rebuilt or audited again although their own input had not changed.
-        """
+        """For each node id, the old days that were rebuilt or audited again though their own input is unchanged."""
         audited = {key: load.plan.kept if load.outlook.rules.to_audit else () for key, load in self.loads.items()}
         return {key: {*load.restated, *audited[key]} for key, load in self.loads.items()}

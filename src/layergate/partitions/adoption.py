@@ -1,4 +1,4 @@
-"""Adopts the days that 0.2.0 recorded, which hold one digest of inputs that it had guessed."""
+"""Migrates the partition state of version 0.2.0, which recorded a single digest of each day's inputs."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -15,7 +15,7 @@ from layergate.text import digest
 
 
 def adopted(state: State, model: Model, current: Fingerprints, inputs_v1: Callable[[date], str]) -> State:
-    """A day whose inputs are as 0.2.0 last read them is taken to be built from today's. Any other is redone."""
+    """Marks a day as current if its inputs still have the digest that 0.2.0 recorded. Any other day is rebuilt."""
     partitions = {}
     for day, partition in state.partitions.items():
         now = current.days.get(day, DayInputs())

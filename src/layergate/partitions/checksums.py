@@ -25,14 +25,14 @@ from layergate.warehouse.columns import Column, Columns, Kind
 from layergate.warehouse.tree import among_days, column, parsed, raw, tree
 
 Scans = dict[str, Any]
-"""By query: the revision of the table that it read, and its rows as text."""
+"""The results of scans, by a digest of their query. A recorded one also has the revision of the table it read."""
 
 
 @dataclass(frozen=True)
 class Daily:
     checksums: Mapping[date, str] = field(default_factory=dict)
     oldest: Mapping[date, date] | None = None
-    """For each day, the oldest partition that its rows lie in. None where the days are the partitions."""
+    """For each day, the oldest partition that holds its rows. It is None if the days are the partitions."""
     undated: str = NO_ROWS
 
 
@@ -59,7 +59,7 @@ def day_of(found: Column, timezone: str, *, is_cast: bool = False) -> exp.Expr |
 
 
 def day_checksums(warehouse: Warehouse, source: str, day: exp.Expr, days: Iterable[date] | None) -> dict[date, str]:
-    """Of a table that is being written. Days without rows are left out."""
+    """Returns the checksum of each day in a table that is being written. Days without rows are left out."""
     columns = warehouse.columns(source)
     query = tree(
         "select $day, count(*), $checksum from $source where $chosen group by 1",
@@ -87,10 +87,10 @@ class Checksums:
         self._states: dict[str, State] = {}
         self.earlier_scans: Mapping[str, Any] = {}
         self.scans: Scans = {}
-        """Those of loaded tables, for the reader to record and to give back next time as `earlier_scans`."""
+        """The scans of loaded tables. The model records them, and the next build passes them as `earlier_scans`."""
 
     def columns(self, table: Table) -> Columns | None:
-        """None if it cannot be read."""
+        """Returns the table's columns, or None if it cannot be read."""
         if table.sql not in self._columns:
             try:
                 self._columns[table.sql] = self._warehouse.columns(self._warehouse.raw_sql(table.sql))
@@ -99,7 +99,7 @@ class Checksums:
         return self._columns[table.sql]
 
     def describe_as(self, table: Table, types: Mapping[str, str]) -> None:
-        """For a source whose rows are in files, and so in no table."""
+        """Declares the columns of a source whose rows are in files, so that there is no table to describe."""
         self._columns[table.sql] = Columns(Column(name, kind) for name, kind in types.items())
 
     def partition(self, table: Table) -> Column | None:
@@ -118,7 +118,7 @@ class Checksums:
         return bool(self._pending_days(table))
 
     def whole(self, table: Table) -> str:
-        """What cannot be read counts as changed."""
+        """Returns a checksum of the whole table. A table that cannot be read always counts as changed."""
         columns = self.columns(table)
         if columns is None or self.is_pending(table):
             return uuid4().hex
@@ -153,7 +153,10 @@ class Checksums:
         return Daily(checksums | pending, None if is_partition else oldest, undated)
 
     def versions(self, table: Table, binding: Binding) -> Versions:
-        """Unless the model reads it, the end of a version is left out: closing one changes no earlier day."""
+        """Checksums the rows that are valid on each day.
+
+        A row's end date is left out unless the model reads it, so that closing a version changes no earlier day.
+        """
         assert binding.until
         columns = self.columns(table)
         if not columns or binding.column not in columns or binding.until not in columns:
@@ -186,14 +189,14 @@ class Checksums:
         return Versions(days, running)
 
     def days_of_versions(self, table: Table, versions: Versions) -> list[date]:
-        """The days that a zipper has taken in. For a table of your own, those from its first change to its last."""
+        """Returns the days that a zipper has loaded. For any other table, it is every day from first change to last."""
         if table.node and table.node.loads and (partitions := self.state(table.node).partitions):
             return [*(day for day, p in partitions.items() if p.checksum != NO_DAY), *self._pending_days(table)]
         changes = [day for day in versions.days if day.year < date.max.year]
         return [*changes, *missing_days(changes)]
 
     def cutoff(self, node: Node) -> date:
-        """The days before this one are gone from a table, because they expired there or in what it is rebuilt from."""
+        """Returns a table's retention cutoff. Earlier days have expired from it, or from what it is rebuilt from."""
         if node.files:  # clearing out a source table deletes nothing downstream
             return date.min if self._project.reads_files else self._oldest(node) or date.max
         if node.kind != "model":
@@ -213,7 +216,7 @@ class Checksums:
         return self._pending.get(table.node.id, frozenset()) if table.node else frozenset()
 
     def _trusted(self, table: Table) -> State | None:
-        """The state of a table that layergate loads, if it describes the rows."""
+        """Returns the partition state of a table that layergate loads, unless it is missing or has dirty days."""
         state = self.state(table.node) if table.node and table.node.loads else State()
         is_complete = state.partitions and not any(partition.is_dirty for partition in state.partitions.values())
         return state if is_complete else None
@@ -226,7 +229,10 @@ class Checksums:
         return parsed(self._warehouse.checksum(columns))
 
     def _scan(self, table: Table, query: exp.Expr) -> list[list[Any]]:
-        """Its rows, with days as text. A loaded table is scanned again only once it has been written to."""
+        """Returns a query's rows, with dates as text.
+
+        A loaded table is scanned again only after it has been written to.
+        """
         sql, state = self._warehouse.sql(query), self._trusted(table)
         key, revision = digest(sql), state and state.summary and state.summary.revision
         known = self.earlier_scans.get(key)

@@ -9,7 +9,7 @@ from layergate.warehouse.sql import quote
 
 
 def follow_renames(warehouse: Warehouse, node: Node, source: Node) -> None:
-    """A source column whose old name is among its aliases is renamed in the buffer, with its values."""
+    """Renames a buffer's column, keeping its values, if the source now lists the old name as an alias."""
     held = warehouse.columns(node.in_sql)
     declared = {column.name.lower() for column in source.columns}
     for column in (column for column in source.columns if column.name not in held):
@@ -19,7 +19,10 @@ def follow_renames(warehouse: Warehouse, node: Node, source: Node) -> None:
 
 
 def refuse_lost_values(warehouse: Warehouse, node: Node, batch: Columns, kept: str, *, from_files: bool) -> None:
-    """`kept` is the condition for a published row to stay. Dropping a column is taken as meant, except in a buffer."""
+    """Refuses a change of columns that would lose values in the rows that meet the condition `kept`.
+
+    Dropping a column counts as intended, except in a buffer or when another column is added at the same time.
+    """
     held = warehouse.columns(node.in_sql)
     may_be_renamed = any(name not in held for name in batch.names)
     for column in held:

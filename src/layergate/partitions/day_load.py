@@ -26,7 +26,7 @@ from layergate.warehouse.tree import among_days, column, raw, transpiled, tree
 
 class DayLoad(Load):
     def land(self, source: Node, progress: Callable[[str], None]) -> None:
-        """What is wrong with the files is added to the problems."""
+        """Reads the source's rows for the days to build, and adds any faults in its files to `problems`."""
         days = self._days_to_land(source)
         if self.outlook.landed:
             holders = self._read_files(source, days, progress)
@@ -40,7 +40,7 @@ class DayLoad(Load):
             )
 
     def select(self, quarantine: Relation | None, refused: str | None) -> str:
-        """Whatever the model's SQL returns for other days is left out."""
+        """Returns the model's SELECT, filtered to the days that this build writes."""
         if not self.plan.writes:
             return self.no_rows
         warehouse, plan, template = self._warehouse, self.plan, self.outlook.model.template
@@ -73,7 +73,6 @@ class DayLoad(Load):
         refuse_lost_values(self._warehouse, self.node, batch, kept, from_files=landed is not None)
 
     def unchanged_days(self, batch: str) -> set[date]:
-        """The days of a batch that are being redone, and come out as they were."""
         recorded = self.outlook.state.partitions
         days = [d for d in self.outlook.rewritten if self.plan.redo[d].cause not in ("asked", "interrupted")]
         if not days:
@@ -101,7 +100,7 @@ class DayLoad(Load):
         return day
 
     def _needed_days(self, position: int) -> set[date] | None:
-        """The days of which a call must yield the rows. None for all."""
+        """Returns the days for which a macro call must produce rows, or None if it must produce them all."""
         read = self.outlook.model.filters.get(position)
         if read is None or self.plan.finds_days:
             return None
@@ -173,7 +172,7 @@ class DayLoad(Load):
         return loaded.undeclared
 
     def _with_carried(self, sql: str, quarantine: Relation | None) -> str:
-        """Adds the rows of archived files whose day is written again. Those in quarantine are judged anew."""
+        """Adds the stored rows of archived files whose day is rebuilt. Their quarantined rows are judged again."""
         landed, warehouse = self.outlook.landed, self._warehouse
         deliveries = landed.deliveries if landed else {}
         files = [name for day, delivery in deliveries.items() if day in self.plan.redo for name in delivery.carried]

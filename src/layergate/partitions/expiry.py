@@ -39,10 +39,10 @@ class Expirer:
     audit_table: Callable[[Node, str], Relation]
     rules: ProjectRules
     outlooks: Mapping[str, Outlook | UserError]
-    """What each model that layergate loads would do in the next build."""
+    """For each model that layergate loads, what it would do in the next build."""
     published_on: Mapping[str, date]
     blocked_on: Mapping[str, date]
-    """The business day on which each node last was so."""
+    """For each node, the business day of its last blocked build."""
 
     def plan(self, node: Node) -> Expiry:
         expiry = Expiry(node)
@@ -65,7 +65,8 @@ class Expirer:
             create_state_tables(self.warehouse, expiry.node.relation.database)
             with self.warehouse.transaction():
                 if expiry.before and expiry.before > store.cutoff():
-                    store.expire(expiry.before)  # first: days that are gone and not marked would empty their readers
+                    # Record the cutoff first. If days were deleted without it, the models downstream would empty them too.
+                    store.expire(expiry.before)
                 for statement in expiry.statements:
                     self.warehouse.run(statement)
         if expiry.node.materialized in ("table", "incremental"):
@@ -138,7 +139,10 @@ class Expirer:
         return date.fromordinal(max(newest.toordinal() - node.lifecycle_days + 1, 1))
 
     def _needs(self, node: Node, newest: date) -> Iterator[tuple[date, str]]:
-        """The first day that each loaded reader needs, directly or through models that are rebuilt whole, and why."""
+        """Yields the first day that each loaded model downstream still needs, with the reason.
+
+        It follows models that are rebuilt in full, since they lose whatever their input loses.
+        """
         through = [node]
         for parent in through:  # grows as it is walked
             rebuilt = (child for child in self.project.children(parent) if child.materialized != "incremental")
@@ -167,7 +171,7 @@ class Expirer:
 
 
 def refuse_lossy_refresh(warehouse: Warehouse, project: Project, node: Node) -> None:
-    """For a full refresh of an incremental model that layergate does not load, and so has no record of its days."""
+    """Refuses a full refresh of a plain incremental model if it holds days that have expired from its inputs."""
     if not any(ancestor.lifecycle_days for ancestor in project.ancestors(node)) or not warehouse.exists(node.relation):
         return
     checksums = Checksums(warehouse, project)

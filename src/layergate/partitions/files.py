@@ -1,4 +1,4 @@
-"""A buffer's landed files, day by day, against those that it has loaded."""
+"""Compares a buffer's landed files, day by day, with the files that it has already loaded."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -24,15 +24,15 @@ class Delivery:
 
     checksum: str
     records: Records
-    """Of the files that are there, and of those that are gone and whose rows stay."""
+    """A record for each file that is present, and for each that is gone but whose rows stay."""
     files: Sequence[LandedFile] = ()
-    """Those to read: a copy of another is not."""
+    """The files to read, which excludes duplicates of another file."""
     carried: Sequence[str] = ()
     """Files that are gone, and whose rows stay when the day is written again."""
     is_archived: bool = False
     problems: Sequence[Problem] = ()
     notes: Sequence[str] = ()
-    """Both are for a build that writes the day."""
+    """The notes and the problems are reported only by a build that writes this day."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,11 @@ def _delivery(
     declaration: str,
     request: Request,
 ) -> Delivery:
-    """Archiving deletes nothing. But a dated file that is gone may have been replaced, and only the user knows."""
+    """Works out one day's delivery.
+
+    Archiving a file deletes no rows. But a dated file that is gone may have been replaced by a new one, and only the
+    user can say so.
+    """
     doubtful = [name for name in gone if day_in(name) and not source.ingest]  # other files only add to one another
     if request.window and day in request.window and now and not request.full_refresh:
         gone, doubtful = {name: record for name, record in gone.items() if name not in doubtful}, []
@@ -114,7 +118,7 @@ def _where(source: Node, name: str) -> Location:
 
 
 def _declaration(source: Node) -> str:
-    """Changes with anything that makes the same files read differently, and then every day is read again."""
+    """Digests the settings that affect how files are read. When it changes, every day is read again."""
     assert source.files
     reading = source.files.model_dump(exclude={"folder", "pattern", "done_marker", "ended"}, exclude_defaults=True)
     return digest(reading, [(c.name, c.type, c.reading.model_dump(exclude_defaults=True)) for c in source.columns])
@@ -148,12 +152,16 @@ def _by_day(
 
 
 def _loaded_on_another_day(partitions: Mapping[date, Partition]) -> dict[str, date]:
-    """Up to 0.3.0, `year=/month=/day=` folders gave no day. Moving what was loaded then is the user's choice."""
+    """Finds the files that were loaded under a day other than the one in their path.
+
+    Up to 0.3.0, `year=/month=/day=` folders gave no day. Those files keep their day until the user asks for a full
+    refresh.
+    """
     return {_plain(n): day for day, p in partitions.items() for n in p.files if day_in(n) not in (None, day)}
 
 
 def _snapshot_day(files: Sequence[LandedFile], loaded: Sequence[tuple[str, FileRecord, date]], today: date) -> date:
-    """Undated files are one delivery. Once any of them differs, they are a new one."""
+    """Returns the day of a snapshot's undated files. If any of them has changed, they all count as a new delivery."""
     last = max((day for _, _, day in loaded), default=today)
     records = {name: record for name, record, day in loaded if day == last}
     digests = {_read(file, records.get(file.name)).digest for file in files}
@@ -173,12 +181,12 @@ def _moved(known: Mapping[date, Records], present: Mapping[date, Records]) -> se
 
 
 def _plain(name: str) -> str:
-    """A file that is compressed where it lies is still the same file."""
+    """Drops `.gz` from a name, because a file that is compressed in place is still the same file."""
     return name.removesuffix(".gz")
 
 
 def _read(file: LandedFile, known: FileRecord | None) -> FileRecord:
-    """Only a file whose size or dates have changed is read, for its digest."""
+    """Returns a file's record. Its content is digested again only if its size or dates have changed."""
     try:
         version = file.version()
         return known if known and known.version == version else FileRecord(version, file.digest())
@@ -187,7 +195,7 @@ def _read(file: LandedFile, known: FileRecord | None) -> FileRecord:
 
 
 def _content(name: str, record: FileRecord) -> tuple[str, frozenset[tuple[str, str | None]]]:
-    """Equal files under `shop=1/` and `shop=2/` hold different rows."""
+    """Identifies a file's rows. Equal files under `shop=1/` and `shop=2/` hold different rows."""
     return record.digest, frozenset(folder_values(name).items())
 
 

@@ -1,4 +1,4 @@
-"""Takes today's fingerprints of everything that a model's days are made from."""
+"""Takes the current fingerprints of everything that a model's days are built from."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
@@ -17,18 +17,18 @@ from layergate.text import digest
 
 @dataclass(frozen=True)
 class InputDays:
-    """One input, as the days of its reader see it."""
+    """One input's checksums, for each day of the model that reads it."""
 
     read: DailyInput
     days: Collection[date]
     checksum: Callable[[date], str | None]
-    """None if the input does not have that day."""
+    """Returns a day's checksum, or None if the input does not have that day."""
     oldest: Callable[[date], date | None]
     undated: str = NO_ROWS
     tells_oldest: bool = True
-    """False for a table without partitions, in which nobody can tell what an expiry upstream takes away."""
+    """Whether the table is partitioned by day. If not, we cannot tell which rows an expiry upstream removes."""
     moves_rows: bool = False
-    """A day that is written in it can change any day of its reader."""
+    """Whether writing one day of this input can change any day of the model."""
 
     def window(self, day: date) -> list[date]:
         return [day - timedelta(ago) for ago in range(min(self.read.binding.before + 1, day.toordinal()))]
@@ -94,7 +94,7 @@ def empty_snapshots(project: Project, model: Model, checksums: Checksums) -> lis
 
 
 def with_empty_snapshots(current: Fingerprints, days: Collection[date]) -> Fingerprints:
-    """They differ from days without a delivery, though no row shows it."""
+    """Gives the days of empty snapshots their own checksum, so that they differ from days with no delivery."""
     marked = {day: now for day, now in current.days.items() if day in days}
     marked = {day: replace(now, checksums=dict.fromkeys(now.checksums, "empty")) for day, now in marked.items()}
     return replace(current, days={**current.days, **marked})
@@ -106,7 +106,7 @@ def needed_whole(model: Model) -> list[Table]:
 
 
 def whole_oldest(model: Model, cutoffs: Mapping[str, date]) -> dict[str, date]:
-    """A day that reads a table whole uses every day that the table still has."""
+    """Returns the oldest day that is used of each table that is read whole, which is its retention cutoff."""
     return {table.name: cutoffs[table.name] for table in needed_whole(model) if table.node}
 
 

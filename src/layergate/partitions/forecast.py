@@ -14,7 +14,7 @@ from layergate.project.nodes import Node
 def forecast(
     planner: Planner, template_of: Callable[[Node], Template], selected: Set[str], request: Request
 ) -> dict[str, Outlook | UserError]:
-    """It takes every day that is written to come out different, and to reach the same day of each reader."""
+    """Plans each selected model, assuming that every rebuilt day changes the same day of the models downstream."""
     pending: dict[str, set[date]] = {}
     planner, project = replace(planner, pending=pending), planner.project
     outlooks: dict[str, Outlook | UserError] = {}

@@ -1,4 +1,4 @@
-"""What a load and the gate hand each other. A project that loads nothing imports only this, and so never sqlglot."""
+"""The data that a load and the gate exchange. It has its own module so that the gate need not import sqlglot."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,24 +14,27 @@ class Upserts:
     """Each key's last upsert of each day that is replayed, for the rules to judge."""
 
     source: str
-    """Besides the row's own columns it has those that current rows and zippers add, `_lg_day` and `_lg_is_newest`."""
+    """A query for the upserts.
+
+    It has the data columns, the columns that the macro adds, `_lg_day` and `_lg_is_newest`.
+    """
     own: Sequence[Column]
     key: Sequence[str]
     day: str
     first: date
-    """The days from this one on are complete. Of earlier ones it holds only a few keys."""
+    """The first day that is complete in `source`. For earlier days it holds only a few keys."""
     refused: Mapping[date, Sequence[str] | None]
-    """For those earlier days, the rules whose failing changes were set aside then. None if that is not known."""
+    """For each earlier day, the rules whose failing changes were set aside, or None if that was not recorded."""
 
 
 @dataclass(frozen=True)
 class Replaced:
-    """The published rows that make way: those that meet a condition, or else those with some keys."""
+    """The published rows that a build replaces, chosen either by a condition or by their keys."""
 
     condition: str = "false"
     keys: tuple[str, ...] = ()
     keys_from: str | None = None
-    """A table of the keys. By default they are the batch's."""
+    """A table that holds the keys to replace. By default they are the keys in the batch."""
 
 
 @dataclass(frozen=True)

@@ -38,11 +38,11 @@ class _Replay:
     ends: exp.Expr
     """Each key's last change of each day."""
     before: exp.Expr | None = None
-    """The published rows that they can change. None where the table is replaced."""
+    """The published rows that the changes can affect, or None if the whole table is replaced."""
 
 
 def read_log(warehouse: Warehouse, model: Model) -> tuple[Log, Columns]:
-    """With the row's own columns. The changes are a query of their own, so that each use filters them for itself."""
+    """Returns the model's change log and its data columns. The log is a subquery, so each use can filter it."""
     call = model.keyed
     assert call
     sql = f"(\n{model.template.filled(lambda *_: call.all_rows)}\n)"
@@ -54,7 +54,7 @@ def read_log(warehouse: Warehouse, model: Model) -> tuple[Log, Columns]:
 
 
 def all_upserts(warehouse: Warehouse, model: Model) -> str:
-    """Every upsert in the log, as `Upserts.source` has them."""
+    """Returns a query for every upsert in the log, with the data columns and added columns of `Upserts.source`."""
     log, own = read_log(warehouse, model)
     return _as_upserts(warehouse, log, own, log.changes)
 
@@ -102,7 +102,7 @@ class KeyedLoad(Load):
         return Upserts(source, list(replay.own), self.call.key, self.call.day, self.first, earlier)
 
     def select(self, quarantine: Relation | None, refused: str | None) -> str:
-        """Runs every step but the last."""
+        """Runs the replay's earlier steps into temporary tables, and returns the SELECT for the last step."""
         if not self.plan.writes:
             return self.no_rows
         call, first, dialect = self.call, self.first, self._warehouse.dialect
@@ -131,7 +131,7 @@ class KeyedLoad(Load):
             refuse_lost_values(self._warehouse, self.node, batch, "true", from_files=False)
 
     def _checksums(self, source: str) -> Mapping[date, str]:
-        """Its rows do not lie in days, so a day's checksum is that of its changes."""
+        """The table is not partitioned by day, so each day's checksum is that of its changes."""
         days = self.outlook.current.days
         return {day: digest(days[day].checksums) for day in self.plan.redo if day in days and days[day].has_rows}
 
@@ -173,7 +173,7 @@ class KeyedLoad(Load):
         return call.states(log, marked, is_good=column("_lg_is_good"))
 
     def _note_dropped(self, ordered: exp.Expr) -> None:
-        """A message counts once, however many keys it has."""
+        """Adds notes on the redelivered and late messages. A message counts once, however many keys it has."""
         query = tree(
             """select count_if(is_redelivered), count_if(is_late) from (
                 select
@@ -191,7 +191,7 @@ class KeyedLoad(Load):
             self.notes.append(f"Dropped {count(late, 'late message')}: an earlier day had a newer change to the row.")
 
     def _published(self, call: Keyed, own: Columns) -> exp.Expr:
-        """In the columns and types that the changes have now."""
+        """Selects the published rows, converted to the columns and types that the changes have now."""
         held = self._warehouse.columns(self.node.in_sql)
 
         def cell(wanted: Column) -> exp.Expr:
@@ -205,7 +205,7 @@ class KeyedLoad(Load):
         return tree("select $cells from $table", cells=cells, table=raw(self.node.in_sql))
 
     def _expired_changes(self, call: Keyed, published: exp.Expr, touched: exp.Expr) -> exp.Expr | None:
-        """Published rows stand in for their expired changes, so that an older row by `order_by` still loses."""
+        """Turns published rows into stand-ins for their expired changes, so an older row by `order_by` still loses."""
         if not call.order_by or self.cutoff == date.min:
             return None
         came = column(call.added_columns[0])

@@ -29,7 +29,7 @@ class Load(ABC):
     landed: str | None = None
     """The rows read from the source of a buffer."""
     unloaded: Sequence[str] = ()
-    """The columns that the source has and does not declare."""
+    """The source's columns that are not declared, and so are not loaded."""
 
     def __init__(self, warehouse: Warehouse, project: Project, outlook: Outlook, *, is_trial: bool) -> None:
         self.outlook, self.plan, self.node = outlook, outlook.plan, outlook.model.node
@@ -43,13 +43,13 @@ class Load(ABC):
 
     @property
     def expected_days(self) -> set[date]:
-        """The days to be written that count even if they get no rows."""
+        """The days to write that are judged even if they get no rows."""
         days = self.outlook.current.days
         return {day for day in self.plan.redo if day in days and days[day].exists}
 
     @property
     def restated(self) -> set[date]:
-        """The days to be written whose own rows are as they were."""
+        """The days to write whose own input rows have not changed."""
         return {day for day, reason in self.plan.redo.items() if reason.is_restatement}
 
     def upserts(self) -> Upserts | None:
@@ -64,7 +64,7 @@ class Load(ABC):
         """
 
     def unchanged_days(self, batch: str) -> set[date]:
-        """The days of a batch that are being redone, and come out as they were."""
+        """Returns the days in `batch` that were rebuilt and have the same rows as before."""
         return set()
 
     @abstractmethod
@@ -72,7 +72,7 @@ class Load(ABC):
         """The condition for a day to be one that this build writes."""
 
     def condition_on(self, name: str) -> str:
-        """The same, for a column of dates."""
+        """Returns the condition of `written` as SQL, for the date column `name`."""
         return self._warehouse.sql(self.written(column(name)))
 
     @property
@@ -85,18 +85,18 @@ class Load(ABC):
 
     @abstractmethod
     def check_columns(self, batch: Columns) -> None:
-        """Call it inside the model's transaction, before dbt brings the table's columns in step with the batch."""
+        """Refuses a change of columns that loses values. Call it in the transaction, before dbt alters the table."""
 
     @abstractmethod
     def _checksums(self, source: str) -> Mapping[date, str]:
-        """Of the days that have just been written and have rows."""
+        """Returns the checksum of each day that has just been written and has rows."""
 
     @property
     def no_rows(self) -> str:
         return f"select * from {self.node.in_sql} where false"
 
     def mark_dirty(self) -> None:
-        """Without a transaction, call it before the rows are written: a kill then leaves their days to be redone."""
+        """Without a transaction, call this before writing rows, so that a killed build leaves the days dirty."""
         state = self.outlook.state
         if self.plan.writes:
             days = {*self.plan.redo, *(state.partitions.keys() - self._staying().keys())}
@@ -105,7 +105,7 @@ class Load(ABC):
             self._store.write(self._changed(state.partitions) | dirty, summary)
 
     def record(self, source: str, set_aside: SetAside) -> None:
-        """Call it after the rows are written to `source`, inside the model's transaction."""
+        """Records the partition state. Call it in the model's transaction, after the rows are written to `source`."""
         outlook, plan = self.outlook, self.plan
         checksums = self._checksums(source)
         kept = {day: self._refreshed(day, was, checksums) for day, was in self._staying().items()}
@@ -120,7 +120,7 @@ class Load(ABC):
             self._store.expire(plan.new_cutoff)
 
     def _staying(self) -> dict[date, Partition]:
-        """The records of the days that are not written. Those of expired days stay even when the table does not."""
+        """Returns the records of the days that are not written. Records of expired days stay even in a full refresh."""
         plan, state = self.plan, self.outlook.state
         cutoff = plan.new_cutoff or state.cutoff
         stays = (day for day in state.partitions if day < cutoff or not (plan.starts_empty or day in plan.redo))
@@ -130,7 +130,7 @@ class Load(ABC):
         return {day: now for day, now in partitions.items() if self.outlook.stored.partitions.get(day) != now}
 
     def _refreshed(self, day: date, was: Partition, checksums: Mapping[date, str]) -> Partition:
-        """A day that stays. Its files may have new dates, and a hook may have changed its rows."""
+        """Updates the record of a kept day, whose files may have new dates and whose rows a hook may have changed."""
         landed, now = self.outlook.landed, self.outlook.current.days.get(day)
         if landed and now and now.checksums == was.inputs and day in landed.deliveries:
             was = replace(was, files=landed.deliveries[day].records)
@@ -165,6 +165,6 @@ class Load(ABC):
             revision=uuid4().hex if not self.is_idle or not was.revision else was.revision,
             scans=outlook.scans,
         )
-        if not is_whole:  # what it has not yet done must still look changed
+        if not is_whole:  # The old fingerprints stay, so that the next build still sees the work that is left.
             return summary
         return replace(summary, basis=outlook.current.basis, set_aside=rules.set_aside, lookups=rules.lookups)

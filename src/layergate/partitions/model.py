@@ -1,4 +1,4 @@
-"""What a model that layergate loads is made from: which tables it reads by day, and which whole."""
+"""Analyses a loaded model's SQL to find which tables it reads by day, and which it reads whole."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
@@ -33,9 +33,9 @@ _CLOCK_NAMES = ("now", "today", "get_current_timestamp", "current_localtimestamp
 class Table:
     name: str
     sql: str
-    """What follows `from`, in the engine's own dialect."""
+    """The table as it is written after `from`, in the engine's own dialect."""
     node: Node | None = field(default=None, compare=False)
-    """None for a table that the SQL names by itself."""
+    """Its dbt node, or None if the SQL names the table without `ref` or `source`."""
 
     @property
     def declared_partition(self) -> str | None:
@@ -48,7 +48,7 @@ class DailyInput:
     binding: Binding
     call: int
     gives_days: bool
-    """Each of its days is a day of the model, even one for which the model has no rows."""
+    """Whether each day of this input is a day of the model, even if the model gets no rows for it."""
 
 
 @dataclass(frozen=True)
@@ -58,21 +58,21 @@ class Model:
     fingerprint: str
     daily: Sequence[DailyInput]
     whole: Mapping[Table, str]
-    """The tables of which every day needs every row, with the reason."""
+    """The tables that every day needs in full, each with the reason."""
     filters: Mapping[int, DailyInput]
-    """By position, the calls that need yield only the rows of the days being built."""
+    """The macro calls, by position, whose input can be filtered to the days being built."""
     direct_inputs: Mapping[int, Table]
-    """By position, each call's input, unless that is an ephemeral model."""
+    """The input table of each macro call, by position. A call that reads an ephemeral model has none."""
     traces_day: bool
-    """Each row's day is that of a row of some table. If not, nobody can tell which input rows are a day's own."""
+    """Whether each row takes its day from an input's column. If not, no input row can be assigned to a day."""
     knows_all_days: bool
-    """It can have rows only on days of its daily inputs."""
+    """Whether the model can have rows only on days that its daily inputs have."""
     restate_days: int | None
-    """How many of the newest days a change of SQL or of a whole table redoes. None for all."""
+    """How many of the newest days are rebuilt when the SQL or a whole table changes. None means all of them."""
     is_understood: bool
-    """Its SQL could be parsed."""
+    """Whether its SQL could be parsed."""
     reads_unknown: bool
-    """It may read something of which no checksum can be taken beforehand."""
+    """Whether it may read something that cannot be checksummed before the build."""
     functions: Set[str] = frozenset()
     """The names of the functions that it calls and that sqlglot does not know. Users may have stored them."""
 
@@ -85,12 +85,12 @@ class Model:
         return type(self.keyed).__name__ if self.keyed else "Days"
 
     def oldest_used(self, day: date) -> dict[str, date]:
-        """For a day of which that was not recorded: by input, the first day of its window."""
+        """Returns the oldest day of each input that `day` reads, for a day that has no record of it."""
         return {r.table.name: day - timedelta(r.binding.before) for r in self.daily if not r.binding.until}
 
     @property
     def unproven(self) -> dict[Table, str]:
-        """The whole tables that a macro was to read by day."""
+        """The tables that a macro was asked to read by day but that must be read whole, each with the reason."""
         return {table: reason for table, reason in self.whole.items() if reason != NOT_DECLARED}
 
 
@@ -153,7 +153,7 @@ def analyse(project: Project, node: Node, template: Template, columns_of: Callab
 
 
 def _parsed(template: Template) -> exp.Expr | None:
-    """Of current rows and zippers, only the query of their changes: the rest is ours."""
+    """Parses the model's SQL, or returns None. For current rows and zippers it parses only the query of the changes."""
 
     def outline(position: int, call: Call) -> exp.Expr:
         rows = marked_rows(call, position)
@@ -175,7 +175,7 @@ def _parsed(template: Template) -> exp.Expr | None:
 
 
 def _stand_in(template: Template, inputs: Sequence[Node]) -> exp.Expr:
-    """For SQL that cannot be parsed, a query that reads its inputs in no way that could be proven."""
+    """Makes a query that reads every input whole, to analyse in place of SQL that cannot be parsed."""
     sources = []
     for parent in inputs:
         calls = (i for i, call in enumerate(template.calls) if parent.in_sql in call.input or isinstance(call, Keyed))
@@ -197,7 +197,7 @@ def _resolved(found: exp.Table, nodes: Sequence[Node], dialect: str) -> Table:
 
 
 def _external(location: str, dialect: str) -> exp.Expr | None:
-    """A source can be a file, or a call such as `read_csv(...)`."""
+    """Parses a source's external location, which can be a file or a call such as `read_csv(...)`."""
     try:
         return sqlglot.parse_one(f"select 1 from {location}", dialect=dialect).args["from_"].this.this
     except SqlglotError:
@@ -219,7 +219,7 @@ def _through_call(read: Read, calls: Sequence[Call]) -> Read:
 
 
 def _declared_binding(call: Call, table: Table, columns: Columns | None) -> Binding | None:
-    """Without a proof, a day's own rows are those that the call says they are."""
+    """Takes the day column from the macro's arguments or the table's partition, when the proof found none."""
     if columns is None:
         return Binding(table.node.partition or "dt") if table.node else None
     declared = call.by if isinstance(call, Days) and call.by in (*columns.names, *columns.types) else None
@@ -228,7 +228,7 @@ def _declared_binding(call: Call, table: Table, columns: Columns | None) -> Bind
 
 
 def _filters(reads: Sequence[tuple[Table, Read]]) -> Iterator[tuple[int, DailyInput]]:
-    """A call that is used twice, as through a CTE, must serve both uses."""
+    """Yields the calls whose input can be filtered by day. If a call is used twice, its filter must suit both uses."""
     for position in {read.call for _, read in reads if read.call is not None}:
         uses = [(table, read) for table, read in reads if read.call == position]
         bindings = [read.need.binding for _, read in uses if read.need.binding and not read.need.obstacle]
@@ -244,6 +244,6 @@ def _reads_clock(query: exp.Expr) -> bool:
 
 
 def _functions(query: exp.Expr, set_up: str) -> set[str]:
-    """One that the model's own header or pre-hooks define counts as part of its SQL."""
+    """Names the unknown functions that the query calls, except those that its own header or pre-hooks mention."""
     names = {call.name.lower() for call in query.find_all(exp.Anonymous)}
     return {name for name in names if not name.startswith("layergate_") and name not in set_up.lower()}

@@ -1,4 +1,4 @@
-"""Gathers what the planner needs for one model, and has it plan."""
+"""Gathers one model's recorded state and current fingerprints, and runs the planner on them."""
 
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
@@ -32,9 +32,9 @@ from layergate.warehouse.columns import MissingColumn
 class Outlook:
     model: Model
     stored: State
-    """As it stands in the warehouse."""
+    """The partition state exactly as it is stored in the warehouse."""
     state: State
-    """The same, completed where 0.2.0 wrote it or nothing was recorded."""
+    """The stored state, completed where version 0.2.0 wrote it or nothing was recorded."""
     inputs: Sequence[InputDays]
     current: Fingerprints
     plan: Plan
@@ -44,13 +44,13 @@ class Outlook:
     """The days of the empty snapshots among its changes."""
     scans: Scans
     is_windowed: bool
-    """Only some days were asked for."""
+    """Whether the user asked for a range of days."""
     awaited: Sequence[str]
-    """In a dry run, the inputs that are about to change on days that cannot be told yet."""
+    """In a dry run, the inputs that are about to change, where the affected days cannot be known yet."""
     holders: Sequence[str]
-    """For a buffer of Debezium files, the tables in which an update finds the values that it leaves out."""
+    """For a buffer of Debezium files, the tables in which to look up the values that an update leaves out."""
     is_idle: bool
-    """There is no row to write or to audit, and nothing else for dbt to do to the table."""
+    """Whether there is no row to write or to audit, and nothing else for dbt to do to the table."""
 
     @property
     def rewritten(self) -> set[date]:
@@ -156,13 +156,13 @@ class Planner:
         checksums.describe_as(table_of(source), declared | own)
 
     def _completed(self, stored: State, model: Model, checksums: Checksums) -> State:
-        """A table without a record, such as one that was built another way, is taken as it is found."""
+        """Fills in the state of a table that has none, such as one built another way, from the rows that it holds."""
         node, summary = model.node, stored.summary
         if not stored.has_table or (stored.partitions and (summary is None or summary.kind == model.kind)):
             return stored
         columns, blank = checksums.columns(table_of(node)), replace(stored, partitions={}, summary=None)
         cutoffs = {r.table.name: checksums.cutoff(r.table.node) for r in model.daily if r.table.node}
-        if model.keyed:  # of which only the rows whose changes have expired are worth keeping
+        if model.keyed:  # Only the rows whose changes have expired need to be kept.
             cutoff = max(cutoffs.values(), default=date.min)
             if cutoff == date.min or not columns or any(name not in columns for name in model.keyed.added_columns):
                 return replace(blank, has_table=False)

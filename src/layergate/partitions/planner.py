@@ -1,6 +1,6 @@
-"""Decides which days of a model to redo, from the fingerprints that were recorded and today's. It is a pure function.
+"""Decides which days of a model to rebuild, by comparing the recorded fingerprints with the current ones.
 
-A day is current only if everything that it was made from is unchanged.
+A day is current only if everything that it was built from is unchanged. Nothing here reads the warehouse.
 """
 
 from collections import defaultdict
@@ -28,12 +28,12 @@ class Request:
 @dataclass(frozen=True)
 class DayInputs:
     checksums: Mapping[str, str] = field(default_factory=dict)
-    """By table, of the rows that are this day's own."""
+    """For each input table, the checksum of the rows that belong to this day."""
     oldest: Mapping[str, date] = field(default_factory=dict)
     exists: bool = False
-    """It is a day of the model even if it gets no rows."""
+    """Whether it is a day of the model even if it gets no rows."""
     is_archived: bool = False
-    """Its files are gone, so it cannot be built again."""
+    """Whether its files are gone, so that it cannot be built again."""
 
     @property
     def has_rows(self) -> bool:
@@ -47,16 +47,16 @@ class Fingerprints:
     basis: Basis
     days: Mapping[date, DayInputs]
     cutoffs: Mapping[str, date] = field(default_factory=dict)
-    """By table, the day before which its rows have expired."""
+    """For each input table, the day before which its rows have expired."""
     undated: str = NO_ROWS
     knows_all_days: bool = True
     is_cumulative: bool = False
-    """Each day follows from the ones before it, as in current rows and zippers."""
+    """Whether each day depends on the days before it, as in current rows and zippers."""
     restate_days: int | None = None
     days_of_rules: Set[date] = frozenset()
-    """The days on which changed rules may set other rows aside than they did."""
+    """The days on which changed rules may set aside different rows than before."""
     runs_hook: bool = False
-    """dbt is about to run a hook that writes to the table."""
+    """Whether dbt is about to run a hook that writes to the table."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Reason:
 
     @property
     def is_restatement(self) -> bool:
-        """The day's own rows are as they were."""
+        """Whether the day is rebuilt although its own input rows have not changed."""
         return self.cause in ("sql", "tables", "rules", "hook")
 
     def __str__(self) -> str:
@@ -89,19 +89,19 @@ class Plan:
     kept: Set[date] = frozenset()
     """The known days that are left alone, for whatever reason."""
     missing: Set[date] = frozenset()
-    """Those of them that are not current, and lie outside the days asked for."""
+    """The kept days that are out of date, but lie outside the days that were asked for."""
     frozen: Mapping[date, Frozen] = field(default_factory=dict)
-    """Those of them that cannot be redone, or that the user has chosen to leave."""
+    """The kept days that cannot be rebuilt, or that the user has chosen not to rebuild, each with the reason."""
     finds_days: Window | None = None
-    """Within this window, any day that is not kept is written too, should the SQL return it."""
+    """A range in which the build also writes any unknown day that the SQL returns."""
     checks_undated: bool = False
-    """Input rows without a day have changed, and the model must not return any."""
+    """Whether input rows without a day have changed, so the build must check that the model returns none."""
     starts_empty: bool = False
-    """There is no table, or it is refreshed in full."""
+    """Whether the table does not exist yet, or gets a full refresh."""
     replaces_table: bool = False
-    """No published row stays."""
+    """Whether every published row is replaced."""
     new_cutoff: date | None = None
-    """For a table that was dropped and whose first days cannot be built again: readers take those as expired."""
+    """A new retention cutoff, for a table that was dropped and whose first days cannot be built again."""
 
     @property
     def writes(self) -> bool:
@@ -115,7 +115,7 @@ class Plan:
 
 
 def plan(name: str, state: State, current: Fingerprints, request: Request) -> Plan:
-    """`name` is the model's, for the refusal of a request that would lose rows."""
+    """Plans one build. `name` is the model's name, for the error that refuses a request which would lose rows."""
     recorded = state.partitions if state.has_table else {}
     days = sorted(day for day in {*recorded, *current.days} if day >= state.cutoff)
     window = request.window
@@ -208,7 +208,7 @@ def _held_back(
 
 
 def _gone(was: Partition | None, now: DayInputs, cutoffs: Mapping[str, date]) -> Frozen | None:
-    """Why a day cannot be built."""
+    """Returns why a day cannot be built, or None if it can."""
     used = [*(was.oldest.items() if was else ()), *now.oldest.items()]
     if any(oldest < cutoffs.get(name, date.min) for name, oldest in used):
         return "expired"
@@ -216,7 +216,7 @@ def _gone(was: Partition | None, now: DayInputs, cutoffs: Mapping[str, date]) ->
 
 
 def _restated_from(days: list[date], restate_days: int | None, business_day: date) -> date:
-    """Counted back from the newest day. One row dated 2099 must not freeze all the others."""
+    """Returns the first day to restate, counting back from the newest. A stray date such as 2099 is ignored."""
     if restate_days is None or not days:
         return date.min
     if restate_days == 0:

@@ -1,4 +1,4 @@
-"""What a change to a model's rules, or to a table that they read, asks of a build."""
+"""Works out what a build must redo after a change to a model's rules, or to a table that they read."""
 
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
@@ -27,7 +27,7 @@ class RuleChanges:
     to_audit: Sequence[Rule] = ()
     """The rules that the published rows have yet to pass."""
     days: Set[date] = frozenset()
-    """Those on which other rows may now be set aside."""
+    """The days on which the rules may now set aside different rows."""
 
 
 def rule_changes(
@@ -63,7 +63,7 @@ def rule_changes(
 def _days_affected(
     probe: "_Probe", rules: ProjectRules, model: Model, state: State, checksums: Checksums, *, is_same_rules: bool
 ) -> set[date]:
-    """Those with a row that is published and now fails, or that is held and may now pass."""
+    """Returns the days with a published row that now fails, or a quarantined row that may now pass."""
     node, holding = model.node, {day for day, p in state.partitions.items() if p.held or p.refused}
     if model.keyed:
         return holding | probe.failing(all_upserts(probe.warehouse, model), "_lg_day").keys()
@@ -89,7 +89,7 @@ class _Probe:
     as_read: Callable[[Node], Node]
 
     def failing(self, source: str, day: str) -> dict[date, int]:
-        """For each day, how many rows fail one of the rules or more."""
+        """Counts, for each day, the rows that fail at least one of the rules."""
         if not self.rules:
             return {}
 

@@ -11,7 +11,7 @@ from layergate.rules.queries import models_read
 from layergate.rules.rule import Rule, Suite
 
 Waivers = Mapping[str, Mapping[str, Mapping[date, str]]]
-"""Reasons, by node, rule and day."""
+"""The reason for each waiver, by node, rule and day."""
 _ADDED_COLUMN = re.compile(r"\b(_first_dt|valid_from|valid_to)\b", re.I)
 
 
@@ -21,7 +21,7 @@ class ProjectRules:
     waivers: Waivers
     quarantine_of: Callable[[Node], Relation]
     as_read: Callable[[Node], Node] = lambda node: node
-    """A node where `ref` finds it, which under --defer can be another schema."""
+    """Returns a node as `ref` resolves it, which under --defer can be in another schema."""
     revoked: Set[tuple[str, str]] = frozenset()
     """The node and rule of each revoked waiver under which rows were published."""
 
@@ -36,19 +36,19 @@ class ProjectRules:
         return [(owner, rule) for owner in owners for rule in self.of(owner) if judges_changes(rule) and refuses(rule)]
 
     def lookups(self, project: Project, node: Node) -> list[Node]:
-        """The tables that those rules read."""
+        """The tables that are read by the rules which set the model's rows aside."""
         return [other for _, rule in self.setting_aside(project, node) for other in tables_read(project, rule)]
 
 
 def judges_changes(rule: Rule) -> bool:
-    """Whether current rows and zippers put each change to it, before the change is applied."""
+    """Whether, for current rows and zippers, the rule judges each change before it is applied."""
     written = [*rule.columns, *(str(getattr(rule.expectation, key, "")) for key in ("condition", "row_condition"))]
     is_of_one_row = rule.judges == "rows" and not rule.relates_rows and not rule.table_scope
     return rule.quarantine or (is_of_one_row and not _ADDED_COLUMN.search(" ".join(written)))
 
 
 def refuses(rule: Rule) -> bool:
-    """Whether a change that fails it can be set aside."""
+    """Whether a change that fails the rule can be set aside."""
     return rule.quarantine or rule.severity == "critical"
 
 

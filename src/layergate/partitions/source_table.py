@@ -1,4 +1,4 @@
-"""Where the engine cannot read files, a buffer model reads its source's table, and adds what files would have."""
+"""Loads a buffer from its source's table, on an engine that cannot read files, and adds the columns of files."""
 
 from collections.abc import Collection
 from datetime import date
@@ -52,7 +52,7 @@ def rows_of(warehouse: Warehouse, project: Project, node: Node, source: Node, da
 
 
 def _check_order(warehouse: Warehouse, project: Project, node: Node, source: Node, days: Collection[date]) -> None:
-    """Without an order, the current rows and the zipper could each take another of a key's changes for its last."""
+    """Refuses ties in `_seq`, with which current rows and a zipper could disagree on a key's last change."""
     assert source.files
     columns, day = warehouse.columns(source.in_sql), _day(warehouse, project, source)
     keys = [tuple(source.files.key)] if source.files.key else [r.unique_key for r in project.readers_by_key(node)]

@@ -25,7 +25,7 @@ class FileRecord:
 
     @property
     def identity(self) -> tuple[str, str]:
-        """What a rename keeps and a fresh export of the same rows does not: the content and its date."""
+        """The file's size, modification time and content. A rename keeps them all, and a new export does not."""
         return self.version.rpartition(":")[0], self.digest
 
 
@@ -37,7 +37,7 @@ class Basis:
     tables: Mapping[str, str] = field(default_factory=dict)
     """The checksums of the tables that it reads whole, by name."""
     untraced: Mapping[str, str] = field(default_factory=dict)
-    """The same for the inputs of a model that computes its day. Any of their rows may be any day's own."""
+    """The same checksums for the inputs of a model that computes its day, where any row may belong to any day."""
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,9 @@ class Partition:
 
     basis: Basis = Basis()
     inputs: Mapping[str, str] = field(default_factory=dict)
-    """By table, the checksum of the rows that are this day's own."""
+    """For each input table, the checksum of the rows that this day was built from."""
     oldest: Mapping[str, date] = field(default_factory=dict)
-    """By table, the oldest day of it that this day used."""
+    """For each input table, the oldest day that this day used."""
     checksum: str = NO_ROWS
     held: int = 0
     """How many of its rows are in quarantine."""
@@ -56,9 +56,9 @@ class Partition:
     """In current rows and zippers, the rules whose failing changes were set aside."""
     files: Mapping[str, FileRecord] = field(default_factory=dict)
     is_dirty: bool = False
-    """Its rows may be anything: a build was interrupted while it wrote them, or they are a sample."""
+    """Whether the day must be rebuilt, because a build was interrupted while writing it or wrote only a sample."""
     is_adopted: bool = False
-    """0.2.0 built it, from SQL and whole tables that were not recorded."""
+    """Whether version 0.2.0 built it, which recorded neither the SQL nor the tables that were read whole."""
     inputs_v1: str | None = None
     """The digest that 0.2.0 recorded in place of `inputs`, until the model's first build by a later version."""
 
@@ -73,7 +73,7 @@ class Summary:
 
     kind: str
     basis: Basis | None = None
-    """That of the last build which looked for days besides the recorded ones. None while that is still to do."""
+    """The basis of the last build that also searched for unrecorded days, or None if that search is still due."""
     undated: str = NO_ROWS
     """A checksum of the input rows that have no day."""
     rules: Mapping[str, str] = field(default_factory=dict)
@@ -85,9 +85,9 @@ class Summary:
     settings: str = ""
     """A digest of what dbt applies to the table besides rows, such as grants."""
     revision: str = ""
-    """Changes whenever its rows may have."""
+    """A random token that changes whenever the model's rows may have changed."""
     scans: Mapping[str, Any] = field(default_factory=dict)
-    """What was found in inputs that had to be scanned, with their revisions. It spares the next build the scan."""
+    """The results of scanning its inputs, with each input's revision, so that the next build can skip the scan."""
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ def model_key(node: Node) -> str:
 
 
 class StateStore:
-    """One model's rows in our two tables. The row without a day holds its summary."""
+    """Reads and writes one model's partition state. The row that has no day holds the model's summary."""
 
     def __init__(self, warehouse: Warehouse, node: Node) -> None:
         self._warehouse = warehouse
@@ -144,7 +144,7 @@ class StateStore:
 
 
 def forget(warehouse: Warehouse, database: str | None, nodes: Collection[Node]) -> None:
-    """For tables that are about to be built by other means. What was recorded of their days will no longer be true."""
+    """Deletes the partition state of tables that are about to be built without the layer macros."""
     partitions = warehouse.own_table(database, PARTITIONS)
     if nodes and warehouse.exists(partitions):
         recorded = {model for (model,) in warehouse.rows(f"select distinct model from {table(partitions)}")}

@@ -1,4 +1,4 @@
-"""Creates the tables that hold the state, with the days that 0.2.0 recorded."""
+"""Creates the partition state tables, and migrates the days that version 0.2.0 recorded."""
 
 import json
 
@@ -8,7 +8,10 @@ from layergate.warehouse.sql import table
 
 
 def create_state_tables(warehouse: Warehouse, database: str | None) -> bool:
-    """Returns whether the database had none of any version. Call it before threads start, which would race to."""
+    """Creates the tables, and returns whether the database had no state of any version.
+
+    Call it before dbt's threads start, because they would race to create them.
+    """
     partitions, expired, days_v1 = (warehouse.own_table(database, name) for name in (PARTITIONS, EXPIRED, "days_v1"))
     if warehouse.exists(partitions):
         return False

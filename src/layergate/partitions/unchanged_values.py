@@ -49,7 +49,7 @@ _ARCHIVED = (
 def holders_of(
     warehouse: Warehouse, node: Node, landed: Landed | None, state: State, quarantine_of: Callable[[Node], Relation]
 ) -> list[str]:
-    """The tables that hold the changes of a Debezium buffer. One in quarantine still happened."""
+    """Returns the tables that hold a Debezium buffer's changes. Quarantined changes count: they did happen."""
     if not (landed and landed.source.files and landed.source.files.format == "debezium" and state.has_table):
         return []
     tables = [node.in_sql, *([table(quarantine_of(node))] if warehouse.exists(quarantine_of(node)) else [])]
@@ -83,7 +83,7 @@ def with_dependent_days(
 
 
 class UnchangedValues:
-    """It works in the embedded database that has read the files. Stored changes are fetched only if it needs them."""
+    """Fills the values in inside the embedded DuckDB, and downloads stored changes only if it needs them."""
 
     def __init__(self, warehouse: Warehouse, embedded: DuckDB, outlook: Outlook, layout: Layout, landed: str) -> None:
         self._stored, self._warehouse = warehouse, embedded
@@ -93,7 +93,7 @@ class UnchangedValues:
         self._first = min(outlook.plan.redo, default=date.max)
 
     def fill(self) -> list[Problem]:
-        """Changes the landed rows in place. Returns the updates whose values are not to be had."""
+        """Updates the landed rows in place, and returns a problem for the updates whose values cannot be found."""
         warehouse, day = self._warehouse, quote(self._day)
         later = [f"(from {holder} where {day} >= {literal(self._first)})" for holder in self._outlook.holders]
         lists = "select distinct substr(_change.digest, strpos(_change.digest, '[')) from {} where " + _LEAVES_OUT
@@ -124,7 +124,7 @@ class UnchangedValues:
         ]
 
     def _values(self, field: Field, keys: Sequence[str]) -> str:
-        """Each change that leaves the column out, with the value that its key `held` then."""
+        """Selects each change that leaves the column out, with the key's value at that time as `held`."""
         call, listed = KeyedCall(input="", key=list(keys), day="day"), ", ".join(keys)
         changes = call.changes(raw(f"({self._history(field)})"))
         log = Log(call, changes, [*keys, "v", "_file", "is_landed", "is_wanted"])
@@ -180,7 +180,7 @@ class UnchangedValues:
         return f"(select * replace (_change::{CHANGE_TYPE} as _change) from {rows})"
 
     def _rows(self, holder: str, field: Field) -> str:
-        """The start of a query. A placeholder that 0.2.0 stored is no value."""
+        """Returns the select list for a table's changes. A Debezium placeholder that 0.2.0 stored becomes NULL."""
         from layergate.landing.debezium import UNAVAILABLE
         from layergate.landing.json_lines import as_text
 
@@ -190,7 +190,7 @@ class UnchangedValues:
         return f"select {', '.join(keys)}, {value} as v, {quote(self._day)}::date as day, _file, _change"
 
     def _cell(self, holder: str, field: Field) -> str:
-        """A column under its present or an earlier name, in its present type."""
+        """Returns SQL for a column in its present type, whether the table has it under its present name or an alias."""
         held = {folded(name): quote(name) for name in self._warehouse.columns(holder).names}
         name = next((held[folded(n)] for n in (field.name, *field.reading.aliases) if folded(n) in held), "null")
         return f"try_cast({name} as {field.type})"

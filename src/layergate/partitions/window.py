@@ -1,4 +1,4 @@
-"""Runs of days."""
+"""Ranges of business days, and the gaps between days."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ class Window:
 
     first: date
     last: date | None = None
-    """None for every day from the first on."""
+    """The last day, or None if the range has no end."""
 
     def __contains__(self, day: date) -> bool:
         return self.first <= day <= (self.last or date.max)

@@ -30,7 +30,7 @@ class QueryError(UserError):
 
     @property
     def follows_another(self) -> bool:
-        """Whether it only says that an earlier error has ended the transaction."""
+        """Whether the error only says that an earlier error has aborted the transaction."""
         return "transaction is aborted" in str(self)
 
 
@@ -38,11 +38,11 @@ class Warehouse(ABC):
     name: ClassVar[str]
     dialect: ClassVar[Dialect]
     is_distributed: ClassVar[bool] = False
-    """Its rows have no order, and are too many to fetch."""
+    """Whether it is a cluster, whose rows have no stored order and can be too many to fetch."""
     lowers_names: ClassVar[bool] = False
-    """A model that selects `Id` has the column `id`."""
+    """Whether a model that selects `Id` gets the column `id`."""
     stores_nul: ClassVar[bool] = True
-    """Its text can hold the character NUL."""
+    """Whether its text can hold the character NUL."""
 
     def __init__(self) -> None:
         self._scratch: list[str] = []
@@ -58,7 +58,7 @@ class Warehouse(ABC):
 
     @abstractmethod
     def columns(self, source: str) -> Columns:
-        """With DuckDB's names for their types, so that a suite means the same on every engine."""
+        """Returns the columns with DuckDB's names for their types, so that a suite means the same on every engine."""
 
     @abstractmethod
     def exists(self, relation: Relation) -> bool: ...
@@ -68,15 +68,15 @@ class Warehouse(ABC):
         """The name that `columns` gives a type (`int` is INTEGER), or None if there is no such type."""
 
     def raw_sql(self, sql: str) -> str:
-        """A user's SQL, which is in the engine's own dialect, as a piece of ours."""
+        """Wraps a user's SQL, which is already in the engine's dialect, so that it can be embedded in ours."""
         return self.dialect.raw(sql)
 
     def transpile(self, sql: str) -> str:
-        """An expression, table or query of ours, as a piece of a user's SQL."""
+        """Translates our SQL into the engine's dialect, so that it can be embedded in a user's."""
         return self.dialect.transpile(sql)
 
     def functions(self, names: Collection[str]) -> dict[str, str | None]:
-        """The definitions of those among them that users have stored. None for one that may read a table."""
+        """Returns the definitions of the user-defined functions among `names`, with None if one may read a table."""
         return {}
 
     def commits(self, sql: str) -> bool:
@@ -84,11 +84,11 @@ class Warehouse(ABC):
         return False
 
     def set_up(self, header: str) -> None:
-        """Runs a model's `sql_header`, where the rollback of a transaction can undo it."""
+        """Runs a model's `sql_header`, if a rollback on this engine can undo it."""
         self.run(self.raw_sql(f"{header}\n;select 1"))
 
     def sql(self, query: Expr) -> str:
-        """A tree as the text that the other methods take."""
+        """Renders a sqlglot tree as the SQL text that the other methods take."""
         from layergate.warehouse.tree import as_text  # imports sqlglot
 
         return as_text(query, self.raw_sql)
@@ -104,15 +104,15 @@ class Warehouse(ABC):
         return self.text(column) if column.kind is Kind.TEXT and column.type != "VARCHAR" else quote(column.name)
 
     def checksum(self, columns: Columns) -> str:
-        """An aggregate that changes when any row does, and not with their order."""
+        """Returns a SQL aggregate that changes when any row changes, whatever the order of the rows."""
         return f"sum({self.row_hash(columns)})"
 
     @abstractmethod
     def row_hash(self, columns: Columns) -> str:
-        """A whole number for each row, of a type in which sums are exact."""
+        """Returns SQL for an integer hash of each row, in a type whose sums are exact."""
 
     def maybe_repeated(self, source: str, where: str, keys: Sequence[str]) -> str:
-        """A condition that holds for every row whose key repeats, and for as few others as can cheaply be told."""
+        """Returns a cheap filter that keeps every row with a duplicate key, and as few other rows as possible."""
         return "true"
 
     def has_few_values(self, source: str, column: str) -> bool:
@@ -128,12 +128,12 @@ class Warehouse(ABC):
         """A scratch view of a table or of a query in brackets, for code that needs a name with a schema."""
 
     def cache(self, select: str) -> str:
-        """A query's rows, readable until the audit's result is taken."""
+        """Makes a query's rows readable until the audit's result has been built, even if its tables are renamed."""
         return self.create_temp_table(select)
 
     @abstractmethod
     def sample(self, source: str, rows: int) -> str:
-        """At most that many rows, which stay the same from one query to the next."""
+        """Returns a table of at most `rows` rows, which stay the same from one query to the next."""
 
     @abstractmethod
     def register(self, /, **columns: Any) -> str:
@@ -141,15 +141,15 @@ class Warehouse(ABC):
 
     @abstractmethod
     def numbered(self, source: str) -> str:
-        """A copy of a table, in which `ROW` tells the rows apart."""
+        """Copies a table, and adds the column `ROW`, which is unique to each row."""
 
     @abstractmethod
     def remove(self, source: str, copy: str, numbers: str) -> None:
-        """Take from a table the rows whose `ROW` in its numbered copy is among those of a query."""
+        """Deletes the rows of `source` whose `ROW` in its numbered `copy` is returned by the query `numbers`."""
 
     @contextmanager
     def scratch(self) -> Iterator[None]:
-        """Drops what is kept and held within it."""
+        """On exit, drops the scratch tables and views that were created inside the block."""
         earlier = len(self._scratch)
         try:
             yield
@@ -164,23 +164,23 @@ class Warehouse(ABC):
 
     @abstractmethod
     def unless_blocked(self, write: Callable[[], None]) -> None:
-        """A write that must last only if the model is published."""
+        """Runs `write`, now or after the audit, so that its effect lasts only if the model is published."""
 
     @abstractmethod
     def copy_out(self, source: str, destination: Relation) -> None:
-        """Store rows so that they outlast a block."""
+        """Stores rows in `destination` so that they survive the rollback of a blocked build."""
 
     def create_table(self, relation: Relation, columns: str) -> None:
-        """One of our own, unless it exists."""
+        """Creates one of layergate's own tables, unless it exists."""
         self.run(f"create table if not exists {table(relation)} ({columns})")
 
     def replace_table(self, relation: Relation, source: str) -> None:
-        """Creates a table of ours, or replaces it. `source` can read it."""
+        """Creates or replaces one of layergate's own tables. `source` may read the table that it replaces."""
         self.run(f"create or replace table {table(relation)} as select * from {source}")
 
     @contextmanager
     def embedded(self) -> Iterator[DuckDB]:
-        """A database in this process, in which files are read and written."""
+        """Opens a DuckDB database in this process, for reading and writing files."""
         import duckdb
 
         from layergate.warehouse.duck import DuckDB
@@ -216,7 +216,7 @@ class Warehouse(ABC):
 
     @abstractmethod
     def new_connection(self) -> AbstractContextManager[Self]:
-        """What other readers see, outside this connection's transaction."""
+        """Opens a connection outside this one's transaction, which sees what other readers see."""
 
     @abstractmethod
     def own_table(self, database: str | None, name: str) -> Relation:
@@ -226,7 +226,7 @@ class Warehouse(ABC):
     def create_schema(self, relation: Relation) -> None: ...
 
     def drop_view(self, relation: Relation) -> None:
-        """Leaves a table of that name alone."""
+        """Drops a view if there is one. A table with that name is left alone."""
         with suppress(QueryError):
             self.run(f"drop view if exists {table(relation)}")
 

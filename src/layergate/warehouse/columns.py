@@ -114,7 +114,7 @@ class Columns:
         return {column.name.lower(): column.type for column in self._columns}
 
     def partition(self, declared: str | None) -> Column | None:
-        """The column that cuts the rows into days: the declared one, or else `dt`."""
+        """Returns the column that partitions the rows by day: the declared one, or else `dt`."""
         column = self[declared] if declared else self.get("dt")
         if column and column.day("UTC"):
             return column
@@ -124,7 +124,7 @@ class Columns:
 
 
 def schema_changes(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
-    """In words, from each side's types by name."""
+    """Describes in words how two schemas differ. Each maps column names to types."""
     changes = [f"added {name} ({kind})" for name, kind in after.items() if name not in before]
     changes += [f"dropped {name}" for name in before if name not in after]
     return changes + [

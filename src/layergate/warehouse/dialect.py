@@ -4,19 +4,19 @@ from layergate.project.graph import OUR_DIALECT
 
 
 class Dialect:
-    """That of an engine which takes our SQL as it is. Any other has a `Transpiler`."""
+    """The dialect of an engine that runs our SQL unchanged. Any other engine needs a `Transpiler`."""
 
     name = OUR_DIALECT
-    """sqlglot's name for it, under which users' SQL is parsed."""
+    """sqlglot's name for the dialect, with which users' SQL is parsed."""
 
     def raw(self, sql: str) -> str:
-        """A user's SQL, which is in the engine's own dialect, as a piece of ours."""
+        """Wraps a user's SQL, which is already in the engine's dialect, so that `transpile` leaves it unchanged."""
         return sql
 
     def transpile(self, sql: str) -> str:
-        """An expression, table or statement of ours, in the engine's dialect."""
+        """Translates one of our expressions, tables or statements into the engine's dialect."""
         return sql
 
     def assembled(self, sql: str) -> str:
-        """Completes a query in the engine's dialect that is part the user's and part ours."""
+        """Makes any final corrections to a whole query that combines a user's SQL with our transpiled SQL."""
         return sql

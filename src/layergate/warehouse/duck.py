@@ -98,7 +98,6 @@ class DuckDB(Warehouse):
         return f"hash({quote_all(columns.names)})::hugeint"
 
     def commits(self, sql: str) -> bool:
-        """Whether these statements would end the open transaction."""
         if not re.search(r"\b(commit|end|rollback|abort)\b", sql, re.I):
             return False
         with suppress(duckdb.Error):  # SQL that does not parse fails when it is run
@@ -154,7 +153,7 @@ class DuckDB(Warehouse):
         return f"({placed}) in (select h from {self.register(h=found)})" if len(found) else "false"
 
     def has_few_values(self, source: str, column: str) -> bool:
-        """Only of a large stored table, where one more scan of one column costs little."""
+        """Checks only a large stored table, where one more scan of a single column costs little."""
         if not self._binds(f"select rowid from {source}") or self.value(f"select count(*) from {source}") < MANY_ROWS:
             return False
         return self.value(f"select count(distinct v) from (select {column} as v from {source} limit 4000)") < 200
@@ -220,7 +219,7 @@ class DuckDB(Warehouse):
             self._connection.execute(f"create schema if not exists {schema}")
 
     def move(self, source: Relation, target: Relation) -> None:
-        """Rename a table within its schema, with its indexes, which DuckDB will not rename a table under."""
+        """Renames a table within its schema. DuckDB cannot rename an indexed table, so its indexes are recreated."""
         own = (
             f"table_name = {literal(source.name)} and lower(schema_name) = lower({literal(source.schema)}) "
             f"and lower(database_name) = lower({literal(source.database)})"

@@ -16,12 +16,12 @@ _MYSQL_SSL_MODES: dict[str, dict[str, Any]] = {
     "VERIFY_CA": {"verify_mode": True, "check_hostname": False},
     "VERIFY_IDENTITY": {"verify_mode": True, "check_hostname": True},
 }
-"""Those that need TLS, as PyMySQL's `ssl` says them."""
+"""PyMySQL's `ssl` options for each `ssl-mode` that requires TLS."""
 _OTHER_NAMES = {"postgres": "postgresql", "mariadb": "mysql"}
 
 
 def parsed_url(address: str, *others: str) -> sa.URL:
-    """Its `drivername` is postgresql, mysql or one of `others`."""
+    """Parses a connection URL, and normalises its `drivername` to postgresql, mysql or one of `others`."""
     schemes = [*_DRIVERS, *others]
     scheme = address.strip().partition("://")[0]
     scheme = scheme if scheme in others else scheme.partition("+")[0]
@@ -41,7 +41,7 @@ def parsed_url(address: str, *others: str) -> sa.URL:
 
 @contextmanager
 def connected(url: sa.URL, **settings: Any) -> Iterator[sa.Connection]:
-    """In one transaction."""
+    """Connects and opens one transaction. A driver's error becomes a `UserError`."""
     try:
         with _open(url, settings) as connection, connection.begin():
             yield connection
@@ -70,7 +70,7 @@ def _open(url: sa.URL, settings: dict[str, Any]) -> sa.Connection:
 
 
 def _with_mysql_tls(url: sa.URL) -> tuple[sa.URL, dict[str, Any]]:
-    """Takes `ssl-mode` and the certificates out of the URL, as MySQL's own clients spell them, and gives PyMySQL's."""
+    """Converts the URL's `ssl-mode` and certificates, as MySQL's own clients spell them, to PyMySQL's options."""
     spelled = {re.sub(r"[-_]", "", name).lower(): name for name in url.query}
     given = {
         part: str(url.query[spelled[f"ssl{part}"]])

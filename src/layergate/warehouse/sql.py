@@ -60,7 +60,7 @@ def among(value: str, literals: Iterable[str]) -> str:
 
 
 def on_days(day: str, days: Iterable[date]) -> str:
-    """Written as ranges, which let the engine skip the blocks of other days."""
+    """Returns a condition for these days, written as ranges so that the engine can skip other days' blocks."""
     listed = sorted(days)
     runs = spans(listed)
     if len(runs) > 20:
@@ -74,10 +74,10 @@ def days_after(day: str, days: int | str) -> str:
 
 
 def local_time(moment: str, timezone: str) -> str:
-    """What the clocks of a zone show at a moment. The cast tells a transpiler which way this goes."""
+    """Returns SQL that converts an instant to a zone's local time. The cast tells a transpiler the direction."""
     return f"timezone({literal(timezone)}, ({moment})::timestamptz)"
 
 
 def instant(local: str, timezone: str) -> str:
-    """The moment at which the clocks of a zone show a time."""
+    """Returns SQL that converts a zone's local time to an instant."""
     return f"timezone({literal(timezone)}, ({local})::timestamp)"

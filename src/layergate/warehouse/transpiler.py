@@ -29,11 +29,11 @@ class Transpiler(Dialect):
         return register
 
     def native(self, template: str, *parts: exp.Expr) -> exp.Expr:
-        """SQL in the engine's dialect, with a part in each `{}`."""
+        """Makes a node from a template in the engine's dialect, with one of `parts` in each `{}`."""
         return exp.Var(this=template.format(*(part.sql(self.name) for part in parts)))
 
     def raw(self, sql: str) -> str:
-        """A name that stands for the SQL. Users' own names are always quoted, so none is taken for one."""
+        """Encodes the SQL as an unquoted identifier. Users' names are always quoted, so none is mistaken for one."""
         return _RAW + sql.encode().hex()
 
     def transpile(self, sql: str) -> str:

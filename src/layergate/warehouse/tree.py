@@ -36,12 +36,12 @@ def _parsed(template: str) -> exp.Expr:
 
 
 def parsed(sql: str) -> exp.Expr:
-    """An expression or a table's name that other code of ours has written as text."""
+    """Parses an expression or a table name that our own code has written as text."""
     return sqlglot.parse_one(sql, dialect=OUR_DIALECT)
 
 
 def raw(sql: str) -> exp.Expr:
-    """A user's SQL. It is in the engine's own dialect, so it is never parsed or changed."""
+    """Wraps a user's SQL as a node that is never parsed or changed, since it is in the engine's own dialect."""
     node = exp.Var(this=sql)
     node.meta["raw"] = True
     return node
@@ -56,7 +56,7 @@ def named(value: exp.Expr, name: str) -> exp.Expr:
 
 
 def among_days(day: exp.Expr, days: Iterable[date]) -> exp.Expr:
-    """Written as ranges, which let the engine skip the blocks of other days."""
+    """Returns a condition for these days, written as ranges so that the engine can skip other days' blocks."""
     listed = sorted(days)
     runs = spans(listed)
     if not runs:
@@ -68,7 +68,7 @@ def among_days(day: exp.Expr, days: Iterable[date]) -> exp.Expr:
 
 
 def as_text(query: exp.Expr, protect: Callable[[str], str] = str) -> str:
-    """In DuckDB's dialect. `protect` keeps a user's SQL from a later transpilation."""
+    """Renders a tree in DuckDB's dialect. `protect` wraps each piece of a user's SQL against later transpiling."""
     root = exp.Paren(this=query.copy())
     for node in root.find_all(exp.Var):
         if node.meta.get("raw"):
@@ -77,5 +77,5 @@ def as_text(query: exp.Expr, protect: Callable[[str], str] = str) -> str:
 
 
 def transpiled(query: exp.Expr, dialect: Dialect) -> str:
-    """In an engine's dialect, to stand inside a user's SQL."""
+    """Renders a tree in an engine's dialect, so that it can be embedded in a user's SQL."""
     return dialect.assembled(dialect.transpile(as_text(query, dialect.raw)))

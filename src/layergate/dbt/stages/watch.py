@@ -115,7 +115,7 @@ class Watch(ABC):
         return sql
 
     def _place_of_candidate(self, relation: Any) -> Any:
-        """Where dbt is to build what it would build as `relation`, so that no reader sees it."""
+        """Returns where dbt should build the candidate instead of `relation`, so that no reader sees it."""
         self._begin()
         return relation
 
@@ -184,9 +184,10 @@ class Watch(ABC):
 
 
 def _config_of_load(config: Any, name: str, *args: Any, **kwargs: Any) -> Any:
-    """A loaded model's header has run by the time that dbt would put it in front of the SELECT.
+    """Overrides two settings of a loaded model.
 
-    Its columns follow its SQL, which the macros cannot configure, since dbt refuses that beside a contract.
+    Its `sql_header` has already run when dbt would prepend it. Its columns always follow its SQL, and the macros cannot
+    set that because dbt refuses it together with a contract.
     """
     ours = {"sql_header": None, "on_schema_change": "sync_all_columns"}
     return ours[name] if name in ours else config.get(name, *args, **kwargs)

@@ -1,4 +1,4 @@
-"""DuckDB: one file with one writer. Its `Warehouse` is in `warehouse/duck.py`, as every engine reads files with it."""
+"""The DuckDB engine. Its `Warehouse` is in `warehouse/duck.py`, because every engine reads files with DuckDB."""
 
 from __future__ import annotations
 
@@ -64,7 +64,7 @@ class DuckDBEngine(Engine):
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """DuckDB locks its file itself. Waits a little for another process to let go, and then names it."""
+        """Waits briefly if another process holds DuckDB's file lock, and then fails with that process's name."""
         deadline = time.monotonic() + WAIT_SECONDS
         while held := self._holder():
             if time.monotonic() > deadline:
@@ -87,7 +87,7 @@ class DuckDBEngine(Engine):
 
     @contextmanager
     def opened(self) -> Iterator[Warehouse]:
-        """Where there is no warehouse yet, an empty one that leaves no file."""
+        """If the warehouse does not exist yet, this yields an empty in-memory database and creates no file."""
         if self.is_absent:
             with duckdb.connect() as nothing:
                 yield DuckDB(nothing)

@@ -12,7 +12,7 @@ from layergate.warehouse.sql import literal
 
 @contextmanager
 def read_back(context: dict[str, Any], warehouse: DuckDB, candidate: str) -> Iterator[str | None]:
-    """The candidate as its readers would see it, by way of a trial file. None where that is the candidate itself."""
+    """Writes the candidate to a trial file and yields the rows read back, or None if the format changes nothing."""
     config, adapter, columns = context["config"], context["adapter"], warehouse.columns(candidate)
     location = context["render"](config.get("location", default=context["external_location"](context["this"], config)))
     options = context["render_write_options"](config)

@@ -10,7 +10,7 @@ _CREATES_INDEX = re.compile(r"\bcreate\s+(unique\s+)?index\b", re.I)
 
 
 class IndexLock:
-    """An indexed model is built while no other is. The others are built side by side, as usual."""
+    """Builds a model that has an index alone. Models without one are built concurrently, as usual."""
 
     def __init__(self, models: Sequence[Any]) -> None:
         self._indexed = {model.unique_id for model in models if _has_index(model)}

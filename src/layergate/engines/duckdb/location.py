@@ -1,4 +1,4 @@
-"""Where a target's warehouse is."""
+"""Resolves the paths of a target's DuckDB files."""
 
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,7 @@ from layergate.project.place import DBT_PROJECT_FILE
 
 
 def anchor_paths(config: Any) -> None:
-    """Starts a relative `path` at the project. dbt-duckdb would make another warehouse in each working folder."""
+    """Resolves a relative `path` from the project root. dbt-duckdb would create a warehouse in each working folder."""
     credentials, root = config.credentials, Path(config.project_root).resolve()
     for database in [credentials, *(credentials.attach or ())]:
         if ":" in database.path or database.path.startswith("~") or not database.path:

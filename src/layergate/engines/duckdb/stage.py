@@ -1,4 +1,4 @@
-"""What a transaction needs on DuckDB besides: Python models, and `external` ones, whose file cannot be taken back."""
+"""Adapts the gate's transaction to DuckDB's Python models, and to `external` models, whose files cannot roll back."""
 
 from contextlib import ExitStack
 from dataclasses import replace

@@ -95,7 +95,7 @@ class PostgresEngine(Engine):
         return query_error(error)
 
     def _connect(self) -> Any:
-        """A connection beside dbt's own, opened as dbt opens them."""
+        """Opens another connection with dbt's credentials, in the way that dbt opens its own."""
         from dbt.adapters.contracts.connection import Connection
 
         credentials = self.adapter.config.credentials

@@ -12,7 +12,10 @@ _SPARE = quote("layergate retyped")
 
 
 def alterations(warehouse: Postgres, table: str, batch: str, staying: str) -> Iterator[str]:
-    """`staying` is the condition for a row of the table to be kept. All three are in PostgreSQL's dialect."""
+    """Yields the statements that give `table` the columns of `batch`.
+
+    `staying` is the condition for the rows that are kept. All three are in PostgreSQL's dialect.
+    """
     held, brought = warehouse.exact_types(table), warehouse.exact_types(batch)
     for name, kind in brought.items():
         column = quote(name)
@@ -21,7 +24,8 @@ def alterations(warehouse: Postgres, table: str, batch: str, staying: str) -> It
         elif held[name] != kind:
             _refuse_loss(warehouse, table, name, held[name], kind, staying)
             value = f"{column}::{kind}"
-            if _is_read_by_a_view(warehouse, table, name):  # which must then go, as it would in dbt
+            # The view must then be dropped, as it would be in plain dbt.
+            if _is_read_by_a_view(warehouse, table, name):
                 yield f"alter table {table} add column {_SPARE} {kind}; update {table} set {_SPARE} = {value}"
                 yield f"alter table {table} drop column {column} cascade"
                 yield f"alter table {table} rename {_SPARE} to {column}"

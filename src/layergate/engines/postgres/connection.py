@@ -23,7 +23,7 @@ _KINDS_OF_ERROR = {"22": "Data", "23": "Constraint", "40": "Transaction", "53": 
 
 
 def query_error(error: BaseException) -> QueryError | None:
-    """An error that the parser or the analyzer raises has a position, and quotes no row."""
+    """Converts a psycopg2 error. Parser and analyzer errors have a position, and are known to quote no row."""
     if not isinstance(error, psycopg2.Error) or not error.pgcode:
         return None
     is_of_query = error.pgcode.startswith("42") and error.diag.statement_position
@@ -39,17 +39,17 @@ class Connection:
 
     @property
     def is_idle(self) -> bool:
-        """As the server sees it. dbt sends COMMIT as a statement, so psycopg2's own view of it is wrong."""
+        """Whether the server has no transaction open. psycopg2's own view is wrong, as dbt sends COMMIT as SQL."""
         return self._connection.info.transaction_status == extensions.TRANSACTION_STATUS_IDLE
 
     def execute(self, sql: str) -> list[tuple[Any, ...]]:
-        """Statements in PostgreSQL's own dialect. Returns the rows of the last."""
+        """Runs statements in PostgreSQL's own dialect, and returns the rows of the last one."""
         with self._cursor() as cursor:
             cursor.execute(_IN_STORED_ORDER * ("ROW_NUMBER() OVER ()" in sql) + sql)
             return cursor.fetchall() if cursor.description else []
 
     def describe(self, query: str) -> Sequence[Any]:
-        """psycopg2's description of its columns."""
+        """Runs a query, and returns psycopg2's description of its columns."""
         with self._cursor() as cursor:
             cursor.execute(query)
             return cursor.description
@@ -61,7 +61,7 @@ class Connection:
 
     @contextmanager
     def _cursor(self) -> Iterator[Any]:
-        """Its statements commit by themselves, unless a transaction is open. An error does not abort that."""
+        """Yields a cursor that autocommits. In a transaction it uses a savepoint, so an error cannot abort that."""
         connection = self._connection
         try:
             was_idle = self.is_idle
@@ -90,7 +90,7 @@ class Connection:
             self._connection.cursor().execute("begin")
 
     def end(self, how: str) -> None:
-        """With `commit` or `rollback`, if a transaction is open."""
+        """Ends the open transaction, if there is one. `how` is `commit` or `rollback`."""
         if not (self._connection.closed or self.is_idle):
             try:
                 self._connection.cursor().execute(how)

@@ -62,7 +62,7 @@ def _new_change(cast: exp.Cast) -> exp.Expr | None:
 
 @POSTGRES.rewrites(exp.TryCast)
 def _try_cast(cast: exp.TryCast) -> exp.Expr:
-    """sqlglot would make it a cast that fails. The day of a text needs no function of ours, which is slow."""
+    """sqlglot would emit a cast that can fail, so we call our own function. Text to date avoids it, for speed."""
     value, kind = cast.this, cast.to
     if isinstance(value, exp.Null):
         return exp.Cast(this=value, to=kind)
@@ -89,7 +89,7 @@ def _joinable(same: exp.NullSafeEQ) -> exp.Expr | None:
 
 @POSTGRES.rewrites(exp.Not)
 def _anti_join(negation: exp.Not) -> exp.Expr | None:
-    """`not in` scans its subquery once for each row if that outgrows `work_mem`. Ours never hold a NULL."""
+    """Rewrites `not in`, which rescans a subquery larger than `work_mem` for each row. Ours never return NULL."""
     if not isinstance(negation.this, exp.In) or not (query := negation.this.args.get("query")):
         return None
     lookup = "not exists (select 1 from {1} as layergate_keys (layergate_key) where layergate_key = {0})"
@@ -98,7 +98,7 @@ def _anti_join(negation: exp.Not) -> exp.Expr | None:
 
 @POSTGRES.rewrites(exp.Unnest)
 def _series(unnest: exp.Unnest) -> exp.Expr | None:
-    """A series is rows here, and no list."""
+    """Drops the `unnest` around a series, because PostgreSQL's `generate_series` returns rows and not a list."""
     series = unnest.expressions[0]
     return exp.Table(this=series, alias=unnest.args.get("alias")) if isinstance(series, exp.GenerateSeries) else None
 
@@ -120,7 +120,7 @@ def _regex(call: exp.Expr) -> None:
 
 @POSTGRES.rewrites(exp.Like)
 def _no_escape(like: exp.Like) -> exp.Expr | None:
-    """Here a backslash escapes unless told otherwise."""
+    """Turns off the backslash escape, which PostgreSQL's `like` has by default and DuckDB's does not."""
     return None if isinstance(like.parent, exp.Escape) else _native("({} escape '')", like)
 
 

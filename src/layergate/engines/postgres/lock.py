@@ -1,4 +1,4 @@
-"""One build at a time of a project in a schema, from whichever machine. The server frees the lock if a build dies."""
+"""Allows one build at a time per project and schema, across machines. The server frees the lock if a build dies."""
 
 import threading
 from typing import Any
@@ -19,7 +19,7 @@ _SETTINGS = (
 
 
 class BuildLock:
-    """It lasts as long as its connection's transaction, which works through a connection pooler too."""
+    """An advisory lock that lasts as long as its transaction, so it also works through a connection pooler."""
 
     def __init__(self, connection: Any, project: str, schema: str) -> None:
         self._server, self._turn = Connection(connection), threading.Lock()

@@ -16,7 +16,7 @@ _READS = ("get_columns_in_relation", "get_missing_columns")
 
 
 class Postponing:
-    """Stands in for the adapter of one node whose table exists."""
+    """Wraps the adapter for one node whose table already exists."""
 
     def __init__(
         self, warehouse: Postgres, context: dict[str, Any], audit: Callable[[], None], *, may_rehearse: bool
@@ -24,18 +24,21 @@ class Postponing:
         self.stand_in: Any = None
         self.is_rehearsal = False
         self.is_users_turn = False
-        """The statements are those of a hook, which must not run twice."""
+        """Whether the current statements come from a hook or a custom materialization, and so must not run twice."""
         self._warehouse, self._context, self._audit, self._may_rehearse = warehouse, context, audit, may_rehearse
         self._adapter, self._this = context["adapter"], context["this"]
         self._postponed: list[Callable[[], Any]] = []
 
     @property
     def takes_hooks(self) -> bool:
-        """Not a copy, nor a new seed, whose hooks count on the old table and its indexes being gone."""
+        """Whether hooks can run on the stand-in.
+
+        They cannot on a rehearsal copy, nor on a new seed, whose hooks expect the old table and its indexes to be gone.
+        """
         return not (self.is_rehearsal or self._context["model"]["resource_type"] == "seed")
 
     def catch_up(self) -> None:
-        """Has the stand-in audited, and then does to the table all that was postponed."""
+        """Audits the stand-in, and then runs every postponed step on the real table."""
         if self.stand_in:
             self._audit()
         postponed, self._postponed, self.stand_in, self.is_rehearsal = self._postponed, [], None, False

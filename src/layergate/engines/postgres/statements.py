@@ -32,14 +32,14 @@ def ends_transaction(sql: str) -> bool:
 
 
 def locks_readers(sql: str) -> bool:
-    """Whether it may take a lock on a table that a SELECT waits for."""
+    """Whether the SQL may take a table lock that a SELECT would wait for."""
     with suppress(TokenError):
         return any(words[0] in _LOCKS_READERS or {"policy", "rule"} & set(words[:4]) for words in _statements(sql))
     return True
 
 
 def runs_code(sql: str) -> bool:
-    """Whether it is there to run a function, which can then read or write any table without naming it."""
+    """Whether the SQL may call a function, which can read or write any table without naming it."""
     with suppress(TokenError):
         return any(words[0] in ("select", "with", "call", "do") for words in _statements(sql))
     return True
@@ -60,7 +60,7 @@ def _keeps_rows(words: list[str]) -> bool:
 
 
 def renamed(sql: str, old: str, new: str) -> str:
-    """With one table's quoted name in place of another's, except inside strings."""
+    """Replaces the quoted table name `old` with `new`, except inside string literals."""
     tokens: Sequence[Token] = ()
     with suppress(TokenError):
         tokens = _tokens(sql) if re.search("['$]", sql) else ()
@@ -73,10 +73,10 @@ def renamed(sql: str, old: str, new: str) -> str:
 @dataclass
 class _Brackets:
     is_table: bool = False
-    """They stand where a table would."""
+    """Whether the brackets stand where a table would."""
     holds_query: bool | None = None
     is_in_from: bool = False
-    """The tokens within them have reached a FROM clause."""
+    """Whether the tokens inside the brackets have reached a FROM clause."""
 
 
 def with_aliases(sql: str) -> str:

@@ -48,7 +48,7 @@ class _Relation:
 
 
 class Swapper:
-    """Stands in for a few methods of one node's adapter."""
+    """Replaces a few methods of one node's adapter, so that dependent views survive a swap of its table."""
 
     def __init__(self, adapter: Any, context: dict[str, Any]) -> None:
         self._adapter, self._context, self._this = adapter, context, context["this"]
@@ -113,13 +113,14 @@ class Swapper:
 
     def _point_views(self) -> None:
         while self._definitions:
-            with suppress(QueryError):  # a column that it reads has gone or changed its type, so it goes as in dbt
+            # If a column that the view reads is gone or has a new type, the view is dropped, as in plain dbt.
+            with suppress(QueryError):
                 self._server.execute(self._definitions.pop())
         if self._has_begun:
             self._server.end("commit")
 
     def _mend_cache(self) -> None:
-        """dbt's cache takes the views on a dropped table for gone, and those on a dropped column for standing."""
+        """Corrects dbt's cache, which assumes that views go with a dropped table and survive a dropped column."""
         if not self._readers:
             return
         oids = ", ".join(str(reader.oid) for reader in self._readers)
@@ -131,7 +132,7 @@ class Swapper:
                 (cache.add if (reader.oid,) in standing else cache.drop)(view)
 
     def _read_views(self) -> _Relation:
-        """Returns the table itself."""
+        """Finds the views that depend on the table, and returns the table's own catalog entry."""
         found = self._server.execute(_DEPENDENTS.format(table=literal(self._this.render())))
         *self._readers, table = (_Relation(*row) for row in found)
         return table

@@ -1,4 +1,4 @@
-"""PostgreSQL's types under our names, which are DuckDB's, and values as the text in which COPY moves them."""
+"""Maps PostgreSQL's types to DuckDB's names, and converts values to and from the text that COPY uses."""
 
 import re
 
@@ -47,7 +47,7 @@ _STORED = {ours: theirs for theirs, ours in reversed(_OURS.items())} | {
 
 
 def our_type(theirs: str, precision: int | None = None, scale: int | None = None) -> str:
-    """Where we have no name for it, PostgreSQL's own."""
+    """Returns DuckDB's name for a type, or PostgreSQL's own name if there is no equivalent."""
     if theirs.endswith("[]"):
         return our_type(theirs.removesuffix("[]")) + "[]"
     if theirs == "numeric":
@@ -56,7 +56,7 @@ def our_type(theirs: str, precision: int | None = None, scale: int | None = None
 
 
 def stored_type(column: Column) -> str:
-    """For a column of landed files. Structs, maps and lists of lists become jsonb."""
+    """Returns the PostgreSQL type for a column of landed files. Structs, maps and nested lists become jsonb."""
     if member := _member(column):
         return stored_type(member) + "[]"
     if column.is_nested:
@@ -78,7 +78,7 @@ def for_upload(column: Column, value: str) -> str:
 
 
 def for_download(column: Column) -> str:
-    """In PostgreSQL's dialect."""
+    """Returns PostgreSQL's SQL for a column, in a form that `from_download` can read."""
     name = quote(column.name)
     if column.is_nested and column.type.startswith("DECIMAL"):
         return f"to_json({name}::text[])"  # a number in JSON would be read as a double
@@ -86,7 +86,7 @@ def for_download(column: Column) -> str:
 
 
 def from_download(column: Column, text: str) -> str:
-    """SQL for the embedded database. A type that it lacks stays text."""
+    """Returns DuckDB's SQL that converts downloaded text to the column's type. An unknown type stays text."""
     is_known = re.sub(r"\(.*|\[]", "", column.type) in (*_OURS.values(), "DECIMAL") and ANY_DECIMAL not in column.type
     if column.type == "BLOB":
         return f"from_hex({text})"
@@ -104,6 +104,6 @@ def enum_type(name: str) -> str:
 
 
 def _member(column: Column) -> Column | None:
-    """Of a list of plain values."""
+    """Returns the element of a list of scalar values as a column, or None for any other type."""
     member = Column(column.name, re.sub(r"\[\d*]$", "", column.type))
     return member if member.type != column.type and not member.is_nested else None

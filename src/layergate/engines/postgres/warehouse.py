@@ -27,7 +27,7 @@ where {names} and pronamespace <> 'pg_catalog'::regnamespace
     and not exists (select 1 from pg_depend where objid = p.oid and deptype = 'e')
 group by 1
 """
-"""Those of users, and of no extension."""
+"""Finds user-defined functions, leaving out those that belong to an extension."""
 _SIZE = re.compile(r"^(character varying|time|timestamp)\(\d+\)")
 
 
@@ -50,7 +50,7 @@ class Postgres(Warehouse):
         return self.server.execute(self.native(sql))
 
     def native(self, sql: str) -> str:
-        """A statement of ours as it is sent, after whatever it needs."""
+        """Transpiles one of our statements, and first creates the `try_cast` helper function if it needs that."""
         sql = POSTGRES.assembled(POSTGRES.transpile(sql))
         if TRY_CAST in sql:
             self.server.execute(CREATE_TRY_CAST)
@@ -70,7 +70,7 @@ class Postgres(Warehouse):
 
     @contextmanager
     def new_connection(self) -> Iterator[Self]:
-        """It gives up on a lock after a second, as this connection may be the one that holds it."""
+        """The new connection waits only a second for a lock, because this connection may be the one that holds it."""
         with self._second_connection() as other:
             other.server.execute("set lock_timeout = '1s'")
             yield other
@@ -82,10 +82,10 @@ class Postgres(Warehouse):
             yield type(self)(connection, self._own_schema, self._connect)
 
     def unless_blocked(self, write: Callable[[], None]) -> None:
-        self._waiting.append(write)  # it can take a lock that readers wait for
+        self._waiting.append(write)  # The write can take a lock that readers would wait for.
 
     def passed(self) -> None:
-        """Makes the writes that waited for the audit, and drops our views, which would keep a column from changing."""
+        """Runs the writes that waited for the audit, and drops our views, which would keep a column from changing."""
         while self._waiting:
             self._waiting.pop(0)()
         for drop in [each for each in self._scratch if each.startswith("drop view")]:
@@ -104,7 +104,7 @@ class Postgres(Warehouse):
         return Columns(Column(c.name, our_type(self._type_names[c.type_code], c.precision, c.scale)) for c in found)
 
     def exact_types(self, source: str) -> dict[str, str]:
-        """By column, the types of a stored table as `create table` takes them."""
+        """Returns the type of each column of a stored table, as `create table` would declare it."""
         own = f"attrelid = {literal(source)}::regclass and attnum > 0 and not attisdropped order by attnum"
         return dict(
             self.server.execute(f"select attname, format_type(atttypid, atttypmod) from pg_attribute where {own}")
@@ -116,7 +116,7 @@ class Postgres(Warehouse):
         return {name: definitions if is_immutable else None for name, definitions, is_immutable in found}
 
     def is_replicated(self, source: str) -> bool:
-        """Whether a publication has the table, which then allows no delete unless it has a replica identity."""
+        """Whether the table is in a publication, in which case a delete needs a replica identity."""
         own = f"(schemaname, tablename) = (nspname, relname) and c.oid = {literal(source)}::regclass"
         return bool(self.server.execute(f"select 1 from pg_publication_tables, {_TABLES} where {own} limit 1"))
 
@@ -135,7 +135,10 @@ class Postgres(Warehouse):
         return Relation(database, self._own_schema, name)
 
     def create_schema(self, relation: Relation) -> None:
-        """Outside this transaction, which other threads would wait for. One that exists needs no right to create."""
+        """Creates it on another connection, so that no thread waits for this transaction.
+
+        It checks first whether the schema exists, so that using an existing one needs no CREATE privilege.
+        """
         if not self.server.execute(f"select 1 from pg_namespace where nspname = {literal(relation.schema)}"):
             with self._second_connection() as other:
                 one_at_a_time = f"select pg_advisory_xact_lock(hashtextextended({literal(relation.schema)}, 0))"
@@ -213,7 +216,10 @@ class Postgres(Warehouse):
             self.server.execute(f"{emptying}; insert into {table(relation)} table {rows}")
 
     def _emptying(self, relation: Relation, types: dict[str, str]) -> str:
-        """Its columns get no size, so that later rows fit. If they stay the same, so do its grants and its views."""
+        """Returns SQL that leaves an empty table with these columns, without length limits so that later rows fit.
+
+        If the columns are unchanged the table is kept, and so are its grants and views.
+        """
         name = table(relation)
         types = {c: "bpchar" if t.startswith("character(") else _SIZE.sub(r"\1", t) for c, t in types.items()}
         if self.exists(relation) and list(self.exact_types(name).items()) == list(types.items()):

@@ -1,4 +1,4 @@
-"""What a transaction needs on PostgreSQL besides: readers are not to wait for an audit, and more things can write."""
+"""Adapts the gate's transaction to PostgreSQL, where readers must not wait for an audit and triggers can write."""
 
 import re
 from contextlib import suppress
@@ -28,7 +28,7 @@ from pg_class as c
 where oid = to_regclass({0}) or oid in (select relid from pg_partition_tree(to_regclass({0})))
 order by oid
 """
-"""Changes whenever this transaction changes a table's rows or columns, by whatever means."""
+"""A query whose result changes whenever this transaction changes a table's rows or columns, by whatever means."""
 _HAS_LOGIC = """
 select relhastriggers or (relhasrules and relkind <> 'v' and relkind <> 'm') or relkind = 'p'
     or exists (select 1 from pg_attribute where attrelid = c.oid and (atthasdef or attidentity <> ''))
@@ -45,7 +45,7 @@ class PostgresWatch(Watch):
         self._has_logic = any(
             found for (found,) in warehouse.server.execute(_HAS_LOGIC.format(literal(table(job.target))))
         )
-        """The table has triggers, rules or defaults, which can change a row on its way in."""
+        """Whether the table has triggers, rules, partitions or defaults, which can change a row as it is written."""
         self._postponing: Postponing | None = None
         if warehouse.exists(job.target):
             may_rehearse = self._is_builtin and bool(job.copies_batch or job.snapshot) and not self._has_logic
@@ -108,7 +108,7 @@ class PostgresWatch(Watch):
         if not is_batch and (self.job.load or self.job.suite.rules) and warehouse.is_replicated(built):
             warehouse.server.execute(f"alter table {built} replica identity full")  # we delete from it
         super()._pause_at_candidate()
-        if is_batch:  # whose types may differ from the table's in ways that our names for them do not show
+        if is_batch:  # The batch's exact types may differ from the table's where our names for them do not.
             brought, held = (warehouse.exact_types(each) for each in (built, table(self.job.target)))
             if self._has_logic or not brought.items() <= held.items():
                 self.writes.will_change()
@@ -130,7 +130,7 @@ class PostgresWatch(Watch):
                 self.writes.may_differ, self.writes.are_unaudited, self._audits_early = outcome.is_altered, True, False
 
     def _audit_early(self) -> None:
-        """Before a lock that readers wait for. It is of no use if a hook is known to change the rows afterwards."""
+        """Audits before dbt takes a lock that blocks readers, unless a later hook is known to change the rows."""
         if self._audits_early and not any(map(self._changes_rows, self._hooks_ahead)):
             self._pause_at_outcome(is_provisional=not all(map(keeps_rows, self._hooks_ahead)))
 
@@ -162,7 +162,7 @@ class PostgresWatch(Watch):
         return response
 
     def _state(self, sql: str) -> object:
-        """Something that differs after a statement that has changed the table."""
+        """Returns a value that differs before and after a statement if the statement changed the table."""
         if self._is_in_transaction:
             return self._version()
         if not (self.has_committed and runs_code(sql)):
@@ -171,7 +171,10 @@ class PostgresWatch(Watch):
         return warehouse.rows(f"select count(*), {warehouse.checksum(warehouse.columns(target))} from {target}")
 
     def _make_way_for(self, postponing: Postponing, sql: str) -> None:
-        """A user's statement runs on a new table before its swap, if it reaches that table only as `{{ this }}`."""
+        """Audits and runs the postponed steps before a user's statement, if the statement requires it.
+
+        It can run on the new table before the swap only if it refers to that table as `{{ this }}` and in no other way.
+        """
         if postponing.stand_in:
             others = postponing.redirected(sql).replace(postponing.stand_in.render(), "")
             is_named_otherwise = re.search(rf"(?<!\w){re.escape(self.job.target.name)}(?!\w)", others, re.I)
@@ -181,7 +184,7 @@ class PostgresWatch(Watch):
             self._audit_early()
 
     def _refresh_view(self, sql: str, *args: Any, **kwargs: Any) -> Any:
-        """A materialized view is locked while it is refreshed. So its query is audited first, and then compared."""
+        """Audits a materialized view's query first, since a refresh locks the view, and compares the rows after."""
         warehouse, target = self.warehouse, table(self.job.target)
         query = warehouse.server.execute(f"select pg_get_viewdef({literal(target)}::regclass)")[0][0].rstrip(";")
         self._trial = trial = warehouse.create_temp_table(f"select * from ({warehouse.raw_sql(query + chr(10))})")
@@ -194,7 +197,7 @@ class PostgresWatch(Watch):
         return response
 
     def _may_change_rows(self, sql: str) -> bool:
-        """Inside the transaction, anything else that does is found out afterwards."""
+        """Looks only for plain writes. Any other change inside the transaction is detected after it has run."""
         return self._changes_rows(sql)
 
     def _changes_rows(self, sql: str) -> bool:

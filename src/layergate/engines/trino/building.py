@@ -16,7 +16,7 @@ class Builder:
         self.model, self._config, self._manifest = model, runtime_config, manifest
 
     def build(self, relation: Relation, sql: str | None, *, exists: bool = False) -> dict[str, Any]:
-        """Without the model's hooks, grants and docs. Returns the Jinja context that it ran in."""
+        """Builds the model as `relation`, without its hooks, grants and docs, and returns the Jinja context used."""
         aside = copy.deepcopy(self.model)
         aside.database, aside.schema, aside.alias = relation.database, relation.schema, relation.name
         config = aside.config
@@ -35,7 +35,7 @@ class Builder:
 
 
 def replace_table(context: dict[str, Any], rows: str) -> Any:
-    """One commit, which keeps the table's history and grants. `rows` is what follows `from`, in Trino's dialect."""
+    """Replaces the table in one commit that keeps its history and grants. `rows` follows `from` in Trino's SQL."""
     existing = context["load_cached_relation"](context["this"])
     if existing and not existing.is_table:
         context["adapter"].drop_relation(existing)

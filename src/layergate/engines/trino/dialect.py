@@ -24,7 +24,7 @@ _TYPES = {  # Trino's default precision is milliseconds, and Iceberg's is micros
 
 @cache
 def our_type(trino_type: str) -> str:
-    """DuckDB's name for the type. Where it has none, Trino's."""
+    """Returns DuckDB's name for a type, or Trino's own name if there is no equivalent."""
     try:
         kind = exp.DataType.build(trino_type, dialect="trino")
         for moment in (part for part in kind.find_all(exp.DataType) if part.this in _TYPES):

@@ -14,7 +14,7 @@ WRITING_HOOK = (
 
 
 def run_hooks(context: dict[str, Any], which: str) -> None:
-    """A macro's SQL is known only now, so each statement is looked at before it is sent."""
+    """Runs hooks, and checks each statement before it is sent, because a macro's SQL is not known any earlier."""
     adapter, this = context["adapter"], context["this"]
 
     def guarded(send: Callable[..., Any]) -> Callable[..., Any]:

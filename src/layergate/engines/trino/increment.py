@@ -44,7 +44,7 @@ class Increment:
 
     @property
     def outcome(self) -> str:
-        """The whole table afterwards."""
+        """A query for the whole table as it would be after the commit."""
         leaves = f"coalesce({self._replaced.condition}, false)"
         if self._keys:
             leaves = f"exists (select 1 from ({self._gone}) where {self._same_key})"
@@ -52,7 +52,7 @@ class Increment:
         return f"({staying} union all select * from {self.rows})"
 
     def check_types(self) -> None:
-        """Our casts would take more than Trino's `insert` does, such as text for a number. So Trino is asked."""
+        """Asks Trino whether the batch can be inserted, since our casts accept more, such as text for a number."""
         warehouse = self._warehouse
         for name in _retyped(self._brought, self._columns):
             column, kept = quote(name), self._columns[name].type
@@ -66,7 +66,7 @@ class Increment:
             raise UserError(f"`{name}` is now {self._brought[name].type}, and does not fit the table's {kept}. {_FIX}")
 
     def check_keys(self) -> None:
-        """As Trino's own merge does, where no rule has."""
+        """Refuses a batch that has several rows for one published key, as Trino's own MERGE would."""
         if self._is_merge and self._keys:
             keys = ", ".join(f"layergate_k{i}" for i in range(len(self._keys)))
             repeated = f"select {keys} from ({self._gone}) group by {keys} having count(*) > 1"
@@ -74,7 +74,7 @@ class Increment:
                 raise UserError("The batch has several rows for one published row's `unique_key`. Select one of them.")
 
     def commit(self) -> None:
-        """Where the columns stay the same."""
+        """Writes the batch in one commit. Call it only if the table's columns stay the same."""
         warehouse, condition = self._warehouse, self._replaced.condition
         if self._keys:
             warehouse.merge(self._target, self.rows, self._gone, self._keys)

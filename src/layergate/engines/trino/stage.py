@@ -16,7 +16,7 @@ from layergate.warehouse.sql import table
 
 
 class View(Stage):
-    """Its SELECT is audited, and then dbt's own materialization runs."""
+    """Audits a view's SELECT, and then runs dbt's own materialization."""
 
     def __init__(self, warehouse: Trino, dbt: Materialization) -> None:
         self._warehouse, self._dbt, self._scratch = warehouse, dbt, ExitStack()
@@ -40,7 +40,7 @@ class View(Stage):
 
 
 class Table(Stage):
-    """It is built under another name, audited as a query of the table to be, and published in one commit."""
+    """Builds a table under another name, audits a query for the result, and publishes it in one commit."""
 
     def __init__(self, warehouse: Trino, job: Job, dbt: Materialization, builder: Builder) -> None:
         self._warehouse, self._job, self._dbt, self._builder = warehouse, job, dbt, builder

@@ -22,7 +22,7 @@ from layergate.warehouse.duck import DuckDB
 from layergate.warehouse.sql import all_of, literal, quote, quote_all, table
 
 HELD_AT_ONCE = 400_000
-"""Characters. Trino takes statements of up to a million."""
+"""The most characters of data to put in one statement. Trino accepts statements of up to a million."""
 _NOT_FOUND = ("TABLE_NOT_FOUND", "SCHEMA_NOT_FOUND", "CATALOG_NOT_FOUND")
 _ONE_WRITER = threading.Lock()  # Iceberg fails one of two commits that may concern the same rows
 _VIEW = "_view"
@@ -80,7 +80,7 @@ class Trino(Warehouse):
         super().run(sql)
 
     def forget(self) -> None:
-        """Call it when tables may have been changed through another connection."""
+        """Clears the cached columns. Call it when tables may have been changed through another connection."""
         self._columns.clear()
 
     def columns(self, source: str) -> Columns:
@@ -105,7 +105,7 @@ class Trino(Warehouse):
             return DuckDB(connection).type_name(spelling) or our_type(spelling)
 
     def set_up(self, header: str) -> None:
-        """Nothing could undo it."""
+        """Skips the header, because Trino has no rollback that could undo it."""
 
     def text(self, column: Column, of: str = "") -> str:
         name = f"{of and f'{of}.'}{quote(column.name)}"
@@ -118,7 +118,7 @@ class Trino(Warehouse):
         return self.raw_sql(f"{special}({name})") if special else f"{name}::varchar"
 
     def checksum(self, columns: Columns) -> str:
-        """The checksum of the rows themselves would miss two values that change places."""
+        """Hashes each row first, because Trino's checksum of the rows would miss two values that swap places."""
         return self.raw_sql(f"to_hex(checksum({self._hashed(columns)}))")
 
     def row_hash(self, columns: Columns) -> str:
@@ -129,7 +129,7 @@ class Trino(Warehouse):
         return f"xxhash64(to_utf8(json_format(cast({cells} as json))))"
 
     def scratch_table(self) -> Relation:
-        """A new name, whose table goes when the `scratch` ends."""
+        """Returns a new table name. The table is dropped when the enclosing `scratch` block ends."""
         relation = self.own_table(self._connection.catalog, self._prefix + uuid4().hex)
         self._scratch.append(f"drop table if exists {table(relation)}")
         return relation
@@ -190,11 +190,11 @@ class Trino(Warehouse):
             self.merge_where(target, condition, rows)
 
     def merge_where(self, target: str, condition: str, rows: str) -> None:
-        """The condition stands twice: as a key to join on, and plainly, so that Trino skips other partitions."""
+        """Replaces the rows that meet a condition, which is both the join key and a filter that prunes partitions."""
         self.merge(target, rows, "select 1", [f"case when {condition} then 1 end"], condition)
 
     def merge(self, target: str, rows: str, gone: str, keys: Sequence[str], within: str = "true") -> None:
-        """One commit that deletes the rows whose `keys` the query `gone` returns, and inserts `rows`."""
+        """Deletes the rows whose `keys` the query `gone` returns and inserts `rows`, in one commit."""
         names = self.columns(rows).names
         cells, marks = [f"layergate_c{i}" for i in range(len(names))], [f"layergate_k{i}" for i in range(len(keys))]
         inserts = f"select false, {', '.join(['null'] * len(keys))}, {quote_all(names)} from {rows}"
@@ -212,7 +212,7 @@ class Trino(Warehouse):
         self._waiting.append(write)
 
     def passed(self) -> None:
-        """The audits have passed, so the writes that waited for that are made."""
+        """Runs the writes that were waiting for the audits to pass."""
         while self._waiting:
             self._waiting.pop(0)()
 
@@ -234,7 +234,7 @@ class Trino(Warehouse):
         return copy
 
     def free_storage(self, relation: Relation) -> int:
-        """Keeps the snapshots of as long as the catalog demands, which is 7 days unless it is set otherwise."""
+        """Expires the snapshots older than the catalog's minimum retention, which is 7 days by default."""
         setting = literal(f"{relation.database}.expire_snapshots_min_retention".lower())
         counting = f"select count(*) from {table(replace(relation, name=f'{relation.name}$snapshots'))}"
         before = self.value(counting)
@@ -244,7 +244,7 @@ class Trino(Warehouse):
         return before - self.value(counting)
 
     def is_iceberg(self, relation: Relation) -> bool:
-        """In a `lakehouse` catalog: whether a table is Iceberg's, or a new one would be."""
+        """Whether a table in a `lakehouse` catalog is an Iceberg table, or would be created as one."""
         if self.exists(relation):
             with suppress(QueryError):  # a view, which a new table replaces
                 return "type = 'ICEBERG'" in self.value(self.raw_sql(f"show create table {table(relation)}"))
@@ -252,7 +252,7 @@ class Trino(Warehouse):
         return self.rows(f"select default_value from system.metadata.table_properties where {own}") == [("ICEBERG",)]
 
     def transaction(self, *, commit: bool = True) -> AbstractContextManager[None]:
-        """There are none: callers order their writes so that any prefix of them is safe."""
+        """Trino has no transactions, so callers order their writes such that stopping after any of them is safe."""
         return self.scratch()
 
     def new_connection(self) -> AbstractContextManager[Self]:

@@ -19,15 +19,15 @@ class Binding:
     """Which rows of a table one day of a model needs."""
 
     column: str
-    """Those whose value in this column falls on that day..."""
+    """The column that gives a row's day. A day of the model needs the rows of the same day."""
     before: int = 0
-    """...or on one of this many days before it."""
+    """How many earlier days it needs too."""
     until: str | None = None
-    """In an as-of join, those that are valid then: from `column` up to but not including this column."""
+    """In an as-of join, the column that ends a row's validity. A row is valid from `column` until just before it."""
     reads_until: bool = False
-    """The model takes more from `until` than whether a row is valid."""
+    """Whether the model uses `until` for more than testing that a row is valid."""
     is_cast: bool = False
-    """The model casts the column to a date itself, and so in the time zone of the session."""
+    """Whether the model casts the column to a date itself, and so in the time zone of the session."""
 
     def widened(self, days: int) -> "Binding":
         return replace(self, before=self.before + days)
@@ -35,31 +35,31 @@ class Binding:
 
 @dataclass(frozen=True)
 class Given:
-    """What a call's query is written over."""
+    """The input from which a macro call writes its query."""
 
     rows: exp.Expr
     """A query of the input's rows. In a build it may hold only those of some days."""
     days: Sequence[date] | None = None
-    """For a call that makes its own calendar, the days to make. None outside a build."""
+    """The days to produce, for a macro that makes its own calendar. It is None outside a build."""
     columns: Sequence[str] | None = None
-    """The input's columns. None outside a build."""
+    """The input's columns, or None outside a build."""
 
 
 class Call(Strict):
     input: str
     """The input as `ref` or `source` writes it."""
     sampled: str | None = None
-    """Under --empty and --sample, they write a query in its place. This is whichever they wrote."""
+    """The input as dbt renders it, which under --empty and --sample is a subquery."""
 
     def query(self, given: Given) -> exp.Expr:
         return given.rows
 
     def outline(self, rows: exp.Expr) -> exp.Expr:
-        """A plain query with the same columns from the same origins, for code that reads SQL and does not run it."""
+        """Returns a simpler query with the same column lineage, for code that analyses SQL and does not run it."""
         return self.query(Given(rows))
 
     def reach(self, binding: Binding) -> Binding | None:
-        """What a day really needs of the input, given what it needs of it in the outline."""
+        """Converts what a day needs of the input in the outline to what it needs in the real query."""
         return binding
 
     def makes(self, day: date) -> bool:
@@ -72,7 +72,10 @@ class Call(Strict):
 
     @property
     def signature(self) -> dict[str, Any]:
-        """What the fingerprint of a model's SQL takes from it. A new version of the query changes nothing here."""
+        """The call's part of the model's SQL fingerprint.
+
+        It is made of the arguments, so our upgrades do not change it.
+        """
         return {"macro": type(self).__name__, **self.model_dump(exclude={"sampled"}, exclude_defaults=True)}
 
 

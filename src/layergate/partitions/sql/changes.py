@@ -1,4 +1,4 @@
-"""From a log of changes to each key's last change of each day, without the messages that were delivered again."""
+"""Reduces a change log to each key's last change of each day, ignoring redelivered messages."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ WORKING_COLUMNS = (
     *("_lg_start", "_lg_is_load", "_lg_run", "_lg_order", "_lg_place", "_lg_is_stale", "_lg_is_redelivered"),
     *("_lg_rank", "_lg_is_deleted", "_lg_is_newest", *redeliveries.WORKING_COLUMNS),
 )
-"""What the steps add to the columns of the changes."""
+"""The helper columns that the steps add to the changes."""
 
 
 class KeyedCall(Call):
@@ -41,7 +41,7 @@ class KeyedCall(Call):
         return raw(self.order_by) if self.order_by else tree('_change."position"')
 
     def same_key(self, left: str, right: str) -> exp.Expr:
-        """A NULL key must match too, to reach the gate."""
+        """Returns a null-safe join condition, so that a row with a NULL key still reaches the gate's rules."""
         return exp.and_(*(exp.NullSafeEQ(this=column(n, left), expression=column(n, right)) for n in self.key))
 
     def is_data(self, name: str) -> bool:
@@ -49,7 +49,7 @@ class KeyedCall(Call):
         return name.lower() not in (self.day.lower(), "_change")
 
     def changes(self, rows: exp.Expr) -> exp.Expr:
-        """The rows, with what each does and where it stands in the log."""
+        """The changes, in the form that `KeyedCall.changes` returns."""
         return tree(
             """select *, $day::date as _lg_day, $op as _lg_op, _change.seq as _lg_seq, $position as _lg_position,
                 _change."position" as _lg_logged, _change.sent as _lg_sent, _change.digest as _lg_digest,
@@ -68,11 +68,11 @@ class Log:
     changes: exp.Expr
     """As `KeyedCall.changes` gives them."""
     columns: Sequence[str] | None = None
-    """The row's own. None outside a build."""
+    """The row's data columns, or None outside a build, where they are not known."""
     emptied: Sequence[date] = ()
     """The days of the snapshots that have no rows, and so delete every key."""
     has_messages: bool = True
-    """Some rows may be from a change log. Plain files are spared the search for redeliveries."""
+    """Whether any row may come from a change log. Plain files need no search for redeliveries."""
     as_text: Sequence[str] = ()
     """The columns whose values can be compared only as text."""
 
@@ -144,18 +144,21 @@ class Log:
 
     @property
     def _not_own(self) -> tuple[str, ...]:
-        """Outside a build, the columns besides the row's own that the steps have added."""
+        """The columns that are not the row's data. A query must exclude them by name outside a build."""
         unused = () if not self.call.order_by else redeliveries.RUN_COLUMNS
         return (self.call.day, "_change", *(name for name in WORKING_COLUMNS if name not in unused))
 
     def own_columns(self, *others: str) -> list[exp.Expr]:
-        """The row's own columns, in a query that also has these others."""
+        """Selects the row's data columns. Outside a build, it does so by excluding `others` from `*`."""
         if self.columns is None:
             return [exp.Star(except_=[column(name) for name in others])]
         return [column(name) for name in self.columns]
 
     def _events(self, touched: exp.Expr, published: exp.Expr | None) -> exp.Expr:
-        """Of the days before a key's start, only the changes that can show a later one to be stale."""
+        """Selects the touched keys' changes.
+
+        Before a key's start it keeps only those that can make a later one stale.
+        """
         carried = "_lg_day, _lg_op, _lg_seq, _lg_position, _lg_logged, _lg_sent, _lg_digest, _lg_origin"
         own: list[exp.Expr] = [column(name, "changes") for name in self.columns or ()]
         own = own or [tree("changes.*")]
@@ -186,7 +189,7 @@ class Log:
         return events.with_("upserts_and_deletes", as_=rows)
 
     def _truncates(self, touched: exp.Expr) -> exp.Expr:
-        """A delete of each key by each truncate of its own table, and by each full load or snapshot as it begins."""
+        """Turns each truncate of a key's table, and the start of each full load or snapshot, into a delete."""
         is_key = {name.lower() for name in self.call.key}
         own = [column(n) if n.lower() in is_key else named(exp.null(), n) for n in self.columns or self.call.key]
         return tree(  # the NULLs stand outside the `distinct`, which would give them a type of their own

@@ -12,7 +12,7 @@ _ZONED = (Type.TIMESTAMPTZ, Type.TIMESTAMPLTZ)
 
 @dataclass(frozen=True)
 class Term:
-    """A column, or its date, moved by whole days."""
+    """A column, or its cast to a date, plus or minus a whole number of days."""
 
     column: exp.Column
     is_cast: bool = False
@@ -28,12 +28,12 @@ class Term:
 
     @property
     def is_zoned(self) -> bool:
-        """Its day depends on a time zone."""
+        """Whether its day depends on a time zone."""
         return self.column.is_type(*_ZONED)
 
     @property
     def is_ordered_by_day(self) -> bool:
-        """Text and numbers such as 20240301 are not, since one less is not always the day before."""
+        """Whether adding 1 gives the next day. That is not so for text, or for numbers such as 20240301."""
         is_other = self.column.is_type(*exp.DataType.TEXT_TYPES, *exp.DataType.NUMERIC_TYPES, *_ZONED)
         return self.is_cast or not is_other
 
@@ -70,7 +70,7 @@ def term(node: exp.Expr) -> Term | None:
 
 
 def days_in(length: exp.Expr) -> int | None:
-    """Of `7` or `interval 7 day`."""
+    """Returns the number of days in an expression such as `7` or `interval 7 day`, or None for any other."""
     length = length.unnest()
     unit = length.text("unit").upper() if isinstance(length, exp.Interval) else "DAY"
     number = length.this.unnest() if isinstance(length, exp.Interval) else length
@@ -89,7 +89,7 @@ def conjuncts(condition: exp.Expr | None) -> Iterator[exp.Expr]:
 
 
 def equalities(condition: exp.Expr | None) -> Iterator[tuple[Term, Term]]:
-    """Each in both directions."""
+    """Yields each pair of terms that the condition requires to be equal, in both orders."""
     for part in conjuncts(condition):
         if isinstance(part, exp.EQ) and (left := term(part.this)) and (right := term(part.expression)):
             yield from ((left, right), (right, left)) if left.offset == right.offset else ()

@@ -1,4 +1,4 @@
-"""Current rows and zippers, from each key's last change of each day."""
+"""The queries that build current rows and zippers from each key's last change of each day."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ _OF_STATES = ("_lg_day", "_lg_is_deleted", "_lg_first_day")
 
 
 class Keyed(KeyedCall):
-    """A build starts at a day, `first`. What is published stands for the days before it, where it can."""
+    """A macro that replays changes from the day `first` on. Published rows stand in for the days before it."""
 
     def query(self, given: Given) -> exp.Expr:
         log = Log(self, self.changes(given.rows))
@@ -22,7 +22,7 @@ class Keyed(KeyedCall):
         return self.result(log, states)
 
     def states(self, log: Log, day_ends: exp.Expr, *, is_good: exp.Expr) -> exp.Expr:
-        """How each key stood at the end of each day. A day that ends with an upsert that is not good does not count."""
+        """Selects each key's state at the end of each day, ignoring a day whose last upsert fails `is_good`."""
         return tree(
             """select $own, _lg_day, _lg_is_deleted,
                 case when _lg_op = 'upsert' and $is_good then _lg_day end as _lg_first_day
@@ -33,7 +33,7 @@ class Keyed(KeyedCall):
         )
 
     def _turning_points(self, log: Log, states: exp.Expr) -> exp.Expr:
-        """The states that differ from the one before. The name of a row's file is no change to it."""
+        """Selects the states that differ from the key's previous state. A different `_file` alone is no change."""
         values = tree("struct_pack(*columns($own))", own=log.own_columns(*_OF_STATES)[0])
         if log.columns is not None:
             own = (name for name in log.columns if name != "_file")
@@ -74,7 +74,7 @@ class Keyed(KeyedCall):
     @property
     @abstractmethod
     def added_columns(self) -> tuple[str, str]:
-        """The result's columns besides the row's own. The first is the day on which the row came."""
+        """The two columns that the macro adds to each row. The first is the day on which that version arrived."""
 
     @abstractmethod
     def result(self, log: Log, states: exp.Expr) -> exp.Expr:
@@ -82,7 +82,7 @@ class Keyed(KeyedCall):
 
     @abstractmethod
     def published_states(self, log: Log, published: exp.Expr, first: date) -> exp.Expr:
-        """How the published keys stood on the eve of `first`, as far as their rows tell."""
+        """Selects each published key's state on the day before `first`, as far as its published rows show it."""
 
     @abstractmethod
     def touched(self, log: Log, published: exp.Expr, first: date, *, corrects: bool) -> exp.Expr:
@@ -98,7 +98,7 @@ class Keyed(KeyedCall):
         )
 
     def differing(self, rows: exp.Expr, others: exp.Expr, first: date) -> exp.Expr:
-        """The rows, less those that came before `first` and stand unchanged among the others."""
+        """Selects `rows`, except those that arrived before `first` and are unchanged in `others`."""
         same = [column(name, "these").eq(column(name, "others")) for name in self.added_columns]
         return tree(
             """select * from $rows as these
@@ -143,7 +143,7 @@ class CurrentRows(Keyed):
         )
 
     def published_states(self, log: Log, published: exp.Expr, first: date) -> exp.Expr:
-        """A row that has changed since tells only when its key was first seen."""
+        """For a row that has changed since `first`, only the day on which its key was first seen is known."""
         return tree(
             """select $own, case when $day < $first then $day else $never end as _lg_day,
                 $day >= $first as _lg_is_deleted, _first_dt as _lg_first_day
@@ -184,7 +184,7 @@ class CurrentRows(Keyed):
         )
 
     def without_history(self, published: exp.Expr, states: exp.Expr, first: date, cutoff: date) -> exp.Expr:
-        """The keys that a replay would lose: none of their changes is left, and their earlier ones have expired."""
+        """Selects the keys that a replay would lose: their earlier changes have expired, and no later one is left."""
         return tree(
             """select 1 from $published as published
             where _first_dt < $cutoff and $day >= $first

@@ -30,14 +30,14 @@ class Read:
     table: exp.Table
     need: Need
     call: int | None
-    """The position of the layer macro through which it does."""
+    """The position of the layer macro call through which the table is read, or None if it is read directly."""
 
 
 @dataclass(frozen=True)
 class Proof:
     reads: Sequence[Read]
     traces_day: bool
-    """Every row takes its day from a column of a table."""
+    """Whether every row takes its day from a column of a table."""
 
 
 def prove(query: exp.Expr, day: str, types_of: Callable[[exp.Table], Mapping[str, str]], dialect: str) -> Proof:
@@ -65,7 +65,7 @@ def prove(query: exp.Expr, day: str, types_of: Callable[[exp.Table], Mapping[str
 
 
 def stored_tables(query: exp.Expr) -> list[exp.Table]:
-    """Where the query reads from outside itself: tables, views, files and functions such as `read_csv`."""
+    """Lists what the query reads from outside itself: tables, views, files and functions such as `read_csv`."""
     return [table for table in query.find_all(exp.Table) if _is_stored(table)]
 
 
@@ -105,7 +105,7 @@ class _Cte:
 
 
 def _with(own: exp.With, outer: Ctes) -> Ctes:
-    """The names that a query can read. Under `with recursive`, each CTE can read all the others."""
+    """Returns the CTEs that a query can read. Under `with recursive`, each CTE can read all the others."""
     visible = dict(outer)
     for cte in own.expressions:
         is_recursive = any(table.name == cte.alias for table in cte.this.find_all(exp.Table))
@@ -182,7 +182,7 @@ class _Walk:
 
 
 def _by_position(union: exp.SetOperation, need: Need) -> Need:
-    """The need of a union's second query, whose columns can have other names."""
+    """Translates a need to a union's second query, whose columns match by position and can have other names."""
     first, second = union.this.named_selects, union.expression.named_selects
     if not need.binding or union.args.get("by_name") or first == second:
         return need

@@ -15,11 +15,11 @@ class Need:
     """What one day of the model needs of a query's rows."""
 
     binding: Binding | None
-    """None where nothing ties them to the day."""
+    """How the rows are tied to the day, or None if they are not."""
     obstacle: str = ""
-    """Why it needs all of them. With a binding, rows still keep their day, but days are mixed."""
+    """Why the day needs all the rows. If there is a binding too, rows keep their day but depend on other days."""
     gives_day: bool = False
-    """The model's rows take their day from these."""
+    """Whether the model's rows take their day from these rows."""
 
     def mixed(self, obstacle: str) -> "Need":
         return replace(self, obstacle=self.obstacle or obstacle)
@@ -39,7 +39,7 @@ def sources_of(select: exp.Select) -> list[exp.Expr]:
 
 
 def push(select: exp.Select, need: Need) -> Mapping[str, Need]:
-    """By the alias of each source that the day reaches. `need` must have a binding."""
+    """Returns what the day needs of each source that it reaches, by alias. `need` must have a binding."""
     assert need.binding
     day = _projection(select, need.binding.column)
     if day is None:
@@ -109,7 +109,7 @@ def _same_day(select: exp.Select, day: Term) -> list[Term]:
 
 
 def _through_windows(select: exp.Select, need: Need, same: Sequence[Term], day: exp.Expr) -> Need:
-    """A window or a `distinct on` must stay within a day, or reach back a known number of days."""
+    """Allows for windows and `distinct on`, which must stay within a day or reach back a known number of days."""
     assert need.binding
     is_cast = need.binding.is_cast or any(known.is_cast for known in same[:1])
 
@@ -201,7 +201,7 @@ def _uses(select: exp.Select, wanted: exp.Column) -> int:
 
 
 def _push_versions(select: exp.Select, need: Need, start: exp.Expr) -> Mapping[str, Need]:
-    """Only through a SELECT that passes rows on one by one."""
+    """Pushes an as-of need down, which is possible only through a SELECT that passes rows on one by one."""
     assert need.binding and need.binding.until
     end = _projection(select, need.binding.until)
     is_plain = not _joins(select) and not any(select.args.get(clause) for clause in ("group", "distinct", "qualify"))
@@ -230,7 +230,7 @@ def simplify_using(select: exp.Select) -> None:
 
 
 def _coalesced_days(select: exp.Select, day: exp.Expr) -> list[exp.Column]:
-    """The day columns of tables that are all full-joined on the day, as `using (dt)` writes it. Otherwise none."""
+    """Returns the day columns if all the tables are full-joined on the day, as by `using (dt)`, or else none."""
     columns, sources = _coalesced(day), [source.alias_or_name for source in sources_of(select)]
     if [column.table for column in columns] != sources or any(Term(column).is_zoned for column in columns):
         return []

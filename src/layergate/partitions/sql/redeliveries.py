@@ -1,6 +1,6 @@
-"""Which messages of a change log were delivered before, and over which stretches the others' positions compare.
+"""Finds the redelivered messages in a change log, and the runs of messages whose positions can be compared.
 
-Each step looks only at what arrived earlier, so a day's outcome never depends on a later day.
+Each step looks only at what arrived earlier, so a day's result never depends on a later day.
 """
 
 from collections.abc import Sequence
@@ -42,7 +42,7 @@ def marked(events: exp.Expr, keys: Sequence[exp.Expr]) -> exp.Expr:
         events=events,
     )
     same_moment = f"over (partition by $keys, _lg_sent, _lg_at {_ARRIVAL})"
-    # That of the last message which is no copy. Not every engine has `last_value(... ignore nulls)`.
+    # This is the position of the last message that is not a copy. Some engines lack `ignore nulls`.
     numbered_place = "lpad(_lg_arrival::varchar, 12, '0') || coalesce(_lg_at, '')"
     place_reached = f"substring(max(case when not _lg_is_copy then {numbered_place} end) {_EARLIER}, 13)"
     return tree(

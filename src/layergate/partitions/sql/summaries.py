@@ -1,4 +1,4 @@
-"""Mirrors, rolling windows and breakdowns."""
+"""The queries behind `layergate_mirror`, `layergate_rolling` and `layergate_breakdown`."""
 
 from datetime import date, timedelta
 from typing import Annotated, Literal, Self
@@ -120,7 +120,7 @@ def _within(days: int) -> exp.Expr:
 
 
 def _unknown_window(days: int) -> exp.Expr:
-    """Keeps an outline's measures apart from each other, and from plain sums over one day."""
+    """Returns a dummy filter that keeps an outline's measures distinct from each other and from one-day sums."""
     return tree("layergate_window($days)", days=days)
 
 

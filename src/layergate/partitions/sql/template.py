@@ -1,4 +1,4 @@
-"""A model's compiled SQL, with a place for the query of each layer macro that it calls."""
+"""A model's compiled SQL, with a placeholder for the query of each layer macro that it calls."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -37,17 +37,17 @@ def read_call(macro: str, arguments: Mapping[str, Any]) -> Call:
 
 
 def place_of(position: int) -> str:
-    """What a model's call at this position compiles to, until it is filled in."""
+    """Returns the placeholder that the macro call at this position compiles to."""
     return f"select * from layergate_call_{position}_"
 
 
 def marked_rows(call: Call, position: int) -> exp.Expr:
-    """In an outline, a call's input has a filter that stands for the one which a build gives it."""
+    """Selects a call's input with a marker filter, which stands in an outline for the build's filter on days."""
     return tree(f"select * from $input where {_MARK}($position)", input=raw(call.input), position=position)
 
 
 def marked_call(select: exp.Expr) -> int | None:
-    """The position of the call whose input this is."""
+    """Returns the position of the call if this SELECT comes from `marked_rows`, or else None."""
     condition = where.this if (where := select.args.get("where")) else None
     is_mark = isinstance(condition, exp.Anonymous) and condition.name.lower() == _MARK
     return int(condition.expressions[0].name) if condition and is_mark else None
@@ -59,7 +59,7 @@ class Template:
     calls: Sequence[Call]
     dialect: Dialect
     is_volatile: bool = False
-    """Its Jinja reads the run's time or id, so that the text differs in every build."""
+    """Whether its Jinja reads the run's time or id, so that the text differs in every build."""
     header: str = ""
     """Its `sql_header`."""
     hook_variables: str = ""
@@ -67,10 +67,10 @@ class Template:
     settings: str = ""
     """A digest of what dbt applies to the table besides its rows."""
     deferred: Mapping[str, tuple[Relation, str]] = field(default_factory=dict)
-    """By id, where `--defer` can find an input, and how `ref` then writes it."""
+    """For each input's id, the relation that `--defer` can use, and how `ref` renders it."""
 
     def as_read(self, inputs: Sequence[Node]) -> list[Node]:
-        """The inputs, with each that `ref` has deferred as it stands in the other schema."""
+        """Returns the inputs, with the other schema's relation for each that `ref` has deferred."""
         written = " ".join([self.text, *(call.input for call in self.calls)])
         moved = {key: place for key, place in self.deferred.items() if place[1] in written}
         return [replace(n, relation=moved[n.id][0], in_sql=moved[n.id][1]) if n.id in moved else n for n in inputs]
@@ -82,7 +82,7 @@ class Template:
         return self.dialect.assembled(text)
 
     def standalone(self) -> str:
-        """For all days. It is what `dbt compile` writes."""
+        """Returns the model's SQL for all days, which is what `dbt compile` writes."""
         return self.filled(lambda _, call: call.query(Given(call.all_rows)))
 
     def outline(self) -> str:
