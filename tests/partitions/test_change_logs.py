@@ -15,7 +15,7 @@ import pytest
 from layergate.landing.fields import Field, Layout
 from layergate.landing.folder import list_files
 from layergate.landing.loader import Arrival, Loader
-from layergate.partitions.sql.calls import Given
+from layergate.partitions.sql.calls import CallInput
 from layergate.partitions.sql.keyed import Zipper
 from layergate.project.files import Files
 from layergate.warehouse.duck import DuckDB
@@ -229,7 +229,7 @@ def replayed(folder, files, kind, columns, key):
 @cache
 def zipper_sql(*key):
     zipper = Zipper(input="changes", key=list(key))
-    return f"from ({as_text(zipper.query(Given(zipper.all_rows)))}) order by all"
+    return f"from ({as_text(zipper.query(CallInput(zipper.all_rows)))}) order by all"
 
 
 @pytest.mark.parametrize("kind", ["postgresql", "mysql", "canal"])

@@ -80,7 +80,7 @@ CASES = {
     "a joined dimension": (RECORDED, [NEW_PRODUCTS], every("tables"), {}),
     "a dimension that is no longer read": (RECORDED, [having(basis=Basis("select 1"))], every("tables"), {}),
     "the SQL": (RECORDED, [NEW_SQL], every("sql"), {}),
-    "a quarantine rule": (RECORDED, [having(days_of_rules={march(1)})], {1: "rules"}, {}),
+    "a quarantine rule": (RECORDED, [having(days_affected_by_rules={march(1)})], {1: "rules"}, {}),
     "a hook that writes": (RECORDED, [having(runs_hook=True), rows_changed(3)], {1: "hook", 2: "hook", 3: "inputs"}, {}),
     "an interrupted build": (recorded([3], is_dirty=True), [], {3: "interrupted"}, {}),
     "a dropped table": (replace(RECORDED, has_table=False), [], every("new"), {}),
@@ -88,7 +88,7 @@ CASES = {
     "restate none": (RECORDED, [NEVER, NEW_SQL], {}, every("restate")),
     "restate none yields to own rows": (RECORDED, [NEVER, NEW_PRODUCTS, rows_changed(1)], {1: "inputs"}, {2: "restate", 3: "restate"}),
     "restate none yields to a computed day": (RECORDED, [NEVER, UNTRACED], every("inputs"), {}),
-    "restate none yields to a repaired quarantine": (RECORDED, [NEVER, having(days_of_rules={march(1)})], {1: "rules"}, {}),
+    "restate none yields to a repaired quarantine": (RECORDED, [NEVER, having(days_affected_by_rules={march(1)})], {1: "rules"}, {}),
     "restate 2d": (RECORDED, [TWO_DAYS, NEW_SQL], {2: "sql", 3: "sql"}, {1: "restate"}),
     "restate 2d counts from no stray date": (RECORDED, [TWO_DAYS, NEW_SQL, day_is(31, inputs(31))], {2: "sql", 3: "sql", 31: "new"}, {1: "restate"}),
     "expiry is no change": (RECORDED, [EXPIRED, day_gone(1)], {}, {1: "expired"}),
@@ -96,7 +96,7 @@ CASES = {
     "a day that used an expired one": (recorded([3], oldest={"orders": march(1)}), [EXPIRED, rows_changed(3)], {}, {1: "expired", 3: "expired"}),
     "archiving is no change": (RECORDED, [ARCHIVED], {}, {}),
     "an archived day outlasts new SQL": (RECORDED, [ARCHIVED, NEW_SQL], {2: "sql", 3: "sql"}, {1: "archived"}),
-    "adopted days": (ADOPTED, [NEW_SQL, NEW_PRODUCTS, having(days_of_rules={march(1)})], {}, every("adopted")),
+    "adopted days": (ADOPTED, [NEW_SQL, NEW_PRODUCTS, having(days_affected_by_rules={march(1)})], {}, every("adopted")),
     "an adopted day's own rows": (ADOPTED, [rows_changed(2)], {2: "inputs"}, {1: "adopted", 3: "adopted"}),
     "keys are replayed from a correction on": (RECORDED, [KEYED, rows_changed(2)], {2: "inputs", 3: "earlier"}, {}),
     "adopted keys follow their SQL": (ADOPTED, [KEYED, NEW_SQL], every("sql"), {}),
@@ -155,9 +155,9 @@ def test_the_table_is_replaced_only_if_no_row_stays(state, changes, replaces):
 
 def test_a_model_that_can_have_other_days_looks_for_them_when_a_whole_table_changes():
     anywhere = having(knows_all_days=False)
-    assert planned([anywhere, rows_changed(1)]).finds_days is None
+    assert planned([anywhere, rows_changed(1)]).discovery_window is None
     found = planned([anywhere, NEVER, NEW_PRODUCTS])
-    assert (found.finds_days, found.redo, found.kept) == (Window(date.min), {}, set(TODAY.days))
+    assert (found.discovery_window, found.redo, found.kept) == (Window(date.min), {}, set(TODAY.days))
 
 
 def test_new_rows_without_a_day_make_the_model_run():

@@ -10,7 +10,7 @@ import pytest
 
 from layergate.partitions.model import analyse
 from layergate.partitions.sql import obstacles
-from layergate.partitions.sql.template import Template, place_of, read_call
+from layergate.partitions.sql.template import Template, placeholder_of, read_call
 from layergate.project.config import Config
 from layergate.project.graph import Project
 from layergate.project.nodes import Node, Relation
@@ -102,7 +102,7 @@ def model_of(warehouse, sql, **fields):
 
     def call(found):
         calls.append(read_call("days", {"input": node(found[1]).in_sql}))
-        return f"({place_of(len(calls) - 1)})"
+        return f"({placeholder_of(len(calls) - 1)})"
 
     text = re.sub(r"\[(\w)\]", lambda found: node(found[1]).in_sql, re.sub(r"<(\w)>", call, sql))
     model = node("model", parents=tuple(TABLES), loads="days", **fields)
@@ -187,4 +187,4 @@ def test_a_model_that_reads_the_clock_restates_nothing_unless_told_to(warehouse,
 
 def test_sql_that_cannot_be_parsed_reads_everything(warehouse):
     model = model_of(warehouse, "select dt from <a> where where")
-    assert (model.is_understood, model.traces_day, {table.name for table in model.whole}) == (False, False, set(TABLES))
+    assert (model.is_parsed, model.traces_day, {table.name for table in model.whole}) == (False, False, set(TABLES))

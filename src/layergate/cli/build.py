@@ -80,7 +80,7 @@ def _work(outlook: Outlook) -> list[str]:
         lines.append(
             count(len(days), "day") + (f" new: {listed}" if reason.cause == "new" else f" redone: {listed} ({reason})")
         )
-    lines += ["any other day that its SQL returns"] if outlook.plan.finds_days else []
+    lines += ["any other day that its SQL returns"] if outlook.plan.discovery_window else []
     lines += [f"the days of the rows that change in {name}, once that is built" for name in outlook.awaited]
     rules = [rule.id for rule in outlook.rules.to_audit]
     return lines + ([f"its published days are audited again, by {some(rules)}"] if rules else [])

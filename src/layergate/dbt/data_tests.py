@@ -14,7 +14,7 @@ from dbt.context.providers import generate_runtime_model_context
 from dbt.flags import get_flags
 from dbt_common.exceptions import DbtRuntimeError
 
-from layergate.dbt.stages.materialization import Overriding
+from layergate.dbt.stages.materialization import MethodOverrides
 from layergate.gate.job import CompiledTest
 from layergate.project.data_tests import DataTest
 from layergate.project.nodes import Node, Relation
@@ -29,7 +29,7 @@ def is_suite(node: Any) -> bool:
     return SUITE_TAG in getattr(node, "tags", ())
 
 
-def is_dbts_own(package: str) -> bool:
+def is_builtin_package(package: str) -> bool:
     """Whether a package of macros comes with dbt or its adapter."""
     return package in get_adapter_package_names(None)
 
@@ -110,7 +110,10 @@ class TestCompiler:
         self, test: DataTest, gated: Node, rows: Relation | str, *, whole_rows: bool = False
     ) -> CompiledTest:
         """Compiles the test to read `rows` instead of the model. `whole_rows` makes `not_null` select every column."""
-        compiler, node = _Redirecting(self.config, self.manifest, gated, rows), copy.copy(self.manifest.nodes[test.id])
+        compiler, node = (
+            _RedirectingCompiler(self.config, self.manifest, gated, rows),
+            copy.copy(self.manifest.nodes[test.id]),
+        )
         node.extra_ctes, node.extra_ctes_injected = [], False
         try:
             extra = {"should_store_failures": lambda: True} if whole_rows else {}
@@ -126,7 +129,7 @@ class TestCompiler:
         return CompiledTest(sql, limited, f"{header or ''}\n{verdict}", store)
 
 
-class _Redirecting(Compiler):
+class _RedirectingCompiler(Compiler):
     """Compiles a test as dbt does, but `ref` and `source` resolve the gated model to its unpublished rows."""
 
     def __init__(self, config: Any, manifest: Any, gated: Node, rows: Relation | str) -> None:
@@ -139,7 +142,7 @@ class _Redirecting(Compiler):
         self.context = context = generate_runtime_model_context(node, self.config, manifest)
         context["ref"], context["source"] = self._redirected(context["ref"]), self._redirected(context["source"])
         # A commit would publish the rows that the test is there to judge.
-        context["adapter"] = Overriding(context["adapter"], commit=lambda: "")
+        context["adapter"] = MethodOverrides(context["adapter"], commit=lambda: "")
         context.update(extra_context)
         if getattr(node, "test_metadata", None):
             add_rendered_test_kwargs(context, node)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 ENTRY_POINTS = "layergate.engines"
 """The entry point group for engines. Each entry has a dbt adapter's name, and loads a subclass of `Engine`."""
-_KEPT_AS = "layergate_engine"
+_ATTRIBUTE = "layergate_engine"
 
 
 class WarehouseBusy(UserError):
@@ -87,7 +87,7 @@ class Engine(ABC):
         """Converts a driver's error to the `QueryError` that the `Warehouse` would raise, or returns None."""
         return None
 
-    def moment(self, text: str) -> str:
+    def timestamp_literal(self, text: str) -> str:
         """Returns a timestamp literal, as the adapter writes it for the start or end of a microbatch."""
         return f"'{text}'"
 
@@ -169,10 +169,10 @@ def installed_engines() -> list[type[Engine]]:
 
 
 def engine_of(adapter: Any) -> Engine:
-    if not hasattr(adapter, _KEPT_AS):
+    if not hasattr(adapter, _ATTRIBUTE):
         entry = _entry_points().get(adapter.type())
-        setattr(adapter, _KEPT_AS, (entry.load() if entry else _Unsupported)(adapter))
-    return getattr(adapter, _KEPT_AS)
+        setattr(adapter, _ATTRIBUTE, (entry.load() if entry else _Unsupported)(adapter))
+    return getattr(adapter, _ATTRIBUTE)
 
 
 def engine_for(runtime_config: Any) -> Engine:

@@ -7,8 +7,8 @@ from layergate.dbt.jobs import describe_build
 from layergate.dbt.output import GateError
 from layergate.dbt.session import Session
 from layergate.dbt.sources import check_source
-from layergate.dbt.stages.idle import Idle
 from layergate.dbt.stages.materialization import Materialization, NotBuilt
+from layergate.dbt.stages.no_op import NoOp
 from layergate.errors import Location, UserError
 from layergate.gate.job import Job
 from layergate.gate.outcomes import without_values
@@ -54,7 +54,7 @@ def _job(session: Session, warehouse: Warehouse, node: Node, dbt: Materializatio
         session.run.privacy.withheld(session.project.nodes[read])
     if (
         job.audit_table
-        and not (job.load and job.load.is_idle)
+        and not (job.load and job.load.is_no_op)
         and session.run.rules.setting_aside(session.project, node)
     ):
         # Create the schema before the transaction, in which two threads would conflict over it.
@@ -69,7 +69,9 @@ def _unbuilt(session: Session, warehouse: Warehouse, node: Node, test: DataTest)
     others = [project.nodes[parent] for parent in test.parents if parent in project.nodes and parent != node.id]
     stored = [each for other in others for each in ([other] if other.holds_rows else project.inputs(other))]
     unselected = (other for other in stored if other.kind != "source" and other.id not in session.selected)
-    return [other.name for other in unselected if not warehouse.exists(session.run.rules.as_read(other).relation)]
+    return [
+        other.name for other in unselected if not warehouse.exists(session.run.rules.resolve_deferred(other).relation)
+    ]
 
 
 def _loading(session: Session, warehouse: Warehouse, node: Node, dbt: Materialization) -> dict[str, Any]:
@@ -88,11 +90,11 @@ def _loading(session: Session, warehouse: Warehouse, node: Node, dbt: Materializ
     return {
         "load": load,
         "pending": load.expected_days,
-        "beside": beside,
+        "current_rows_jobs": beside,
         "unloaded": load.unloaded,
         "syncs_columns": True,
     }
 
 
 def _stage(session: Session, warehouse: Warehouse, job: Job, dbt: Materialization) -> Stage:
-    return Idle(job, dbt) if job.load and job.load.is_idle else session.engine.stage(warehouse, job, dbt)
+    return NoOp(job, dbt) if job.load and job.load.is_no_op else session.engine.stage(warehouse, job, dbt)

@@ -28,7 +28,7 @@ def describe_build(engine: Engine, model: Any, context: dict[str, Any], own_macr
         "copies_batch": config.materialized == "incremental" and _copies_batch(config, own_macros),
         "syncs_columns": config.on_schema_change == "sync_all_columns",
         "has_post_hooks": bool(config.post_hook),
-        "is_one_of_many": bool(getattr(model, "batch", None)) and not model.alias.endswith(REFRESH_SUFFIX),
+        "is_published_separately": bool(getattr(model, "batch", None)) and not model.alias.endswith(REFRESH_SUFFIX),
         "microbatch": _microbatch(engine, model),
         "snapshot": _snapshot(model) if model.resource_type == "snapshot" else None,
     }
@@ -66,7 +66,7 @@ def _microbatch(engine: Engine, model: Any) -> str | None:
     batch, column = getattr(model, "batch", None), model.config.event_time
     if not batch:
         return None
-    start, end = (engine.moment(str(moment)) for moment in (batch.event_time_start, batch.event_time_end))
+    start, end = (engine.timestamp_literal(str(moment)) for moment in (batch.event_time_start, batch.event_time_end))
     return f"{column} >= {start} and {column} < {end}"
 
 

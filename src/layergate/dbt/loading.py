@@ -27,7 +27,7 @@ def plan_load(session: Session, warehouse: Warehouse, model: Any) -> Load:
         outlook = replace(
             outlook,
             plan=Plan(kept=days, starts_empty=starts_empty, replaces_table=starts_empty),
-            is_idle=not starts_empty,
+            is_no_op=not starts_empty,
         )
     kind = KeyedLoad if outlook.model.keyed else DayLoad
     load = kind(warehouse, project, outlook, is_trial=session.is_trial)

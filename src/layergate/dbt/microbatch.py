@@ -19,7 +19,7 @@ def is_full_refresh(runner: Any, model: Any) -> bool:
     return runner._has_relation(model) and not runner._is_incremental(model)
 
 
-def refresh_aside(runner: Any, model: Any, manifest: Any, build: Callable[[Any], Any]) -> Any:
+def refresh_in_staging_table(runner: Any, model: Any, manifest: Any, build: Callable[[Any], Any]) -> Any:
     adapter, engine = runner.adapter, engine_of(runner.adapter)
     aside = copy.deepcopy(model)
     aside.alias = engine.suffixed(model.alias, REFRESH_SUFFIX)

@@ -19,7 +19,7 @@ from layergate.dbt.engine import Engine
 from layergate.dbt.jobs import audit_table_of
 from layergate.dbt.manifest import read_project
 from layergate.dbt.privacy import is_safe_error, privacy_of
-from layergate.dbt.redaction import in_engines_words, redacting
+from layergate.dbt.redaction import engine_message, redacting
 from layergate.dbt.templates import compiled, outline_of, template_of
 from layergate.errors import UserError
 from layergate.gate.quarantine import QUARANTINE
@@ -43,7 +43,7 @@ class Parsed:
         self._adapter = self.engine.adapter
         self.runtime_config = self._adapter.config
         self.project = read_project(manifest, self.runtime_config, root, config, read_tests(manifest), locate=True)
-        self._already_whole: dict[str, tuple[str, bool]] = {}
+        self._known_full_refresh_sql: dict[str, tuple[str, bool]] = {}
         """The result of `full_refresh_sql` for each model whose ordinary SQL is also its full-refresh SQL."""
 
     @cached_property
@@ -76,7 +76,7 @@ class Parsed:
                 model = compiler._compile_code(copy.copy(self.manifest.nodes[node.id]), self.manifest, nightly)
                 sql, inlines_nothing = outline_of(model), all(p.holds_rows for p in self.project.parents(node))
                 if sql == model.compiled_code and inlines_nothing and node.materialized != "incremental":
-                    self._already_whole[node.id] = sql, self._has_queried()
+                    self._known_full_refresh_sql[node.id] = sql, self._has_queried()
                 return sql
 
         with self.engine.compiling():
@@ -87,8 +87,8 @@ class Parsed:
 
         Call it inside `compiling`.
         """
-        if node.id in self._already_whole:
-            return self._already_whole[node.id]
+        if node.id in self._known_full_refresh_sql:
+            return self._known_full_refresh_sql[node.id]
         model = copy.copy(self.manifest.nodes[node.id])
         model.extra_ctes, model.extra_ctes_injected = [], False
         with _as_user_error(self.engine), self._adapter.connection_named(node.id), self._redacting(node):
@@ -136,6 +136,6 @@ def _as_user_error(engine: Engine) -> Iterator[None]:
     except Exception as error:
         if not isinstance(error, DbtRuntimeError) and not engine.query_error(error):
             raise
-        lines = [line.strip() for line in in_engines_words(engine, error).strip().splitlines()]
+        lines = [line.strip() for line in engine_message(engine, error).strip().splitlines()]
         said = next((line for line in lines if re.match(r"\w+ Error: ", line)), lines[-1])
         raise UserError(without_secrets(said).rstrip(".!") + ".") from None

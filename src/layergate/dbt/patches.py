@@ -26,7 +26,7 @@ from layergate.dbt.invoke import chosen_days
 from layergate.dbt.manifest import add_level_tags, order_zippers, read_project
 from layergate.dbt.output import as_dbt_errors
 from layergate.dbt.priority import by_level, wait_for_a_thread, with_edges
-from layergate.dbt.templates import compile_declaring, fill_in
+from layergate.dbt.templates import compile_with_layer_macros, fill_in
 from layergate.project.config import load_structure
 
 if TYPE_CHECKING:
@@ -132,7 +132,7 @@ def _declare(compile_code: Original, compiler: Any, node: Any, manifest: Any, ex
 
     if not _is_ours(compiler.config):
         return compile_with({})
-    return compile_declaring(compile_with, compiler.config, node, manifest)
+    return compile_with_layer_macros(compile_with, compiler.config, node, manifest)
 
 
 @_patch(Compiler, "_recursively_prepend_ctes", "model, manifest, extra_context")
@@ -181,7 +181,7 @@ def _order_by_level(get_scores: Original, queue: Any, graph: Any) -> Any:
 
 
 @_patch(GraphQueue, "get", "block, timeout")
-def _choose_late(get: Original, queue: Any, *args: Any, **kwargs: Any) -> Any:
+def _wait_for_free_thread(get: Original, queue: Any, *args: Any, **kwargs: Any) -> Any:
     if _session:
         wait_for_a_thread(queue, _session.dbt_config.threads)
     return get(queue, *args, **kwargs)
@@ -263,11 +263,11 @@ def _gate(
 
 
 @_patch(MicrobatchModelRunner, "execute", "model, manifest")
-def _refresh_whole(execute: Original, runner: Any, model: Any, manifest: Any) -> Any:
-    from layergate.dbt.microbatch import is_full_refresh, refresh_aside
+def _gate_microbatch_refresh(execute: Original, runner: Any, model: Any, manifest: Any) -> Any:
+    from layergate.dbt.microbatch import is_full_refresh, refresh_in_staging_table
 
     if _session and _session.run.gates(model.unique_id) and is_full_refresh(runner, model):
-        return refresh_aside(runner, model, manifest, lambda aside: execute(runner, aside, manifest))
+        return refresh_in_staging_table(runner, model, manifest, lambda aside: execute(runner, aside, manifest))
     return execute(runner, model, manifest)
 
 

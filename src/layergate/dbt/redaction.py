@@ -47,7 +47,7 @@ def run_redacted(run: Callable[[], Any], runner: Any, may_show: MayShow) -> Any:
         return run()
 
 
-def in_engines_words(engine: Engine, error: BaseException) -> str:
+def engine_message(engine: Engine, error: BaseException) -> str:
     """dbt wraps a driver's error, whose message alone may not say what kind of error it is."""
     cause: BaseException | None = error
     while cause:
@@ -67,7 +67,7 @@ def _redacted_errors() -> Iterator[None]:
         if not (redaction := _redacting.get()):
             raise
         engine, may_show = redaction
-        if may_show(said := in_engines_words(engine, error)):
+        if may_show(said := engine_message(engine, error)):
             raise
         raise DbtRuntimeError(without_values(said)) from None
 

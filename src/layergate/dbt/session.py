@@ -27,7 +27,7 @@ from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import Status
 from layergate.partitions.planner import Request
 from layergate.partitions.rules import ProjectRules
-from layergate.partitions.state import forget
+from layergate.partitions.state import delete_state
 from layergate.partitions.state_tables import create_state_tables
 from layergate.partitions.window import Window
 from layergate.project.config import CONFIG_FILE, Config, load_config
@@ -152,7 +152,7 @@ class Session:
     def _start_run(self) -> Run:
         flags, journal = get_flags(), Journal(self.project, self.ledger, warn)
         quarantine_of = partial(audit_table_of, self.manifest, self.dbt_config, suffix=QUARANTINE)
-        job_of = partial(
+        make_job = partial(
             Job,
             run=get_invocation_id(),
             business_day=self.business_day,
@@ -162,10 +162,10 @@ class Session:
             invocation_of=self._invocation,
         )
         revoked = {(waiver.node_id, waiver.rule_id) for waiver in journal.revoked}
-        rules = ProjectRules(self.suites, journal.waivers, quarantine_of, self._as_read, revoked)
-        return Run(self.project, rules, privacy_of(self.project, self.manifest, self.dbt_config), journal, job_of)
+        rules = ProjectRules(self.suites, journal.waivers, quarantine_of, self._resolve_deferred, revoked)
+        return Run(self.project, rules, privacy_of(self.project, self.manifest, self.dbt_config), journal, make_job)
 
-    def _as_read(self, node: Node) -> Node:
+    def _resolve_deferred(self, node: Node) -> Node:
         """Returns the node as dbt's `ref` resolves it, which under --defer can be in another schema."""
         elsewhere = getattr(self._args, "DEFER", False) and deferred_place(self.dbt_config, self.manifest, node.id)
         if not elsewhere:
@@ -183,8 +183,8 @@ class Session:
             flags += ["--project-dir", str(self.project.root)]
         if Path(self._args.PROFILES_DIR).resolve() != place.profiles:
             flags += ["--profiles-dir", str(self._args.PROFILES_DIR)]
-        is_whole = not (self.is_trial or self.dbt_config.cli_vars or getattr(self._args, "DEFER", False))
-        return Invocation(flags, self.window, skipped, is_whole)
+        is_repeatable = not (self.is_trial or self.dbt_config.cli_vars or getattr(self._args, "DEFER", False))
+        return Invocation(flags, self.window, skipped, is_repeatable)
 
     def _check_macros(self) -> None:
         project = self.project
@@ -208,4 +208,4 @@ class Session:
                     warn(_NEW_LEDGER)
             others = [node for node in nodes if node.kind != "source" and not node.loads]
             for database in {node.relation.database for node in others}:
-                forget(warehouse, database, [node for node in others if node.relation.database == database])
+                delete_state(warehouse, database, [node for node in others if node.relation.database == database])

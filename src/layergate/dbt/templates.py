@@ -18,21 +18,23 @@ from layergate.text import digest
 if TYPE_CHECKING:  # importing it costs a project without layer macros the import of sqlglot
     from layergate.partitions.sql.template import Template
 
-_KEPT_AS = "layergate_template"
+_ATTRIBUTE = "layergate_template"
 _VARIABLE = re.compile(r"""\b(env_)?var\(\s*['"]((?!DBT_ENV_SECRET)[^'"]+)""")
 _RUN_VALUES = re.compile(r"\b(run_started_at|invocation_id)\b|\bmodules\.datetime\b.*\b(now|utcnow|today)\b")
 
 
-def compile_declaring(compile_code: Callable[[dict[str, Any]], Any], config: Any, node: Any, manifest: Any) -> Any:
+def compile_with_layer_macros(
+    compile_code: Callable[[dict[str, Any]], Any], config: Any, node: Any, manifest: Any
+) -> Any:
     """Compiles a node and records its layer macro calls. `compile_code` renders it with extra context."""
     calls: list[Any] = []
 
     def layergate_call(macro: str, relation: Any, arguments: Mapping[str, Any]) -> str:
-        from layergate.partitions.sql.template import place_of, read_call
+        from layergate.partitions.sql.template import placeholder_of, read_call
 
         plain = relation.render() if hasattr(relation, "render") else str(relation)
         calls.append(read_call(macro, {"input": plain, "sampled": str(relation), **arguments}))
-        return place_of(len(calls) - 1)
+        return placeholder_of(len(calls) - 1)
 
     names: dict[str, Any] = {"layergate_call": layergate_call}
     if _is_loaded(node):  # each day must come out as it would in a full refresh
@@ -51,7 +53,7 @@ def compile_declaring(compile_code: Callable[[dict[str, Any]], Any], config: Any
             _settings(node) if _is_loaded(node) else "",
             _deferred(config, node, manifest),
         )
-        setattr(node, _KEPT_AS, template)
+        setattr(node, _ATTRIBUTE, template)
         if node.is_ephemeral_model:
             node.compiled_code = template.standalone()
     return node
@@ -59,18 +61,18 @@ def compile_declaring(compile_code: Callable[[dict[str, Any]], Any], config: Any
 
 def fill_in(node: Any) -> None:
     """Replaces the layer macros' placeholders with SQL. Call it after dbt has prepended the ephemeral models."""
-    template = getattr(node, _KEPT_AS, None)
+    template = getattr(node, _ATTRIBUTE, None)
     if template and not node.is_ephemeral_model:
-        from layergate.partitions.sql.template import place_of
+        from layergate.partitions.sql.template import placeholder_of
 
-        if place_of(0) in node.compiled_code:
-            setattr(node, _KEPT_AS, template := replace(template, text=node.compiled_code))
+        if placeholder_of(0) in node.compiled_code:
+            setattr(node, _ATTRIBUTE, template := replace(template, text=node.compiled_code))
             node.compiled_code = template.standalone()
 
 
 def outline_of(node: Any) -> str:
     """Returns a compiled node's SQL in a simplified form, for code that analyses it and does not run it."""
-    template = getattr(node, _KEPT_AS, None)
+    template = getattr(node, _ATTRIBUTE, None)
     return template.outline() if template else node.compiled_code
 
 
@@ -82,7 +84,7 @@ def compiled(node: Any, config: Any, manifest: Any) -> Any:
 
 
 def template_of(node: Any) -> "Template":
-    if template := getattr(node, _KEPT_AS, None):
+    if template := getattr(node, _ATTRIBUTE, None):
         return template
     raise UserError(
         f"{node.name} is loaded by day, but its SQL calls no layer macro of this version. "

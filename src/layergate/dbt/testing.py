@@ -67,7 +67,7 @@ def _verdict(session: Session, runner: Any, test: Any) -> TestVerdict | None:
         return run.tests.get(test.unique_id)
     if not run.journal.waivers.get(node.id):
         return None
-    published = run.rules.as_read(node).relation
+    published = run.rules.resolve_deferred(node).relation
     job = run.job(node, target=published)
     [verdict] = judge_tests(warehouse_of(runner.adapter), job, table(published), only=test.unique_id)
     return verdict
@@ -101,6 +101,6 @@ def _suite_result(session: Session, runner: Any, node: Node) -> ModelResult:
         None if node.kind == "source" else partial(audit_table_of, session.manifest, session.dbt_config, node)
     )
     job = run.job(node, tests=(), audit_table=audit_table_for)
-    result = report(warehouse, job, audit_table(warehouse, job, run.rules.as_read(node).in_sql)).result
+    result = report(warehouse, job, audit_table(warehouse, job, run.rules.resolve_deferred(node).in_sql)).result
     run.finish_suite(node, result.rules)
     return result

@@ -39,13 +39,13 @@ class Audit:
     replaces: bool = True
     days: Mapping[Day, int] = field(default_factory=dict)
     """The batch's row count for each day."""
-    held: Mapping[date, int] = field(default_factory=dict)
+    quarantined_by_day: Mapping[date, int] = field(default_factory=dict)
     """For each day, the number of rows that this build quarantines."""
     quarantine: str | None = None
     """SQL for all the model's quarantined rows, which a reconciliation rule needs."""
     unchanged: Set[date] = frozenset()
     """The days that were rebuilt and have the same rows as before."""
-    of_old_rows: Set[str] = frozenset()
+    judged_old_rows: Set[str] = frozenset()
     """The ids of the checks that have judged the rows of earlier builds too, because they are new."""
     passed: Sequence[str] = ()
     """The fingerprints of the checks that the whole table has now passed."""
@@ -70,7 +70,7 @@ class Audit:
 
     def select(self, job: Job) -> str | None:
         """A loaded model's SELECT for this build."""
-        if job.load is None or job.load.is_idle:
+        if job.load is None or job.load.is_no_op:
             return None
         refused = self.screening.refused if self.screening else None
         return job.load.select(job.audit_table and job.audit_table(QUARANTINE), refused)
@@ -78,7 +78,9 @@ class Audit:
     def record(self, job: Job, table: str) -> None:
         """Records what a loaded model's days were built from."""
         if job.load:
-            job.load.record(table, SetAside(self.held, self.screening.rules_by_day if self.screening else {}))
+            job.load.record(
+                table, SetAside(self.quarantined_by_day, self.screening.rules_by_day if self.screening else {})
+            )
 
 
 def timed(step: Callable[Arguments, Audit]) -> Callable[Arguments, Audit]:

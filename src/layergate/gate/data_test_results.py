@@ -76,7 +76,7 @@ def published_result(check: DeclaredCheck, test: DataTest, status: str, failures
 
 def _reads(job: Job, test: DataTest) -> list[Node]:
     nodes = (job.project.nodes[parent] for parent in test.parents if parent in job.project.nodes)
-    return [node if node is job.node or not node.holds_rows else job.as_read(node) for node in nodes]
+    return [node if node is job.node or not node.holds_rows else job.resolve_deferred(node) for node in nodes]
 
 
 def _withheld_from_errors(job: Job, test: DataTest) -> Withheld:

@@ -43,7 +43,7 @@ class TestVerdict:
     @property
     def was_not_run(self) -> bool:
         """Whether the test could not run because another check's error had aborted the transaction."""
-        return isinstance(self.error, QueryError) and self.error.follows_another
+        return isinstance(self.error, QueryError) and self.error.is_aborted_transaction
 
 
 def test_ids(tests: Iterable[DataTest], rules: Iterable[Rule]) -> dict[DataTest, str]:
@@ -83,7 +83,7 @@ def judge_tests(
         try:
             if written and test in known and _needs_only_written_rows(test):
                 rows = _rows_for(warehouse, test, whole, written)
-                verdict = verdict if job.load and job.load.is_idle else _run(warehouse, job, verdict, rows)
+                verdict = verdict if job.load and job.load.is_no_op else _run(warehouse, job, verdict, rows)
             else:
                 relation = relation or _as_relation(warehouse, job, whole)
                 verdict = _run(warehouse, job, verdict, relation)

@@ -77,7 +77,7 @@ class Evaluator:
         if rules and self._is_incremental:
             days = self.count_days(rows) if days is None else days
             of_rows = [rule for rule in rules if not (rule.table_scope or rule.judges_schema or rule.judges == "query")]
-            if self._job.is_idle or (self._job.load and not days):
+            if self._job.has_no_days_to_write or (self._job.load and not days):
                 verdicts = _skipped(
                     rows, [rule for rule in rules if not rule.table_scope and (rule.series or not rule.judges_schema)]
                 )
@@ -93,7 +93,7 @@ class Evaluator:
         day = self.day(table) if rules else None
         if not day:
             return self._judge(table, rules)
-        if self._job.is_idle:
+        if self._job.has_no_days_to_write:
             return _skipped(table, rules)
         by_day = [rule for rule in rules if rule.judges == "history" or (self._is_incremental and not rule.table_scope)]
         days = self._days_with_gaps(table, day, written)
@@ -133,14 +133,14 @@ class Evaluator:
         refused = [Verdict(rule, rows, error=UserError(_PII_HISTORY)) for rule in rules if self._would_store_pii(rule)]
         by_spared: dict[frozenset[date], list[Rule]] = defaultdict(list)
         for rule in (rule for rule in rules if not self._would_store_pii(rule)):
-            by_spared[self._spared_days(rule) if rows.day else frozenset()].append(rule)
+            by_spared[self._skippable_days(rule) if rows.day else frozenset()].append(rule)
         verdicts = []
         for spared, alike in by_spared.items():
             days = {day: count for day, count in rows.days.items() if day not in spared}
             verdicts += judge(self._warehouse, replace(rows, days=days), alike)
         return refused + [self._with_waivers(verdict) for verdict in verdicts]
 
-    def _spared_days(self, rule: Rule) -> frozenset[date]:
+    def _skippable_days(self, rule: Rule) -> frozenset[date]:
         """Returns the unchanged days that a rule need not judge again.
 
         A rule that reads another table skips fewer days, because a change to that table can make the same rows fail.
@@ -179,7 +179,7 @@ class Evaluator:
         return replace(verdict, waived={None: waivers[newest]}) if newest in waivers else verdict
 
     def _other_table(self, name: str) -> OtherTable:
-        other = self._job.as_read(self._job.project.named(name))
+        other = self._job.resolve_deferred(self._job.project.named(name))
         return OtherTable(other.in_sql, other.partition)
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from layergate.errors import UserError
 from layergate.gate.audit import Audit, timed
 from layergate.gate.job import Job
-from layergate.gate.quarantine import QUARANTINE, Held, Quarantine
+from layergate.gate.quarantine import QUARANTINE, Quarantine, QuarantinedRows
 from layergate.gate.results import rule_result
 from layergate.gate.screening import screen
 from layergate.gate.stage import Candidate
@@ -26,7 +26,7 @@ def audit_changes(warehouse: Warehouse, job: Job) -> Audit:
     if not job.load or not (upserts := job.load.upserts()):
         return Audit()
     screening = screen(warehouse, job, upserts)
-    verdicts = {verdict.rule: verdict for verdict in [*screening.verdicts, *screening.blocks_beside]}
+    verdicts = {verdict.rule: verdict for verdict in [*screening.verdicts, *screening.current_rows_blocks]}
     received = f"(select {quote_all(screening.columns.names)} from {upserts.source})"
     return Audit(verdicts, screening=screening, received=received)
 
@@ -45,13 +45,13 @@ def audit_candidate(warehouse: Warehouse, job: Job, audit: Audit, candidate: Can
     if job.load and candidate.replaces:  # So far, the rules for uniqueness have compared rows only within each day.
         repeats = [rule for rule in job.rules if rule.quarantine and rule.judges == "unique"]
         audit = audit.adding(audit.evaluator(warehouse, job).on_table(audit.batch, repeats))
-    unjudged = [rule for rule in job.rules if rule not in audit.verdicts and not _waits(rule, job, audit)]
+    unjudged = [rule for rule in job.rules if rule not in audit.verdicts and not _needs_second_audit(rule, job, audit)]
     audit = judge_batch(warehouse, job, audit, unjudged)
     results = [(verdict, rule_result(warehouse, verdict, job.withheld())) for verdict in audit.verdicts.values()]
     return replace(audit, early_results=results)
 
 
-def _waits(rule: Rule, job: Job, audit: Audit) -> bool:
+def _needs_second_audit(rule: Rule, job: Job, audit: Audit) -> bool:
     """Whether a rule must wait for the second audit.
 
     It must if it needs the whole table, or a column that the batch lacks and the table may have.
@@ -92,13 +92,13 @@ def _quarantined(warehouse: Warehouse, job: Job, audit: Audit) -> Audit:
     """Quarantine rules run first, with `mostly` measured before any row is removed."""
     batch, evaluator = audit.batch, audit.evaluator(warehouse, job)
     assert batch
-    rules, screened = [rule for rule in job.rules if rule.quarantine], audit.screening and audit.screening.held
-    if not (rules or screened or _has_rows_to_release(warehouse, job)):
+    rules, screened = [rule for rule in job.rules if rule.quarantine], audit.screening and audit.screening.quarantined
+    if not (rules or screened or _has_quarantined_rows_to_replace(warehouse, job)):
         return audit
     if job.node.loads == "keys":
         audit = audit.adding(evaluator.on_batch(batch, [rule for rule in rules if rule not in audit.verdicts]))
         quarantine = Quarantine(warehouse, job, batch, "_lg_day" if screened else None)
-        return _holding(job, audit, quarantine.hold(screened or None, replaces=audit.replaces))
+        return _with_quarantine(job, audit, quarantine.add_rows(screened or None, replaces=audit.replaces))
 
     quarantine = Quarantine(warehouse, job, batch, evaluator.day(batch))
     # A day's result must not depend on which other days are built with it.
@@ -111,19 +111,19 @@ def _quarantined(warehouse: Warehouse, job: Job, audit: Audit) -> Audit:
     audit = replace(audit, verdicts={**audit.verdicts, **{verdict.rule: verdict for verdict in verdicts}})
     if audit.blocks:
         return audit
-    held = quarantine.take(verdicts, copy, replaces=audit.replaces)
+    held = quarantine.move_failing_rows(verdicts, copy, replaces=audit.replaces)
     remaining = evaluator.count_days(batch) if held.by_day else audit.days
-    return _holding(job, replace(audit, days={day: remaining.get(day, 0) for day in audit.days}), held)
+    return _with_quarantine(job, replace(audit, days={day: remaining.get(day, 0) for day in audit.days}), held)
 
 
-def _holding(job: Job, audit: Audit, held: Held) -> Audit:
+def _with_quarantine(job: Job, audit: Audit, held: QuarantinedRows) -> Audit:
     assert audit.batch
     rows = held.afterwards() if any(rule.base_type in RECONCILIATIONS for rule in job.rules) else None
-    return replace(audit, held=held.by_day, quarantine=rows, batch=replace(audit.batch, held=rows))
+    return replace(audit, quarantined_by_day=held.by_day, quarantine=rows, batch=replace(audit.batch, held=rows))
 
 
-def _has_rows_to_release(warehouse: Warehouse, job: Job) -> bool:
+def _has_quarantined_rows_to_replace(warehouse: Warehouse, job: Job) -> bool:
     """Whether the days being rebuilt have quarantined rows, perhaps from a rule that has since been removed."""
-    if not (job.load and job.audit_table and job.load.redoes_held_rows):
+    if not (job.load and job.audit_table and job.load.rebuilds_quarantined_days):
         return False
     return warehouse.exists(job.audit_table(QUARANTINE))

@@ -36,7 +36,7 @@ class Invocation:
     flags: Sequence[str] = ()
     window: Window | None = None
     skipped: Sequence[Node] = ()
-    is_whole: bool = True
+    is_repeatable: bool = True
     """Whether we can print the whole command. We do not repeat flags such as --vars, which can hold secrets."""
 
 
@@ -77,7 +77,7 @@ class Job:
     """Whether the incremental strategy writes the batch's rows as they are, and changes no others."""
     syncs_columns: bool = False
     has_post_hooks: bool = False
-    is_one_of_many: bool = False
+    is_published_separately: bool = False
     """Whether this is one batch of a microbatch model, and is published without waiting for the others."""
     microbatch: str | None = None
     """The condition for a row to be in this microbatch's span of time."""
@@ -86,7 +86,7 @@ class Job:
     pending: Set[date] | None = None
     """If rows are loaded by day, the days that are judged even if they get no rows."""
     load: Load | None = None
-    beside: Sequence[Job] = ()
+    current_rows_jobs: Sequence[Job] = ()
     """For a zipper, the jobs of the current-rows models that are built from the same changes."""
     health: Health = field(default_factory=Health)
     tests: Sequence[DataTest] = ()
@@ -96,7 +96,7 @@ class Job:
     fails_on_warnings: bool = False
     passed: Set[str] = frozenset()
     """The fingerprints of the checks that the published table has passed."""
-    as_read: Callable[[Node], Node] = lambda node: node
+    resolve_deferred: Callable[[Node], Node] = lambda node: node
     """Returns a node as `ref` resolves it, which under --defer can be in another schema."""
     notes: Sequence[str] = ()
     invocation_of: Callable[[Node], Invocation] = lambda node: Invocation()
@@ -117,9 +117,9 @@ class Job:
         return in_build
 
     @property
-    def is_idle(self) -> bool:
+    def has_no_days_to_write(self) -> bool:
         """Whether layergate loads this model and has no day to write. There may still be old rows to audit."""
-        return self.load is not None and not (self.load.plan.redo or self.load.plan.finds_days)
+        return self.load is not None and not (self.load.plan.redo or self.load.plan.discovery_window)
 
     @property
     def to_audit(self) -> Sequence[Rule]:

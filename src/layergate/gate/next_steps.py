@@ -21,7 +21,7 @@ def next_steps(job: Job, audit: Audit, result: ModelResult) -> list[str]:
     cause = "the rule or the SQL" if any(rule.errored for rule in blocking) else "the data or the SQL"
     cause = "the landed files or their source" if any(rule.id == FILES_RULE for rule in blocking) else cause
     late_hook = [_LATE_HOOK] if any(hook.after_commit and hook.changes_rows for hook in node.hooks) else []
-    if not invocation.is_whole:
+    if not invocation.is_repeatable:
         return [f"Fix {cause}, then run the same command again.", *late_hook]
     flags, window = invocation.flags, invocation.window
     selector = f"source:{node.name}+" if node.kind == "source" else f"+{node.name}+"
@@ -44,15 +44,15 @@ def next_steps(job: Job, audit: Audit, result: ModelResult) -> list[str]:
         ]
         steps = ["If the data is right, let it pass, on record:", shlex.join(waive), *steps]
     return [
-        *_publishing_new_days(job, blocking, flags),
+        *_steps_to_publish_new_days(job, blocking, flags),
         *steps,
-        *_sparing_old_days(job, blocking),
-        *_sparing_old_rows(job, audit),
+        *_steps_to_exempt_old_days(job, blocking),
+        *_steps_to_exempt_old_rows(job, audit),
         *late_hook,
     ]
 
 
-def _publishing_new_days(job: Job, blocking: Sequence[RuleResult], flags: Sequence[str]) -> list[str]:
+def _steps_to_publish_new_days(job: Job, blocking: Sequence[RuleResult], flags: Sequence[str]) -> list[str]:
     """Suggests commands that publish the days which did not fail.
 
     It offers only days that have no rows yet, because rebuilding another day could remove a row that moves to a blocked
@@ -73,7 +73,7 @@ def _publishing_new_days(job: Job, blocking: Sequence[RuleResult], flags: Sequen
     return ["To publish the other days now:", *map(shlex.join, commands)] if commands else []
 
 
-def _sparing_old_days(job: Job, blocking: Sequence[RuleResult]) -> list[str]:
+def _steps_to_exempt_old_days(job: Job, blocking: Sequence[RuleResult]) -> list[str]:
     """Suggests `since` for a rule that fails only on published days whose own input has not changed."""
     if not job.load:
         return []
@@ -92,10 +92,10 @@ def _sparing_old_days(job: Job, blocking: Sequence[RuleResult]) -> list[str]:
     return []
 
 
-def _sparing_old_rows(job: Job, audit: Audit) -> list[str]:
+def _steps_to_exempt_old_rows(job: Job, audit: Audit) -> list[str]:
     """Suggests how to exempt old rows when a new check fails on an incremental model that layergate does not load."""
     failing = {rule.id for rule, verdict in audit.verdicts.items() if verdict.blocks and not verdict.error}
-    if job.load or not failing & audit.of_old_rows:
+    if job.load or not failing & audit.judged_old_rows:
         return []
     return [
         "The rule or a column is new, so the rows of earlier builds were judged too.",

@@ -19,7 +19,7 @@ OWN_COLUMNS = ("_rule", "_run", "_quarantined_at", "_day")
 
 
 @dataclass(frozen=True)
-class Held:
+class QuarantinedRows:
     by_day: Mapping[date, int]
     """For each day, the number of rows that this build quarantines."""
     afterwards: Callable[[], str]
@@ -36,22 +36,22 @@ class Quarantine:
         if taken := [name for name in ("rowid", *OWN_COLUMNS) if name in candidate.columns]:
             raise UserError(f"A model that quarantines cannot have a column `{taken[0]}`. Rename it.")
 
-    def take(self, verdicts: Sequence[Verdict], copy: str | None, *, replaces: bool) -> Held:
+    def move_failing_rows(self, verdicts: Sequence[Verdict], copy: str | None, *, replaces: bool) -> QuarantinedRows:
         """Moves the rows that failed the `verdicts` from the candidate to the quarantine.
 
         `copy` is the numbered copy of the candidate that the rules judged, or None if no row failed.
         """
         if copy is None:
-            return self.hold(None, replaces=replaces)
+            return self.add_rows(None, replaces=replaces)
         warehouse = self._warehouse
         failing = [f"select {ROW}, {literal(v.rule.id)} as id {v.offending}" for v in verdicts if v.unexpected]
         rules = "array_to_string(list_sort(list(id)), ', ') as _rule"
         marked = warehouse.create_temp_table(f"select {ROW}, {rules} from ({' union all '.join(failing)}) group by 1")
-        held = self.hold(f"{copy} as batch join {marked} using ({ROW})", replaces=replaces, batch=copy)
+        held = self.add_rows(f"{copy} as batch join {marked} using ({ROW})", replaces=replaces, batch=copy)
         warehouse.remove(self._candidate.source, copy, f"select {ROW} from {marked}")
         return held
 
-    def hold(self, failing: str | None, *, replaces: bool, batch: str | None = None) -> Held:
+    def add_rows(self, failing: str | None, *, replaces: bool, batch: str | None = None) -> QuarantinedRows:
         """Stores the `failing` rows in the quarantine, unless the build is blocked.
 
         `failing` has the candidate's columns and `_rule`. `batch` is the candidate with those rows still in it.
@@ -60,7 +60,7 @@ class Quarantine:
         own = f"{literal(self._job.run)}::varchar as _run, now()::timestamptz as _quarantined_at, {self._day} as _day"
         by_day = {}
         if failing:
-            rows = self._with_first_times(
+            rows = self._with_original_timestamps(
                 warehouse.create_temp_table(f"select {self._names}, _rule, {own} from {failing}")
             )
             by_day = dict(warehouse.rows(f"select _day, count(*) from {rows} group by 1"))
@@ -68,9 +68,9 @@ class Quarantine:
             rows = warehouse.cache(f"select {self._names}, null::varchar as _rule, {own} from {source} where false")
         batch = batch or source
         warehouse.unless_blocked(lambda: self._store(rows, batch, replaces))
-        return Held(by_day, lambda: self._afterwards(rows, batch, replaces))
+        return QuarantinedRows(by_day, lambda: self._afterwards(rows, batch, replaces))
 
-    def _with_first_times(self, rows: str) -> str:
+    def _with_original_timestamps(self, rows: str) -> str:
         """Keeps the first `_quarantined_at` of a row that is quarantined again, so that a rebuild does not reset it."""
         warehouse, held, columns = self._warehouse, table(self._relation), self._candidate.columns
         if not (warehouse.exists(self._relation) and columns.types.items() <= warehouse.columns(held).types.items()):
@@ -87,7 +87,7 @@ class Quarantine:
         if replaces or not warehouse.exists(self._relation):
             return f"(select {self._names} from {rows})"
         columns = warehouse.columns(rows), warehouse.columns(held)
-        cells, old = _side_by_side(self._candidate.columns.names, *columns)
+        cells, old = _union_select_lists(self._candidate.columns.names, *columns)
         stays = f"_run <> {literal(self._job.run)} and not coalesce({self._replaced(batch) or 'false'}, false)"
         return f"(select {cells} from {rows} union all select {old} from {held} where {stays})"
 
@@ -100,10 +100,10 @@ class Quarantine:
         new, old = warehouse.columns(rows), warehouse.columns(held)
         if not new.types.items() <= old.types.items():
             names = [*old.names, *(name for name in new.names if name not in old)]
-            before, after = _side_by_side(names, old, new)
+            before, after = _union_select_lists(names, old, new)
             widened = f"select {before} from {held} union all select {after} from {rows} where false"
             warehouse.replace_table(self._relation, f"({widened})")
-            rows = f"(select {_side_by_side(new.names, new, old)[0]} from {rows})"
+            rows = f"(select {_union_select_lists(new.names, new, old)[0]} from {rows})"
         if replaced := self._replaced(batch):
             warehouse.run(f"delete from {held} where {replaced}")
         else:  # An append has no key, so a row that comes again is recognised by its values.
@@ -131,7 +131,7 @@ class Quarantine:
         return f"exists (select 1 from (select {sent} from {batch}) where {same})"
 
 
-def _side_by_side(names: Sequence[str], one: Columns, other: Columns) -> tuple[str, str]:
+def _union_select_lists(names: Sequence[str], one: Columns, other: Columns) -> tuple[str, str]:
     """Returns two select lists for a union. A column whose types conflict becomes text, and a missing one NULL."""
 
     def cell(name: str, own: Columns) -> str:

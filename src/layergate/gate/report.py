@@ -49,13 +49,13 @@ def report(warehouse: Warehouse, job: Job, audit: Audit) -> Report:
         "blocked" if is_blocked else "published",
         rules,
         rows=sum(audit.days.values()) if job.stores_rows and audit.batch else None,
-        quarantined=0 if is_blocked else sum(audit.held.values()),
+        quarantined=0 if is_blocked else sum(audit.quarantined_by_day.values()),
         first_day=min(days, default=None),
         last_day=max(days, default=None),
         days=[(str(first), str(last)) for first, last in spans(days)] if is_incremental else (),
         guarded=job.stores_rows and bool(rules or job.rules or job.tests),
         passed=audit.passed,
-        is_idle=job.is_idle,
+        is_idle=job.has_no_days_to_write,
         gate_seconds=audit.seconds,
         history=[point for point in points if point.state == "blocked" or not is_blocked],
     )
@@ -99,7 +99,7 @@ def _store_rejected(warehouse: Warehouse, job: Job, audit: Audit) -> Relation | 
             warehouse.copy_out(audit.received, rejected)
             return rejected
     except QueryError as error:
-        if not error.follows_another:
+        if not error.is_aborted_transaction:
             raise
     return None
 
@@ -113,9 +113,9 @@ def _what_is_kept(warehouse: Warehouse, job: Job, rejected: Relation | None) -> 
         published = "Nothing is published: this was the first build."
     elif node.materialized == "view":
         published = "The view keeps its old definition. It stores no rows, so it shows what its parents hold now."
-    elif job.is_one_of_many:
+    elif job.is_published_separately:
         published = "The published table is unchanged by this batch. Its other batches are judged on their own."
-    elif job.load and job.load.is_idle:
+    elif job.load and job.load.is_no_op:
         return ["This build had no rows for it. The failing rows were published before, and still are."]
     else:
         published = f"The published table is unchanged{_newest_day(warehouse, job)}."

@@ -8,7 +8,7 @@ from layergate.warehouse.sql import literal, on_days
 
 JUDGED = "judged_rows"
 """The placeholder table in such a query. The caller replaces it with wherever the judged rows are now."""
-_GONE_AFTER_THE_BUILD = re.compile(r"_[0-9a-f]{32}\b|\b_lg_|\blayergate_\w+\(")
+_TEMPORARY_NAME = re.compile(r"_[0-9a-f]{32}\b|\b_lg_|\blayergate_\w+\(")
 """Matches scratch tables, and the columns and functions that layergate adds for its own use."""
 
 
@@ -22,14 +22,14 @@ def rows_query(warehouse: Warehouse, verdict: Verdict) -> str:
     rows = f"(select * from {JUDGED} where {days})" if days else JUDGED
     query = warehouse.transpile(query.replace(source, rows))
     query = query.replace(warehouse.transpile(source), warehouse.transpile(rows))  # within a user's own SQL
-    return "" if _GONE_AFTER_THE_BUILD.search(query) else warehouse.dialect.assembled(query)
+    return "" if _TEMPORARY_NAME.search(query) else warehouse.dialect.assembled(query)
 
 
 def _days_judged(verdict: Verdict) -> str:
     """Returns a condition for the days that failed, or for all the batch's days if the rule compares across days."""
     rows, since = verdict.rows, verdict.rule.since
     days = rows.days if verdict.rule.relates_rows and verdict.rule.judges != "unique" else verdict.days_to_report
-    if rows.day and not _GONE_AFTER_THE_BUILD.search(rows.day):
+    if rows.day and not _TEMPORARY_NAME.search(rows.day):
         dated = [day for day in days if day]
         listed = f"{rows.day} = {literal(dated[0])}" if len(dated) == 1 else on_days(rows.day, dated)
         return f"{listed} or {rows.day} is null" if None in days else listed

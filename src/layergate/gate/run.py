@@ -38,9 +38,9 @@ class Run:
         rules: ProjectRules,
         privacy: Privacy,
         journal: Journal,
-        job_of: Callable[..., Job],
+        make_job: Callable[..., Job],
     ) -> None:
-        """`job_of` makes a `Job` with whatever is the same for every node of this invocation filled in."""
+        """`make_job` makes a `Job` with whatever is the same for every node of this invocation filled in."""
         self.project, self.rules, self.privacy, self.journal = project, rules, privacy, journal
         self.loads: dict[str, Load] = {}
         """The load of each model with layer macros that has been planned so far, by node id."""
@@ -50,7 +50,7 @@ class Run:
         """The ids of the tests that have blocked a node."""
         self.unloaded: dict[str, Sequence[str]] = {}
         """For each source id, the columns that are in its files but are not declared."""
-        self._job_of = job_of
+        self._make_job = make_job
         self._declared = declared_checks(project, rules.suites)
         self._tested = {check.test_id: check for check in self._declared}
         self._outside: dict[tuple[str, str], RuleResult | None] = {}
@@ -66,7 +66,7 @@ class Run:
         points = self.journal.history(node) if any(rule.series for rule in suite.rules) else []
         points += [point for batch in self._results.get(node.id, ()) for point in batch.history]
         is_revoked = any(waiver.node_id == node.id for waiver in self.journal.revoked)
-        return self._job_of(
+        return self._make_job(
             project=self.project,
             node=node,
             suite=suite,
@@ -74,7 +74,7 @@ class Run:
             past=past_of(points),
             waivers=self.journal.waivers.get(node.id, {}),
             passed=set(last.passed if last and not is_revoked else ()),
-            as_read=self.rules.as_read,
+            resolve_deferred=self.rules.resolve_deferred,
             privacy=self.privacy,
             **{"target": node.relation, "tests": self.project.gating.tests.get(node.id, ()), **build},
         )

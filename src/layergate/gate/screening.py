@@ -25,13 +25,13 @@ _DAY = "_lg_day"
 class Screening:
     verdicts: Sequence[Verdict]
     """The verdicts of the model's own rules."""
-    blocks_beside: Sequence[Verdict]
+    current_rows_blocks: Sequence[Verdict]
     """For a zipper, the blocking verdicts of the rules on current-rows models built from the same changes."""
     refused: str | None
     """A table of the key and day of each change that is not to be applied."""
     rules_by_day: Mapping[date, Sequence[str]]
     columns: Columns
-    held: str | None
+    quarantined: str | None
     """The changes that the model's own rules set aside, in its columns, with `_rule` and `_lg_day`."""
 
 
@@ -52,7 +52,7 @@ def screen(warehouse: Warehouse, job: Job, upserts: Upserts) -> Screening:
     beside: list[Verdict] = []
     own: list[_Refusal] = []
     refusals: list[_Refusal] = []
-    for owner in [job, *job.beside]:
+    for owner in [job, *job.current_rows_jobs]:
         evaluator = Evaluator(warehouse, replace(owner, load=None))
         rows = replace(evaluator.rows_like(upserts.source, _columns(owner, upserts)), day=_DAY, keeps_days_apart=True)
         rules = [r for r in owner.rules if is_screened(r, owner) and not missing_column(rows, r)]
@@ -60,7 +60,7 @@ def screen(warehouse: Warehouse, job: Job, upserts: Upserts) -> Screening:
         complete = {day: count for day, count in counts.items() if day >= upserts.first}
         for verdict in evaluator.on_table(_part(rows, complete), rules):
             refusal = _Refusal(verdict, _name(job, owner, verdict.rule), _refused_days(verdict))
-            verdict = _forgiving_replaced(warehouse, verdict)
+            verdict = _excusing_superseded_changes(warehouse, verdict)
             refusals += [refusal] if refusal.days else []
             if owner is job:
                 verdicts.append(verdict)
@@ -76,7 +76,9 @@ def screen(warehouse: Warehouse, job: Job, upserts: Upserts) -> Screening:
     refused = warehouse.create_temp_table(f"select distinct * from ({_all(refusals, f'{key}, {_DAY}')})")
     days = {day for refusal in refusals for day in refusal.days if day >= upserts.first}
     rules_by_day = {day: [refusal.name for refusal in refusals if day in refusal.days] for day in days}
-    return Screening(verdicts, beside, refused, rules_by_day, columns, _held(warehouse, own, columns, upserts))
+    return Screening(
+        verdicts, beside, refused, rules_by_day, columns, _quarantined_changes(warehouse, own, columns, upserts)
+    )
 
 
 def is_screened(rule: Rule, owner: Job) -> bool:
@@ -105,7 +107,7 @@ def _refused_days(verdict: Verdict) -> list[date]:
     return [day for day, finding in findings.items() if day and finding.unexpected]
 
 
-def _forgiving_replaced(warehouse: Warehouse, verdict: Verdict) -> Verdict:
+def _excusing_superseded_changes(warehouse: Warehouse, verdict: Verdict) -> Verdict:
     if not verdict.blocks or not verdict.offending:
         return verdict
     newest = f"from (select * {verdict.offending}) as failing where _lg_is_newest"
@@ -140,7 +142,9 @@ def _all(refusals: Sequence[_Refusal], selected: str) -> str:
     return " union all ".join(f"select {selected} from {refusal.rows}" for refusal in refusals)
 
 
-def _held(warehouse: Warehouse, own: Sequence[_Refusal], columns: Columns, upserts: Upserts) -> str | None:
+def _quarantined_changes(
+    warehouse: Warehouse, own: Sequence[_Refusal], columns: Columns, upserts: Upserts
+) -> str | None:
     if not own:
         return None
     key, names = quote_all(upserts.key), quote_all(columns.names)

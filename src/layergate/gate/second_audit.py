@@ -23,8 +23,8 @@ from layergate.warehouse.sql import table
 @timed
 def audit_outcome(warehouse: Warehouse, job: Job, audit: Audit, outcome: Outcome) -> Audit:
     is_addition = audit.batch is not None and (job.snapshot is not None or not audit.replaces)
-    is_idle = job.load is not None and job.load.is_idle
-    if is_idle:
+    is_no_op = job.load is not None and job.load.is_no_op
+    if is_no_op:
         nothing = audit.evaluator(warehouse, job).rows_like("", Columns([]))
         audit = audit.adding(Verdict(rule, nothing) for rule in job.rules)
     elif is_addition:
@@ -42,7 +42,7 @@ def audit_outcome(warehouse: Warehouse, job: Job, audit: Audit, outcome: Outcome
     fingerprints = {check: digest(check.fingerprint, shape) for check in checks if check.fingerprint}
     known = {check for check in checks if job.microbatch or fingerprints.get(check) in job.passed}
     written = None
-    if is_idle:
+    if is_no_op:
         written = f"(select * from {outcome.table} where false)"
     elif is_addition and audit.batch:
         written = outcome.written or audit.batch.source
@@ -112,4 +112,4 @@ def _judge_old_rows(warehouse: Warehouse, job: Job, audit: Audit, outcome: Outco
         v.rule for v in verdicts if v.findings and not v.rule.quarantine and audit.verdicts.get(v.rule, v).success
     }
     audit = replace(audit, verdicts={rule: v for rule, v in audit.verdicts.items() if rule not in covering})
-    return replace(audit.adding(verdicts), of_old_rows={verdict.rule.id for verdict in verdicts})
+    return replace(audit.adding(verdicts), judged_old_rows={verdict.rule.id for verdict in verdicts})

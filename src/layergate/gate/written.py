@@ -41,7 +41,7 @@ def _in_type_of(stored: Column, batch: Columns) -> str:
     return value if found and found.type == stored.type else f"try_cast({value} as {stored.type})"
 
 
-class OtherWrites:
+class WriteTracker:
     """Tracks the writes to a table in one transaction, other than a plain copy of the audited candidate."""
 
     def __init__(self, warehouse: Warehouse, job: Job) -> None:
@@ -52,7 +52,7 @@ class OtherWrites:
         self._before: _RowHashes | None = None
         self._is_replaced = False
 
-    def will_change(self, staying: Columns | None = None) -> None:
+    def before_write(self, staying: Columns | None = None) -> None:
         """Call this before a write that the first audit has not judged. `staying` lists the columns that remain."""
         self.may_differ = self.are_unaudited = True
         keeps_old_rows = self._job.node.materialized in ("incremental", "snapshot") and not self._is_replaced
@@ -64,13 +64,13 @@ class OtherWrites:
         """Call this after a write that was not announced, such as one by a function that a hook calls."""
         self.may_differ = self.are_unaudited = True
 
-    def by_candidate(self, candidate: Candidate) -> None:
+    def before_candidate_write(self, candidate: Candidate) -> None:
         """Call this just before dbt's SQL writes the candidate to the table."""
         job, brought = self._job, self._warehouse.columns(candidate.table)
         if candidate.replaces:
             self._is_replaced, self.may_differ, self._before = True, bool(job.snapshot), None
         elif not (job.copies_batch and brought.types == self._warehouse.columns(self._target).types):
-            self.will_change(brought if job.syncs_columns else None)
+            self.before_write(brought if job.syncs_columns else None)
 
     def written(self, candidate: Candidate | None, outcome: str) -> str | None:
         """The rows that were added to the outcome or changed in it, if they may not be the candidate's."""

@@ -29,7 +29,7 @@ Scans = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Daily:
+class DailyChecksums:
     checksums: Mapping[date, str] = field(default_factory=dict)
     oldest: Mapping[date, date] | None = None
     """For each day, the oldest partition that holds its rows. It is None if the days are the partitions."""
@@ -37,7 +37,7 @@ class Daily:
 
 
 @dataclass(frozen=True)
-class Versions:
+class VersionChecksums:
     """A running checksum: a row is added on the day that it becomes valid, and taken off when it no longer is."""
 
     days: Sequence[date] = ()
@@ -127,16 +127,16 @@ class Checksums:
         query = tree("select count(*), $checksum from $table", checksum=self._checksum(columns), table=raw(table.sql))
         return digest(columns.types, self._scan(table, query))
 
-    def by_day(self, table: Table, name: str, *, is_cast: bool = False) -> Daily:
+    def by_day(self, table: Table, name: str, *, is_cast: bool = False) -> DailyChecksums:
         columns, partition, timezone = self.columns(table), self.partition(table), self._project.config.timezone
         found = columns and columns.get(name)
         day = found and day_of(found, timezone, is_cast=is_cast)
         pending = dict.fromkeys(self._pending_days(table), "pending")
         if not (columns and day):
-            return Daily(pending)
+            return DailyChecksums(pending)
         is_partition = partition is not None and day == day_of(partition, timezone)
         if is_partition and (recorded := self._recorded(table)) is not None:
-            return Daily(recorded | pending)
+            return DailyChecksums(recorded | pending)
         query = tree(
             "select $day, min($partition), count(*), $checksum from $table group by 1",
             day=day,
@@ -150,9 +150,9 @@ class Checksums:
         if table.node and table.node.files:  # as among files, a day that is missing between two others has no rows
             checksums |= dict.fromkeys(missing_days(sorted(checksums)), NO_ROWS)
         oldest = {date.fromisoformat(day): date.fromisoformat(row[0]) for day, row in rows.items() if row[0]}
-        return Daily(checksums | pending, None if is_partition else oldest, undated)
+        return DailyChecksums(checksums | pending, None if is_partition else oldest, undated)
 
-    def versions(self, table: Table, binding: Binding) -> Versions:
+    def versions(self, table: Table, binding: Binding) -> VersionChecksums:
         """Checksums the rows that are valid on each day.
 
         A row's end date is left out unless the model reads it, so that closing a version changes no earlier day.
@@ -160,7 +160,7 @@ class Checksums:
         assert binding.until
         columns = self.columns(table)
         if not columns or binding.column not in columns or binding.until not in columns:
-            return Versions()
+            return VersionChecksums()
         start, end = columns[binding.column], columns[binding.until]
         hashed = Columns(found for found in columns if binding.reads_until or found != end)
         query = tree(
@@ -185,10 +185,10 @@ class Checksums:
         )
         if first_pending:
             kept = bisect_right(days, first_pending)
-            return Versions([*days[:kept], first_pending], [*running[:kept], "pending"])
-        return Versions(days, running)
+            return VersionChecksums([*days[:kept], first_pending], [*running[:kept], "pending"])
+        return VersionChecksums(days, running)
 
-    def days_of_versions(self, table: Table, versions: Versions) -> list[date]:
+    def days_of_versions(self, table: Table, versions: VersionChecksums) -> list[date]:
         """Returns the days that a zipper has loaded. For any other table, it is every day from first change to last."""
         if table.node and table.node.loads and (partitions := self.state(table.node).partitions):
             return [*(day for day, p in partitions.items() if p.checksum != NO_DAY), *self._pending_days(table)]

@@ -11,10 +11,10 @@ from layergate.landing.folder import let_settle
 from layergate.partitions import source_table
 from layergate.partitions.checksums import day_checksums, day_of
 from layergate.partitions.columns import follow_renames, refuse_lost_values
-from layergate.partitions.handover import NEEDS_A_DAY, Replaced
+from layergate.partitions.handover import NEEDS_A_DAY, ReplacedRows
 from layergate.partitions.load import Load
 from layergate.partitions.model import DailyInput
-from layergate.partitions.sql.calls import Call, Files, Given
+from layergate.partitions.sql.calls import Call, CallInput, Files
 from layergate.partitions.state import NO_DAY, NO_ROWS
 from layergate.partitions.unchanged_values import UnchangedValues
 from layergate.project.nodes import Node, Relation
@@ -46,23 +46,23 @@ class DayLoad(Load):
         warehouse, plan, template = self._warehouse, self.plan, self.outlook.model.template
         sql = template.filled(lambda position, call: call.query(self._given(position, call)))
         if not plan.kept and self.outlook.state.cutoff == date.min and not self.outlook.is_windowed and plan.redo:
-            return self._with_carried(sql, quarantine)
+            return self._with_archived_rows(sql, quarantine)
         day = self._day(warehouse.columns(f"({warehouse.raw_sql(sql + chr(10))})"))
         chosen = exp.or_(self.written(day), day.is_(exp.null()))  # the gate refuses a row without a day
         query = tree("select * from $model as built where $chosen", model=raw(f"(\n{sql}\n)"), chosen=chosen)
-        return self._with_carried(transpiled(query, template.dialect), quarantine)
+        return self._with_archived_rows(transpiled(query, template.dialect), quarantine)
 
     def written(self, day: exp.Expr) -> exp.Expr:
-        if not (window := self.plan.finds_days):
+        if not (window := self.plan.discovery_window):
             return among_days(day, self.plan.redo)
         within = day.between(window.first, window.last or date.max)
         return exp.and_(within, exp.not_(among_days(day, self.plan.kept)))
 
-    def replaced(self) -> Replaced:
+    def replaced(self) -> ReplacedRows:
         if self.plan.replaces_table:
-            return Replaced("true")
+            return ReplacedRows("true")
         day = self._day(self._warehouse.columns(self.node.in_sql))
-        return Replaced(self._warehouse.sql(self.written(day)))
+        return ReplacedRows(self._warehouse.sql(self.written(day)))
 
     def check_columns(self, batch: Columns) -> None:
         if self.plan.replaces_table:
@@ -82,9 +82,9 @@ class DayLoad(Load):
 
     def _checksums(self, source: str) -> Mapping[date, str]:
         plan = self.plan
-        if self.is_idle or not (plan.redo or plan.finds_days or self.node.hooks):
+        if self.is_no_op or not (plan.redo or plan.discovery_window or self.node.hooks):
             return {}
-        days = None if plan.finds_days or self.node.hooks else plan.redo  # a hook can write to any day
+        days = None if plan.discovery_window or self.node.hooks else plan.redo  # a hook can write to any day
         found = day_checksums(self._warehouse, source, self._day(self._warehouse.columns(source)), days)
         self._note_empty_days(sorted(self.expected_days - found.keys()))
         if not self.node.hooks:
@@ -102,26 +102,26 @@ class DayLoad(Load):
     def _needed_days(self, position: int) -> set[date] | None:
         """Returns the days for which a macro call must produce rows, or None if it must produce them all."""
         read = self.outlook.model.filters.get(position)
-        if read is None or self.plan.finds_days:
+        if read is None or self.plan.discovery_window:
             return None
         return {
             day - timedelta(n) for day in self.plan.redo for n in range(min(read.binding.before + 1, day.toordinal()))
         }
 
-    def _given(self, position: int, call: Call) -> Given:
+    def _given(self, position: int, call: Call) -> CallInput:
         model, needed = self.outlook.model, self._needed_days(position)
         if isinstance(call, Files):
             assert self.landed
-            return Given(tree("select * from $landed", landed=raw(self._warehouse.transpile(self.landed))))
+            return CallInput(tree("select * from $landed", landed=raw(self._warehouse.transpile(self.landed))))
         if position not in model.direct_inputs:
-            return Given(call.all_rows)
+            return CallInput(call.all_rows)
         columns = self._warehouse.columns(self._warehouse.raw_sql(model.direct_inputs[position].sql))
         days = {day for each in self.outlook.inputs if each.read.call == position for day in each.days}
         if needed is None:
-            return Given(call.all_rows, sorted(days) or None, columns.names)
+            return CallInput(call.all_rows, sorted(days) or None, columns.names)
         chosen = self._filter(model.filters[position], columns, needed)
         rows = tree("select * from $input where $chosen", input=raw(call.sampled or call.input), chosen=chosen)
-        return Given(rows, sorted(days & needed), columns.names)
+        return CallInput(rows, sorted(days & needed), columns.names)
 
     def _filter(self, read: DailyInput, columns: Columns, days: set[date]) -> exp.Expr:
         binding = read.binding
@@ -171,7 +171,7 @@ class DayLoad(Load):
             self.landed = warehouse.upload(embedded, f"(from {loaded.table} limit 0)" if nuls else loaded.table)
         return loaded.undeclared
 
-    def _with_carried(self, sql: str, quarantine: Relation | None) -> str:
+    def _with_archived_rows(self, sql: str, quarantine: Relation | None) -> str:
         """Adds the stored rows of archived files whose day is rebuilt. Their quarantined rows are judged again."""
         landed, warehouse = self.outlook.landed, self._warehouse
         deliveries = landed.deliveries if landed else {}

@@ -6,7 +6,7 @@ from datetime import date, timedelta
 
 from layergate.errors import UserError
 from layergate.partitions.checksums import Checksums, table_of
-from layergate.partitions.fingerprints import needed_whole
+from layergate.partitions.fingerprints import tables_needed_whole
 from layergate.partitions.outlook import Outlook
 from layergate.partitions.planner import lost_history
 from layergate.partitions.rules import ProjectRules
@@ -41,6 +41,7 @@ class Expirer:
     outlooks: Mapping[str, Outlook | UserError]
     """For each model that layergate loads, what it would do in the next build."""
     published_on: Mapping[str, date]
+    """For each node, the business day of its last successful build."""
     blocked_on: Mapping[str, date]
     """For each node, the business day of its last blocked build."""
 
@@ -65,7 +66,7 @@ class Expirer:
             create_state_tables(self.warehouse, expiry.node.relation.database)
             with self.warehouse.transaction():
                 if expiry.before and expiry.before > store.cutoff():
-                    # Record the cutoff first. If days were deleted without it, the models downstream would empty them too.
+                    # Record the cutoff first, or models downstream could empty the days that are deleted here.
                     store.expire(expiry.before)
                 for statement in expiry.statements:
                     self.warehouse.run(statement)
@@ -157,14 +158,14 @@ class Expirer:
         outlook, unread = self.outlooks.get(reader.id), f"keeps the days that {reader.name} has still to read"
         if not isinstance(outlook, Outlook):
             return date.min, unread
-        if any(table.name in tables for table in needed_whole(outlook.model)):
+        if any(table.name in tables for table in tables_needed_whole(outlook.model)):
             return date.min, f"keeps every day: {reader.name} reads all of them, unless it has `restate: none`"
         days = outlook.current.days
         pending = [days[day].oldest for day in outlook.plan.redo if day in days]
         pending += [outlook.state.partitions.get(day, Partition()).oldest for day in outlook.plan.redo]
         pending += [outlook.model.oldest_used(newest + timedelta(1))]
         used = [day for oldest in pending for name, day in oldest.items() if name in tables]
-        unknown = [each for each in outlook.inputs if each.read.table.name in tables and not each.tells_oldest]
+        unknown = [each for each in outlook.inputs if each.read.table.name in tables and not each.is_partitioned_by_day]
         if unknown:
             return date.min, f"keeps every day: {reader.name} reads {unknown[0].read.table.name}, which has no `dt`"
         return min(used, default=date.max), unread

@@ -66,7 +66,7 @@ def scan_files(project: Project, source: Node, state: State, request: Request) -
     for day in _every_day([*present, *(day for day, records in remaining.items() if records)]):
         was, now = remaining.get(day, {}), present.get(day, {})
         replaces_all = bool(now) and source.files.snapshot and not any(map(day_in, was))
-        gone = {} if replaces_all else _gone(was, now)
+        gone = {} if replaces_all else _missing_files(was, now)
         deliveries[day] = delivery = _delivery(source, day, by_day.get(day, []), was, now, gone, declaration, request)
         if delivery.is_archived and now and day >= state.cutoff and not request.full_refresh:
             notes.append(f"{some(list(gone))} is gone, but its rows stay. To drop them: layergate build --date {day}")
@@ -199,7 +199,7 @@ def _content(name: str, record: FileRecord) -> tuple[str, frozenset[tuple[str, s
     return record.digest, frozenset(folder_values(name).items())
 
 
-def _gone(was: Records, now: Records) -> Records:
+def _missing_files(was: Records, now: Records) -> Records:
     """Loaded files that are no longer there, under any name."""
     names, contents = {_plain(name) for name in now}, {_content(*file) for file in now.items()}
     return {n: record for n, record in was.items() if _plain(n) not in names and _content(n, record) not in contents}

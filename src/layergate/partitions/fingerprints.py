@@ -25,7 +25,7 @@ class InputDays:
     """Returns a day's checksum, or None if the input does not have that day."""
     oldest: Callable[[date], date | None]
     undated: str = NO_ROWS
-    tells_oldest: bool = True
+    is_partitioned_by_day: bool = True
     """Whether the table is partitioned by day. If not, we cannot tell which rows an expiry upstream removes."""
     moves_rows: bool = False
     """Whether writing one day of this input can change any day of the model."""
@@ -49,13 +49,15 @@ def _days_of(model: Model, read: DailyInput, checksums: Checksums, landed: Lande
         days = (
             [day for day in checksums.days_of_versions(table, versions) if call.makes(day)] if read.gives_days else []
         )
-        return InputDays(read, set(days), versions.on, lambda day: None, tells_oldest=False)
+        return InputDays(read, set(days), versions.on, lambda day: None, is_partitioned_by_day=False)
     name = (table.node.partition or "dt") if table.node and table.node.files else binding.column
     daily = checksums.by_day(table, name, is_cast=binding.is_cast)
     oldest = (lambda day: day) if daily.oldest is None else daily.oldest.get
-    tells_oldest = checksums.partition(table) is not None
+    is_partitioned_by_day = checksums.partition(table) is not None
     moves_rows = daily.oldest is not None or (table.node is not None and table.node.loads == "keys")
-    return InputDays(read, daily.checksums, daily.checksums.get, oldest, daily.undated, tells_oldest, moves_rows)
+    return InputDays(
+        read, daily.checksums, daily.checksums.get, oldest, daily.undated, is_partitioned_by_day, moves_rows
+    )
 
 
 def fingerprints(
@@ -68,7 +70,7 @@ def fingerprints(
     for each in () if model.knows_all_days else inputs:  # any day that an input reaches may turn out to have rows
         reach = range(each.read.binding.before + 1)
         days |= {day + timedelta(n) for day in each.days for n in reach if n <= (date.max - day).days}
-    whole_from = whole_oldest(model, cutoffs)
+    whole_from = oldest_days_of_whole_tables(model, cutoffs)
     archived = {day for day, delivery in landed.deliveries.items() if delivery.is_archived} if landed else set()
     undated = [each.undated for each in inputs if each.undated != NO_ROWS]
     return Fingerprints(
@@ -100,14 +102,14 @@ def with_empty_snapshots(current: Fingerprints, days: Collection[date]) -> Finge
     return replace(current, days={**current.days, **marked})
 
 
-def needed_whole(model: Model) -> list[Table]:
+def tables_needed_whole(model: Model) -> list[Table]:
     """The tables that must keep all their days for this model to stay right."""
     return [t for t in model.whole if model.restate_days != 0 or (not model.traces_day and t in model.unproven)]
 
 
-def whole_oldest(model: Model, cutoffs: Mapping[str, date]) -> dict[str, date]:
+def oldest_days_of_whole_tables(model: Model, cutoffs: Mapping[str, date]) -> dict[str, date]:
     """Returns the oldest day that is used of each table that is read whole, which is its retention cutoff."""
-    return {table.name: cutoffs[table.name] for table in needed_whole(model) if table.node}
+    return {table.name: cutoffs[table.name] for table in tables_needed_whole(model) if table.node}
 
 
 def _basis(model: Model, inputs: Collection[InputDays], checksums: Checksums, landed: Landed | None) -> Basis:

@@ -28,7 +28,7 @@ class Upserts:
 
 
 @dataclass(frozen=True)
-class Replaced:
+class ReplacedRows:
     """The published rows that a build replaces, chosen either by a condition or by their keys."""
 
     condition: str = "false"
@@ -41,5 +41,5 @@ class Replaced:
 class SetAside:
     """What the gate kept out of the days that were written."""
 
-    held: Mapping[date, int] = field(default_factory=dict)
+    quarantined: Mapping[date, int] = field(default_factory=dict)
     refused: Mapping[date, Sequence[str]] = field(default_factory=dict)

@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from layergate.errors import UserError
 from layergate.partitions.columns import refuse_lost_values
-from layergate.partitions.handover import Replaced, Upserts
+from layergate.partitions.handover import ReplacedRows, Upserts
 from layergate.partitions.load import Load
 from layergate.partitions.model import Model
 from layergate.partitions.sql.changes import Log
@@ -121,10 +121,10 @@ class KeyedLoad(Load):
     def written(self, day: exp.Expr) -> exp.Expr:
         return tree("$day >= $first", day=day, first=self.first) if self.plan.writes else exp.false()
 
-    def replaced(self) -> Replaced:
+    def replaced(self) -> ReplacedRows:
         if self._replaced_keys is None:
-            return Replaced(literal(self.plan.replaces_table))
-        return Replaced(keys=self.node.unique_key, keys_from=self._replaced_keys)
+            return ReplacedRows(literal(self.plan.replaces_table))
+        return ReplacedRows(keys=self.node.unique_key, keys_from=self._replaced_keys)
 
     def check_columns(self, batch: Columns) -> None:
         if not self.plan.replaces_table:

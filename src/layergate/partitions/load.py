@@ -11,8 +11,8 @@ from uuid import uuid4
 
 from sqlglot import exp
 
-from layergate.partitions.fingerprints import whole_oldest
-from layergate.partitions.handover import Replaced, SetAside, Upserts
+from layergate.partitions.fingerprints import oldest_days_of_whole_tables
+from layergate.partitions.handover import ReplacedRows, SetAside, Upserts
 from layergate.partitions.planner import DayInputs
 from layergate.partitions.state import NO_DAY, NO_ROWS, Partition, StateStore, Summary
 from layergate.project.graph import Project
@@ -38,8 +38,8 @@ class Load(ABC):
         self._store = StateStore(warehouse, self.node)
 
     @property
-    def is_idle(self) -> bool:
-        return self.outlook.is_idle and not self.problems
+    def is_no_op(self) -> bool:
+        return self.outlook.is_no_op and not self.problems
 
     @property
     def expected_days(self) -> set[date]:
@@ -76,12 +76,12 @@ class Load(ABC):
         return self._warehouse.sql(self.written(column(name)))
 
     @property
-    def redoes_held_rows(self) -> bool:
+    def rebuilds_quarantined_days(self) -> bool:
         recorded = self.outlook.state.partitions
         return self.plan.starts_empty or any(recorded[day].held for day in self.plan.redo if day in recorded)
 
     @abstractmethod
-    def replaced(self) -> Replaced: ...
+    def replaced(self) -> ReplacedRows: ...
 
     @abstractmethod
     def check_columns(self, batch: Columns) -> None:
@@ -109,7 +109,7 @@ class Load(ABC):
         outlook, plan = self.outlook, self.plan
         checksums = self._checksums(source)
         kept = {day: self._refreshed(day, was, checksums) for day, was in self._staying().items()}
-        days = {*plan.redo, *checksums, *set_aside.held} - kept.keys() - plan.kept
+        days = {*plan.redo, *checksums, *set_aside.quarantined} - kept.keys() - plan.kept
         written = {day: self._partition(day, checksums, set_aside) for day in days}
         written = {day: p for day, p in written.items() if p.inputs or p.has_rows or p.checksum != NO_DAY}
         changed, dropped = self._changed(kept), outlook.stored.partitions.keys() - kept.keys()
@@ -138,14 +138,16 @@ class Load(ABC):
 
     def _partition(self, day: date, checksums: Mapping[date, str], set_aside: SetAside) -> Partition:
         outlook = self.outlook
-        now = outlook.current.days.get(day) or DayInputs(oldest=whole_oldest(outlook.model, outlook.current.cutoffs))
+        now = outlook.current.days.get(day) or DayInputs(
+            oldest=oldest_days_of_whole_tables(outlook.model, outlook.current.cutoffs)
+        )
         delivery = outlook.landed and outlook.landed.deliveries.get(day)
         return Partition(
             outlook.current.basis,
             now.checksums,
             now.oldest,
             checksums.get(day, NO_ROWS if now.exists else NO_DAY),
-            set_aside.held.get(day, 0),
+            set_aside.quarantined.get(day, 0),
             tuple(set_aside.refused.get(day, ())),
             delivery.records if delivery else {},
             is_dirty=self._is_trial,
@@ -156,13 +158,13 @@ class Load(ABC):
         was = (outlook.state.summary if not plan.starts_empty else None) or Summary(outlook.model.kind)
         if self._is_trial:
             return replace(was, revision=uuid4().hex)
-        is_whole = not plan.missing and not (plan.finds_days and outlook.is_windowed)
+        is_whole = not plan.missing and not (plan.discovery_window and outlook.is_windowed)
         summary = replace(
             was,
             undated=outlook.current.undated,
             rules=rules.fingerprints,
             settings=outlook.model.template.settings,
-            revision=uuid4().hex if not self.is_idle or not was.revision else was.revision,
+            revision=uuid4().hex if not self.is_no_op or not was.revision else was.revision,
             scans=outlook.scans,
         )
         if not is_whole:  # The old fingerprints stay, so that the next build still sees the work that is left.

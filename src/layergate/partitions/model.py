@@ -15,7 +15,7 @@ from layergate.partitions.sql.keyed import Keyed
 from layergate.partitions.sql.obstacles import NO_CALENDAR, NOT_DECLARED, UNREADABLE
 from layergate.partitions.sql.proof import Read, prove
 from layergate.partitions.sql.summaries import Mirror
-from layergate.partitions.sql.template import Template, marked_call, marked_rows, place_of
+from layergate.partitions.sql.template import Template, marked_call, marked_rows, placeholder_of
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
 from layergate.warehouse.columns import Columns
@@ -69,7 +69,7 @@ class Model:
     """Whether the model can have rows only on days that its daily inputs have."""
     restate_days: int | None
     """How many of the newest days are rebuilt when the SQL or a whole table changes. None means all of them."""
-    is_understood: bool
+    is_parsed: bool
     """Whether its SQL could be parsed."""
     reads_unknown: bool
     """Whether it may read something that cannot be checksummed before the build."""
@@ -98,7 +98,7 @@ def analyse(project: Project, node: Node, template: Template, columns_of: Callab
     keyed = next((call for call in template.calls if isinstance(call, Keyed)), None)
     if keyed and len(template.calls) > 1:
         raise UserError(_ALONE)
-    inputs = template.as_read(project.inputs(node))
+    inputs = template.resolve_deferred(project.inputs(node))
     query = _parsed(template)
 
     def table_of(found: exp.Table) -> Table:
@@ -119,7 +119,7 @@ def analyse(project: Project, node: Node, template: Template, columns_of: Callab
     for table, read in reads:
         need = read.need
         if need.binding and need.binding.until and not need.gives_day and not knows_all_days:
-            need = need.lost(NO_CALENDAR)
+            need = need.without_binding(NO_CALENDAR)
         is_joined_to_changes = keyed and not need.binding and not (table.node and table.node.loads == "days")
         if read.call is None or is_joined_to_changes:
             whole.setdefault(table, NOT_DECLARED)
@@ -146,7 +146,7 @@ def analyse(project: Project, node: Node, template: Template, columns_of: Callab
         traces_day,
         knows_all_days,
         None if keyed or restate == "all" else 0 if restate == "none" else int(restate.removesuffix("d")),
-        is_understood=query is not None,
+        is_parsed=query is not None,
         reads_unknown=query is None or may_be_made_by_hook,
         functions=_functions(query, f"{template.header} {pre_hooks}") if query else frozenset(),
     )
@@ -166,7 +166,7 @@ def _parsed(template: Template) -> exp.Expr | None:
         if isinstance(template.calls[0], Keyed):
             bare = sqlglot.parse_one(template.text, dialect=template.dialect.name)
             bare.set("with_", None)
-            if bare.sql(comments=False).lower() != place_of(0):
+            if bare.sql(comments=False).lower() != placeholder_of(0):
                 raise UserError(_ALONE)
         query = sqlglot.parse_one(template.filled(outline), dialect=template.dialect.name)
     except (SqlglotError, RecursionError):
@@ -215,7 +215,7 @@ def _through_call(read: Read, calls: Sequence[Call]) -> Read:
         return read
     call = calls[read.call]
     binding = None if isinstance(call, Mirror) and not _is_direct(read) else call.reach(read.need.binding)
-    return replace(read, need=replace(read.need, binding=binding) if binding else read.need.lost(UNREADABLE))
+    return replace(read, need=replace(read.need, binding=binding) if binding else read.need.without_binding(UNREADABLE))
 
 
 def _declared_binding(call: Call, table: Table, columns: Columns | None) -> Binding | None:

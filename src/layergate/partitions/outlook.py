@@ -20,7 +20,7 @@ from layergate.partitions.sql.obstacles import explained
 from layergate.partitions.sql.summaries import Mirror
 from layergate.partitions.sql.template import Template
 from layergate.partitions.state import NO_ROWS, FileRecord, Partition, State, StateStore, Summary
-from layergate.partitions.unchanged_values import holders_of, with_dependent_days
+from layergate.partitions.unchanged_values import change_tables_of, with_dependent_days
 from layergate.project.graph import OUR_DIALECT, Project
 from layergate.project.nodes import Node
 from layergate.text import day_list
@@ -30,6 +30,8 @@ from layergate.warehouse.columns import MissingColumn
 
 @dataclass(frozen=True)
 class Outlook:
+    """What the next build of one model would do, with the state and fingerprints that the plan was made from."""
+
     model: Model
     stored: State
     """The partition state exactly as it is stored in the warehouse."""
@@ -47,9 +49,9 @@ class Outlook:
     """Whether the user asked for a range of days."""
     awaited: Sequence[str]
     """In a dry run, the inputs that are about to change, where the affected days cannot be known yet."""
-    holders: Sequence[str]
+    change_tables: Sequence[str]
     """For a buffer of Debezium files, the tables in which to look up the values that an update leaves out."""
-    is_idle: bool
+    is_no_op: bool
     """Whether there is no row to write or to audit, and nothing else for dbt to do to the table."""
 
     @property
@@ -116,17 +118,17 @@ class Planner:
         rules = rule_changes(warehouse, project, self.rules, model, state, checksums)
         if any(partition.inputs_v1 is not None for partition in state.partitions.values()):
             state = self._adopted(state, model, current, landed, checksums, rules)
-        current = replace(current, days_of_rules=rules.days)
+        current = replace(current, days_affected_by_rules=rules.days)
         planned = plan(node.name, state, current, request)
         summary = state.summary
         is_set_up = summary is not None and summary.settings in (settings, "")
-        is_idle = is_set_up and not (planned.writes or rules.to_audit)
-        if not is_idle and any(hook.changes_rows for hook in node.hooks):
+        is_no_op = is_set_up and not (planned.writes or rules.to_audit)
+        if not is_no_op and any(hook.changes_rows for hook in node.hooks):
             planned = plan(node.name, state, current := replace(current, runs_hook=True), request)
         if planned.redo and model.keyed and any(r.relates_rows for _, r in self.rules.setting_aside(project, node)):
-            planned = plan(node.name, state, replace(current, days_of_rules=state.partitions.keys()), request)
-        holders = holders_of(warehouse, node, landed, state, self.rules.quarantine_of)
-        planned = with_dependent_days(warehouse, node, holders, planned, current)
+            planned = plan(node.name, state, replace(current, days_affected_by_rules=state.partitions.keys()), request)
+        change_tables = change_tables_of(warehouse, node, landed, state, self.rules.quarantine_of)
+        planned = with_dependent_days(warehouse, node, change_tables, planned, current)
         moving = (each.read.table for each in inputs if each.moves_rows and checksums.is_pending(each.read.table))
         awaited = [table.name for table in moving if state.has_table and not request.window]
         scans, is_windowed = checksums.scans, request.window is not None
@@ -143,8 +145,8 @@ class Planner:
             scans,
             is_windowed,
             awaited,
-            holders,
-            is_idle,
+            change_tables,
+            is_no_op,
         )
 
     def _prepare_source(self, node: Node, source: Node, checksums: Checksums) -> None:
@@ -228,8 +230,8 @@ def _check_buffer(model: Model, source: Node, landed: Landed | None) -> None:
     if not reads or not all(isinstance(model.template.calls[read.call], Files) for read in reads):
         raise UserError(f"{node.name} must read landed files as `from {{{{ layergate_files(source(...)) }}}}`.")
     day, elsewhere = (node.partition or "dt").lower(), "Do that in a model that reads the buffer with layergate_days."
-    if model.is_understood and not (model.traces_day and all(read.binding.column == day for read in reads)):
+    if model.is_parsed and not (model.traces_day and all(read.binding.column == day for read in reads)):
         raise UserError(f"A buffer must keep its files' day in `{day}`, and {node.name} does not. {elsewhere}")
     is_archived = landed and any(delivery.is_archived for delivery in landed.deliveries.values())
-    if is_archived and model.is_understood and model.restate_days != 0 and (why := model.unproven.get(reads[0].table)):
+    if is_archived and model.is_parsed and model.restate_days != 0 and (why := model.unproven.get(reads[0].table)):
         raise UserError(f"{node.name} needs files that are gone, because {why}. {elsewhere}")

@@ -53,7 +53,7 @@ class Fingerprints:
     is_cumulative: bool = False
     """Whether each day depends on the days before it, as in current rows and zippers."""
     restate_days: int | None = None
-    days_of_rules: Set[date] = frozenset()
+    days_affected_by_rules: Set[date] = frozenset()
     """The days on which changed rules may set aside different rows than before."""
     runs_hook: bool = False
     """Whether dbt is about to run a hook that writes to the table."""
@@ -92,7 +92,7 @@ class Plan:
     """The kept days that are out of date, but lie outside the days that were asked for."""
     frozen: Mapping[date, Frozen] = field(default_factory=dict)
     """The kept days that cannot be rebuilt, or that the user has chosen not to rebuild, each with the reason."""
-    finds_days: Window | None = None
+    discovery_window: Window | None = None
     """A range in which the build also writes any unknown day that the SQL returns."""
     checks_undated: bool = False
     """Whether input rows without a day have changed, so the build must check that the model returns none."""
@@ -105,7 +105,7 @@ class Plan:
 
     @property
     def writes(self) -> bool:
-        return bool(self.redo or self.finds_days or self.checks_undated or self.starts_empty)
+        return bool(self.redo or self.discovery_window or self.checks_undated or self.starts_empty)
 
     def by_reason(self) -> dict[Reason, list[date]]:
         days = defaultdict(list)
@@ -129,8 +129,8 @@ def plan(name: str, state: State, current: Fingerprints, request: Request) -> Pl
         reason = _reason(day, was, now, current)
         is_asked = day in asked if asked else request.full_refresh
         has_rows = was is not None and was.has_rows
-        held_back = _held_back(was, reason, current, may_restate=day >= restated_from)
-        if gone := _gone(was, now, current.cutoffs):
+        held_back = _reason_to_keep(was, reason, current, may_restate=day >= restated_from)
+        if gone := _why_unbuildable(was, now, current.cutoffs):
             if has_rows and (is_asked or request.full_refresh):
                 lost[day] = gone
             if (has_rows or now.has_rows) and (gone == "expired" or reason or held_back):
@@ -156,17 +156,17 @@ def plan(name: str, state: State, current: Fingerprints, request: Request) -> Pl
     starts_empty, kept = request.full_refresh or not state.has_table, set(days) - set(redo)
     has_looked = state.summary is not None and state.summary.basis == current.basis
     looks = not current.knows_all_days and (not has_looked or starts_empty or window is not None)
-    finds_days = (
+    discovery_window = (
         Window(max(asked.first if asked else date.min, state.cutoff), asked.last if asked else None) if looks else None
     )
     checks_undated = current.undated not in (NO_ROWS, state.summary and state.summary.undated)
-    writes = bool(redo or finds_days)
+    writes = bool(redo or discovery_window)
     return Plan(
         redo,
         kept,
         missing,
         frozen,
-        finds_days,
+        discovery_window,
         checks_undated,
         starts_empty,
         replaces_table=starts_empty or (writes and not any(day in recorded and recorded[day].has_rows for day in kept)),
@@ -185,7 +185,7 @@ def _reason(day: date, was: Partition | None, now: DayInputs, current: Fingerpri
         return None
     if changed := _changed(was.basis.untraced, current.basis.untraced):
         return Reason("inputs", changed)
-    if day in current.days_of_rules:
+    if day in current.days_affected_by_rules:
         return Reason("rules")
     if was.basis.sql != current.basis.sql:
         return Reason("sql")
@@ -198,7 +198,7 @@ def _changed(was: Mapping[str, str], now: Mapping[str, str]) -> tuple[str, ...]:
     return tuple(sorted(name for name in {*was, *now} if was.get(name) != now.get(name)))
 
 
-def _held_back(
+def _reason_to_keep(
     was: Partition | None, reason: Reason | None, current: Fingerprints, *, may_restate: bool
 ) -> Frozen | None:
     """Why a day stays as it was loaded, though it may differ from a build from scratch."""
@@ -207,7 +207,7 @@ def _held_back(
     return "adopted" if was and was.is_adopted and not reason else None
 
 
-def _gone(was: Partition | None, now: DayInputs, cutoffs: Mapping[str, date]) -> Frozen | None:
+def _why_unbuildable(was: Partition | None, now: DayInputs, cutoffs: Mapping[str, date]) -> Frozen | None:
     """Returns why a day cannot be built, or None if it can."""
     used = [*(was.oldest.items() if was else ()), *now.oldest.items()]
     if any(oldest < cutoffs.get(name, date.min) for name, oldest in used):
@@ -228,7 +228,7 @@ def _restated_from(days: list[date], restate_days: int | None, business_day: dat
 def _new_cutoff(state: State, current: Fingerprints, redo: Mapping[date, Reason]) -> date | None:
     first = min(redo, default=date.min)
     for day, was in state.partitions.items():
-        is_gone = _gone(was, DayInputs(), current.cutoffs) or (was.files and day not in current.days)
+        is_gone = _why_unbuildable(was, DayInputs(), current.cutoffs) or (was.files and day not in current.days)
         if state.cutoff <= day < first and was.has_rows and is_gone:
             return first
     return None

@@ -37,21 +37,24 @@ def rule_changes(
 
     def with_tables(rule: Rule) -> str:
         return digest(
-            rule.fingerprint, [checksums.whole(table_of(rules.as_read(other))) for other in tables_read(project, rule)]
+            rule.fingerprint,
+            [checksums.whole(table_of(rules.resolve_deferred(other))) for other in tables_read(project, rule)],
         )
 
     own, aside = rules.of(node), rules.setting_aside(project, node)
     fingerprints = {rule.id: with_tables(rule) if rule.table_scope else rule.fingerprint for rule in own}
     waivers = [sorted(rules.waivers.get(n.id, {}).get(r.id, ())) for n, r in aside] if model.keyed else []
     set_aside = digest(sorted((owner.name, rule.id, rule.fingerprint) for owner, rule in aside), waivers)
-    lookups = digest([checksums.whole(table_of(rules.as_read(other))) for other in rules.lookups(project, node)])
+    lookups = digest(
+        [checksums.whole(table_of(rules.resolve_deferred(other))) for other in rules.lookups(project, node)]
+    )
     if summary is None or not state.has_table:  # every day is to be built, or is adopted as it stands
         return RuleChanges(fingerprints, set_aside, lookups)
     passed = {i: fingerprint for i, fingerprint in summary.rules.items() if (node.id, i) not in rules.revoked}
     to_audit = [r for r in own if passed.get(r.id) != fingerprints[r.id] or r.type == "expect_data_to_be_fresh"]
     days: Set[date] = frozenset()
     if (set_aside, lookups) != (summary.set_aside, summary.lookups):
-        probe = _Probe(warehouse, project, [rule for _, rule in aside], rules.as_read)
+        probe = _Probe(warehouse, project, [rule for _, rule in aside], rules.resolve_deferred)
         try:
             is_same_rules = set_aside == summary.set_aside
             days = _days_affected(probe, rules, model, state, checksums, is_same_rules=is_same_rules)
@@ -86,7 +89,7 @@ class _Probe:
     warehouse: Warehouse
     project: Project
     rules: Sequence[Rule]
-    as_read: Callable[[Node], Node]
+    resolve_deferred: Callable[[Node], Node]
 
     def failing(self, source: str, day: str) -> dict[date, int]:
         """Counts, for each day, the rows that fail at least one of the rules."""
@@ -94,7 +97,7 @@ class _Probe:
             return {}
 
         def other(name: str) -> OtherTable:
-            node = self.as_read(self.project.named(name))
+            node = self.resolve_deferred(self.project.named(name))
             return OtherTable(node.in_sql, node.partition)
 
         if any(rule.relates_rows for rule in self.rules):

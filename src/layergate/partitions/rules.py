@@ -20,7 +20,7 @@ class ProjectRules:
     suites: Mapping[str, Suite]
     waivers: Waivers
     quarantine_of: Callable[[Node], Relation]
-    as_read: Callable[[Node], Node] = lambda node: node
+    resolve_deferred: Callable[[Node], Node] = lambda node: node
     """Returns a node as `ref` resolves it, which under --defer can be in another schema."""
     revoked: Set[tuple[str, str]] = frozenset()
     """The node and rule of each revoked waiver under which rows were published."""

@@ -143,7 +143,7 @@ class StateStore:
         return self._warehouse.rows(f"select {columns} from {table(relation)} where model = {self._model}")
 
 
-def forget(warehouse: Warehouse, database: str | None, nodes: Collection[Node]) -> None:
+def delete_state(warehouse: Warehouse, database: str | None, nodes: Collection[Node]) -> None:
     """Deletes the partition state of tables that are about to be built without the layer macros."""
     partitions = warehouse.own_table(database, PARTITIONS)
     if nodes and warehouse.exists(partitions):

@@ -21,7 +21,7 @@ from layergate.landing.problems import Problem
 from layergate.partitions.files import Landed
 from layergate.partitions.planner import Fingerprints, Plan, Reason
 from layergate.partitions.sql.changes import KeyedCall, Log
-from layergate.partitions.sql.template import place_of
+from layergate.partitions.sql.template import placeholder_of
 from layergate.partitions.state import State
 from layergate.project.files import CHANGE_TYPE, ROWS_PER_FILE
 from layergate.project.nodes import Node, Relation
@@ -46,7 +46,7 @@ _ARCHIVED = (
 )
 
 
-def holders_of(
+def change_tables_of(
     warehouse: Warehouse, node: Node, landed: Landed | None, state: State, quarantine_of: Callable[[Node], Relation]
 ) -> list[str]:
     """Returns the tables that hold a Debezium buffer's changes. Quarantined changes count: they did happen."""
@@ -57,7 +57,7 @@ def holders_of(
 
 
 def with_dependent_days(
-    warehouse: Warehouse, node: Node, holders: Sequence[str], plan: Plan, current: Fingerprints
+    warehouse: Warehouse, node: Node, change_tables: Sequence[str], plan: Plan, current: Fingerprints
 ) -> Plan:
     """Also redoes the later days that took values from earlier ones."""
     first, day = min(plan.redo, default=date.max), quote(node.partition or "dt")
@@ -68,8 +68,8 @@ def with_dependent_days(
         if plan.frozen.get(kept) != "expired"
     }
     days = set()
-    for holder in holders if later else ():
-        query = f"select distinct {day}::date from {holder} where {day} > {literal(first)} and {_LEAVES_OUT}"
+    for change_table in change_tables if later else ():
+        query = f"select distinct {day}::date from {change_table} where {day} > {literal(first)} and {_LEAVES_OUT}"
         days |= {found for (found,) in warehouse.rows(query)} & later
     if not days:
         return plan
@@ -95,7 +95,10 @@ class UnchangedValues:
     def fill(self) -> list[Problem]:
         """Updates the landed rows in place, and returns a problem for the updates whose values cannot be found."""
         warehouse, day = self._warehouse, quote(self._day)
-        later = [f"(from {holder} where {day} >= {literal(self._first)})" for holder in self._outlook.holders]
+        later = [
+            f"(from {change_table} where {day} >= {literal(self._first)})"
+            for change_table in self._outlook.change_tables
+        ]
         lists = "select distinct substr(_change.digest, strpos(_change.digest, '[')) from {} where " + _LEAVES_OUT
         places = [(warehouse, self._landed), *((self._stored, rows) for rows in later)]
         listed = "".join(found for database, rows in places for (found,) in database.rows(lists.format(rows)))
@@ -160,38 +163,41 @@ class UnchangedValues:
         stays = f"({on_days(day, plan.kept)} or {among('_file', map(literal, carried))})"
         landed = self._rows(self._landed, field)
         parts = [f"{landed}, true as is_landed, {_leaves_out(field)} as is_wanted from {self._landed}"]
-        for holder in (self._fetched(holder, field) for holder in self._outlook.holders):
-            rows, is_wanted = self._rows(holder, field), f"{_leaves_out(field)} and {day} >= {literal(self._first)}"
-            parts.append(f"{rows}, false, {is_wanted} from {holder} where {stays}")
+        for change_table in (self._fetched(change_table, field) for change_table in self._outlook.change_tables):
+            rows, is_wanted = (
+                self._rows(change_table, field),
+                f"{_leaves_out(field)} and {day} >= {literal(self._first)}",
+            )
+            parts.append(f"{rows}, false, {is_wanted} from {change_table} where {stays}")
             if self._outlook.state.cutoff > date.min:  # a key's oldest row may be all that is left of an expired value
-                keys = ", ".join(self._cell(holder, key) for key in self._key)
+                keys = ", ".join(self._cell(change_table, key) for key in self._key)
                 is_oldest = f"row_number() over (partition by {keys} order by {day}, _change.seq) = 1"
-                oldest = f"{rows}, false, false from {holder} qualify {is_oldest} and {_leaves_out(field)}"
+                oldest = f"{rows}, false, false from {change_table} qualify {is_oldest} and {_leaves_out(field)}"
                 before = f"{literal(date.min)} as day, struct_update(_change, digest := null::varchar) as _change"
                 parts.append(f"select * replace ({before}) from ({oldest})")
         return " union all ".join(parts)
 
-    def _fetched(self, holder: str, field: Field) -> str:
+    def _fetched(self, change_table: str, field: Field) -> str:
         fields = [*self._key, field]
         needed = {folded(name) for each in fields for name in (each.name, *each.reading.aliases)}
-        names = [name for name in self._stored.columns(holder).names if folded(name) in needed]
+        names = [name for name in self._stored.columns(change_table).names if folded(name) in needed]
         selected = quote_all(dict.fromkeys([*names, self._day, "_file", "_change"]))
-        rows = self._stored.download(f"(select {selected} from {holder})", self._warehouse)
+        rows = self._stored.download(f"(select {selected} from {change_table})", self._warehouse)
         return f"(select * replace (_change::{CHANGE_TYPE} as _change) from {rows})"
 
-    def _rows(self, holder: str, field: Field) -> str:
+    def _rows(self, change_table: str, field: Field) -> str:
         """Returns the select list for a table's changes. A Debezium placeholder that 0.2.0 stored becomes NULL."""
         from layergate.landing.debezium import UNAVAILABLE
         from layergate.landing.json_lines import as_text
 
-        keys = (f"{self._cell(holder, key)} as k{position}" for position, key in enumerate(self._key))
-        value, placeholders = self._cell(holder, field), (literal(as_text(each)) for each in UNAVAILABLE)
+        keys = (f"{self._cell(change_table, key)} as k{position}" for position, key in enumerate(self._key))
+        value, placeholders = self._cell(change_table, field), (literal(as_text(each)) for each in UNAVAILABLE)
         value = f"case when not {among(f'{value}::varchar', placeholders)} then {value} end"
         return f"select {', '.join(keys)}, {value} as v, {quote(self._day)}::date as day, _file, _change"
 
-    def _cell(self, holder: str, field: Field) -> str:
+    def _cell(self, change_table: str, field: Field) -> str:
         """Returns SQL for a column in its present type, whether the table has it under its present name or an alias."""
-        held = {folded(name): quote(name) for name in self._warehouse.columns(holder).names}
+        held = {folded(name): quote(name) for name in self._warehouse.columns(change_table).names}
         name = next((held[folded(n)] for n in (field.name, *field.reading.aliases) if folded(n) in held), "null")
         return f"try_cast({name} as {field.type})"
 
@@ -205,7 +211,7 @@ class UnchangedValues:
         return (
             clauses == {"expressions", "from_"}
             and exp.Star() in query.expressions
-            and query.args["from_"].this.unnest().sql() == sqlglot.parse_one(place_of(0)).sql()
+            and query.args["from_"].this.unnest().sql() == sqlglot.parse_one(placeholder_of(0)).sql()
         )
 
     def _problems(self, field: Field, rows: str, condition: str, why: str) -> list[Problem]:

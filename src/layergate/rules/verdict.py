@@ -75,7 +75,7 @@ class Verdict:
     @property
     def was_not_run(self) -> bool:
         """Another rule's error had ended the transaction."""
-        return isinstance(self.error, QueryError) and self.error.follows_another
+        return isinstance(self.error, QueryError) and self.error.is_aborted_transaction
 
     @property
     def success(self) -> bool:

@@ -29,7 +29,7 @@ class QueryError(UserError):
     """The engine refused a query. Its message can quote data values."""
 
     @property
-    def follows_another(self) -> bool:
+    def is_aborted_transaction(self) -> bool:
         """Whether the error only says that an earlier error has aborted the transaction."""
         return "transaction is aborted" in str(self)
 

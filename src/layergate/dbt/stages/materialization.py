@@ -41,7 +41,7 @@ class Materialization:
         return {"relations": [self.context["this"].incorporate(type="table")]}
 
 
-class Overriding:
+class MethodOverrides:
     """Wraps an object in one node's Jinja context, and replaces some of its methods."""
 
     def __init__(self, original: Any, **methods: Callable[..., Any]) -> None:

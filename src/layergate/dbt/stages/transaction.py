@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
+from layergate.dbt.stages.interceptor import BEFORE_SELECT, NOT_PASSED, Interceptor
 from layergate.dbt.stages.materialization import NotBuilt
-from layergate.dbt.stages.watch import BEFORE_SELECT, NOT_PASSED, Watch
 from layergate.errors import UserError
 from layergate.gate.stage import Candidate, Outcome, Stage
 
@@ -11,15 +11,15 @@ _NO_COMMIT = "This model has rules, but its materialization never calls adapter.
 
 
 class Transaction(Stage):
-    def __init__(self, watch: Watch) -> None:
-        self._watch, self._job, self._dbt = watch, watch.job, watch.dbt
+    def __init__(self, interceptor: Interceptor) -> None:
+        self._interceptor, self._job, self._dbt = interceptor, interceptor.job, interceptor.dbt
         self._reached: object = None
         """Where the materialization is paused, or None before its start and after its end."""
         self._cached = self._dbt.context["load_cached_relation"](self._dbt.context["this"])
         self._was_applied = self._has_ended = False
 
     def open(self) -> None:
-        self._watch.install()
+        self._interceptor.install()
         self._resume()
 
     def build(self, select: str | None) -> Candidate | None:
@@ -29,9 +29,9 @@ class Transaction(Stage):
 
     def apply(self) -> Outcome:
         if isinstance(candidate := self._reached, Candidate):
-            self._watch.writes.by_candidate(candidate)
+            self._interceptor.writes.before_candidate_write(candidate)
             if self._job.load:
-                self._job.load.check_columns(self._watch.warehouse.columns(candidate.table))
+                self._job.load.check_columns(self._interceptor.warehouse.columns(candidate.table))
             self._resume()
         elif self._was_applied:
             self._resume(NOT_PASSED)
@@ -42,26 +42,26 @@ class Transaction(Stage):
 
     def publish(self, record: Callable[[str], None]) -> Outcome | None:
         if isinstance(self._reached, Outcome):
-            self._watch.passed()
+            self._interceptor.after_audit_passed()
             record(self._reached.table)
         if self._reached is not None:
             self._resume()
         if isinstance(self._reached, Outcome):
             return self._reached
         self._has_ended = True  # so whatever a hook has written since the commit is visible
-        return self._watch.outcome(is_visible=True) if self._watch.writes.are_unaudited else None
+        return self._interceptor.outcome(is_visible=True) if self._interceptor.writes.are_unaudited else None
 
     def discard(self) -> None:
-        self._watch.materialization.cancel()
+        self._interceptor.materialization.cancel()
         if self._has_ended:
             return
-        self._watch.rollback()
-        if not self._watch.has_committed:  # dbt's cache of relations knows nothing of a rollback
+        self._interceptor.rollback()
+        if not self._interceptor.has_committed:  # dbt's cache of relations knows nothing of a rollback
             self._dbt.adapter.cache_dropped(self._dbt.context["this"])
             if self._cached:
                 self._dbt.adapter.cache_added(self._cached)
 
     def _resume(self, answer: object = None) -> None:
-        self._reached = self._watch.materialization.resume(answer)
+        self._reached = self._interceptor.materialization.resume(answer)
         if self._reached is None and self._dbt.result.status != "success":
             raise NotBuilt(self._dbt.result)

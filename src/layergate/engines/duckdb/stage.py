@@ -4,9 +4,9 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
+from layergate.dbt.stages.interceptor import CANDIDATE, Interceptor
 from layergate.dbt.stages.materialization import Materialization
 from layergate.dbt.stages.transaction import Transaction
-from layergate.dbt.stages.watch import CANDIDATE, Watch
 from layergate.engines.duckdb.external import read_back
 from layergate.errors import UserError
 from layergate.gate.job import Job
@@ -16,7 +16,7 @@ from layergate.warehouse.duck import DuckDB
 
 class DuckDBTransaction(Transaction):
     def __init__(self, warehouse: DuckDB, job: Job, dbt: Materialization) -> None:
-        super().__init__(_Watch(warehouse, job, dbt))
+        super().__init__(_DuckDBInterceptor(warehouse, job, dbt))
         self._warehouse, self._trial_file = warehouse, ExitStack()
 
     def open(self) -> None:
@@ -29,7 +29,7 @@ class DuckDBTransaction(Transaction):
         if not isinstance(candidate, Candidate) or self._job.node.materialized != "external":
             return super().apply()
         stored = self._trial_file.enter_context(read_back(self._dbt.context, self._warehouse, candidate.table))
-        self._watch.writes.audited()
+        self._interceptor.writes.audited()
         return Outcome(stored or candidate.table, stored)
 
     def discard(self) -> None:
@@ -37,7 +37,7 @@ class DuckDBTransaction(Transaction):
         super().discard()
 
 
-class _Watch(Watch):
+class _DuckDBInterceptor(Interceptor):
     warehouse: DuckDB
     _was_redirected = False
 
@@ -47,7 +47,7 @@ class _Watch(Watch):
         if self._is_builtin:
             self.dbt.context["submit_python_job"] = self._submit_python_job
 
-    def passed(self) -> None:
+    def after_audit_passed(self) -> None:
         self.warehouse.value("select 1")  # fails if an error has aborted the transaction, where COMMIT would not
 
     def rollback(self) -> None:

@@ -41,7 +41,7 @@ class PostgresEngine(Engine):
         from layergate.engines.postgres.warehouse import Postgres
 
         dbts = self.adapter.connections.get_thread_connection()
-        with _reaching():
+        with _as_connection_errors():
             connection = dbts.handle
         if not dbts.transaction_open and not Connection(connection).is_idle:
             connection.commit()  # psycopg2 began it unasked, as for dbt's `set role`
@@ -49,9 +49,9 @@ class PostgresEngine(Engine):
 
     def stage(self, warehouse: Postgres, job: Job, dbt: Materialization) -> Stage:
         from layergate.dbt.stages.transaction import Transaction
-        from layergate.engines.postgres.watch import PostgresWatch
+        from layergate.engines.postgres.interceptor import PostgresInterceptor
 
-        return Transaction(PostgresWatch(warehouse, job, dbt, self._lock))
+        return Transaction(PostgresInterceptor(warehouse, job, dbt, self._lock))
 
     def replace_table(self, context: dict[str, Any], staged: Any) -> None:
         from layergate.engines.postgres.swapping import Swapper
@@ -99,14 +99,14 @@ class PostgresEngine(Engine):
         from dbt.adapters.contracts.connection import Connection
 
         credentials = self.adapter.config.credentials
-        with _reaching():
+        with _as_connection_errors():
             opened = self.adapter.connections.open(Connection(credentials.type, "layergate", credentials))
         opened.handle.commit()
         return opened.handle
 
 
 @contextmanager
-def _reaching() -> Iterator[None]:
+def _as_connection_errors() -> Iterator[None]:
     from dbt.adapters.exceptions import FailedToConnectError
 
     try:

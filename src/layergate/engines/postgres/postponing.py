@@ -15,7 +15,7 @@ from layergate.engines.postgres.warehouse import Postgres
 _READS = ("get_columns_in_relation", "get_missing_columns")
 
 
-class Postponing:
+class PostponingAdapter:
     """Wraps the adapter for one node whose table already exists."""
 
     def __init__(
@@ -23,21 +23,21 @@ class Postponing:
     ) -> None:
         self.stand_in: Any = None
         self.is_rehearsal = False
-        self.is_users_turn = False
+        self.is_running_user_sql = False
         """Whether the current statements come from a hook or a custom materialization, and so must not run twice."""
         self._warehouse, self._context, self._audit, self._may_rehearse = warehouse, context, audit, may_rehearse
         self._adapter, self._this = context["adapter"], context["this"]
         self._postponed: list[Callable[[], Any]] = []
 
     @property
-    def takes_hooks(self) -> bool:
+    def can_run_hooks(self) -> bool:
         """Whether hooks can run on the stand-in.
 
         They cannot on a rehearsal copy, nor on a new seed, whose hooks expect the old table and its indexes to be gone.
         """
         return not (self.is_rehearsal or self._context["model"]["resource_type"] == "seed")
 
-    def catch_up(self) -> None:
+    def run_postponed(self) -> None:
         """Audits the stand-in, and then runs every postponed step on the real table."""
         if self.stand_in:
             self._audit()
@@ -56,7 +56,7 @@ class Postponing:
         return self._send(self._adapter.add_query, sql, *args, **kwargs)
 
     def commit(self) -> Any:
-        self.catch_up()
+        self.run_postponed()
         return self._adapter.commit()
 
     def rename_relation(self, from_relation: Any, to_relation: Any) -> Any:
@@ -67,7 +67,7 @@ class Postponing:
             self._postponed.append(rename)
             self.stand_in = from_relation
         else:
-            self.catch_up()
+            self.run_postponed()
             rename()
         return ""
 
@@ -110,21 +110,21 @@ class Postponing:
             args = tuple(self.stand_in if is_same(each, self._this) else each for each in args)
             kwargs = {key: self.stand_in if is_same(each, self._this) else each for key, each in kwargs.items()}
         elif self._postponed and any(is_same(each, self._this) for each in [*args, *kwargs.values()]):
-            self.catch_up()
+            self.run_postponed()
         return getattr(self._adapter, name)(*args, **kwargs)
 
     def _send(self, send: Callable[..., Any], sql: str, *args: Any, **kwargs: Any) -> Any:
         if f"alter table {self._this.render()}".lower() in " ".join(sql.lower().split()):
             self._rehearse()
         if not self.stand_in:
-            self.catch_up()
+            self.run_postponed()
             return send(sql, *args, **kwargs)
         if (redirected := self.redirected(sql)) != sql and self.is_rehearsal:
             self._postponed.append(partial(send, sql, *args, **kwargs))
         return send(redirected, *args, **kwargs)
 
     def _rehearse(self) -> None:
-        if self._may_rehearse and not (self.is_users_turn or self._postponed or self.stand_in):
+        if self._may_rehearse and not (self.is_running_user_sql or self._postponed or self.stand_in):
             copy = self._warehouse.create_temp_table(
                 f"select * from {self._warehouse.raw_sql(self._this.render())}"
             ).strip('"')

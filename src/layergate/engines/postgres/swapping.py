@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-from layergate.dbt.stages.materialization import Overriding
+from layergate.dbt.stages.materialization import MethodOverrides
 from layergate.engines.postgres.connection import Connection
 from layergate.warehouse.base import QueryError
 from layergate.warehouse.sql import literal
@@ -61,7 +61,7 @@ class Swapper:
     def install(self) -> None:
         self._context["get_replace_sql"] = self._replace_sql
         ours = {name: getattr(self, name) for name in ("rename_relation", "drop_relation", "execute")}
-        self._context["adapter"] = Overriding(self._context["adapter"], **ours)
+        self._context["adapter"] = MethodOverrides(self._context["adapter"], **ours)
 
     def rename_relation(self, from_relation: Any, to_relation: Any) -> Any:
         """Where dbt has no transaction open, as under `autocommit`, the swap gets one of its own."""
@@ -71,7 +71,7 @@ class Swapper:
             self._lock_and_read_views()
         self._adapter.rename_relation(from_relation, to_relation)
         if is_same(to_relation, self._this):
-            self._point_views()
+            self._repoint_views()
         return ""
 
     def execute(self, sql: str, *args: Any, **kwargs: Any) -> Any:
@@ -80,14 +80,14 @@ class Swapper:
             self._read_views()  # those that read the column go with it
         response = self._adapter.execute(sql, *args, **kwargs)
         if "drop column" in sql.lower():
-            self._mend_cache()
+            self._correct_relation_cache()
         if self._replacement and self._replacement[0] in sql:
             (_, old, target), self._replacement = self._replacement, None
             context["adapter"].rename_relation(old, context["make_backup_relation"](target, old.type))
             context["adapter"].rename_relation(context["make_intermediate_relation"](target), target)
         if self._old_seed and f"create table {self._this.render()}" in sql:
             old, self._old_seed = self._old_seed, None
-            self._point_views()
+            self._repoint_views()
             self.drop_relation(old)
         return response
 
@@ -108,10 +108,10 @@ class Swapper:
             self._adapter.drop_relation(self._old_seed)
             return self.rename_relation(relation, self._old_seed)
         self._adapter.drop_relation(relation)
-        self._mend_cache()
+        self._correct_relation_cache()
         return ""
 
-    def _point_views(self) -> None:
+    def _repoint_views(self) -> None:
         while self._definitions:
             # If a column that the view reads is gone or has a new type, the view is dropped, as in plain dbt.
             with suppress(QueryError):
@@ -119,7 +119,7 @@ class Swapper:
         if self._has_begun:
             self._server.end("commit")
 
-    def _mend_cache(self) -> None:
+    def _correct_relation_cache(self) -> None:
         """Corrects dbt's cache, which assumes that views go with a dropped table and survive a dropped column."""
         if not self._readers:
             return

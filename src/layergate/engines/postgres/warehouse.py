@@ -84,7 +84,7 @@ class Postgres(Warehouse):
     def unless_blocked(self, write: Callable[[], None]) -> None:
         self._waiting.append(write)  # The write can take a lock that readers would wait for.
 
-    def passed(self) -> None:
+    def after_audit_passed(self) -> None:
         """Runs the writes that waited for the audit, and drops our views, which would keep a column from changing."""
         while self._waiting:
             self._waiting.pop(0)()
@@ -212,10 +212,10 @@ class Postgres(Warehouse):
     def replace_table(self, relation: Relation, source: str) -> None:
         with self.scratch():
             rows = self.create_temp_table(f"select * from {source}")
-            emptying = self._emptying(relation, self.exact_types(rows))
+            emptying = self._empty_table_sql(relation, self.exact_types(rows))
             self.server.execute(f"{emptying}; insert into {table(relation)} table {rows}")
 
-    def _emptying(self, relation: Relation, types: dict[str, str]) -> str:
+    def _empty_table_sql(self, relation: Relation, types: dict[str, str]) -> str:
         """Returns SQL that leaves an empty table with these columns, without length limits so that later rows fit.
 
         If the columns are unchanged the table is kept, and so are its grants and views.
@@ -234,7 +234,7 @@ class Postgres(Warehouse):
             rows = self.create_temp_table(f"select * from {source}")
             self.server.copy(f"copy {rows} to stdout", file)
             file.seek(0)
-            other.server.execute(other._emptying(destination, self.exact_types(rows)))
+            other.server.execute(other._empty_table_sql(destination, self.exact_types(rows)))
             other.server.copy(f"copy {table(destination)} from stdin", file)
 
     def upload(self, embedded: DuckDB, source: str) -> str:

@@ -66,5 +66,5 @@ class TrinoEngine(Engine):
 
         return query_error(error)
 
-    def moment(self, text: str) -> str:
+    def timestamp_literal(self, text: str) -> str:
         return f"timestamp '{text}'"

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from layergate.dbt.stages.hooks import writes_to
-from layergate.dbt.stages.materialization import Overriding
+from layergate.dbt.stages.materialization import MethodOverrides
 from layergate.errors import UserError
 
 WRITING_HOOK = (
@@ -26,7 +26,7 @@ def run_hooks(context: dict[str, Any], which: str) -> None:
 
         return call
 
-    context["adapter"] = Overriding(adapter, execute=guarded(adapter.execute))
+    context["adapter"] = MethodOverrides(adapter, execute=guarded(adapter.execute))
     try:
         context["run_hooks"](context[which])
     finally:

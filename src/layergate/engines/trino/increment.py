@@ -6,7 +6,7 @@ from typing import Any
 from layergate.engines.trino.warehouse import Trino
 from layergate.errors import UserError
 from layergate.gate.job import Job
-from layergate.partitions.handover import Replaced
+from layergate.partitions.handover import ReplacedRows
 from layergate.rules.metrics.domain import key_sql
 from layergate.text import some
 from layergate.warehouse.base import QueryError
@@ -17,7 +17,7 @@ _FIX = "Set `on_schema_change: sync_all_columns`, or build it with --full-refres
 
 
 class Increment:
-    def __init__(self, warehouse: Trino, job: Job, config: Any, batch: str, replaced: Replaced) -> None:
+    def __init__(self, warehouse: Trino, job: Job, config: Any, batch: str, replaced: ReplacedRows) -> None:
         target = table(job.target)
         self._warehouse, self._target, self._batch, self._replaced = warehouse, target, batch, replaced
         self._held, self._brought = warehouse.columns(target), warehouse.columns(batch)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from layergate.dbt.data_tests import is_dbts_own
+from layergate.dbt.data_tests import is_builtin_package
 from layergate.dbt.stages.hooks import writes_to
 from layergate.engines.trino.hooks import WRITING_HOOK
 from layergate.engines.trino.warehouse import Trino
@@ -31,7 +31,7 @@ def prepare(adapter: Any, warehouse: Trino, manifest: Any, gated: Sequence[Any])
     errors += map(UserError, not_iceberg(warehouse, home, tables))
     if errors:
         raise UserError.of_all([*errors, UserError("Nothing was built.")])
-    warehouse.sweep()
+    warehouse.drop_leftover_scratch_tables()
     adapter.cache.add_schema(home.database, home.schema)  # or dbt would list it while threads drop its tables
 
 
@@ -54,7 +54,7 @@ def _reasons(model: Any, manifest: Any, project_name: str) -> Iterator[str]:
     macro = manifest.find_materialization_macro_by_name(project_name, kind, "trino")
     if (
         kind not in MATERIALIZATIONS
-        or not is_dbts_own(macro.package_name)
+        or not is_builtin_package(macro.package_name)
         or getattr(model, "language", "sql") != "sql"
     ):
         yield "Only SQL in dbt's own table, incremental, view, seed or snapshot can. Set `materialized: table`."

@@ -11,7 +11,7 @@ from layergate.engines.trino.increment import Increment
 from layergate.engines.trino.warehouse import Trino
 from layergate.gate.job import Job
 from layergate.gate.stage import Candidate, Outcome, Stage
-from layergate.partitions.handover import Replaced
+from layergate.partitions.handover import ReplacedRows
 from layergate.warehouse.sql import table
 
 
@@ -53,7 +53,7 @@ class Table(Stage):
     def open(self) -> None:
         self._scratch.enter_context(self._warehouse.scratch())
         run_hooks(self._context, "pre_hooks")
-        self._warehouse.forget()
+        self._warehouse.clear_column_cache()
 
     def build(self, select: str | None) -> Candidate:
         warehouse, context, node = self._warehouse, self._context, self._job.node
@@ -87,7 +87,7 @@ class Table(Stage):
         def materialize() -> Any:
             context, target = self._context, self._context["this"].incorporate(type="table")
             self._commit()
-            self._warehouse.forget()
+            self._warehouse.clear_column_cache()
             record(self._target)
             context["persist_docs"](target, context["model"])
             context["apply_grants"](target, context["config"].get("grants"), should_revoke=self._exists)
@@ -114,16 +114,16 @@ class Table(Stage):
     def _before_commit(self) -> None:
         if self._job.load:
             self._job.load.mark_dirty()
-        self._warehouse.passed()
+        self._warehouse.after_audit_passed()
 
-    def _replaced(self) -> Replaced:
+    def _replaced(self) -> ReplacedRows:
         job = self._job
         if job.load:
             return job.load.replaced()
         if job.microbatch:
-            return Replaced(self._warehouse.raw_sql(job.microbatch))
+            return ReplacedRows(self._warehouse.raw_sql(job.microbatch))
         by_key = self._dbt.model.config.incremental_strategy in ("merge", "delete+insert")
-        return Replaced(keys=job.node.unique_key if by_key else ())
+        return ReplacedRows(keys=job.node.unique_key if by_key else ())
 
     def _apply_snapshot(self, batch: str) -> Outcome:
         """dbt's snapshot runs on a copy of the table, which then replaces it."""

@@ -21,7 +21,7 @@ from layergate.warehouse.columns import FLOATS, Column, Columns
 from layergate.warehouse.duck import DuckDB
 from layergate.warehouse.sql import all_of, literal, quote, quote_all, table
 
-HELD_AT_ONCE = 400_000
+CHARACTERS_PER_STATEMENT = 400_000
 """The most characters of data to put in one statement. Trino accepts statements of up to a million."""
 _NOT_FOUND = ("TABLE_NOT_FOUND", "SCHEMA_NOT_FOUND", "CATALOG_NOT_FOUND")
 _ONE_WRITER = threading.Lock()  # Iceberg fails one of two commits that may concern the same rows
@@ -58,7 +58,7 @@ class Trino(Warehouse):
     lowers_names = True
 
     def __init__(self, connection: Any, owner: str = "adhoc") -> None:
-        """`owner` marks our scratch tables, so that `sweep` leaves those of other projects alone."""
+        """`owner` marks our scratch tables, so that we never drop those of another project as leftovers."""
         super().__init__()
         self._connection = connection
         self._schema = f"{connection.schema}__layergate".lower()
@@ -76,10 +76,10 @@ class Trino(Warehouse):
                 yield list(map(tuple, rows))
 
     def run(self, sql: str) -> None:
-        self.forget()
+        self.clear_column_cache()
         super().run(sql)
 
-    def forget(self) -> None:
+    def clear_column_cache(self) -> None:
         """Clears the cached columns. Call it when tables may have been changed through another connection."""
         self._columns.clear()
 
@@ -134,7 +134,7 @@ class Trino(Warehouse):
         self._scratch.append(f"drop table if exists {table(relation)}")
         return relation
 
-    def sweep(self) -> None:
+    def drop_leftover_scratch_tables(self) -> None:
         """Drops the scratch tables that a killed build left."""
         home = self.own_table(self._connection.catalog, "")
         self.create_schema(home)
@@ -166,7 +166,7 @@ class Trino(Warehouse):
     def register(self, /, **columns: Any) -> str:
         """Every value becomes text. One JSON string is planned far faster than a list of values."""
         rows = json.dumps(list(zip(*columns.values(), strict=True)), default=str)
-        if len(rows) > HELD_AT_ONCE and (half := len(next(iter(columns.values()))) // 2):
+        if len(rows) > CHARACTERS_PER_STATEMENT and (half := len(next(iter(columns.values()))) // 2):
             first, second = (
                 self.create_temp_table(
                     f"select * from {self.register(**{name: values[part] for name, values in columns.items()})}"
@@ -211,7 +211,7 @@ class Trino(Warehouse):
     def unless_blocked(self, write: Callable[[], None]) -> None:
         self._waiting.append(write)
 
-    def passed(self) -> None:
+    def after_audit_passed(self) -> None:
         """Runs the writes that were waiting for the audits to pass."""
         while self._waiting:
             self._waiting.pop(0)()

@@ -34,7 +34,7 @@ class Binding:
 
 
 @dataclass(frozen=True)
-class Given:
+class CallInput:
     """The input from which a macro call writes its query."""
 
     rows: exp.Expr
@@ -51,12 +51,12 @@ class Call(Strict):
     sampled: str | None = None
     """The input as dbt renders it, which under --empty and --sample is a subquery."""
 
-    def query(self, given: Given) -> exp.Expr:
+    def query(self, given: CallInput) -> exp.Expr:
         return given.rows
 
     def outline(self, rows: exp.Expr) -> exp.Expr:
         """Returns a simpler query with the same column lineage, for code that analyses SQL and does not run it."""
-        return self.query(Given(rows))
+        return self.query(CallInput(rows))
 
     def reach(self, binding: Binding) -> Binding | None:
         """Converts what a day needs of the input in the outline to what it needs in the real query."""

@@ -64,6 +64,8 @@ class KeyedCall(Call):
 
 @dataclass(frozen=True)
 class Log:
+    """Writes the queries that put a model's changes in order."""
+
     call: KeyedCall
     changes: exp.Expr
     """As `KeyedCall.changes` gives them."""

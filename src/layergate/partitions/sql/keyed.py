@@ -6,7 +6,7 @@ from datetime import date
 
 from sqlglot import exp
 
-from layergate.partitions.sql.calls import Given
+from layergate.partitions.sql.calls import CallInput
 from layergate.partitions.sql.changes import KeyedCall, Log
 from layergate.warehouse.tree import column, named, tree
 
@@ -16,7 +16,7 @@ _OF_STATES = ("_lg_day", "_lg_is_deleted", "_lg_first_day")
 class Keyed(KeyedCall):
     """A macro that replays changes from the day `first` on. Published rows stand in for the days before it."""
 
-    def query(self, given: Given) -> exp.Expr:
+    def query(self, given: CallInput) -> exp.Expr:
         log = Log(self, self.changes(given.rows))
         states = self.states(log, log.day_ends(log.ordered(log.every_key)), is_good=exp.true())
         return self.result(log, states)
@@ -32,7 +32,7 @@ class Keyed(KeyedCall):
             is_good=is_good,
         )
 
-    def _turning_points(self, log: Log, states: exp.Expr) -> exp.Expr:
+    def _state_changes(self, log: Log, states: exp.Expr) -> exp.Expr:
         """Selects the states that differ from the key's previous state. A different `_file` alone is no change."""
         values = tree("struct_pack(*columns($own))", own=log.own_columns(*_OF_STATES)[0])
         if log.columns is not None:
@@ -139,7 +139,7 @@ class CurrentRows(Keyed):
             own=self._own(log, "_lg_rank"),
             day=named(column("_lg_day"), self.day),
             keys=self.keys,
-            turns=self._turning_points(log, states),
+            turns=self._state_changes(log, states),
         )
 
     def published_states(self, log: Log, published: exp.Expr, first: date) -> exp.Expr:
@@ -215,7 +215,7 @@ class Zipper(Keyed):
             own=self._own(log, "_lg_until"),
             keys=self.keys,
             end=date.max,
-            turns=self._turning_points(log, states),
+            turns=self._state_changes(log, states),
         )
 
     def published_states(self, log: Log, published: exp.Expr, first: date) -> exp.Expr:
@@ -228,10 +228,10 @@ class Zipper(Keyed):
         )
 
     def rewritable(self, published: exp.Expr, touched: exp.Expr, first: date) -> exp.Expr:
-        return super().rewritable(_valid_on_the_eve_or_later(published, first), touched, first)
+        return super().rewritable(_valid_until_at_least(published, first), touched, first)
 
     def touched(self, log: Log, published: exp.Expr, first: date, *, corrects: bool) -> exp.Expr:
-        open_versions = _valid_on_the_eve_or_later(published, first)
+        open_versions = _valid_until_at_least(published, first)
         return tree(
             """select *, $first as _lg_start from (
                 select * from $mentioned
@@ -246,5 +246,5 @@ class Zipper(Keyed):
         )
 
 
-def _valid_on_the_eve_or_later(published: exp.Expr, first: date) -> exp.Expr:
+def _valid_until_at_least(published: exp.Expr, first: date) -> exp.Expr:
     return tree("select * from $published where valid_to >= $first", published=published, first=first)

@@ -127,10 +127,10 @@ class _Walk:
         self._seen.add((id(node), need, call))
         self.traces_day &= bool(need.binding) or not need.gives_day
         if node.args.get("pivots") or (node.args.get("joins") and not isinstance(node, exp.Select)):
-            need = need.lost(COMPUTED if need.gives_day else NOT_JOINED)
+            need = need.without_binding(COMPUTED if need.gives_day else NOT_JOINED)
             self.traces_day &= not need.gives_day
         if any(node.args.get(clause) for clause in ("limit", "offset", "sample")):
-            need = need.mixed(LIMIT)
+            need = need.with_obstacle(LIMIT)
         own = node.args.get("with_")
         ctes = _with(own, ctes) if own else ctes
         if (marked := marked_call(node)) is not None:
@@ -156,7 +156,7 @@ class _Walk:
         if isinstance(node, exp.Subquery):
             return [(node.this, need)]
         if isinstance(node, exp.SetOperation):
-            need = need.lost(NOT_JOINED) if need.binding and need.binding.until else need
+            need = need.without_binding(NOT_JOINED) if need.binding and need.binding.until else need
             is_added = isinstance(node, exp.Union)
             right = replace(_by_position(node, need), gives_day=need.gives_day and is_added)
             return [(node.this, need), (node.expression, right)]
@@ -164,19 +164,21 @@ class _Walk:
             return []
         needs = push(node, need) if need.binding else {}
         rest = (
-            Need(None, need.obstacle or NOT_JOINED) if needs else need.lost(COMPUTED if need.gives_day else NOT_JOINED)
+            Need(None, need.obstacle or NOT_JOINED)
+            if needs
+            else need.without_binding(COMPUTED if need.gives_day else NOT_JOINED)
         )
         return [(source, needs.get(source.alias_or_name, rest)) for source in sources_of(node)]
 
     def _table(self, table: exp.Table, ctes: Ctes, need: Need, call: int | None) -> None:
         if table.name in self.tables:
             if table.alias_column_names:
-                need = need.lost(UNREADABLE)
+                need = need.without_binding(UNREADABLE)
                 self.traces_day &= not need.gives_day
             self.reads.append(Read(self.tables[table.name], need, call))
         elif cte := ctes.get(table.name.lower()):
             is_followed = not cte.is_recursive and not table.alias_column_names
-            self.query(cte.query, cte.ctes, need if is_followed else need.lost(UNREADABLE), call)
+            self.query(cte.query, cte.ctes, need if is_followed else need.without_binding(UNREADABLE), call)
         else:
             self.traces_day &= not need.gives_day
 
@@ -189,5 +191,5 @@ def _by_position(union: exp.SetOperation, need: Need) -> Need:
     names = dict(zip(first, second, strict=False)) if "*" not in [*first, *second] else {}
     column = names.get(need.binding.column)
     if not column or second.count(column) > 1:
-        return need.lost(COMPUTED)
+        return need.without_binding(COMPUTED)
     return replace(need, binding=replace(need.binding, column=column))

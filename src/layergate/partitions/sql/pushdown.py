@@ -21,10 +21,10 @@ class Need:
     gives_day: bool = False
     """Whether the model's rows take their day from these rows."""
 
-    def mixed(self, obstacle: str) -> "Need":
+    def with_obstacle(self, obstacle: str) -> "Need":
         return replace(self, obstacle=self.obstacle or obstacle)
 
-    def lost(self, obstacle: str) -> "Need":
+    def without_binding(self, obstacle: str) -> "Need":
         return Need(None, self.obstacle or obstacle, self.gives_day)
 
     def on(self, found: Term) -> "Need":
@@ -45,7 +45,7 @@ def push(select: exp.Select, need: Need) -> Mapping[str, Need]:
     if day is None:
         return {}
     if obstacle := _mixing(select):
-        need = need.mixed(obstacle)
+        need = need.with_obstacle(obstacle)
     if need.binding and need.binding.until:
         return _push_versions(select, need, day)
     if any(join.side in ("RIGHT", "FULL") for join in _joins(select)):
@@ -121,7 +121,7 @@ def _through_windows(select: exp.Select, need: Need, same: Sequence[Term], day: 
 
     distinct = select.args.get("distinct")
     if distinct and (on := distinct.args.get("on")) and not any(map(is_day, on.expressions)):
-        need = need.mixed(obstacles.DISTINCT_ON)
+        need = need.with_obstacle(obstacles.DISTINCT_ON)
     definitions, reach = {window.name: window for window in select.args.get("windows") or ()}, 0
     for window in select.find_all(exp.Window):
         if window.parent_select is not select or window.arg_key == "windows":
@@ -134,7 +134,7 @@ def _through_windows(select: exp.Select, need: Need, same: Sequence[Term], day: 
         found = key and not key.args.get("desc") and is_day(key.this) and term(key.this)
         days = _days_back(frame) if found and found.is_ordered_by_day and frame else None
         if days is None:
-            return need.mixed(obstacles.WINDOW)
+            return need.with_obstacle(obstacles.WINDOW)
         reach = max(reach, days)
     return replace(need, binding=need.binding and need.binding.widened(reach))
 

@@ -6,13 +6,13 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 from sqlglot import exp
 
-from layergate.partitions.sql.calls import Binding, Call, Given, Names
+from layergate.partitions.sql.calls import Binding, Call, CallInput, Names
 from layergate.warehouse.tree import column, named, raw, tree
 
 _VALIDITY = ("valid_from", "valid_to")
 
 
-def _calendar(given: Given, otherwise: exp.Expr) -> exp.Expr:
+def _calendar(given: CallInput, otherwise: exp.Expr) -> exp.Expr:
     if given.days is None:
         return otherwise
     listed = exp.Array(expressions=[exp.convert(day) for day in given.days])
@@ -22,7 +22,7 @@ def _calendar(given: Given, otherwise: exp.Expr) -> exp.Expr:
 class Mirror(Call):
     every: Literal["day", "week", "month", "year"]
 
-    def query(self, given: Given) -> exp.Expr:
+    def query(self, given: CallInput) -> exp.Expr:
         period_ends = tree(
             """select day::date as dt
             from (
@@ -79,7 +79,7 @@ class Rolling(Call):
             raise ValueError("needs a column in `sums` or in `distincts`")
         return self
 
-    def query(self, given: Given) -> exp.Expr:
+    def query(self, given: CallInput) -> exp.Expr:
         return tree(
             """select days.dt, $groups, $measures from $days as days
             join $daily as daily on $in_window and daily.dt <= days.dt
@@ -128,7 +128,7 @@ class Breakdown(Call):
     by: Names
     measures: dict[str, str] = Field(min_length=1)
 
-    def query(self, given: Given) -> exp.Expr:
+    def query(self, given: CallInput) -> exp.Expr:
         buckets = [tree("coalesce(nullif(trim($value::varchar), ''), 'unknown')", value=column(n)) for n in self.by]
         return tree(
             "select dt, $buckets, $measures from $detail group by $positions",

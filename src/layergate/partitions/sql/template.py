@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from sqlglot import exp
 
 from layergate.errors import UserError
-from layergate.partitions.sql.calls import Call, Days, Files, Given
+from layergate.partitions.sql.calls import Call, CallInput, Days, Files
 from layergate.partitions.sql.keyed import CurrentRows, Zipper
 from layergate.partitions.sql.summaries import Breakdown, Mirror, Rolling
 from layergate.project.nodes import Node, Relation
@@ -36,7 +36,7 @@ def read_call(macro: str, arguments: Mapping[str, Any]) -> Call:
         raise UserError(f"In layergate_{macro}: {explain(error.errors()[0], list(kind.model_fields))}") from None
 
 
-def place_of(position: int) -> str:
+def placeholder_of(position: int) -> str:
     """Returns the placeholder that the macro call at this position compiles to."""
     return f"select * from layergate_call_{position}_"
 
@@ -69,7 +69,7 @@ class Template:
     deferred: Mapping[str, tuple[Relation, str]] = field(default_factory=dict)
     """For each input's id, the relation that `--defer` can use, and how `ref` renders it."""
 
-    def as_read(self, inputs: Sequence[Node]) -> list[Node]:
+    def resolve_deferred(self, inputs: Sequence[Node]) -> list[Node]:
         """Returns the inputs, with the other schema's relation for each that `ref` has deferred."""
         written = " ".join([self.text, *(call.input for call in self.calls)])
         moved = {key: place for key, place in self.deferred.items() if place[1] in written}
@@ -78,12 +78,12 @@ class Template:
     def filled(self, query_of: Callable[[int, Call], exp.Expr]) -> str:
         text = self.text
         for position, call in enumerate(self.calls):
-            text = text.replace(place_of(position), transpiled(query_of(position, call), self.dialect))
+            text = text.replace(placeholder_of(position), transpiled(query_of(position, call), self.dialect))
         return self.dialect.assembled(text)
 
     def standalone(self) -> str:
         """Returns the model's SQL for all days, which is what `dbt compile` writes."""
-        return self.filled(lambda _, call: call.query(Given(call.all_rows)))
+        return self.filled(lambda _, call: call.query(CallInput(call.all_rows)))
 
     def outline(self) -> str:
         return self.filled(lambda position, call: call.outline(marked_rows(call, position)))

@@ -35,7 +35,7 @@ class Readings:
             )
         except QueryError as error:
             if len(aggregates) == 1:
-                self._errors[aggregates[0]] = cause if cause and error.follows_another else error
+                self._errors[aggregates[0]] = cause if cause and error.is_aborted_transaction else error
             else:  # one bad rule must not fail the others
                 for aggregate in aggregates:
                     self._scan([aggregate], error)

@@ -7,15 +7,15 @@ from abc import ABC, abstractmethod
 from functools import partial
 from typing import Any
 
-from layergate.dbt.data_tests import is_dbts_own
+from layergate.dbt.data_tests import is_builtin_package
 from layergate.dbt.engine import engine_of
 from layergate.dbt.stages.hooks import writes_to
-from layergate.dbt.stages.materialization import Materialization, Overriding
+from layergate.dbt.stages.materialization import Materialization, MethodOverrides
 from layergate.dbt.stages.paused import Pausable
 from layergate.errors import UserError
 from layergate.gate.job import Job
 from layergate.gate.stage import Candidate, Outcome
-from layergate.gate.written import OtherWrites
+from layergate.gate.written import WriteTracker
 from layergate.project.nodes import Relation
 from layergate.warehouse.base import Warehouse
 from layergate.warehouse.sql import quote_all, table
@@ -29,15 +29,15 @@ _WRITES = ("add_query", "rename_relation", "truncate_relation")
 _KINDS = {"view": "view", "external": "view", "materialized_view": "materialized_view"}
 
 
-class Watch(ABC):
+class Interceptor(ABC):
     """Intercepts one materialization. For a custom materialization, the whole target is audited at each commit."""
 
     def __init__(self, warehouse: Warehouse, job: Job, dbt: Materialization) -> None:
         self.warehouse, self.job, self.dbt = warehouse, job, dbt
         self.materialization = Pausable(dbt.run)
-        self.writes = OtherWrites(warehouse, job)
+        self.writes = WriteTracker(warehouse, job)
         self.has_committed = False
-        self._is_builtin = is_dbts_own(dbt.macro.package_name)
+        self._is_builtin = is_builtin_package(dbt.macro.package_name)
         self._original = dict(dbt.context)
         self._has_begun, self._in_hook = not self._is_builtin, False
         self._creating: tuple[str, Relation] | None = None
@@ -45,7 +45,7 @@ class Watch(ABC):
         self._candidate: Candidate | None = None
 
     @abstractmethod
-    def passed(self) -> None:
+    def after_audit_passed(self) -> None:
         """Called when an outcome has passed its audit. Raises if the audited transaction is no longer the open one."""
 
     @property
@@ -55,15 +55,15 @@ class Watch(ABC):
 
     def install(self) -> None:
         context, watched = self.dbt.context, {name: partial(self._write, name) for name in _WRITES}
-        context["adapter"] = Overriding(context["adapter"], execute=self._execute, commit=self._commit, **watched)
+        context["adapter"] = MethodOverrides(context["adapter"], execute=self._execute, commit=self._commit, **watched)
         context["run_hooks"] = self._run_hooks
         if self._is_builtin:
             context["create_table_as"] = self._create_table_as
         if context["config"].get("sql_header"):
-            self.writes.will_change()
+            self.writes.before_write()
         if self.job.load:
             context["layergate_replaced"], context["layergate_columns"] = self._replaced, self._batch_columns
-            context["config"] = Overriding(context["config"], get=partial(_config_of_load, context["config"]))
+            context["config"] = MethodOverrides(context["config"], get=partial(_config_of_load, context["config"]))
 
     def outcome(self, *, is_visible: bool = False) -> Outcome:
         rows, writes = self.pending_table, self.writes
@@ -165,7 +165,7 @@ class Watch(ABC):
         if self._in_hook and not self._has_begun and writes_to(sql, str(target.schema), target.name):
             self._begin()  # a `before_begin` hook: a block must undo it too
         if (self._in_hook or not self._is_builtin) and self._may_change_rows(sql):
-            self.writes.will_change()
+            self.writes.before_write()
 
     def _may_change_rows(self, sql: str) -> bool:
         return self.job.target.name.lower() in sql.lower()

@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 from layergate.dbt.stages.hooks import writes_to
-from layergate.dbt.stages.materialization import Materialization, Overriding
-from layergate.dbt.stages.watch import NOT_PASSED, Watch
+from layergate.dbt.stages.interceptor import NOT_PASSED, Interceptor
+from layergate.dbt.stages.materialization import Materialization, MethodOverrides
 from layergate.engines.postgres.columns import alterations
 from layergate.engines.postgres.lock import BuildLock
-from layergate.engines.postgres.postponing import Postponing
+from layergate.engines.postgres.postponing import PostponingAdapter
 from layergate.engines.postgres.statements import keeps_rows, locks_readers, runs_code
 from layergate.engines.postgres.warehouse import Postgres
 from layergate.errors import UserError
@@ -37,7 +37,7 @@ from pg_class as c where oid = to_regclass({0})
 _CHANGES_ROWS = re.compile(r"\b(insert|update|delete|merge|truncate)\b|\b(add|alter)\s+column\b", re.I)
 
 
-class PostgresWatch(Watch):
+class PostgresInterceptor(Interceptor):
     warehouse: Postgres
 
     def __init__(self, warehouse: Postgres, job: Job, dbt: Materialization, lock: BuildLock) -> None:
@@ -46,10 +46,10 @@ class PostgresWatch(Watch):
             found for (found,) in warehouse.server.execute(_HAS_LOGIC.format(literal(table(job.target))))
         )
         """Whether the table has triggers, rules, partitions or defaults, which can change a row as it is written."""
-        self._postponing: Postponing | None = None
+        self._postponing: PostponingAdapter | None = None
         if warehouse.exists(job.target):
             may_rehearse = self._is_builtin and bool(job.copies_batch or job.snapshot) and not self._has_logic
-            self._postponing = Postponing(warehouse, dbt.context, self._audit_early, may_rehearse=may_rehearse)
+            self._postponing = PostponingAdapter(warehouse, dbt.context, self._audit_early, may_rehearse=may_rehearse)
             dbt.context["adapter"] = self._original["adapter"] = self._postponing
         self._lock = lock
         self._transaction_id: int | None = None
@@ -68,13 +68,13 @@ class PostgresWatch(Watch):
         if self.job.load:
             context = self.dbt.context
             context["process_schema_changes"] = self._sync_columns
-            context["adapter"] = Overriding(context["adapter"], expand_target_column_types=lambda **_: "")
+            context["adapter"] = MethodOverrides(context["adapter"], expand_target_column_types=lambda **_: "")
 
-    def passed(self) -> None:
+    def after_audit_passed(self) -> None:
         if self._transaction_id != self._current_transaction():
             raise UserError("An error in a macro has rolled this model's transaction back. Nothing was published.")
         self._lock.check()
-        self.warehouse.passed()
+        self.warehouse.after_audit_passed()
 
     def rollback(self) -> None:
         with suppress(UserError):  # a lost connection has rolled back by itself
@@ -111,7 +111,7 @@ class PostgresWatch(Watch):
         if is_batch:  # The batch's exact types may differ from the table's where our names for them do not.
             brought, held = (warehouse.exact_types(each) for each in (built, table(self.job.target)))
             if self._has_logic or not brought.items() <= held.items():
-                self.writes.will_change()
+                self.writes.before_write()
 
     def _sync_columns(self, on_schema_change: str, batch: Any, target: Any) -> list[Any]:
         staying = f"not coalesce({self._replaced()}, false)"
@@ -146,15 +146,15 @@ class PostgresWatch(Watch):
     def _execute(self, sql: str, *args: Any, **kwargs: Any) -> Any:
         if self._is_builtin and not self._in_hook:
             if self._postponing:
-                self._postponing.is_users_turn = False
+                self._postponing.is_running_user_sql = False
             if self._postponing and f"refresh materialized view {self.dbt.context['this']}" in sql:
                 return self._refresh_view(sql, *args, **kwargs)
             return super()._execute(sql, *args, **kwargs)
         if not (self._in_hook or self.has_committed):
             self._begin()
         if self._postponing:
-            self._postponing.is_users_turn = True
-            self._make_way_for(self._postponing, sql)
+            self._postponing.is_running_user_sql = True
+            self._prepare_for_user_sql(self._postponing, sql)
         before = self._state(sql)
         response = super()._execute(sql, *args, **kwargs)
         if self._state(sql) != before:
@@ -170,7 +170,7 @@ class PostgresWatch(Watch):
         warehouse, target = self.warehouse, table(self.job.target)
         return warehouse.rows(f"select count(*), {warehouse.checksum(warehouse.columns(target))} from {target}")
 
-    def _make_way_for(self, postponing: Postponing, sql: str) -> None:
+    def _prepare_for_user_sql(self, postponing: PostponingAdapter, sql: str) -> None:
         """Audits and runs the postponed steps before a user's statement, if the statement requires it.
 
         It can run on the new table before the swap only if it refers to that table as `{{ this }}` and in no other way.
@@ -178,8 +178,8 @@ class PostgresWatch(Watch):
         if postponing.stand_in:
             others = postponing.redirected(sql).replace(postponing.stand_in.render(), "")
             is_named_otherwise = re.search(rf"(?<!\w){re.escape(self.job.target.name)}(?!\w)", others, re.I)
-            if not postponing.takes_hooks or is_named_otherwise or runs_code(sql):
-                postponing.catch_up()
+            if not postponing.can_run_hooks or is_named_otherwise or runs_code(sql):
+                postponing.run_postponed()
         elif self._is_after_build and self._is_in_transaction and locks_readers(sql):
             self._audit_early()
 

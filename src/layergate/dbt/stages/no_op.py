@@ -8,7 +8,7 @@ from layergate.gate.stage import Outcome, Stage
 from layergate.warehouse.sql import table
 
 
-class Idle(Stage):
+class NoOp(Stage):
     def __init__(self, job: Job, dbt: Materialization) -> None:
         self._job, self._dbt = job, dbt
 
