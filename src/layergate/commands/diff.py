@@ -93,7 +93,7 @@ def _gated_diff(
             replace(job, node=other, suite=planner.rules.suites[other.id], waivers=waivers.get(other.id, {}))
             for other in project.current_rows_beside(node)
         ]
-        job = replace(job, load=load, pending=load.expected_days, beside=beside)
+        job = replace(job, load=load, pending=load.expected_days, current_rows_jobs=beside)
     if planner.rules.setting_aside(project, node):
         warehouse.create_schema(parsed.audit_table(node, QUARANTINE))
     audit = audit_changes(warehouse, job)
