@@ -28,14 +28,14 @@ def describe_build(engine: Engine, model: Any, context: dict[str, Any], own_macr
         "copies_batch": config.materialized == "incremental" and _copies_batch(config, own_macros),
         "syncs_columns": config.on_schema_change == "sync_all_columns",
         "has_post_hooks": bool(config.post_hook),
-        "is_one_of_many": bool(getattr(model, "batch", None)) and not model.alias.endswith(REFRESH_SUFFIX),
+        "is_published_separately": bool(getattr(model, "batch", None)) and not model.alias.endswith(REFRESH_SUFFIX),
         "microbatch": _microbatch(engine, model),
         "snapshot": _snapshot(model) if model.resource_type == "snapshot" else None,
     }
 
 
 def audit_table_of(manifest: Any, runtime_config: Any, node: Node, suffix: str) -> Relation:
-    """Outside the node's own build, which has its Jinja context at hand."""
+    """Returns a node's audit table outside that node's build, where no Jinja context exists for it yet."""
     model = manifest.nodes[node.id]
     context = generate_runtime_model_context(model, runtime_config, manifest)
     return audit_tables(engine_for(runtime_config), model, context["generate_schema_name"])(suffix)
@@ -66,7 +66,7 @@ def _microbatch(engine: Engine, model: Any) -> str | None:
     batch, column = getattr(model, "batch", None), model.config.event_time
     if not batch:
         return None
-    start, end = (engine.moment(str(moment)) for moment in (batch.event_time_start, batch.event_time_end))
+    start, end = (engine.timestamp_literal(str(moment)) for moment in (batch.event_time_start, batch.event_time_end))
     return f"{column} >= {start} and {column} < {end}"
 
 

@@ -27,7 +27,7 @@ from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import Status
 from layergate.partitions.planner import Request
 from layergate.partitions.rules import ProjectRules
-from layergate.partitions.state import forget
+from layergate.partitions.state import delete_state
 from layergate.partitions.state_tables import create_state_tables
 from layergate.partitions.window import Window
 from layergate.project.config import CONFIG_FILE, Config, load_config
@@ -50,7 +50,7 @@ _NEW_LEDGER = (
 
 class Session:
     run: Run
-    """From the start of `building` or `testing` on."""
+    """The state of the gates. It is set when `building` or `testing` starts."""
 
     def __init__(self, task: Any, adapter: Any, selected: Set[str], window: Window | None) -> None:
         self.engine = engine_of(adapter)
@@ -60,7 +60,8 @@ class Session:
         self._which = "retry" if type(task).__module__.endswith(".retry") else task.args.which
         root = Path(task.config.project_root).resolve()
         uses = [] if task.args.which == "test" else ["alerts", "destinations"]
-        config = load_config(root, *uses) if (root / CONFIG_FILE).is_file() else Config()  # only a package has one
+        # The file is missing when only an installed package has a layergate.yml.
+        config = load_config(root, *uses) if (root / CONFIG_FILE).is_file() else Config()
         self.project = read_project(task.manifest, task.config, root, config, read_tests(task.manifest))
         self._tests = {test.id: test for test in self.project.tests}
         self._check_macros()
@@ -73,7 +74,7 @@ class Session:
         self.is_building = False
         self.ledger = Ledger(root, config, task.config.target_name)
         self.locks = {node_id: threading.Lock() for node_id in self.project.nodes}
-        """Held while a source is checked, or a model built: its batches can run at once."""
+        """One lock per node, held while it is audited or built, because a model's batches can run concurrently."""
         self.schema_lock = threading.Lock()
         self._scans: dict[str, Any] = {}
 
@@ -105,11 +106,12 @@ class Session:
         with self.ledger:
             self.run = self._start_run()
             yield
-            if not (self.ledger.database.is_absent() or getattr(self._args, "DEFER", False)):  # of our own tables
+            # Results under --defer can describe another target's tables, so they are not saved.
+            if not (self.ledger.database.is_absent() or getattr(self._args, "DEFER", False)):
                 self.run.save_checks()
 
     def finish_all(self, results: Sequence[Any]) -> None:
-        """--fail-fast skips the rest without handling each."""
+        """Records every result, because under --fail-fast dbt skips the remaining nodes without reporting each."""
         for result in results:
             self.finished(result)
 
@@ -140,7 +142,7 @@ class Session:
 
     @property
     def flags(self) -> list[str]:
-        """Those of this invocation that a rerun needs too."""
+        """The flags of this invocation that a rerun needs too."""
         flags = ["--target", self._args.TARGET] if getattr(self._args, "TARGET", None) else []
         for name in ("EVENT_TIME_START", "EVENT_TIME_END"):
             if (moment := getattr(self._args, name, None)) and not self.window:
@@ -150,7 +152,7 @@ class Session:
     def _start_run(self) -> Run:
         flags, journal = get_flags(), Journal(self.project, self.ledger, warn)
         quarantine_of = partial(audit_table_of, self.manifest, self.dbt_config, suffix=QUARANTINE)
-        job_of = partial(
+        make_job = partial(
             Job,
             run=get_invocation_id(),
             business_day=self.business_day,
@@ -160,11 +162,11 @@ class Session:
             invocation_of=self._invocation,
         )
         revoked = {(waiver.node_id, waiver.rule_id) for waiver in journal.revoked}
-        rules = ProjectRules(self.suites, journal.waivers, quarantine_of, self._as_read, revoked)
-        return Run(self.project, rules, privacy_of(self.project, self.manifest, self.dbt_config), journal, job_of)
+        rules = ProjectRules(self.suites, journal.waivers, quarantine_of, self._resolve_deferred, revoked)
+        return Run(self.project, rules, privacy_of(self.project, self.manifest, self.dbt_config), journal, make_job)
 
-    def _as_read(self, node: Node) -> Node:
-        """As dbt's `ref` decides."""
+    def _resolve_deferred(self, node: Node) -> Node:
+        """Returns the node as dbt's `ref` resolves it, which under --defer can be in another schema."""
         elsewhere = getattr(self._args, "DEFER", False) and deferred_place(self.dbt_config, self.manifest, node.id)
         if not elsewhere:
             return node
@@ -181,8 +183,8 @@ class Session:
             flags += ["--project-dir", str(self.project.root)]
         if Path(self._args.PROFILES_DIR).resolve() != place.profiles:
             flags += ["--profiles-dir", str(self._args.PROFILES_DIR)]
-        is_whole = not (self.is_trial or self.dbt_config.cli_vars or getattr(self._args, "DEFER", False))
-        return Invocation(flags, self.window, skipped, is_whole)
+        is_repeatable = not (self.is_trial or self.dbt_config.cli_vars or getattr(self._args, "DEFER", False))
+        return Invocation(flags, self.window, skipped, is_repeatable)
 
     def _check_macros(self) -> None:
         project = self.project
@@ -193,7 +195,7 @@ class Session:
                 warn(warning)
 
     def _prepare_warehouse(self) -> None:
-        """Before the threads start, which would race to create the same tables."""
+        """Prepares the warehouse before dbt's threads start, since they would race to create the same tables."""
         nodes = [node for node in self.project.nodes.values() if node.id in self.selected and node.holds_rows]
         for node in nodes:
             self.project.file_source(node)  # refuses a model that reads files without the macro
@@ -206,4 +208,4 @@ class Session:
                     warn(_NEW_LEDGER)
             others = [node for node in nodes if node.kind != "source" and not node.loads]
             for database in {node.relation.database for node in others}:
-                forget(warehouse, database, [node for node in others if node.relation.database == database])
+                delete_state(warehouse, database, [node for node in others if node.relation.database == database])

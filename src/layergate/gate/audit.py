@@ -27,22 +27,25 @@ class Audit:
     verdicts: Mapping[Rule, Verdict] = field(default_factory=dict)
     tests: Sequence[TestVerdict] = ()
     early_results: Sequence[tuple[Verdict, RuleResult]] = ()
-    """Of the first audit's verdicts. Their samples are read from the candidate, which the outcome does away with."""
+    """The results of the first audit.
+
+    They are made early because their samples need the candidate, which is dropped.
+    """
     screening: Screening | None = None
     batch: Rows | None = None
     """The candidate's rows, without those that were quarantined."""
     received: str | None = None
-    """With them. This is what a block keeps as the rejected batch."""
+    """The candidate's rows, including the quarantined ones. A block keeps these as the rejected batch."""
     replaces: bool = True
     days: Mapping[Day, int] = field(default_factory=dict)
     """The batch's row count for each day."""
-    held: Mapping[date, int] = field(default_factory=dict)
-    """For each day, the rows that this build quarantines."""
+    quarantined_by_day: Mapping[date, int] = field(default_factory=dict)
+    """For each day, the number of rows that this build quarantines."""
     quarantine: str | None = None
-    """All the model's rows in quarantine, for a rule that reconciles."""
+    """SQL for all the model's quarantined rows, which a reconciliation rule needs."""
     unchanged: Set[date] = frozenset()
-    """Days that are redone and come out as they were."""
-    of_old_rows: Set[str] = frozenset()
+    """The days that were rebuilt and have the same rows as before."""
+    judged_old_rows: Set[str] = frozenset()
     """The ids of the checks that have judged the rows of earlier builds too, because they are new."""
     passed: Sequence[str] = ()
     """The fingerprints of the checks that the whole table has now passed."""
@@ -56,7 +59,7 @@ class Audit:
         return Evaluator(warehouse, job, self.quarantine, self.unchanged)
 
     def adding(self, verdicts: Iterable[Verdict]) -> "Audit":
-        """Of a rule's two verdicts, it keeps the one that failed, and otherwise the earlier."""
+        """Adds verdicts. If a rule already has one, the new verdict replaces it only if the new one failed."""
         known = dict(self.verdicts)
         for verdict in verdicts:
             if verdict.rule.quarantine:  # these rows can no longer be set aside
@@ -67,7 +70,7 @@ class Audit:
 
     def select(self, job: Job) -> str | None:
         """A loaded model's SELECT for this build."""
-        if job.load is None or job.load.is_idle:
+        if job.load is None or job.load.is_no_op:
             return None
         refused = self.screening.refused if self.screening else None
         return job.load.select(job.audit_table and job.audit_table(QUARANTINE), refused)
@@ -75,7 +78,9 @@ class Audit:
     def record(self, job: Job, table: str) -> None:
         """Records what a loaded model's days were built from."""
         if job.load:
-            job.load.record(table, SetAside(self.held, self.screening.rules_by_day if self.screening else {}))
+            job.load.record(
+                table, SetAside(self.quarantined_by_day, self.screening.rules_by_day if self.screening else {})
+            )
 
 
 def timed(step: Callable[Arguments, Audit]) -> Callable[Arguments, Audit]:

@@ -7,13 +7,13 @@ from layergate.warehouse.base import Warehouse
 from layergate.warehouse.sql import literal, on_days
 
 JUDGED = "judged_rows"
-"""What such a query reads. Its user says where those rows are by now: published, rejected, or still to be built."""
-_GONE_AFTER_THE_BUILD = re.compile(r"_[0-9a-f]{32}\b|\b_lg_|\blayergate_\w+\(")
-"""Scratch tables, and the columns and functions that layergate adds for its own use."""
+"""The placeholder table in such a query. The caller replaces it with wherever the judged rows are now."""
+_TEMPORARY_NAME = re.compile(r"_[0-9a-f]{32}\b|\b_lg_|\blayergate_\w+\(")
+"""Matches scratch tables, and the columns and functions that layergate adds for its own use."""
 
 
 def rows_query(warehouse: Warehouse, verdict: Verdict) -> str:
-    """In the engine's dialect. Empty for a rule that judges no single rows, and for one that ran on pandas."""
+    """Returns the query in the engine's dialect, or "" if the rule judges no single rows or ran on pandas."""
     offending, source = verdict.repeatable, verdict.rows.source
     query = f"select *\n{offending}" if offending else verdict.evidence if verdict.rule.judges == "query" else None
     if not query or not verdict.failed:
@@ -22,14 +22,14 @@ def rows_query(warehouse: Warehouse, verdict: Verdict) -> str:
     rows = f"(select * from {JUDGED} where {days})" if days else JUDGED
     query = warehouse.transpile(query.replace(source, rows))
     query = query.replace(warehouse.transpile(source), warehouse.transpile(rows))  # within a user's own SQL
-    return "" if _GONE_AFTER_THE_BUILD.search(query) else warehouse.dialect.assembled(query)
+    return "" if _TEMPORARY_NAME.search(query) else warehouse.dialect.assembled(query)
 
 
 def _days_judged(verdict: Verdict) -> str:
-    """Only those that failed, unless rows are compared with those of the batch's other days."""
+    """Returns a condition for the days that failed, or for all the batch's days if the rule compares across days."""
     rows, since = verdict.rows, verdict.rule.since
     days = rows.days if verdict.rule.relates_rows and verdict.rule.judges != "unique" else verdict.days_to_report
-    if rows.day and not _GONE_AFTER_THE_BUILD.search(rows.day):
+    if rows.day and not _TEMPORARY_NAME.search(rows.day):
         dated = [day for day in days if day]
         listed = f"{rows.day} = {literal(dated[0])}" if len(dated) == 1 else on_days(rows.day, dated)
         return f"{listed} or {rows.day} is null" if None in days else listed

@@ -1,4 +1,4 @@
-"""Takes today's fingerprints of everything that a model's days are made from."""
+"""Takes the current fingerprints of everything that a model's days are built from."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
@@ -17,18 +17,18 @@ from layergate.text import digest
 
 @dataclass(frozen=True)
 class InputDays:
-    """One input, as the days of its reader see it."""
+    """One input's checksums, for each day of the model that reads it."""
 
     read: DailyInput
     days: Collection[date]
     checksum: Callable[[date], str | None]
-    """None if the input does not have that day."""
+    """Returns a day's checksum, or None if the input does not have that day."""
     oldest: Callable[[date], date | None]
     undated: str = NO_ROWS
-    tells_oldest: bool = True
-    """False for a table without partitions, in which nobody can tell what an expiry upstream takes away."""
+    is_partitioned_by_day: bool = True
+    """Whether the table is partitioned by day. If not, we cannot tell which rows an expiry upstream removes."""
     moves_rows: bool = False
-    """A day that is written in it can change any day of its reader."""
+    """Whether writing one day of this input can change any day of the model."""
 
     def window(self, day: date) -> list[date]:
         return [day - timedelta(ago) for ago in range(min(self.read.binding.before + 1, day.toordinal()))]
@@ -49,13 +49,15 @@ def _days_of(model: Model, read: DailyInput, checksums: Checksums, landed: Lande
         days = (
             [day for day in checksums.days_of_versions(table, versions) if call.makes(day)] if read.gives_days else []
         )
-        return InputDays(read, set(days), versions.on, lambda day: None, tells_oldest=False)
+        return InputDays(read, set(days), versions.on, lambda day: None, is_partitioned_by_day=False)
     name = (table.node.partition or "dt") if table.node and table.node.files else binding.column
     daily = checksums.by_day(table, name, is_cast=binding.is_cast)
     oldest = (lambda day: day) if daily.oldest is None else daily.oldest.get
-    tells_oldest = checksums.partition(table) is not None
+    is_partitioned_by_day = checksums.partition(table) is not None
     moves_rows = daily.oldest is not None or (table.node is not None and table.node.loads == "keys")
-    return InputDays(read, daily.checksums, daily.checksums.get, oldest, daily.undated, tells_oldest, moves_rows)
+    return InputDays(
+        read, daily.checksums, daily.checksums.get, oldest, daily.undated, is_partitioned_by_day, moves_rows
+    )
 
 
 def fingerprints(
@@ -68,7 +70,7 @@ def fingerprints(
     for each in () if model.knows_all_days else inputs:  # any day that an input reaches may turn out to have rows
         reach = range(each.read.binding.before + 1)
         days |= {day + timedelta(n) for day in each.days for n in reach if n <= (date.max - day).days}
-    whole_from = whole_oldest(model, cutoffs)
+    whole_from = oldest_days_of_whole_tables(model, cutoffs)
     archived = {day for day, delivery in landed.deliveries.items() if delivery.is_archived} if landed else set()
     undated = [each.undated for each in inputs if each.undated != NO_ROWS]
     return Fingerprints(
@@ -94,20 +96,20 @@ def empty_snapshots(project: Project, model: Model, checksums: Checksums) -> lis
 
 
 def with_empty_snapshots(current: Fingerprints, days: Collection[date]) -> Fingerprints:
-    """They differ from days without a delivery, though no row shows it."""
+    """Gives the days of empty snapshots their own checksum, so that they differ from days with no delivery."""
     marked = {day: now for day, now in current.days.items() if day in days}
     marked = {day: replace(now, checksums=dict.fromkeys(now.checksums, "empty")) for day, now in marked.items()}
     return replace(current, days={**current.days, **marked})
 
 
-def needed_whole(model: Model) -> list[Table]:
+def tables_needed_whole(model: Model) -> list[Table]:
     """The tables that must keep all their days for this model to stay right."""
     return [t for t in model.whole if model.restate_days != 0 or (not model.traces_day and t in model.unproven)]
 
 
-def whole_oldest(model: Model, cutoffs: Mapping[str, date]) -> dict[str, date]:
-    """A day that reads a table whole uses every day that the table still has."""
-    return {table.name: cutoffs[table.name] for table in needed_whole(model) if table.node}
+def oldest_days_of_whole_tables(model: Model, cutoffs: Mapping[str, date]) -> dict[str, date]:
+    """Returns the oldest day that is used of each table that is read whole, which is its retention cutoff."""
+    return {table.name: cutoffs[table.name] for table in tables_needed_whole(model) if table.node}
 
 
 def _basis(model: Model, inputs: Collection[InputDays], checksums: Checksums, landed: Landed | None) -> Basis:

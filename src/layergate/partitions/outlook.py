@@ -1,4 +1,4 @@
-"""Gathers what the planner needs for one model, and has it plan."""
+"""Gathers one model's recorded state and current fingerprints, and runs the planner on them."""
 
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
@@ -20,7 +20,7 @@ from layergate.partitions.sql.obstacles import explained
 from layergate.partitions.sql.summaries import Mirror
 from layergate.partitions.sql.template import Template
 from layergate.partitions.state import NO_ROWS, FileRecord, Partition, State, StateStore, Summary
-from layergate.partitions.unchanged_values import holders_of, with_dependent_days
+from layergate.partitions.unchanged_values import change_tables_of, with_dependent_days
 from layergate.project.graph import OUR_DIALECT, Project
 from layergate.project.nodes import Node
 from layergate.text import day_list
@@ -30,11 +30,13 @@ from layergate.warehouse.columns import MissingColumn
 
 @dataclass(frozen=True)
 class Outlook:
+    """What the next build of one model would do, with the state and fingerprints that the plan was made from."""
+
     model: Model
     stored: State
-    """As it stands in the warehouse."""
+    """The partition state exactly as it is stored in the warehouse."""
     state: State
-    """The same, completed where 0.2.0 wrote it or nothing was recorded."""
+    """The stored state, completed where version 0.2.0 wrote it or nothing was recorded."""
     inputs: Sequence[InputDays]
     current: Fingerprints
     plan: Plan
@@ -44,13 +46,13 @@ class Outlook:
     """The days of the empty snapshots among its changes."""
     scans: Scans
     is_windowed: bool
-    """Only some days were asked for."""
+    """Whether the user asked for a range of days."""
     awaited: Sequence[str]
-    """In a dry run, the inputs that are about to change on days that cannot be told yet."""
-    holders: Sequence[str]
-    """For a buffer of Debezium files, the tables in which an update finds the values that it leaves out."""
-    is_idle: bool
-    """There is no row to write or to audit, and nothing else for dbt to do to the table."""
+    """In a dry run, the inputs that are about to change, where the affected days cannot be known yet."""
+    change_tables: Sequence[str]
+    """For a buffer of Debezium files, the tables in which to look up the values that an update leaves out."""
+    is_no_op: bool
+    """Whether there is no row to write or to audit, and nothing else for dbt to do to the table."""
 
     @property
     def rewritten(self) -> set[date]:
@@ -116,17 +118,17 @@ class Planner:
         rules = rule_changes(warehouse, project, self.rules, model, state, checksums)
         if any(partition.inputs_v1 is not None for partition in state.partitions.values()):
             state = self._adopted(state, model, current, landed, checksums, rules)
-        current = replace(current, days_of_rules=rules.days)
+        current = replace(current, days_affected_by_rules=rules.days)
         planned = plan(node.name, state, current, request)
         summary = state.summary
         is_set_up = summary is not None and summary.settings in (settings, "")
-        is_idle = is_set_up and not (planned.writes or rules.to_audit)
-        if not is_idle and any(hook.changes_rows for hook in node.hooks):
+        is_no_op = is_set_up and not (planned.writes or rules.to_audit)
+        if not is_no_op and any(hook.changes_rows for hook in node.hooks):
             planned = plan(node.name, state, current := replace(current, runs_hook=True), request)
         if planned.redo and model.keyed and any(r.relates_rows for _, r in self.rules.setting_aside(project, node)):
-            planned = plan(node.name, state, replace(current, days_of_rules=state.partitions.keys()), request)
-        holders = holders_of(warehouse, node, landed, state, self.rules.quarantine_of)
-        planned = with_dependent_days(warehouse, node, holders, planned, current)
+            planned = plan(node.name, state, replace(current, days_affected_by_rules=state.partitions.keys()), request)
+        change_tables = change_tables_of(warehouse, node, landed, state, self.rules.quarantine_of)
+        planned = with_dependent_days(warehouse, node, change_tables, planned, current)
         moving = (each.read.table for each in inputs if each.moves_rows and checksums.is_pending(each.read.table))
         awaited = [table.name for table in moving if state.has_table and not request.window]
         scans, is_windowed = checksums.scans, request.window is not None
@@ -143,8 +145,8 @@ class Planner:
             scans,
             is_windowed,
             awaited,
-            holders,
-            is_idle,
+            change_tables,
+            is_no_op,
         )
 
     def _prepare_source(self, node: Node, source: Node, checksums: Checksums) -> None:
@@ -156,13 +158,13 @@ class Planner:
         checksums.describe_as(table_of(source), declared | own)
 
     def _completed(self, stored: State, model: Model, checksums: Checksums) -> State:
-        """A table without a record, such as one that was built another way, is taken as it is found."""
+        """Fills in the state of a table that has none, such as one built another way, from the rows that it holds."""
         node, summary = model.node, stored.summary
         if not stored.has_table or (stored.partitions and (summary is None or summary.kind == model.kind)):
             return stored
         columns, blank = checksums.columns(table_of(node)), replace(stored, partitions={}, summary=None)
         cutoffs = {r.table.name: checksums.cutoff(r.table.node) for r in model.daily if r.table.node}
-        if model.keyed:  # of which only the rows whose changes have expired are worth keeping
+        if model.keyed:  # Only the rows whose changes have expired need to be kept.
             cutoff = max(cutoffs.values(), default=date.min)
             if cutoff == date.min or not columns or any(name not in columns for name in model.keyed.added_columns):
                 return replace(blank, has_table=False)
@@ -228,8 +230,8 @@ def _check_buffer(model: Model, source: Node, landed: Landed | None) -> None:
     if not reads or not all(isinstance(model.template.calls[read.call], Files) for read in reads):
         raise UserError(f"{node.name} must read landed files as `from {{{{ layergate_files(source(...)) }}}}`.")
     day, elsewhere = (node.partition or "dt").lower(), "Do that in a model that reads the buffer with layergate_days."
-    if model.is_understood and not (model.traces_day and all(read.binding.column == day for read in reads)):
+    if model.is_parsed and not (model.traces_day and all(read.binding.column == day for read in reads)):
         raise UserError(f"A buffer must keep its files' day in `{day}`, and {node.name} does not. {elsewhere}")
     is_archived = landed and any(delivery.is_archived for delivery in landed.deliveries.values())
-    if is_archived and model.is_understood and model.restate_days != 0 and (why := model.unproven.get(reads[0].table)):
+    if is_archived and model.is_parsed and model.restate_days != 0 and (why := model.unproven.get(reads[0].table)):
         raise UserError(f"{node.name} needs files that are gone, because {why}. {elsewhere}")

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from layergate.dbt.stages.hooks import writes_to
-from layergate.dbt.stages.materialization import Overriding
+from layergate.dbt.stages.materialization import MethodOverrides
 from layergate.errors import UserError
 
 WRITING_HOOK = (
@@ -14,7 +14,7 @@ WRITING_HOOK = (
 
 
 def run_hooks(context: dict[str, Any], which: str) -> None:
-    """A macro's SQL is known only now, so each statement is looked at before it is sent."""
+    """Runs hooks, and checks each statement before it is sent, because a macro's SQL is not known any earlier."""
     adapter, this = context["adapter"], context["this"]
 
     def guarded(send: Callable[..., Any]) -> Callable[..., Any]:
@@ -26,7 +26,7 @@ def run_hooks(context: dict[str, Any], which: str) -> None:
 
         return call
 
-    context["adapter"] = Overriding(adapter, execute=guarded(adapter.execute))
+    context["adapter"] = MethodOverrides(adapter, execute=guarded(adapter.execute))
     try:
         context["run_hooks"](context[which])
     finally:

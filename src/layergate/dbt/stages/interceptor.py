@@ -7,37 +7,37 @@ from abc import ABC, abstractmethod
 from functools import partial
 from typing import Any
 
-from layergate.dbt.data_tests import is_dbts_own
+from layergate.dbt.data_tests import is_builtin_package
 from layergate.dbt.engine import engine_of
 from layergate.dbt.stages.hooks import writes_to
-from layergate.dbt.stages.materialization import Materialization, Overriding
+from layergate.dbt.stages.materialization import Materialization, MethodOverrides
 from layergate.dbt.stages.paused import Pausable
 from layergate.errors import UserError
 from layergate.gate.job import Job
 from layergate.gate.stage import Candidate, Outcome
-from layergate.gate.written import OtherWrites
+from layergate.gate.written import WriteTracker
 from layergate.project.nodes import Relation
 from layergate.warehouse.base import Warehouse
 from layergate.warehouse.sql import quote_all, table
 
 CANDIDATE = "__dbt_tmp"
 BEFORE_SELECT = object()
-"""Where a loaded model is paused for its SELECT. Any model is also paused with its `Candidate` and each `Outcome`."""
+"""A loaded model pauses with this to get its SELECT. Every model also pauses with its `Candidate` and `Outcome`."""
 NOT_PASSED = object()
-"""What it is resumed with after a provisional outcome that failed."""
+"""The materialization is resumed with this after a provisional outcome has failed its audit."""
 _WRITES = ("add_query", "rename_relation", "truncate_relation")
 _KINDS = {"view": "view", "external": "view", "materialized_view": "materialized_view"}
 
 
-class Watch(ABC):
-    """Of a materialization that is not dbt's own it assumes nothing: its whole target is audited at each commit."""
+class Interceptor(ABC):
+    """Intercepts one materialization. For a custom materialization, the whole target is audited at each commit."""
 
     def __init__(self, warehouse: Warehouse, job: Job, dbt: Materialization) -> None:
         self.warehouse, self.job, self.dbt = warehouse, job, dbt
         self.materialization = Pausable(dbt.run)
-        self.writes = OtherWrites(warehouse, job)
+        self.writes = WriteTracker(warehouse, job)
         self.has_committed = False
-        self._is_builtin = is_dbts_own(dbt.macro.package_name)
+        self._is_builtin = is_builtin_package(dbt.macro.package_name)
         self._original = dict(dbt.context)
         self._has_begun, self._in_hook = not self._is_builtin, False
         self._creating: tuple[str, Relation] | None = None
@@ -45,25 +45,25 @@ class Watch(ABC):
         self._candidate: Candidate | None = None
 
     @abstractmethod
-    def passed(self) -> None:
-        """An outcome has passed its audit. Raises if the transaction is no longer the one that was audited."""
+    def after_audit_passed(self) -> None:
+        """Called when an outcome has passed its audit. Raises if the audited transaction is no longer the open one."""
 
     @property
     def pending_table(self) -> str:
-        """Where the rows that are to be published are now."""
+        """The table that now holds the rows to be published."""
         return table(self.job.target)
 
     def install(self) -> None:
         context, watched = self.dbt.context, {name: partial(self._write, name) for name in _WRITES}
-        context["adapter"] = Overriding(context["adapter"], execute=self._execute, commit=self._commit, **watched)
+        context["adapter"] = MethodOverrides(context["adapter"], execute=self._execute, commit=self._commit, **watched)
         context["run_hooks"] = self._run_hooks
         if self._is_builtin:
             context["create_table_as"] = self._create_table_as
         if context["config"].get("sql_header"):
-            self.writes.will_change()
+            self.writes.before_write()
         if self.job.load:
             context["layergate_replaced"], context["layergate_columns"] = self._replaced, self._batch_columns
-            context["config"] = Overriding(context["config"], get=partial(_config_of_load, context["config"]))
+            context["config"] = MethodOverrides(context["config"], get=partial(_config_of_load, context["config"]))
 
     def outcome(self, *, is_visible: bool = False) -> Outcome:
         rows, writes = self.pending_table, self.writes
@@ -104,7 +104,8 @@ class Watch(ABC):
         if self._in_hook or not self._has_begun:
             return self._original["create_table_as"](temporary, relation, *args, **kwargs)
         relation = self._place_of_candidate(relation)
-        if load := self.job.load:  # only now, since its SELECT can need what a pre-hook or the header sets up
+        # Ask for the SELECT only now, because it can need what a pre-hook or the header sets up.
+        if load := self.job.load:
             if header := load.outlook.model.template.header:
                 self._execute(header)
             args = (self.materialization.pause(BEFORE_SELECT), *args[1:])
@@ -114,7 +115,7 @@ class Watch(ABC):
         return sql
 
     def _place_of_candidate(self, relation: Any) -> Any:
-        """Where dbt is to build what it would build as `relation`, so that no reader sees it."""
+        """Returns where dbt should build the candidate instead of `relation`, so that no reader sees it."""
         self._begin()
         return relation
 
@@ -135,7 +136,8 @@ class Watch(ABC):
     def _pause_at_candidate(self) -> None:
         assert self._creating
         relation, self._creating = self._creating[1], None
-        target, snapshot = self.job.target, self.job.snapshot  # whose own candidate has two rows for each change
+        # dbt's staging table for a snapshot has two rows for each change, so the gate runs the SELECT itself.
+        target, snapshot = self.job.target, self.job.snapshot
         is_beside = relation.schema is not None and relation.name.endswith(CANDIDATE)
         is_whole = is_beside or relation == target
         rows = (
@@ -163,13 +165,13 @@ class Watch(ABC):
         if self._in_hook and not self._has_begun and writes_to(sql, str(target.schema), target.name):
             self._begin()  # a `before_begin` hook: a block must undo it too
         if (self._in_hook or not self._is_builtin) and self._may_change_rows(sql):
-            self.writes.will_change()
+            self.writes.before_write()
 
     def _may_change_rows(self, sql: str) -> bool:
         return self.job.target.name.lower() in sql.lower()
 
     def _replaced(self) -> str:
-        """The condition for a published row of a loaded model to make way."""
+        """Returns the condition that selects the published rows of a loaded model which this build replaces."""
         assert self.job.load
         replaced = self.job.load.replaced()
         keys = ", ".join(replaced.keys)
@@ -182,9 +184,10 @@ class Watch(ABC):
 
 
 def _config_of_load(config: Any, name: str, *args: Any, **kwargs: Any) -> Any:
-    """A loaded model's header has run by the time that dbt would put it in front of the SELECT.
+    """Overrides two settings of a loaded model.
 
-    Its columns follow its SQL, which the macros cannot configure, since dbt refuses that beside a contract.
+    Its `sql_header` has already run when dbt would prepend it. Its columns always follow its SQL, and the macros cannot
+    set that because dbt refuses it together with a contract.
     """
     ours = {"sql_header": None, "on_schema_change": "sync_all_columns"}
     return ours[name] if name in ours else config.get(name, *args, **kwargs)
