@@ -174,7 +174,7 @@ def test_a_refused_alert_holds_up_no_other_and_never_follows_its_recovery(night)
 def test_an_alert_that_hangs_goes_to_the_back(night, monkeypatch):
     over, problems = threading.Event(), [problem("a", body="poison"), problem("b")]
     night.answer = lambda text: (500 if "poison" in text and over.wait() else 200, {})
-    monkeypatch.setattr(alerts, "PATIENCE_SECONDS", 1)
+    monkeypatch.setattr(alerts, "TIMEOUT_SECONDS", 1)
     try:
         assert "Could not deliver 2 alerts" in night.run(*problems)
         assert "Could not deliver 1 alert" in night.run(*problems)

@@ -39,7 +39,7 @@ def expire_all(place: Place, *, dry_run: bool) -> Iterator[Expiry]:
 
 
 def prune_ledger(place: Place, *, dry_run: bool) -> str | None:
-    """Says which results of old runs it drops, if any."""
+    """Drops the results of old runs, and returns a description of them, or None if there are none."""
     config = load_config(place.root)
     before = now() - config.keep_results
     with Ledger(place.root, config, place.target_name()) as ledger, ledger.lock.held():

@@ -85,18 +85,20 @@ def _fetched(project: Project, source: Node, incidents: Incidents, full: bool) -
     assert source.files and source.ingest
     notes = []
 
-    def tell(changes: Sequence[str]) -> None:
-        notices.tell_of_schema_change(incidents.outbox, project, source, changes)
+    def on_schema_change(changes: Sequence[str]) -> None:
+        notices.notify_schema_change(incidents.outbox, project, source, changes)
         notes.append(f"The table has changed: {some(changes, 20)}.")
-        notes.append(f"In {source.path}, mark a dropped column `optional`, and declare so a new one that you want.")
+        notes.append(f"In {source.path}, mark a dropped column `optional`. To load a new one, add it as `optional`.")
 
     layout = Layout(source.files, [Field(column.name, reading=column.reading) for column in source.columns])
     group = f"layergate.{project.name}.{source.name}"
-    request = FetchRequest(source.ingest, layout, group, full, _keyless_readers(project, source), tell)
+    request = FetchRequest(source.ingest, layout, group, full, _keyless_readers(project, source), on_schema_change)
     result = fetch(project.root, project.config, request)
     if result.set_aside:
         kept = some([f"{source.files.folder}/{name}" for name in result.set_aside_files])
         notes.append(f"{count(result.set_aside, 'malformed message')} set aside, in {kept}.")
-        notices.tell_downstream(incidents.outbox, project, source, f"SET ASIDE in the source {source.name}", notes[-1:])
+        notices.notify_downstream(
+            incidents.outbox, project, source, f"SET ASIDE in the source {source.name}", notes[-1:]
+        )
     result.notes += notes
     return result

@@ -23,7 +23,7 @@ class InitReport:
     account: Account = field(default_factory=lambda: Account([]))
     views: Sequence[str] = ()
     exposed_views: Sequence[str] = ()
-    """Those that a product reads, or that no model does."""
+    """The views that a product reads, or that no model reads."""
     expiring: Sequence[str] = ()
     """The models of a project that is new to layergate whose `meta.lifecycle` is a number of days."""
     unreadable: str | None = None
@@ -37,18 +37,16 @@ def initialise(place: Place, *, example: bool) -> InitReport:
         (create_example if example else create_empty)(changes)
         return InitReport(changes)
     is_new = not (changes.root / CONFIG_FILE).exists()
-    coerced = _fitted(place) if is_new else Fit()
-    adopt(changes, coerced)
+    fitted = _fitted(place) if is_new else Fit()
+    adopt(changes, fitted)
     try:
         project = parse_project(place, load_config(changes.root)).project
         account = Account(declared_checks(project, load_suites(project)))
     except UserError as error:
-        return InitReport(changes, coerced, unreadable=str(error))
+        return InitReport(changes, fitted, unreadable=str(error))
     views = [node for node in project.nodes.values() if node.materialized == "view" and node.package == project.name]
     expiring = sorted(node.name for node in project.nodes.values() if is_new and node.lifecycle_days)
-    return InitReport(
-        changes, coerced, account, sorted(view.name for view in views), _exposed(project, views), expiring
-    )
+    return InitReport(changes, fitted, account, sorted(view.name for view in views), _exposed(project, views), expiring)
 
 
 def _fitted(place: Place) -> Fit:

@@ -25,7 +25,7 @@ class Suggested:
     path: str
     text: str
     is_written: bool
-    """False where the model has a suite already."""
+    """It is False where the model has a suite already."""
 
 
 def profile_model(place: Place, model: str, *, with_suite: bool) -> tuple[Profile, Suggested | None]:
@@ -59,7 +59,7 @@ def profile_model(place: Place, model: str, *, with_suite: bool) -> tuple[Profil
 
 
 def _passing(evaluator: Evaluator, job: Job, suggestions: Sequence[Suggestion]) -> list[Suggestion]:
-    """Those that the gate would pass today, and that would not replace a rule which the model has."""
+    """The suggestions that the gate would pass today, and that would not replace a rule which the model has."""
     from layergate.rules.suites.registry import expectation_class  # imports GX
 
     expectations = [expectation_class(suggestion.type)(**suggestion.kwargs) for suggestion in suggestions]

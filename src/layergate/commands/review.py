@@ -16,7 +16,7 @@ _ORDER = ["error", "warning", "info"]
 @dataclass(frozen=True)
 class Reviewed:
     review: Review
-    """With only the findings that the baseline lacks."""
+    """The review, with only the findings that are not in the baseline."""
     known: int
     baseline: Path
     fails: bool

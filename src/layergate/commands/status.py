@@ -24,10 +24,10 @@ class ModelStatus:
     waivers: Sequence[Waiver]
     coverage: Coverage
     missing_upstream: Mapping[str, Set[date]]
-    """By name, the models upstream in which a hole begins."""
+    """The missing days of each upstream model in which a hole begins, by its name."""
     late_feed: Feed | None
     revoked: Sequence[Waiver]
-    """Those whose rows have yet to pass."""
+    """The revoked waivers whose published rows have not passed their rule since."""
 
     @property
     def is_incomplete(self) -> bool:
@@ -77,7 +77,7 @@ class Status:
     models: Sequence[ModelStatus]
     account: Account
     failed_tests: Sequence[DeclaredCheck]
-    """Those that belong to no model here."""
+    """The failed tests that belong to none of `models`."""
 
     @property
     def is_healthy(self) -> bool:

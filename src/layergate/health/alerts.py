@@ -1,4 +1,4 @@
-"""Alerts wait in the ledger until their service has taken them. Their URLs are secrets, never stored or shown."""
+"""Alerts wait in the ledger until their service accepts them. Their URLs are secrets, never stored or shown."""
 
 import re
 import threading
@@ -8,15 +8,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from layergate.health.services import NotTaken, Service
+from layergate.health.services import DeliveryFailed, Service
 from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import Alert, now
 from layergate.project.config import AlertRoute, Config
 from layergate.text import count, some, without_secrets
 
-PATIENCE_SECONDS = 8
+TIMEOUT_SECONDS = 8
 GIVE_UP_AFTER = timedelta(days=1)
-"""For an alert that fails while its service takes others."""
+"""An alert is dropped at this age if it keeps failing while its service accepts later ones."""
 _UNKNOWN = " Apprise does not know its URL; a webhook's starts with json://."
 _MENTION = re.compile(r"<(?=[!@#])|@(?=(channel|here|everyone|all)\b)")
 
@@ -24,7 +24,7 @@ _MENTION = re.compile(r"<(?=[!@#])|@(?=(channel|here|everyone|all)\b)")
 @dataclass
 class _Attempt:
     alert: Alert
-    is_taken: bool = False
+    is_delivered: bool = False
     answer: str = ""
 
 
@@ -57,21 +57,24 @@ class Outbox:
         ]
 
     def deliver(self) -> list[str]:
-        """Each route's alerts in turn, all routes at once. Returns what to tell the user of those not delivered."""
+        """Sends each route's alerts in order, and all routes in parallel.
+
+        Returns notes for the user on the alerts that were not delivered.
+        """
         waiting = {name: self._ledger.alerts.where(route=name, sent_at=None, dropped_at=None) for name in self._routes}
-        couriers = {name: _Courier(self._service(name), _queued(alerts)) for name, alerts in waiting.items() if alerts}
-        for courier in couriers.values():
-            courier.start()
-        until, notes = time.monotonic() + PATIENCE_SECONDS, []
-        for name, courier in couriers.items():
-            attempts, where = courier.recall(until), f"entry {list(self._routes).index(name) + 1} of `alerts`"
+        senders = {name: _Sender(self._service(name), _queued(alerts)) for name, alerts in waiting.items() if alerts}
+        for sender in senders.values():
+            sender.start()
+        until, notes = time.monotonic() + TIMEOUT_SECONDS, []
+        for name, sender in senders.items():
+            attempts, where = sender.stop(until), f"entry {list(self._routes).index(name) + 1} of `alerts`"
             dropped = self._record(attempts)
             if dropped:
                 titles = some([alert.title for alert in dropped])
                 notes.append(f"Gave up on {count(len(dropped), 'alert')} to {where}, which took later ones: {titles}.")
-            if left := len(waiting[name]) - len(dropped) - sum(attempt.is_taken for attempt in attempts):
+            if left := len(waiting[name]) - len(dropped) - sum(attempt.is_delivered for attempt in attempts):
                 answers = [f" The service answered with {attempt.answer}." for attempt in attempts if attempt.answer]
-                why = "".join(answers[-1:]) if courier.service.is_known else _UNKNOWN
+                why = "".join(answers[-1:]) if sender.service.is_known else _UNKNOWN
                 notes.append(
                     f"Could not deliver {count(left, 'alert')} to {where}.{why} The next build or monitor tries again."
                 )
@@ -81,15 +84,18 @@ class Outbox:
         return Service(self._routes[route].url, self._ledger.target)
 
     def _record(self, attempts: Sequence[_Attempt]) -> list[Alert]:
-        """Returns the alerts that are given up. Sent after its own recovery, an alert would never be closed."""
+        """Records each attempt, and returns the alerts that are dropped.
+
+        An alert is dropped once its recovery is delivered, because nothing would close it if it were sent later.
+        """
         dropped = []
         for position, attempt in enumerate(attempts):
-            alert, taken_after = attempt.alert, [one.alert for one in attempts[position + 1 :] if one.is_taken]
-            is_outdated = any(set(alert.incidents) & set(later.incidents) for later in taken_after)
-            is_hopeless = taken_after and alert.failed_at and now() - alert.created_at > GIVE_UP_AFTER
-            if attempt.is_taken:
+            alert, delivered_after = attempt.alert, [one.alert for one in attempts[position + 1 :] if one.is_delivered]
+            is_outdated = any(set(alert.incidents) & set(later.incidents) for later in delivered_after)
+            is_expired = delivered_after and alert.failed_at and now() - alert.created_at > GIVE_UP_AFTER
+            if attempt.is_delivered:
                 self._ledger.alerts.change(alert, sent_at=now())
-            elif is_outdated or is_hopeless:
+            elif is_outdated or is_expired:
                 dropped.append(self._ledger.alerts.change(alert, dropped_at=now()))
             else:
                 self._ledger.alerts.change(alert, failed_at=now())
@@ -107,34 +113,37 @@ def _queued(alerts: Sequence[Alert]) -> list[Alert]:
     return sorted(alerts, key=lambda alert: places[alert.id])
 
 
-class _Courier(threading.Thread):
-    """A daemon, so that a server that never answers cannot keep the process alive."""
+class _Sender(threading.Thread):
+    """Sends one route's alerts.
+
+    It is a daemon thread, so that a server that never answers cannot keep the process alive.
+    """
 
     def __init__(self, service: Service, alerts: Sequence[Alert]) -> None:
         super().__init__(daemon=True)
-        self.service, self._alerts, self._is_recalled = service, alerts, False
+        self.service, self._alerts, self._is_stopped = service, alerts, False
         self._attempts: list[_Attempt] = []
 
     def run(self) -> None:
         for alert in self._alerts:
-            if self._is_recalled:
+            if self._is_stopped:
                 return
             self._attempts.append(attempt := _Attempt(alert))
             try:
                 self.service.send(alert)
-                attempt.is_taken = True
-            except NotTaken as failure:
+                attempt.is_delivered = True
+            except DeliveryFailed as failure:
                 attempt.answer = str(failure)
 
-    def recall(self, deadline: float) -> list[_Attempt]:
-        """An attempt that is still under way counts as failed."""
+    def stop(self, deadline: float) -> list[_Attempt]:
+        """Waits until the deadline, and returns the attempts. One that is still under way counts as failed."""
         self.join(max(deadline - time.monotonic(), 0))
-        self._is_recalled = True
+        self._is_stopped = True
         return [replace(attempt) for attempt in self._attempts]
 
 
 def _named(routes: Sequence[AlertRoute]) -> Iterator[tuple[str, AlertRoute]]:
-    """Names that stay the same when a URL is corrected or the entries are reordered."""
+    """Gives each route a name that stays the same when its URL is corrected or the entries are reordered."""
     seen: Counter[str] = Counter()
     for route in routes:
         name = f"{','.join(route.levels)};{','.join(route.owners)}"

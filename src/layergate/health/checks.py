@@ -27,7 +27,7 @@ from layergate.warehouse.sql import quote
 
 
 class Records:
-    """The ledger, read once for every model."""
+    """What the health rules need from the ledger, read once and shared by all models."""
 
     def __init__(self, project: Project, ledger: Ledger, past: Past) -> None:
         self._project, self._past, self._last = project, past, ledger.latest()
@@ -44,7 +44,7 @@ class Records:
     def release_files(self, node: Node) -> dict[str, Path | None]:
         """The kept copy of what each destination holds, for the products that release the model's own table."""
         return {
-            f"{product.name} at {to}": Releaser(self._project, self._ledger, product).standing_file(to)
+            f"{product.name} at {to}": Releaser(self._project, self._ledger, product).live_file(to)
             for product in self._project.products
             for to in (product.release_to if node.id in product.parents else ())
         }
@@ -67,7 +67,10 @@ def needs_warehouse(rule: Rule) -> bool:
 
 
 def on_records(scratch: Warehouse, job: Job, records: Records, rules: Sequence[Rule]) -> list[RuleResult]:
-    """`scratch` is any connection: these rules read the ledger, or a release."""
+    """Runs the rules that read the ledger or a release.
+
+    They do not read the warehouse, so `scratch` can be any connection.
+    """
     evaluator = Evaluator(scratch, job)
     nothing = evaluator.rows("(select 1)")
 
@@ -80,7 +83,10 @@ def on_records(scratch: Warehouse, job: Job, records: Records, rules: Sequence[R
 
 
 def _on_releases(scratch: Warehouse, job: Job, blank: Verdict, files: Mapping[str, Path | None]) -> RuleResult:
-    """The result of the release that does worst. `blank` is the rule's verdict with nothing found yet."""
+    """Runs the rule on each release, and returns the worst result.
+
+    `blank` is the rule's verdict with no findings yet.
+    """
 
     def without_rows(**found: Any) -> RuleResult:
         return rule_result(scratch, replace(blank, **found), job.withheld())

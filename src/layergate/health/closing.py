@@ -1,4 +1,4 @@
-"""What follows a build's last model: its coverage, releases, then incidents and alerts."""
+"""Runs after a build's last model: records coverage, releases products, then updates incidents and sends alerts."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -21,7 +21,7 @@ from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import Coverage, Feed, Incident, Waiver
 from layergate.partitions.window import Window
 from layergate.project.nodes import by_level
-from layergate.release.readiness import Standing
+from layergate.release.readiness import BuildState
 from layergate.release.releaser import Outcome, Releaser
 from layergate.warehouse.base import QueryError, Warehouse
 
@@ -36,7 +36,7 @@ class Step:
     path: str
     parents: Sequence[str]
     status: Literal["passed", "failed", "reported", "not run"]
-    """`reported` is a failure that has blocked a model, whose incident tells of it."""
+    """`reported` means that the step failed and blocked a model, so that model's incident already covers it."""
 
 
 @dataclass(frozen=True)
@@ -107,17 +107,19 @@ def _release(build: Build, warehouse: Warehouse, gaps: _Gaps | None) -> Iterator
     project, ledger, journal = build.run.project, build.ledger, build.run.journal
 
     @cache
-    def standing() -> Standing:
+    def build_state() -> BuildState:
         if gaps is None or not (run := ledger.origins.find(id=journal.run_id)):
             raise UserError("This build's record in the ledger is incomplete.")
         times = ledger.timeline.published_at(), ledger.timeline.published_at(with_news=True)
         failing = _still_failing(build)
         built, elsewhere = journal.recorded.keys(), ledger.origins.built_elsewhere(run)
-        return Standing(project, run, journal.last, *times, built, failing, gaps.holes.missing, elsewhere, gaps.revoked)
+        return BuildState(
+            project, run, journal.last, *times, built, failing, gaps.holes.missing, elsewhere, gaps.revoked
+        )
 
     for product in by_level(product for product in project.products if product.release_to):
         try:
-            yield from Releaser(project, ledger, product).release(warehouse, standing())
+            yield from Releaser(project, ledger, product).release(warehouse, build_state())
         except (UserError, OSError) as error:
             yield Outcome(product, product.release_to[0], f"The release of {product.name} failed. {error}", "failed")
 
@@ -137,7 +139,7 @@ def _reconcile(build: Build, incidents: Incidents, outcomes: Sequence[Outcome], 
         product, who = outcome.product, audience(project, [], [outcome.product])
         title = f"NOT RELEASED {product.name} ({product.level})"
         problems.append(problem(_release_key(outcome), "release", product.name, title, [outcome.message], who))
-    stops = _stops(build, [*build.ledger.incidents.where(recovered_at=None), *problems])
+    stops = _stopped_nodes(build, [*build.ledger.incidents.where(recovered_at=None), *problems])
     if gaps:
         problems += [*gaps.holes.unreported(stops), *late_problems(project, gaps.feeds)]
         problems += revocations.revoked_problems(project, gaps.revoked)
@@ -178,7 +180,7 @@ def _has_published(build: Build, node_id: str) -> bool:
     return bool(node and node.kind != "source" and last and last.status == "published" and not last.is_sample)
 
 
-def _stops(build: Build, incidents: Sequence[Incident]) -> dict[str, set[str]]:
+def _stopped_nodes(build: Build, incidents: Sequence[Incident]) -> dict[str, set[str]]:
     """By the key of each block, failure or hole, the nodes where it stops a build. A test stops what it tests."""
     stops = {}
     for key in (incident.key for incident in incidents if incident.key.startswith(("model:", HOLE))):
@@ -193,7 +195,10 @@ def _release_key(outcome: Outcome) -> str:
 
 
 def _failed_tests(build: Build) -> Iterator[Incident]:
-    """dbt tests that do not join the gate, and hooks. Their messages can quote values, so only names are told."""
+    """Yields an incident for each failed hook, and each failed dbt test outside the gate.
+
+    Their messages can quote data, so the incident gives only names.
+    """
     project = build.run.project
     for step in build.steps.values():
         if step.status == "failed":
@@ -212,7 +217,7 @@ def _post_notices(build: Build, outbox: Outbox, warehouse: Warehouse) -> None:
         if load.outlook.rewritten and node_id in recorded and recorded[node_id].status == "published"
     }
     if build.window and rewritten:
-        notices.tell_of_backfill(outbox, project, rewritten)
+        notices.notify_backfill(outbox, project, rewritten)
     published = [project.nodes[node_id] for node_id, result in recorded.items() if result.status == "published"]
     sources = [n for node_id in recorded for n in project.inputs(project.nodes[node_id]) if n.kind == "source"]
     seen = {}

@@ -25,7 +25,6 @@ class Past:
     released: Mapping[str, Sequence[Sequence[datetime]]]
     """By product, for each of its destinations, when a release was made or found to be current."""
     setbacks: Mapping[str, Sequence[Setback]] = field(default_factory=dict)
-    """By product."""
 
     def typical(self, node: Node) -> timedelta:
         taken = [s.finished_at - s.started_at for s in self.spans.get(node.id, ()) if s.is_good and s.finished_at]
@@ -36,7 +35,7 @@ class Past:
         return next((moment for moment in good if moment and moment >= since), None)
 
     def is_done(self, node: Node, since: datetime) -> bool:
-        """Whether its last finished build is a good one, and no older than that."""
+        """Whether the node's last finished build was good, and finished at or after `since`."""
         last = next((span for span in reversed(self.spans.get(node.id, ())) if span.finished_at), None)
         return bool(last and last.is_good and last.finished_at and last.finished_at >= since)
 
@@ -100,7 +99,10 @@ class Cycle:
         return list(of_gaps(self._project.ancestors(self.product), runs, self.opens)) if has_any else []
 
     def forecast(self, now: datetime) -> Forecast:
-        """As if every model had a thread. One that has overrun is taken to need as long again as its overrun."""
+        """Assumes that every model has a thread.
+
+        A model that has overrun is expected to need as long again as its overrun.
+        """
         past, pending = self._past, self._pending()
         order = [self._project.nodes[node_id] for node_id in TopologicalSorter(pending).static_order()]
         finish: dict[str, datetime] = {}
@@ -120,14 +122,14 @@ class Cycle:
         return Forecast(ready_at, ready_at > safe, path[::-1], latest)
 
     def _margin(self) -> timedelta:
-        """At most half of what an ordinary night has to spare, so that an ordinary night raises no warning."""
+        """The warning margin is at most half of a usual night's slack, so that a usual night raises no warning."""
         earlier = [self.shifted(-ago) for ago in range(1, DAYS_REMEMBERED + 1)]
         spare = [(cycle.due - at).total_seconds() for cycle in earlier if (at := cycle.ready_at()) and at <= cycle.due]
         margin = self._project.config.monitor.warn_before
         return min(margin, timedelta(seconds=median(spare) / 2)) if spare else margin
 
     def _pending(self) -> dict[str, list[str]]:
-        """Each model still to build, with those of them that it waits for."""
+        """Maps each model that is still to build to the unbuilt models that it waits for."""
         graph: dict[str, list[str]] = {}
         unvisited = [node for node in self._needs(self.product) if not self._past.is_done(node, self.opens)]
         while unvisited:

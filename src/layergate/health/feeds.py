@@ -45,7 +45,7 @@ class Feeds:
         return feeds
 
     def between_builds(self) -> dict[str, Feed]:
-        """A night's file is not expected before that night's build is, so days count from the last build's hour."""
+        """A night's file is not due before that night's build, so days are counted from the hour of the last build."""
         if not self._project.reads_files:  # on a cluster only a build sees what has come
             return self._recorded
         feeds = {}
@@ -88,7 +88,7 @@ def late_problems(project: Project, feeds: Mapping[str, Feed]) -> Iterator[Incid
 
 
 def _landed(project: Project, source: Node) -> set[date]:
-    """The days of the files that lie ready in its folder, loaded or not."""
+    """The days of the files that are ready in the source's folder, whether or not they are loaded."""
     assert source.files
     try:
         files = list_files(project.root, source.files).files if project.reads_files else []

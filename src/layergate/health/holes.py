@@ -1,4 +1,4 @@
-"""A hole is input that exists and is not loaded. Finds where holes begin, and which incident answers for each."""
+"""A hole is input that exists and is not loaded. This finds where holes begin, and which incident covers each."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Set
@@ -23,7 +23,7 @@ class Holes:
         """The models that have a hole, and none upstream of them."""
         self.readers = {node.id: [reader.id for reader in project.descendants(node)] for node in self.origins}
         self.upstream: dict[str, list[Node]] = defaultdict(list)
-        """By node id, the origins that it reads, directly or not."""
+        """By node id, the upstream models in which a hole begins."""
         for node in self.origins:
             for reader in self.readers[node.id]:
                 self.upstream[reader].append(node)
@@ -41,12 +41,12 @@ class Holes:
         return (self.problem(node) for node in self.origins if not self._causes(node, incidents))
 
     def kept_open(self, incidents: Mapping[str, Set[str]]) -> set[str]:
-        """The keys of those incidents that are not over, because a hole that they left remains."""
+        """The keys of the incidents that must stay open, because a hole that they caused remains."""
         own = {key for key, node_ids in incidents.items() if node_ids & self.missing.keys()}
         return own.union(*(self._causes(node, incidents) for node in self.origins))
 
     def _causes(self, origin: Node, incidents: Mapping[str, Set[str]]) -> set[str]:
-        """The incidents of the nearest node that has any, from the hole upwards."""
+        """The incident keys of the nearest node that has any, searching upstream from the hole."""
         for node in [origin, *self._project.ancestors(origin)]:
             if keys := {key for key, node_ids in incidents.items() if node.id in node_ids}:
                 return keys

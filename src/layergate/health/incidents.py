@@ -22,16 +22,18 @@ class Incidents:
         self.outbox = Outbox(ledger, config)
 
     def reconcile(self, problems: Iterable[Incident], is_settled: Callable[[Incident], bool]) -> None:
-        """`is_settled` says of an open incident that it was looked into, so that no problem means recovery."""
+        """Opens or updates an incident for each problem, and closes the other open incidents for which `is_settled` is
+        true.
+        """
         self.mark_faults()
         open_ = {incident.key: incident for incident in self._incidents.where(recovered_at=None)}
         for problem in problems:
             known = open_.pop(problem.key, None)
             if known is None:
-                self._tell(problem)  # first, so that a kill between the two repeats an alert and loses none
+                self._alert(problem)  # first, so that a kill between the two repeats an alert and loses none
                 self._incidents.add(problem)
             elif not set(problem.rules) <= set(known.rules) or problem.kind != known.kind:
-                self._tell(problem)
+                self._alert(problem)
                 rules = sorted({*known.rules, *problem.rules})
                 if known.kind in WARNING_KINDS and problem.kind not in WARNING_KINDS:
                     self._incidents.change(known, escalated_at=now())
@@ -50,9 +52,9 @@ class Incidents:
         self.mark_faults()
 
     def report_once(self, problem: Incident) -> None:
-        """One that was already over when it was noticed."""
+        """Records and announces a problem that was already over when it was noticed, unless it is on record."""
         if not self._incidents.where(key=problem.key):
-            self._tell(problem)
+            self._alert(problem)
             self._incidents.add(problem)
 
     def mark_faults(self) -> None:
@@ -66,7 +68,7 @@ class Incidents:
             if not incident.is_fault and ((is_important and is_old) or (not is_warning and made_late)):
                 self._incidents.change(incident, is_fault=True)
 
-    def _tell(self, problem: Incident) -> None:
+    def _alert(self, problem: Incident) -> None:
         kind = "warning" if problem.kind in WARNING_KINDS else "failure"
         self.outbox.post(problem.title, problem.body, problem.levels, problem.owners, kind, [_name(problem)])
 
@@ -82,7 +84,7 @@ class Summary:
     open: int
     faults: int
     time_to_repair: timedelta | None
-    """The median."""
+    """The median time from an incident's opening to its recovery."""
     noisiest: Sequence[tuple[str, int]]
 
 

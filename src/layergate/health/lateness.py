@@ -1,4 +1,4 @@
-"""Deadlines that are at risk or missed, and builds that never started, as problems."""
+"""Finds deadlines that are at risk or missed, and builds that never started or finished."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -27,9 +27,9 @@ class Outlook:
 
     cycle: Cycle
     forecast: Forecast | None
-    """None once it is ready."""
+    """It is None once the product is ready."""
     waits_for: Sequence[str]
-    """What keeps it from being ready, besides models that are still to build, in words."""
+    """What keeps the product from being ready, in words, apart from models that are still to build."""
 
     @property
     def state(self) -> Literal["ready", "at risk", "not ready", "not built yet"]:
@@ -42,7 +42,7 @@ class Lateness:
     def __init__(
         self, project: Project, ledger: Ledger, days: int = DAYS_REMEMBERED + 2, feeds: Mapping[str, Feed] | None = None
     ) -> None:
-        """`feeds` takes the place of those in the ledger."""
+        """If `feeds` is given, it is used in place of the feed states in the ledger."""
         self._project, self._config, self._now = project, project.config, now()
         since, self._last_run = self._now - timedelta(days), ledger.last_run()
         running = self._last_run if self._last_run and self._last_run.status == "running" else None
@@ -72,8 +72,8 @@ class Lateness:
         return Outlook(cycle, None if cycle.ready_at() and not waits_for else cycle.forecast(self._now), waits_for)
 
     def problems(self) -> Iterator[Incident]:
-        """A miss that is over by now comes with `recovered_at`."""
-        yield from self._of_the_build()
+        """A missed deadline whose product has since become ready is yielded with `recovered_at` set."""
+        yield from self._build_problems()
         for outlook in self.outlooks():
             cycle, last = outlook.cycle, outlook.cycle.shifted(-1)
             ready_at = last.ready_at()
@@ -111,7 +111,7 @@ class Lateness:
         return list(dict.fromkeys([*holes, *late, *lasting]))
 
     def _is_missed(self, cycle: Cycle) -> bool:
-        """A deadline from before the first build is not."""
+        """A deadline from before the first build does not count as missed."""
         ready_at, runs = cycle.ready_at(), self.past.runs
         return bool(runs) and runs[0].started_at < cycle.due and (not ready_at or ready_at > cycle.due)
 
@@ -123,7 +123,7 @@ class Lateness:
         day = date.fromisoformat(incident.key.rpartition(":")[2])
         return product is None or Cycle(self._project, product, self.past, day).ready_at() is not None
 
-    def _of_the_build(self) -> Iterator[Incident]:
+    def _build_problems(self) -> Iterator[Incident]:
         last, limit = self._last_run, self._config.monitor.build_every
         started = max((run.started_at for run in self.past.runs), default=None)
         if last and last.status == "interrupted":

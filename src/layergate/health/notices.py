@@ -1,4 +1,4 @@
-"""What owners downstream are told of, though nothing failed."""
+"""Notifies downstream owners of events that are not failures, such as backfills and schema changes."""
 
 from collections.abc import Collection, Mapping, Sequence
 from datetime import date
@@ -13,7 +13,7 @@ from layergate.text import day_list, digest
 from layergate.warehouse.columns import schema_changes
 
 
-def tell_of_backfill(outbox: Outbox, project: Project, rewritten: Mapping[str, Collection[date]]) -> None:
+def notify_backfill(outbox: Outbox, project: Project, rewritten: Mapping[str, Collection[date]]) -> None:
     nodes = [project.nodes[node_id] for node_id in rewritten]
     who = audience(project, [*nodes, *project.downstream(nodes)])
     lines = [f"{node.name}: {day_list(rewritten[node.id])}" for node in nodes[:LISTED]]
@@ -21,13 +21,13 @@ def tell_of_backfill(outbox: Outbox, project: Project, rewritten: Mapping[str, C
     outbox.post(title, "\n".join([*lines, *who.lines()]), who.levels, who.owners)
 
 
-def tell_downstream(outbox: Outbox, project: Project, node: Node, title: str, lines: Sequence[str]) -> None:
+def notify_downstream(outbox: Outbox, project: Project, node: Node, title: str, lines: Sequence[str]) -> None:
     who = audience(project, [node, *project.descendants(node)])
     outbox.post(title, "\n".join([*lines[:LISTED], *who.lines()]), who.levels, who.owners)
 
 
-def tell_of_schema_change(outbox: Outbox, project: Project, source: Node, changes: Sequence[str]) -> None:
-    tell_downstream(outbox, project, source, f"SCHEMA CHANGE in the source {source.name}", changes)
+def notify_schema_change(outbox: Outbox, project: Project, source: Node, changes: Sequence[str]) -> None:
+    notify_downstream(outbox, project, source, f"SCHEMA CHANGE in the source {source.name}", changes)
 
 
 def record_schemas(outbox: Outbox, ledger: Ledger, project: Project, seen: Mapping[str, Mapping[str, str]]) -> None:
@@ -41,6 +41,6 @@ def record_schemas(outbox: Outbox, ledger: Ledger, project: Project, seen: Mappi
             digest(node.code),
         )
         if known and node.kind == "source" and (changes := schema_changes(known.columns, columns)):
-            tell_of_schema_change(outbox, project, node, changes)
+            notify_schema_change(outbox, project, node, changes)
         if not known or (known.columns, known.code) != (columns, code):
             ledger.schemas.add(Schema(node_id, columns, code))

@@ -1,4 +1,7 @@
-"""Words a problem as an incident: its cause, and who is affected. Offending rows stay out, as alerts travel far."""
+"""Describes a problem as an incident: its cause, and who is affected.
+
+Offending rows are left out, because alerts go to outside services.
+"""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence, Set
@@ -26,7 +29,7 @@ class Audience:
 
 
 def audience(project: Project, nodes: Sequence[Node], products: Sequence[Product] | None = None) -> Audience:
-    """By default, with every product that the nodes reach."""
+    """Who is affected by these nodes. `products` defaults to every product downstream of them."""
     if products is None:
         products = by_level(product for node in nodes for product in project.products_of(node))
     levels = {*map(project.level, nodes), *(product.level for product in products)}
@@ -57,7 +60,10 @@ def skipped_lines(skipped: Sequence[Node]) -> list[str]:
 def of_build(
     project: Project, results: Mapping[str, ModelResult], restated: Mapping[str, Set[date]]
 ) -> Iterator[Incident]:
-    """One for each root cause. `restated` has the old days that were judged again though their input is the same."""
+    """Yields one incident for each root cause.
+
+    `restated` has the old days that were judged again though their input is the same.
+    """
     for node_id, result in results.items():
         node = project.nodes[node_id]
         name = f"{node.name} ({project.level(node)})"
@@ -79,7 +85,7 @@ def of_build(
 
 
 def still_warns(incident: Incident, result: ModelResult) -> bool:
-    """A warning that is too old to open an incident still keeps its own open."""
+    """A warning about old days opens no incident, but it keeps an existing incident of the same rule open."""
     return any(rule.warns and rule.id in incident.rules for rule in result.rules)
 
 
@@ -91,5 +97,5 @@ def _new_warnings(result: ModelResult, restated: Set[date]) -> list[RuleResult]:
 
 
 def is_skipped(result: ModelResult) -> bool:
-    """The reader of a source that failed is blocked, but by no rule of its own."""
+    """A model whose source failed is blocked by no rule of its own, so it counts as skipped."""
     return result.status == "skipped" or (result.status == "blocked" and not result.rules)

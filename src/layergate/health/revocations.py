@@ -36,7 +36,10 @@ def settle(run: Run, ledger: Ledger, warehouse: Warehouse) -> list[Waiver]:
 
 
 def _passes(run: Run, warehouse: Warehouse, node: Node, waiver: Waiver) -> bool:
-    """The gate has judged all the rows of a table or a loaded model, but perhaps only the new ones of the others."""
+    """Whether the waived rule now passes.
+
+    The gate judged only the new rows of a plain incremental model or a snapshot, so those are audited again here.
+    """
     if node.loads or node.materialized not in ("incremental", "snapshot"):
         return True
     job = run.job(node)

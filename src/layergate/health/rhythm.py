@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from itertools import pairwise
 
-LEAST_HISTORY = timedelta(14)
-LEAST_DELIVERIES = 4
+MIN_HISTORY = timedelta(14)
+MIN_DELIVERIES = 4
 WEEKS_REMEMBERED = 6
 MONTHS_REMEMBERED = 6
-LEAST_KEPT = 0.85
-"""Of the days that a rhythm promises, the share on which a file must have come."""
-LEAST_EXPLAINED = 0.75
-"""Of the deliveries, the share that must follow the rhythm."""
+MIN_SHARE_DELIVERED = 0.85
+"""A schedule is accepted only if a file came on at least this share of the days that it predicts."""
+MIN_SHARE_ON_SCHEDULE = 0.75
+"""A schedule is accepted only if at least this share of the deliveries follow it."""
 _WEEKDAYS = ("Mondays", "Tuesdays", "Wednesdays", "Thursdays", "Fridays", "Saturdays", "Sundays")
 
 
@@ -38,7 +38,7 @@ class Weekly:
 @dataclass(frozen=True)
 class Monthly:
     day: int
-    """The latest day of the month on which it has delivered. In a shorter month it is due on the last day."""
+    """The latest day of the month on which the feed has delivered. In a shorter month it is due on the last day."""
 
     def due_after(self, last: date, until: date) -> Iterator[date]:
         for first in (day for day in _each_day(last + timedelta(1), until) if day.day == 1):
@@ -75,18 +75,18 @@ def _weekly(history: Sequence[date]) -> Weekly | None:
     """A weekday belongs to the rhythm if it has had two deliveries, and has gone without one at most once."""
     last = history[-1]
     recent = [day for day in history if last - day < timedelta(weeks=WEEKS_REMEMBERED)]
-    if last - recent[0] + timedelta(1) < LEAST_HISTORY:
+    if last - recent[0] + timedelta(1) < MIN_HISTORY:
         return None
     came = Counter(day.weekday() for day in recent)
     chances = Counter(day.weekday() for day in _each_day(recent[0], last))
     weekdays = frozenset(weekday for weekday, times in came.items() if times >= max(chances[weekday] - 1, 2))
     kept, promised = (sum(counts[weekday] for weekday in weekdays) for counts in (came, chances))
-    is_regular = kept >= max(LEAST_DELIVERIES, LEAST_KEPT * promised, LEAST_EXPLAINED * len(recent))
+    is_regular = kept >= max(MIN_DELIVERIES, MIN_SHARE_DELIVERED * promised, MIN_SHARE_ON_SCHEDULE * len(recent))
     return Weekly(weekdays) if is_regular else None
 
 
 def _monthly(history: Sequence[date]) -> Monthly | None:
-    """It takes three deliveries a month apart. One other interval is allowed, for a skipped month."""
+    """A feed is monthly after three deliveries a month apart. One other interval is allowed, for a skipped month."""
     recent = history[-MONTHS_REMEMBERED:]
     intervals = [(later - earlier).days for earlier, later in pairwise(recent)]
     months = sum(25 <= interval <= 35 for interval in intervals)

@@ -40,11 +40,14 @@ _BYTE_LIMITS: dict[str, tuple[int, Callable[[str], int]]] = {
     "lark": (19_000, _as_json),
 }
 """Apprise counts characters. These services count the bytes of the text, or of the whole request."""
-_last_answer: ContextVar[list[Any]] = ContextVar("last_answer")
+_last_response: ContextVar[list[Any]] = ContextVar("last_response")
 
 
-class NotTaken(Exception):
-    """The text is the service's status or error code, if it gave one. Its own words could quote the URL."""
+class DeliveryFailed(Exception):
+    """The message is the service's status or error code, if any.
+
+    Its error text is left out, as it could quote the URL.
+    """
 
 
 class Service:
@@ -55,19 +58,19 @@ class Service:
         self._apprise, self._target = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False)), target
         self.is_known = bool(self._apprise.add(url))
         self._plugins = [_Plugin(plugin, url) for plugin in self._apprise]  # one `url` can list several
-        _watch_answers()
+        _capture_responses()
 
     def send(self, alert: Alert) -> None:
-        """Returns only if the service took the alert."""
+        """Raises `DeliveryFailed` unless the service accepted the alert."""
         if not self.is_known:
-            raise NotTaken
+            raise DeliveryFailed
         names = alert.incidents or [f"notice {alert.id} {alert.created_at}"]
         keys = [f"layergate-{digest(self._target, name)}" for name in names]
         failures = []
         for plugin in self._plugins:
             try:
                 plugin.send(alert, keys)
-            except NotTaken as failure:
+            except DeliveryFailed as failure:
                 failures.append(failure)
         if failures:
             raise failures[0]
@@ -91,17 +94,20 @@ class _Plugin:
         return hasattr(self._plugin, setting) and getattr(self._plugin, setting) in (None, "", splunks_default)
 
     def send(self, alert: Alert, keys: list[str]) -> None:
-        """A recovery can end several incidents. A chat is told once, and a pager once for each."""
+        """A recovery can end several incidents.
+
+        A chat service gets one message, and a pager gets one for each incident.
+        """
         for key in keys if self._key_setting else keys[:1]:
             if self._key_setting:
                 setattr(self._plugin, self._key_setting, key)
             answers: list[Any] = []
-            _last_answer.set(answers)
+            _last_response.set(answers)
             is_sent = self._close(alert) if self._closes_by_alias(alert) else self._notify(alert)
             if answers and answers[0].ok and (refusal := _refusal(answers[0])):
-                raise NotTaken(refusal)
+                raise DeliveryFailed(refusal)
             if not is_sent:
-                raise NotTaken(f"HTTP status {answers[0].status_code}" if answers and not answers[0].ok else "")
+                raise DeliveryFailed(f"HTTP status {answers[0].status_code}" if answers and not answers[0].ok else "")
 
     def _notify(self, alert: Alert) -> bool:
         body = alert.body or alert.title  # Apprise sends nothing without a body
@@ -144,7 +150,7 @@ def _refusal(answer: Any) -> str:
 
 
 @cache
-def _watch_answers() -> None:
+def _capture_responses() -> None:
     """Apprise does not hand back what a service answered. Requests of any other thread pass through unseen."""
     import requests
 
@@ -152,7 +158,7 @@ def _watch_answers() -> None:
 
     def watched(session: Any, request: Any, **options: Any) -> Any:
         answer = send(session, request, **options)
-        _last_answer.get([])[:] = [answer]
+        _last_response.get([])[:] = [answer]
         return answer
 
     requests.Session.send = watched  # type: ignore[method-assign,assignment]

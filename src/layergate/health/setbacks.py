@@ -12,13 +12,13 @@ from layergate.project.nodes import Node, Product
 class Setback:
     start: datetime
     end: datetime | None
-    """None while it lasts."""
+    """It is None while the setback lasts."""
     waits_for: str = ""
-    """What would end it, in words. Empty if it only follows from another cause."""
+    """What would end the setback, in words. It is empty if the setback only follows from another one."""
 
 
 def of_builds(pipeline: Sequence[Node], spans: Mapping[str, Sequence[Span]], running: Run | None) -> Iterator[Setback]:
-    """From each build of a model that did not publish, or read stale inputs, until its next good one."""
+    """A setback lasts from each build that did not publish, or read stale inputs, until the model's next good build."""
     for node in (node for node in pipeline if node.holds_rows and node.kind != "source"):
         repaired_at, is_last = None, True
         for span in reversed(spans.get(node.id, ())):
@@ -34,7 +34,7 @@ def of_builds(pipeline: Sequence[Node], spans: Mapping[str, Sequence[Span]], run
 
 
 def of_gaps(pipeline: Sequence[Node], runs: Sequence[Run], since: datetime) -> Iterator[Setback]:
-    """From each build that ended with a hole or a late feed, until one ends without."""
+    """A setback lasts from each build that ended with a hole or a late feed, until a build ends with neither."""
     ids, filled_at = {node.id for node in pipeline}, None
     for run in reversed(runs):
         ended_at = run.finished_at or now()  # it is closing
@@ -49,7 +49,7 @@ def of_gaps(pipeline: Sequence[Node], runs: Sequence[Run], since: datetime) -> I
 def of_checks(
     product: Product, incidents: Sequence[Incident], spans: Mapping[str, Sequence[Span]]
 ) -> Iterator[Setback]:
-    """A critical rule of the monitor, or a dbt test outside the gate, that fails on a published table."""
+    """A setback lasts while a critical monitor rule, or a dbt test outside the gate, fails on a published table."""
     for incident in (incident for incident in incidents if product.name in incident.products):
         start, end = incident.escalated_at or incident.opened_at, incident.recovered_at
         if incident.kind == "check":
@@ -64,7 +64,7 @@ def of_checks(
 def of_releases(
     product: Product, destination: str, releases: Sequence[Release], incidents: Iterable[Incident]
 ) -> Iterator[Setback]:
-    """From a release that failed or was rolled back, until the next one to that destination."""
+    """A setback lasts from a failed or rolled-back release until the next release to that destination."""
     failed = [one.opened_at for one in incidents if one.key == release_key(product, destination)]
     for start in [*failed, *filter(None, (release.rolled_back_at for release in releases))]:
         end = min((release.released_at for release in releases if release.released_at > start), default=None)

@@ -34,7 +34,7 @@ def revoked(model: str, waiver: Waiver) -> str:
 
 
 def left_alone(model: str, coverage: Coverage) -> Iterator[str]:
-    """The days that builds do not redo, and those that a rule does not judge."""
+    """Yields sentences on the days that builds do not redo, and on the days that a rule does not judge."""
     for reason, why in _WHY_FROZEN.items():
         if days := coverage.frozen.get(reason):
             redo = f" To redo them, run `layergate build --from {min(days)} -s {model}`."

@@ -11,7 +11,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from layergate.errors import UserError
 
-PATIENCE_SECONDS = 20
+TIMEOUT_SECONDS = 20
 _SETTINGS = {
     "enable.auto.commit": False,
     "enable.auto.offset.store": False,
@@ -25,22 +25,22 @@ _SETTINGS = {
 class Topic:
     def __init__(self, name: str, settings: dict[str, Any], consumer: Any) -> None:
         self.name, self._settings, self._consumer = name, settings, consumer
-        found = consumer.list_topics(name, timeout=PATIENCE_SECONDS).topics[name]
+        found = consumer.list_topics(name, timeout=TIMEOUT_SECONDS).topics[name]
         if found.error:
             raise UserError(f"Cannot read the topic {name}: {found.error.str()}.")
-        held = {p: consumer.get_watermark_offsets(TopicPartition(name, p), PATIENCE_SECONDS) for p in found.partitions}
+        held = {p: consumer.get_watermark_offsets(TopicPartition(name, p), TIMEOUT_SECONDS) for p in found.partitions}
         self.oldest: dict[int, int] = {partition: offsets[0] for partition, offsets in held.items()}
         self.ends: dict[int, int] = {partition: offsets[1] for partition, offsets in held.items()}
 
     def committed(self) -> dict[int, int]:
-        found = self._consumer.committed([TopicPartition(self.name, p) for p in self.ends], PATIENCE_SECONDS)
+        found = self._consumer.committed([TopicPartition(self.name, p) for p in self.ends], TIMEOUT_SECONDS)
         return {one.partition: one.offset for one in found if one.offset >= 0}
 
     def commit(self, offsets: Mapping[int, int]) -> None:
         self._consumer.commit(offsets=[TopicPartition(self.name, *one) for one in offsets.items()], asynchronous=False)
 
     def messages(self, offsets: dict[int, int]) -> Iterator[Any]:
-        """From `offsets` to the ends. It moves them past each message as it yields it."""
+        """Yields the messages from `offsets` to the end of each partition, and advances `offsets` past each one."""
         return self._read(self._consumer, offsets, self.ends)
 
     def first_from(self, offsets: Mapping[int, int]) -> dict[int, Any]:
@@ -71,11 +71,11 @@ class Topic:
                 consumer.pause([TopicPartition(self.name, partition)])
 
     def _poll(self, consumer: Any) -> Any:
-        until = time.monotonic() + PATIENCE_SECONDS
+        until = time.monotonic() + TIMEOUT_SECONDS
         while (message := consumer.poll(0.2)) is None:
             if time.monotonic() > until:
                 raise UserError(
-                    f"Kafka has sent nothing of {self.name} for {PATIENCE_SECONDS} s. Run this again to go on."
+                    f"Kafka has sent nothing of {self.name} for {TIMEOUT_SECONDS} s. Run this again to go on."
                 )
         return message
 

@@ -20,7 +20,7 @@ class Cursor:
     def __init__(
         self, connection: sa.Connection, column: sa.Column[Any], lookback: str | None, last: str | None
     ) -> None:
-        """`last` is the `floor` of the load before, as text."""
+        """`last` is the previous load's `next_start`, as text."""
         self._kind = kind = _kind(column)
         self.column = column
         # One row dated 9999 must not carry the cursor past all those that are still to come.
@@ -34,7 +34,7 @@ class Cursor:
         if self.since is not None and highest is not None and highest < self.since:  # the table has started again
             self.since = None
         reached = [] if highest is None else [highest - self._length(lookback or LOOKBACK[kind])]
-        self.floor: Any = max([*reached, *([] if self.since is None else [self.since])], default=None)
+        self.next_start: Any = max([*reached, *([] if self.since is None else [self.since])], default=None)
         """Where the next load starts."""
 
     @property
@@ -42,8 +42,8 @@ class Cursor:
         return self._from(self.since)
 
     @property
-    def comes_again(self) -> sa.ColumnElement[bool]:
-        return self._from(self.floor)
+    def read_again_next_time(self) -> sa.ColumnElement[bool]:
+        return self._from(self.next_start)
 
     def _from(self, start: Any) -> sa.ColumnElement[bool]:
         return sa.true() if start is None else (self.column >= start) | self.column.is_(None)

@@ -11,10 +11,10 @@ import sqlalchemy as sa
 
 from layergate.errors import UserError, did_you_mean
 from layergate.ingest.cursor import Cursor
-from layergate.ingest.deletes import KeyComparison, recall_keys, refuse_unknown_keys
+from layergate.ingest.deletes import KeyComparison, refuse_unknown_keys, restore_keys
 from layergate.ingest.request import FetchRequest, FetchResult
 from layergate.ingest.snapshot import snapshot_of
-from layergate.ingest.types import Reading, reading
+from layergate.ingest.types import ColumnReader, column_reader
 from layergate.ingest.writer import LandingWriter
 from layergate.landing.fields import Field, Layout
 from layergate.project.files import DELETED_KEYS, FULL_LOAD
@@ -39,7 +39,7 @@ def fetch_table(url: sa.URL, request: FetchRequest, writer: LandingWriter) -> Fe
         # A full load replaces all the earlier rows, unless the source's purged rows are to stay.
         is_full = request.full or not spec.cursor
         has_every_key = (
-            (is_full and spec.deletes is not False) or not key or recall_keys(writer, request.layout, key_names)
+            (is_full and spec.deletes is not False) or not key or restore_keys(writer, request.layout, key_names)
         )
         if not has_every_key:
             refuse_unknown_keys(request)
@@ -51,41 +51,41 @@ def fetch_table(url: sa.URL, request: FetchRequest, writer: LandingWriter) -> Fe
             writer.keys.clear()
 
         shape = digest(spec.table, spec.cursor, [(c.name, types[c.name]) for c in columns])
-        goes_on, cursor, comparison = not is_full and position.get("shape") == shape, None, None
+        is_incremental, cursor, comparison = not is_full and position.get("shape") == shape, None, None
         if spec.cursor:
-            floor = position["floor"] if goes_on else None
+            floor = position["floor"] if is_incremental else None
             cursor = Cursor(connection, _cursor_column(table, spec.cursor), spec.lookback, floor)
         wanted = cursor.wanted if cursor else sa.true()
-        key_readings = {column.name: reading(connection, column, sa.true()) for column in key}
+        key_readers = {column.name: column_reader(connection, column, sa.true()) for column in key}
         if key:
-            comparison = KeyComparison(connection, list(key_readings.values()), writer.keys, wanted)
+            comparison = KeyComparison(connection, list(key_readers.values()), writer.keys, wanted)
             result.deletes = comparison.count_deletes(request)
             if has_every_key or position.get("key") == key_names:  # or else an archived row would pass for a new one
                 wanted |= comparison.behind_cursor()
-        readings = [key_readings.get(column.name) or reading(connection, column, wanted) for column in columns]
+        readers = [key_readers.get(column.name) or column_reader(connection, column, wanted) for column in columns]
 
         last = position.get("full")
         # A second full load of one day takes the place of the first.
         name = last if replaces_all and last and last.startswith(str(writer.day)) else writer.next_name("parquet")
         marks = {"file": name}  # which keeps equal files apart
         marks |= {FULL_LOAD: "true"} if replaces_all else {DELETED_KEYS: str(result.deletes)}
-        draft, schema = writer.draft(), pa.schema([(one.name, one.arrow) for one in readings], marks)
+        draft, schema = writer.draft(), pa.schema([(one.name, one.arrow) for one in readers], marks)
         deletes = comparison.deletes(schema) if comparison and result.deletes else ()
-        rows = _new_rows(connection, readings, wanted, cursor, comparison, writer, skips_landed=goes_on)
+        rows = _new_rows(connection, readers, wanted, cursor, comparison, writer, skips_landed=is_incremental)
         with pq.ParquetWriter(draft, schema, compression="zstd") as file:
             written = 0
             for batch in chain(deletes, rows):
                 file.write_table(batch)
                 written += len(batch)
 
-    result.rows, result.files = written - result.deletes, [name] if written or not goes_on else []
+    result.rows, result.files = written - result.deletes, [name] if written or not is_incremental else []
     if comparison:
         writer.keys.record(deletes=spec.deletes is not False)
     writer.land(
         dict.fromkeys([draft] if result.files else [], name),
         columns=types,
         shape=shape,
-        floor=None if not cursor or cursor.floor is None else str(cursor.floor),
+        floor=None if not cursor or cursor.next_start is None else str(cursor.next_start),
         full=name if replaces_all else None if result.files else last,
         key=key_names,
         has_every_key=has_every_key,
@@ -95,7 +95,7 @@ def fetch_table(url: sa.URL, request: FetchRequest, writer: LandingWriter) -> Fe
 
 def _new_rows(
     connection: sa.Connection,
-    readings: Sequence[Reading],
+    readers: Sequence[ColumnReader],
     wanted: sa.ColumnElement[bool],
     cursor: Cursor | None,
     comparison: KeyComparison | None,
@@ -103,7 +103,7 @@ def _new_rows(
     *,
     skips_landed: bool,
 ) -> Iterator[pa.Table]:
-    """The wanted rows, less those that are landed already."""
+    """Yields the wanted rows, except those that are landed already."""
 
     def is_new(row: Sequence[Any]) -> bool:
         if not (skips_landed or row[-1]):
@@ -113,20 +113,20 @@ def _new_rows(
             writer.remember(digest)
         return not (skips_landed and writer.is_landed(digest))
 
-    values = [one.value.label(f"c{i}") for i, one in enumerate(readings)]
-    reached, again = (cursor.wanted, cursor.comes_again) if cursor else (sa.true(), sa.false())
+    values = [one.value.label(f"c{i}") for i, one in enumerate(readers)]
+    reached, again = (cursor.wanted, cursor.read_again_next_time) if cursor else (sa.true(), sa.false())
     query = sa.select(*values, reached.label("reached"), again.label("again")).where(wanted)
     with connection.execute(query, execution_options={"yield_per": ROWS_AT_ONCE}) as found:
         for batch in found.partitions():
             rows = [row for row in batch if row[-2] and is_new(row)]
             if comparison and (behind := [row for row in batch if not row[-2]]):
-                rows += compress(behind, comparison.are_unlanded(_arrays(readings, behind)))
+                rows += compress(behind, comparison.are_unlanded(_arrays(readers, behind)))
             if rows:
-                yield pa.table(_arrays(readings, rows))
+                yield pa.table(_arrays(readers, rows))
 
 
-def _arrays(readings: Sequence[Reading], rows: Sequence[Sequence[Any]]) -> dict[str, pa.Array]:
-    return {one.name: one.array(cells) for one, cells in zip(readings, zip(*rows, strict=True), strict=False)}
+def _arrays(readers: Sequence[ColumnReader], rows: Sequence[Sequence[Any]]) -> dict[str, pa.Array]:
+    return {one.name: one.array(cells) for one, cells in zip(readers, zip(*rows, strict=True), strict=False)}
 
 
 def _declared_columns(table: sa.Table, layout: Layout) -> list[Column]:
@@ -137,7 +137,7 @@ def _declared_columns(table: sa.Table, layout: Layout) -> list[Column]:
 
 
 def _key_columns(table: sa.Table, columns: Sequence[Column], layout: Layout) -> list[Column]:
-    """By default, the primary key."""
+    """The columns of the source's declared `key`, or else of the table's primary key."""
     if not layout.spec.key:
         return list(table.primary_key)
     layout = Layout(layout.spec, layout.fields or [Field(column.name) for column in columns])

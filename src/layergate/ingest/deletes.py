@@ -1,4 +1,4 @@
-"""What a cursor cannot see: keys that have left the source, and keys that have appeared behind it."""
+"""Finds the changes that a cursor misses: deleted keys, and new keys whose cursor value is old."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from layergate.errors import UserError
 from layergate.ingest.keys import KEYS_AT_ONCE, LandedKeys, decoded, encoded
 from layergate.ingest.request import FetchRequest
-from layergate.ingest.types import Reading
+from layergate.ingest.types import ColumnReader
 from layergate.ingest.writer import LandingWriter
 from layergate.landing.fields import Field, Layout
 from layergate.landing.parquet import is_full_load
@@ -24,7 +24,7 @@ _CHOICE = (
 )
 
 
-def recall_keys(writer: LandingWriter, layout: Layout, key: Sequence[str]) -> bool:
+def restore_keys(writer: LandingWriter, layout: Layout, key: Sequence[str]) -> bool:
     """Whether every landed key is known. If they were not recorded under this key, they are read from the files."""
     if writer.position.get("key") == list(key):
         return bool(writer.position["has_every_key"])
@@ -52,9 +52,13 @@ def refuse_unknown_keys(request: FetchRequest) -> None:
 
 class KeyComparison:
     def __init__(
-        self, connection: sa.Connection, key: Sequence[Reading], landed: LandedKeys, reached: sa.ColumnElement[bool]
+        self,
+        connection: sa.Connection,
+        key: Sequence[ColumnReader],
+        landed: LandedKeys,
+        reached: sa.ColumnElement[bool],
     ) -> None:
-        """`reached` holds for the rows that the load reads in any case."""
+        """`reached` is the condition for the rows that the load reads in any case."""
         self._key, self._landed = key, landed
         landed.compare(self._source_keys(connection, reached))
 
@@ -67,7 +71,10 @@ class KeyComparison:
                 yield from zip(encoded(arrays), is_reached, strict=True)
 
     def count_deletes(self, request: FetchRequest) -> int:
-        """Stops the load if it is not settled what a key that has left the source should do."""
+        """Returns how many keys to delete.
+
+        Raises if keys have left the source and `deletes` is unset, or if a model would mistake the deletes for data.
+        """
         gone = 0 if request.spec.deletes is False else self._landed.count_gone()
         found = f"{request.spec.table} no longer has {count(gone, 'key')} that it had."
         if gone and request.spec.deletes is None:
@@ -81,14 +88,14 @@ class KeyComparison:
         return gone
 
     def deletes(self, schema: pa.Schema) -> Iterator[pa.Table]:
-        """A row for each key that has left the source, which holds nothing else."""
+        """Yields a row for each key that has left the source. Its other columns are NULL."""
         for keys in self._landed.gone():
             known = dict(zip((one.name for one in self._key), self._decoded(keys), strict=True))
             columns = [known.get(field.name, pa.nulls(len(keys), field.type)) for field in schema]
             yield pa.Table.from_arrays(columns, schema=schema)
 
     def behind_cursor(self) -> sa.ColumnElement[bool]:
-        """Holds at least for the rows whose key is new though their cursor is old, as when a key is changed."""
+        """Matches at least the rows with a new key and an old cursor value, as when a key is changed."""
         if not (keys := self._landed.behind_cursor(KEYS_IN_A_QUERY + 1)):
             return sa.false()
         columns = self._decoded(keys)

@@ -21,12 +21,12 @@ from layergate.landing.json_lines import DECODER, as_json
 from layergate.project.files import LOGS
 
 MESSAGES_A_FILE = 100_000
-TOO_MANY_TO_BE_STRAY = 100
+MAX_MALFORMED = 100
 _BINARY_FORMATS = {
     re.compile(rb"\x00.{4}|\x03[\x00\x05].{16}", re.S): "Avro, Protobuf or JSON Schema from a schema registry",
     re.compile(rb"\xc3\x01.{8}|Obj\x01", re.S): "Avro",
 }
-"""By the header that each puts before a message."""
+"""The formats that ingest cannot read, by the header that each puts before a message."""
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 
 
@@ -39,7 +39,7 @@ class Batch:
     rows: int = 0
     set_aside: int = 0
     binary: int = 0
-    """How many of those that are set aside are not even text."""
+    """How many of the malformed messages are not text at all."""
     other_format: str | None = None
     last: dict[int, Any] = field(default_factory=dict)
     newest: dict[int, int] = field(default_factory=dict)
@@ -95,10 +95,10 @@ def _write(messages: Iterable[Any], kind: str, writer: LandingWriter) -> Batch:
 
 def _refuse_other_format(batch: Batch, topic: str, kind: str, *, is_first: bool) -> None:
     """A malformed message among good ones is set aside. A topic in another format would be set aside whole."""
-    is_no_stray = is_first or batch.binary == batch.set_aside or batch.set_aside >= TOO_MANY_TO_BE_STRAY
+    is_whole_topic = is_first or batch.binary == batch.set_aside or batch.set_aside >= MAX_MALFORMED
     if batch.other_format:
         found = f"{topic} holds messages in {batch.other_format}, which ingest cannot read."
-    elif batch.set_aside and not batch.rows and is_no_stray:
+    elif batch.set_aside and not batch.rows and is_whole_topic:
         found = f"No new message of {topic} is {kind}."
     else:
         return
@@ -122,7 +122,7 @@ def _land(batch: Batch, writer: LandingWriter, result: FetchResult, position: di
 
 
 def _line(value: bytes, place: dict[str, int], kind: str) -> str | None:
-    """The message with its place in the topic. Numbers keep their digits."""
+    """The message as a JSON line, with its partition and offset added. Numbers keep all their digits."""
     found = DECODER.decode(value.decode("utf-8-sig")) if value else None
     if found is None and kind == "debezium":  # the tombstone that follows each delete
         return None

@@ -1,4 +1,4 @@
-"""The keys that have been landed, against those that the source holds now. Both stay on disk, in SQLite."""
+"""Compares the keys that have been landed with those that the source holds now. Both sets stay on disk, in SQLite."""
 
 import json
 import sqlite3
@@ -30,7 +30,7 @@ class LandedKeys:
         self._database.execute("delete from keys")
 
     def replay(self, files: Iterable[LandedFile], layout: Layout, key: Sequence[str]) -> None:
-        """Finds the keys again from the landed files. `key` has the names that `layout` gives them."""
+        """Rebuilds the set of keys from the landed files. `key` has the column names as `layout` gives them."""
         self.clear()
         for file in files:
             try:

@@ -24,7 +24,7 @@ class Bookmark(NamedTuple):
     content: str
     timestamp: int | None = None
     newest: int | None = None
-    """The highest timestamp that was read. Neither is known of a message that is taken from a landed file."""
+    """The highest timestamp that was read. Both timestamps are None for a bookmark that comes from a landed file."""
 
     @classmethod
     def of(cls, message: Any, newest: int) -> "Bookmark":
@@ -37,7 +37,10 @@ class Bookmark(NamedTuple):
 def starting_point(
     topic: Topic, writer: LandingWriter, files: Files, *, accepts_loss: bool
 ) -> tuple[dict[int, int], dict[int, Bookmark]]:
-    """The folder's own record decides, as the group's can lag."""
+    """Returns the offsets to read from, and the bookmarks.
+
+    The landing folder's record decides, as the consumer group's offsets can lag.
+    """
     reached = {int(p): offset for p, offset in writer.position.get(f"offsets of {topic.name}", {}).items()}
     if not writer.position and writer.has_files:  # that record was lost
         reached = topic.committed()
@@ -66,7 +69,7 @@ def starting_point(
 
 
 def _recognise(topic: Topic, reached: Mapping[int, int], bookmarks: Mapping[int, Bookmark]) -> dict[int, bool]:
-    """Whether each partition is the one that was read, for those of which that can be told."""
+    """Whether each partition is still the one that was read before. A partition is left out if that cannot be told."""
     is_same = {partition: False for partition, offset in reached.items() if offset > topic.ends.get(partition, 0)}
     held = {
         partition: bookmark
@@ -87,7 +90,7 @@ def _recognise(topic: Topic, reached: Mapping[int, int], bookmarks: Mapping[int,
 def _landed_bookmarks(
     newest_first: Iterable[LandedFile], spec: Files, reached: Mapping[int, int]
 ) -> dict[int, Bookmark]:
-    """For a position that was recorded without them: each partition's last landed line."""
+    """Takes bookmarks from each partition's last landed line, for a position that was recorded without any."""
     bookmarks: dict[int, Bookmark] = {}
     for file in newest_first:
         if all(partition in bookmarks for partition, offset in reached.items() if offset):
@@ -106,7 +109,7 @@ def _landed_bookmarks(
 
 
 def _content(value: bytes | None) -> str:
-    """The same for a message as for the line that it was landed as."""
+    """A digest that is the same for a message and for the line that it was landed as."""
     try:
         return digest({name: member for name, member in json.loads(value or b"").items() if name not in KAFKA_KEYS})
     except (ValueError, AttributeError, RecursionError):

@@ -1,4 +1,4 @@
-"""What one source's ingest is asked for, and what it brought."""
+"""The request and the result of one source's ingest."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -11,12 +11,12 @@ from layergate.project.files import Ingest
 class FetchRequest:
     spec: Ingest
     layout: Layout
-    """Only the columns that it declares are read, or all if it declares none."""
+    """Only the columns that the layout declares are read, or all of them if it declares none."""
     group: str
     """The Kafka consumer group, unless the source names its own."""
     full: bool = False
     keyless_readers: Sequence[str] = ()
-    """The models that would take a delete for a row."""
+    """The models that would mistake a delete marker for a row of data."""
     on_schema_change: Callable[[Sequence[str]], None] = lambda changes: None
 
 

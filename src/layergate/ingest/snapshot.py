@@ -1,4 +1,4 @@
-"""Opens a table for reading, so that its rows are those of one moment, and all of them."""
+"""Opens a table so that all its rows are read from one consistent snapshot."""
 
 import warnings
 from collections.abc import Iterator
@@ -30,7 +30,7 @@ _REWRITTEN = """
 
 @contextmanager
 def snapshot_of(url: sa.URL, name: str) -> Iterator[tuple[sa.Connection, sa.Table]]:
-    """What was read is only to be trusted once this ends without an error."""
+    """The rows that were read can be trusted only once this context exits without an error."""
     schema, _, table = name.rpartition(".")
     named, is_postgresql = sa.table(table, schema=schema or None), url.drivername == "postgresql"
     with connected(url, isolation_level="REPEATABLE READ") as connection:

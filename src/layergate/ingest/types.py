@@ -16,7 +16,7 @@ _GEOMETRY = "^(geometry|(multi)?(point|linestring|polygon)|geom(etry)?collection
 
 
 @dataclass(frozen=True)
-class Reading:
+class ColumnReader:
     name: str
     value: sa.ColumnElement[Any]
     arrow: pa.DataType
@@ -31,13 +31,13 @@ class Reading:
             ) from None
 
 
-def reading(connection: sa.Connection, column: sa.Column[Any], where: sa.ColumnElement[bool]) -> Reading:
-    """What has no exact Parquet type is read as the server's own text for it."""
+def column_reader(connection: sa.Connection, column: sa.Column[Any], where: sa.ColumnElement[bool]) -> ColumnReader:
+    """A column that has no exact Parquet type is read as the server's own text for it."""
     kind, is_mysql = column.type, connection.dialect.name == "mysql"
     raw = sa.type_coerce(column, sa.types.NullType())  # as the driver gives it
 
-    def read(arrow: pa.DataType, value: Any = raw) -> Reading:
-        return Reading(column.name, value, arrow)
+    def read(arrow: pa.DataType, value: Any = raw) -> ColumnReader:
+        return ColumnReader(column.name, value, arrow)
 
     match kind:
         case sa.Boolean():
@@ -76,7 +76,7 @@ def _is_geometry(connection: sa.Connection, column: sa.Column[Any]) -> bool:
 
 
 def _size(connection: sa.Connection, column: sa.Column[Any], where: sa.ColumnElement[bool]) -> tuple[int, int] | None:
-    """PostgreSQL's plain `numeric` has none of its own, so its values are measured."""
+    """The column's precision and scale. PostgreSQL's plain `numeric` declares none, so its values are measured."""
     precision, scale = getattr(column.type, "precision", None), getattr(column.type, "scale", None) or 0
     if precision:
         return (precision, scale) if 0 <= scale <= precision <= MAX_DIGITS else None

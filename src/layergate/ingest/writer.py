@@ -44,7 +44,10 @@ class LandingWriter:
         self.has_files = bool(landed)
         last = date.fromisoformat(self.position.get("day", str(date.min)))
         self.day = max(business_day, last, *landed)
-        """Never before an earlier file's, as changes are applied in the order of their days."""
+        """The day of new files.
+
+        It is never before an earlier file's, as changes are applied in the order of their days.
+        """
 
     def _migrate(self) -> None:
         [(applied,)] = self._database.execute("pragma user_version")
@@ -54,12 +57,12 @@ class LandingWriter:
             self._database.executescript(f"begin; {script} pragma user_version = {version}; commit;")
 
     def landed_files(self, spec: Files) -> list[LandedFile]:
-        """Oldest first. Of a file and its compressed copy, only one."""
+        """The landed files, oldest first. A file and its compressed copy count as one."""
         files = list_files(self._folder, spec.model_copy(update={"folder": "."})).files
         return list({file.name.removesuffix(".gz"): file for file in files}.values())
 
     def discard_drafts(self) -> None:
-        """Except those that are committed, and wait for their names."""
+        """Deletes the draft files, except those that are committed and wait to be renamed."""
         for draft in self._folder.glob(f"{_DRAFT}*"):
             if draft.name not in self.position.get("renames", {}):
                 draft.unlink()
@@ -76,14 +79,17 @@ class LandingWriter:
         return f"{self.day}/{max([self.position.get('number', 0), *taken]) + 1:06}.{extension}"
 
     def is_landed(self, digest: bytes) -> bool:
-        """Whether the last load saw this row. Each time that it did answers for one row."""
+        """Whether the last load landed this row.
+
+        Each call uses up one occurrence, so that duplicate rows are not lost.
+        """
         return (
             self._database.execute("update seen set times = times - 1 where digest = ? and times", [digest]).rowcount
             > 0
         )
 
     def remember(self, digest: bytes) -> None:
-        """A row that the next load will be sent again."""
+        """Records the digest of a row that the next load will read again."""
         self._database.execute("insert into seeing values (?, 1) on conflict do update set times = times + 1", [digest])
 
     def land(self, drafts: Mapping[Path, str], **position: Any) -> None:

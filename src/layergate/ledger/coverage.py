@@ -1,4 +1,4 @@
-"""Each loaded model's coverage and each feed's state, as they stand. Days are stored as spans."""
+"""Stores each loaded model's current coverage and each feed's current state. Days are stored as ranges."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, timedelta
@@ -64,7 +64,7 @@ class CoverageStore(_RowPerNode):
 
 class FeedStore(_RowPerNode):
     def latest(self) -> dict[str, Feed]:
-        """By the id of the model that loads the feed."""
+        """Each feed's state, by the id of the model that loads it."""
         return {
             row.node_id: Feed(
                 row.source,

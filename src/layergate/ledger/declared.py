@@ -24,7 +24,7 @@ class DeclaredChecks:
         ]
 
     def replace(self, checks: Iterable[DeclaredCheck], results: dict[tuple[str, str], RuleResult | None]) -> None:
-        """`results` is by node and check. A check that it does not name keeps its result."""
+        """`results` is keyed by node id and check id. A check that is not in it keeps its earlier result."""
         moment, stored = now(), self.latest()
         earlier = {check.key: check for check in stored}
 

@@ -19,7 +19,7 @@ class History:
         self._target = target
 
     def points(self, node_id: str, *, newest: int | None = None) -> list[HistoryPoint]:
-        """`newest` keeps that many days, counted back from the node's last."""
+        """With `newest`, returns only that many days, counted back from the node's last day."""
         query = metric_history.select().filter_by(target=self._target, node_id=node_id).order_by(metric_history.c.day)
         with self._database.transaction() as db:
             if newest and (
@@ -29,7 +29,7 @@ class History:
             return [as_record(HistoryPoint, row) for row in db.execute(query).mappings()]
 
     def write(self, db: sa.Connection, node_id: str, points: Iterable[HistoryPoint]) -> None:
-        """A day's latest published value stands, so a blocked one never replaces it."""
+        """Stores the points. A value from a blocked build never replaces a published one."""
         by_series: dict[str, dict[date, HistoryPoint]] = defaultdict(dict)
         for point in points:
             by_series[point.series][point.day] = point
@@ -51,7 +51,7 @@ class History:
                 db.execute(metric_history.insert(), [vars(point) | own for point in new])
 
     def expire(self, node_id: str, before: date, *, dry_run: bool) -> int:
-        """How many values are dropped. A schema, which is kept under `date.min`, never expires."""
+        """Returns how many values are dropped. A schema, which is kept under `date.min`, never expires."""
         if self._database.is_absent():
             return 0
         columns = metric_history.c
@@ -74,7 +74,7 @@ class History:
             return [as_record(Waiver, row) for row in rows if with_revoked or not row["revoked_at"]]
 
     def has_let_rows_in(self, waiver: Waiver) -> bool:
-        """Whether a build has published its day while the rule was critical and failed."""
+        """Whether a build has published the waiver's day while its rule was critical and failed."""
         rule, result = rule_results.c, model_results.c
         query = sa.select(rule.failed_days).select_from(rule_results.join(model_results).join(runs))
         query = query.where(runs.c.target == self._target, result.node_id == waiver.node_id, rule.id == waiver.rule_id)
@@ -83,7 +83,7 @@ class History:
             return any(not row.failed_days or str(waiver.day) in row.failed_days for row in db.execute(query))
 
     def revoke(self, waiver: Waiver, by: str, *, needs_audit: bool) -> None:
-        """With any other that was given for the same rule and day."""
+        """Revokes the waiver, and any other that is in force for the same rule and day."""
         in_force = self._changing(waiver).filter_by(revoked_at=None)
         with self._database.transaction(write=True) as db:
             db.execute(in_force.values(revoked_at=now(), revoked_by=by, needs_audit=needs_audit))

@@ -14,7 +14,7 @@ from layergate.ledger.database import Database
 from layergate.ledger.declared import DeclaredChecks
 from layergate.ledger.history import History
 from layergate.ledger.lock import BuildLock
-from layergate.ledger.operations import Checks, Register
+from layergate.ledger.operations import Checks, RecordStore
 from layergate.ledger.origins import Origins
 from layergate.ledger.records import (
     Alert,
@@ -45,10 +45,10 @@ class Ledger:
         self.declared = DeclaredChecks(self.database, target)
         self.coverage = CoverageStore(self.database, target)
         self.feeds = FeedStore(self.database, target)
-        self.releases = Register(self.database, target, releases, Release)
-        self.incidents = Register(self.database, target, incidents, Incident)
-        self.alerts = Register(self.database, target, alerts, Alert)
-        self.schemas = Register(self.database, target, schemas, Schema)
+        self.releases = RecordStore(self.database, target, releases, Release)
+        self.incidents = RecordStore(self.database, target, incidents, Incident)
+        self.alerts = RecordStore(self.database, target, alerts, Alert)
+        self.schemas = RecordStore(self.database, target, schemas, Schema)
         self.lock = BuildLock(root, target)
 
     def __enter__(self) -> Self:
@@ -117,7 +117,7 @@ class Ledger:
         return {result.node_id: result for result in self.results(newest.group_by(model_results.c.node_id)).values()}
 
     def results(self, ids: Collection[int] | sa.Select[Any]) -> dict[int, ModelResult]:
-        """By the id of each one's span."""
+        """Reads these results with their rules, by the id of each one's row in `model_results`."""
         rules = defaultdict(list)
         with self.database.transaction() as db:
             query = rule_results.select().where(rule_results.c.model_result_id.in_(ids))
@@ -127,7 +127,7 @@ class Ledger:
             return {row["id"]: as_record(ModelResult, {**row, "rules": rules[row["id"]]}) for row in found}
 
     def latest_with_checks(self) -> dict[str, ModelResult]:
-        """With what the monitor, `dbt test` and the tests that follow a build last found in the published table."""
+        """Each node's last result, plus what the monitor and dbt tests outside the gate last found in its table."""
         latest, checked = self.latest(), self.checks.latest()
         rules = {i: {rule.id: rule for rule in [*result.rules, *checked.get(i, ())]} for i, result in latest.items()}
         for check in self.declared.latest():

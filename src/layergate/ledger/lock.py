@@ -28,11 +28,11 @@ class BuildLock:
             yield
 
     def reading(self) -> AbstractContextManager[None]:
-        """Held by a monitor while it has the warehouse open."""
+        """A monitor holds this lock while it has the warehouse open."""
         return self._locked("reading", MONITOR_SECONDS, "A monitor")
 
     def incidents(self) -> AbstractContextManager[None]:
-        """Held while incidents change and alerts are sent, so that none is sent twice."""
+        """This lock is held while incidents change and alerts are sent, so that no alert is sent twice."""
         return self._locked("desk", INCIDENTS_SECONDS, "A monitor or a build")
 
     @contextmanager

@@ -11,7 +11,7 @@ from layergate.ledger.records import Record, RuleResult, as_record, now
 from layergate.ledger.tables import checks
 
 
-class Register(Generic[Record]):
+class RecordStore(Generic[Record]):
     """One target's records in a table with an `id`."""
 
     def __init__(self, database: Database, target: str, table: sa.Table, kind: type[Record]) -> None:
@@ -19,7 +19,7 @@ class Register(Generic[Record]):
         self._kind: type[Record] = kind
 
     def where(self, **equal: Any) -> list[Record]:
-        """Oldest first. Pass `target` to read another's."""
+        """The records with these values, oldest first. Pass `target` to read those of another target."""
         if self._database.is_absent():
             return []
         query = self._table.select().filter_by(**{"target": self._target} | equal).order_by(self._table.c.id)

@@ -24,7 +24,10 @@ class Origins:
         return as_record(Origin, row._mapping) if row else None
 
     def record(self, run: Origin) -> None:
-        """The first warehouse on record is taken for that of the target's earlier runs, such as those of 0.2.0."""
+        """Records the run's warehouse.
+
+        A target's first recorded warehouse is also assigned to its earlier runs, such as those of 0.2.0.
+        """
         own = runs.c.target == self._target
         with self._database.transaction(write=True) as db:
             is_first = not db.scalar(sa.select(sa.func.count(runs.c.warehouse)).where(own))
@@ -41,11 +44,14 @@ class Origins:
             return {row.node_id for row in found if row.warehouse != run.warehouse}
 
     def location_of(self, file: Path) -> str:
-        """Relative to the ledger if that is a file, so that a project can move with both."""
+        """The file's path, relative to the ledger if that is a file too, so that a project can move with both."""
         ledger = self._database.file
         return os.path.relpath(file.resolve(), ledger.resolve().parent) if ledger else str(file.resolve())
 
-    def is_occupied(self, location: str | None) -> bool:
-        """Whether a file is still there. A ledger on a server cannot tell, as any machine may have written that."""
+    def has_file_at(self, location: str | None) -> bool:
+        """Whether a warehouse file still exists there.
+
+        A ledger on a server cannot tell, as the path may be on any machine.
+        """
         ledger = self._database.file
         return bool(ledger and location and (ledger.resolve().parent / location).exists())

@@ -20,7 +20,7 @@ def prune(database: Database, target: str, before: datetime, *, dry_run: bool) -
             sa.select(runs.c.id).where(own, ~runs.c.is_trial).order_by(runs.c.id.desc()).limit(RECENT_RUNS)
         )
         old = sa.select(results.id).join(runs).where(own, runs.c.started_at < before, runs.c.id.not_in(list(recent)))
-        dropped = sorted({*db.scalars(old)} - _still_asked_for(db, target))
+        dropped = sorted({*db.scalars(old)} - _results_to_keep(db, target))
         for start in range(0, 0 if dry_run else len(dropped), 500):
             part = dropped[start : start + 500]
             db.execute(rule_results.delete().where(rule_results.c.model_result_id.in_(part)))
@@ -28,8 +28,12 @@ def prune(database: Database, target: str, before: datetime, *, dry_run: bool) -
     return len(dropped)
 
 
-def _still_asked_for(db: sa.Connection, target: str) -> set[int]:
-    """Of each kind of result that a node has had: the last, and those of its newest business day and newest data."""
+def _results_to_keep(db: sa.Connection, target: str) -> set[int]:
+    """The ids of the results that must be kept.
+
+    For each node and kind of result, these are the last one, the one with the newest business day, and the one with the
+    newest data.
+    """
     results = model_results.c
     kind = (results.node_id, results.status, results.is_idle, runs.c.is_trial, results.last_day.is_(None))
     kept: set[int] = set()

@@ -28,16 +28,16 @@ class RuleResult:
     """What was found, in words: "3 of 912 rows (0.33%)"."""
     errored: bool = False
     skipped: bool = False
-    """This build gave it no rows to judge. Its other fields may be those of the last build that did."""
+    """This build gave the rule no rows to judge. The other fields may come from the last build that did."""
     waiver: str = ""
     """The reason for which a failure was let through."""
     failed_days: Sequence[str] = ()
     sample: Sequence[Sequence[str]] = ()
     """Column names, then a few offending rows."""
     judged: bool = True
-    """False if it had no baseline or no rows to judge. It then lets the batch through, and has not passed."""
+    """It is False if the rule had no baseline or no rows. The rule then lets the batch through, but has not passed."""
     rows_query: str = ""
-    """Finds all the offending rows, as `gate/row_queries.py` describes."""
+    """A query that finds all the offending rows, as `gate/row_queries.py` describes."""
 
     @property
     def passed(self) -> bool:
@@ -57,15 +57,15 @@ class DeclaredCheck:
     """A rule or a dbt test."""
 
     node_id: str
-    """Empty for a test that reads no model."""
+    """It is empty for a test that reads no model."""
     check_id: str
-    """The id of its results."""
+    """The id under which the check's results are recorded."""
     name: str
     why_not: str = ""
-    """Why it cannot hold a row back. Empty if it can."""
+    """Why the check cannot hold a row back. It is empty if the check can."""
     test_id: str = ""
     result: RuleResult | None = None
-    """What it last found in the published table, outside a gate."""
+    """What the check last found in the published table, outside a gate."""
     checked_at: datetime | None = None
     dimension: str = ""
 
@@ -95,7 +95,7 @@ class Waiver:
     revoked_at: datetime | None = None
     revoked_by: str = ""
     needs_audit: bool = False
-    """It is revoked, and the rows that it let past a critical rule have not passed that rule since."""
+    """The waiver is revoked, and the rows that it let past a critical rule have not passed that rule since."""
 
     @property
     def state(self) -> str:
@@ -109,7 +109,7 @@ class ModelResult:
     rules: Sequence[RuleResult] = ()
     message: str = ""
     rows: int | None = None
-    """In the batch, without those that were quarantined."""
+    """The number of rows in the batch, without those that were quarantined."""
     quarantined: int = 0
     first_day: date | None = None
     last_day: date | None = None
@@ -118,22 +118,22 @@ class ModelResult:
     stale_from: Sequence[str] = ()
     """Upstream models whose last build did not publish."""
     notes: Sequence[str] = ()
-    """What its owner should know, though no rule failed: a missing day, a column that was not loaded."""
+    """What the model's owner should know, though no rule failed, such as a missing day or an unloaded column."""
     guarded: bool = False
-    """False where rules can check rows but not hold them back, as in a view, and where there are no rules."""
+    """It is False where rules can check rows but not hold them back, as in a view, and where there are no rules."""
     pii: Sequence[str] = ()
     """The columns of the published table that hold personal data, or `*`. The model's SQL can change before it does."""
     passed: Sequence[str] = ()
     """For an incremental model, the fingerprints of the checks that all its published rows have passed."""
     is_idle: bool = False
-    """It is loaded by day, and had no day to write."""
+    """The model is loaded by day, and had no day to write."""
     is_sample: bool = False
-    """It was built with --empty or --sample."""
+    """The model was built with --empty or --sample."""
     gate_seconds: float = 0.0
     started_at: datetime = field(default_factory=now)
     finished_at: datetime | None = None
     history: Sequence[HistoryPoint] = ()
-    """What it adds to the metric history. Not read back with the result."""
+    """The points that this build adds to the metric history. They are not read back with the result."""
 
 
 @dataclass(frozen=True)
@@ -160,7 +160,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Origin:
-    """A run, and the warehouse that it built. That is recorded only in a project that releases."""
+    """A run, and the warehouse that it built. The warehouse is recorded only in a project that has releases."""
 
     id: int
     invocation_id: str
@@ -173,7 +173,7 @@ class Origin:
 
 @dataclass(frozen=True)
 class Coverage:
-    """Which days a model that layergate loads lacks, and which it leaves alone."""
+    """Which days are missing from a model that layergate loads, and which days builds do not redo."""
 
     missing: Set[date] = frozenset()
     """A hole: the days whose input exists and is not loaded."""
@@ -193,11 +193,11 @@ class Feed:
     checked_at: datetime = field(default_factory=now)
     """When a build last judged it."""
     newest: date | None = None
-    """Its newest delivered day at that time."""
+    """The feed's newest delivered day as of `checked_at`."""
     lags: Mapping[date, int] = field(default_factory=dict)
     """By the business day on which a recent delivery was first seen, how many days behind it was."""
     rhythm: str = ""
-    """In words, such as "on weekdays". Empty while it has none."""
+    """The feed's usual schedule in words, such as "on weekdays". It is empty until a schedule is recognised."""
     late: Set[date] = frozenset()
     """The days that are due and have not come."""
 
@@ -240,9 +240,9 @@ class Release:
     product: str
     destination: str
     version: str
-    """Names the kept file. A later one sorts higher."""
+    """The version names the kept file. A later version sorts higher."""
     content: str
-    """A digest of its columns and rows."""
+    """A digest of the release's columns and rows."""
     run_id: int
     gate: Mapping[str, Sequence[str]]
     """For each model of its pipeline, the rules that failed without blocking."""
@@ -254,7 +254,7 @@ class Release:
 @dataclass(frozen=True)
 class Incident:
     key: str
-    """The same for the same problem, such as `model:<node id>`."""
+    """The key is the same each time that the same problem occurs, as in `model:<node id>`."""
     kind: str
     subject: str
     title: str
@@ -271,7 +271,7 @@ class Incident:
     cause: str = ""
     prevention: str = ""
     escalated_at: datetime | None = None
-    """When it became a failure, if it began as a warning."""
+    """When the incident became a failure, if it began as a warning."""
     id: int = 0
 
     @property
@@ -289,7 +289,7 @@ class Alert:
     kind: str
     """As Apprise names it: failure, warning or success."""
     incidents: Sequence[str]
-    """Those that it opens or closes. A notice has none."""
+    """The incidents that the alert opens or closes. A notice has none."""
     created_at: datetime = field(default_factory=now)
     sent_at: datetime | None = None
     failed_at: datetime | None = None

@@ -9,8 +9,8 @@ REVISION = "0006"
 metadata = sa.MetaData()
 
 
-class Moment(sa.TypeDecorator[datetime]):
-    """Stored in UTC without a zone, which every database can do."""
+class UtcDateTime(sa.TypeDecorator[datetime]):
+    """A timestamp that is stored in UTC without a zone, which every database supports."""
 
     impl = sa.DateTime
     cache_ok = True
@@ -30,8 +30,8 @@ runs = sa.Table(
     sa.Column("invocation_id", sa.String(40), nullable=False),
     sa.Column("command", sa.Text, nullable=False),
     sa.Column("business_day", sa.Date, nullable=False),
-    sa.Column("started_at", Moment, nullable=False),
-    sa.Column("finished_at", Moment),
+    sa.Column("started_at", UtcDateTime, nullable=False),
+    sa.Column("finished_at", UtcDateTime),
     sa.Column("status", sa.String(20), nullable=False),
     sa.Column("is_trial", sa.Boolean, nullable=False),
     sa.Column("incomplete", sa.JSON),
@@ -71,8 +71,8 @@ model_results = sa.Table(
     sa.Column("is_idle", sa.Boolean, nullable=False),
     sa.Column("is_sample", sa.Boolean, nullable=False),
     sa.Column("gate_seconds", sa.Float, nullable=False),
-    sa.Column("started_at", Moment, nullable=False),
-    sa.Column("finished_at", Moment),
+    sa.Column("started_at", UtcDateTime, nullable=False),
+    sa.Column("finished_at", UtcDateTime),
 )
 
 rule_results = sa.Table(
@@ -122,8 +122,8 @@ waivers = sa.Table(
     sa.Column("day", sa.Date, nullable=False),
     sa.Column("reason", sa.Text, nullable=False),
     sa.Column("given_by", sa.Text, nullable=False),
-    sa.Column("given_at", Moment, nullable=False),
-    sa.Column("revoked_at", Moment),
+    sa.Column("given_at", UtcDateTime, nullable=False),
+    sa.Column("revoked_at", UtcDateTime),
     sa.Column("revoked_by", sa.Text, nullable=False, server_default=""),
     sa.Column("needs_audit", sa.Boolean, nullable=False, server_default=sa.false()),
 )
@@ -133,7 +133,7 @@ checks = sa.Table(
     metadata,
     sa.Column("target", sa.String(200), primary_key=True),
     sa.Column("node_id", sa.String(500), primary_key=True),
-    sa.Column("checked_at", Moment, nullable=False),
+    sa.Column("checked_at", UtcDateTime, nullable=False),
     sa.Column("rules", sa.JSON, nullable=False),
 )
 
@@ -144,7 +144,7 @@ declared_checks = sa.Table(
     sa.Column("target", sa.String(200), nullable=False),
     *(sa.Column(name, sa.Text, nullable=False) for name in ("node_id", "check_id", "name", "why_not", "test_id")),
     sa.Column("result", sa.JSON),
-    sa.Column("checked_at", Moment),
+    sa.Column("checked_at", UtcDateTime),
     sa.Column("dimension", sa.String(20), nullable=False, server_default=""),
 )
 
@@ -162,7 +162,7 @@ feeds = sa.Table(
     sa.Column("target", sa.String(200), primary_key=True),
     sa.Column("node_id", sa.String(500), primary_key=True),
     sa.Column("source", sa.Text, nullable=False),
-    sa.Column("checked_at", Moment, nullable=False),
+    sa.Column("checked_at", UtcDateTime, nullable=False),
     sa.Column("newest", sa.Date),
     sa.Column("lags", sa.JSON, nullable=False),
     sa.Column("rhythm", sa.Text, nullable=False),
@@ -180,8 +180,8 @@ releases = sa.Table(
     sa.Column("content", sa.String(40), nullable=False),
     sa.Column("run_id", sa.ForeignKey("runs.id"), nullable=False),
     sa.Column("gate", sa.JSON, nullable=False),
-    sa.Column("released_at", Moment, nullable=False),
-    sa.Column("rolled_back_at", Moment),
+    sa.Column("released_at", UtcDateTime, nullable=False),
+    sa.Column("rolled_back_at", UtcDateTime),
 )
 
 incidents = sa.Table(
@@ -191,11 +191,11 @@ incidents = sa.Table(
     sa.Column("target", sa.String(200), nullable=False),
     *(sa.Column(name, sa.Text, nullable=False) for name in ("key", "kind", "subject", "title", "body")),
     *(sa.Column(name, sa.JSON, nullable=False) for name in ("levels", "owners", "products", "rules")),
-    sa.Column("opened_at", Moment, nullable=False),
-    sa.Column("escalated_at", Moment),
-    sa.Column("recovered_at", Moment),
+    sa.Column("opened_at", UtcDateTime, nullable=False),
+    sa.Column("escalated_at", UtcDateTime),
+    sa.Column("recovered_at", UtcDateTime),
     sa.Column("is_fault", sa.Boolean, nullable=False),
-    sa.Column("acknowledged_at", Moment),
+    sa.Column("acknowledged_at", UtcDateTime),
     *(sa.Column(name, sa.Text, nullable=False) for name in ("acknowledged_by", "cause", "prevention")),
 )
 
@@ -205,12 +205,12 @@ alerts = sa.Table(
     sa.Column("id", sa.Integer, primary_key=True),
     sa.Column("target", sa.String(200), nullable=False),
     *(sa.Column(name, sa.Text, nullable=False) for name in ("route", "title", "body")),
-    sa.Column("created_at", Moment, nullable=False),
-    sa.Column("sent_at", Moment),
+    sa.Column("created_at", UtcDateTime, nullable=False),
+    sa.Column("sent_at", UtcDateTime),
     sa.Column("kind", sa.String(20), nullable=False, server_default="failure"),
     sa.Column("incidents", sa.JSON),
-    sa.Column("failed_at", Moment),
-    sa.Column("dropped_at", Moment),
+    sa.Column("failed_at", UtcDateTime),
+    sa.Column("dropped_at", UtcDateTime),
 )
 
 schemas = sa.Table(
@@ -221,5 +221,5 @@ schemas = sa.Table(
     sa.Column("node_id", sa.String(500), nullable=False),
     sa.Column("columns", sa.JSON, nullable=False),
     sa.Column("code", sa.String(40), nullable=False),
-    sa.Column("seen_at", Moment, nullable=False),
+    sa.Column("seen_at", UtcDateTime, nullable=False),
 )

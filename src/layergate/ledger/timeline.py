@@ -20,9 +20,9 @@ class Judged:
     first: Mapping[tuple[str, str], int] = field(default_factory=dict)
     """By node and rule, the id of the first span that ran it."""
     failures: Mapping[tuple[int, str], RuleResult] = field(default_factory=dict)
-    """With the results that were not judged."""
+    """The results that failed or were not judged, by span id and rule id."""
     observed: Mapping[tuple[int, str], Any] = field(default_factory=dict)
-    """Both by span and rule."""
+    """The observed values, by span id and rule id."""
 
 
 class Timeline:
@@ -30,13 +30,13 @@ class Timeline:
         self._database, self._target = database, target
 
     def runs(self, since: datetime) -> list[Run]:
-        """Those since then, and at least the last few. Oldest first."""
+        """The runs since that time, and at least the last `RECENT_RUNS`, oldest first."""
         with self._database.transaction() as db:
             found = db.execute(runs.select().where(self._recent(since)).order_by(runs.c.id))
             return [as_record(Run, row) for row in found.mappings()]
 
     def spans(self, since: datetime) -> dict[str, list[Span]]:
-        """Each node's builds in those runs."""
+        """Each node's builds in the runs that `runs` returns."""
         c = model_results.c
         query = sa.select(c.node_id, *(c[member.name] for member in fields(Span))).join(runs)
         found = defaultdict(list)
@@ -46,7 +46,10 @@ class Timeline:
         return dict(found)
 
     def published_at(self, *, with_news: bool = False) -> dict[str, datetime]:
-        """`with_news` leaves out the builds in which a model that is loaded by day had nothing to write."""
+        """When each node last published.
+
+        `with_news` leaves out the builds in which a model that is loaded by day had nothing to write.
+        """
         c = model_results.c
         query = sa.select(c.node_id, sa.func.max(c.finished_at)).join(runs)
         query = query.where(runs.c.target == self._target, c.status == "published", ~runs.c.is_trial)
@@ -64,7 +67,10 @@ class Timeline:
             return {row[0]: row[1] for row in db.execute(query)}
 
     def judged(self, since: datetime, measuring: Sequence[str]) -> Judged:
-        """Most results are passes, so only the others are read. `measuring` are the types whose values are wanted."""
+        """Reads in full only the results that did not pass.
+
+        `measuring` lists the rule types whose observed values are wanted.
+        """
         rule, joined = rule_results.c, rule_results.join(model_results).join(runs)
         own = (self._recent(since), ~rule.skipped)
         keys = (model_results.c.node_id, rule.id)

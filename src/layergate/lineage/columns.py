@@ -12,7 +12,7 @@ from layergate.lineage.models import Lineage
 from layergate.project.nodes import Node
 
 OTHER = "OTHER"
-"""In place of a column: those of a node whose names are not known."""
+"""This stands in for the columns of a node whose names are not known."""
 
 
 @dataclass(frozen=True)
@@ -21,9 +21,9 @@ class Links:
 
     inputs: frozenset[Origin]
     join_keys: frozenset[Origin] = frozenset()
-    """The keys of the outer join that brings it in."""
+    """The keys of the outer join that brings the column in."""
     is_untraced: bool = False
-    """It also reads something that is no known column."""
+    """The column also reads something that is not a known column."""
 
 
 class Columns:
@@ -48,13 +48,13 @@ class Columns:
         found = {name: self._links(self._value(node, name), shape.joined_on) for name in self._names[node.id]}
         if not self.is_complete(node):
             passed = [(parent, OTHER) for parent in shape.passes if parent not in self._complete]
-            found[OTHER] = self._links(Value(frozenset(passed).union(shape.rest or (), *shape.strays.values())))
-        elif node.id not in self._built and UNNAMED in shape.strays:
+            found[OTHER] = self._links(Value(frozenset(passed).union(shape.rest or (), *shape.engine_named.values())))
+        elif node.id not in self._built and UNNAMED in shape.engine_named:
             found[OTHER] = self._links(self._named_by_engine(node))
         return found
 
     def existing(self, origins: Iterable[Origin]) -> frozenset[Origin]:
-        """Without the columns that their nodes lack. One that a node only may have becomes OTHER."""
+        """Drops the origins whose node lacks that column. A column that its node may or may not have becomes OTHER."""
         return frozenset(
             (node_id, name if name in self._names[node_id] or name in (ANY, ROWS, FILES) else OTHER)
             for node_id, name in origins
@@ -84,7 +84,7 @@ class Columns:
             self._complete.add(node.id)
 
     def _add_names_read_by(self, node: Node) -> None:
-        """A table must have a column that its reader can take from nowhere else."""
+        """Infers columns from a reader: if only one input can supply a name, that input has such a column."""
         own = [self._value(node, name) for name in self._names[node.id]]
         for value in [*own, *self._lineage[node].values.values()]:
             candidates = [origin for origin in value.copies if origin[0] == ELSEWHERE or self._may_have(*origin)]
@@ -101,7 +101,7 @@ class Columns:
         )
 
     def _named_by_engine(self, node: Node) -> Value:
-        """Any of the columns whose names the SQL does not tell, such as `count(*)` with no alias."""
+        """A value that covers all the columns whose names the SQL does not give, such as `count(*)` with no alias."""
         values = [value for name, value in self._lineage[node].shape.columns if name not in self._names[node.id]]
         return either(values) if values else Value(frozenset({UNTRACED}))
 

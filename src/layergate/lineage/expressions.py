@@ -13,7 +13,7 @@ _KEEPS_SIGN = (exp.Sum, exp.Avg, exp.Min, exp.Max, exp.Median, exp.AnyValue, exp
 _KEEPS_NONZERO = (exp.Min, exp.Max, exp.AnyValue, exp.Sqrt, exp.Lag, exp.Lead, exp.Neg, exp.Pow)
 _ALWAYS_POSITIVE = (exp.Exp, exp.RowNumber, exp.Rank, exp.DenseRank, exp.Pi, exp.Interval, exp.Day, exp.Month)
 _COUNTS_ROWS = (exp.Count, exp.Sum, exp.RowNumber)
-"""Where they read no column, as in `count(*)` and `sum(1)`."""
+"""These count rows when they read no column, as in `count(*)` and `sum(1)`."""
 
 
 def type_name(kind: exp.DataType) -> str:

@@ -11,15 +11,15 @@ Origin = tuple[str, str]
 """A node's id and one of its columns in lower case, or ANY."""
 ANY = "*"
 ROWS = "ROWS"
-"""In place of a column: a node's rows, whatever they hold."""
+"""This stands in for a column name, and means a node's rows, whatever they hold."""
 FILES = "FILES"
-"""In place of a column: a source's files, which give each row its day, its path and its place."""
+"""This stands in for a column name, and means a source's files, which give each row its day, path and position."""
 ELSEWHERE = ""
-"""The id of a table that is no node, such as a file or the model's own published rows."""
+"""This is the node id of a table that is not a node, such as a file or the model's own published rows."""
 UNTRACED: Origin = ("?", "untraced")
-"""Among the origins of a name that could not be found."""
+"""This is added to the origins of a name that could not be resolved."""
 GUESSED: Origin = ("?", "guessed")
-"""Among the origins of a column that comes from only some of the others, where the SQL does not tell which."""
+"""This is added to a column's origins when only some of them are real, and the SQL does not tell which."""
 UNNAMED = ""
 
 Null = Literal["never", "known", "unknown"]
@@ -30,18 +30,18 @@ Sign = Literal["positive", "nonzero", "unknown"]
 class Value:
     origins: frozenset[Origin] = frozenset()
     same: Origin | None = None
-    """The input column that it is, unchanged."""
+    """The input column, if the value is that column unchanged."""
     cast_of: Origin | None = None
-    """The input column that it is, but for its type."""
+    """The input column, if the value is that column or a cast of it."""
     null: Null = "unknown"
     """`known` is for a value that the SQL itself can make NULL, as an outer join does."""
     sign: Sign = "unknown"
     type: str | None = None
     is_literal: bool = False
     copies: frozenset[Origin] = frozenset()
-    """The input columns whose values it holds, or is a function of and of no other column, as `trim(mail)` is."""
+    """The input columns that the value copies, or is a function of with no other column, as `trim(mail)` is."""
     basis: frozenset[Origin] = frozenset()
-    """The ROWS that it counts and the FILES that it describes. No value comes from them, so they are no origins."""
+    """The ROWS that the value counts and the FILES that it describes. They supply no data, so they are not origins."""
 
     def also(self, origins: frozenset[Origin]) -> "Value":
         return self if origins <= self.origins else replace(self, origins=self.origins | origins)
@@ -85,24 +85,27 @@ class Shape:
 
     columns: list[tuple[str, Value]] = field(default_factory=list)
     passes: frozenset[str] = frozenset()
-    """Nodes whose unlisted columns it has too, under their own names."""
+    """The nodes whose unlisted columns pass through under their own names, as with `select *`."""
     dropped: frozenset[Origin] = frozenset()
     """The columns of those nodes that a `select *` has left out or renamed."""
     rest: frozenset[Origin] | None = None
-    """What its unlisted columns come from, where their names tell nothing."""
+    """The origins of the unlisted columns that cannot be traced by name."""
     rows: frozenset[Origin] = frozenset()
     """The columns that decide which rows it has: in filters, inner joins and groups."""
     joined_on: frozenset[Origin] = frozenset()
-    """Those in its outer joins, which decide only the values from the other side."""
+    """The columns in the conditions of outer joins, which decide only the values from the optional side."""
     rows_from: frozenset[str] = frozenset()
     """The nodes whose rows make its own. The optional side of an outer join is not among them."""
     keeps_rows: bool = True
-    """No value of an input column is filtered out on the way."""
+    """It is true if no row of an input is filtered out on the way."""
     is_grouped: bool = False
     is_ordered: bool = True
-    """`columns` are in the engine's order."""
-    strays: dict[str, frozenset[Origin]] = field(default_factory=dict)
-    """The origins of columns that the engine names: by `email` for `email_1`, and by UNNAMED for `upper(email)`."""
+    """It is true if `columns` is in the order in which the engine returns them."""
+    engine_named: dict[str, frozenset[Origin]] = field(default_factory=dict)
+    """The origins of the columns that the engine names.
+
+    The key is `email` for `email_1`, and UNNAMED for `upper(email)`.
+    """
 
     @property
     def is_open(self) -> bool:
@@ -122,7 +125,7 @@ class Shape:
     def unlisted(self, name: str) -> Value:
         origins = frozenset((node, name) for node in self.passes)
         same = next(iter(origins)) if len(origins) == 1 and self.rest is None else None
-        return Value(origins | self.untold(name), same, same, copies=origins)
+        return Value(origins | self.possible_origins(name), same, same, copies=origins)
 
     def passing(self, name: str) -> frozenset[str]:
         """The nodes whose column of this name, if they have one, is among its own unlisted columns."""
@@ -136,29 +139,33 @@ class Shape:
         self.passes |= source.passes
 
     def get(self, name: str) -> Value | None:
-        return self.listed(name) or (self.unlisted(name) if self.is_open or self.stray(name) else None)
+        return self.listed(name) or (self.unlisted(name) if self.is_open or self.engine_named_origins(name) else None)
 
-    def untold(self, name: str) -> frozenset[Origin]:
-        """What a column of this name can come from, beyond what its name tells."""
-        return frozenset() if self.listed(name) else (self.rest or frozenset()) | self.stray(name)
+    def possible_origins(self, name: str) -> frozenset[Origin]:
+        """The origins that an unlisted column of this name may have, besides the input columns of the same name."""
+        return frozenset() if self.listed(name) else (self.rest or frozenset()) | self.engine_named_origins(name)
 
-    def stray(self, name: str) -> frozenset[Origin]:
-        if not self.strays:
+    def engine_named_origins(self, name: str) -> frozenset[Origin]:
+        if not self.engine_named:
             return frozenset()
         is_plain = re.fullmatch(r"(?!_col\d)[^\W\d]\w*", name)  # Trino names an expression `_col0`
-        numbered = self.strays.get(without_number(name), frozenset()) if name != without_number(name) else frozenset()
-        return numbered | (frozenset() if is_plain else self.strays.get(UNNAMED, frozenset()))
+        numbered = (
+            self.engine_named.get(without_number(name), frozenset()) if name != without_number(name) else frozenset()
+        )
+        return numbered | (frozenset() if is_plain else self.engine_named.get(UNNAMED, frozenset()))
 
-    def add_stray(self, family: str, origins: frozenset[Origin]) -> None:
-        self.strays[family] = self.strays.get(family, frozenset()) | origins
+    def add_engine_named(self, family: str, origins: frozenset[Origin]) -> None:
+        self.engine_named[family] = self.engine_named.get(family, frozenset()) | origins
 
     def add_unlisted(self, origins: frozenset[Origin]) -> None:
         self.rest = (self.rest or frozenset()) | origins
 
     def everything(self) -> frozenset[Origin]:
-        return origins_of(value for _, value in self.columns).union(self.unlisted(ANY).origins, *self.strays.values())
+        return origins_of(value for _, value in self.columns).union(
+            self.unlisted(ANY).origins, *self.engine_named.values()
+        )
 
     def optional(self, joined_on: frozenset[Origin]) -> "Shape":
-        """As the side of an outer join that may have no row."""
+        """This shape as the optional side of an outer join, where every column can be NULL."""
         columns = [(n, replace(v, origins=v.origins | joined_on, same=None, null="known")) for n, v in self.columns]
         return replace(self, columns=columns, rest=(self.rest or frozenset()) | joined_on if self.is_open else None)

@@ -18,28 +18,30 @@ _NEGATED: dict[type, type] = {
 class Guards:
     facts: frozenset[tuple[str, str]] = frozenset()
     """Pairs of an expression's key and `positive`, `nonzero` or `present`."""
-    spelled: frozenset[tuple[str, str]] = frozenset()
+    column_tables: frozenset[tuple[str, str]] = frozenset()
     """The name and the table of each column in the conditions, since a key holds no table."""
 
     def where(self, condition: exp.Expr | None, *, holds: bool = True) -> "Guards":
         if not condition:
             return self
-        spelled = {(column.name.lower(), column.table.lower()) for column in condition.find_all(exp.Column)}
-        return Guards(self.facts | frozenset(_proven(condition, holds)), self.spelled | spelled)
+        column_tables = {(column.name.lower(), column.table.lower()) for column in condition.find_all(exp.Column)}
+        return Guards(self.facts | frozenset(_proven(condition, holds)), self.column_tables | column_tables)
 
     def columns(self) -> list[str]:
-        return sorted({name for name, _ in self.facts} & {name for name, _ in self.spelled})
+        return sorted({name for name, _ in self.facts} & {name for name, _ in self.column_tables})
 
     def aliased(self, alias: str, expression: exp.Expr) -> "Guards":
         """`having total > 0` says the same of the sum that `total` names."""
-        same = {(key(expression), fact) for name, fact in self.facts if name == alias and (alias, "") in self.spelled}
+        same = {
+            (key(expression), fact) for name, fact in self.facts if name == alias and (alias, "") in self.column_tables
+        }
         return replace(self, facts=self.facts | same)
 
     def refine(self, expression: exp.Expr, value: Value) -> Value:
         if not self.facts or isinstance(expression, exp.Literal | exp.Predicate):
             return value
         name, inner = key(expression), bare(expression)
-        tables = {table for column, table in self.spelled if column == name}
+        tables = {table for column, table in self.column_tables if column == name}
         if isinstance(inner, exp.Column) and inner.table and tables and not tables & {"", inner.table.lower()}:
             return value
         if (name, "present") in self.facts:
@@ -56,7 +58,7 @@ def bare(expression: exp.Expr) -> exp.Expr:
 
 
 def key(expression: exp.Expr) -> str:
-    """The same for `t.n`, `N` and `n::double`."""
+    """A key for the expression that ignores table, case and casts, so that `t.n`, `N` and `n::double` are equal."""
     inner = bare(expression)
     if isinstance(inner, exp.Column | exp.Literal):
         return inner.name.lower()

@@ -21,7 +21,10 @@ _SNAPSHOT_COLUMNS = ("dbt_updated_at", "dbt_valid_from", "dbt_valid_to", "dbt_is
 
 
 def marked_names(lineage: Lineage) -> dict[str, frozenset[str]]:
-    """By node id, its own marks and those from downstream: under the same name, and as they are named here."""
+    """By node id, the names that are marked `pii` on the node or downstream of it.
+
+    A downstream mark applies both under its own name and under the name of the column that it was copied from.
+    """
     project = lineage.project
     marks: dict[str, set[str]] = defaultdict(set)
     for node in reversed(project.in_order()):
@@ -41,7 +44,7 @@ class Traced:
 
     shape: Shape = field(default_factory=lambda: _UNKNOWN_TABLE)
     marks: frozenset[str] = frozenset()
-    """The marked names in it and upstream. A column of such a name is pii, wherever it comes from."""
+    """The names that are marked here or upstream. A column of such a name is pii, wherever it comes from."""
     is_opaque: bool = False
 
     def withheld(self) -> Withheld:
@@ -51,15 +54,15 @@ class Traced:
         known = {name for name, value in shape.columns if name and value.origins & {PII, GUESSED} == {PII}}
         names = self.marks | known
         safe = frozenset(name for name, value in shape.columns if name and not value.origins & _UNSAFE) - names
-        unsafe_strays = {family for family, origins in shape.strays.items() if origins & _UNSAFE}
-        is_told = (
+        unsafe_engine_named = {family for family, origins in shape.engine_named.items() if origins & _UNSAFE}
+        is_fully_known = (
             all(name in names | safe or not value.origins & _UNSAFE for name, value in shape.columns)
             and not (shape.rest or frozenset()) & _UNSAFE
-            and unsafe_strays <= names - {UNNAMED}
+            and unsafe_engine_named <= names - {UNNAMED}
         )
-        if self.is_opaque or (is_told and shape.is_open):
+        if self.is_opaque or (is_fully_known and shape.is_open):
             return Withheld(names, self.is_opaque)
-        return Withheld(names, safe=safe, is_complete=is_told)
+        return Withheld(names, safe=safe, is_complete=is_fully_known)
 
 
 class MarkTracer:
@@ -176,5 +179,7 @@ def _with_unsafe_columns(published: Shape, written: Shape) -> Shape:
     for name, value in [*published.columns, *written.columns]:
         origins[name] |= value.origins & {*_UNSAFE, GUESSED}
     columns = [(name, Value(found)) for name, found in sorted(origins.items()) if name and found & _UNSAFE]
-    untold = (published.rest or frozenset()).union(written.rest or (), *written.strays.values()) & _UNSAFE
-    return replace(published, columns=columns, rest=untold or None)
+    possible_origins = (published.rest or frozenset()).union(
+        written.rest or (), *written.engine_named.values()
+    ) & _UNSAFE
+    return replace(published, columns=columns, rest=possible_origins or None)

@@ -1,4 +1,4 @@
-"""A whole project, read: each model's query, and what each of its columns comes from."""
+"""Parses each model's query, and traces what each of its columns comes from."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -31,7 +31,7 @@ class ParsedModel:
     values: Mapping[int, Value] = field(default_factory=dict)
     shapes: Mapping[int, Shape] = field(default_factory=dict)
     tables: list[tuple[exp.Table, Node]] = field(default_factory=list)
-    """Each place where it reads another node."""
+    """Each place where the query reads another node."""
 
     def value(self, expression: exp.Expr) -> Value:
         return self.values.get(id(expression), Value())
@@ -143,7 +143,7 @@ class Lineage:
 
 
 def with_named_sources(sql: str, inputs: Iterable[Node]) -> str:
-    """With a table's name in place of each file or call that a source's `external_location` has put there."""
+    """Puts a table name in place of each file or call that a source's `external_location` has put in the SQL."""
     for source in (node for node in inputs if node.kind == "source"):
         if source.in_sql and not source.files and not source.in_sql.startswith('"'):
             sql = sql.replace(source.in_sql, table_name(source.relation))

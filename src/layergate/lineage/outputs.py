@@ -53,7 +53,7 @@ def add_star(
             if name and scope.is_shared(name):  # an outer join takes it from either side
                 value = value.also(scope.column(name).origins)
             if name in scope.shared and not table and any(own == name for own, _ in shape.columns[first:]):
-                shape.add_stray(without_number(name), value.origins)  # a later join need not share it
+                shape.add_engine_named(without_number(name), value.origins)  # a later join need not share it
                 continue
             new_name = renamed.get((alias, name)) or renamed.get(("", name), name)
             value = guards.refine(exp.column(name, alias), value)
@@ -68,14 +68,14 @@ def add_star(
         shape.is_ordered &= source.is_ordered
         if source.rest is not None:
             shape.add_unlisted(source.rest)
-        for family, origins in source.strays.items():
-            shape.add_stray(family, origins)
+        for family, origins in source.engine_named.items():
+            shape.add_engine_named(family, origins)
 
 
 def _add(shape: Shape, name: str, value: Value) -> None:
-    """After columns that are not listed, one of those may have the name, and this one then gets a number."""
+    """Adds a column. If an unlisted column before it has the same name, the engine will add a number to this one's."""
     if name and shape.is_open:
-        shape.add_stray(without_number(name), value.origins)
+        shape.add_engine_named(without_number(name), value.origins)
     shape.columns.append((name, value.also(shape.rest or frozenset())))
 
 
@@ -84,7 +84,7 @@ def _alias(scope: Scope, name: str, value: Value) -> None:
 
 
 def _repeats_for_columns(output: exp.Expr) -> bool:
-    """As `upper(columns(*))` does, which makes a column for each that it matches."""
+    """Whether the item expands to several columns, as `upper(columns(*))` does."""
     parts = output.walk(prune=lambda node: isinstance(node, exp.Query))
     return any(
         isinstance(part, exp.Columns) or (isinstance(part, exp.Star) and not isinstance(part.parent, exp.Count))

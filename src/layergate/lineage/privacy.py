@@ -1,4 +1,4 @@
-"""Which columns can be shown: those that are traced to inputs that are not `pii`. Any other is withheld."""
+"""Decides which columns can be shown. A column is withheld unless it is traced to inputs that are not `pii`."""
 
 import re
 from collections import defaultdict
@@ -29,7 +29,7 @@ class Privacy:
         self._sql_of, self._preview_of = sql_of, preview_of
 
     def touches_pii(self, node: Node) -> bool:
-        """Whether it may hold or read personal data. This reads no SQL."""
+        """Whether the node may hold or read personal data. This reads no SQL."""
         return node.id in self._private
 
     def withheld(self, node: Node) -> Withheld:
@@ -45,7 +45,7 @@ class Privacy:
 
     @cached_property
     def _private(self) -> set[str]:
-        """The marked nodes, all that they are made from, and all that reads any of those, by `ref` or by name."""
+        """The nodes with a `pii` column, their ancestors, and all that reads any of those by `ref` or by name."""
         project = self.project
         marked = [node for node in project.nodes.values() if any(column.pii for column in node.columns)]
         readers = defaultdict(list)

@@ -16,7 +16,7 @@ class Scope:
     hidden: set[str] = field(default_factory=set)
     """Semi- and anti-joined sources, which give no columns."""
     optional: set[str] = field(default_factory=set)
-    """Those that only add columns to the rows of others, in a left or right join."""
+    """The sources on the optional side of a left or right join, which only add columns to the rows of others."""
     shared: set[str] = field(default_factory=set)
     has_natural_join: bool = False
     aliases: dict[str, Value] = field(default_factory=dict)
@@ -41,7 +41,9 @@ class Scope:
         """The origins that a name has here, if it names anything."""
         alias = self.aliases.get(name, Value()).origins
         row = self.sources[name].everything() if name in self.sources else frozenset()
-        own = origins_of(v for shape in self.sources.values() if (v := shape.listed(name))) | self._untold(name)
+        own = origins_of(v for shape in self.sources.values() if (v := shape.listed(name))) | self._possible_origins(
+            name
+        )
         return own | alias | row | (self.outer.possibly(name) if self.outer else frozenset())
 
     def is_shared(self, name: str) -> bool:
@@ -77,8 +79,8 @@ class Scope:
     def _source(self, table: str) -> Shape | None:
         return self.sources.get(table) or (self.outer._source(table) if self.outer else None)
 
-    def _untold(self, name: str) -> frozenset[Origin]:
-        return frozenset(origin for shape in self.sources.values() for origin in shape.untold(name))
+    def _possible_origins(self, name: str) -> frozenset[Origin]:
+        return frozenset(origin for shape in self.sources.values() for origin in shape.possible_origins(name))
 
     def _in_sources(self, name: str) -> frozenset[Origin]:
         """A table's name can also be that of a struct column, an alias, or a table of an outer query."""

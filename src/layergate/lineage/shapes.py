@@ -9,21 +9,24 @@ from layergate.project.pii import without_number
 
 
 def with_unique_names(shape: Shape) -> Shape:
-    """As a reader sees it. DuckDB numbers a repeated name, and can so displace a column that had that number."""
-    shape = replace(shape, strays=dict(shape.strays))
+    """Names the columns as a reader sees them.
+
+    DuckDB numbers a repeated name, and can so displace a column that had that number.
+    """
+    shape = replace(shape, engine_named=dict(shape.engine_named))
     names: list[str] = []
     for own, value in shape.columns:
         name, number = own, 0
         while own and name in names:
             name = f"{own}_{(number := number + 1)}"
         if not own or name != own:
-            shape.add_stray(without_number(own) if own else UNNAMED, value.origins)
+            shape.add_engine_named(without_number(own) if own else UNNAMED, value.origins)
         names.append(name)
     columns = []
     for name, (own, value) in zip(names, shape.columns, strict=True):
         if own and not shape.has_positions:  # where any of the columns of one name may be the first
             value = value.also(frozenset(o for other, v in shape.columns if other == own for o in v.origins))
-        columns.append((name, value.also(shape.stray(name)) if name else value))
+        columns.append((name, value.also(shape.engine_named_origins(name)) if name else value))
     return replace(shape, columns=columns)
 
 
@@ -42,7 +45,7 @@ def renamed(shape: Shape, source: exp.Expr) -> Shape:
 
 
 def _width(source: exp.Expr) -> float:
-    """How many columns a source has that is no table or query."""
+    """How many columns a VALUES list or a table function has, or infinity if that is not known."""
     source = source.this if isinstance(source, exp.Lateral | exp.Table) else source
     if isinstance(source, exp.Values):
         return len(source.expressions[0].expressions) or 1
@@ -58,11 +61,11 @@ def combined(left: Shape, right: Shape, *, by_name: bool) -> Shape:
     shape.pass_on(right)
     if left.rest is not None or right.rest is not None:
         shape.rest = (left.rest or frozenset()) | (right.rest or frozenset())
-    for family, origins in [*left.strays.items(), *right.strays.items()]:
-        shape.add_stray(family, origins)
+    for family, origins in [*left.engine_named.items(), *right.engine_named.items()]:
+        shape.add_engine_named(family, origins)
     if by_name:
         names = dict.fromkeys(name for name, _ in [*left.columns, *right.columns] if name)
-        absent = {name: Value(shape.stray(name), null="known") for name in names}
+        absent = {name: Value(shape.engine_named_origins(name), null="known") for name in names}
         shape.columns = [(name, either([side.get(name) or absent[name] for side in (left, right)])) for name in names]
     elif left.has_positions and right.has_positions and len(left.columns) == len(right.columns):
         shape.columns = [(name, either([a, b])) for (name, a), (_, b) in zip(left.columns, right.columns, strict=True)]
@@ -73,9 +76,9 @@ def combined(left: Shape, right: Shape, *, by_name: bool) -> Shape:
         ]
         shape.dropped = left.dropped
         shape.passes, shape.rest = left.passes, (left.rest or frozenset()) | anything if left.is_open else None
-        for family in list(shape.strays):
-            shape.add_stray(family, anything)
+        for family in list(shape.engine_named):
+            shape.add_engine_named(family, anything)
     for name, value in shape.columns:
         if not name:
-            shape.add_stray(UNNAMED, value.origins)
+            shape.add_engine_named(UNNAMED, value.origins)
     return shape

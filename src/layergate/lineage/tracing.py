@@ -30,7 +30,7 @@ class Tracer:
         """
         self.values: dict[int, Value] = {}
         self.shapes: dict[int, Shape] = {}
-        """Both by the id of a part of the query."""
+        """`values` and `shapes` are both keyed by the `id()` of a part of the query."""
         self.pivoted: frozenset[Origin] = frozenset()
         """The origins of values that may become the names of columns."""
         self._table = table
@@ -103,7 +103,7 @@ class Tracer:
         return (None if table.db else scope.ctes.get(table.name.lower())) or self._table(table)
 
     def _opaque(self, source: exp.Expr, scope: Scope) -> Shape:
-        """A table function, VALUES or a pivot: any of its columns can come from anything that it reads."""
+        """The shape of a table function, VALUES or a pivot. Any of its columns can come from anything that it reads."""
         read: frozenset[Origin] = frozenset()
         for table in source.find_all(exp.Table, exp.Lateral):
             if isinstance(table, exp.Table) and isinstance(table.this, exp.Identifier):

@@ -1,4 +1,4 @@
-"""layergate.yml."""
+"""The settings of layergate.yml, and how they are loaded."""
 
 import os
 from collections.abc import Sequence
@@ -150,7 +150,7 @@ class Config(Strict):
 
 
 def load_config(root: Path, *uses: str) -> Config:
-    """Of the sections that hold secrets, only those in `uses` need their variables set: `status` needs none."""
+    """Loads layergate.yml. Of the sections that hold secrets, only those in `uses` need their variables set."""
     if not (root / CONFIG_FILE).is_file():
         raise UserError(f"There is no {CONFIG_FILE} in {root}. Run `layergate init` there, or pass --project-dir.")
     document = read_document(root / CONFIG_FILE, root)
@@ -167,7 +167,7 @@ def load_config(root: Path, *uses: str) -> Config:
 
 
 def load_structure(root: Path) -> Config:
-    """Only the settings that shape dbt's manifest, so that `dbt parse` needs no variable that the others use."""
+    """Loads only the settings that shape dbt's manifest, so that `dbt parse` needs no variable that the others use."""
     document = read_document(root / CONFIG_FILE, root) if (root / CONFIG_FILE).is_file() else None
     if document is None or not isinstance(document.data, dict):
         return Config()

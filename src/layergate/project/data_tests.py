@@ -8,7 +8,7 @@ from functools import cached_property
 from layergate.project.nodes import Node
 
 OF_WRITTEN_ROWS = ("not_null", "unique", "accepted_values")
-"""On an increment, these need judge only the rows that a build writes."""
+"""On an incremental build, these tests need to check only the rows that the build writes."""
 _OF_SINGLE_ROWS = (
     *OF_WRITTEN_ROWS,
     "relationships",
@@ -28,20 +28,20 @@ class DataTest:
     parents: tuple[str, ...]
     declared_on: str | None = None
     column: str | None = None
-    """SQL, as dbt takes it: usually a name, but any expression will do."""
+    """The tested column as dbt takes it. It is usually a name, but can be any SQL expression."""
     sentence: str = ""
     fingerprint: str = ""
     is_warning: bool = False
     is_left_out: bool = False
-    """It has `meta: {gate: false}`."""
+    """The test has `meta: {gate: false}`."""
     is_strict: bool = True
-    """Any one failing row fails it."""
+    """A single failing row fails the test."""
     has_where: bool = False
     error_if: str = "!= 0"
 
     @property
     def judges_single_rows(self) -> bool:
-        """What it says of some rows holds whatever other rows come later."""
+        """Whether the test's verdict on some rows holds whatever other rows come later."""
         return self.is_strict and self.kind in _OF_SINGLE_ROWS
 
 
@@ -112,7 +112,7 @@ class _BuildOrder:
         return self._nodes[node].kind in ("model", "snapshot"), len(self._upstream([node])), node
 
     def place_after(self, node: str, others: Sequence[str]) -> None:
-        """A view shows what its parents hold, so they come first too."""
+        """Orders `node` after `others`. A view shows what its parents hold, so its parents come first too."""
         before = [other for other in self._stored(others) if other != node]
         for other in before:  # grows as it is walked
             if self._nodes[other].materialized == "view":
@@ -122,7 +122,7 @@ class _BuildOrder:
         self.added += [(other, node) for other in new]
 
     def _stored(self, ids: Iterable[str]) -> list[str]:
-        """With each ephemeral model replaced by what it reads."""
+        """The same nodes, with each ephemeral model replaced by what it reads."""
         found = [node for node in ids if node in self._nodes]
         for node in found:  # grows as it is walked
             if not self._nodes[node].holds_rows:

@@ -15,7 +15,7 @@ def parse_duration(written: object) -> timedelta:
 
 
 def in_words(length: timedelta) -> str:
-    """Its two largest units."""
+    """Writes a duration in its two largest units, such as `1h 30m`."""
     seconds = max(length.total_seconds(), 0)
     parts: list[str] = []
     if seconds < 10:

@@ -23,9 +23,12 @@ CHANGE_TYPE = 'struct(seq bigint, op varchar, "position" varchar, sent varchar, 
 values the message left out. Rows from 0.2.0 have only the place, with MySQL's row number after it, and the first hash.
 """
 FULL_LOAD = "full load"
-"""In a Parquet file's metadata, and then the `origin` of its rows: they replace all the earlier ones."""
+"""This marks a file whose rows replace all earlier ones.
+
+It is a key of the Parquet metadata, and the rows' `origin`.
+"""
 DELETED_KEYS = "deleted keys"
-"""In a Parquet file's metadata, how many of its first rows are deletes. It is then the `origin` of those rows."""
+"""This key of the Parquet metadata says how many of the first rows are deletes. It is also those rows' `origin`."""
 SNAPSHOT = "snapshot"
 """The `origin` of a snapshot's rows: those of one day replace all the earlier ones."""
 ROWS_PER_FILE = 2**36

@@ -27,9 +27,9 @@ class Project:
     disabled: frozenset[str] = frozenset()
     """Names of nodes that are switched off for this target. Their suites are not a mistake."""
     dialect: str = OUR_DIALECT
-    """sqlglot's name for that of the models' SQL."""
+    """sqlglot's name for the dialect of the models' SQL."""
     reads_files: bool = True
-    """Where the engine cannot, a source's `files` stand for its table."""
+    """Whether the engine can read landed files. Where it cannot, a source with `files` is read from its table."""
     tests: Sequence[DataTest] = ()
     packages: Mapping[str, Path] = field(default_factory=dict)
 
@@ -65,17 +65,17 @@ class Project:
         return _reach((child for node in nodes for child in self.children(node)), self.children)
 
     def in_order(self) -> list[Node]:
-        """Each node after those that it reads."""
+        """All the nodes in dependency order, each after those that it reads."""
         order = TopologicalSorter({node.id: node.parents for node in self.nodes.values()}).static_order()
         return [self.nodes[node_id] for node_id in order if node_id in self.nodes]
 
     def by_layer(self, nodes: Iterable[Node]) -> list[Node]:
-        """From the inputs to the products, and by name within a layer."""
+        """Sorts the nodes by layer, from the inputs to the products, and by name within a layer."""
         order = {layer: position for position, layer in enumerate(self.layers())}
         return sorted(nodes, key=lambda node: (order[node.layer], node.name))
 
     def is_raw(self, node: Node) -> bool:
-        """Whether it holds data as received, before anything is renamed, cast or checked."""
+        """Whether the node holds data as received, before anything is renamed, cast or checked."""
         return node.kind in ("source", "seed") or node.layer == "buffer" or any(p.files for p in self.parents(node))
 
     def inputs(self, node: Node | Product) -> list[Node]:
@@ -92,7 +92,7 @@ class Project:
         return sources[0] if sources else None
 
     def readers_by_key(self, node: Node) -> list[Node]:
-        """The models that apply its rows as changes."""
+        """The keyed models that apply this node's rows as changes."""
         return [other for other in self.descendants(node) if other.loads == "keys" and node in self.inputs(other)]
 
     def current_rows_beside(self, zipper: Node) -> list[Node]:

@@ -17,12 +17,14 @@ class Meta:
 
     @classmethod
     def read(cls, values: Mapping[str, Any], name: str, where: Location, keys: Mapping[Any, str]) -> "Meta":
-        """`keys` gives the names under which this project writes ours."""
+        """`keys` is `meta_keys`: it maps each of layergate's keys to the name that this project uses for it."""
         renamed = {ours: values[written] for ours, written in keys.items() if written in values}
         return cls({key: value for key, value in values.items() if key not in keys} | renamed, name, where)
 
     def taken_keys(self, *, is_product: bool) -> Iterator[str]:
-        """Those of our keys whose values we cannot read, so that they must mean something else."""
+        """Yields layergate's keys whose values are invalid here, which suggests that the project uses them for
+        something else.
+        """
         of_products: dict[str, Callable[[], object]] = {"deadline": self.deadline, "release_to": self.release_to}
         of_models: dict[str, Callable[[], object]] = {"lifecycle": self.lifecycle_days, "partition": self.partition}
         for key, read in ({"asset_level": self.level} | (of_products if is_product else of_models)).items():

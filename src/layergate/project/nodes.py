@@ -9,7 +9,7 @@ from layergate.project.files import ColumnReading, Files, Ingest
 
 LEVELS = ("A1", "A2", "A3", "A4")
 NO_LEVEL = "Ax"
-"""Sorts after every level, so the highest of several levels is their `min`."""
+"""This sorts after every level, so the highest of several levels is their `min`."""
 
 
 @dataclass(frozen=True)
@@ -110,5 +110,5 @@ class Product:
 
 
 def by_level(products: Iterable[Product]) -> list[Product]:
-    """Highest first, and each once."""
+    """The products without duplicates, highest level first."""
     return sorted(set(products), key=lambda product: (product.level, product.name))

@@ -20,7 +20,7 @@ class Withheld:
     names: frozenset[str] = frozenset()
     """The columns that are known to be pii."""
     everything: bool = False
-    """Nothing can be shown, not even the names of the columns: in a pivot they are values."""
+    """It is true if nothing can be shown, not even the column names, which in a pivot are values."""
     safe: frozenset[str] | None = None
     """The only columns that can be shown. None where all but `names` come unchanged from inputs that are not pii."""
     is_complete: bool = False
@@ -56,7 +56,10 @@ class Withheld:
 
     @property
     def listed(self) -> list[str]:
-        """For the ledger. Where every column is known it holds only `names`, so that one added later can be shown."""
+        """The list that the ledger stores.
+
+        Where every column is known it holds only `names`, so that a column added later can be shown.
+        """
         if self.everything:
             return ["*"]
         return sorted(self.names) + ([] if self.safe is None or self.is_complete else [_ONLY, *sorted(self.safe)])

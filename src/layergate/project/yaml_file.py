@@ -23,7 +23,7 @@ _NUMBER = re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False, ".inf": 1e999, "-.inf": -1e999}
 _PYTHON_WORDS = {"NaN": "null", "Infinity": ".inf"}
 """NaN is a missing value only in a list: as a bound, null would switch it off."""
-_SLIPS = {
+_COMMON_MISTAKES = {
     "\t": "Indent with spaces, not tabs.",
     "\u00a0": "Replace the non-breaking space, on this line or the one above, with a plain one.",
     "```": "Remove the ``` lines.",
@@ -35,12 +35,12 @@ _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 class Document:
     path: str
     data: Any
-    """Typed as YAML 1.2 does: `NO`, `1:30` and `2024-06-01` are text, and `010` is ten."""
+    """The values, typed as in YAML 1.2: `NO`, `1:30` and `2024-06-01` are text, and `010` is ten."""
     written: Any
     """The same tree with numbers and booleans as they were spelled, for comparing with text columns."""
     lines: Mapping[tuple[Key, ...], int]
     curly: Sequence[tuple[Key, ...]]
-    """The values that stand in a word processor's quotes, which YAML takes as part of them."""
+    """The keys of the values that are written in curly quotes, which YAML takes as part of the value."""
 
     def at(self, *keys: Key) -> Location:
         """Where the value under these keys is, or else the nearest value that holds it."""
@@ -87,7 +87,10 @@ def read_document(file: Path, root: Path, *, repeats_allowed: bool = False) -> D
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         near = "".join(text.splitlines()[max(line - 2, 0) : line])
-        fix = next((fix for slip, fix in _SLIPS.items() if slip in near), "Check the indentation, brackets and quotes.")
+        fix = next(
+            (fix for mistake, fix in _COMMON_MISTAKES.items() if mistake in near),
+            "Check the indentation, brackets and quotes.",
+        )
         raise UserError(f"This is not valid YAML: {error.problem}. {fix}", Location(path, line)) from None
     except yaml.YAMLError:
         raise UserError("The file holds control characters. Save it as UTF-8 text.", Location(path)) from None
@@ -97,7 +100,7 @@ def read_document(file: Path, root: Path, *, repeats_allowed: bool = False) -> D
 
 
 def _json_as_yaml(text: str) -> str:
-    """JSON is YAML, but for tabs, for characters escaped as surrogate pairs, and for Python's NaN and Infinity."""
+    """Rewrites the parts of JSON that YAML reads differently: tabs, surrogate pairs, and Python's NaN and Infinity."""
     pair = r"\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w"
     text = re.sub(r'"(?:[^"\\]|\\.)*+"|:\s*NaN|\b(?:NaN|Infinity)\b', lambda m: _PYTHON_WORDS.get(m[0], m[0]), text)
     return re.sub(rf"\\\\|{pair}", lambda m: m[0] if m[0] == "\\\\" else json.loads(f'"{m[0]}"'), text).expandtabs(1)

@@ -19,11 +19,11 @@ CONTENTS = "_layergate_release"
 _COLUMNS = "product varchar, table_name varchar, data_date date, released_at timestamptz, run varchar"
 
 DataDates = Mapping[str, date | None]
-"""By the name of each table in a release."""
+"""The date of the newest data, by the name of each table in a release."""
 
 
 def data_dates(warehouse: Warehouse, project: Project, tables: Mapping[str, Node]) -> DataDates:
-    """A table's newest day. One without days has that of the input which is furthest behind."""
+    """Finds each table's newest day. A table without days takes the day of its input that is furthest behind."""
 
     @cache
     def of(node_id: str) -> date | None:

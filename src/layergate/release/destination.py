@@ -25,7 +25,7 @@ class Stamp:
     run: str
     """dbt's invocation id of the build that released it. Only a ledger that has this run may replace it."""
     version: str = ""
-    """Empty after a take-over, when the rows are not one of the new owner's releases."""
+    """It is empty after a take-over, when the rows are not one of the new owner's releases."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Table:
 
     @property
     def mark(self) -> str:
-        """Stored with it on a server, to say that layergate created it, and what columns it has."""
+        """A server stores this with the table, to show that layergate created it and with which columns."""
         return f"{MARK} {digest([(column.name, column.type) for column in self.columns])}"
 
 
@@ -56,7 +56,7 @@ class ReleaseFile:
         return self.database.value(f"select min(product) from {CONTENTS}")
 
     def data_dates(self) -> DataDates | None:
-        """None in a release of layergate 0.3.0 or earlier."""
+        """Returns None for a release that layergate 0.3.0 or earlier made."""
         return dict(self.database.rows(f"select table_name, data_date from {CONTENTS}")) if self._contents else None
 
     def count(self, table: Table) -> int:
@@ -78,14 +78,17 @@ def release_file(path: Path) -> Iterator[ReleaseFile]:
 
 
 class Destination(ABC):
-    """The place of one product's tables."""
+    """A file, database or search server that holds one product's released tables."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self.names = names
 
     @abstractmethod
     def stamps(self) -> dict[str, Stamp | None]:
-        """Of the tables that are there, by name. 0.2.0 wrote none. Raises if layergate did not create one of them."""
+        """The stamp of each table that exists, by name, or None for a table from 0.2.0.
+
+        Raises if layergate did not create one of the tables.
+        """
 
     @abstractmethod
     def restamp(self, stamp: Stamp) -> None:
@@ -93,8 +96,8 @@ class Destination(ABC):
 
     @abstractmethod
     def holds(self, release: ReleaseFile, names: Sequence[str]) -> bool:
-        """Whether these tables are that release's, as far as can cheaply be told."""
+        """Whether the named tables match that release, as far as a cheap comparison can tell."""
 
     @abstractmethod
     def replace_all(self, release: ReleaseFile, stamp: Stamp) -> None:
-        """In one step with the product's rows of `_layergate_release`, which other products may share."""
+        """Replaces the tables atomically, together with the product's rows of the shared table `_layergate_release`."""

@@ -35,7 +35,7 @@ class File(Destination):
             return has_them and fingerprint(current.database, tables) == fingerprint(release.database, tables)
 
     def replace_all(self, release: ReleaseFile, stamp: Stamp) -> None:
-        """With a copy, so that a reader who opens it for writing cannot change the kept one."""
+        """Publishes a copy, so that a reader who opens the file for writing cannot change the kept release."""
         current, draft = self._store.current, self._store.folder / "next"
         self.restamp(Stamp(stamp.run))  # true of the old file and of the new, if the build is killed in between
         draft.unlink(missing_ok=True)

@@ -35,5 +35,5 @@ def _continues(origins: Origins, run: Origin, name: str, invocation_id: str) -> 
     its_last, newest = origins.find(invocation_id=invocation_id), origins.find(warehouse=name)
     if not its_last or not newest:
         return bool(its_last)
-    is_copy = newest.location != run.location and origins.is_occupied(newest.location)
+    is_copy = newest.location != run.location and origins.has_file_at(newest.location)
     return newest.id <= its_last.id and not is_copy

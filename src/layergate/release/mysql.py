@@ -10,7 +10,7 @@ from layergate.warehouse.sql import literal, quote
 
 LONGEST_NAME = 64
 _STAMPS = "_layergate_stamps"
-"""A table, since a comment cannot change inside a transaction."""
+"""Stamps are kept in a table, since MySQL cannot change a comment inside a transaction."""
 _OPTIONS = "engine InnoDB, charset utf8mb4, collate utf8mb4_bin"
 _KEY = "_layergate_row bigint unsigned not null auto_increment invisible primary key"
 _KEY_SETTINGS = "show variables where variable_name in ('sql_require_primary_key', 'innodb_force_primary_key')"
@@ -107,7 +107,10 @@ class MySQL(Server):
         self.cursor.execute(f"drop table if exists {', '.join(old.values())}")
 
     def _next_contents(self, release: ReleaseFile, new: str, old: str) -> None:
-        """A copy with this release's rows, to be swapped in with its tables. Other products wait from here on."""
+        """Copies `_layergate_release` with this release's rows, to be swapped in with its tables.
+
+        Other products' releases wait from here on.
+        """
         self._wait_for(CONTENTS)
         self.cursor.execute(f"drop table if exists {new}, {old}")
         self.cursor.execute(f"create table {new} like {CONTENTS}")

@@ -18,7 +18,7 @@ from layergate.warehouse.columns import FLOATS, Column, Kind
 from layergate.warehouse.sql import literal, local_time, quote
 
 BULK_BYTES = 1_000_000
-"""Under what hosted servers and proxies take in one request by default."""
+"""This is below the default request size limit of hosted servers and proxies."""
 _TEXT = {"type": "text", "fields": {"keyword": {"type": "keyword", "ignore_above": 8191}}}
 _TYPES = {
     Kind.INTEGER: "long",
@@ -80,7 +80,7 @@ class Search(Destination):
             self._client.indices.put_mapping(index=index, body={"_meta": meta | vars(stamp)})
 
     def holds(self, release: ReleaseFile, names: Sequence[str]) -> bool:
-        """By their columns and row counts."""
+        """Compares only the columns and the row counts."""
         return all(
             (table := release.tables.get(name))
             and meta["layergate"] == table.mark
@@ -106,7 +106,7 @@ class Search(Destination):
     def _next_index(
         self, release: ReleaseFile, table: Table, about: dict[str, Any], replaces: Callable[[dict[str, Any]], bool]
     ) -> list[dict[str, Any]]:
-        """Loads it, with `about` in its metadata, and returns the actions that put it in the place of the old."""
+        """Loads a new index with `about` in its metadata, and returns the alias actions that swap it in."""
         alias = self._aliases[table.name]
         current = [index for index, meta in self._current(table.name).items() if replaces(meta)]
         # The index before the new one stays until the next release, for searches that are under way.
@@ -140,7 +140,7 @@ class Search(Destination):
         return found
 
     def _metadata(self, name: str) -> dict[str, dict[str, str]]:
-        """Of the indexes behind a name or pattern."""
+        """The `_meta` of each index that matches a name or a pattern."""
         found = self._client.indices.get_mapping(index=name, params={"ignore_unavailable": "true"})
         return {index: about["mappings"].get("_meta", {}) for index, about in found.items()}
 

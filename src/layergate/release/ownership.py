@@ -1,4 +1,4 @@
-"""Whether the release at a destination is this ledger's and this warehouse's to replace."""
+"""Checks that the release at a destination came from this ledger and this warehouse, before it is replaced."""
 
 import shlex
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from layergate.release.destination import Destination, Stamp, release_file
 from layergate.release.store import ReleaseStore
 
 
-class NotOurs(UserError):
+class ForeignRelease(UserError):
     def __init__(self, whose: str, product: str, destination: str, target: str) -> None:
         command = shlex.join(["layergate", "take-over", product, destination, "--target", target])
         super().__init__(
@@ -39,14 +39,17 @@ class Ownership:
     product: str
     destination: str
     last_release: Release | None
-    """The one that stands there, according to the ledger."""
+    """The release that the destination holds, according to the ledger."""
 
     def owners(self, place: Destination, stamps: Mapping[str, Stamp | None]) -> list[Origin]:
-        """The runs whose releases are there. Raises unless this ledger has them all."""
+        """Returns the runs whose releases the destination holds.
+
+        Raises `ForeignRelease` if one is not in this ledger.
+        """
         runs = {stamp.run for stamp in stamps.values() if stamp}
         found = [self.ledger.origins.find(invocation_id=run) for run in sorted(runs)]
         if unstamped := [name for name, stamp in stamps.items() if not stamp]:
-            found.append(self._before_stamps(place, unstamped))
+            found.append(self._owner_of_unstamped(place, unstamped))
         if None in found:
             raise self._refusal("a build that is not in this project's ledger")
         return [origin for origin in found if origin]
@@ -59,7 +62,7 @@ class Ownership:
         if last_seen.location != run.location:
             raise self._refusal("another warehouse than the one that this build used")
 
-    def _before_stamps(self, place: Destination, names: list[str]) -> Origin | None:
+    def _owner_of_unstamped(self, place: Destination, names: list[str]) -> Origin | None:
         """0.2.0 left no stamp. Its tables belong to a ledger that released there, if they match its last release."""
         if not self.last_release:
             return None
@@ -71,5 +74,5 @@ class Ownership:
             return None  # another project has released through this folder since, and deleted our copy
         return self.ledger.origins.find(id=self.last_release.run_id)
 
-    def _refusal(self, whose: str) -> NotOurs:
-        return NotOurs(whose, self.product, self.destination, self.ledger.target)
+    def _refusal(self, whose: str) -> ForeignRelease:
+        return ForeignRelease(whose, self.product, self.destination, self.ledger.target)

@@ -1,4 +1,4 @@
-"""Keeps new release files as private as the one that readers were given."""
+"""Gives a new release file the same access rights as the file that it replaces."""
 
 import os
 import shutil
@@ -12,7 +12,7 @@ _ACL = "system.posix_acl_access"
 
 
 def copy_access(source: Path, target: Path) -> None:
-    """Its mode, group and access control list, and its owner where we may give files away."""
+    """Copies the mode, the group and the access control list, and the owner too if this user may change it."""
     old, acl = source.stat(), _acl(source)
     if old.st_gid != target.stat().st_gid:
         try:

@@ -1,4 +1,7 @@
-"""A table is never replaced here, only altered, so whatever guards it stays: owner, grants, policies and labels."""
+"""Releases to PostgreSQL.
+
+Tables are altered and never replaced, so they keep their owner, grants, policies and labels.
+"""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -13,7 +16,7 @@ from layergate.warehouse.sql import literal, quote, quote_all
 LOCK_ATTEMPTS = 120
 LONGEST_NAME = 63
 _STAMPED = "; run and version: "
-"""In a table's comment, between its mark and its stamp."""
+"""This separates the mark from the stamp in a table's comment."""
 _COLUMNS = """
     select attname, format_type(atttypid, atttypmod) from pg_attribute
     where attrelid = %s::regclass and attnum > 0 and not attisdropped"""
@@ -135,7 +138,10 @@ class PostgreSQL(Server):
         self.cursor.execute(f"comment on table {quote(name)} is {literal(text)}")
 
     def _lock(self, tables: str) -> None:
-        """Gives way sooner than the server looks for deadlocks, so that it never cancels a reader."""
+        """Locks the tables.
+
+        Each attempt times out before the server checks for deadlocks, so that no reader is cancelled.
+        """
         from psycopg.errors import LockNotAvailable
 
         self.cursor.execute("set local lock_timeout = '250ms'; savepoint locking")

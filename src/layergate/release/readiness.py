@@ -1,4 +1,4 @@
-"""Whether a product's tables, as they stand, belong together."""
+"""Decides whether a product's tables are consistent with each other, and so can be released."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence, Set
@@ -12,8 +12,8 @@ from layergate.text import day_list
 
 
 @dataclass(frozen=True)
-class Standing:
-    """Where every model stands after a build."""
+class BuildState:
+    """The state of every model after a build."""
 
     project: Project
     run: Origin
@@ -24,11 +24,11 @@ class Standing:
     failed_tests: Mapping[str, str]
     """By node id, a dbt test outside the gate that failed on it and has not passed since."""
     missing: Mapping[str, Set[date]]
-    """By node id, the days of its hole."""
+    """By node id, the days whose input exists and is not loaded."""
     built_elsewhere: Set[str]
     """The nodes whose last result in the ledger is about another warehouse."""
     revoked: Sequence[Waiver]
-    """Those whose rows have yet to pass."""
+    """The revoked waivers whose published rows have not passed their rule since."""
 
     def pipeline(self, product: Product) -> list[Node]:
         """Sources are left out: one that fails its rules blocks its readers."""
@@ -75,7 +75,11 @@ class Standing:
         return self._partly_reloaded(product, pipeline, released_at)
 
     def _partly_reloaded(self, product: Product, pipeline: list[Node], released_at: datetime | None) -> str | None:
-        """Nothing tells when a source table changed. So its readers must move together, and a product's own too."""
+        """We cannot tell when a source table changed, so either all of its readers were rebuilt since the last release,
+        or none may be.
+
+        The same holds for the product's own tables that read any source.
+        """
         groups = defaultdict(list)
         for node in (node for node in pipeline if not node.loads):
             if node.materialized == "view" and node.id not in product.parents:
@@ -90,7 +94,7 @@ class Standing:
         return None
 
     def _reads(self, node: Node) -> list[Node]:
-        """Its inputs, and those of the views among them."""
+        """The node's inputs, and the inputs of any views among them."""
         found = self.project.inputs(node)
         for parent in found:  # grows as it is walked
             found += [n for n in self.project.inputs(parent) if n not in found] if parent.materialized == "view" else []

@@ -1,4 +1,4 @@
-"""Releases one product to each of its destinations, and takes a release back."""
+"""Releases one product to each of its destinations, and rolls a release back."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,9 +14,9 @@ from layergate.project.nodes import Product
 from layergate.release.contents import DataDates, data_dates, newest_day, write_contents
 from layergate.release.destination import Stamp, release_file
 from layergate.release.destinations import opened
-from layergate.release.ownership import NotOurs, Ownership, own_versions, version_of
+from layergate.release.ownership import ForeignRelease, Ownership, own_versions, version_of
 from layergate.release.products import tables_of
-from layergate.release.readiness import Standing
+from layergate.release.readiness import BuildState
 from layergate.release.store import ReleaseStore, fingerprint
 from layergate.warehouse.base import QueryError, Warehouse
 from layergate.warehouse.sql import quote
@@ -39,32 +39,33 @@ class Releaser:
     def history(self, destination: str) -> list[Release]:
         return self._ledger.releases.where(product=self._product.name, destination=destination)
 
-    def release(self, warehouse: Warehouse, standing: Standing) -> Iterator[Outcome]:
-        """To each destination that has had none since a model of the product was built, so a failed one is retried."""
-        product, pipeline = self._product, standing.pipeline(self._product)
+    def release(self, warehouse: Warehouse, state: BuildState) -> Iterator[Outcome]:
+        """Releases to each destination that has had no release since one of the product's models was built.
+
+        A failed release is therefore retried.
+        """
+        product, pipeline = self._product, state.pipeline(self._product)
         last = {
             name: max((r.rolled_back_at or r.released_at for r in self.history(name)), default=None)
             for name in product.release_to
         }
-        due = [
-            name for name, at in last.items() if not pipeline or any(standing.is_built_since(n, at) for n in pipeline)
-        ]
+        due = [name for name, at in last.items() if not pipeline or any(state.is_built_since(n, at) for n in pipeline)]
         if not due:
             return
-        if held := self._other_target() or standing.obstacle(product, max(filter(None, last.values()), default=None)):
+        if held := self._other_target() or state.obstacle(product, max(filter(None, last.values()), default=None)):
             yield Outcome(product, "", f"{product.name} is not released: {held}.", "held")
             return
         gate = {
-            node.name: [rule.id for rule in standing.last[node.id].rules if not rule.success]
+            node.name: [rule.id for rule in state.last[node.id].rules if not rule.success]
             for node in pipeline
-            if node.id in standing.last
+            if node.id in state.last
         }
         made: list[Release] = []
         for name in due:
             try:
-                made = made or [self._made(warehouse, standing.run, gate)]
-                yield self._delivered(replace(made[0], destination=name), standing.run)
-            except NotOurs as error:
+                made = made or [self._make_release(warehouse, state.run, gate)]
+                yield self._delivered(replace(made[0], destination=name), state.run)
+            except ForeignRelease as error:
                 yield Outcome(product, name, f"The release of {product.name} to {name} is refused. {error}", "failed")
             except (UserError, OSError) as error:
                 has_pii = any(column.pii for node in self._project.nodes.values() for column in node.columns)
@@ -72,24 +73,24 @@ class Releaser:
                 why = without_values(str(error)) if may_quote_pii else error
                 message = f"The release of {product.name} to {name} failed. {why} The next build tries again."
                 yield Outcome(product, name, message, "failed")
-        self._tidy()
+        self._delete_old_files()
 
     def roll_back(self, say: Callable[[str], None]) -> None:
         """Every destination goes back to the release before the newest, so a second try finishes a failed one."""
         product, config = self._product, self._project.config
         if why := self._other_target():
             raise UserError(f"Cannot roll {product.name} back: {why}.")
-        standing = {name: _standing(self.history(name)) for name in product.release_to}
-        versions = sorted({release.version for releases in standing.values() for release in releases})
+        live = {name: _not_rolled_back(self.history(name)) for name in product.release_to}
+        versions = sorted({release.version for releases in live.values() for release in releases})
         if len(versions) < 2 or not self._store.kept(versions[-2]).exists():
             raise UserError(f"No earlier release of {product.name} is kept.")
-        earlier = next(r for releases in standing.values() for r in releases if r.version == versions[-2])
+        earlier = next(r for releases in live.values() for r in releases if r.version == versions[-2])
         self._add_contents(earlier)
-        for name, releases in standing.items():
+        for name, releases in live.items():
             if releases and releases[-1].version == versions[-1]:
                 try:
                     self._deliver(name, earlier.version, None)
-                except NotOurs as error:
+                except ForeignRelease as error:
                     raise UserError(f"Cannot roll {product.name} back at {name}. {error}") from None
                 except (UserError, OSError) as error:
                     raise UserError(f"Cannot roll {product.name} back at {name}. {error} Run this again.") from None
@@ -117,23 +118,28 @@ class Releaser:
             say(f"This project now releases {product.name} to {name}. Its next release replaces what is there.")
 
     def released_at(self, destination: str) -> datetime | None:
-        """When the release that stands was last made or found to be current."""
-        return next((release.released_at for release in _standing(self.history(destination))[::-1]), None)
+        """When the destination's live release was last made or found to be current."""
+        return next((release.released_at for release in _not_rolled_back(self.history(destination))[::-1]), None)
 
-    def standing_file(self, destination: str) -> Path | None:
-        """The kept copy of the release that stands there."""
-        return next((self._store.kept(release.version) for release in _standing(self.history(destination))[::-1]), None)
+    def live_file(self, destination: str) -> Path | None:
+        """The kept copy of the destination's live release."""
+        return next(
+            (self._store.kept(release.version) for release in _not_rolled_back(self.history(destination))[::-1]), None
+        )
 
     def _other_target(self) -> str | None:
-        """Otherwise a developer's build would overwrite what the dashboards read."""
+        """Says why this target may not release, if it may not.
+
+        This keeps a developer's build from overwriting what the dashboards read.
+        """
         own = self._project.config.releases.target or self._ledger.releases.first_target(product=self._product.name)
         return f"only the target {own} releases it (`releases.target`)" if own and own != self._ledger.target else None
 
-    def _made(self, warehouse: Warehouse, run: Origin, gate: dict[str, list[str]]) -> Release:
+    def _make_release(self, warehouse: Warehouse, run: Origin, gate: dict[str, list[str]]) -> Release:
         nodes = tables_of(self._project, self._product)
         tables = {name: node.in_sql for name, node in nodes.items()}
         content, dates = fingerprint(warehouse, tables), data_dates(warehouse, self._project, nodes)
-        newest = _standing(self._ledger.releases.where(product=self._product.name))
+        newest = _not_rolled_back(self._ledger.releases.where(product=self._product.name))
         same = max(newest, key=lambda release: release.version, default=None)
         if same and same.content == content and self._kept_dates(same.version) == dates:
             version = same.version
@@ -150,7 +156,10 @@ class Releaser:
             return release.data_dates()
 
     def _add_contents(self, release: Release) -> None:
-        """To a release of layergate 0.3.0 or earlier. Only a table with days of its own can still tell its date."""
+        """Adds `_layergate_release` to a release of layergate 0.3.0 or earlier.
+
+        Only a table with its own days gets a date.
+        """
         file, zone = self._store.kept(release.version), self._project.config.timezone
         partitions = {name: node.partition for name, node in tables_of(self._project, self._product).items()}
         with release_file(file) as old:
@@ -164,7 +173,7 @@ class Releaser:
     def _delivered(self, release: Release, run: Origin) -> Outcome:
         product, name = self._product, release.destination
         everywhere = self._ledger.releases.where(product=product.name)
-        newest = max((standing.version for standing in _standing(everywhere)), default="")
+        newest = max((live.version for live in _not_rolled_back(everywhere)), default="")
         if any(r.rolled_back_at and r.content == release.content and r.version >= newest for r in everywhere):
             return Outcome(
                 product, name, f"{product.name} is not released to {name}: these rows were rolled back.", "held"
@@ -180,7 +189,7 @@ class Releaser:
 
     def _deliver(self, name: str, version: str, run: Origin | None) -> bool:
         """Returns whether anything was written. A rollback has no `run`, and leaves the owner as it is."""
-        last = next(reversed(_standing(self.history(name))), None)
+        last = next(reversed(_not_rolled_back(self.history(name))), None)
         ownership = Ownership(self._ledger, self._store, self._product.name, name, last)
         with (
             release_file(self._store.kept(version)) as release,
@@ -199,13 +208,15 @@ class Releaser:
             place.replace_all(release, Stamp(by.invocation_id, version))
         return True
 
-    def _tidy(self) -> None:
+    def _delete_old_files(self) -> None:
         """Another project may share the folder, so only files that this ledger's runs wrote are deleted."""
         releases = self._ledger.releases.where(product=self._product.name)
-        wanted = sorted({release.version for release in _standing(releases)})[-self._project.config.releases.keep :]
+        wanted = sorted({release.version for release in _not_rolled_back(releases)})[
+            -self._project.config.releases.keep :
+        ]
         for version in own_versions(self._ledger, self._store, self._product.name).difference(wanted):
             self._store.discard(version)
 
 
-def _standing(releases: Sequence[Release]) -> list[Release]:
+def _not_rolled_back(releases: Sequence[Release]) -> list[Release]:
     return [release for release in releases if not release.rolled_back_at]

@@ -25,7 +25,7 @@ class Server(Destination):
     def __init__(self, connection: sa.Connection, names: Sequence[str]) -> None:
         super().__init__(names)
         self.cursor: Any = connection.connection.cursor()
-        """The driver's own, which takes `%` and `:` in a name as they are."""
+        """This is the driver's own cursor, which does not take `%` or `:` in a name for a parameter."""
         for name in names:
             self.check_name(name)
         self.begin()
@@ -35,14 +35,14 @@ class Server(Destination):
         return list(self.cursor.fetchall())
 
     def comments(self) -> dict[str, str]:
-        """Of the tables that are there, by name. Each starts with the table's mark."""
+        """The comment of each released table that exists, by name. Each starts with the table's mark."""
         found = {name: comment for name in self.names if (comment := self.comment_of(name)) is not None}
         for name in (name for name, comment in found.items() if not comment.startswith(MARK)):
             raise UserError(f"It has a table {name} that layergate did not create. Drop or rename that table.")
         return found
 
     def holds(self, release: ReleaseFile, names: Sequence[str]) -> bool:
-        """By their columns, their row counts, and the sums of their exact numbers."""
+        """Compares the columns, the row counts, and the sums of the integer and decimal columns."""
         comments = self.comments()
         for name in names:
             if not (table := release.tables.get(name)) or not comments[name].startswith(table.mark):
@@ -81,7 +81,9 @@ class Server(Destination):
         release.check_count(table, self.rows(f"select count(*) from {self.quote(into)}")[0][0])
 
     def write_contents(self, release: ReleaseFile, into: str) -> None:
-        """The rows of other products stay, unless they are about a table that is now this one's."""
+        """Replaces this product's rows of `_layergate_release`, and any other rows about the tables that it now
+        releases.
+        """
         names, table = list(release.tables), release.contents
         own = f"product = %s or table_name in ({', '.join(['%s'] * len(names))})"
         self.cursor.execute(f"delete from {into} where {own}", [release.product, *names])
@@ -120,11 +122,11 @@ class Server(Destination):
 
     @abstractmethod
     def comment_of(self, name: str) -> str | None:
-        """None if there is no such table."""
+        """Returns None if there is no such table."""
 
     @abstractmethod
     def create_contents(self, table: Table) -> None:
-        """Creates `_layergate_release`, with its mark, unless another product's release has just done so."""
+        """Creates `_layergate_release` with its mark, unless another product's release has just done so."""
 
     @abstractmethod
     def copy(self, release: ReleaseFile, select: str, table: Table, into: str, *, is_new: bool) -> None: ...

@@ -11,7 +11,7 @@ from layergate.warehouse.base import Warehouse
 
 
 def fingerprint(warehouse: Warehouse, tables: Mapping[str, str]) -> str:
-    """`tables` gives the SQL of each by its name in the release."""
+    """A digest of the tables' columns and rows. `tables` maps each name in the release to its SQL."""
     parts = []
     for name, source in sorted(tables.items()):
         columns = warehouse.columns(source)
@@ -35,7 +35,7 @@ class ReleaseStore:
             restrict_to_readers_of(self.current, self.folder)
 
     def write(self, warehouse: Warehouse, tables: Mapping[str, str], version: str) -> None:
-        """It is on record only once it is whole, so nothing reads what a killed build leaves."""
+        """The ledger records a release only once its file is complete, so nothing reads what a killed build leaves."""
         self.prepare()
         warehouse.export(tables, self.kept(version))
 

@@ -22,11 +22,11 @@ class ColumnDiff:
 @dataclass(frozen=True)
 class Diff:
     published_rows: int | None
-    """None if nothing is published."""
+    """It is None if nothing is published."""
     new_rows: int
     schema: Sequence[str] = ()
     key: Sequence[str] = ()
-    """Empty where rows are compared whole, so that a changed row counts as one removed and one added."""
+    """It is empty where rows are compared whole, so that a changed row counts as one removed and one added."""
     added: int = 0
     removed: int = 0
     changed: int = 0

@@ -1,4 +1,4 @@
-"""Review rules, and what they find. A rule takes one model and the project as read, and does no I/O."""
+"""Review rules, and what they find. A rule takes one model and the project's lineage, and does no I/O."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ RULES: dict[str, ReviewRule] = {}
 
 
 def rule(rule_id: str, group: str) -> Callable[[Check], Check]:
-    """The docstring gives the harm; each message gives the fix."""
+    """Registers a review rule. Its docstring tells users the harm, and each of its messages gives the fix."""
 
     def register(check: Check) -> Check:
         RULES[rule_id] = ReviewRule(rule_id, group, check)
@@ -48,7 +48,7 @@ def rule(rule_id: str, group: str) -> Callable[[Check], Check]:
     return register
 
 
-def top(model: ParsedModel) -> Location:
+def start_of(model: ParsedModel) -> Location:
     return Location(model.node.path, 1)
 
 
@@ -86,6 +86,6 @@ def mention(model: ParsedModel, text: str) -> Location:
     )
 
 
-def said(expression: exp.Expr) -> str:
+def as_code(expression: exp.Expr) -> str:
     sql = expression.sql(OUR_DIALECT, comments=False, normalize_functions="lower")
     return f"`{sql if len(sql) <= 70 else sql[:69] + '…'}`"

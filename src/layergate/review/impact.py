@@ -1,4 +1,4 @@
-"""What a model or a column reaches."""
+"""Finds the models and products downstream of a model or a column."""
 
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from layergate.project.nodes import Node, Product, by_level
 class Reached:
     node: Node
     columns: Sequence[str] = ()
-    """Those that take their values from the column. Empty where the whole model is reached."""
+    """The columns that take their values from the changed one. It is empty where the whole model is affected."""
     how: str = ""
 
 
@@ -35,7 +35,7 @@ def of_models(project: Project, changed: Sequence[Node]) -> Impact:
 
 
 def of_column(lineage: Lineage, node: Node, column: str) -> Impact:
-    """A model whose rows depend on the column, through a filter, a join or a group, passes it on in every column."""
+    """Follows a column downstream. Where it decides a model's rows, as in a filter, it affects every column there."""
     project, name = lineage.project, column.lower()
     own = lineage.as_input(node)
     if not own.listed(name) and not own.is_open:

@@ -15,7 +15,7 @@ from layergate.project.config import CONFIG_FILE
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
 from layergate.review.findings import RULES, Finding
-from layergate.review.rules.governance import gated_of_important
+from layergate.review.rules.governance import count_gated
 
 _SILENCER = re.compile(r"(?:--|#|/\*)\s*layergate:\s*ignore\s+([\w-]+(?:\s*,\s*[\w-]+)*)(.*)")
 
@@ -24,9 +24,9 @@ _SILENCER = re.compile(r"(?:--|#|/\*)\s*layergate:\s*ignore\s+([\w-]+(?:\s*,\s*[
 class Review:
     findings: Sequence[Finding]
     gated: tuple[int, int]
-    """A1 and A2 models with rules, and all of them."""
+    """How many A1 and A2 models are gated, and how many there are."""
     summarised: tuple[int, int]
-    """APP models that are served from DWS, and all of them."""
+    """How many APP models are served from DWS, and how many there are."""
     account: Account
 
 
@@ -50,11 +50,14 @@ def review(lineage: Lineage) -> Review:
     account = Account(declared_checks(project, lineage.suites))
     has_our_layers = settings.rules.get("naming") != "off"
     summarised = _served_from_summaries(project) if has_our_layers else (0, 0)
-    return Review(findings, gated_of_important(lineage), summarised, account)
+    return Review(findings, count_gated(lineage), summarised, account)
 
 
 def _reasons(rule: str, where: Location, node: Node, lines: list[str], model_lines: list[str]) -> Iterator[str]:
-    """From the line itself, the comment lines just above it, and those that open the model's file."""
+    """Yields the reason of each `layergate: ignore` comment for this rule.
+
+    Such a comment can be on the finding's line, just above it, or at the top of the model's file.
+    """
     position = (where.line or 1) - 1
     near = [*lines[position : position + 1], *_comments(lines[:position][::-1]), *_comments(model_lines)]
     for found in filter(None, map(_SILENCER.search, near)):

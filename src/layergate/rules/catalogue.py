@@ -19,9 +19,9 @@ class Entry:
     judges: Judges
     dimension: Dimension
     on_pandas: bool = False
-    """Only Python can give GX's answer."""
+    """The rule runs on pandas, because SQL cannot give GX's answer."""
     shows_observed: bool = False
-    """What it observes is a count, a share or a length, and so can be shown even for a `pii` column."""
+    """The observed value is a count, a share or a length, and so can be shown even for a `pii` column."""
 
 
 def _types(names: str) -> list[str]:

@@ -13,7 +13,7 @@ _PLACE = re.compile(r"""'(?:[^']|'')*'|"(?:[^"]|"")*"|--[^\n]*|\{([^\W\d][\w.]*)
 
 
 def filled(sql: str, rows: Rows, warehouse: Warehouse) -> str:
-    """In brackets."""
+    """The user's SQL with its placeholders filled in, in brackets."""
 
     def fill(found: re.Match[str]) -> str:
         if not found[1]:

@@ -32,9 +32,9 @@ class Rule:
     written: Mapping[str, Any] = field(default_factory=dict)
     """`kwargs` as the suite file spells them; empty for a rule from elsewhere."""
     is_shared: bool = False
-    """It comes from a layer's suite or from a unique_key, and was not written for this model."""
+    """The rule comes from a layer's suite or from a unique_key, and was not written for this model."""
     shared_id: str = ""
-    """Its default id, where another rule of its file has that too and its own is longer."""
+    """The rule's default id, if another rule of its file has the same one, so that `id` had to be made longer."""
     needs_dates: bool = False
     """GX 0.x would have parsed its columns' text as dates."""
 
@@ -44,7 +44,7 @@ class Rule:
 
     @cached_property
     def base_type(self) -> str:
-        """The type in the catalogue that it is or derives from. Empty for a user's own kind."""
+        """The catalogue type that the rule is or derives from. It is empty for a user's own kind of expectation."""
         ancestry = (getattr(kind, "expectation_type", "") for kind in type(self.expectation).__mro__)
         return next((name for name in ancestry if name in CATALOGUE), "")
 
@@ -70,25 +70,25 @@ class Rule:
 
     @property
     def judges_rows(self) -> bool:
-        """Whether it says of each row that it passes or fails."""
+        """Whether the rule passes or fails each row."""
         return self.judges in ("rows", "unique")
 
     @property
     def relates_rows(self) -> bool:
-        """Whether a row can pass or fail by the other rows that are judged with it."""
+        """Whether a row's verdict can depend on the other rows that are judged with it."""
         condition = getattr(self.expectation, "condition", "")
         return self.base_type in RELATING_ROWS or bool(re.search(r"\{batch\}|\bover\b", condition, re.I))
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes with anything that can change its verdict."""
+        """A digest of the rule's settings that can change its verdict."""
         arguments = {name: value for name, value in self.kwargs.items() if name != "description"}
         written = sorted(arguments.items()) or self.id
         return digest(self.type, written, self.severity, self.table_scope, self.quarantine, self.since)
 
     @property
     def judges_values(self) -> bool:
-        """Whether one row that changes on its way into the table can fail it."""
+        """Whether a change to a single row, on its way into the table, can fail the rule."""
         return self.judges in ("rows", "unique", "extreme")
 
     @property
@@ -101,12 +101,15 @@ class Rule:
 
     @property
     def needs_rows(self) -> bool:
-        """Whether it has nothing to say of a day without rows."""
+        """Whether the rule skips a day that has no rows."""
         return self.judges in ("aggregate", "extreme") or (self.judges == "history" and bool(self.columns))
 
     @cached_property
     def series(self) -> str | None:
-        """The name of its history, if it keeps one. A new threshold keeps it, and a new metric does not."""
+        """The name of the rule's metric history, if it has one.
+
+        The name changes with the metric, but not with a threshold.
+        """
         if self.base_type == "expect_schema_to_be_unchanged":
             return self.id
         if self.judges != "history":

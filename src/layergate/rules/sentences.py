@@ -56,7 +56,10 @@ def has_data_arguments(rule: Rule) -> bool:
 
 
 def sentence(rule: Rule, *, withhold: bool = False) -> str:
-    """`withhold` leaves out the arguments that can hold values of the rule's columns. A bound is nobody's value."""
+    """`withhold` leaves out the arguments that can hold values of the rule's columns.
+
+    Bounds are not personal data, so they stay.
+    """
     expectation = rule.expectation
     if isinstance(expectation, RequiredKey):
         return expectation.sentence

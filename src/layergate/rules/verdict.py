@@ -1,4 +1,4 @@
-"""What judging a rule found."""
+"""The result of evaluating a rule."""
 
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field, replace
@@ -46,7 +46,7 @@ class Verdict:
     evidence: str | None = None
     """A query of what to show, for a rule that does not judge rows."""
     points: Mapping[date, Point] = field(default_factory=dict)
-    """What it adds to the rule's history."""
+    """The points that this verdict adds to the rule's history."""
     waived: Mapping[Day, str] = field(default_factory=dict)
     """The failed days that have a waiver, with its reason."""
     replaced: Set[Day] = frozenset()
@@ -74,7 +74,7 @@ class Verdict:
 
     @property
     def was_not_run(self) -> bool:
-        """Another rule's error had ended the transaction."""
+        """Whether the rule could not run because another rule's error had ended the transaction."""
         return isinstance(self.error, QueryError) and self.error.follows_another
 
     @property
@@ -83,7 +83,7 @@ class Verdict:
 
     @property
     def is_judged(self) -> bool:
-        """Whether it says anything of the newest day."""
+        """Whether the rule failed, or really judged the newest day. A pass for lack of a baseline does not count."""
         newest = list(self.findings.values())[-1:]
         return not self.success or any(not finding.has_no_baseline for finding in newest)
 

@@ -1,4 +1,4 @@
-"""Work that a night does not need."""
+"""Review rules on SQL that reads or computes more than it needs to."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
@@ -12,7 +12,7 @@ from layergate.partitions.sql.obstacles import explained
 from layergate.partitions.sql.proof import prove
 from layergate.partitions.sql.template import marked_call
 from layergate.project.nodes import Node
-from layergate.review.findings import Issue, at, rule, said
+from layergate.review.findings import Issue, as_code, at, rule
 from layergate.review.rules.quality import parts
 
 _OUR_DATES = ("dt", "valid_from", "valid_to")
@@ -25,7 +25,7 @@ def partition_pruning(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
         if wrapped:
             yield (
                 at(model, wrapped),
-                f"{said(wrapped)} hides {parent.name}'s partition column. Compare `{column}` itself with a range.",
+                f"{as_code(wrapped)} hides {parent.name}'s partition column. Compare `{column}` itself with a range.",
             )
         elif model.node.materialized == "incremental" and not model.node.is_microbatch and parent.loads != "keys":
             yield (
@@ -81,7 +81,9 @@ def large_scan(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
 
 
 def _unpruned(model: ParsedModel, lineage: Lineage) -> Iterator[tuple[exp.Table, Node, str, exp.Expr | None]]:
-    """Each read of a partitioned input that no filter narrows, and any function that hides the column in one."""
+    """Yields each read of a partitioned input that no filter narrows, with any function that hides the partition
+    column.
+    """
     filtering = [
         c
         for c in parts(model, exp.Column)
@@ -104,7 +106,10 @@ def _is(model: ParsedModel, use: exp.Expr, column: Origin) -> bool:
 
 
 def _wrapper(use: exp.Expr) -> exp.Expr | None:
-    """DuckDB still skips blocks under a cast between dates and timestamps."""
+    """The function or operator around a column, if any.
+
+    Casts to dates and timestamps do not count, as DuckDB still skips blocks under them.
+    """
     parent = use.parent
     while isinstance(parent, exp.Paren) or (
         isinstance(parent, exp.Cast) and parent.to.is_type(*exp.DataType.TEMPORAL_TYPES)
@@ -125,13 +130,13 @@ def repeated_computation(model: ParsedModel, lineage: Lineage) -> Iterator[Issue
         first = _computed_in(lineage)[fingerprint][0]
         if first.id != model.node.id and id(part.parent_select) not in reported:
             reported.add(id(part.parent_select))
-            what = "This join" if isinstance(part, exp.Join) else f"The aggregate {said(part)}, with this grouping,"
+            what = "This join" if isinstance(part, exp.Join) else f"The aggregate {as_code(part)}, with this grouping,"
             yield at(model, part), f"{what} is also in {first.name}. Compute it once, in a model that both read."
 
 
 @lru_cache(maxsize=1)
 def _computed_in(lineage: Lineage) -> dict[Hashable, list[Node]]:
-    """Most upstream first."""
+    """For each join and aggregate, the models that compute it, with the most upstream first."""
     found = defaultdict(list)
     for node in lineage.project.by_layer(lineage.project.nodes.values()):
         for fingerprint, _ in _computations(lineage[node]):
@@ -141,7 +146,10 @@ def _computed_in(lineage: Lineage) -> dict[Hashable, list[Node]]:
 
 def _computations(model: ParsedModel) -> Iterator[tuple[Hashable, exp.Expr]]:
     def meaning(expression: exp.Expr) -> Hashable:
-        """The same whatever the aliases are. None if it reads anything that is not plainly an input's column."""
+        """A key for the expression that does not depend on aliases.
+
+        It is None if the expression reads anything but plain input columns.
+        """
         if isinstance(expression, exp.Column):
             value = model.value(expression)
             origins = (

@@ -1,4 +1,4 @@
-"""Whether the rules are where the asset levels say they should be."""
+"""Review rules on whether checks are placed where they protect the important models."""
 
 import re
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from functools import lru_cache
 from layergate.gate.data_tests import AS_RULES
 from layergate.lineage.models import Lineage, ParsedModel
 from layergate.project.nodes import Node
-from layergate.review.findings import Issue, mention, rule, top
+from layergate.review.findings import Issue, mention, rule, start_of
 from layergate.rules.rule import Rule, Suite
 from layergate.text import some
 
@@ -21,7 +21,7 @@ def rules_of(lineage: Lineage, node: Node) -> list[Rule]:
 
 
 @lru_cache(maxsize=1)
-def gated_of_important(lineage: Lineage) -> tuple[int, int]:
+def count_gated(lineage: Lineage) -> tuple[int, int]:
     """How many A1 and A2 models have rules, and how many there are."""
     project = lineage.project
     nodes = [
@@ -38,11 +38,14 @@ def coverage(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
         return
     classes = {own.base_type or own.type for own in rules_of(lineage, node)}
     classes |= {AS_RULES.get(test.kind, test.kind) for test in lineage.project.gating.tests.get(node.id, ())}
-    gated, important = gated_of_important(lineage)
+    gated, important = count_gated(lineage)
     if not classes and gated <= GATED_SHARE * important:
-        yield top(model), f"It is {level} and has no rules. Start with: layergate profile {node.name} --suggest"
+        yield start_of(model), f"It is {level} and has no rules. Start with: layergate profile {node.name} --suggest"
     elif 0 < len(classes) < CLASSES_NEEDED:
-        yield top(model), f"It is {level}, so give it rules of at least {CLASSES_NEEDED} types. It has {len(classes)}."
+        yield (
+            start_of(model),
+            f"It is {level}, so give it rules of at least {CLASSES_NEEDED} types. It has {len(classes)}.",
+        )
 
 
 @rule("unguarded-view", "governance")
@@ -102,7 +105,10 @@ def late_rule(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
 
 
 def _unchanged_in(model: ParsedModel, lineage: Lineage, column: str) -> Iterator[tuple[Node, str]]:
-    """Upstream, for as long as every value arrives. Behind a filter, the rule need not hold."""
+    """Follows a column upstream while it is unchanged and no row is filtered out.
+
+    Before a filter, the rule need not hold.
+    """
     while model.shape.keeps_rows:
         value = model.shape.listed(column) or model.shape.unlisted(column)
         if not value.same or value.same[0] not in lineage.project.nodes:

@@ -1,4 +1,4 @@
-"""SQL that runs, and gives a wrong answer."""
+"""Review rules on SQL that runs, but can give a wrong answer."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,7 @@ from sqlglot import exp
 from layergate.lineage.guards import bare, number
 from layergate.lineage.models import Lineage, ParsedModel, declared_type
 from layergate.project.graph import OUR_DIALECT
-from layergate.review.findings import Issue, at, mention, rule, said
+from layergate.review.findings import Issue, as_code, at, mention, rule
 
 
 def parts(model: ParsedModel, *kinds: type) -> Iterator[exp.Expr]:
@@ -26,7 +26,10 @@ def zero_denominator(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
         elif not divisor.find(exp.Column, exp.AggFunc, exp.Query):
             continue
         elif id(divisor) in model.values and not model.value(divisor).is_nonzero:
-            yield at(model, divisor), f"{said(divisor)} can be zero. Divide by `nullif({said(divisor).strip('`')}, 0)`."
+            yield (
+                at(model, divisor),
+                f"{as_code(divisor)} can be zero. Divide by `nullif({as_code(divisor).strip('`')}, 0)`.",
+            )
 
 
 @rule("null-comparison", "quality")
@@ -35,7 +38,7 @@ def null_comparison(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
     for comparison in parts(model, exp.EQ, exp.NEQ):
         if any(isinstance(bare(side), exp.Null) for side in comparison.iter_expressions()):
             fix = "is null" if isinstance(comparison, exp.EQ) else "is not null"
-            yield at(model, comparison), f"{said(comparison)} is never true. Use `{fix}`."
+            yield at(model, comparison), f"{as_code(comparison)} is never true. Use `{fix}`."
     for case in (case for case in parts(model, exp.Case) if case.this):
         if any(isinstance(bare(branch.this), exp.Null) for branch in case.args["ifs"]):
             yield at(model, case), "`case x when null` never matches. Use `case when x is null`."
@@ -61,10 +64,10 @@ def null_comparison(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
         )
         nullable = [column for column in columns if model.value(column).null in risky]
         if len(columns) > 1 and nullable:
-            name = said(nullable[0])
+            name = as_code(nullable[0])
             yield (
                 at(model, addition),
-                f"{said(addition)} is NULL wherever {name} is. Use `coalesce({name.strip('`')}, 0)`.",
+                f"{as_code(addition)} is NULL wherever {name} is. Use `coalesce({name.strip('`')}, 0)`.",
             )
 
 
@@ -114,7 +117,10 @@ def column_order(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
 
 
 def _swapped(first: Sequence[str], second: Sequence[str]) -> str | None:
-    """Other names in the same place are ordinary. The same name in another place, on both sides, is not."""
+    """Describes two columns that have changed places.
+
+    Different names in one position are ordinary, unless each name also appears elsewhere in the other list.
+    """
     for ours, theirs in zip(first, second, strict=False):
         if ours and theirs and ours != theirs and theirs in first and ours in second:
             return f"`{theirs}` under `{ours}`"

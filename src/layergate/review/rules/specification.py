@@ -1,10 +1,10 @@
-"""Names, layers and what every model must declare."""
+"""Review rules on names, layers and what every model must declare."""
 
 import re
 from collections.abc import Iterator
 
 from layergate.lineage.models import Lineage, ParsedModel
-from layergate.review.findings import Issue, at_line, mention, rule, top
+from layergate.review.findings import Issue, at_line, mention, rule, start_of
 
 
 @rule("unparsed", "specification")
@@ -21,9 +21,9 @@ def naming(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
     if node.kind != "model":
         return
     if node.layer not in layers:
-        yield top(model), f"It is in no layer's folder. Move it under one of: {', '.join(layers)}."
+        yield start_of(model), f"It is in no layer's folder. Move it under one of: {', '.join(layers)}."
     elif not re.fullmatch(rf"{re.escape(node.layer)}(_[a-z0-9]+){{2,}}", node.unversioned_name or node.name):
-        yield top(model), f"Name it `{node.layer}_<business>_<subject>`, in lower case."
+        yield start_of(model), f"Name it `{node.layer}_<business>_<subject>`, in lower case."
 
 
 @rule("layer-order", "specification")
@@ -45,18 +45,18 @@ def layer_order(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
 def missing_description(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
     """Without its grain, a reader cannot know whether a join to the model multiplies rows."""
     if not model.node.description.strip():
-        yield top(model), "Give it a `description` that starts with what one row is."
+        yield start_of(model), "Give it a `description` that starts with what one row is."
 
 
 @rule("missing-owner", "specification")
 def missing_owner(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
     """When a model without an owner is blocked, nobody is told."""
     if not model.node.owner and model.node.holds_rows:
-        yield top(model), "Give it a `meta.owner`."
+        yield start_of(model), "Give it a `meta.owner`."
 
 
 @rule("missing-lifecycle", "specification")
 def missing_lifecycle(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
     """A table that nobody chose a lifetime for grows for ever."""
     if model.node.materialized in ("table", "incremental") and not model.node.has_lifecycle:
-        yield top(model), "Give it a `meta.lifecycle`: a number of days such as `90d`, or `forever`."
+        yield start_of(model), "Give it a `meta.lifecycle`: a number of days such as `90d`, or `forever`."

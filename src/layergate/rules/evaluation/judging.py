@@ -34,7 +34,7 @@ def judge(warehouse: Warehouse, rows: Rows, rules: Sequence[Rule], *, with_value
 
 
 def _from_day(rows: Rows, since: date) -> Rows:
-    """A row without a day is not spared."""
+    """Leaves out the rows of the days before `since`. Rows without a day are still judged."""
     day = rows.day or rows.dated_by()
     if not day:
         raise UserError("`since` needs a table with a `dt` column or a `meta.partition`. Use a `row_condition`.")

@@ -17,7 +17,7 @@ class _Severity(Enum):
 
 @dataclass(frozen=True)
 class RequiredKey:
-    """Has what a `Rule` reads of a GX expectation."""
+    """Stands in for a GX expectation, with the attributes that a `Rule` reads."""
 
     column: str
     key: str

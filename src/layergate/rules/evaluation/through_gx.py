@@ -1,4 +1,4 @@
-"""Judges GX expectations: SQL measures, GX decides."""
+"""Evaluates GX expectations. The metrics are computed in SQL, and GX gives the verdict."""
 
 from collections.abc import Sequence
 from datetime import date
@@ -11,9 +11,9 @@ from layergate.rules.evaluation.type_rules import judge_type
 from layergate.rules.history.baselines import Point, State
 from layergate.rules.metrics.coercion import coerced, in_lower_case
 from layergate.rules.metrics.domain import Day, Rows, Unsupported
-from layergate.rules.metrics.measuring import Readings
+from layergate.rules.metrics.measuring import MetricValues
 from layergate.rules.metrics.plan import Plan, plan
-from layergate.rules.ours.base import Ours
+from layergate.rules.ours.base import LayergateExpectation
 from layergate.rules.rule import Rule
 from layergate.rules.suites.instances import time_bounds
 from layergate.rules.verdict import Finding, Verdict, missing_column
@@ -32,10 +32,10 @@ def judge_with_gx(warehouse: Warehouse, rows: Rows, rules: Sequence[Rule], with_
             plans[rule] = prepared
         else:
             verdicts[rule] = prepared
-    readings = Readings(warehouse, rows, (m for plan in plans.values() for m in plan.needs.measures.values()))
+    measured = MetricValues(warehouse, rows, (m for plan in plans.values() for m in plan.needs.measures.values()))
     for rule, prepared in plans.items():
         try:
-            verdicts[rule] = _verdict(rule, rows, prepared, readings, with_values)
+            verdicts[rule] = _verdict(rule, rows, prepared, measured, with_values)
         except Exception as error:
             verdicts[rule] = Verdict(rule, rows, error=error)
     return verdicts
@@ -62,7 +62,7 @@ def _prepare(warehouse: Warehouse, rows: Rows, rule: Rule) -> Plan | Verdict:
     try:
         return plan(warehouse, rows, expectation)
     except Unsupported:
-        if isinstance(expectation, Ours) or time_bounds(expectation):
+        if isinstance(expectation, LayergateExpectation) or time_bounds(expectation):
             raise UserError("Its `row_condition` must compare columns with values of their own type.") from None
         if warehouse.is_distributed:
             raise UserError(
@@ -73,11 +73,11 @@ def _prepare(warehouse: Warehouse, rows: Rows, rule: Rule) -> Plan | Verdict:
         return Verdict(rule, rows, findings, offending)
 
 
-def _verdict(rule: Rule, rows: Rows, plan: Plan, readings: Readings, with_values: bool) -> Verdict:
+def _verdict(rule: Rule, rows: Rows, plan: Plan, measured: MetricValues, with_values: bool) -> Verdict:
     findings, points = {}, {}
     past = dict(rows.past.get(rule.series or "", {}))
     for day in _days_to_judge(rows, rule):
-        metrics = {name: readings.get(measure, day) for name, measure in plan.needs.measures.items()}
+        metrics = {name: measured.get(measure, day) for name, measure in plan.needs.measures.items()}
         if rule.series is None:
             findings[day] = _decide(plan, metrics, day, with_values)
             continue

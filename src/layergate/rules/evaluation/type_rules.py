@@ -29,7 +29,7 @@ _OTHER_NAMES: dict[str, tuple[Kind | str, ...]] = {
     r"datetype": (Kind.DATE,),
     r"timedelta(64(\[\w+\])?)?": ("INTERVAL",),
 }
-"""What each stands for. pandas has few types, so `float64` is also what it makes of a decimal."""
+"""The column types that each name matches. pandas reads a decimal as `float64`, so that name matches decimals too."""
 
 
 def judge_type(warehouse: Warehouse, rows: Rows, expectation: Expectation) -> Finding:
@@ -42,7 +42,10 @@ def judge_type(warehouse: Warehouse, rows: Rows, expectation: Expectation) -> Fi
 
 
 def _matches(warehouse: Warehouse, column: Column, spelling: str) -> bool | None:
-    """None for an unknown name. In capitals, a name that the engine knows has only the engine's meaning."""
+    """Whether the column has this type, or None for an unknown name.
+
+    In capitals, a name that the engine knows has only the engine's meaning.
+    """
     known = warehouse.type_name(spelling)
     name = known or spelling.upper()
     if name == column.type or ("(" not in spelling and _without_size(name) == _without_size(column.type)):

@@ -50,7 +50,10 @@ def days_ago(past: Past, day: date, step: int, *, zero_counts: bool) -> list[Bas
 
 
 def moving_average(past: Past, day: date, days: int, *, zero_counts: bool) -> list[Baseline]:
-    """Over the normal days among the last `days`. Blocked days do not use the window up."""
+    """The mean of the normal days among the last `days`, then the latest waived day.
+
+    Blocked days do not count towards the window.
+    """
     values, waived, remaining = [], [], days
     while remaining:
         point = past.get(day := day - timedelta(1))
@@ -100,7 +103,7 @@ def typical_band(past: Past, day: date, least_spread: float) -> Band | None:
 
 
 def _weekday_band(usable: Mapping[date, float], day: date, least_spread: float) -> Band | None:
-    """By medians, so that a few odd days move nothing."""
+    """The typical range for this weekday. It uses medians, so that a few odd days do not move it."""
     by_weekday = _by_weekday(usable)
     same = by_weekday.get(day.weekday(), [])
     if len(same) < SAME_WEEKDAYS_NEEDED:

@@ -1,4 +1,4 @@
-"""What the ledger knows of a model, as the health rules are handed it."""
+"""What the health rules are told about a model, from the ledger."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,13 +11,13 @@ from layergate.project.nodes import Relation
 class Health:
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
     status: str | None = None
-    """Of its last build."""
+    """The status of the model's last build."""
     built_at: datetime | None = None
     """When it last published. None while it is being built."""
     updated_at: datetime | None = None
     """When it last published something new."""
     duration: timedelta | None = None
-    """Of its last build that published, or of the running one if that is longer."""
+    """The duration of the last build that published, or of the running build if that is longer."""
     releases: Mapping[str, datetime | None] = field(default_factory=dict)
     """The last release of each product that it feeds, to each destination."""
     quarantine: Relation | None = None

@@ -11,7 +11,7 @@ MONTHS_NEEDED = 2
 _NEARBY = [timedelta(weeks=weeks) for weeks in (-3, -2, -1, 1, 2, 3)]
 
 Calendar = Callable[[date], date]
-"""From any day of a month, the day of that month which may be different."""
+"""Maps any day of a month to the special day of that month, such as its last working day."""
 
 
 def _first_day(day: date) -> date:
@@ -34,7 +34,7 @@ def _last_working_day(day: date) -> date:
 
 @dataclass(frozen=True)
 class Instance:
-    """One month's day."""
+    """The metric on one month's special day."""
 
     value: float
     ordinary: float
@@ -44,7 +44,7 @@ class Instance:
 @dataclass(frozen=True)
 class Pattern:
     calendars: Sequence[Calendar]
-    """Both that of all days and that of working days, until a weekend has shown which of them the metric follows."""
+    """This holds both the calendar day and the working day, until a weekend has shown which the metric follows."""
     instances: Sequence[Instance]
 
     def may_fall_on(self, day: date) -> bool:
@@ -54,7 +54,7 @@ class Pattern:
         return all(calendar(day) == day for calendar in self.calendars)
 
     def expected(self, ordinary: float) -> list[float]:
-        """The month's turn may set the value, add to that of the weekday, or multiply it."""
+        """Gives up to three estimates: the special day may set the value, add to the usual one, or multiply it."""
         found = [median(one.value for one in self.instances)]
         found.append(ordinary + median(one.value - one.ordinary for one in self.instances))
         if all(one.ordinary for one in self.instances):

@@ -154,21 +154,23 @@ def most_common(domain: Domain, *, column: str, **_: Any) -> Measure:
     return Measure(f"select day, list(v order by v) from ({top}) group by day", lambda v: plain(v or []), is_query=True)
 
 
-def _strangers(domain: Domain, column: str, value_set: Sequence[Any] | None) -> tuple[Value, str]:
+def _outside_set(domain: Domain, column: str, value_set: Sequence[Any] | None) -> tuple[Value, str]:
     value = judged(domain, column)
     return value, all_of(f"{value} is not null", f"not ({member_of(value, value_set or [])})")
 
 
 @aggregate("column.distinct_values.not_in_set.count")
-def stranger_count(domain: Domain, *, column: str, value_set: Sequence[Any] | None, **_: Any) -> Measure:
-    value, strange = _strangers(domain, column, value_set)
-    return Measure(f"count(distinct {value}) filter ({strange})", lambda n: n or 0)
+def outside_set_count(domain: Domain, *, column: str, value_set: Sequence[Any] | None, **_: Any) -> Measure:
+    value, is_outside = _outside_set(domain, column, value_set)
+    return Measure(f"count(distinct {value}) filter ({is_outside})", lambda n: n or 0)
 
 
 @aggregate("column.distinct_values.not_in_set")
-def strangers(domain: Domain, *, column: str, value_set: Sequence[Any] | None, **_: Any) -> Measure:
-    value, strange = _strangers(domain, column, value_set)
-    return Measure(f"list_sort(list(distinct {value}) filter ({strange}))[:{LISTED}]", lambda found: plain(found or []))
+def values_outside_set(domain: Domain, *, column: str, value_set: Sequence[Any] | None, **_: Any) -> Measure:
+    value, is_outside = _outside_set(domain, column, value_set)
+    return Measure(
+        f"list_sort(list(distinct {value}) filter ({is_outside}))[:{LISTED}]", lambda found: plain(found or [])
+    )
 
 
 def _absent(

@@ -55,7 +55,7 @@ def _check_types(rule: Rule, columns: Columns) -> None:
 
 
 def in_lower_case(expectation: Expectation, columns: Columns) -> Expectation:
-    """With the names of its columns so, but for those that the table spells as the rule does."""
+    """Lowers the case of the rule's column names, except those that the table spells exactly as the rule does."""
 
     def lowered(name: str) -> str:
         return name if name in columns.names else name.lower()

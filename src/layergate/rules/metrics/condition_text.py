@@ -24,7 +24,7 @@ _OPERATORS = {
 
 
 def read_condition_text(text: object, parser: object) -> dict[str, Any]:
-    """Checks it, and returns the rule's arguments that must change for GX to understand it."""
+    """Checks a row condition, and returns the rule's arguments that must change for GX to understand it."""
     if not isinstance(text, str):
         return {}
     if len(text) > MAX_LENGTH or max(accumulate((char == "(") - (char == ")") for char in text), default=0) > MAX_DEPTH:
@@ -61,7 +61,10 @@ def comparisons_in(text: str) -> Iterator[tuple[str, Any]]:
 
 
 def condition_from_text(text: str) -> dict[str, Any]:
-    """The usual pandas queries as GX's condition objects. Any other is left to pandas."""
+    """Converts a common pandas query to GX's condition objects.
+
+    Raises `Unsupported` for any other, which pandas then runs.
+    """
     try:
         tree, names = _parse(text)
         return _condition(tree, names)

@@ -37,13 +37,13 @@ class Rows:
     day: str | None = None
     """SQL for each row's day, where the rows are judged day by day."""
     days: Mapping[Day, int] = field(default_factory=dict)
-    """The days to judge then, with their row counts."""
+    """The days to judge in that case, with their row counts."""
     keeps_days_apart: bool = False
-    """A value is repeated only if it is so within its day."""
+    """If true, a value counts as a duplicate only when it repeats within one day."""
     dated_by: Callable[[], str | None] = lambda: None
     """Gives SQL for each row's day, whether or not the rows are judged day by day."""
     held: str | None = None
-    """The rows that belong with these and are in quarantine. A reconciliation counts them."""
+    """SQL for the quarantined rows that belong with these. A reconciliation rule counts them."""
     whole: str | None = None
     """The table, where `source` is only some of its days."""
     tables: Callable[[str], OtherTable] = lambda name: OtherTable(quote(name))
@@ -102,7 +102,9 @@ class Measure:
     """How to get one metric for each day."""
 
     sql: str | None
-    """An aggregate, which joins the others in one scan; or a query of (day, value...) rows; or nothing to ask."""
+    """This is an aggregate that shares one scan with the others, a query of (day, value...) rows, or None for a value
+    that is already known.
+    """
     finish: Callable[[Any], Any] = lambda value: value
     """Turns the engine's value, which is None for a day without rows, into GX's."""
     is_query: bool = False
@@ -129,7 +131,9 @@ def key_sql(warehouse: Warehouse, columns: Columns, sql: str) -> str:
 
 
 def comparable(values: Sequence[Value]) -> None:
-    """SQL compares these as pandas does only if they are of one family."""
+    """Raises `Unsupported` unless the values are of one type family, since only then does SQL compare them as pandas
+    does.
+    """
     families = {
         Kind.DECIMAL: Kind.INTEGER,
         Kind.FLOAT: Kind.INTEGER,

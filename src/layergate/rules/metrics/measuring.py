@@ -7,7 +7,7 @@ from layergate.rules.metrics.domain import Day, Measure, Rows
 from layergate.warehouse.base import QueryError, Warehouse
 
 
-class Readings:
+class MetricValues:
     def __init__(self, warehouse: Warehouse, rows: Rows, measures: Iterable[Measure]) -> None:
         self._warehouse = warehouse
         self._rows = rows

@@ -9,7 +9,7 @@ from layergate.rules.metrics.aggregates import AGGREGATES
 from layergate.rules.metrics.conditions import condition_sql
 from layergate.rules.metrics.domain import Domain, Rows, Unsupported, counted, known
 from layergate.rules.metrics.row_metrics import ROW_METRICS, considered_rows, row_test
-from layergate.rules.ours.base import Needs, Ours
+from layergate.rules.ours.base import LayergateExpectation, Needs
 from layergate.rules.suites.instances import as_timestamps, time_bounds
 from layergate.warehouse.base import Warehouse
 
@@ -31,7 +31,7 @@ def plan(warehouse: Warehouse, rows: Rows, expectation: Expectation) -> Plan:
     # Taken from the expectation, as GX drops it from the metrics of expect_column_pair_values_to_be_in_set.
     domain = replace(domain, within=condition_sql(domain, getattr(expectation, "row_condition", None)))
     runtime = {"result_format": dependencies.result_format}
-    if isinstance(expectation, Ours):
+    if isinstance(expectation, LayergateExpectation):
         return Plan(expectation, expectation.needs(domain), runtime)
     measures, own_test = {}, None
     for key, metric in dependencies.metric_configurations.items():

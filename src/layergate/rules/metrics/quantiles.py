@@ -21,7 +21,7 @@ def between(low: Any, high: Any, position: float) -> Any:
 
 
 def quantiles_of(domain: Domain, value: str, shares: Sequence[float], blend: Blend) -> Measure:
-    """A list for each day. Its members are None where there are no values."""
+    """Measures a list of quantiles for each day. Its members are None for a day without values."""
     rows = domain.rows
     values = f"select {rows.day_or_null} as day, {value} as v from {rows.source}"
     tallies = f"select day, v, count(*) as n from ({values}) where v is not null group by day, v"

@@ -17,11 +17,11 @@ class RowTest:
     unexpected: str
     window: bool
     by_value: bool = False
-    """It reads one column and nothing else of a row, so each distinct value need be tested only once."""
+    """The test reads only one column, so each distinct value needs to be tested only once."""
     is_join: bool = False
-    """It looks rows up in another table, which a planner does well only in a `where`."""
+    """The test looks rows up in another table, which a query planner does well only in a `where`."""
     shortcut: str = "true"
-    """Holds for every failing row, so that the others need not be looked at."""
+    """A condition that is true for every failing row, so that the other rows can be skipped."""
 
     def offending(self, *, with_shortcut: bool = True) -> str:
         """The failing rows, as the part of a query from `from` on."""

@@ -10,7 +10,7 @@ from layergate.errors import UserError
 from layergate.rules.metrics.aggregates import number, summed
 from layergate.rules.metrics.domain import Domain, Measure, Rows, Unsupported, Value, comparable, known
 from layergate.rules.metrics.row_tests import RowTest
-from layergate.rules.ours.base import Metrics, Needs, Ours, Share, listed
+from layergate.rules.ours.base import LayergateExpectation, Metrics, Needs, Share, listed
 from layergate.rules.ours.values import ColumnRule
 from layergate.text import count
 from layergate.warehouse.columns import NUMBERS, Kind
@@ -52,7 +52,7 @@ class ExpectColumnValuesToExistIn(ColumnRule):
         return f"{self.column} must exist in {self.model}.{self.other_column or self.column}"
 
 
-class ExpectTotalsToMatch(Ours):
+class ExpectTotalsToMatch(LayergateExpectation):
     """A sum here, with the rows in quarantine, against a sum in another model, group by group.
 
     Without `column`, this side counts its rows. So does the other, if it has no such column or `other_column` is `*`.

@@ -1,4 +1,4 @@
-"""What our expectations share: each names its own SQL, and decides from the results like any GX expectation."""
+"""The base of layergate's own expectations. Each gives its own SQL, and decides from the results as GX's do."""
 
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -19,13 +19,13 @@ Metrics = Mapping[str, Any]
 @dataclass(frozen=True)
 class Needs:
     measures: dict[str, Measure] = field(default_factory=dict)
-    """By the name under which the expectation reads each."""
+    """The measures, by the name under which the expectation reads each."""
     test: RowTest | None = None
     evidence: str | None = None
     """A query of what to show when the rule fails, for a rule that does not judge rows."""
 
 
-class Ours(BatchExpectation):
+class LayergateExpectation(BatchExpectation):
     row_condition: RowConditionType = None
     condition_parser: str | None = None
 
@@ -47,7 +47,7 @@ class Ours(BatchExpectation):
         return {"success": success, "result": result}
 
 
-class RowRule(Ours):
+class RowRule(LayergateExpectation):
     """Says of each row that it passes or fails, so it takes `mostly` and can quarantine."""
 
     map_metric: ClassVar[str] = "rows"

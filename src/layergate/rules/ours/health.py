@@ -9,7 +9,7 @@ from great_expectations.compatibility import pydantic
 from layergate.errors import UserError
 from layergate.project.durations import in_words, parse_duration
 from layergate.rules.metrics.domain import Domain, Measure, known
-from layergate.rules.ours.base import Metrics, Needs, Ours
+from layergate.rules.ours.base import LayergateExpectation, Metrics, Needs
 from layergate.rules.quarantined import read_quarantine
 from layergate.text import count
 from layergate.warehouse.columns import Kind
@@ -18,7 +18,7 @@ from layergate.warehouse.sql import days_after, instant, quote
 Decision = tuple[bool, dict[str, Any]]
 
 
-class TimeRule(Ours):
+class TimeRule(LayergateExpectation):
     within: str
 
     @pydantic.validator("within", pre=True)
@@ -51,7 +51,7 @@ class ExpectModelToBeUpdated(TimeRule):
 
 
 def _newest(domain: Domain, name: str, at: datetime) -> Measure:
-    """Gives how old the column's newest value was at that time. A date stands for the end of its day."""
+    """Measures how old the column's newest value was at that time. A date stands for the end of its day."""
     column, zone = domain.rows.columns[name], domain.rows.timezone
     if not (day := column.day(zone)):
         raise UserError(f"It needs dates or timestamps, and `{name}` is {column.type}.")
@@ -115,7 +115,7 @@ class ExpectReleaseToBeFresh(TimeRule):
         return f"it must have been released within {self.within}"
 
 
-class ExpectQuarantineToStayWithin(Ours):
+class ExpectQuarantineToStayWithin(LayergateExpectation):
     """How many rows the model has in quarantine, and how long the oldest has been there."""
 
     max_rows: int | None = pydantic.Field(None, ge=0)
@@ -168,7 +168,7 @@ class ExpectBuildToFinish(TimeRule):
         return f"its build must finish within {self.within}"
 
 
-class ExpectBuildToPublish(Ours):
+class ExpectBuildToPublish(LayergateExpectation):
     """Its last build was not blocked, skipped, interrupted or an error."""
 
     def needs(self, domain: Domain) -> Needs:

@@ -12,7 +12,7 @@ from layergate.errors import UserError, did_you_mean
 from layergate.rules.history.baselines import SAME_WEEKDAYS_NEEDED, Baseline, days_ago, moving_average, typical_band
 from layergate.rules.metrics import aggregates
 from layergate.rules.metrics.domain import Domain, Measure, counted, known
-from layergate.rules.ours.base import Metrics, Needs, Ours
+from layergate.rules.ours.base import LayergateExpectation, Metrics, Needs
 from layergate.text import figure, shown
 from layergate.warehouse.columns import NUMBERS, Kind, schema_changes
 
@@ -27,7 +27,7 @@ OF_NUMBERS = {
 METRICS = (*OF_TABLE, "null_share", "distinct_count", *OF_NUMBERS)
 
 
-class MetricRule(Ours):
+class MetricRule(LayergateExpectation):
     metric: str = "row_count"
     column: str | None = None
 
@@ -143,13 +143,15 @@ class ExpectMetricToBeTypical(MetricRule):
         return f"{self.subject} must be typical for its weekday"
 
     def _least_spread(self, metrics: Metrics) -> float:
-        """History that never moved says little about how far a small count or a share may."""
+        """A lower bound for the spread, since a history that never moved says little about how far a small count or a
+        share can.
+        """
         if self.metric == "null_share":
             return max(0.02, 0.3 / max(metrics["rows"], 1))
         return 0.3 if self.metric in ("row_count", "distinct_count") else 0
 
 
-class ExpectSchemaToBeUnchanged(Ours):
+class ExpectSchemaToBeUnchanged(LayergateExpectation):
     """A column that was added, dropped or retyped since the last published load."""
 
     def needs(self, domain: Domain) -> Needs:

@@ -1,4 +1,4 @@
-"""Missing hours and days."""
+"""The rule that finds missing hours and days."""
 
 from collections.abc import Mapping
 from datetime import date, timedelta
@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from layergate.errors import UserError
 from layergate.rules.metrics.domain import Domain, Measure
-from layergate.rules.ours.base import Metrics, Needs, Ours, listed
+from layergate.rules.ours.base import LayergateExpectation, Metrics, Needs, listed
 from layergate.text import count
 from layergate.warehouse.columns import MOMENTS, Kind
 from layergate.warehouse.sql import all_of, days_after, instant, literal, local_time, on_days, quote
@@ -15,7 +15,7 @@ MAX_DAYS = 40_000
 _DAY, _SLOT = quote("layergate day"), quote("layergate slot")
 
 
-class ExpectNoTimeGaps(Ours):
+class ExpectNoTimeGaps(LayergateExpectation):
     """Each hour or day must have a row, for each group. A local day has 23 or 25 hours when the clocks change."""
 
     column: str

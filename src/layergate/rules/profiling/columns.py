@@ -27,7 +27,7 @@ class ColumnProfile:
     """The shortest, the median and the longest."""
     top_values: Sequence[tuple[Any, int]] = ()
     patterns: Sequence[tuple[str, int]] = ()
-    """With A for a capital, a for a run of other letters and 9 for a digit."""
+    """The commonest patterns, with A for a capital, a for a run of other letters and 9 for a digit."""
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from layergate.warehouse.base import Warehouse
 from layergate.warehouse.columns import NUMBERS, Kind
 
 ENOUGH_ROWS = 100
-"""Fewer say too little about sets, ranges and lengths."""
+"""With fewer rows than this, no rule on sets, ranges or lengths is suggested."""
 _IDENTIFIER = re.compile(r"(.*_)?(id|key|uuid)", re.I)
-_COUNTS_ON = re.compile(r"(.*_)?(id|key|no|num|number|year|quarter|month|week|day|seq|version)", re.I)
+_COUNTER_NAME = re.compile(r"(.*_)?(id|key|no|num|number|year|quarter|month|week|day|seq|version)", re.I)
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def _categories(column: ColumnProfile, present: int) -> Iterator[Suggestion]:
             "expect_column_values_to_be_in_set",
             {"column": column.name, "value_set": members},
         )
-    elif column.lengths[0] == column.lengths[-1] and column.distinct > 1 and not _COUNTS_ON.fullmatch(column.name):
+    elif column.lengths[0] == column.lengths[-1] and column.distinct > 1 and not _COUNTER_NAME.fullmatch(column.name):
         yield Suggestion(
             "Every value has this length.",
             "expect_column_value_lengths_to_equal",
@@ -91,7 +91,7 @@ def _categories(column: ColumnProfile, present: int) -> Iterator[Suggestion]:
 
 def _range(domain: Domain, column: ColumnProfile, day: str | None) -> Iterator[Suggestion]:
     low, high = float(column.quartiles[0]), float(column.quartiles[-1])
-    if _COUNTS_ON.fullmatch(column.name) or not math.isfinite(high - low) or low == high:
+    if _COUNTER_NAME.fullmatch(column.name) or not math.isfinite(high - low) or low == high:
         return
     drift = f"select abs(corr({domain.value(column.name)}::double, epoch({day}))) from {domain.rows.source}"
     if day and (domain.warehouse.value(drift) or 0) > 0.9:  # it grows with time, and would outgrow any bound
@@ -105,7 +105,7 @@ def _range(domain: Domain, column: ColumnProfile, day: str | None) -> Iterator[S
 
 
 def _rounded_up(value: float) -> float:
-    """To two digits."""
+    """Rounds up to two significant digits."""
     step = 10.0 ** (math.floor(math.log10(value)) - 1)
     rounded = float(f"{math.ceil(value / step) * step:.2g}")
     return int(rounded) if rounded.is_integer() else rounded
