@@ -42,7 +42,10 @@ class Outbox:
         kind: str = "warning",
         incidents: Sequence[str] = (),
     ) -> None:
-        """A notice is a warning, because Opsgenie and Jira open nothing for Apprise's `info`."""
+        """Queues an alert.
+
+        `kind` defaults to a warning, because Opsgenie and Jira open nothing for Apprise's `info`.
+        """
         title, body = (_MENTION.sub("\\g<0>\u200b", without_secrets(text)) for text in (title, body))
         urls = set()
         for name, route in self._routes.items():

@@ -83,7 +83,7 @@ def close(build: Build, warehouse: Warehouse) -> list[Outcome]:
 
 
 def _record_gaps(build: Build, warehouse: Warehouse) -> _Gaps:
-    """A model that this build did not reach keeps its record."""
+    """Records the holes, late feeds and revoked waivers. A model that this build did not reach keeps its record."""
     project, ledger, journal = build.run.project, build.ledger, build.run.journal
     loaded, covered = {node.id for node in project.nodes.values() if node.loads}, build.coverage()
     records = {node_id: record for node_id, record in ledger.coverage.latest().items() if node_id in loaded} | covered
@@ -181,7 +181,7 @@ def _has_published(build: Build, node_id: str) -> bool:
 
 
 def _stopped_nodes(build: Build, incidents: Sequence[Incident]) -> dict[str, set[str]]:
-    """By the key of each block, failure or hole, the nodes where it stops a build. A test stops what it tests."""
+    """For each block, failure or hole, by its key, the nodes at which it stops a build. A test stops what it tests."""
     stops = {}
     for key in (incident.key for incident in incidents if incident.key.startswith(("model:", HOLE))):
         node_id = key.partition(":")[2]

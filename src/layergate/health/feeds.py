@@ -19,7 +19,7 @@ BUILD_LEEWAY = timedelta(hours=1)
 
 
 class Feeds:
-    """Every mapping here is by the id of the model that loads the feed."""
+    """Tracks each feed's deliveries. Every mapping here is keyed by the id of the model that loads the feed."""
 
     def __init__(self, project: Project, coverage: Mapping[str, Coverage], recorded: Mapping[str, Feed]) -> None:
         self._project, self._coverage = project, coverage

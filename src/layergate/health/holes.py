@@ -20,7 +20,7 @@ class Holes:
         nodes = [project.nodes[node_id] for node_id in self.missing]
         below = {node.id for node in project.downstream(nodes)}
         self.origins = project.by_layer(node for node in nodes if node.id not in below)
-        """The models that have a hole, and none upstream of them."""
+        """The models that have a hole while no model upstream of them has one."""
         self.readers = {node.id: [reader.id for reader in project.descendants(node)] for node in self.origins}
         self.upstream: dict[str, list[Node]] = defaultdict(list)
         """By node id, the upstream models in which a hole begins."""

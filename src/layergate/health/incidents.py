@@ -74,7 +74,10 @@ class Incidents:
 
 
 def _name(incident: Incident) -> str:
-    """Ties a recovery to its alert. The key alone, such as that of a missing build, is the same in every project."""
+    """The name that ties a recovery to its alert.
+
+    The key alone is not enough: that of a missing build is the same in every project.
+    """
     return f"{incident.subject} {incident.key}"
 
 

@@ -60,7 +60,7 @@ class Ledger:
     def start_run(
         self, invocation_id: str, command: str, business_day: date, entries: Iterable[Entry], *, is_trial: bool = False
     ) -> int:
-        """Call it with the lock held: any run that is still open then has died."""
+        """Starts a run. Call it with the build lock held, as it marks any run that is still open as interrupted."""
         listed = [asdict(entry) | {"target": self.target, "position": i} for i, entry in enumerate(entries)]
         run = {"invocation_id": invocation_id, "command": command, "business_day": business_day, "started_at": now()}
         with self.database.transaction(write=True) as db:

@@ -73,7 +73,7 @@ class MarkTracer:
         marks: Mapping[str, frozenset[str]],
         private: Set[str],
     ) -> None:
-        """Only the `private` nodes are read. No column of any other is pii."""
+        """Only the `private` nodes are traced, since no other node has a pii column."""
         self._project, self._sql_of, self._marks, self._private = project, sql_of, marks, private
         self._traced: dict[str, Traced] = {}
 

@@ -108,7 +108,10 @@ class _BuildOrder:
         return node not in self._upstream(other for other in self._stored(others) if other != node)
 
     def depth(self, node: str) -> tuple[bool, int, str]:
-        """Sorts the furthest downstream last. A model is a likelier subject of a test than a seed or a source."""
+        """A sort key that puts the node furthest downstream last.
+
+        Models come after seeds and sources, as they are likelier subjects of a test.
+        """
         return self._nodes[node].kind in ("model", "snapshot"), len(self._upstream([node])), node
 
     def place_after(self, node: str, others: Sequence[str]) -> None:

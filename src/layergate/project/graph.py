@@ -38,7 +38,7 @@ class Project:
         return assign_tests(self.nodes, self.tests)
 
     def relative(self, file: Path) -> str:
-        """A package can be installed outside the project."""
+        """The path relative to the project, which may start with `..` as a package can be installed outside it."""
         return Path(os.path.relpath(file, self.root)).as_posix()
 
     def named(self, name: str) -> Node:

@@ -31,7 +31,7 @@ class BuildState:
     """The revoked waivers whose published rows have not passed their rule since."""
 
     def pipeline(self, product: Product) -> list[Node]:
-        """Sources are left out: one that fails its rules blocks its readers."""
+        """The product's upstream models. Sources are left out, since one that fails its rules blocks its readers."""
         return [node for node in self.project.ancestors(product) if node.holds_rows and node.kind != "source"]
 
     def is_built_since(self, node: Node, moment: datetime | None) -> bool:
@@ -75,10 +75,10 @@ class BuildState:
         return self._partly_reloaded(product, pipeline, released_at)
 
     def _partly_reloaded(self, product: Product, pipeline: list[Node], released_at: datetime | None) -> str | None:
-        """We cannot tell when a source table changed, so either all of its readers were rebuilt since the last release,
-        or none may be.
+        """Finds a source of which only some readers were rebuilt since the last release.
 
-        The same holds for the product's own tables that read any source.
+        We cannot tell when a source table changed, so its readers must be rebuilt together. So must those of the
+        product's own tables that read any source.
         """
         groups = defaultdict(list)
         for node in (node for node in pipeline if not node.loads):

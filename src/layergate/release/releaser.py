@@ -76,7 +76,10 @@ class Releaser:
         self._delete_old_files()
 
     def roll_back(self, say: Callable[[str], None]) -> None:
-        """Every destination goes back to the release before the newest, so a second try finishes a failed one."""
+        """Returns every destination to the release before the newest.
+
+        Running it again finishes a rollback that failed part way.
+        """
         product, config = self._product, self._project.config
         if why := self._other_target():
             raise UserError(f"Cannot roll {product.name} back: {why}.")

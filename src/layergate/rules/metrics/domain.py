@@ -45,9 +45,9 @@ class Rows:
     held: str | None = None
     """SQL for the quarantined rows that belong with these. A reconciliation rule counts them."""
     whole: str | None = None
-    """The table, where `source` is only some of its days."""
+    """The whole table, if `source` is only some of its days."""
     tables: Callable[[str], OtherTable] = lambda name: OtherTable(quote(name))
-    """Another table that a rule names."""
+    """Looks up another table that a rule names."""
     business_day: date = field(default_factory=date.today)
     past: Mapping[str, Past] = field(default_factory=dict)
     """Each rule's history, by its series."""
