@@ -22,9 +22,7 @@ class Incidents:
         self.outbox = Outbox(ledger, config)
 
     def reconcile(self, problems: Iterable[Incident], is_settled: Callable[[Incident], bool]) -> None:
-        """Opens or updates an incident for each problem, and closes the other open incidents for which `is_settled` is
-        true.
-        """
+        """Opens or updates an incident for each problem, and closes each other one for which `is_settled` is true."""
         self.mark_faults()
         open_ = {incident.key: incident for incident in self._incidents.where(recovered_at=None)}
         for problem in problems:

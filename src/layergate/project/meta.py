@@ -22,9 +22,7 @@ class Meta:
         return cls({key: value for key, value in values.items() if key not in keys} | renamed, name, where)
 
     def taken_keys(self, *, is_product: bool) -> Iterator[str]:
-        """Yields layergate's keys whose values are invalid here, which suggests that the project uses them for
-        something else.
-        """
+        """Yields layergate's keys whose values are invalid, and so probably mean something else in this project."""
         of_products: dict[str, Callable[[], object]] = {"deadline": self.deadline, "release_to": self.release_to}
         of_models: dict[str, Callable[[], object]] = {"lifecycle": self.lifecycle_days, "partition": self.partition}
         for key, read in ({"asset_level": self.level} | (of_products if is_product else of_models)).items():

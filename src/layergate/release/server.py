@@ -81,9 +81,7 @@ class Server(Destination):
         release.check_count(table, self.rows(f"select count(*) from {self.quote(into)}")[0][0])
 
     def write_contents(self, release: ReleaseFile, into: str) -> None:
-        """Replaces this product's rows of `_layergate_release`, and any other rows about the tables that it now
-        releases.
-        """
+        """Replaces the rows of `_layergate_release` that are about this product or about one of its tables."""
         names, table = list(release.tables), release.contents
         own = f"product = %s or table_name in ({', '.join(['%s'] * len(names))})"
         self.cursor.execute(f"delete from {into} where {own}", [release.product, *names])

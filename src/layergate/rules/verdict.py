@@ -46,7 +46,7 @@ class Verdict:
     evidence: str | None = None
     """A query of what to show, for a rule that does not judge rows."""
     points: Mapping[date, Point] = field(default_factory=dict)
-    """The points that this verdict adds to the rule's history."""
+    """What it adds to the rule's history."""
     waived: Mapping[Day, str] = field(default_factory=dict)
     """The failed days that have a waiver, with its reason."""
     replaced: Set[Day] = frozenset()

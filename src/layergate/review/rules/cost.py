@@ -81,9 +81,7 @@ def large_scan(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
 
 
 def _unpruned(model: ParsedModel, lineage: Lineage) -> Iterator[tuple[exp.Table, Node, str, exp.Expr | None]]:
-    """Yields each read of a partitioned input that no filter narrows, with any function that hides the partition
-    column.
-    """
+    """Yields each read of a partitioned input that no filter narrows, and any function that hides its column."""
     filtering = [
         c
         for c in parts(model, exp.Column)

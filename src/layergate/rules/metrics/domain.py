@@ -102,9 +102,7 @@ class Measure:
     """How to get one metric for each day."""
 
     sql: str | None
-    """This is an aggregate that shares one scan with the others, a query of (day, value...) rows, or None for a value
-    that is already known.
-    """
+    """An aggregate that shares a scan with the others, a query of (day, value...) rows, or None for a known value."""
     finish: Callable[[Any], Any] = lambda value: value
     """Turns the engine's value, which is None for a day without rows, into GX's."""
     is_query: bool = False
@@ -131,9 +129,7 @@ def key_sql(warehouse: Warehouse, columns: Columns, sql: str) -> str:
 
 
 def comparable(values: Sequence[Value]) -> None:
-    """Raises `Unsupported` unless the values are of one type family, since only then does SQL compare them as pandas
-    does.
-    """
+    """Raises `Unsupported` for values of different type families, which SQL and pandas compare differently."""
     families = {
         Kind.DECIMAL: Kind.INTEGER,
         Kind.FLOAT: Kind.INTEGER,

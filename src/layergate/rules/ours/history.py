@@ -143,9 +143,7 @@ class ExpectMetricToBeTypical(MetricRule):
         return f"{self.subject} must be typical for its weekday"
 
     def _least_spread(self, metrics: Metrics) -> float:
-        """A lower bound for the spread, since a history that never moved says little about how far a small count or a
-        share can.
-        """
+        """A lower bound for the spread, since a small count or a share can move even if it never has so far."""
         if self.metric == "null_share":
             return max(0.02, 0.3 / max(metrics["rows"], 1))
         return 0.3 if self.metric in ("row_count", "distinct_count") else 0
