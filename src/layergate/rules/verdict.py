@@ -46,7 +46,7 @@ class Verdict:
     evidence: str | None = None
     """A query of what to show, for a rule that does not judge rows."""
     points: Mapping[date, Point] = field(default_factory=dict)
-    """What it adds to the rule's history."""
+    """The points that this verdict adds to the rule's history."""
     waived: Mapping[Day, str] = field(default_factory=dict)
     """The failed days that have a waiver, with its reason."""
     replaced: Set[Day] = frozenset()
@@ -74,7 +74,7 @@ class Verdict:
 
     @property
     def was_not_run(self) -> bool:
-        """Whether the rule could not run because another rule's error had ended the transaction."""
+        """Another rule's error had ended the transaction."""
         return isinstance(self.error, QueryError) and self.error.follows_another
 
     @property
