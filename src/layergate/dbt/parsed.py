@@ -19,7 +19,7 @@ from layergate.dbt.engine import Engine
 from layergate.dbt.jobs import audit_table_of
 from layergate.dbt.manifest import read_project
 from layergate.dbt.privacy import is_safe_error, privacy_of
-from layergate.dbt.redaction import in_engines_words, redacting
+from layergate.dbt.redaction import engine_message, redacting
 from layergate.dbt.templates import compiled, outline_of, template_of
 from layergate.errors import UserError
 from layergate.gate.quarantine import QUARANTINE
@@ -43,8 +43,8 @@ class Parsed:
         self._adapter = self.engine.adapter
         self.runtime_config = self._adapter.config
         self.project = read_project(manifest, self.runtime_config, root, config, read_tests(manifest), locate=True)
-        self._already_whole: dict[str, tuple[str, bool]] = {}
-        """What `full_refresh_sql` would give, for the models whose ordinary SQL is the same."""
+        self._known_full_refresh_sql: dict[str, tuple[str, bool]] = {}
+        """The result of `full_refresh_sql` for each model whose ordinary SQL is also its full-refresh SQL."""
 
     @cached_property
     def privacy(self) -> Privacy:
@@ -54,7 +54,7 @@ class Parsed:
         return audit_table_of(self.manifest, self.runtime_config, node, suffix)
 
     def planner(self, warehouse: Warehouse, waivers: Waivers) -> Planner:
-        """Creates the tables of the state, if the warehouse has none yet."""
+        """Returns a planner, and first creates the partition state tables if the warehouse has none."""
         for database in {node.relation.database for node in self.project.nodes.values() if node.loads}:
             if not self.engine.is_absent:
                 create_state_tables(warehouse, database)
@@ -67,7 +67,7 @@ class Parsed:
 
     @contextmanager
     def compiling(self) -> Iterator[Callable[[Node], str]]:
-        """Gives each model's SQL as on an ordinary night, with no ephemeral model inlined."""
+        """Yields a function that compiles a model as for an incremental build, with no ephemeral model inlined."""
         compiler = Compiler(self.runtime_config)
 
         def sql_of(node: Node) -> str:
@@ -76,16 +76,19 @@ class Parsed:
                 model = compiler._compile_code(copy.copy(self.manifest.nodes[node.id]), self.manifest, nightly)
                 sql, inlines_nothing = outline_of(model), all(p.holds_rows for p in self.project.parents(node))
                 if sql == model.compiled_code and inlines_nothing and node.materialized != "incremental":
-                    self._already_whole[node.id] = sql, self._has_queried()
+                    self._known_full_refresh_sql[node.id] = sql, self._has_queried()
                 return sql
 
         with self.engine.compiling():
             yield sql_of
 
     def full_refresh_sql(self, node: Node) -> tuple[str, bool]:
-        """Runs by itself. Also says whether a macro queried the warehouse to write it. Call it while `compiling`."""
-        if node.id in self._already_whole:
-            return self._already_whole[node.id]
+        """Returns the model's standalone full-refresh SQL, and whether a macro queried the warehouse to write it.
+
+        Call it inside `compiling`.
+        """
+        if node.id in self._known_full_refresh_sql:
+            return self._known_full_refresh_sql[node.id]
         model = copy.copy(self.manifest.nodes[node.id])
         model.extra_ctes, model.extra_ctes_injected = [], False
         with _as_user_error(self.engine), self._adapter.connection_named(node.id), self._redacting(node):
@@ -99,7 +102,7 @@ class Parsed:
 
     @contextmanager
     def working_copy(self, warehouse: Warehouse, node: Node) -> Iterator[tuple[str, str]]:
-        """Its `sql_header`, and a query of the rows that a full refresh would build. No hook runs."""
+        """Yields the model's `sql_header` and a query for the rows that a full refresh would build. No hook runs."""
         model = copy.deepcopy(self.manifest.nodes[node.id])
         with _as_user_error(self.engine), self._redacting(node):
             model = Compiler(self.runtime_config).compile_node(
@@ -133,6 +136,6 @@ def _as_user_error(engine: Engine) -> Iterator[None]:
     except Exception as error:
         if not isinstance(error, DbtRuntimeError) and not engine.query_error(error):
             raise
-        lines = [line.strip() for line in in_engines_words(engine, error).strip().splitlines()]
+        lines = [line.strip() for line in engine_message(engine, error).strip().splitlines()]
         said = next((line for line in lines if re.match(r"\w+ Error: ", line)), lines[-1])
         raise UserError(without_secrets(said).rstrip(".!") + ".") from None

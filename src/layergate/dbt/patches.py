@@ -1,4 +1,4 @@
-"""Every patch to dbt. They are checked at start-up, and are idle in a project without layergate.yml."""
+"""Every patch to dbt. They are checked at start-up, and do nothing in a project without layergate.yml."""
 
 import functools
 import gc
@@ -26,7 +26,7 @@ from layergate.dbt.invoke import chosen_days
 from layergate.dbt.manifest import add_level_tags, order_zippers, read_project
 from layergate.dbt.output import as_dbt_errors
 from layergate.dbt.priority import by_level, wait_for_a_thread, with_edges
-from layergate.dbt.templates import compile_declaring, fill_in
+from layergate.dbt.templates import compile_with_layer_macros, fill_in
 from layergate.project.config import load_structure
 
 if TYPE_CHECKING:
@@ -67,13 +67,13 @@ def _patch(owner: type, name: str, *signatures: str) -> Callable[[Original], Ori
 
 
 def mismatches() -> list[str]:
-    """How this dbt differs from those that the patches were written for."""
+    """Lists how the installed dbt differs from the versions that the patches were written for."""
     return [mismatch for patch in _patches if (mismatch := patch.mismatch)]
 
 
 @functools.cache
 def install() -> None:
-    gc.freeze()  # dbt's modules are no garbage, and each search through them takes a tenth of a second
+    gc.freeze()  # Spare the garbage collector dbt's modules: each pass through them takes a tenth of a second.
     if found := mismatches():
         raise RuntimeError(
             f"layergate cannot gate this dbt-core: {'; '.join(found)}. Install the version in constraints.txt."
@@ -101,7 +101,11 @@ def _is_ours(config: Any) -> bool:
 
 @_patch(ManifestLoader, "load", "")
 def _extend_manifest(load: Original, loader: Any) -> Any:
-    """After dbt has saved its parse, so that a level or a suite that is taken away leaves nothing behind."""
+    """Adds our tags, edges and suite tests to the manifest.
+
+    This happens after dbt has saved its partial parse, so a level or a suite that the user removes does not linger
+    there.
+    """
     manifest, config = load(loader), loader.root_project
     if _is_ours(config):
         from layergate.dbt.suite_tests import add_suite_tests
@@ -128,7 +132,7 @@ def _declare(compile_code: Original, compiler: Any, node: Any, manifest: Any, ex
 
     if not _is_ours(compiler.config):
         return compile_with({})
-    return compile_declaring(compile_with, compiler.config, node, manifest)
+    return compile_with_layer_macros(compile_with, compiler.config, node, manifest)
 
 
 @_patch(Compiler, "_recursively_prepend_ctes", "model, manifest, extra_context")
@@ -143,7 +147,7 @@ def _fill_in_calls(prepend: Original, compiler: Any, *args: Any) -> Any:
 
 @_patch(RunTask, "safe_run_hooks", "adapter, hook_type, extra_context")
 def _announce(run_hooks: Original, task: Any, adapter: Any, hook_type: Any, context: dict[str, Any]) -> Any:
-    """The hook that `layergate init` adds stops dbt unless it finds this variable."""
+    """Sets `layergate_version`. The hook that `layergate init` adds stops dbt unless it finds this variable."""
     ours = {"layergate_version": __version__} if _is_ours(task.config) else {}
     return run_hooks(task, adapter, hook_type, context | ours)
 
@@ -177,7 +181,7 @@ def _order_by_level(get_scores: Original, queue: Any, graph: Any) -> Any:
 
 
 @_patch(GraphQueue, "get", "block, timeout")
-def _choose_late(get: Original, queue: Any, *args: Any, **kwargs: Any) -> Any:
+def _wait_for_free_thread(get: Original, queue: Any, *args: Any, **kwargs: Any) -> Any:
     if _session:
         wait_for_a_thread(queue, _session.dbt_config.threads)
     return get(queue, *args, **kwargs)
@@ -251,18 +255,19 @@ def _gate(
     with _session.engine.building(context):
         if not _session.run.gates(model.unique_id):
             return materialize(macro)
-        if isinstance(runner, MicrobatchBatchRunner):  # dbt does so only as the materialization starts
+        # dbt adds the batch to the context only when the materialization starts.
+        if isinstance(runner, MicrobatchBatchRunner):
             context.update(MicrobatchBuilder.build_jinja_context_for_batch(model, runner.incremental_batch))
         with _session.locks[model.unique_id]:
             return build_gated(_session, Materialization(runner.adapter, model, context, macro, materialize))
 
 
 @_patch(MicrobatchModelRunner, "execute", "model, manifest")
-def _refresh_whole(execute: Original, runner: Any, model: Any, manifest: Any) -> Any:
-    from layergate.dbt.microbatch import is_full_refresh, refresh_aside
+def _gate_microbatch_refresh(execute: Original, runner: Any, model: Any, manifest: Any) -> Any:
+    from layergate.dbt.microbatch import is_full_refresh, refresh_in_staging_table
 
     if _session and _session.run.gates(model.unique_id) and is_full_refresh(runner, model):
-        return refresh_aside(runner, model, manifest, lambda aside: execute(runner, aside, manifest))
+        return refresh_in_staging_table(runner, model, manifest, lambda aside: execute(runner, aside, manifest))
     return execute(runner, model, manifest)
 
 

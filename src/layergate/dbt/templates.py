@@ -1,4 +1,4 @@
-"""Answers the layer macros while dbt compiles a model, and keeps what they declared with the node."""
+"""Runs the layer macros' Python side while dbt compiles a model, and stores their calls on the node."""
 
 import copy
 import os
@@ -18,21 +18,23 @@ from layergate.text import digest
 if TYPE_CHECKING:  # importing it costs a project without layer macros the import of sqlglot
     from layergate.partitions.sql.template import Template
 
-_KEPT_AS = "layergate_template"
+_ATTRIBUTE = "layergate_template"
 _VARIABLE = re.compile(r"""\b(env_)?var\(\s*['"]((?!DBT_ENV_SECRET)[^'"]+)""")
 _RUN_VALUES = re.compile(r"\b(run_started_at|invocation_id)\b|\bmodules\.datetime\b.*\b(now|utcnow|today)\b")
 
 
-def compile_declaring(compile_code: Callable[[dict[str, Any]], Any], config: Any, node: Any, manifest: Any) -> Any:
-    """`compile_code` renders the node with more names in its context."""
+def compile_with_layer_macros(
+    compile_code: Callable[[dict[str, Any]], Any], config: Any, node: Any, manifest: Any
+) -> Any:
+    """Compiles a node and records its layer macro calls. `compile_code` renders it with extra context."""
     calls: list[Any] = []
 
     def layergate_call(macro: str, relation: Any, arguments: Mapping[str, Any]) -> str:
-        from layergate.partitions.sql.template import place_of, read_call
+        from layergate.partitions.sql.template import placeholder_of, read_call
 
         plain = relation.render() if hasattr(relation, "render") else str(relation)
         calls.append(read_call(macro, {"input": plain, "sampled": str(relation), **arguments}))
-        return place_of(len(calls) - 1)
+        return placeholder_of(len(calls) - 1)
 
     names: dict[str, Any] = {"layergate_call": layergate_call}
     if _is_loaded(node):  # each day must come out as it would in a full refresh
@@ -51,26 +53,26 @@ def compile_declaring(compile_code: Callable[[dict[str, Any]], Any], config: Any
             _settings(node) if _is_loaded(node) else "",
             _deferred(config, node, manifest),
         )
-        setattr(node, _KEPT_AS, template)
+        setattr(node, _ATTRIBUTE, template)
         if node.is_ephemeral_model:
             node.compiled_code = template.standalone()
     return node
 
 
 def fill_in(node: Any) -> None:
-    """Call it once dbt has put the ephemeral models in front of the SQL."""
-    template = getattr(node, _KEPT_AS, None)
+    """Replaces the layer macros' placeholders with SQL. Call it after dbt has prepended the ephemeral models."""
+    template = getattr(node, _ATTRIBUTE, None)
     if template and not node.is_ephemeral_model:
-        from layergate.partitions.sql.template import place_of
+        from layergate.partitions.sql.template import placeholder_of
 
-        if place_of(0) in node.compiled_code:
-            setattr(node, _KEPT_AS, template := replace(template, text=node.compiled_code))
+        if placeholder_of(0) in node.compiled_code:
+            setattr(node, _ATTRIBUTE, template := replace(template, text=node.compiled_code))
             node.compiled_code = template.standalone()
 
 
 def outline_of(node: Any) -> str:
-    """A compiled node's SQL, for code that reads it and does not run it."""
-    template = getattr(node, _KEPT_AS, None)
+    """Returns a compiled node's SQL in a simplified form, for code that analyses it and does not run it."""
+    template = getattr(node, _ATTRIBUTE, None)
     return template.outline() if template else node.compiled_code
 
 
@@ -82,7 +84,7 @@ def compiled(node: Any, config: Any, manifest: Any) -> Any:
 
 
 def template_of(node: Any) -> "Template":
-    if template := getattr(node, _KEPT_AS, None):
+    if template := getattr(node, _ATTRIBUTE, None):
         return template
     raise UserError(
         f"{node.name} is loaded by day, but its SQL calls no layer macro of this version. "
@@ -91,7 +93,7 @@ def template_of(node: Any) -> "Template":
 
 
 def env_vars_of(node: Any, manifest: Any) -> set[str]:
-    """The environment variables that its SQL and its macros name."""
+    """Returns the names of the environment variables that a node's SQL and macros read."""
     return {name for jinja in _jinja_of(node, manifest) for env, name in _VARIABLE.findall(jinja) if env}
 
 
@@ -101,14 +103,14 @@ def _is_loaded(node: Any) -> bool:
 
 
 def _hook_variables(config: Any, node: Any) -> list[str]:
-    """Rendering a hook can run queries, so the variables that it names stand in for what it becomes."""
+    """Returns the values of the variables that the hooks read. Rendering the hooks instead could run queries."""
     text = " ".join(hook.sql for hook in [*node.config.pre_hook, *node.config.post_hook])
     variables = {**config.vars.vars_for(node, config.credentials.type), **config.cli_vars}
     return [str((os.environ if env else variables).get(name)) for env, name in _VARIABLE.findall(text)]
 
 
 def _settings(model: Any) -> str:
-    """What dbt applies to a table besides its rows. When that changes, dbt must run even with no row to write."""
+    """Digests the grants, docs, contract and post-hooks. When they change, dbt must run even with no row to write."""
     config = model.config
     columns = [(name, column.description, column.data_type) for name, column in model.columns.items()]
     described = (model.description, columns) if config.persist_docs or config.contract.enforced else None

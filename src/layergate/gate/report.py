@@ -1,4 +1,4 @@
-"""The last step: an audit as a record for the ledger, and for a block, what is kept and what to do."""
+"""The gate's last step: turns an audit into a record for the ledger and, after a block, into the message."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -49,13 +49,13 @@ def report(warehouse: Warehouse, job: Job, audit: Audit) -> Report:
         "blocked" if is_blocked else "published",
         rules,
         rows=sum(audit.days.values()) if job.stores_rows and audit.batch else None,
-        quarantined=0 if is_blocked else sum(audit.held.values()),
+        quarantined=0 if is_blocked else sum(audit.quarantined_by_day.values()),
         first_day=min(days, default=None),
         last_day=max(days, default=None),
         days=[(str(first), str(last)) for first, last in spans(days)] if is_incremental else (),
         guarded=job.stores_rows and bool(rules or job.rules or job.tests),
         passed=audit.passed,
-        is_idle=job.is_idle,
+        is_idle=job.has_no_days_to_write,
         gate_seconds=audit.seconds,
         history=[point for point in points if point.state == "blocked" or not is_blocked],
     )
@@ -63,7 +63,10 @@ def report(warehouse: Warehouse, job: Job, audit: Audit) -> Report:
 
 
 def report_block(warehouse: Warehouse, job: Job, audit: Audit, *, is_visible: bool = False) -> Report:
-    """Also stores the rows that are to outlast the block. `is_visible` says that a hook wrote them after the commit."""
+    """Reports a block, and stores the rejected rows and test failures that the user asked to keep.
+
+    `is_visible` means that a hook wrote the failing rows after the commit, so readers can see them.
+    """
     found = report(warehouse, job, audit)
     result, rejected = found.result, _store_rejected(warehouse, job, audit)
     with warehouse.new_connection() as published:
@@ -76,13 +79,13 @@ def report_block(warehouse: Warehouse, job: Job, audit: Audit, *, is_visible: bo
 
 
 def with_notes(job: Job, found: Report) -> Report:
-    """A load has its last notes only once its days are recorded."""
+    """Adds the notes to a report. This comes last, because recording a load's days can add notes."""
     notes = [*job.notes, *(job.load.notes if job.load else ())]
     return replace(found, result=replace(found.result, notes=list(dict.fromkeys(notes))))
 
 
 def _store_rejected(warehouse: Warehouse, job: Job, audit: Audit) -> Relation | None:
-    """The batch, if the suite keeps it, and the rows of each failed test that stores its failures."""
+    """Stores the rejected batch if the suite keeps it, and the rows of failed tests that have `store_failures`."""
     rejected = job.audit_table(REJECTED) if job.suite.keeps_rejected and job.audit_table else None
     try:
         for compiled in (verdict.compiled for verdict in audit.tests if verdict.fails and verdict.compiled):
@@ -96,7 +99,7 @@ def _store_rejected(warehouse: Warehouse, job: Job, audit: Audit) -> Relation | 
             warehouse.copy_out(audit.received, rejected)
             return rejected
     except QueryError as error:
-        if not error.follows_another:
+        if not error.is_aborted_transaction:
             raise
     return None
 
@@ -110,9 +113,9 @@ def _what_is_kept(warehouse: Warehouse, job: Job, rejected: Relation | None) -> 
         published = "Nothing is published: this was the first build."
     elif node.materialized == "view":
         published = "The view keeps its old definition. It stores no rows, so it shows what its parents hold now."
-    elif job.is_one_of_many:
+    elif job.is_published_separately:
         published = "The published table is unchanged by this batch. Its other batches are judged on their own."
-    elif job.load and job.load.is_idle:
+    elif job.load and job.load.is_no_op:
         return ["This build had no rows for it. The failing rows were published before, and still are."]
     else:
         published = f"The published table is unchanged{_newest_day(warehouse, job)}."

@@ -6,7 +6,7 @@ from datetime import date, timedelta
 
 from layergate.errors import UserError
 from layergate.partitions.checksums import Checksums, table_of
-from layergate.partitions.fingerprints import needed_whole
+from layergate.partitions.fingerprints import tables_needed_whole
 from layergate.partitions.outlook import Outlook
 from layergate.partitions.planner import lost_history
 from layergate.partitions.rules import ProjectRules
@@ -39,10 +39,11 @@ class Expirer:
     audit_table: Callable[[Node, str], Relation]
     rules: ProjectRules
     outlooks: Mapping[str, Outlook | UserError]
-    """What each model that layergate loads would do in the next build."""
+    """For each model that layergate loads, what it would do in the next build."""
     published_on: Mapping[str, date]
+    """For each node, the business day of its last successful build."""
     blocked_on: Mapping[str, date]
-    """The business day on which each node last was so."""
+    """For each node, the business day of its last blocked build."""
 
     def plan(self, node: Node) -> Expiry:
         expiry = Expiry(node)
@@ -65,7 +66,8 @@ class Expirer:
             create_state_tables(self.warehouse, expiry.node.relation.database)
             with self.warehouse.transaction():
                 if expiry.before and expiry.before > store.cutoff():
-                    store.expire(expiry.before)  # first: days that are gone and not marked would empty their readers
+                    # Record the cutoff first, or models downstream could empty the days that are deleted here.
+                    store.expire(expiry.before)
                 for statement in expiry.statements:
                     self.warehouse.run(statement)
         if expiry.node.materialized in ("table", "incremental"):
@@ -138,7 +140,10 @@ class Expirer:
         return date.fromordinal(max(newest.toordinal() - node.lifecycle_days + 1, 1))
 
     def _needs(self, node: Node, newest: date) -> Iterator[tuple[date, str]]:
-        """The first day that each loaded reader needs, directly or through models that are rebuilt whole, and why."""
+        """Yields the first day that each loaded model downstream still needs, with the reason.
+
+        It follows models that are rebuilt in full, since they lose whatever their input loses.
+        """
         through = [node]
         for parent in through:  # grows as it is walked
             rebuilt = (child for child in self.project.children(parent) if child.materialized != "incremental")
@@ -153,21 +158,21 @@ class Expirer:
         outlook, unread = self.outlooks.get(reader.id), f"keeps the days that {reader.name} has still to read"
         if not isinstance(outlook, Outlook):
             return date.min, unread
-        if any(table.name in tables for table in needed_whole(outlook.model)):
+        if any(table.name in tables for table in tables_needed_whole(outlook.model)):
             return date.min, f"keeps every day: {reader.name} reads all of them, unless it has `restate: none`"
         days = outlook.current.days
         pending = [days[day].oldest for day in outlook.plan.redo if day in days]
         pending += [outlook.state.partitions.get(day, Partition()).oldest for day in outlook.plan.redo]
         pending += [outlook.model.oldest_used(newest + timedelta(1))]
         used = [day for oldest in pending for name, day in oldest.items() if name in tables]
-        unknown = [each for each in outlook.inputs if each.read.table.name in tables and not each.tells_oldest]
+        unknown = [each for each in outlook.inputs if each.read.table.name in tables and not each.is_partitioned_by_day]
         if unknown:
             return date.min, f"keeps every day: {reader.name} reads {unknown[0].read.table.name}, which has no `dt`"
         return min(used, default=date.max), unread
 
 
 def refuse_lossy_refresh(warehouse: Warehouse, project: Project, node: Node) -> None:
-    """For a full refresh of an incremental model that layergate does not load, and so has no record of its days."""
+    """Refuses a full refresh of a plain incremental model if it holds days that have expired from its inputs."""
     if not any(ancestor.lifecycle_days for ancestor in project.ancestors(node)) or not warehouse.exists(node.relation):
         return
     checksums = Checksums(warehouse, project)

@@ -20,7 +20,7 @@ def identify(warehouse: Warehouse, relation: Relation, key: str, origins: Origin
     """
     if not warehouse.exists(relation):
         warehouse.create_schema(relation)
-        warehouse.run(f"create table {table(relation)} (built_by varchar, warehouse varchar, run varchar)")
+        warehouse.create_table(relation, "built_by varchar, warehouse varchar, run varchar")
     own = f"built_by = {literal(key)}"
     stored = warehouse.rows(f"select warehouse, run from {table(relation)} where {own}")
     name = stored[0][0] if stored and _continues(origins, run, *stored[0]) else uuid4().hex
@@ -35,5 +35,5 @@ def _continues(origins: Origins, run: Origin, name: str, invocation_id: str) -> 
     its_last, newest = origins.find(invocation_id=invocation_id), origins.find(warehouse=name)
     if not its_last or not newest:
         return bool(its_last)
-    is_copy = newest.location != run.location and origins.is_occupied(newest.location)
+    is_copy = newest.location != run.location and origins.has_file_at(newest.location)
     return newest.id <= its_last.id and not is_copy

@@ -59,6 +59,15 @@ class Column:
     def is_nested(self) -> bool:
         return self.type.endswith("]") or self.type.startswith(("STRUCT", "MAP"))
 
+    @property
+    def has_equality(self) -> bool:
+        """Whether every engine can compare its values. A type that we have no name for keeps its own, in lower case."""
+        return not (self.type.startswith("JSON") or self.type.islower())
+
+    @property
+    def comparable(self) -> str:
+        return quote(self.name) if self.has_equality else f"{quote(self.name)}::varchar"
+
     def day(self, timezone: str) -> str | None:
         """SQL for the day that each value falls on. A timestamp without a zone is taken as local time."""
         name = quote(self.name)
@@ -105,7 +114,7 @@ class Columns:
         return {column.name.lower(): column.type for column in self._columns}
 
     def partition(self, declared: str | None) -> Column | None:
-        """The column that cuts the rows into days: the declared one, or else `dt`."""
+        """Returns the column that partitions the rows by day: the declared one, or else `dt`."""
         column = self[declared] if declared else self.get("dt")
         if column and column.day("UTC"):
             return column
@@ -115,7 +124,7 @@ class Columns:
 
 
 def schema_changes(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
-    """In words, from each side's types by name."""
+    """Describes in words how two schemas differ. Each maps column names to types."""
     changes = [f"added {name} ({kind})" for name, kind in after.items() if name not in before]
     changes += [f"dropped {name}" for name in before if name not in after]
     return changes + [

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -15,7 +15,7 @@ from layergate.project.nodes import Relation
 from layergate.warehouse.base import ROW, QueryError, Warehouse
 from layergate.warehouse.columns import Column, Columns, Kind
 from layergate.warehouse.dialect import Dialect
-from layergate.warehouse.sql import literal, quote, quote_all, table
+from layergate.warehouse.sql import among, literal, quote, quote_all, table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -79,6 +79,12 @@ class DuckDB(Warehouse):
         )
         return [Relation(relation.database, s, n) for s, n in found if re.fullmatch(pattern, n[len(relation.name) :])]
 
+    def functions(self, names: Collection[str]) -> dict[str, str | None]:
+        own = f"not internal and macro_definition is not null and {among('lower(function_name)', map(literal, names))}"
+        listed = "select lower(function_name), list_sort(list(macro_definition))::varchar from duckdb_functions()"
+        found = self.rows(f"{listed} where {own} group by 1")
+        return {name: None if re.search(r"\bFROM\b", sql) else sql for name, sql in found}
+
     def type_name(self, spelling: str) -> str | None:
         try:
             return str(self._connection.sqltype(spelling))
@@ -92,7 +98,6 @@ class DuckDB(Warehouse):
         return f"hash({quote_all(columns.names)})::hugeint"
 
     def commits(self, sql: str) -> bool:
-        """Whether these statements would end the open transaction."""
         if not re.search(r"\b(commit|end|rollback|abort)\b", sql, re.I):
             return False
         with suppress(duckdb.Error):  # SQL that does not parse fails when it is run
@@ -148,7 +153,7 @@ class DuckDB(Warehouse):
         return f"({placed}) in (select h from {self.register(h=found)})" if len(found) else "false"
 
     def has_few_values(self, source: str, column: str) -> bool:
-        """Only of a large stored table, where one more scan of one column costs little."""
+        """Checks only a large stored table, where one more scan of a single column costs little."""
         if not self._binds(f"select rowid from {source}") or self.value(f"select count(*) from {source}") < MANY_ROWS:
             return False
         return self.value(f"select count(distinct v) from (select {column} as v from {source} limit 4000)") < 200
@@ -214,7 +219,7 @@ class DuckDB(Warehouse):
             self._connection.execute(f"create schema if not exists {schema}")
 
     def move(self, source: Relation, target: Relation) -> None:
-        """Rename a table within its schema, with its indexes, which DuckDB will not rename a table under."""
+        """Renames a table within its schema. DuckDB cannot rename an indexed table, so its indexes are recreated."""
         own = (
             f"table_name = {literal(source.name)} and lower(schema_name) = lower({literal(source.schema)}) "
             f"and lower(database_name) = lower({literal(source.database)})"

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import ClassVar
 
-import sqlglot
+from sqlglot.dialects.postgres import Postgres
 from sqlglot.errors import TokenError
 from sqlglot.tokenizer_core import Token, TokenType
 
@@ -31,14 +32,35 @@ def ends_transaction(sql: str) -> bool:
 
 
 def locks_readers(sql: str) -> bool:
-    """Whether it may take a lock on a table that a SELECT waits for."""
+    """Whether the SQL may take a table lock that a SELECT would wait for."""
     with suppress(TokenError):
         return any(words[0] in _LOCKS_READERS or {"policy", "rule"} & set(words[:4]) for words in _statements(sql))
     return True
 
 
+def runs_code(sql: str) -> bool:
+    """Whether the SQL may call a function, which can read or write any table without naming it."""
+    with suppress(TokenError):
+        return any(words[0] in ("select", "with", "call", "do") for words in _statements(sql))
+    return True
+
+
+def keeps_rows(hook: str) -> bool:
+    """Whether a hook, as it is written, plainly changes no row and adds no column."""
+    sql = re.sub(r"\{\{-?\s*this(\.\w+)?\s*-?\}\}", "this", hook)
+    with suppress(TokenError):
+        return "{" not in sql and all(map(_keeps_rows, _statements(sql)))
+    return False
+
+
+def _keeps_rows(words: list[str]) -> bool:
+    if words[0] == "alter":
+        return bool({"security", "owner", "constraint", "primary key", "identity"} & set(words))
+    return words[0] in ("grant", "revoke", "comment", "analyze", "set", "create", "drop")
+
+
 def renamed(sql: str, old: str, new: str) -> str:
-    """With one table's quoted name in place of another's, except inside strings."""
+    """Replaces the quoted table name `old` with `new`, except inside string literals."""
     tokens: Sequence[Token] = ()
     with suppress(TokenError):
         tokens = _tokens(sql) if re.search("['$]", sql) else ()
@@ -51,10 +73,10 @@ def renamed(sql: str, old: str, new: str) -> str:
 @dataclass
 class _Brackets:
     is_table: bool = False
-    """They stand where a table would."""
+    """Whether the brackets stand where a table would."""
     holds_query: bool | None = None
     is_in_from: bool = False
-    """The tokens within them have reached a FROM clause."""
+    """Whether the tokens inside the brackets have reached a FROM clause."""
 
 
 def with_aliases(sql: str) -> str:
@@ -96,8 +118,12 @@ def _statements(sql: str) -> Iterator[list[str]]:
             words = []
 
 
+class _Tokenizer(Postgres.Tokenizer):
+    COMMANDS: ClassVar[set[TokenType]] = set()  # it would take the rest of a `do` or a `call` for one string
+
+
 def _tokens(sql: str) -> list[Token]:
-    return sqlglot.tokenize(sql, dialect="postgres")
+    return _Tokenizer(dialect="postgres").tokenize(sql)
 
 
 def _word(token: Token) -> str:

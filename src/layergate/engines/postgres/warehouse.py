@@ -1,7 +1,8 @@
 """PostgreSQL as a `Warehouse`. In a build it works on the model's own connection, inside the model's transaction."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from tempfile import TemporaryFile
 from typing import Any, Self
@@ -16,7 +17,18 @@ from layergate.project.nodes import Relation
 from layergate.warehouse.base import ROW, Warehouse
 from layergate.warehouse.columns import Column, Columns, Kind
 from layergate.warehouse.duck import DuckDB
-from layergate.warehouse.sql import literal, quote, quote_all, table
+from layergate.warehouse.sql import among, literal, quote, quote_all, table
+
+_TABLES = "pg_class as c join pg_namespace as n on n.oid = relnamespace"
+_FUNCTIONS = """
+select proname, string_agg(md5(prosrc || coalesce(prosqlbody::text, '')), ',' order by oid), bool_and(provolatile = 'i')
+from pg_proc as p
+where {names} and pronamespace <> 'pg_catalog'::regnamespace
+    and not exists (select 1 from pg_depend where objid = p.oid and deptype = 'e')
+group by 1
+"""
+"""Finds user-defined functions, leaving out those that belong to an extension."""
+_SIZE = re.compile(r"^(character varying|time|timestamp)\(\d+\)")
 
 
 class Postgres(Warehouse):
@@ -38,7 +50,7 @@ class Postgres(Warehouse):
         return self.server.execute(self.native(sql))
 
     def native(self, sql: str) -> str:
-        """A statement of ours as it is sent, after whatever it needs."""
+        """Transpiles one of our statements, and first creates the `try_cast` helper function if it needs that."""
         sql = POSTGRES.assembled(POSTGRES.transpile(sql))
         if TRY_CAST in sql:
             self.server.execute(CREATE_TRY_CAST)
@@ -58,7 +70,7 @@ class Postgres(Warehouse):
 
     @contextmanager
     def new_connection(self) -> Iterator[Self]:
-        """It gives up on a lock after a second, as this connection may be the one that holds it."""
+        """The new connection waits only a second for a lock, because this connection may be the one that holds it."""
         with self._second_connection() as other:
             other.server.execute("set lock_timeout = '1s'")
             yield other
@@ -70,10 +82,10 @@ class Postgres(Warehouse):
             yield type(self)(connection, self._own_schema, self._connect)
 
     def unless_blocked(self, write: Callable[[], None]) -> None:
-        self._waiting.append(write)  # it can take a lock that readers wait for
+        self._waiting.append(write)  # The write can take a lock that readers would wait for.
 
-    def passed(self) -> None:
-        """Makes the writes that waited for the audit, and drops our views, which would keep a column from changing."""
+    def after_audit_passed(self) -> None:
+        """Runs the writes that waited for the audit, and drops our views, which would keep a column from changing."""
         while self._waiting:
             self._waiting.pop(0)()
         for drop in [each for each in self._scratch if each.startswith("drop view")]:
@@ -91,13 +103,22 @@ class Postgres(Warehouse):
             }
         return Columns(Column(c.name, our_type(self._type_names[c.type_code], c.precision, c.scale)) for c in found)
 
-    def definitions(self, source: str) -> list[str]:
-        """A stored table's columns, as `create table` takes them."""
-        own = f"attrelid = {literal(source)}::regclass and attnum > 0 and not attisdropped"
-        found = self.server.execute(
-            f"select attname, format_type(atttypid, atttypmod) from pg_attribute where {own} order by attnum"
+    def exact_types(self, source: str) -> dict[str, str]:
+        """Returns the type of each column of a stored table, as `create table` would declare it."""
+        own = f"attrelid = {literal(source)}::regclass and attnum > 0 and not attisdropped order by attnum"
+        return dict(
+            self.server.execute(f"select attname, format_type(atttypid, atttypmod) from pg_attribute where {own}")
         )
-        return [f"{quote(name)} {kind}" for name, kind in found]
+
+    def functions(self, names: Collection[str]) -> dict[str, str | None]:
+        """Only an immutable function promises to read no table."""
+        found = self.server.execute(_FUNCTIONS.format(names=among("proname", map(literal, names))))
+        return {name: definitions if is_immutable else None for name, definitions, is_immutable in found}
+
+    def is_replicated(self, source: str) -> bool:
+        """Whether the table is in a publication, in which case a delete needs a replica identity."""
+        own = f"(schemaname, tablename) = (nspname, relname) and c.oid = {literal(source)}::regclass"
+        return bool(self.server.execute(f"select 1 from pg_publication_tables, {_TABLES} where {own} limit 1"))
 
     def exists(self, relation: Relation) -> bool:
         schema = f"(select oid from pg_namespace where nspname = {literal(relation.schema)})"
@@ -114,7 +135,10 @@ class Postgres(Warehouse):
         return Relation(database, self._own_schema, name)
 
     def create_schema(self, relation: Relation) -> None:
-        """Outside this transaction, which other threads would wait for. One that exists needs no right to create."""
+        """Creates it on another connection, so that no thread waits for this transaction.
+
+        It checks first whether the schema exists, so that using an existing one needs no CREATE privilege.
+        """
         if not self.server.execute(f"select 1 from pg_namespace where nspname = {literal(relation.schema)}"):
             with self._second_connection() as other:
                 one_at_a_time = f"select pg_advisory_xact_lock(hashtextextended({literal(relation.schema)}, 0))"
@@ -181,19 +205,27 @@ class Postgres(Warehouse):
         insert = f"insert into {target} ({quote_all(self.columns(rows).names)}) select * from {rows}"
         self.server.execute(f"{self.native(f'delete from {target} where {condition}')}; {self.native(insert)}")
 
+    def create_table(self, relation: Relation, columns: str) -> None:
+        super().create_table(relation, columns)
+        self.server.execute(f"alter table {table(relation)} replica identity full")
+
     def replace_table(self, relation: Relation, source: str) -> None:
         with self.scratch():
             rows = self.create_temp_table(f"select * from {source}")
-            self.server.execute(
-                f"{self._emptying(relation, self.definitions(rows))}; insert into {table(relation)} table {rows}"
-            )
+            emptying = self._empty_table_sql(relation, self.exact_types(rows))
+            self.server.execute(f"{emptying}; insert into {table(relation)} table {rows}")
 
-    def _emptying(self, relation: Relation, definitions: list[str]) -> str:
-        """A table whose columns stay keeps its grants and the views on it."""
+    def _empty_table_sql(self, relation: Relation, types: dict[str, str]) -> str:
+        """Returns SQL that leaves an empty table with these columns, without length limits so that later rows fit.
+
+        If the columns are unchanged the table is kept, and so are its grants and views.
+        """
         name = table(relation)
-        if self.exists(relation) and self.definitions(name) == definitions:
+        types = {c: "bpchar" if t.startswith("character(") else _SIZE.sub(r"\1", t) for c, t in types.items()}
+        if self.exists(relation) and list(self.exact_types(name).items()) == list(types.items()):
             return f"delete from {name}"
-        return f"drop table if exists {name} cascade; create table {name} ({', '.join(definitions)})"
+        creating = f"create table {name} ({', '.join(f'{quote(column)} {kind}' for column, kind in types.items())})"
+        return f"drop table if exists {name} cascade; {creating}; alter table {name} replica identity full"
 
     def copy_out(self, source: str, destination: Relation) -> None:
         """Only this open transaction can see the rows, so they travel through a file to a second connection."""
@@ -202,7 +234,7 @@ class Postgres(Warehouse):
             rows = self.create_temp_table(f"select * from {source}")
             self.server.copy(f"copy {rows} to stdout", file)
             file.seek(0)
-            other.server.execute(other._emptying(destination, self.definitions(rows)))
+            other.server.execute(other._empty_table_sql(destination, self.exact_types(rows)))
             other.server.copy(f"copy {table(destination)} from stdin", file)
 
     def upload(self, embedded: DuckDB, source: str) -> str:
