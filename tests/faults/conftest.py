@@ -13,14 +13,14 @@ LAST, CORRECTED = "2013-02-14", "2013-02-11"
 
 
 def contents(file):
-    """A digest of each table's rows. Who quarantined a row, and when, differs from build to build."""
+    """A digest of each table's rows. Which run quarantined or released a row, and when, differs from build to build."""
     if not file.exists():
         return {}
     with duckdb.connect(file) as connection:
         found = connection.execute(
             "select schema_name, table_name from duckdb_tables() where schema_name <> '_layergate'"
         )
-        kept = "columns(lambda c: c not in ('_run', '_quarantined_at'))"
+        kept = "columns(lambda c: c not in ('_run', '_quarantined_at', 'run', 'released_at'))"
         return {
             name: connection.execute(
                 f"select count(*), sum(hash(t)::hugeint) from (select {kept} from {schema}.{name}) t"
