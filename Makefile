@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-TESTS := pytest -n auto --maxprocesses 4 --dist loadfile --ignore tests/servers --ignore tests/site
+TESTS := pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder --ignore tests/servers --ignore tests/site
 export DO_NOT_TRACK := 1
 test test-oldest test-newest nights: export ENGINES ?= duckdb
 
@@ -35,7 +35,7 @@ servers: .servers/trino .servers/opensearch  ## needs micromamba; about 1.2 GB
 	scripts/fetch_server.sh opensearch=2.19.1 $@
 
 test-servers:  ## needs .venv, `make servers`, Java 17, PostgreSQL, MariaDB, Chromium and Firefox; installs nothing, and fails on any skip
-	REQUIRE_SERVERS=1 $(BIN)/pytest -n 2 --dist loadfile tests/conformance tests/servers tests/site
+	REQUIRE_SERVERS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder tests/conformance tests/servers tests/site
 
 faults: .venv/installed  ## the whole fault run, of which `make test` has a sample; the full disks need root
 	FAULT_MOMENTS=100 FAULT_FREE_KB="0 100 400 800 1100 1500 1800" $(BIN)/pytest -n 2 tests/faults

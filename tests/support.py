@@ -42,6 +42,7 @@ PROCESSES.set_forkserver_preload(
         "layergate.dbt.closing",
         "layergate.landing.inference",
         "layergate.review.reviewer",
+        "warming",
     ]
 )
 

@@ -133,6 +133,7 @@ def test_an_incident_that_lasts_is_a_fault_until_it_is_reviewed(shop):
     [incident] = shop.incidents("1", "--ack", env=soon)
     assert (incident["state"], incident["is_fault"]) == ("acknowledged", False)
     shop.build(env={"TEST_CLOCK": "2024-03-01T08:01Z"})
+    assert "in place of WHY" in shop.layergate("incidents", "1", "--cause", "WHY", "--prevention", "HOW").stderr
     assert shop.incidents("1", "--cause", "A refund")[0]["state"] == "to review"
     assert shop.incidents("1", "--prevention", "A rule upstream")[0]["state"] == "closed"
     block(shop, TEST_CLOCK="2024-03-02T02:00Z")

@@ -20,6 +20,8 @@ def list_incidents(place: Place) -> tuple[Config, list[Incident]]:
 
 def annotate(place: Place, number: int, *, acknowledge: bool, cause: str | None, prevention: str | None) -> None:
     notes = {"cause": cause, "prevention": prevention}
+    if cause == "WHY" or prevention == "HOW":  # as the site writes the command
+        raise UserError("Put the incident's cause in place of WHY, and how it will be prevented in place of HOW.")
     values: dict[str, Any] = {name: without_secrets(text.strip()) for name, text in notes.items() if text is not None}
     values |= {"acknowledged_by": user_name(), "acknowledged_at": now()} if acknowledge else {}
     with Ledger(place.root, load_config(place.root), place.target_name()) as ledger:
