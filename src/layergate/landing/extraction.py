@@ -49,6 +49,8 @@ class Extractor(AbstractContextManager["Extractor"]):
             members = [keys or [] for (keys,) in db.sql(inner).fetchall()] if objects else []
             if any(len(set(keys)) < len(keys) for keys in [*shapes, *members]):
                 return None
+            if any(layout.path_key(key) != key for keys in [*shapes, *members] for key in keys):
+                return None
             spellings = {pair for keys in shapes for pair in layout.match(keys, complete=False).items()}
             paths = [
                 [f.reading.json_path] if f.reading.json_path else [[key] for name, key in spellings if name == f.name]

@@ -40,6 +40,11 @@ class Layout:
     def field(self, name: str) -> Field | None:
         return self._known.get(name) or self._known.get(folded(name))
 
+    def path_key(self, key: str) -> str:
+        """How a `json_path` spells a key that a line writes in any letter case."""
+        declared = [part for field in self.fields for part in field.reading.json_path]
+        return key if key in declared else next((part for part in declared if part.lower() == key.lower()), key)
+
     def match(self, names: Sequence[str], line: int | None = None, *, complete: bool = True) -> dict[str, str]:
         """Each declared name that is present, with the file's own spelling of it."""
         found: dict[str, str] = {}

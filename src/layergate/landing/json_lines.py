@@ -102,7 +102,7 @@ def read_jsonl(file: LandedFile, layout: Layout) -> Iterator[pa.Table]:
     def rows(part: Iterable[tuple[int, dict[str, Any]]]) -> Iterator[dict[str, Any]]:
         for line, found in part:
             seen.update(found)
-            members = {field.name: as_text(_member(found, field.reading.json_path)) for field in nested}
+            members = {field.name: as_text(_member(found, field.reading.json_path, layout)) for field in nested}
             yield rename(found, line, complete=False) | members | {"_row": line}
 
     with open_lines(file, layout.spec.encoding) as lines, Extractor() as extractor:
@@ -116,8 +116,11 @@ def read_jsonl(file: LandedFile, layout: Layout) -> Iterator[pa.Table]:
         layout.match(sorted({field.name if (field := layout.field(key)) else key for key in seen}))
 
 
-def _member(value: Any, path: Iterable[str]) -> Any:
+def _member(value: Any, path: Iterable[str], layout: Layout) -> Any:
     for key in path:
         members = {str(index): each for index, each in enumerate(value)} if isinstance(value, list) else value
-        value = members.get(key) if isinstance(members, dict) else None
+        if not isinstance(members, dict):
+            return None
+        spellings = [key] if key in members else (name for name in members if layout.path_key(name) == key)
+        value = next((members[name] for name in spellings), None)
     return value

@@ -108,7 +108,9 @@ def _exact(text: str, column: Column, spelling: Spelling) -> str:
             zoned = _is(text, f"{_DATE}[ T]{_time_of_day(6)}{_OFFSET}")
             with_seconds = rf"regexp_replace({text}, '([ T]\d+:\d\d)(:[\d.]+)? ?([^\d: ].*)', '\1\2\3')"
             with_seconds = rf"regexp_replace(replace({with_seconds}, 'UTC', 'Z'), '([ T]\d+:\d\d)([Z+-])', '\1:00\2')"
-            local = f"timezone({literal(spelling.timezone)}, {_local(text, 'TIMESTAMP', spelling)})"
+            zone, clock = literal(spelling.timezone), _local(text, "TIMESTAMP", spelling)
+            moment = f"timezone({zone}, {clock})"  # which moves a time that the clocks skip
+            local = f"case when timezone({zone}, {moment}) = {clock} then {moment} end"
             return f"case when {zoned} then try_cast({with_seconds} as timestamptz) else {local} end"
     return text if column.type == "VARCHAR" else cast
 
@@ -117,6 +119,8 @@ def advice(column: Column, value: str, decimal_mark: str) -> str:
     """What to do about a value that does not fit."""
     if column.kind in (Kind.DATE, Kind.TIMESTAMP) and re.search(rf":\d\d[\d.]*{_OFFSET}$", value):
         return "Its UTC offset would be dropped. Declare the column as timestamptz."
+    if column.kind is Kind.ZONED and re.fullmatch(f"{_DATE}[ T]{_time_of_day(6)}", value):
+        return "If the clocks of the project's `timezone` skip this time, give it a UTC offset or repair the file."
     if column.kind in (Kind.DATE, Kind.TIMESTAMP, Kind.ZONED):
         return "Repair the file, or change the source's `date_format`, `nulls` or the column's `data_type`."
     if column.kind is Kind.INTEGER and re.fullmatch(CODE, value):
