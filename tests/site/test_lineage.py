@@ -323,8 +323,10 @@ def test_back_returns_through_each_view(visit):
         page.wait_for_url(lambda url: url != views[-1][0])
     assert page.url.endswith("models/dws_days.html")
     for address, before in reversed(views):
-        page.evaluate("history.back()")
+        page.evaluate("setTimeout(() => history.back())")  # at once, it could end the page before that has answered
         page.wait_for_url(address)
+        expect(page.locator("#panel")).to_have_text(before[1], use_inner_text=True)
+        expect(page.locator("#direction")).to_have_value(before[2])
         assert view() == before
 
 
