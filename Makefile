@@ -1,16 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
 TESTS := pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder --ignore tests/servers --ignore tests/site
+QUICK := tests/ledger tests/lineage tests/project tests/rules tests/seam tests/review/test_rules.py \
+    $(addprefix tests/landing/test_,files.py exports.py later_values.py round_trip.py) \
+    $(addprefix tests/partitions/test_,planner.py proof.py) $(addprefix tests/operations/test_,readiness.py rhythm.py) \
+    --ignore tests/rules/test_against_gx.py --ignore tests/lineage/test_no_leaks.py
+NEWEST ?= tests/gate
 export DO_NOT_TRACK := 1
 test test-oldest test-newest nights: export ENGINES ?= duckdb
 
-.PHONY: demo test test-oldest test-newest servers test-servers faults nights lint bench bench-all constraints
+.PHONY: demo test test-quick test-oldest test-newest servers test-servers faults nights lint bench bench-all constraints
 
 demo: .venv/installed  ## build the example in demo/, spoil a day, repair it
 	$(BIN)/python scripts/demo.py demo
 
 test: .venv/installed
 	$(BIN)/$(TESTS)
+
+test-quick: .venv/installed  ## for the inner loop: mostly decisions, tested in process
+	$(BIN)/pytest -n 2 --dist loadfile $(QUICK)
 
 test-oldest:  ## the same tests on the lowest version that pyproject.toml allows of each dependency
 	$(PYTHON) -m venv --clear .venv/oldest
@@ -24,7 +32,7 @@ test-newest:  ## the gate's tests on dbt-core 1.12, without the parser whose ins
 	$(PYTHON) -m venv --clear .venv/newest
 	.venv/newest/bin/pip install --quiet uv
 	.venv/newest/bin/uv pip install --quiet --python .venv/newest --override dbt-1.12.txt -e . pytest pytest-xdist time-machine
-	.venv/newest/bin/pytest -n 2 --dist loadfile tests/gate tests/conformance/test_matrix.py tests/conformance/test_against_dbt.py
+	.venv/newest/bin/pytest -n 2 --dist loadfile $(NEWEST) tests/conformance/test_matrix.py tests/conformance/test_against_dbt.py
 
 servers: .servers/trino .servers/opensearch  ## needs micromamba; about 1.2 GB
 

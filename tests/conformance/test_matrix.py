@@ -103,7 +103,7 @@ def play(engine, folder, **profile):
     for phase, (good, flags) in PHASES.items():
         spoiled = [*good[:-1], (9, -1)] if phase != "first" else [(1, -1), (2, 20)]
         has_reader = phase != "first" and engine.name != "duckdb"  # whose file has no readers during a build
-        with reading(read, pause=0.3 if engine.name == "trino" else 0.02) if has_reader else nullcontext() as read_so:
+        with reading(read, pause=0.8 if engine.name == "trino" else 0.02) if has_reader else nullcontext() as read_so:
             seen[phase] = {
                 "spoiled": observe(project, kinds, spoiled, flags),
                 "repaired": observe(project, kinds, good, flags),

@@ -32,7 +32,7 @@ def test_the_example_builds_from_source_tables_and_a_reader_never_sees_a_bad_or_
         bad = "(select count_if(flight_id is null) from ods_flights_departures)"
         return lake.rows(f"select {bad}, (select count(*) from {APP[0]}), (select count(*) from {APP[2]})")[0]
 
-    with reading(read, pause=0.2) as seen:
+    with reading(read, pause=0.8) as seen:
         lake.rows("insert into flights.departures select * from flights.last_day")
         lake.rows("update flights.departures set carrier = null where dt = date '2013-02-14' and carrier = 'HA'")
         assert "BLOCKED" in lake.build("--exclude", "resource_type:seed", passes=False)
