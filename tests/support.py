@@ -23,31 +23,15 @@ REPOSITORY = Path(__file__).parents[1]
 FORMATS = REPOSITORY.parent / "shared" / "formats"
 ENTRY_POINTS = {"dbt": ("dbt.cli.main", "cli"), "layergate": ("layergate.cli.main", "main")}
 
-# Each command gets a process of its own, forked from one that has already paid for the imports.
+# Each command gets a process of its own, forked from one that has already paid for the imports. That one finds its
+# modules by PYTHONPATH alone.
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(
-    [
-        "support",
-        "dbt.cli.main",
-        "dbt.adapters.duckdb",
-        "layergate.dbt.gating",
-        "layergate.engines.duckdb.stage",
-        "dbt.adapters.postgres",  # the server skips a module that is not installed
-        "layergate.dbt.loading",
-        "layergate.dbt.testing",
-        "layergate.rules.evaluation.through_gx",
-        "layergate.rules.suites.suite_file",
-        "alembic.command",
-        "layergate.cli.main",
-        "layergate.dbt.closing",
-        "layergate.landing.inference",
-        "layergate.review.reviewer",
-        "warming",
-    ]
-)
+PROCESSES.set_forkserver_preload(["warming"])
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")]))
 
 
 def _run_entry_point(command, folder, environment, out, err):
+    assert "warming" in sys.modules, "It failed to import, which the fork server keeps quiet about."
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)

@@ -1,38 +1,73 @@
-"""Does once, in the process that every command is forked from, the work that each run of dbt would do again.
+"""Does once, in the process that every command is forked from, the work that each command would do again.
 
-It runs no command, which would leave threads and open files behind. The caches are dbt's own, for its own tests.
+That is the imports, and what dbt compiles on first use: its serializers, JSON schemas and macros. Running plain dbt on
+a small project compiles those. No code of layergate's runs here, so each command starts with none of its state.
 """
 
 import compileall
+import gc
 import inspect
-from importlib.resources import files
+import os
+import pkgutil
+import tempfile
+import textwrap
+import threading
+from importlib import import_module
 from pathlib import Path
 
-from dbt.adapters.duckdb.credentials import DuckDBCredentials
-from dbt.artifacts import resources
-from dbt.clients.jinja_static import statically_extract_macro_calls
-from dbt.contracts import project
-from dbt.contracts.graph import nodes, unparsed
-from dbt_common.clients import jinja
+import apprise
+from dbt.adapters.duckdb.connections import DuckDBConnectionManager
+from dbt.cli.main import dbtRunner
 from dbt_common.tests import enable_test_caching
 
 import layergate
 
-compileall.compile_dir(Path(layergate.__file__).parent, quiet=2)  # even under PYTHONDONTWRITEBYTECODE
+NEEDING_EXTRAS = ("engines.postgres.", "engines.trino.", "ingest.broker", "ingest.kafka", "release.opensearch")
+FLAGS = ["--log-level", "none", "--log-level-file", "none", "--no-static-parser"]  # that parser starts native threads
+PLAIN_PROJECT = {
+    "dbt_project.yml": "{name: plain, profile: plain, on-run-start: ['select 1']}",
+    "profiles.yml": "plain: {target: dev, outputs: {dev: {type: duckdb, path: plain.duckdb}}}",
+    "seeds/seed.csv": "id\n1\n",
+    "models/view.sql": "select * from {{ ref('seed') }}",
+    "models/table.sql": "{{ config(materialized='table', post_hook='select 1') }} select * from {{ ref('view') }}",
+    "models/merged.sql": "{{ config(materialized='incremental', unique_key='id') }} select * from {{ ref('table') }}",
+    "models/schema.yml": """
+        sources: [{name: raw, tables: [{name: rows}]}]
+        models: [{name: table, columns: [{name: id, data_tests: [unique, not_null]}]}]
+        exposures: [{name: report, type: dashboard, owner: {name: team}, depends_on: ["ref('table')"]}]
+    """,
+}
+
+
+def import_everything():
+    compileall.compile_dir(Path(layergate.__file__).parent, quiet=2)  # even under PYTHONDONTWRITEBYTECODE
+    for module in pkgutil.walk_packages(layergate.__path__, "layergate."):
+        if not module.name.removeprefix("layergate.").startswith(NEEDING_EXTRAS):
+            import_module(module.name)
+    for name in ("support", "alembic.command", "sqlalchemy.dialects.sqlite", "sqlglot.dialects.duckdb"):
+        import_module(name)
+    apprise.Apprise("json://localhost")  # imports its plugins, and sends nothing
+
+
+def run_plain_dbt():
+    start, environment = Path.cwd(), dict(os.environ)
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        for name, text in PLAIN_PROJECT.items():
+            Path(name).parent.mkdir(exist_ok=True)
+            Path(name).write_text(textwrap.dedent(text), encoding="utf-8")
+        for _ in ("a full parse and new tables", "a partial parse and merges"):
+            outcome = dbtRunner().invoke(["build", *FLAGS])
+            assert outcome.success, outcome
+        DuckDBConnectionManager.close_all_connections()
+        os.chdir(start)
+    assert os.environ == environment
+    assert threading.active_count() == 1  # a fork would not take them along
+
+
+import_everything()
 enable_test_caching()
-inspect.stack()  # dbt calls it, and its first call looks up the file of every module
-
-for package in ("global_project", "duckdb"):
-    for file in Path(str(files(f"dbt.include.{package}"))).rglob("*.sql"):
-        text, kinds = file.read_text(encoding="utf-8").strip(), {"macro", "materialization", "test", "data_test"}
-        for block in jinja.extract_toplevel_blocks(text, allowed_blocks=kinds, collect_raw_data=False):
-            jinja.parse(block.full_block)
-            statically_extract_macro_calls(block.full_block, {})
-
-for validated in (
-    *(project.Project, project.ProjectFlags, project.PackageConfig, project.Configuration, DuckDBCredentials),
-    *(resources.SeedConfig, resources.ModelConfig, resources.NodeConfig, resources.TestConfig, resources.SourceConfig),
-    *(nodes.ModelNode, nodes.HookNode, nodes.GenericTestNode, nodes.SeedNode),
-    *(unparsed.UnparsedModelUpdate, unparsed.UnparsedSourceDefinition),
-):
-    validated.json_schema()
+inspect.modulesbyfile["<string>"] = "__main__"  # or each stack that dbt inspects has it search all modules for that file
+run_plain_dbt()
+gc.collect()
+gc.freeze()
