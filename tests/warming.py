@@ -67,7 +67,9 @@ def run_plain_dbt():
 
 import_everything()
 enable_test_caching()
-inspect.modulesbyfile["<string>"] = "__main__"  # or each stack that dbt inspects has it search all modules for that file
+inspect.modulesbyfile["<string>"] = (
+    "__main__"  # or each stack that dbt inspects has it search all modules for that file
+)
 run_plain_dbt()
 gc.collect()
 gc.freeze()

@@ -17,7 +17,9 @@ from layergate.rules.suites.suite_file import read_suite
 from layergate.warehouse.duck import DuckDB
 from layergate.warehouse.sql import literal
 
-ORDERS = Node("model.shop.orders", "orders", "model", "orders.sql", "dwd", "incremental", Relation(None, "main", "orders"))
+ORDERS = Node(
+    "model.shop.orders", "orders", "model", "orders.sql", "dwd", "incremental", Relation(None, "main", "orders")
+)
 
 
 class Append(Stage):

@@ -3,12 +3,13 @@
 import hashlib
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
 
 from layergate.landing.canal import parse_canal
-from layergate.landing.debezium import UNAVAILABLE, parse_debezium
+from layergate.landing.debezium import UNAVAILABLE, decode_message, parse_debezium
 from layergate.landing.fields import Layout
 from layergate.landing.folder import LandedFile
 from layergate.landing.json_lines import Renamer, as_json, objects, tables
@@ -22,32 +23,36 @@ KEYLESS = (
     "This delete names no row: its `before` lacks the key. On PostgreSQL, give the table a primary key or set its "
     "REPLICA IDENTITY to FULL. Then fill in the key on this line."
 )
+_IMAGE = (dict, type(None))
 _NO_ROW, _UNKNOWN, _NEVER = "-", "", "!"
 """In place of the hash of a row before or after a change. No row hashes to `_NEVER`."""
 
 
 def messages(file: LandedFile, spec: Files) -> Iterator[tuple[int, Message]]:
     """Those of the declared tables, or of all tables if none is declared."""
-    for line, found in objects(file, spec.encoding):
+    is_wanted = lru_cache(lambda table: not spec.tables or any(is_table(table, pattern) for pattern in spec.tables))
+    for line, found in objects(file, spec.encoding, decode_message):
         try:
             message = parse_message(found, spec.format)
         except Unsupported as error:
             raise BadFile(f"This is {error}.", line) from None
         except ValueError as error:
             raise BadFile(f"This is {error}. Check the source's `format`.", line) from None
-        if message and (not spec.tables or any(is_table(message.table, pattern) for pattern in spec.tables)):
+        if message and is_wanted(message.table):
             yield line, message
 
 
 def parse_message(found: dict[str, Any], kind: str) -> Message | None:
     """None for one that changes no row, such as a heartbeat."""
-    own = {key: value for key, value in found.items() if key not in KAFKA_KEYS}
+    own = found.copy()
+    partition, _ = own.pop(KAFKA_KEYS[0], None), own.pop(KAFKA_KEYS[1], None)
     try:
-        message = parse_canal(own, found.get(KAFKA_KEYS[0])) if kind == "canal" else parse_debezium(own)
+        message = parse_canal(own, partition) if kind == "canal" else parse_debezium(own)
         if message:
             sortable(*message.clock)
-            if not all(image is None or isinstance(image, dict) for change in message.changes for image in change):
-                raise TypeError
+            for before, after in message.changes:
+                if not (isinstance(before, _IMAGE) and isinstance(after, _IMAGE)):
+                    raise TypeError
     except Unsupported:
         raise
     except (KeyError, TypeError, ValueError, AttributeError):
@@ -60,12 +65,8 @@ def is_table(table: str, pattern: str) -> bool:
 
 
 def read_log(file: LandedFile, layout: Layout) -> Iterator[pa.Table]:
-    rename, decode = Renamer(layout), Decoder(layout, lambda: (m for _, m in messages(file, layout.spec)))
-    rows = (
-        row
-        for line, message in _in_known_order(messages(file, layout.spec))
-        for row in _rows(message, line, layout, rename, decode)
-    )
+    rows_of = _RowMaker(layout, Decoder(layout, lambda: (message for _, message in messages(file, layout.spec))))
+    rows = (row for line, message in _in_known_order(messages(file, layout.spec)) for row in rows_of(message, line))
     return tables(rows, layout, *(pa.field(f"_change.{name}", pa.string()) for name in CHANGE_FIELDS))
 
 
@@ -90,54 +91,65 @@ def _in_known_order(found: Iterator[tuple[int, Message]]) -> Iterator[tuple[int,
         )
 
 
-def _rows(message: Message, line: int, layout: Layout, rename: Renamer, decode: Decoder) -> list[dict[str, Any]]:
-    if message.refusal:
-        raise BadFile(message.refusal, line)
+class _RowMaker:
+    """Makes the rows of one file's messages. Buffers store the hashes in them, so what is hashed must not change."""
 
-    def read(image: Image, *, complete: bool) -> tuple[dict[str, Any], list[str]]:
-        """The row, and the columns whose values it leaves out."""
-        if layout.spec.format != "debezium":
-            return rename(image, line, complete=complete), []
-        left_out = [name for name, value in image.items() if value in UNAVAILABLE]
-        image = {**image, **dict.fromkeys(left_out)}
-        row = rename(image if message.types else decode(image, line), line, complete=complete)
-        return row, [field.name for name in left_out if (field := layout.field(name))]
+    def __init__(self, layout: Layout, decode: Decoder) -> None:
+        self._layout, self._decode, self._rename = layout, decode, Renamer(layout)
+        self._key = [field.name for name in layout.spec.key if (field := layout.field(name))]
 
-    key = [field.name for name in layout.spec.key if (field := layout.field(name))]
-    deletes, upserts, states = {}, {}, {}
-    for before, after in message.changes:
-        old, left_out = read(before, complete=False) if before else ({}, [])
-        old_key = tuple(old.get(name) for name in key)
-        if None not in old_key:
-            is_whole = not left_out and any(value is not None for name, value in old.items() if name not in key)
-            deletes[old_key], states[old_key] = old, _hash(old, 8) if is_whole else _UNKNOWN
-        elif after is None:
-            raise BadFile(KEYLESS, line)
-        if after is not None:
-            new, left_out = read(after, complete=True)
-            upserts[tuple(new.get(name) for name in key)] = new, left_out
-        else:
-            upserts.pop(old_key, None)
-    identity = _hash((message.table, message.stamp, message.clock[:1], message.changes), 16)
+    def __call__(self, message: Message, line: int) -> list[dict[str, Any]]:
+        if message.refusal:
+            raise BadFile(message.refusal, line)
+        identity = _hash((message.table, message.stamp, message.clock[:1], message.changes), 16)
+        place = message.position
+        position, sent = place and f"{place.place}@{_hash(place.log, 8)}@{place.lane}", sortable(*message.clock)
+        rows = []
+        for row, op, states in (
+            [({}, "truncate", f"{_UNKNOWN}:{_NO_ROW}")] if message.truncates else self._changes(message, line)
+        ):
+            row["_row"], row["_change.op"], row["_change.digest"] = line, op, f"{identity}:{states}"
+            row["_change.position"], row["_change.sent"], row["_change.origin"] = position, sent, message.table
+            rows.append(row)
+        return rows
 
-    def change(op: str, *parts: str) -> dict[str, str]:
-        return {"_change.op": op, "_change.digest": ":".join([identity, *parts])}
+    def _changes(self, message: Message, line: int) -> Iterator[tuple[dict[str, Any], str, str]]:
+        """Yields each key's row, what to do with it, and the hashes of that key's row before and after."""
+        deletes, upserts, states = {}, {}, {}
+        for before, after in message.changes:
+            old, left_out = self._read(before, message, line, complete=False) if before else ({}, [])
+            old_key = tuple(map(old.get, self._key))
+            if None not in old_key:
+                has_values = any(value is not None for name, value in old.items() if name not in self._key)
+                deletes[old_key], states[old_key] = old, _row_hash(old) if has_values and not left_out else _UNKNOWN
+            elif after is None:
+                raise BadFile(KEYLESS, line)
+            if after is not None:
+                new, left_out = self._read(after, message, line, complete=True)
+                upserts[tuple(map(new.get, self._key))] = new, left_out
+            else:
+                upserts.pop(old_key, None)
+        for key, row in deletes.items():
+            if key not in upserts:  # or another row has taken it, as in `update t set id = id + 1`
+                yield row, "delete", f"{states[key]}:{_NO_ROW}"
+        unlisted = _NO_ROW if message.inserts or deletes else _UNKNOWN
+        for key, (row, left_out) in upserts.items():
+            was = _NEVER if message.is_snapshot else states.get(key, unlisted)
+            yield row, "upsert", f"{was}:{_UNKNOWN}:{as_json(left_out)}" if left_out else f"{was}:{_row_hash(row)}"
 
-    # A key that one row leaves and another takes, as in `update t set id = id + 1`, is only upserted.
-    rows = [row | change("delete", states[k], _NO_ROW) for k, row in deletes.items() if k not in upserts]
-    for k, (row, left_out) in upserts.items():
-        was = _NEVER if message.is_snapshot else states.get(k, _NO_ROW if message.inserts or deletes else _UNKNOWN)
-        rows.append(row | change("upsert", was, *([_UNKNOWN, as_json(left_out)] if left_out else [_hash(row, 8)])))
-    position = message.position
-    shared = {
-        "_row": line,
-        "_change.position": position and f"{position.place}@{_hash(position.log, 8)}@{position.lane}",
-        "_change.sent": sortable(*message.clock),
-        "_change.origin": message.table,
-    }
-    return [row | shared for row in ([change("truncate", _UNKNOWN, _NO_ROW)] if message.truncates else rows)]
+    def _read(self, image: Image, message: Message, line: int, *, complete: bool) -> tuple[dict[str, Any], list[str]]:
+        """Returns the row, and the columns whose values it leaves out."""
+        if self._layout.spec.format != "debezium":
+            return self._rename(image, line, complete=complete), []
+        if left_out := [name for name, value in image.items() if value in UNAVAILABLE]:
+            image = {**image, **dict.fromkeys(left_out)}
+            left_out = [field.name for name in left_out if (field := self._layout.field(name))]
+        return self._rename(image if message.types else self._decode(image, line), line, complete=complete), left_out
 
 
 def _hash(value: object, digits: int) -> str:
-    ordered = sorted(value.items()) if isinstance(value, dict) else value
-    return hashlib.sha256(repr(ordered).encode()).hexdigest()[:digits]
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:digits]
+
+
+def _row_hash(row: dict[str, Any]) -> str:
+    return _hash(sorted(row.items()), 8)

@@ -3,13 +3,15 @@
 import re
 from base64 import b64decode, b64encode
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from functools import cached_property, lru_cache
 from hashlib import md5
 from typing import Any
 from uuid import UUID
 
-from layergate.landing.json_lines import Number, as_json
+from layergate.landing.json_lines import DECODER, Number, as_json
 from layergate.landing.messages import Image, Message, Position, Unsupported, decimal_type, sortable
 
 _WORD = "__debezium_unavailable_value"
@@ -26,7 +28,47 @@ UNAVAILABLE = (
 """What Debezium writes, by the column's type, for a large value that an update did not change."""
 _NANOSECONDS = {"": 10**6, "Micro": 10**3, "Nano": 1}
 _PLAIN = {"int": "bigint", "float": "double", "double": "double", "boolean": "boolean", "string": "varchar"}
+_BEFORE_SCHEMA = '{"schema":'
+_OTHER_CONNECTORS = {"mongodb": "MongoDB", "cassandra": "Cassandra"}
 _AS_PLAIN_JSON = "Load it as `format: jsonl`, and work out the rows in a model"
+
+Codec = tuple[str | None, Callable[[Any], Any]]
+"""The warehouse type of a field, and how to turn its value into that type's text."""
+
+
+class _Schema(dict[str, Any]):
+    @cached_property
+    def codecs(self) -> dict[str, Codec]:
+        fields = next((part["fields"] for part in self.get("fields", []) if part["field"] == "after"), ())
+        return {field["field"]: _codec(field) for field in fields}
+
+    @cached_property
+    def types(self) -> dict[str, str | None]:
+        return {name: kind for name, (kind, _) in self.codecs.items()}
+
+    def decoded(self, image: Image | None) -> Image | None:
+        codecs = self.codecs
+        return image and {
+            name: codecs[name][1](value) if name in codecs and value not in (None, _WORD) else value
+            for name, value in image.items()
+        }
+
+
+def decode_message(line: str) -> Any:
+    """Reads a line of JSON. The schema that starts each of a table's messages is most of it, and is read once."""
+    if line.startswith(_BEFORE_SCHEMA):
+        head, _, rest = line.partition(',"payload":')
+        with suppress(ValueError):
+            schema, found = _schema(head), DECODER.decode('{"payload":' + rest)
+            if "schema" not in found:
+                return {"schema": schema, **found}
+    return DECODER.decode(line)
+
+
+@lru_cache(maxsize=256)
+def _schema(head: str) -> Any:
+    found = DECODER.decode(head.removeprefix(_BEFORE_SCHEMA))
+    return _Schema(found) if isinstance(found, dict) else found
 
 
 def parse_debezium(found: dict[str, Any]) -> Message | None:
@@ -39,31 +81,25 @@ def parse_debezium(found: dict[str, Any]) -> Message | None:
     source, op = payload.get("source") or {}, payload["op"]
     table = f"{source.get('schema') or source.get('db') or ''}.{source.get('table') or ''}"
     is_snapshot = op == "r" or source.get("snapshot") not in (None, False, "false")
-    stamp = _stamp(source)
+    position, stamp = _place_in_log(source)
     if is_snapshot and not stamp and not int(source.get("ts_ms") or 0):
         stamp = payload.get("ts_ms")  # nothing else tells one reading of a row from the next
-    position = None if is_snapshot else _position(source)
-    common: dict[str, Any] = {"position": position, "stamp": stamp, "clock": (source.get("ts_ms"),)}
+    message = Message(table, position=None if is_snapshot else position, stamp=stamp, clock=(source.get("ts_ms"),))
     if op == "t":
-        return Message(table, truncates=True, **common)
+        message.truncates = True
+        return message
     if op not in ("c", "r", "u", "d") or (op != "d" and not payload["after"]):
         raise ValueError(op)
     before, after = payload.get("before") or {}, None if op == "d" else payload["after"]
-    for name in [name for name, value in (after or {}).items() if value in UNAVAILABLE]:
-        if after and before.get(name) not in (None, *UNAVAILABLE):
-            after[name] = before[name]
-    envelope = (found.get("schema") or {}).get("fields", [])
-    fields: list[dict[str, Any]] = next((part["fields"] for part in envelope if part["field"] == "after"), [])
-    codecs = {field["field"]: _codec(field) for field in fields}
-
-    def value_of(name: str, value: Any) -> Any:
-        return codecs[name][1](value) if name in codecs and value not in (None, _WORD) else value
-
-    def decoded(image: Image | None) -> Image | None:
-        return image and {name: value_of(name, value) for name, value in image.items()}
-
-    changes, types = [(decoded(before), decoded(after))], {name: codec[0] for name, codec in codecs.items()}
-    return Message(table, changes, inserts=op == "c", is_snapshot=is_snapshot, types=types, **common)
+    if before and after:
+        for name, value in after.items():
+            if value in UNAVAILABLE and before.get(name) not in (None, *UNAVAILABLE):
+                after[name] = before[name]
+    if schema := found.get("schema"):
+        schema = schema if isinstance(schema, _Schema) else _Schema(**schema)
+        before, after, message.types = schema.decoded(before), schema.decoded(after), schema.types
+    message.changes, message.inserts, message.is_snapshot = [(before, after)], op == "c", is_snapshot
+    return message
 
 
 def _refuse_unsupported(payload: dict[str, Any]) -> None:
@@ -72,7 +108,7 @@ def _refuse_unsupported(payload: dict[str, Any]) -> None:
     if "op" not in payload and payload.keys() & {"__deleted", "__op"}:
         raise Unsupported("a message flattened by ExtractNewRecordState. Load it as `format: jsonl`, with `is_delete`")
     source = payload.get("source") or {}
-    if name := {"mongodb": "MongoDB", "cassandra": "Cassandra"}.get(source.get("connector", "")):
+    if name := _OTHER_CONNECTORS.get(source.get("connector", "")):
         raise Unsupported(f"a message of Debezium's {name} connector, which holds no table rows. {_AS_PLAIN_JSON}")
     if (capture := source.get("value_capture_type")) in ("OLD_AND_NEW_VALUES", "NEW_VALUES"):
         raise Unsupported(
@@ -81,22 +117,19 @@ def _refuse_unsupported(payload: dict[str, Any]) -> None:
         )
 
 
-def _stamp(source: dict[str, Any]) -> str | None:
-    if binlog := re.search(r"\d+$", source.get("file") or ""):
-        return sortable(binlog[0], source.get("pos"), source.get("row"))
-    return sortable(source["lsn"]) if isinstance(source.get("lsn"), Number) else None
+def _place_in_log(source: dict[str, Any]) -> tuple[Position | None, str | None]:
+    """The position and the stamp. Only the stamp has MySQL's `row`, which restarts within a compressed transaction."""
+    if (file := source.get("file")) and (binlog := re.search(r"\d+$", file)):
+        place, log = sortable(binlog[0], source.get("pos")), file[: binlog.start()]
+        stamp = f"{place}:{sortable(source.get('row'))}"
+        return Position(place, (source.get("name"), source.get("server_id"), log)), stamp
+    if isinstance(lsn := source.get("lsn"), Number):
+        place = sortable(lsn)
+        return Position(place, (source.get("name"),)), place
+    return None, None
 
 
-def _position(source: dict[str, Any]) -> Position | None:
-    """Without MySQL's `row`, which starts again with each statement of a compressed transaction."""
-    if binlog := re.search(r"\d+$", source.get("file") or ""):
-        log = (source.get("name"), source.get("server_id"), source["file"][: binlog.start()])
-        return Position(sortable(binlog[0], source.get("pos")), log)
-    return Position(sortable(source["lsn"]), (source.get("name"),)) if isinstance(source.get("lsn"), Number) else None
-
-
-def _codec(field: dict[str, Any]) -> tuple[str | None, Callable[[Any], Any]]:
-    """The warehouse type of a field, and how to turn its value into that type's text."""
+def _codec(field: dict[str, Any]) -> Codec:
     name, parameters = field.get("name", "").rpartition(".")[2], field.get("parameters") or {}
     if name == "Decimal":
         scale = int(parameters["scale"])
@@ -115,6 +148,7 @@ def _codec(field: dict[str, Any]) -> tuple[str | None, Callable[[Any], Any]]:
     return kind, lambda value: value
 
 
+@lru_cache(maxsize=50_000)
 def day(days: str) -> str:
     return _or_raw(lambda: str(date(1970, 1, 1) + timedelta(int(days))), days)
 

@@ -4,7 +4,7 @@ DuckDB reads what it can (`extraction.py`). Python reads the rest, and says what
 """
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -36,16 +36,19 @@ DECODER = json.JSONDecoder(
 )
 
 
-def objects(file: LandedFile, encoding: str) -> Iterator[tuple[int, dict[str, Any]]]:
+Decode = Callable[[str], Any]
+
+
+def objects(file: LandedFile, encoding: str, decode: Decode = DECODER.decode) -> Iterator[tuple[int, dict[str, Any]]]:
     with open_lines(file, encoding) as lines:
-        yield from decoded(lines, lines)
+        yield from decoded(lines, lines, decode)
 
 
-def decoded(part: Iterable[str], lines: Lines) -> Iterator[tuple[int, dict[str, Any]]]:
+def decoded(part: Iterable[str], lines: Lines, decode: Decode = DECODER.decode) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each line's number and object. Blank lines and `null` hold nothing."""
     for line in part:
         try:
-            found = DECODER.decode(line) if line.strip() else None
+            found = decode(line) if line.strip() else None
         except (ValueError, RecursionError) as error:
             if line.lstrip().startswith("{") and not line.rstrip().endswith("}") and not line.endswith("\n"):
                 raise BadFile(TRUNCATED, lines.number) from None

@@ -11,7 +11,7 @@ class Unsupported(ValueError):
     """A kind of message that we know and cannot read. The text follows "This is", and gives the fix."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Position:
     """Where a change stands in its log."""
 
@@ -23,7 +23,7 @@ class Position:
     """The messages of one lane arrive in their true order, whatever their places say."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Message:
     table: str
     """As `database.table` or `schema.table`."""
@@ -46,6 +46,8 @@ class Message:
 
 
 def sortable(*numbers: Any) -> str:
+    if len(numbers) == 1:
+        return str(int(numbers[0] or 0)).zfill(20)
     return ":".join([str(int(number or 0)).zfill(20) for number in numbers])
 
 

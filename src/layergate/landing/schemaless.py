@@ -16,6 +16,7 @@ from layergate.warehouse.columns import Column, Kind
 
 BASE64 = r"([A-Za-z0-9+/]{4}){0,5}[A-Za-z0-9+/]{2}([A-Za-z0-9+/]{2}|[A-Za-z0-9+/]=|==)"
 """Of a number with up to 38 digits."""
+_BASE64, _NUMBER, _INTEGER = map(re.compile, (BASE64, NUMBER, r"-?\d{1,20}"))
 _NANOSECONDS = {"TIMESTAMP_MS": 10**6, "TIMESTAMP": 10**3, "TIMESTAMP_NS": 1}
 _LAST_MILLISECOND = 253_402_300_799_999
 """Of the year 9999. A timestamp with a larger number is in a finer unit."""
@@ -29,12 +30,16 @@ class Decoder:
         self._layout, self._messages = layout, messages
         self._kinds = {field.name: Column(field.name, field.type).kind for field in layout.fields}
         self._fields: dict[str, Field | None] = {}
+        self._encoded: dict[tuple[str, ...], list[tuple[str, Field]]] = {}
 
     def __call__(self, image: Image, line: int) -> Image:
-        return {
-            name: self._value(field, value, line) if (field := self._field(name)) else value
-            for name, value in image.items()
-        }
+        names = tuple(image)
+        if names not in self._encoded:
+            self._encoded[names] = [(name, field) for name in names if (field := self._field(name))]
+        decoded = dict(image)
+        for name, field in self._encoded[names]:
+            decoded[name] = self._value(field, image[name], line)
+        return decoded
 
     def _field(self, name: str) -> Field | None:
         """The declared column, if its values can be encoded."""
@@ -73,8 +78,9 @@ class Decoder:
         if isinstance(value, dict) and value.keys() == {"scale", "value"}:  # a numeric without a fixed scale
             is_valid = _is_integer(value["scale"]) and len(value["scale"]) < 4 and _is_base64(value["value"])
             return decimal(value["value"], int(value["scale"])) if is_valid else value
-        nulls = self._layout.spec.nulls if field.reading.nulls is None else field.reading.nulls
-        if not _is_base64(value) or value in nulls:
+        if not _is_base64(value):
+            return value
+        if value in (self._layout.spec.nulls if field.reading.nulls is None else field.reading.nulls):
             return value
         scale = int(re.findall(r"\d+", field.type)[-1])
         signs = _signs(value) or self._signs_in_file[field.name]
@@ -101,13 +107,13 @@ def _signs(value: Any) -> set[str]:
     if _is_integer(value):
         least = {"microseconds": _LAST_MILLISECOND, "nanoseconds": _LAST_MILLISECOND * 1000}
         return {unit for unit, bound in least.items() if abs(int(value)) > bound}
-    is_number = type(value) is str and bool(re.fullmatch(NUMBER, value))
+    is_number = type(value) is str and bool(_NUMBER.fullmatch(value))
     return set() if is_number == _is_base64(value) else {"digits" if is_number else "base64"}
 
 
 def _is_integer(value: Any) -> bool:
-    return isinstance(value, Number) and bool(re.fullmatch(r"-?\d{1,20}", value))
+    return isinstance(value, Number) and bool(_INTEGER.fullmatch(value))
 
 
 def _is_base64(value: Any) -> bool:
-    return type(value) is str and bool(re.fullmatch(BASE64, value))
+    return type(value) is str and bool(_BASE64.fullmatch(value))
