@@ -1,4 +1,4 @@
-"""Loads files into a temporary table of the declared types, and gathers everything that is wrong with them."""
+"""Loads files into a temporary relation of the declared types, and gathers everything that is wrong with them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,12 +18,13 @@ from layergate.text import count
 from layergate.warehouse.base import QueryError, Warehouse
 from layergate.warehouse.columns import NUMBERS, Column
 from layergate.warehouse.duck import DuckDB
-from layergate.warehouse.sql import literal, quote
+from layergate.warehouse.sql import literal, quote, quote_all, table
 
 LINES_FOUND = 20
 """Finding a CSV row's line reads the file again, so it is done only for the problems that may be shown."""
 STILL_WRITTEN = "The file is still being written. Land it under a name that ends in .tmp, then rename it."
 RESERVED = ("_file", "_change", "_row")
+_CHANGE_COLUMNS = [f"_change.{part}" for part in CHANGE_FIELDS]
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Arrival:
 
 @dataclass
 class Loaded:
-    table: str
+    table: str = ""
     problems: list[Problem] = field(default_factory=list)
     undeclared: dict[str, str] = field(default_factory=dict)
     """Columns that were not loaded, each with the first file that holds it."""
@@ -94,9 +95,14 @@ class Loader:
         self._warehouse = warehouse
         self._layout = layout
         self._timezone = timezone
-        columns = [f"null::{f.type} as {quote(f.name)}" for f in layout.fields]
-        columns += [f"null::date as {quote(day_column)}", "null::varchar as _file", f"null::{CHANGE_TYPE} as _change"]
-        self._loaded = Loaded(warehouse.create_temp_table(f"select {', '.join(columns)}, false as _row where false"))
+        self._day_column = day_column
+        self._change_columns: list[str] = []
+        values = ", ".join(f"null::{f.type} as v{i}" for i, f in enumerate(layout.fields))
+        self._read = warehouse.create_temp_table(
+            f"select {values}, 0 as _file, 0::bigint as _row, false as has_misfit where false"
+        )
+        """Holds only what differs from row to row, which is less than half of what a buffer stores."""
+        self._loaded = Loaded()
         self._misfits: dict[tuple[int, str], Problem] = {}
 
     def load(self, arrivals: Sequence[Arrival], progress: Callable[[str], None]) -> Loaded:
@@ -105,17 +111,41 @@ class Loader:
             self._insert(batch)
             rows += len(batch)
             progress(f"read {count(rows, 'row')}, in file {batch['_file'][-1].as_py() + 1:,} of {len(arrivals):,}")
-        self._warehouse.run(f"alter table {self._loaded.table} drop column _row")
+        if self._layout.spec.format == "debezium":  # its unchanged values are filled in by an update
+            self._loaded.table = self._warehouse.create_temp_table(self._buffer_rows())
+        else:
+            self._loaded.table = table(self._warehouse.view_of(f"({self._buffer_rows()})"))
         self._loaded.problems += self._misfits.values()
         self._loaded.problems.sort(key=lambda problem: problem.day)
         return self._loaded
+
+    def _buffer_rows(self) -> str:
+        """Selects the declared columns, with the day, the file and the change of each row."""
+
+        def of_file(kind: str, values: Iterable[object]) -> str:
+            cells = list(map(literal, values)) or ["null"]
+            chosen = cells[0] if len(set(cells)) == 1 else f"[{', '.join(cells)}][_file + 1]"
+            return f"({chosen})::{kind}"
+
+        change = [quote(name) if name in self._change_columns else "null" for name in _CHANGE_COLUMNS]
+        change[0] = f"coalesce({change[0]}, 'upsert')"
+        change[-1] = literal(SNAPSHOT) if self._layout.spec.snapshot else change[-1]
+        seq = f"{of_file('bigint', (a.rank for a in self._arrivals))} * {ROWS_PER_FILE} + _row"
+        cells = [f"v{i}" for i in range(len(self._layout.fields))]
+        cells += [
+            of_file("date", (a.day for a in self._arrivals)),
+            of_file("varchar", (a.file.name for a in self._arrivals)),
+        ]
+        cells.append(f"row({seq}, {', '.join(change)})::{CHANGE_TYPE}")
+        names = [*(f.name for f in self._layout.fields), self._day_column, "_file", "_change"]
+        return f"select * from (select {', '.join(cells)} from {self._read}) as landed({quote_all(names)})"
 
     def _tables(self) -> Iterator[pa.Table]:
         for number, arrival in enumerate(self._arrivals):
             fault = None
             try:
-                for table in read_file(arrival.file, self._layout):
-                    yield table.append_column("_file", pa.repeat(pa.scalar(number, pa.int32()), len(table)))
+                for part in read_file(arrival.file, self._layout):
+                    yield part.append_column("_file", pa.repeat(pa.scalar(number, pa.int32()), len(part)))
             except BadFile as error:
                 fault = error
             if not arrival.file.path.exists() or arrival.file.version() != arrival.version:
@@ -126,30 +156,19 @@ class Loader:
                 self._loaded.undeclared.setdefault(name, arrival.file.name)
 
     def _insert(self, batch: pa.Table) -> None:
-        """Until the load ends, the table's `_row` says whether a row holds a value that does not fit."""
-        warehouse, table, fields = self._warehouse, self._loaded.table, self._layout.fields
-        first = batch["_file"][0].as_py()
-        arrivals = self._arrivals[first : batch["_file"][-1].as_py() + 1]
-
-        def of_file(values: Iterable[object]) -> str:
-            cells = list(map(literal, values))
-            return cells[0] if len(set(cells)) == 1 else f"[{', '.join(cells)}][_file - {first} + 1]"
-
+        warehouse, fields = self._warehouse, self._layout.fields
+        change = [name for name in batch.column_names if name in _CHANGE_COLUMNS]
+        for name in (name for name in change if name not in self._change_columns):
+            warehouse.run(f"alter table {self._read} add column {quote(name)} varchar")
+            self._change_columns.append(name)
         with warehouse.scratch():
             typed = self._typed(batch)
-            change = [
-                f'"_change.{name}"' if f"_change.{name}" in batch.column_names else "null" for name in CHANGE_FIELDS
-            ]
-            change[0] = f"coalesce({change[0]}, 'upsert')"
-            change[-1] = literal(SNAPSHOT) if self._layout.spec.snapshot else change[-1]
-            seq = f"{of_file(a.rank for a in arrivals)} * {ROWS_PER_FILE} + _row"
             misfits = [f"t{i} is not null and v{i} is null" for i in range(len(fields))]
             warehouse.run(
-                f"insert into {table} select columns('^v[0-9]+$'), {of_file(a.day for a in arrivals)}, "
-                f"{of_file(a.file.name for a in arrivals)}, row({seq}, {', '.join(change)})::{CHANGE_TYPE}, "
-                f"{' or '.join(misfits)} from {typed}"
+                f"insert into {self._read} by name select columns('^v[0-9]+$'), "
+                f"{quote_all(['_file', '_row', *change])}, {' or '.join(misfits)} as has_misfit from {typed}"
             )
-            if warehouse.rows(f"select 1 from {table} where _row limit 1"):
+            if warehouse.rows(f"select 1 from {self._read} where has_misfit limit 1"):
                 which = " ".join(f"when {misfit} then ({i}, t{i}::varchar)" for i, misfit in enumerate(misfits))
                 for row in warehouse.rows(
                     f"select _file, misfit[1], min(_row), arg_min(misfit[2], _row), count(*) "

@@ -54,7 +54,7 @@ def _check_end(stream: IO[bytes]) -> None:
 
 def _parquet(source: Path | IO[bytes]) -> pq.ParquetFile:
     try:
-        return pq.ParquetFile(source)
+        return pq.ParquetFile(source, pre_buffer=False)  # which would keep all that it has read
     except pa.ArrowInvalid:
         raise BadFile(_NO_FOOTER) from None
 

@@ -18,7 +18,7 @@ from layergate.landing.problems import BadFile
 from layergate.landing.workbook import Sheet
 from layergate.project.files import GRIDS
 
-BYTES_AT_ONCE = 64 << 20
+BYTES_AT_ONCE = 24 << 20
 _READERS = {"jsonl": read_jsonl, "parquet": read_parquet, "canal": read_log, "debezium": read_log}
 
 
