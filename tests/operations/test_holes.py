@@ -70,6 +70,8 @@ def test_a_blocks_incident_stays_open_while_its_hole_remains(shop, inbox):
     shop.suite("ods_shop_orders", between("id", 0))
     output = shop.build(passes=False, env=at("02:00"))
     assert list(inbox.take()) == ["BLOCKED ods_shop_orders (Ax)"]
+    status = shop.layergate("status", "app_total").stdout
+    assert "ods_shop_orders has not loaded its input for 2024-03-02 to 2024-03-03, because it is blocked." in status
     command = re.search(r"To publish the other days now:\s+layergate (.*)", output)[1]
     assert shop.layergate(*shlex.split(command), env=at("02:30")).returncode == 0
     assert ([(one["kind"], one["state"]) for one in shop.incidents()], inbox.take()) == ([("block", "open")], {})

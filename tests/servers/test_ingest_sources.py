@@ -179,9 +179,10 @@ def test_each_failure_opens_an_incident_shows_no_secret_and_leaves_the_others_to
         files = {"folder": f"landing/{name}", "format": "jsonl" if is_topic else "parquet"}
         return {"name": name, "config": {"meta": {"files": files, "ingest": ingest | {"connection": name}}}}
 
-    project.write("layergate.yml", {"connections": connections})
+    project.write("layergate.yml", {"connections": connections, "alerts": [{"url": f"json://127.0.0.1:{free_port()}"}]})
     project.write("models/buffer/sources.yml", {"sources": [{"name": "shop", "tables": [*map(source, connections)]}]})
     done, incidents = project.layergate("ingest"), project.incidents()
     assert (done.returncode, "shop.good: 1 row in" in done.stdout) == (1, True)
     assert {one["title"] for one in incidents} == {f"NOT INGESTED shop.{n}" for n in connections if n != "good"}
     assert "hunter2" not in done.output + str(incidents)
+    assert "Could not deliver 1 alert to entry 1 of `alerts`" in done.stderr

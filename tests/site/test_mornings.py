@@ -416,6 +416,8 @@ def test_a_blocked_zipper_keeps_its_data_date_and_offers_its_offending_rows(zipp
 def test_a_rule_whose_waiver_is_revoked_fails(zipper):
     found = zipper[0].rule(ODS, "at least 0: its waiver for 2024-03-02 is revoked")
     assert (text(found.select_one(".badge")), text(found.figcaption)) == ("failed", "failed: 2024-03-02")
+    cells = zipper[0].page("products/sales").select("[data-label='Rules met']")
+    assert {text(cell.parent.td): text(cell) for cell in cells}["ods_shop_orders"] == "1 of 2"
 
 
 def test_the_name_of_a_table_that_does_not_exist_yet_says_so(zipper):

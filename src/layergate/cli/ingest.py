@@ -27,14 +27,16 @@ def ingest(
     from layergate.commands.ingest import ingest_sources
 
     has_failed = False
-    for source, result in ingest_sources(Place(project_dir, profiles_dir, target), sources or [], full=full):
+    place = Place(project_dir, profiles_dir, target)
+    for source, result, notes in ingest_sources(place, sources or [], full=full):
         if isinstance(result, UserError):
             has_failed = True
             typer.echo(f"{source.name}: FAILED. {shown(result, 600)}", err=True)
-            continue
-        deletes = f" and {count(result.deletes, 'delete')}" if result.deletes else ""
-        brought = f"{count(result.rows, 'row')}{deletes} in {some(result.files)}" if result.files else "nothing new"
-        typer.echo(f"{source.name}: {brought}")
-        for note in result.notes:
-            typer.echo(f"  {shown(note, 600)}")
+        else:
+            deletes = f" and {count(result.deletes, 'delete')}" if result.deletes else ""
+            brought = f"{count(result.rows, 'row')}{deletes} in {some(result.files)}" if result.files else "nothing new"
+            typer.echo(f"{source.name}: {brought}")
+            notes = [*result.notes, *notes]
+        for note in notes:
+            typer.echo(f"  {shown(note, 600)}", err=isinstance(result, UserError))
     raise typer.Exit(int(has_failed))

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from layergate.dbt.invoke import parse_project
 from layergate.errors import Location, UserError, did_you_mean
@@ -20,7 +21,14 @@ from layergate.project.place import Place
 from layergate.text import count, some
 
 
-def ingest_sources(place: Place, names: Sequence[str], *, full: bool) -> Iterator[tuple[Node, FetchResult | UserError]]:
+class Ingested(NamedTuple):
+    source: Node
+    outcome: FetchResult | UserError
+    undelivered: Sequence[str]
+    """A sentence for each alert that could not be sent."""
+
+
+def ingest_sources(place: Place, names: Sequence[str], *, full: bool) -> Iterator[Ingested]:
     """A source that fails does not stop the others."""
     config = load_config(place.root, "alerts")
     project = parse_project(place, config).project
@@ -38,9 +46,7 @@ def ingest_sources(place: Place, names: Sequence[str], *, full: bool) -> Iterato
             with ledger.lock.incidents():
                 incidents.reconcile(problems, lambda incident, key=key: incident.key == key)  # type: ignore[misc]
                 undelivered = incidents.outbox.deliver()
-            if isinstance(outcome, FetchResult):
-                outcome.notes += undelivered
-            yield source, outcome
+            yield Ingested(source, outcome, undelivered)
 
 
 def _chosen(project: Project, names: Sequence[str]) -> list[Node]:

@@ -10,6 +10,7 @@ from layergate.errors import UserError, did_you_mean
 from layergate.gate import outcomes
 from layergate.gate.account import Account
 from layergate.health import wording
+from layergate.health.holes import why_not_loaded
 from layergate.ledger.coverage import as_spans
 from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import Coverage, DeclaredCheck, Entry, Feed, ModelResult, Run, Waiver
@@ -25,6 +26,8 @@ class ModelStatus:
     coverage: Coverage
     missing_upstream: Mapping[str, Set[date]]
     """The missing days of each upstream model in which a hole begins, by its name."""
+    hole_causes: Mapping[str, str]
+    """By a model's name, the failure that keeps it from loading its missing days."""
     late_feed: Feed | None
     revoked: Sequence[Waiver]
     """The revoked waivers whose published rows have not passed their rule since."""
@@ -40,7 +43,7 @@ class ModelStatus:
     def gaps(self) -> list[str]:
         """Sentences on the holes upstream, its own hole, its revoked waivers and its late feed."""
         holes = {**self.missing_upstream, self.entry.name: self.coverage.missing}
-        said = [wording.hole(name, days) for name, days in holes.items() if days]
+        said = [wording.hole(name, days, self.hole_causes.get(name, "")) for name, days in holes.items() if days]
         said += [wording.revoked(self.entry.name, waiver) for waiver in self.revoked]
         return [*said, wording.late_feed(self.late_feed)] if self.late_feed else said
 
@@ -119,6 +122,7 @@ def read_status(place: Place, model: str | None) -> Status:
     for entry in entries:
         for reader in readers.get(entry.node_id, ()):
             missing_upstream[reader][entry.name] = coverage[entry.node_id].missing
+    hole_causes = {entry.name: why_not_loaded(latest[entry.node_id]) for entry in entries if entry.node_id in latest}
     if model and run:
         names = [entry.name for entry in entries]
         entries = [entry for entry in entries if entry.name == model]
@@ -131,6 +135,7 @@ def read_status(place: Place, model: str | None) -> Status:
             [w for w in waivers if w.node_id == entry.node_id],
             coverage.get(entry.node_id, Coverage()),
             missing_upstream[entry.node_id],
+            hole_causes,
             late.get(entry.node_id),
             [w for w in revoked if w.node_id == entry.node_id],
         )

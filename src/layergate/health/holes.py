@@ -13,6 +13,13 @@ from layergate.text import some
 HOLE = "hole:"
 
 
+def why_not_loaded(result: ModelResult, subject: str = "it") -> str:
+    """What happened in a model's last build, if another build alone would not mend it."""
+    if is_skipped(result):
+        return f"{some(result.stale_from)} did not publish" if result.stale_from else ""
+    return {"blocked": f"{subject} is blocked", "error": f"{subject} failed to build"}.get(result.status, "")
+
+
 class Holes:
     def __init__(self, project: Project, coverage: Mapping[str, Coverage]) -> None:
         self._project = project
@@ -34,11 +41,9 @@ class Holes:
         return next((one for one in [node, *self._project.ancestors(node)] if one.id in stops), None)
 
     def sentence(self, node: Node, results: Mapping[str, ModelResult]) -> str:
-        stop, because = self.stopped_at(node, results), ""
-        if stop:
-            happened = "is blocked" if results[stop.id].status == "blocked" else "failed to build"
-            because = f"{'it' if stop.id == node.id else stop.name} {happened}"
-        return wording.hole(node.name, self.missing[node.id], because)
+        stop = self.stopped_at(node, results)
+        because = stop and why_not_loaded(results[stop.id], "it" if stop.id == node.id else stop.name)
+        return wording.hole(node.name, self.missing[node.id], because or "")
 
     def problem(self, node: Node, results: Mapping[str, ModelResult]) -> Incident:
         project = self._project

@@ -62,6 +62,7 @@ def fetch_topic(address: str, request: FetchRequest, writer: LandingWriter) -> F
             _land(batch, writer, result, {f"offsets of {topic.name}": offsets, f"bookmarks of {topic.name}": bookmarks})
             try:
                 topic.commit(offsets)
+                result.notes.clear()
             except KafkaException as error:
                 why = error.args[0].str()
                 result.notes[:] = [f"The files are in place, but the group's offsets were not committed: {why}."]

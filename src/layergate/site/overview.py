@@ -130,6 +130,12 @@ class Site:
         pending = (waiver for waiver in self.record.waivers.get(node.id, ()) if waiver.needs_audit)
         return list(dict.fromkeys(wording.revoked(node.name, waiver) for waiver in pending))
 
+    def rules_met(self, node: Node) -> int:
+        """A rule is not met while rows that a revoked waiver let past it are still published."""
+        result, waivers = self.record.results.get(node.id), self.record.waivers.get(node.id, ())
+        unmet = {waiver.rule_id for waiver in waivers if waiver.needs_audit}
+        return sum(rule.passed and rule.id not in unmet for rule in (result.rules if result else ()))
+
     def buffers(self, source: Node) -> list[Node]:
         """The models that load a source's files."""
         return [child for child in self.project.children(source) if child.loads] if source.files else []
