@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-TESTS := pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder --ignore tests/servers --ignore tests/site
+# One more than two cores can run, as some tests wait for a lock or a timeout.
+WORKERS ?= 3
+TESTS := pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder --ignore tests/servers --ignore tests/site
 QUICK := tests/ledger tests/lineage tests/project tests/rules tests/seam tests/review/test_rules.py tests/gate/test_decisions.py \
     $(addprefix tests/landing/test_,files.py exports.py later_values.py messages.py round_trip.py) \
     $(addprefix tests/partitions/test_,planner.py proof.py) $(addprefix tests/operations/test_,readiness.py rhythm.py) \

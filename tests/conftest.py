@@ -9,6 +9,15 @@ pytest_plugins = ["serving"]
 os.environ.update(DO_NOT_TRACK="1", DBT_SEND_ANONYMOUS_USAGE_STATS="false", GX_ANALYTICS_ENABLED="false")
 
 
+@pytest.fixture(scope="module")
+def lean_dbt():
+    """For a module of many builds. dbt's log file and JSON artifacts take an eighth of a small one."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DBT_LOG_LEVEL_FILE", "none")
+        patch.setenv("DBT_WRITE_JSON", "false")
+        yield
+
+
 @pytest.fixture
 def project(tmp_path):
     """An empty project from `layergate init`."""

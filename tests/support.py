@@ -30,6 +30,19 @@ PROCESSES.set_forkserver_preload(["warming"])
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")]))
 
 
+def _use_other_version(source):
+    """Forgets this version's modules, and what dbt and GX keep of them."""
+    sys.path.insert(0, source)
+    for name in [name for name in sys.modules if name.partition(".")[0] in ("layergate", "dbt_layergate")]:
+        del sys.modules[name]
+    import_module("dbt.plugins.manager")._MODULES_CACHE = None
+    registry = import_module("great_expectations.expectations.registry")
+    for kind, expectation in list(registry._registered_expectations.items()):
+        if expectation.__module__.startswith("layergate."):
+            del registry._registered_expectations[kind], registry._registered_renderers[kind]
+    assert import_module("layergate").__file__.startswith(source)
+
+
 def _run_entry_point(command, folder, environment, out, err):
     assert "warming" in sys.modules, "It failed to import, which the fork server keeps quiet about."
     os.chdir(folder)
@@ -41,6 +54,8 @@ def _run_entry_point(command, folder, environment, out, err):
         time_machine.travel(datetime.fromisoformat(environment["TEST_CLOCK"])).start()
     if "TEST_INSTALLED" in environment:  # a folder of further packages
         sys.path.append(environment["TEST_INSTALLED"])
+    if "TEST_SOURCE" in environment:
+        _use_other_version(environment["TEST_SOURCE"])
     if "TEST_HIDE" in environment:  # a package that is not to be installed
         sys.modules[environment["TEST_HIDE"]] = None
     if "TEST_UNPRIVILEGED" in environment and os.geteuid() == 0:  # so that file permissions hold for root too

@@ -23,16 +23,26 @@ from dbt_common.tests import enable_test_caching
 import layergate
 
 NEEDING_EXTRAS = ("engines.postgres.", "engines.trino.", "ingest.broker", "ingest.kafka", "release.opensearch")
+IMPORTED_LATE = ["support", "alembic.command", "alembic.config", "pyarrow.pandas_compat", "pygments.lexers.sql"]
+IMPORTED_LATE += ["pygments.lexers.templates", "sqlalchemy.dialects.sqlite", "sqlglot.dialects.duckdb"]
 FLAGS = ["--log-level", "none", "--log-level-file", "none", "--no-static-parser"]  # that parser starts native threads
 PLAIN_PROJECT = {
     "dbt_project.yml": "{name: plain, profile: plain, on-run-start: ['select 1']}",
     "profiles.yml": "plain: {target: dev, outputs: {dev: {type: duckdb, path: plain.duckdb}}}",
     "seeds/seed.csv": "id\n1\n",
-    "models/view.sql": "select * from {{ ref('seed') }}",
+    "models/inlined.sql": "{{ config(materialized='ephemeral') }} select * from {{ ref('seed') }}",
+    "models/view.sql": "select * from {{ ref('inlined') }}",
     "models/table.sql": "{{ config(materialized='table', post_hook='select 1') }} select * from {{ ref('view') }}",
     "models/merged.sql": "{{ config(materialized='incremental', unique_key='id') }} select * from {{ ref('table') }}",
+    "macros/own.sql": "{% macro own() %}1{% endmacro %}",
+    "tests/singular.sql": "select * from {{ source('raw', 'rows') }} join {{ ref('view') }} using (id) where id <> {{ own() }}",
+    "snapshots/kept.sql": """
+        {% snapshot kept %}{{ config(unique_key='id', strategy='check', check_cols='all') }}
+        select * from {{ ref('seed') }}{% endsnapshot %}
+    """,
     "models/schema.yml": """
-        sources: [{name: raw, tables: [{name: rows}]}]
+        sources: [{name: raw, schema: main, tables: [{name: rows, identifier: seed, columns: [{name: id}]}]}]
+        seeds: [{name: seed, description: rows}]
         models: [{name: table, columns: [{name: id, data_tests: [unique, not_null]}]}]
         exposures: [{name: report, type: dashboard, owner: {name: team}, depends_on: ["ref('table')"]}]
     """,
@@ -44,7 +54,7 @@ def import_everything():
     for module in pkgutil.walk_packages(layergate.__path__, "layergate."):
         if not module.name.removeprefix("layergate.").startswith(NEEDING_EXTRAS):
             import_module(module.name)
-    for name in ("support", "alembic.command", "sqlalchemy.dialects.sqlite", "sqlglot.dialects.duckdb"):
+    for name in IMPORTED_LATE:
         import_module(name)
     apprise.Apprise("json://localhost")  # imports its plugins, and sends nothing
 
@@ -67,9 +77,8 @@ def run_plain_dbt():
 
 import_everything()
 enable_test_caching()
-inspect.modulesbyfile["<string>"] = (
-    "__main__"  # or each stack that dbt inspects has it search all modules for that file
-)
+# Without this, each stack that dbt inspects makes Python search all modules for that file.
+inspect.modulesbyfile["<string>"] = "__main__"
 run_plain_dbt()
 gc.collect()
 gc.freeze()

@@ -50,7 +50,7 @@ def test_the_tutorial_runs_and_prints_what_it_says(tmp_path):
 
 
 def test_the_readmes_commands_run(tmp_path):
-    """This suite is `make test`, and tests/example/test_installed.py installs the package."""
+    """This suite is `make test`, tests/example/test_installed.py installs the package, and the demo has its own test."""
     lines = [
         line.partition("#")[0].strip()
         for kind, code in blocks("README.md")
@@ -58,15 +58,6 @@ def test_the_readmes_commands_run(tmp_path):
         for line in code.splitlines()
     ]
     assert [line for line in lines if not line.startswith("layergate ")] == ["pip install .", "make demo", "make test"]
-    recipe = subprocess.run(
-        ["make", "-n", "-o", ".venv/installed", "--no-print-directory", "demo"],
-        cwd=REPOSITORY,
-        capture_output=True,
-        text=True,
-        check=True,
-    ).stdout
-    assert "BLOCKED" in shell(recipe.replace(".venv/bin/python ", f"python {REPOSITORY}/"), tmp_path)
-
     project = Project(tmp_path / "path/to/project")
     project.write("dbt_project.yml", "name: own\nprofile: own")
     project.write("profiles.yml", "own: {target: dev, outputs: {dev: {type: duckdb, path: warehouse.duckdb}}}")
@@ -78,6 +69,20 @@ def test_the_readmes_commands_run(tmp_path):
     project.model("dwd_orders", "select -40 as amount", materialized="table")
     assert "amount must be at least 0: 1 of 1 row" in project.build(passes=False)
     assert project.table("ods_shop_orders", "id, amount") == [(1, 5)]
+
+
+def test_the_demo_blocks_the_spoiled_day_and_publishes_its_repair(tmp_path, monkeypatch, capsys):
+    def forked(command, cwd, **_):
+        return run(command[0].name, *command[1:], cwd=cwd)
+
+    make = ["make", "-n", "-o", ".venv/installed", "--no-print-directory", "demo"]
+    assert subprocess.check_output(make, cwd=REPOSITORY, text=True) == ".venv/bin/python scripts/demo.py demo\n"
+    monkeypatch.setattr(subprocess, "run", forked)
+
+    runpy.run_path(REPOSITORY / "scripts/demo.py")["main"](tmp_path / "demo")
+
+    assert "BLOCKED" in capsys.readouterr().out
+    assert Project(tmp_path / "demo").rows("select max(dt)::varchar from app_flights_daily_report") == [("2013-02-14",)]
 
 
 def test_the_cron_lines_run_in_a_fresh_checkout(project):

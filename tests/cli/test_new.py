@@ -14,6 +14,7 @@ from layergate.errors import UserError
 from layergate.project.place import Place
 from support import not_null
 
+pytestmark = pytest.mark.usefixtures("lean_dbt")
 DAYS = {"2024-01-01": [(1, 5), (2, 6)], "2024-01-02": [(1, 7), (1, 8)]}
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from support import between, given, rule
 
+pytestmark = pytest.mark.usefixtures("lean_dbt")
 INCREMENTAL = {"materialized": "incremental"}
 MERGE = INCREMENTAL | {"incremental_strategy": "merge", "unique_key": "id"}
 ASIDE = {"meta": {"quarantine": True}}

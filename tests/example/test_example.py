@@ -12,6 +12,8 @@ import yaml
 import layergate.expectations
 from support import REPOSITORY, Project, run
 
+pytestmark = pytest.mark.usefixtures("lean_dbt")
+
 
 @pytest.fixture(scope="module")
 def example(tmp_path_factory):

@@ -8,6 +8,7 @@ from itertools import count
 
 import pytest
 
+pytestmark = pytest.mark.usefixtures("lean_dbt")
 MOMENTS = int(os.environ.get("FAULT_MOMENTS", "3"))
 
 

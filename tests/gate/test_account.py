@@ -1,8 +1,11 @@
 """`init`, `status`, `review` and the site count every test and rule, and show no green over a failed one."""
 
+import pytest
 import yaml
 
 from support import Project, given, not_null, run
+
+pytestmark = pytest.mark.usefixtures("lean_dbt")
 
 
 def existing_project(root):

@@ -1,7 +1,10 @@
 import json
 
+import pytest
+
 from support import between, not_null, rule
 
+pytestmark = pytest.mark.usefixtures("lean_dbt")
 CHANGE = rule("metric_change_to_be_within", metric="row_count", days_ago=1, max_drop=0.3)
 ID = "expect_metric_change_to_be_within"
 APPEND = {"materialized": "incremental"}

@@ -1,7 +1,10 @@
 """Published plus quarantined equals the input, on every kind of model that can quarantine."""
 
+import pytest
+
 from support import between, not_null, rule, unique
 
+pytestmark = pytest.mark.usefixtures("lean_dbt")
 ASIDE = {"meta": {"quarantine": True}}
 SELECT = "select id, amount, dt from {{ source('raw', 'input') }}"
 INCREMENTAL = {"materialized": "incremental"}

@@ -2,8 +2,11 @@
 
 from datetime import date
 
+import pytest
+
 from support import between, not_null, rule, unique
 
+pytestmark = pytest.mark.usefixtures("lean_dbt")
 KEYED = {"materialized": "incremental", "unique_key": "id"}
 APPEND = {"materialized": "incremental"}
 POSITIVE = between("amount", 0, strict_min=True)

@@ -3,9 +3,12 @@
 import re
 from datetime import date
 
+import pytest
+
 from partitions.test_upgrade import old_release  # noqa: F401
 from support import Project
 
+pytestmark = pytest.mark.usefixtures("lean_dbt")
 FIRST, SECOND, LOADED_ON = date(2024, 3, 1), date(2024, 3, 2), date(2024, 3, 5)
 
 

@@ -8,6 +8,7 @@ from layergate.ledger.ledger import Ledger
 from layergate.project.config import Config
 from support import between
 
+pytestmark = pytest.mark.usefixtures("lean_dbt")
 MARCH_2 = [["2024-03-02", "2024-03-02"]]
 
 

@@ -13,6 +13,8 @@ from layergate.project.files import Files
 from layergate.project.graph import Project
 from layergate.project.nodes import Node, Relation
 
+pytestmark = pytest.mark.usefixtures("lean_dbt")
+
 
 def at(day, time="02:00"):
     return {"TEST_CLOCK": f"2024-03-{day}T{time}Z"}

@@ -15,6 +15,8 @@ from nightly import load
 from partitions.test_upgrade import old_release  # noqa: F401
 from support import Project, run
 
+pytestmark = pytest.mark.usefixtures("lean_dbt")
+
 
 @pytest.fixture
 def shared(tmp_path):

@@ -12,6 +12,7 @@ from partitions.feeds import land
 from partitions.test_upgrade import old_release  # noqa: F401
 from support import Project, between, rule
 
+pytestmark = pytest.mark.usefixtures("lean_dbt")
 DAYS = [date(2024, 3, day) for day in range(1, 6)]
 CHANGE = "expect_metric_change_to_be_within"
 

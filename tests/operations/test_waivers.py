@@ -2,8 +2,11 @@
 
 import json
 
+import pytest
+
 from support import between
 
+pytestmark = pytest.mark.usefixtures("lean_dbt")
 RULE = "expect_column_values_to_be_between"
 ROWS = "select id, n, dt from {{ source('raw', 'input') }}"
 LATER = " {% if is_incremental() %} where id > (select max(id) from {{ this }}) {% endif %}"

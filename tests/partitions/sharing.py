@@ -47,7 +47,7 @@ def play_together(all_steps, folder, env=None):
                 case.go_on(results)
         if all(case.is_over for case in cases.values()):
             return {steps: case.error for steps, case in cases.items()}
-        done = project.dbt("build", env=env)
+        done = project.dbt("build", "--write-json", env=env)
         assert done.returncode in (0, 1), done.output
         listed = json.loads(project.read("target/run_results.json"))["results"]
         results = {result["unique_id"].split(".")[2]: result for result in listed}

@@ -11,6 +11,7 @@ import pytest
 
 from support import between
 
+pytestmark = pytest.mark.usefixtures("lean_dbt")
 DAILY = (
     "select dt, sum(qty) as qty, epoch_us(now()) as built from {{ layergate_days(ref('ods_shop_orders')) }} group by dt"
 )

@@ -23,6 +23,7 @@ from layergate.warehouse.tree import as_text
 from partitions.test_upgrade import old_release  # noqa: F401
 from support import FORMATS, Project
 
+pytestmark = pytest.mark.usefixtures("lean_dbt")
 PLACEHOLDER = "__debezium_unavailable_value"
 SAMPLES = FORMATS / "cdc"
 TABLES = {"canal_products": "products2", "canal_many_tables": "product"}

@@ -6,6 +6,7 @@ import pytest
 
 from support import between
 
+pytestmark = pytest.mark.usefixtures("lean_dbt")
 START = date(2023, 12, 25)
 
 

@@ -8,6 +8,7 @@ from partitions.feeds import D1, D2, D3, D4, OPEN, buffer, days, land, morning_a
 from partitions.sharing import play_together
 from support import between, rule
 
+pytestmark = pytest.mark.usefixtures("lean_dbt")
 ASIDE = {"severity": "warning", "meta": {"quarantine": True}}
 VERSIONS = "id, n, valid_from, valid_to"
 CASES = []

@@ -6,6 +6,8 @@ from partitions.feeds import D1, D2, D3, D4, days, land, morning_after, ods
 from partitions.sharing import play_together
 from support import between
 
+pytestmark = pytest.mark.usefixtures("lean_dbt")
+
 
 def restate_limits_how_far_back_a_change_of_sql_or_of_a_whole_table_reaches(shop):
     def write_models(added):

@@ -1,26 +1,26 @@
 """A project, a warehouse and a ledger that 0.2.0 made, under the current code."""
 
+import compileall
 import io
-import os
 import subprocess
-import sys
 import tarfile
 
 import pytest
 
 from partitions.feeds import D1, D2, D3, D4, D5, D6, D7, OPEN, days, land, morning_after
-from support import ENTRY_POINTS, REPOSITORY, Project
+from support import REPOSITORY, Project
 
+pytestmark = pytest.mark.usefixtures("lean_dbt")
 COMMIT_OF_0_2_0 = "7f2ca0a"
 SALES = f"select id, n * rate as amount, dt from {days('buffer_shop_orders')} as orders, {{{{ ref('rates') }}}}"
 BY_DAY = ("buffer_shop_orders", "dwd_sales", "dws_daily", "dws_rolling", "dws_weekly")
 NOW = morning_after(D7)
 
 
-@pytest.fixture
-def old_release(tmp_path):
+@pytest.fixture(scope="module")
+def old_release(tmp_path_factory):
     """Runs a command of 0.2.0."""
-    code = tmp_path / "old"
+    code = tmp_path_factory.mktemp("old")
     archive = subprocess.run(["git", "archive", COMMIT_OF_0_2_0], cwd=REPOSITORY, capture_output=True, check=False)
     if archive.returncode:
         pytest.skip(f"git does not have the commit {COMMIT_OF_0_2_0}")
@@ -28,16 +28,11 @@ def old_release(tmp_path):
         for member in files:
             if member.isfile():
                 Project(code).write(member.name, files.extractfile(member).read())
+    compileall.compile_dir(code / "src", quiet=2)
 
-    def run(project, program, *arguments):
-        module, function = ENTRY_POINTS[program]
-        script = (
-            f"import layergate, {module}; assert layergate.__file__.startswith({str(code)!r}); {module}.{function}()"
-        )
-        environment = os.environ | {"PYTHONPATH": str(code / "src")}
-        command = [sys.executable, "-c", script, *arguments]
-        done = subprocess.run(command, cwd=project.root, env=environment, capture_output=True, text=True, check=False)
-        assert done.returncode == 0, done.stdout + done.stderr
+    def run(project, *command):
+        done = project.start(*command, env={"TEST_SOURCE": str(code / "src")}).wait()
+        assert done.returncode == 0, done.output
 
     return run
 
