@@ -31,11 +31,12 @@ os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(Path(__file__).pare
 
 
 def _use_other_version(source):
-    """Forgets this version's modules, and what dbt and GX keep of them."""
+    """Forgets this version's modules, and what dbt, pydantic and GX keep of them."""
     sys.path.insert(0, source)
     for name in [name for name in sys.modules if name.partition(".")[0] in ("layergate", "dbt_layergate")]:
         del sys.modules[name]
     import_module("dbt.plugins.manager")._MODULES_CACHE = None
+    import_module("pydantic.v1.class_validators")._FUNCS.clear()
     registry = import_module("great_expectations.expectations.registry")
     for kind, expectation in list(registry._registered_expectations.items()):
         if expectation.__module__.startswith("layergate."):

@@ -16,14 +16,18 @@ _RANGES_AT_MOST = 20
 
 
 def tree(template: str, /, **parts: Part) -> exp.Expr:
-    """The template's tree, with a part in place of each `$name`. A date, a number or a string becomes a literal."""
+    """The template's tree, with a part in place of each `$name`. A date, a number or a string becomes a literal.
+
+    A subquery is shared and not copied, or each level of nesting would copy all those within it. So never change a
+    tree in place.
+    """
     root = exp.Paren(this=_parsed(template).copy())
     for placeholder in list(root.find_all(exp.Placeholder)):
         part = parts[placeholder.name]
         if isinstance(part, list | tuple):
             placeholder.replace([member.copy() for member in part])
         elif isinstance(part, exp.Query) and isinstance(placeholder.parent, exp.Table):
-            placeholder.replace(exp.Subquery(this=part.copy()))
+            placeholder.replace(exp.Subquery(this=part))
         else:
             node = exp.convert(part, copy=True)
             placeholder.replace(exp.Paren(this=node) if isinstance(node, exp.Connector) else node)
