@@ -7,6 +7,7 @@ QUICK := tests/ledger tests/lineage tests/project tests/rules tests/seam tests/r
     $(addprefix tests/landing/test_,files.py exports.py later_values.py messages.py round_trip.py) \
     $(addprefix tests/partitions/test_,planner.py proof.py) $(addprefix tests/operations/test_,readiness.py rhythm.py) \
     --ignore tests/rules/test_against_gx.py --ignore tests/lineage/test_no_leaks.py
+SEEDS ?= 0-49
 NEWEST ?= tests/gate
 export DO_NOT_TRACK := 1
 test test-oldest test-newest nights: export ENGINES ?= duckdb
@@ -51,7 +52,7 @@ faults: .venv/installed  ## the whole fault run, of which `make test` has a samp
 	FAULT_MOMENTS=100 FAULT_FREE_KB="0 100 400 800 1100 1500 1800" $(BIN)/pytest -n 2 tests/faults
 
 nights: .venv/installed  ## 1,000 random nights against an oracle, of which `make test` has a sample
-	NIGHTS_SEEDS=0-49 $(BIN)/pytest -n 2 tests/conformance/test_nights.py
+	NIGHTS_SEEDS=$(SEEDS) $(BIN)/pytest -n 2 tests/conformance/test_nights.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -9,8 +9,11 @@ import subprocess
 import sys
 import tempfile
 import textwrap
+import threading
 import traceback
+from contextlib import contextmanager
 from datetime import datetime
+from functools import cache
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
@@ -18,6 +21,8 @@ from pathlib import Path
 import duckdb
 import time_machine
 import yaml
+
+from layergate.warehouse.sql import literal
 
 REPOSITORY = Path(__file__).parents[1]
 FORMATS = REPOSITORY.parent / "shared" / "formats"
@@ -129,6 +134,22 @@ def in_order(rows):
     return sorted(map(tuple, rows), key=lambda row: [(value is None, value) for value in row])
 
 
+@cache
+def _reader(_thread):
+    return duckdb.connect()
+
+
+@contextmanager
+def opened(file):
+    """A connection to a DuckDB file. Attaching it takes a fraction of the time of starting a database."""
+    with _reader(threading.get_ident()).cursor() as connection:
+        connection.execute(f"attach {literal(str(file))} as {file.stem}; use {file.stem}")
+        try:
+            yield connection
+        finally:
+            connection.execute(f"use memory; detach {file.stem}")
+
+
 class Project:
     schema = "main"
 
@@ -193,12 +214,12 @@ class Project:
         return done.output
 
     def rows(self, sql):
-        with duckdb.connect(self.root / "warehouse.duckdb") as connection:
+        with opened(self.root / "warehouse.duckdb") as connection:
             return connection.execute(sql).fetchall()
 
     def query(self, sql):
         """The names of its columns, and its rows."""
-        with duckdb.connect(self.root / "warehouse.duckdb") as connection:
+        with opened(self.root / "warehouse.duckdb") as connection:
             found = connection.execute(sql)
             return [column[0] for column in found.description], found.fetchall()
 
@@ -215,7 +236,7 @@ class Project:
     def contents(self):
         """The sorted rows of every table."""
         names = self.tables()
-        with duckdb.connect(self.root / "warehouse.duckdb") as connection:
+        with opened(self.root / "warehouse.duckdb") as connection:
             return {name: connection.execute(f"from {name} order by all").fetchall() for name in names}
 
     def tables(self):

@@ -20,6 +20,7 @@ from layergate.scaffold.macros import version_of
 from support import REPOSITORY, Project, run
 
 PAGES = [REPOSITORY / "README.md", REPOSITORY / "CHANGELOG.md", *(REPOSITORY / "docs").rglob("*.md")]
+pytestmark = pytest.mark.usefixtures("lean_dbt")
 COMMANDS = typer.main.get_command(app).commands
 
 
@@ -41,9 +42,23 @@ def shell(script, folder):
     return " ".join(done.stdout.split())
 
 
+def typed(script, folder):
+    """As `shell`, but dbt and layergate are forked, which spares each its imports."""
+    said = []
+    for position, part in enumerate(re.split(r"^((?:dbt|layergate) .*)$", script, flags=re.M)):
+        if position % 2:
+            done = run(*shlex.split(part, comments=True), cwd=folder)
+            assert done.returncode == part.endswith("# fails")
+            said += done.stdout.split()
+        else:
+            output, _, folder = shell(f"{part}\necho now in $PWD", folder).rpartition("now in ")
+            said += output.split()
+    return " ".join(said)
+
+
 def test_the_tutorial_runs_and_prints_what_it_says(tmp_path):
     found = blocks("docs/tutorial.md")
-    output = shell("".join(code for kind, code in found if kind == "bash"), tmp_path)
+    output = typed("".join(code for kind, code in found if kind == "bash"), tmp_path)
     shown = [" ".join(line.split()) for kind, code in found if kind == "text" for line in code.splitlines()]
     assert [line for line in shown if line not in output] == []
     assert (tmp_path / "shop/target/site/index.html").exists()

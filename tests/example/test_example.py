@@ -101,7 +101,7 @@ def landed_in_steps(tmp_path, steps):
 DAYS = sorted(file.stem for file in (REPOSITORY / "data" / "flights").glob("*.csv"))
 SHUFFLED = random.Random(0).sample(DAYS, len(DAYS))
 ORDERS = {
-    "day by day": [DAYS[:38], *([day] for day in DAYS[38:])],
+    "day by day": [DAYS[:-4], *([day] for day in DAYS[-4:])],
     "out of order": [SHUFFLED[:20], SHUFFLED[20:43], SHUFFLED[43:44], SHUFFLED[44:]],
 }
 

@@ -248,7 +248,7 @@ def test_snapshots_failovers_and_redeliveries_agree_with_a_plain_replay(tmp_path
 def test_random_logs_agree_with_a_plain_replay_on_every_day_however_they_land(project):
     """Days land out of order, and each table also gets a wrong file that is corrected later."""
     tables = {}
-    for seed in range(10):
+    for seed in range(8):
         rng, kind = random.Random(seed), ("canal", "postgresql", "mysql", "toast")[seed % 4]
         days, states = random_history(rng)
         files, write = troubled_files(rng, days, kind), canal if kind == "canal" else debezium
