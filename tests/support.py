@@ -140,7 +140,7 @@ def _reader(_thread):
 
 
 @contextmanager
-def opened(file):
+def attached(file):
     """A connection to a DuckDB file. Attaching it takes a fraction of the time of starting a database."""
     with _reader(threading.get_ident()).cursor() as connection:
         connection.execute(f"attach {literal(str(file))} as {file.stem}; use {file.stem}")
@@ -152,6 +152,7 @@ def opened(file):
 
 class Project:
     schema = "main"
+    opened = staticmethod(attached)
 
     def __init__(self, root):
         self.root = Path(root)
@@ -214,12 +215,12 @@ class Project:
         return done.output
 
     def rows(self, sql):
-        with opened(self.root / "warehouse.duckdb") as connection:
+        with self.opened(self.root / "warehouse.duckdb") as connection:
             return connection.execute(sql).fetchall()
 
     def query(self, sql):
         """The names of its columns, and its rows."""
-        with opened(self.root / "warehouse.duckdb") as connection:
+        with self.opened(self.root / "warehouse.duckdb") as connection:
             found = connection.execute(sql)
             return [column[0] for column in found.description], found.fetchall()
 
@@ -236,7 +237,7 @@ class Project:
     def contents(self):
         """The sorted rows of every table."""
         names = self.tables()
-        with opened(self.root / "warehouse.duckdb") as connection:
+        with self.opened(self.root / "warehouse.duckdb") as connection:
             return {name: connection.execute(f"from {name} order by all").fetchall() for name in names}
 
     def tables(self):

@@ -33,8 +33,8 @@ def judged(engine_for, select, *expectations):
     return layergate.validate(engine_for(local), "t", gx.ExpectationSuite("s", expectations=list(expectations))).results
 
 
-@pytest.mark.parametrize(  # each seed takes seconds on Trino
-    "seed", [*range(12), *(pytest.param(n, marks=pytest.mark.engines("duckdb", "postgres")) for n in range(12, 30))]
+@pytest.mark.parametrize(  # tests/rules has these seeds on DuckDB, and each takes seconds on Trino
+    "seed", [pytest.param(n, marks=pytest.mark.engines("postgres", *["trino"] * (n < 12))) for n in range(30)]
 )
 def test_sql_agrees_with_gx_on_pandas(seed, engine, engine_for, monkeypatch):
     if seed % 2:  # the shortcut for large tables

@@ -10,6 +10,7 @@ from contextlib import redirect_stderr, redirect_stdout
 from decimal import Decimal
 from unittest.mock import patch
 
+import duckdb
 from dbt.cli.main import dbtRunner
 
 from layergate.cli.main import main
@@ -20,6 +21,10 @@ FAST = ["--threads", "1", "--log-level-file", "none", "--no-write-json", "--no-u
 SET_ASIDE = {"severity": "warning", "meta": {"quarantine": True, "id": "not_too_many"}}
 
 
+class SharedWithDbt(Project):
+    opened = staticmethod(duckdb.connect)  # dbt runs in this process, and keeps the file open
+
+
 class Shop(Project):
     def __init__(self, root, world, engine):
         super().__init__(root)
@@ -27,7 +32,7 @@ class Shop(Project):
         self.root.mkdir(parents=True)
         os.chdir(self.root)
         assert self.command("layergate", "init") == 0, self.output
-        self.warehouse = engine.project(Project(root))
+        self.warehouse = engine.project(SharedWithDbt(root))
 
     def command(self, program, *arguments):
         """The exit status. What it printed is in `output`."""
