@@ -10,15 +10,15 @@ from time import perf_counter
 
 REPOSITORY = Path(__file__).parents[1]
 FOLDER = REPOSITORY / ".bench"
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+ENVIRONMENT["DO_NOT_TRACK"] = "1"
 
 
 def run(folder, program, *arguments, expect=(0,)):
     """Seconds that the command took."""
-    environment = os.environ | {"DO_NOT_TRACK": "1"}
-    environment.pop("PYTHONDONTWRITEBYTECODE", None)
     started = perf_counter()
     command = [Path(sys.executable).parent / program, *arguments]
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=False)
+    done = subprocess.run(command, cwd=folder, env=ENVIRONMENT, capture_output=True, text=True, check=False)
     if done.returncode not in expect:
         raise SystemExit(done.stdout + done.stderr)
     return perf_counter() - started

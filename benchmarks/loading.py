@@ -4,6 +4,7 @@
 """
 
 import argparse
+import json
 import os
 import shutil
 import subprocess
@@ -12,7 +13,7 @@ from pathlib import Path
 from statistics import median
 from time import perf_counter
 
-from builds import fresh, run
+from builds import ENVIRONMENT, fresh, run
 
 SMALL, MEMORY_LIMIT_MB = 1_000, 500
 ROW = """select range as id, 'customer ' || hash(range) % 99991 as name,
@@ -21,11 +22,29 @@ ROW = """select range as id, 'customer ' || hash(range) % 99991 as name,
 MESSAGE = f"""select null as before, change as after, 'c' as op, 1709251200000 + id as ts_ms,
     {{{{'db': 'shop', 'table': 'orders', 'lsn': id + 1, 'ts_ms': 1709251200000 + id}}}} as source
     from ({ROW}) as change"""
+
+
+def struct(name, types):
+    fields = [{"type": kind, "optional": True, "field": field} for field, kind in types.items()]
+    return {"type": "struct", "fields": fields, "optional": True, "name": f"shop.orders.{name}", "field": name}
+
+
+def with_schema(query):
+    """As Kafka Connect writes a message by default: after a schema of its rows and of its source, here 1.4 kB."""
+    row = {"id": "int64", "name": "string", "amount": "double", "ordered_on": "string"}
+    source = dict.fromkeys(["version", "connector", "name", "snapshot", "db", "sequence", "schema", "table"], "string")
+    source |= dict.fromkeys(["ts_ms", "txId", "lsn", "xmin"], "int64")
+    parts = [struct("before", row), struct("after", row), struct("source", source)]
+    schema = json.dumps({"type": "struct", "fields": parts, "name": "shop.orders.Envelope"}, separators=(",", ":"))
+    return f"select '{schema.replace('{', '{{').replace('}', '}}')}'::json as schema, payload from ({query}) as payload"
+
+
 FORMATS = {  # the share of the rows, the file's query and extension, DuckDB's reader, and the target
     "csv": (1, ROW, "csv", "read_csv", 2.5),
     "jsonl": (1 / 3, ROW, "jsonl", "read_json", 3),
     "parquet": (1, ROW, "parquet", "read_parquet", 2),
     "debezium": (1 / 10, MESSAGE, "jsonl", "read_json", 5),
+    "debezium-schema": (1 / 10, with_schema(MESSAGE), "jsonl", "read_json", 5),
 }
 
 
@@ -33,8 +52,7 @@ def measured(folder, program, *arguments):
     """A command's seconds, its seconds of CPU, and its peak memory in MB."""
     command, started = [Path(sys.executable).parent / program, *arguments], perf_counter()
     with (folder / "command.log").open("w") as log:
-        environment = os.environ | {"DO_NOT_TRACK": "1"}
-        child = subprocess.Popen(command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        child = subprocess.Popen(command, cwd=folder, env=ENVIRONMENT, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
         _, child.returncode, usage = os.wait4(child.pid, 0)
     if child.returncode:
         raise SystemExit((folder / "command.log").read_text())
@@ -71,7 +89,7 @@ class Case:
     def new(self):
         for written in ("models", "expectations"):
             shutil.rmtree(self.folder / written, ignore_errors=True)
-        key = ["--key", "id"] if self.kind == "debezium" else []
+        key = ["--key", "id"] if self.kind.startswith("debezium") else []
         return measured(self.folder, "layergate", "new", "shop", "orders", "--files", "landing", *key)
 
     def build(self):
@@ -120,7 +138,7 @@ def main():
         small, rows = Case(kind, SMALL), round(options.rows * share)
         found = beyond(small, Case(kind, rows), options.repeats)
         show(f"{kind}, {rows:,} rows", found, {"build": target} | ({"new": 4} if kind == "csv" else {}))
-        if options.growth:
+        if options.growth and not kind.startswith("debezium"):  # which would take a quarter of an hour
             large = Case(kind, rows * options.growth)
             grown = beyond(small, large, 1)
             show(
