@@ -60,10 +60,10 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/bench  ## every figure that has a target; about a quarter of an hour
+bench: .venv/bench  ## every figure that has a target; about half an hour
 	for name in rules gate scaling nights postgres loading; do $(BIN)/python benchmarks/$$name.py || exit; done
 
-bench-all: bench  ## every figure in docs/performance.md; about half an hour
+bench-all: bench  ## every figure in docs/performance.md; about 50 minutes
 	for name in review large_site one_day detection; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 constraints:  ## record the versions in .venv as the tested ones

@@ -21,6 +21,7 @@ def prepared(name, day):
         file.write_bytes(content)
     for path in STATE:
         shutil.copy(folder / path, folder / f"{path}.before")
+    shutil.copytree(folder / "releases", folder / "releases.before")
     return folder
 
 
@@ -28,6 +29,8 @@ def add_the_day(folder):
     """Seconds for the whole command, and for its models alone."""
     for path in STATE:
         shutil.copy(folder / f"{path}.before", folder / path)
+    shutil.rmtree(folder / "releases")  # a release that the restored ledger does not know would be refused
+    shutil.copytree(folder / "releases.before", folder / "releases")
     seconds = run(folder, "dbt", "build")
     return seconds, json.loads((folder / "target" / "run_results.json").read_text())["elapsed_time"]
 
