@@ -279,6 +279,7 @@ def test_random_logs_agree_with_a_plain_replay_on_every_day_however_they_land(pr
                 name,
                 day,
             )
+    assert project.layergate("build", "--dry-run").stdout == "Every day is current.\n"
     project.build("--full-refresh")
     assert {table: project.table(table) for table in merged} == merged
 

@@ -63,10 +63,14 @@ def parse_unconfigured(place: Place) -> tuple[Project, set[str]]:
 
 
 def selected_ids(place: Place, flags: Sequence[str], parsed: "Parsed") -> set[str]:
+    from layergate.dbt.connection import last_engine
+
     with redirect_stdout(io.StringIO()):
         listed = _quietly(
             place, "ls", "--output", "json", "--output-keys", "unique_id", *flags, manifest=parsed.manifest
         )
+    # dbt has registered a new adapter. Having parsed nothing, it lacks the packages in which macros are looked up.
+    last_engine().adapter.config.load_dependencies()
     return {json.loads(line)["unique_id"] for line in listed}
 
 
