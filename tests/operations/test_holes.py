@@ -111,3 +111,18 @@ def test_a_partial_selection_leaves_a_hole_but_not_in_a_model_that_was_never_bui
         holes = {node_id: len(record.missing) for node_id, record in ledger.coverage.latest().items() if record.missing}
     assert holes == {"model.shop.ods_shop_orders": 2}
     assert monitor(shop, at("10:20", day=3)) == (1, ["hole"], "not ready")  # the deadline that it had met stays met
+
+
+def test_a_backfill_of_an_earlier_day_does_not_clear_a_warning(shop, inbox):
+    shop.suite("ods_shop_orders", between("id", 0, severity="warning"))
+    shop.build(env=at("02:00"))
+    assert list(inbox.take()) == ["WARNING ods_shop_orders (Ax)"]
+
+    assert shop.layergate("build", "--date", "2024-03-01", env=at("03:00")).returncode == 0
+    shop.build(env=at("04:00"))
+    assert [one["title"] for one in shop.incidents()] == ["WARNING ods_shop_orders (Ax)"]
+    assert list(inbox.take()) == ["BACKFILL rewrote 2024-03-01"]
+
+    shop.land("orders/2024-03-02.csv", "id\n2\n")
+    shop.build(env=at("05:00"))
+    assert (shop.incidents(), list(inbox.take())) == ([], ["RECOVERED ods_shop_orders"])

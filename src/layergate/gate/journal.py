@@ -50,10 +50,21 @@ class Journal:
         self._write(self._ledger.record, result)
 
     def _with_earlier_verdicts(self, result: ModelResult) -> ModelResult:
-        """Keeps the previous result of each rule that had no new rows to judge, so a rerun clears no warning."""
+        """Keeps the previous result of each rule that had no new rows to judge, so a rerun clears no warning.
+
+        Nor does a backfill of days before those that the warning is about.
+        """
         last = self.last.get(result.node_id)
         earlier = {rule.id: rule for rule in last.rules} if last and last.status == "published" else {}
-        rules = [replace(earlier[r.id], skipped=True) if r.skipped and r.id in earlier else r for r in result.rules]
+
+        def stands(before: RuleResult, rule: RuleResult) -> bool:
+            is_later = result.last_day and before.failed_days and str(result.last_day) < min(before.failed_days)
+            return rule.skipped or bool(is_later and before.warns and rule.success and rule.sentence == before.sentence)
+
+        rules = [
+            replace(earlier[rule.id], skipped=True) if rule.id in earlier and stands(earlier[rule.id], rule) else rule
+            for rule in result.rules
+        ]
         return replace(result, rules=rules)
 
     def history(self, node: Node) -> list[HistoryPoint]:

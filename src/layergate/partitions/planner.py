@@ -76,7 +76,7 @@ class Reason:
             "interrupted": "the last build of them was not complete",
             "sql": "its SQL changed",
             "tables": f"{some(self.tables)} changed",
-            "rules": "a rule that sets rows aside changed, or a table that it reads",
+            "rules": "a rule that sets rows aside changed, or its waivers, or a table that it reads",
             "hook": "a hook writes to the table, and would change its old rows a second time",
             "earlier": "an earlier day changed",
             "asked": "asked for",
