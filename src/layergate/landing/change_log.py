@@ -18,6 +18,8 @@ from layergate.landing.problems import BadFile
 from layergate.landing.schemaless import Decoder
 from layergate.project.files import CHANGE_FIELDS, Files
 
+CHANGE_COLUMNS = [f"_change.{name}" for name in CHANGE_FIELDS]
+"""The columns in which a reader gives the fields of `_change`."""
 KAFKA_KEYS = ("_kafka_partition", "_kafka_offset")
 KEYLESS = (
     "This delete names no row: its `before` lacks the key. On PostgreSQL, give the table a primary key or set its "
@@ -67,7 +69,7 @@ def is_table(table: str, pattern: str) -> bool:
 def read_log(file: LandedFile, layout: Layout) -> Iterator[pa.Table]:
     rows_of = _RowMaker(layout, Decoder(layout, lambda: (message for _, message in messages(file, layout.spec))))
     rows = (row for line, message in _in_known_order(messages(file, layout.spec)) for row in rows_of(message, line))
-    return tables(rows, layout, *(pa.field(f"_change.{name}", pa.string()) for name in CHANGE_FIELDS))
+    return tables(rows, layout, *(pa.field(name, pa.string()) for name in CHANGE_COLUMNS))
 
 
 def _in_known_order(found: Iterator[tuple[int, Message]]) -> Iterator[tuple[int, Message]]:

@@ -7,12 +7,13 @@ from datetime import date
 import pyarrow as pa
 
 from layergate.errors import Location, UserError, did_you_mean
+from layergate.landing.change_log import CHANGE_COLUMNS
 from layergate.landing.fields import Field, Layout
 from layergate.landing.folder import LandedFile
 from layergate.landing.problems import BadFile, Problem
 from layergate.landing.reading import in_batches, line_in, read_file
 from layergate.landing.values import Spelling, advice, conversion
-from layergate.project.files import CHANGE_FIELDS, CHANGE_TYPE, GRIDS, LOGS, ROWS_PER_FILE, SNAPSHOT
+from layergate.project.files import CHANGE_TYPE, GRIDS, LOGS, ROWS_PER_FILE, SNAPSHOT
 from layergate.project.nodes import Node
 from layergate.text import count
 from layergate.warehouse.base import QueryError, Warehouse
@@ -24,7 +25,6 @@ LINES_FOUND = 20
 """Finding a CSV row's line reads the file again, so it is done only for the problems that may be shown."""
 STILL_WRITTEN = "The file is still being written. Land it under a name that ends in .tmp, then rename it."
 RESERVED = ("_file", "_change", "_row")
-_CHANGE_COLUMNS = [f"_change.{part}" for part in CHANGE_FIELDS]
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,6 @@ class Loader:
         self._layout = layout
         self._timezone = timezone
         self._day_column = day_column
-        self._change_columns: list[str] = []
         values = ", ".join(f"null::{f.type} as v{i}" for i, f in enumerate(layout.fields))
         self._read = warehouse.create_temp_table(
             f"select {values}, 0 as _file, 0::bigint as _row, false as has_misfit where false"
@@ -111,10 +110,7 @@ class Loader:
             self._insert(batch)
             rows += len(batch)
             progress(f"read {count(rows, 'row')}, in file {batch['_file'][-1].as_py() + 1:,} of {len(arrivals):,}")
-        if self._layout.spec.format == "debezium":  # its unchanged values are filled in by an update
-            self._loaded.table = self._warehouse.create_temp_table(self._buffer_rows())
-        else:
-            self._loaded.table = table(self._warehouse.view_of(f"({self._buffer_rows()})"))
+        self._loaded.table = table(self._warehouse.view_of(f"({self._buffer_rows()})"))
         self._loaded.problems += self._misfits.values()
         self._loaded.problems.sort(key=lambda problem: problem.day)
         return self._loaded
@@ -127,7 +123,8 @@ class Loader:
             chosen = cells[0] if len(set(cells)) == 1 else f"[{', '.join(cells)}][_file + 1]"
             return f"({chosen})::{kind}"
 
-        change = [quote(name) if name in self._change_columns else "null" for name in _CHANGE_COLUMNS]
+        held = self._warehouse.columns(self._read).names
+        change = [quote(name) if name in held else "null" for name in CHANGE_COLUMNS]
         change[0] = f"coalesce({change[0]}, 'upsert')"
         change[-1] = literal(SNAPSHOT) if self._layout.spec.snapshot else change[-1]
         seq = f"{of_file('bigint', (a.rank for a in self._arrivals))} * {ROWS_PER_FILE} + _row"
@@ -157,10 +154,9 @@ class Loader:
 
     def _insert(self, batch: pa.Table) -> None:
         warehouse, fields = self._warehouse, self._layout.fields
-        change = [name for name in batch.column_names if name in _CHANGE_COLUMNS]
-        for name in (name for name in change if name not in self._change_columns):
-            warehouse.run(f"alter table {self._read} add column {quote(name)} varchar")
-            self._change_columns.append(name)
+        change = [name for name in batch.column_names if name in CHANGE_COLUMNS]
+        for name in change:
+            warehouse.run(f"alter table {self._read} add column if not exists {quote(name)} varchar")
         with warehouse.scratch():
             typed = self._typed(batch)
             misfits = [f"t{i} is not null and v{i} is null" for i in range(len(fields))]

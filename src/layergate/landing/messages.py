@@ -46,8 +46,6 @@ class Message:
 
 
 def sortable(*numbers: Any) -> str:
-    if len(numbers) == 1:
-        return str(int(numbers[0] or 0)).zfill(20)
     return ":".join([str(int(number or 0)).zfill(20) for number in numbers])
 
 

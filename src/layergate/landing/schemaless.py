@@ -30,16 +30,12 @@ class Decoder:
         self._layout, self._messages = layout, messages
         self._kinds = {field.name: Column(field.name, field.type).kind for field in layout.fields}
         self._fields: dict[str, Field | None] = {}
-        self._encoded: dict[tuple[str, ...], list[tuple[str, Field]]] = {}
 
     def __call__(self, image: Image, line: int) -> Image:
-        names = tuple(image)
-        if names not in self._encoded:
-            self._encoded[names] = [(name, field) for name in names if (field := self._field(name))]
-        decoded = dict(image)
-        for name, field in self._encoded[names]:
-            decoded[name] = self._value(field, image[name], line)
-        return decoded
+        return {
+            name: self._value(field, value, line) if (field := self._field(name)) else value
+            for name, value in image.items()
+        }
 
     def _field(self, name: str) -> Field | None:
         """The declared column, if its values can be encoded."""
@@ -78,9 +74,8 @@ class Decoder:
         if isinstance(value, dict) and value.keys() == {"scale", "value"}:  # a numeric without a fixed scale
             is_valid = _is_integer(value["scale"]) and len(value["scale"]) < 4 and _is_base64(value["value"])
             return decimal(value["value"], int(value["scale"])) if is_valid else value
-        if not _is_base64(value):
-            return value
-        if value in (self._layout.spec.nulls if field.reading.nulls is None else field.reading.nulls):
+        nulls = self._layout.spec.nulls if field.reading.nulls is None else field.reading.nulls
+        if not _is_base64(value) or value in nulls:
             return value
         scale = int(re.findall(r"\d+", field.type)[-1])
         signs = _signs(value) or self._signs_in_file[field.name]

@@ -165,7 +165,8 @@ class DayLoad(Load):
             loaded = loader.load(arrivals, progress)
             self.problems += loaded.problems
             if layout.spec.format == "debezium" and not loaded.problems:
-                self.problems += UnchangedValues(warehouse, embedded, self.outlook, layout, loaded.table).fill()
+                loaded.table, unfilled = UnchangedValues(warehouse, embedded, self.outlook, layout, loaded.table).fill()
+                self.problems += unfilled
             nuls = [] if warehouse.stores_nul else [*nul_problems(embedded, loaded.table, layout, day_column)]
             self.problems += nuls
             self.landed = warehouse.upload(embedded, f"(from {loaded.table} limit 0)" if nuls else loaded.table)

@@ -92,8 +92,8 @@ class UnchangedValues:
         self._key = [field for name in layout.spec.key if (field := layout.field(name))]
         self._first = min(outlook.plan.redo, default=date.max)
 
-    def fill(self) -> list[Problem]:
-        """Updates the landed rows in place, and returns a problem for the updates whose values cannot be found."""
+    def fill(self) -> tuple[str, list[Problem]]:
+        """Returns the landed rows with their values filled in, and a problem for the updates that have none."""
         warehouse, day = self._warehouse, quote(self._day)
         later = [
             f"(from {change_table} where {day} >= {literal(self._first)})"
@@ -102,11 +102,14 @@ class UnchangedValues:
         lists = "select distinct substr(_change.digest, strpos(_change.digest, '[')) from {} where " + _LEAVES_OUT
         places = [(warehouse, self._landed), *((self._stored, rows) for rows in later)]
         listed = "".join(found for database, rows in places for (found,) in database.rows(lists.format(rows)))
+        fields = [field for field in self._layout.fields if _as_listed(field) in listed]
+        if fields:  # the loader's view cannot be updated
+            self._landed = warehouse.create_temp_table(f"from {self._landed}")
         problems = []
-        for field in (field for field in self._layout.fields if _as_listed(field) in listed):
+        for field in fields:
             with warehouse.scratch():
                 problems += self._fill(field)
-        return sorted(problems, key=lambda problem: problem.day)
+        return self._landed, sorted(problems, key=lambda problem: problem.day)
 
     def _fill(self, field: Field) -> list[Problem]:
         warehouse, day = self._warehouse, quote(self._day)

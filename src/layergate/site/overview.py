@@ -16,7 +16,7 @@ from layergate.health import wording
 from layergate.health.feeds import FEED
 from layergate.health.holes import Holes
 from layergate.health.problems import is_skipped
-from layergate.ledger.records import DeclaredCheck, Incident, Release, Run, now
+from layergate.ledger.records import DeclaredCheck, Incident, Release, Run, Waiver, now
 from layergate.lineage.models import Lineage
 from layergate.project.data_tests import DataTest
 from layergate.project.graph import Project
@@ -125,15 +125,17 @@ class Site:
             return "late feed"
         return "warning" if any(rule.warns for rule in result.rules) else "published"
 
+    def revocations(self, node: Node) -> list[Waiver]:
+        """The revoked waivers whose rows are still published."""
+        return [waiver for waiver in self.record.waivers.get(node.id, ()) if waiver.needs_audit]
+
     def revoked(self, node: Node) -> list[str]:
-        """A sentence for each revoked waiver whose rows are still published."""
-        pending = (waiver for waiver in self.record.waivers.get(node.id, ()) if waiver.needs_audit)
-        return list(dict.fromkeys(wording.revoked(node.name, waiver) for waiver in pending))
+        """A sentence for each of its `revocations`."""
+        return list(dict.fromkeys(wording.revoked(node.name, waiver) for waiver in self.revocations(node)))
 
     def rules_met(self, node: Node) -> int:
         """A rule is not met while rows that a revoked waiver let past it are still published."""
-        result, waivers = self.record.results.get(node.id), self.record.waivers.get(node.id, ())
-        unmet = {waiver.rule_id for waiver in waivers if waiver.needs_audit}
+        result, unmet = self.record.results.get(node.id), {waiver.rule_id for waiver in self.revocations(node)}
         return sum(rule.passed and rule.id not in unmet for rule in (result.rules if result else ()))
 
     def buffers(self, source: Node) -> list[Node]:

@@ -73,8 +73,7 @@ class Rules:
         return sorted(views, key=lambda view: _ORDER.index(view.state))
 
     def _revoked_days(self, rule_id: str) -> set[date]:
-        waivers = self._site.record.waivers.get(self._node.id, ())
-        return {waiver.day for waiver in waivers if waiver.rule_id == rule_id and waiver.needs_audit}
+        return {waiver.day for waiver in self._site.revocations(self._node) if waiver.rule_id == rule_id}
 
     def _query(self, result: RuleResult, *, is_standing: bool) -> Query | None:
         site, node, last = self._site, self._node, self._findings.last
