@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from dataclasses import replace
 from datetime import timedelta
 from urllib.parse import urlsplit
@@ -181,6 +182,20 @@ def test_an_alert_that_hangs_goes_to_the_back(night, monkeypatch):
         assert night.sent("title") == ["BLOCK b", "BLOCK a"]
     finally:
         over.set()
+
+
+def test_a_slow_service_gets_every_alert_of_a_bad_night_and_none_twice(night, monkeypatch):
+    night.answer = lambda text: time.sleep(0.1) or (200, {})
+    monkeypatch.setattr(alerts, "TIMEOUT_SECONDS", 1)
+    problems = [problem(f"m{number:02}") for number in range(17)]
+    titles = [one.title for one in problems]
+    with monkeypatch.context() as hurried:
+        hurried.setattr(alerts, "SENDING_SECONDS", 0.25)
+        assert "Could not deliver" in night.run(*problems)
+    first = night.sent("title")
+    assert night.run(*problems) == ""
+    assert len(first) <= 3
+    assert first + night.sent("title") == titles
 
 
 def test_an_outage_of_any_length_loses_nothing_but_an_alert_that_alone_is_refused_is_given_up(night):

@@ -15,6 +15,9 @@ from layergate.project.config import AlertRoute, Config
 from layergate.text import count, some, without_secrets
 
 TIMEOUT_SECONDS = 8
+"""How long a service may take to accept its next alert. Apprise leaves up to 5.5 seconds between two of them."""
+SENDING_SECONDS = 60
+"""No further alert is sent after this time."""
 GIVE_UP_AFTER = timedelta(days=1)
 """An alert is dropped at this age if it keeps failing while its service accepts later ones."""
 _UNKNOWN = " Apprise does not know its URL; a webhook's starts with json://."
@@ -68,9 +71,9 @@ class Outbox:
         senders = {name: _Sender(self._service(name), _queued(alerts)) for name, alerts in waiting.items() if alerts}
         for sender in senders.values():
             sender.start()
-        until, notes = time.monotonic() + TIMEOUT_SECONDS, []
+        notes = []
         for name, sender in senders.items():
-            attempts, where = sender.stop(until), f"entry {list(self._routes).index(name) + 1} of `alerts`"
+            attempts, where = sender.finish(), f"entry {list(self._routes).index(name) + 1} of `alerts`"
             dropped = self._record(attempts)
             if dropped:
                 titles = some([alert.title for alert in dropped])
@@ -126,21 +129,23 @@ class _Sender(threading.Thread):
         super().__init__(daemon=True)
         self.service, self._alerts, self._is_stopped = service, alerts, False
         self._attempts: list[_Attempt] = []
+        self._started_at = self._accepted_at = time.monotonic()
 
     def run(self) -> None:
         for alert in self._alerts:
-            if self._is_stopped:
+            if self._is_stopped or time.monotonic() > self._started_at + SENDING_SECONDS:
                 return
             self._attempts.append(attempt := _Attempt(alert))
             try:
                 self.service.send(alert)
-                attempt.is_delivered = True
+                attempt.is_delivered, self._accepted_at = True, time.monotonic()
             except DeliveryFailed as failure:
                 attempt.answer = str(failure)
 
-    def stop(self, deadline: float) -> list[_Attempt]:
-        """Waits until the deadline, and returns the attempts. One that is still under way counts as failed."""
-        self.join(max(deadline - time.monotonic(), 0))
+    def finish(self) -> list[_Attempt]:
+        """Waits while the service accepts alerts, and returns the attempts. One still under way counts as failed."""
+        while self.is_alive() and (left := self._accepted_at + TIMEOUT_SECONDS - time.monotonic()) > 0:
+            self.join(left)
         self._is_stopped = True
         return [replace(attempt) for attempt in self._attempts]
 

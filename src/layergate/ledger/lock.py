@@ -11,7 +11,7 @@ from layergate.errors import UserError
 from layergate.project.config import STATE_DIR
 
 WAIT_SECONDS = 5
-INCIDENTS_SECONDS = 30
+INCIDENTS_SECONDS = 90  # longer than sending alerts can take
 MONITOR_SECONDS = 900
 
 
