@@ -25,7 +25,7 @@ test-quick: .venv/installed  ## for the inner loop: mostly decisions, tested in 
 
 test-oldest:  ## the same tests on the lowest version that pyproject.toml allows of each dependency
 	$(PYTHON) -m venv --clear .venv/oldest
-	.venv/oldest/bin/pip install --quiet uv aiosmtpd build hatchling pytest pytest-xdist time-machine
+	.venv/oldest/bin/pip install --quiet uv aiosmtpd build hatchling pytest pytest-xdist time-machine xlsxwriter
 	.venv/oldest/bin/uv pip compile --quiet --python .venv/oldest --resolution lowest-direct \
 	    --extra kafka --extra opensearch pyproject.toml --output-file .venv/oldest/versions.txt
 	.venv/oldest/bin/uv pip install --quiet --python .venv/oldest -r .venv/oldest/versions.txt -e .

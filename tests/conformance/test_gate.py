@@ -51,7 +51,7 @@ def test_history_waivers_dbt_tests_source_suites_and_pii(engine, project):
         {
             "name": "mail",
             "config": {"meta": {"pii": True}},
-            "data_tests": [{"accepted_values": {"arguments": {"values": ["secret"]}}}],
+            "data_tests": [{"accepted_values": given(values=["secret"])}],
         }
     ]
     project.write("models/schema.yml", {"models": [{"name": "dwd_orders", "columns": columns}]})
