@@ -13,6 +13,7 @@ from layergate.dbt.engine import engine_of
 from layergate.errors import UserError
 from support import between
 
+pytestmark = pytest.mark.usefixtures("lean_dbt")
 PAUSING = """
     import pathlib, time
 

@@ -12,6 +12,7 @@ from layergate.project.graph import Project
 from layergate.project.nodes import Product
 from support import between, rule
 
+pytestmark = pytest.mark.usefixtures("lean_dbt")
 MINUTES = {"ods_slow": 60, "ods_quick": 5, "app_report": 30}
 NEW_YORK = "America/New_York"
 

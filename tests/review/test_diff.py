@@ -4,6 +4,7 @@ import pytest
 
 from support import between, not_null, unique
 
+pytestmark = pytest.mark.usefixtures("lean_dbt")
 PUBLISHED = "from (values (1, 10, 'a'), (2, 20, 'b'), (3, 30, null)) as t (id, amount, note)"
 
 
