@@ -87,6 +87,9 @@ class Running:
         self.process = PROCESSES.Process(target=_run_entry_point, args=arguments)
         self.process.start()
 
+    def printed_so_far(self):
+        return Path(self._streams[0].name).read_text(encoding="utf-8")
+
     def wait(self, *, is_interrupted=False):
         self.process.join(300)
         if self.process.is_alive():
