@@ -5,7 +5,7 @@ from uuid import uuid4
 
 import yaml
 
-from layergate.gate.job import Job
+from layergate.gate.job import Command, History, Job
 from layergate.gate.pipeline import run_gate
 from layergate.gate.stage import Candidate, Outcome, Stage
 from layergate.project.config import Config
@@ -35,7 +35,7 @@ class Append(Stage):
             self._warehouse.run(f"insert into batch values ({', '.join(map(literal, row))})")
         return Candidate("batch", replaces=False)
 
-    def apply(self):
+    def apply(self, replaced):
         self._warehouse.run("insert into orders from batch")
         return Outcome("orders")
 
@@ -63,17 +63,13 @@ class Orders:
 
     def build(self, *rows, waivers=None, hidden=()):
         job = Job(
-            Project("shop", self._folder, Config(), {ORDERS.id: ORDERS}),
+            Command(Project("shop", self._folder, Config(), {ORDERS.id: ORDERS}), str(uuid4()), date(2024, 3, 31)),
             ORDERS,
-            self._suite,
             ORDERS.relation,
-            withheld=lambda: Withheld(frozenset(hidden)),
-            run=str(uuid4()),
-            business_day=date(2024, 3, 31),
-            past={},
-            waivers=waivers or {},
+            lambda: Withheld(frozenset(hidden)),
+            self._suite,
+            history=History(waivers=waivers or {}, passed=self._passed),
             audit_table=lambda suffix: Relation(None, "audit", f"orders{suffix}"),
-            passed=self._passed,
         )
         with self._connection.cursor() as cursor:
             result = run_gate(warehouse := DuckDB(cursor), job, Append(warehouse, rows)).result

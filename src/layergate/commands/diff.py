@@ -9,9 +9,10 @@ from layergate.dbt.data_tests import TestCompiler
 from layergate.dbt.invoke import parse_project
 from layergate.dbt.parsed import Parsed
 from layergate.errors import Location, UserError
-from layergate.gate.first_audit import audit_candidate, audit_changes
-from layergate.gate.job import Job
+from layergate.gate.first_audit import audit_candidate
+from layergate.gate.job import Command, History, Job
 from layergate.gate.journal import past_of, waivers_by_node
+from layergate.gate.loading import audit_changes, with_query
 from layergate.gate.quarantine import QUARANTINE
 from layergate.gate.report import report
 from layergate.gate.results import why_not_run
@@ -19,8 +20,7 @@ from layergate.gate.second_audit import audit_outcome
 from layergate.gate.stage import Candidate, Outcome
 from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import ModelResult
-from layergate.partitions.day_load import DayLoad
-from layergate.partitions.keyed_load import KeyedLoad
+from layergate.partitions.loads import load_of
 from layergate.partitions.planner import Request
 from layergate.partitions.rules import Waivers
 from layergate.project.config import load_config
@@ -48,20 +48,16 @@ def diff_model(place: Place, model: str, key: Sequence[str]) -> tuple[ModelResul
         has_pii = any(column.pii for other in project.nodes.values() for column in other.columns)
         published = Withheld.of(last.pii) if last else Withheld(everything=has_pii)
         waivers = waivers_by_node(ledger)
+    compile_test = TestCompiler(parsed.runtime_config, parsed.manifest, set()).compile_test
     job = Job(
-        project,
+        Command(project, "diff", config.yesterday(), compile_test=compile_test, privacy=parsed.privacy),
         node,
-        suite,
         node.relation,
         withheld,
-        "diff",
-        config.yesterday(),
-        past,
-        waivers.get(node.id, {}),
+        suite,
+        project.gating.tests.get(node.id, ()),
+        History(past, waivers.get(node.id, {})),
         partial(parsed.audit_table, node),
-        tests=project.gating.tests.get(node.id, ()),
-        compile_test=TestCompiler(parsed.runtime_config, parsed.manifest, set()).compile_test,
-        privacy=parsed.privacy,
     )
     with opened_warehouse() as warehouse:
         withheld()  # this may compile, which must not happen inside the transaction
@@ -86,19 +82,22 @@ def _gated_diff(
     planner = parsed.planner(warehouse, waivers)
     if node.loads:
         outlook = planner.outlook(node, parsed.template(node), Request(job.business_day), from_scratch=True)
-        load = (KeyedLoad if outlook.model.keyed else DayLoad)(warehouse, project, outlook, is_trial=False)
-        if isinstance(load, DayLoad) and (source := project.file_source(node)):
-            load.land(source, lambda done: None)
         beside = [
-            replace(job, node=other, suite=planner.rules.suites[other.id], waivers=waivers.get(other.id, {}))
+            replace(
+                job,
+                node=other,
+                suite=planner.rules.suites[other.id],
+                history=History(waivers=waivers.get(other.id, {})),
+            )
             for other in project.current_rows_beside(node)
         ]
-        job = replace(job, load=load, pending=load.expected_days, current_rows_jobs=beside)
+        job = job.loading(load_of(warehouse, project, outlook, lambda done: None, is_trial=False), beside)
     if planner.rules.setting_aside(project, node):
         warehouse.create_schema(parsed.audit_table(node, QUARANTINE))
     audit = audit_changes(warehouse, job)
     shown = replace(audit, screening=None) if audit.blocks else audit  # of blocked changes, what they would do
-    candidate = _stored(warehouse, shown.select(job) or sql)
+    audit = replace(audit, query=with_query(warehouse, job, shown).query)
+    candidate = _stored(warehouse, audit.query.select if audit.query else sql)
     if not audit.blocks:
         audit = audit_candidate(warehouse, job, audit, Candidate(candidate, replaces=True))
     if not audit.blocks:

@@ -11,7 +11,7 @@ from layergate.dbt.connection import opened_warehouse
 from layergate.dbt.engine import WarehouseBusy
 from layergate.dbt.invoke import parse_project
 from layergate.dbt.parsed import Parsed
-from layergate.gate.job import Job
+from layergate.gate.job import Command, History, Job
 from layergate.gate.journal import past_of, waivers_by_node
 from layergate.gate.quarantine import QUARANTINE
 from layergate.health import checks
@@ -25,7 +25,7 @@ from layergate.ledger.records import Coverage, Feed, Incident, RuleResult
 from layergate.project.config import load_config
 from layergate.project.graph import Project
 from layergate.project.place import Place
-from layergate.rules.rule import Rule, Suite
+from layergate.rules.rule import Rule
 from layergate.rules.suites.loading import load_suites
 from layergate.warehouse.duck import DuckDB
 
@@ -117,18 +117,8 @@ def _run_rules(parsed: Parsed, ledger: Ledger) -> tuple[dict[str, list[RuleResul
             day, health = project.config.yesterday(), records.health(node)
             if node.kind != "source":
                 health = replace(health, quarantine=parsed.audit_table(node, QUARANTINE))
-            job = Job(
-                project,
-                node,
-                Suite(),
-                node.relation,
-                withheld,
-                "monitor",
-                day,
-                past,
-                waivers.get(node_id, {}),
-                health=health,
-            )
+            known = History(past, waivers.get(node_id, {}), health=health)
+            job = Job(Command(project, "monitor", day), node, node.relation, withheld, history=known)
             others = list(filter(checks.needs_warehouse, rules))
             results[node_id] = checks.on_records(DuckDB(scratch), job, records, [r for r in rules if r not in others])
             on_tables += [(job, others)] if others else []

@@ -7,7 +7,7 @@ from layergate.dbt.connection import opened_warehouse
 from layergate.dbt.invoke import parse_project
 from layergate.errors import UserError
 from layergate.gate.evaluator import Evaluator
-from layergate.gate.job import Job
+from layergate.gate.job import Command, Job
 from layergate.project.config import load_config
 from layergate.project.place import Place
 from layergate.rules.metrics.domain import sql_column
@@ -37,7 +37,7 @@ def profile_model(place: Place, model: str, *, with_suite: bool) -> tuple[Profil
     with opened_warehouse() as warehouse:
         withheld = parsed.privacy.withheld(node)
         suite = load_suites(project).get(node.id, Suite()) if with_suite else Suite()
-        job = Job(project, node, suite, node.relation, lambda: withheld, "", config.yesterday(), {}, {})
+        job = Job(Command(project, "profile", config.yesterday()), node, node.relation, lambda: withheld, suite)
         evaluator = Evaluator(warehouse, job)
         try:
             rows = evaluator.rows(node.in_sql)

@@ -1,9 +1,11 @@
 """Hands one node of dbt's to the gate: makes its `Job` and its `Stage`, and turns the report into dbt's result."""
 
+from dataclasses import replace
 from typing import Any
 
 from layergate.dbt.connection import warehouse_of
-from layergate.dbt.jobs import describe_build
+from layergate.dbt.jobs import audit_tables, write_of
+from layergate.dbt.manifest import relation_of
 from layergate.dbt.output import GateError
 from layergate.dbt.session import Session
 from layergate.dbt.sources import check_source
@@ -38,25 +40,25 @@ def build_gated(session: Session, dbt: Materialization) -> Any:
 
 
 def _job(session: Session, warehouse: Warehouse, node: Node, dbt: Materialization) -> Job:
-    build = describe_build(session.engine, dbt.model, dbt.context, session.own_macros)
     missing = {test: _unbuilt(session, warehouse, node, test) for test in session.project.gating.tests.get(node.id, ())}
-    build["tests"] = [test for test, names in missing.items() if not names]
-    build["notes"] = [
-        f"The test {test.name} cannot hold rows back in this build: {some(names)} is not built, and is not selected."
-        for test, names in missing.items()
-        if names
-    ]
-    if node.loads:
-        build |= _loading(session, warehouse, node, dbt)
-    job = session.run.job(node, **build)
+    job = replace(
+        session.run.job(node),
+        target=relation_of(session.engine, dbt.model),
+        audit_table=audit_tables(session.engine, dbt.model, dbt.context["generate_schema_name"]),
+        write=write_of(session.engine, node, dbt.model, session.own_macros),
+        tests=[test for test, names in missing.items() if not names],
+        notes=[
+            f"The test {test.name} cannot hold rows back in this build: "
+            f"{some(names)} is not built, and is not selected."
+            for test, names in missing.items()
+            if names
+        ],
+    )
+    job = _loading(session, warehouse, job, dbt) if node.loads else job
     for read in {node.id, *(parent for test in job.tests for parent in test.parents)} & session.project.nodes.keys():
         # This can compile models, which must not happen inside the model's transaction.
         session.run.privacy.withheld(session.project.nodes[read])
-    if (
-        job.audit_table
-        and not (job.load and job.load.is_no_op)
-        and session.run.rules.setting_aside(session.project, node)
-    ):
+    if job.audit_table and not job.is_no_op and session.run.rules.setting_aside(session.project, node):
         # Create the schema before the transaction, in which two threads would conflict over it.
         with session.schema_lock:
             warehouse.create_schema(job.audit_table(QUARANTINE))
@@ -74,27 +76,20 @@ def _unbuilt(session: Session, warehouse: Warehouse, node: Node, test: DataTest)
     ]
 
 
-def _loading(session: Session, warehouse: Warehouse, node: Node, dbt: Materialization) -> dict[str, Any]:
-    """The fields of a `Job` for a model that uses the layer macros. A buffer's files are read and checked here."""
+def _loading(session: Session, warehouse: Warehouse, job: Job, dbt: Materialization) -> Job:
+    """Plans a model that uses the layer macros. A buffer's files are read and checked here."""
     from layergate.dbt.loading import plan_load  # imports sqlglot
 
-    run = session.run
+    run, node = session.run, job.node
     run.loads[node.id] = load = plan_load(session, warehouse, dbt.model)
     if load.plan.replaces_table and dbt.model.config.full_refresh is not False:
         dbt.context["should_full_refresh"] = lambda: True  # which also gives the columns their order
-    if (source := session.project.file_source(node)) and load.landed:
-        run.unloaded[source.id] = load.unloaded
-        if run.gates(source.id) and load.plan.redo and not load.problems:
-            check_source(session, warehouse, source, load.landed, node, load.expected_days)
-    beside = [run.job(other) for other in session.project.current_rows_beside(node)]
-    return {
-        "load": load,
-        "pending": load.expected_days,
-        "current_rows_jobs": beside,
-        "unloaded": load.unloaded,
-        "syncs_columns": True,
-    }
+    if read := load.source_rows:
+        run.unloaded[read.source.id] = load.unloaded
+        if run.gates(read.source.id) and load.plan.redo and not load.problems:
+            check_source(session, warehouse, read.source, read.table, node, load.expected_days)
+    return job.loading(load, [run.job(other) for other in session.project.current_rows_beside(node)])
 
 
 def _stage(session: Session, warehouse: Warehouse, job: Job, dbt: Materialization) -> Stage:
-    return NoOp(job, dbt) if job.load and job.load.is_no_op else session.engine.stage(warehouse, job, dbt)
+    return NoOp(job, dbt) if job.is_no_op else session.engine.stage(warehouse, job, dbt)

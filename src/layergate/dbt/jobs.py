@@ -7,9 +7,8 @@ from typing import Any
 from dbt.context.providers import generate_runtime_model_context
 
 from layergate.dbt.engine import Engine, engine_for
-from layergate.dbt.manifest import relation_of
 from layergate.dbt.microbatch import REFRESH_SUFFIX
-from layergate.gate.job import Snapshot
+from layergate.gate.job import Snapshot, Write
 from layergate.project.nodes import Node, Relation
 
 AUDIT_SCHEMA = "audit"
@@ -19,19 +18,16 @@ _STRATEGY_MACRO = re.compile(
 )
 
 
-def describe_build(engine: Engine, model: Any, context: dict[str, Any], own_macros: set[str]) -> dict[str, Any]:
-    """The fields of a `Job` that depend on how dbt will build this model."""
+def write_of(engine: Engine, node: Node, model: Any, own_macros: set[str]) -> Write:
     config = model.config
-    return {
-        "target": relation_of(engine, model),
-        "audit_table": audit_tables(engine, model, context["generate_schema_name"]),
-        "copies_batch": config.materialized == "incremental" and _copies_batch(config, own_macros),
-        "syncs_columns": config.on_schema_change == "sync_all_columns",
-        "has_post_hooks": bool(config.post_hook),
-        "is_published_separately": bool(getattr(model, "batch", None)) and not model.alias.endswith(REFRESH_SUFFIX),
-        "microbatch": _microbatch(engine, model),
-        "snapshot": _snapshot(model) if model.resource_type == "snapshot" else None,
-    }
+    return Write(
+        copies_batch=config.materialized == "incremental" and _copies_batch(config, own_macros),
+        syncs_columns=bool(node.loads) or config.on_schema_change == "sync_all_columns",
+        has_post_hooks=bool(config.post_hook),
+        is_published_separately=bool(getattr(model, "batch", None)) and not model.alias.endswith(REFRESH_SUFFIX),
+        microbatch=_microbatch(engine, model),
+        snapshot=_snapshot(model) if model.resource_type == "snapshot" else None,
+    )
 
 
 def audit_table_of(manifest: Any, runtime_config: Any, node: Node, suffix: str) -> Relation:

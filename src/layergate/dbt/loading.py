@@ -8,9 +8,8 @@ from typing import Any
 from layergate.dbt.output import inform
 from layergate.dbt.session import Session
 from layergate.dbt.templates import template_of
-from layergate.partitions.day_load import DayLoad
-from layergate.partitions.keyed_load import KeyedLoad
 from layergate.partitions.load import Load
+from layergate.partitions.loads import load_of
 from layergate.partitions.planner import Plan
 from layergate.project.nodes import Node
 from layergate.text import day_list
@@ -29,14 +28,10 @@ def plan_load(session: Session, warehouse: Warehouse, model: Any) -> Load:
             plan=Plan(kept=days, starts_empty=starts_empty, replaces_table=starts_empty),
             is_no_op=not starts_empty,
         )
-    kind = KeyedLoad if outlook.model.keyed else DayLoad
-    load = kind(warehouse, project, outlook, is_trial=session.is_trial)
     if outlook.rewritten:
         reasons = (f"{day_list(days)} ({reason})" for reason, days in outlook.plan.by_reason().items())
         inform(f"{node.name} builds {'; '.join(reasons)}")
-    if isinstance(load, DayLoad) and (source := project.file_source(node)) and load.plan.writes:
-        load.land(source, _progress(node))
-    return load
+    return load_of(warehouse, project, outlook, _progress(node), is_trial=session.is_trial)
 
 
 def _progress(node: Node) -> Callable[[str], None]:

@@ -24,7 +24,7 @@ from layergate.dbt.templates import compiled, outline_of, template_of
 from layergate.errors import UserError
 from layergate.gate.quarantine import QUARANTINE
 from layergate.lineage.privacy import Privacy
-from layergate.partitions.outlook import Planner
+from layergate.partitions.planning import Planner
 from layergate.partitions.rules import ProjectRules, Waivers
 from layergate.partitions.sql.template import Template
 from layergate.partitions.state_tables import create_state_tables

@@ -19,7 +19,7 @@ from layergate.dbt.manifest import read_project
 from layergate.dbt.output import warn
 from layergate.dbt.privacy import privacy_of
 from layergate.dbt.templates import deferred_place
-from layergate.gate.job import Invocation, Job
+from layergate.gate.job import Command, Invocation
 from layergate.gate.journal import Journal
 from layergate.gate.quarantine import QUARANTINE
 from layergate.gate.run import Run
@@ -39,7 +39,7 @@ from layergate.scaffold.macros import check_macros
 from layergate.warehouse.base import Warehouse
 
 if TYPE_CHECKING:
-    from layergate.partitions.outlook import Planner
+    from layergate.partitions.planning import Planner
 
 _STATUSES: dict[str, Status] = {"success": "published", "skipped": "skipped"}
 _NEW_LEDGER = (
@@ -132,7 +132,7 @@ class Session:
             result.message = found.message
 
     def planner(self, warehouse: Warehouse) -> "Planner":
-        from layergate.partitions.outlook import Planner  # imports sqlglot
+        from layergate.partitions.planning import Planner  # imports sqlglot
 
         return Planner(warehouse, self.project, self.run.rules, self._scans)
 
@@ -152,18 +152,21 @@ class Session:
     def _start_run(self) -> Run:
         flags, journal = get_flags(), Journal(self.project, self.ledger, warn)
         quarantine_of = partial(audit_table_of, self.manifest, self.dbt_config, suffix=QUARANTINE)
-        make_job = partial(
-            Job,
-            run=get_invocation_id(),
-            business_day=self.business_day,
+        privacy = privacy_of(self.project, self.manifest, self.dbt_config)
+        command = Command(
+            self.project,
+            get_invocation_id(),
+            self.business_day,
             is_trial=self.is_trial,
-            compile_test=TestCompiler(self.dbt_config, self.manifest, self.selected).compile_test,
             fails_on_warnings=bool(flags.WARN_ERROR or flags.WARN_ERROR_OPTIONS.includes("LogTestResult")),
+            compile_test=TestCompiler(self.dbt_config, self.manifest, self.selected).compile_test,
+            privacy=privacy,
+            resolve_deferred=self._resolve_deferred,
             invocation_of=self._invocation,
         )
         revoked = {(waiver.node_id, waiver.rule_id) for waiver in journal.revoked}
         rules = ProjectRules(self.suites, journal.waivers, quarantine_of, self._resolve_deferred, revoked)
-        return Run(self.project, rules, privacy_of(self.project, self.manifest, self.dbt_config), journal, make_job)
+        return Run(command, rules, privacy, journal)
 
     def _resolve_deferred(self, node: Node) -> Node:
         """Returns the node as dbt's `ref` resolves it, which under --defer can be in another schema."""

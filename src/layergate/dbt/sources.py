@@ -51,7 +51,7 @@ def audit_source(
 
 
 def _audited(session: Session, warehouse: Warehouse, source: Node, rows: str, days: Set[date] | None) -> Report:
-    job = session.run.job(source, pending=days)
+    job = replace(session.run.job(source), pending=days)
     try:
         audit = audit_table(warehouse, job, rows)
         return report_block(warehouse, job, audit) if audit.blocks else report(warehouse, job, audit)

@@ -1,6 +1,7 @@
 """Answers dbt's test runner from what the gate has found, so that no test runs twice."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -68,7 +69,7 @@ def _verdict(session: Session, runner: Any, test: Any) -> TestVerdict | None:
     if not run.journal.waivers.get(node.id):
         return None
     published = run.rules.resolve_deferred(node).relation
-    job = run.job(node, target=published)
+    job = replace(run.job(node), target=published)
     [verdict] = judge_tests(warehouse_of(runner.adapter), job, table(published), only=test.unique_id)
     return verdict
 
@@ -100,7 +101,7 @@ def _suite_result(session: Session, runner: Any, node: Node) -> ModelResult:
     audit_table_for = (
         None if node.kind == "source" else partial(audit_table_of, session.manifest, session.dbt_config, node)
     )
-    job = run.job(node, tests=(), audit_table=audit_table_for)
+    job = replace(run.job(node), tests=(), audit_table=audit_table_for)
     result = report(warehouse, job, audit_table(warehouse, job, run.rules.resolve_deferred(node).in_sql)).result
     run.finish_suite(node, result.rules)
     return result

@@ -10,10 +10,9 @@ from typing import ParamSpec
 from layergate.gate.data_tests import TestVerdict
 from layergate.gate.evaluator import Evaluator
 from layergate.gate.job import Job
-from layergate.gate.quarantine import QUARANTINE
 from layergate.gate.screening import Screening
 from layergate.ledger.records import RuleResult
-from layergate.partitions.handover import SetAside
+from layergate.partitions.handover import LoadQuery, Upserts
 from layergate.rules.metrics.domain import Day, Rows
 from layergate.rules.rule import Rule
 from layergate.rules.verdict import Verdict
@@ -31,7 +30,10 @@ class Audit:
 
     They are made early because their samples need the candidate, which is dropped.
     """
+    upserts: Upserts | None = None
     screening: Screening | None = None
+    query: LoadQuery | None = None
+    """What a loaded model selects in this build."""
     batch: Rows | None = None
     """The candidate's rows, without those that were quarantined."""
     received: str | None = None
@@ -67,20 +69,6 @@ class Audit:
             if verdict.rule not in known or not verdict.success:
                 known[verdict.rule] = verdict
         return replace(self, verdicts=known)
-
-    def select(self, job: Job) -> str | None:
-        """A loaded model's SELECT for this build."""
-        if job.load is None or job.load.is_no_op:
-            return None
-        refused = self.screening.refused if self.screening else None
-        return job.load.select(job.audit_table and job.audit_table(QUARANTINE), refused)
-
-    def record(self, job: Job, table: str) -> None:
-        """Records what a loaded model's days were built from."""
-        if job.load:
-            job.load.record(
-                table, SetAside(self.quarantined_by_day, self.screening.rules_by_day if self.screening else {})
-            )
 
 
 def timed(step: Callable[Arguments, Audit]) -> Callable[Arguments, Audit]:

@@ -76,24 +76,24 @@ def published_result(check: DeclaredCheck, test: DataTest, status: str, failures
 
 def _reads(job: Job, test: DataTest) -> list[Node]:
     nodes = (job.project.nodes[parent] for parent in test.parents if parent in job.project.nodes)
-    return [node if node is job.node or not node.holds_rows else job.resolve_deferred(node) for node in nodes]
+    return [node if node is job.node or not node.holds_rows else job.command.resolve_deferred(node) for node in nodes]
 
 
 def _withheld_from_errors(job: Job, test: DataTest) -> Withheld:
     """An engine's error can quote any value that the test reads."""
-    assert job.privacy
-    return Withheld(everything=any(map(job.privacy.touches_pii, _reads(job, test))))
+    assert job.command.privacy
+    return Withheld(everything=any(map(job.command.privacy.touches_pii, _reads(job, test))))
 
 
 def _evidence(warehouse: Warehouse, job: Job, verdict: TestVerdict) -> tuple[list[list[str]], str]:
     """Returns a sample (the column names, then rows), and the query that finds all the failing rows."""
-    assert verdict.compiled and verdict.rows and job.compile_test and job.privacy
+    assert verdict.compiled and verdict.rows and job.command.compile_test and job.command.privacy
     with suppress(UserError):  # as when another check's error has ended the transaction
-        own = job.compile_test(verdict.test, job.node, job.node.relation, whole_rows=True)
-        hidden = job.privacy.withheld_in(own.sql, _reads(job, verdict.test))
+        own = job.command.compile_test(verdict.test, job.node, job.node.relation, whole_rows=True)
+        hidden = job.command.privacy.withheld_in(own.sql, _reads(job, verdict.test))
         if hidden.everything:
             return [], ""
-        query = job.compile_test(verdict.test, job.node, verdict.rows, whole_rows=True).sql
+        query = job.command.compile_test(verdict.test, job.node, verdict.rows, whole_rows=True).sql
         columns = warehouse.columns(source := f"({warehouse.raw_sql(query + chr(10))})")
         ordered = sorted(columns, key=lambda column: column.name.lower() != str(verdict.test.column).strip('"').lower())
         cells = ", ".join(literal(HIDDEN) if column.name in hidden else warehouse.text(column) for column in ordered)
@@ -106,9 +106,9 @@ def _evidence(warehouse: Warehouse, job: Job, verdict: TestVerdict) -> tuple[lis
 
 def _rows_query(job: Job, test: DataTest) -> str:
     """Returns the query for a test's failing rows, or "" if the test reads pii and its SQL could hold a value."""
-    assert job.compile_test
+    assert job.command.compile_test
     is_plain = test.kind in ("not_null", "unique", "relationships")
-    sql = job.compile_test(test, job.node, JUDGED, whole_rows=True).sql
+    sql = job.command.compile_test(test, job.node, JUDGED, whole_rows=True).sql
     if _withheld_from_errors(job, test) and (not is_plain or "'" in sql):
         return ""
     lines = "\n".join(line for line in sql.splitlines() if line.strip())

@@ -83,7 +83,7 @@ def judge_tests(
         try:
             if written and test in known and _needs_only_written_rows(test):
                 rows = _rows_for(warehouse, test, whole, written)
-                verdict = verdict if job.load and job.load.is_no_op else _run(warehouse, job, verdict, rows)
+                verdict = verdict if job.is_no_op else _run(warehouse, job, verdict, rows)
             else:
                 relation = relation or _as_relation(warehouse, job, whole)
                 verdict = _run(warehouse, job, verdict, relation)
@@ -112,13 +112,13 @@ def _as_relation(warehouse: Warehouse, job: Job, source: str) -> Relation:
 
 
 def _run(warehouse: Warehouse, job: Job, verdict: TestVerdict, rows: Relation | str) -> TestVerdict:
-    assert job.compile_test
-    compiled = job.compile_test(verdict.test, job.node, rows)
+    assert job.command.compile_test
+    compiled = job.command.compile_test(verdict.test, job.node, rows)
     found = warehouse.rows(warehouse.raw_sql(compiled.verdict))
     if len(found) != 1 or None in found[0]:
         raise UserError("Its `fail_calc` must give one number, and that must not be NULL.")
     [(failures, warns, fails)] = found
-    fails = bool(fails or (warns and job.fails_on_warnings))
+    fails = bool(fails or (warns and job.command.fails_on_warnings))
     return replace(verdict, failures=int(failures), fails=fails, warns=bool(warns), compiled=compiled, rows=rows)
 
 
@@ -127,7 +127,7 @@ def _with_waiver(warehouse: Warehouse, job: Job, verdict: TestVerdict, whole: st
 
     A test of the table as a whole is also waived if the table's newest day has a waiver.
     """
-    waivers = job.waivers.get(verdict.id)
+    waivers = job.history.waivers.get(verdict.id)
     if not waivers:
         return verdict
     evaluator = Evaluator(warehouse, job)

@@ -50,10 +50,10 @@ class Evaluator:
             held=self._quarantine,
             tables=self._other_table,
             business_day=job.business_day,
-            past=job.past,
-            waived=lambda rule_id: job.waivers.get(rule_id, {}).keys(),
+            past=job.history.past,
+            waived=lambda rule_id: job.history.waivers.get(rule_id, {}).keys(),
             unloaded=job.unloaded,
-            health=job.health,
+            health=job.history.health,
         )
 
     def day(self, rows: Rows) -> str | None:
@@ -77,7 +77,7 @@ class Evaluator:
         if rules and self._is_incremental:
             days = self.count_days(rows) if days is None else days
             of_rows = [rule for rule in rules if not (rule.table_scope or rule.judges_schema or rule.judges == "query")]
-            if self._job.has_no_days_to_write or (self._job.load and not days):
+            if self._job.has_no_days_to_write or (self._job.is_loaded and not days):
                 verdicts = _skipped(
                     rows, [rule for rule in rules if not rule.table_scope and (rule.series or not rule.judges_schema)]
                 )
@@ -145,10 +145,11 @@ class Evaluator:
 
         A rule that reads another table skips fewer days, because a change to that table can make the same rows fail.
         """
-        load = self._job.load
-        if not load or not self._unchanged or rule in self._job.to_audit or rule.judges == "unique":
+        if not self._unchanged or rule in self._job.to_audit or rule.judges == "unique":
             return frozenset()
-        return frozenset(self._unchanged & load.restated if any(models_read(rule.expectation)) else self._unchanged)
+        return frozenset(
+            self._unchanged & self._job.restated if any(models_read(rule.expectation)) else self._unchanged
+        )
 
     def _would_store_pii(self, rule: Rule) -> bool:
         if rule.judges != "history" or not rule.columns:
@@ -158,7 +159,7 @@ class Evaluator:
         return column in withheld if is_a_value else metric in ("sum", "mean") and column.lower() in withheld.names
 
     def _with_waivers(self, verdict: Verdict) -> Verdict:
-        waivers, rows = self._job.waivers.get(verdict.rule.id), verdict.rows
+        waivers, rows = self._job.history.waivers.get(verdict.rule.id), verdict.rows
         if not waivers or not verdict.failed:
             return verdict
         if rows.day:
@@ -179,7 +180,7 @@ class Evaluator:
         return replace(verdict, waived={None: waivers[newest]}) if newest in waivers else verdict
 
     def _other_table(self, name: str) -> OtherTable:
-        other = self._job.resolve_deferred(self._job.project.named(name))
+        other = self._job.command.resolve_deferred(self._job.project.named(name))
         return OtherTable(other.in_sql, other.partition)
 
 

@@ -8,7 +8,6 @@ from layergate.gate.audit import Audit, timed
 from layergate.gate.job import Job
 from layergate.gate.quarantine import QUARANTINE, Quarantine, QuarantinedRows
 from layergate.gate.results import rule_result
-from layergate.gate.screening import screen
 from layergate.gate.stage import Candidate
 from layergate.partitions.handover import NEEDS_A_DAY
 from layergate.rules.rule import Rule
@@ -21,17 +20,6 @@ RECONCILIATIONS = ("expect_totals_to_match", "expect_table_row_count_to_equal_ot
 
 
 @timed
-def audit_changes(warehouse: Warehouse, job: Job) -> Audit:
-    """Current rows and zippers have their changes judged before their SELECT applies the good ones."""
-    if not job.load or not (upserts := job.load.upserts()):
-        return Audit()
-    screening = screen(warehouse, job, upserts)
-    verdicts = {verdict.rule: verdict for verdict in [*screening.verdicts, *screening.current_rows_blocks]}
-    received = f"(select {quote_all(screening.columns.names)} from {upserts.source})"
-    return Audit(verdicts, screening=screening, received=received)
-
-
-@timed
 def audit_candidate(warehouse: Warehouse, job: Job, audit: Audit, candidate: Candidate | None) -> Audit:
     if candidate is None:
         return audit
@@ -40,9 +28,11 @@ def audit_candidate(warehouse: Warehouse, job: Job, audit: Audit, candidate: Can
     if audit.blocks:
         return audit
     if job.load and job.rules:
-        audit = replace(audit, unchanged=job.load.unchanged_days(candidate.table))
+        audit = replace(audit, unchanged=job.load.unchanged_days(warehouse, candidate.table))
     assert audit.batch
-    if job.load and candidate.replaces:  # So far, the rules for uniqueness have compared rows only within each day.
+    if (
+        job.is_loaded and candidate.replaces
+    ):  # So far, the rules for uniqueness have compared rows only within each day.
         repeats = [rule for rule in job.rules if rule.quarantine and rule.judges == "unique"]
         audit = audit.adding(audit.evaluator(warehouse, job).on_table(audit.batch, repeats))
     unjudged = [rule for rule in job.rules if rule not in audit.verdicts and not _needs_second_audit(rule, job, audit)]
@@ -57,8 +47,8 @@ def _needs_second_audit(rule: Rule, job: Job, audit: Audit) -> bool:
     It must if it needs the whole table, or a column that the batch lacks and the table may have.
     """
     assert audit.batch
-    is_whole_table = audit.replaces and not job.snapshot
-    gains_columns = not is_whole_table or (job.has_post_hooks and job.node.materialized != "external")
+    is_whole_table = audit.replaces and not job.write.snapshot
+    gains_columns = not is_whole_table or (job.write.has_post_hooks and job.node.materialized != "external")
     needs_table = (rule.table_scope and not is_whole_table) or (rule.judges_whole_days and not audit.replaces)
     return needs_table or (gains_columns and missing_column(audit.batch, rule) is not None)
 
@@ -97,12 +87,12 @@ def _quarantined(warehouse: Warehouse, job: Job, audit: Audit) -> Audit:
         return audit
     if job.node.loads == "keys":
         audit = audit.adding(evaluator.on_batch(batch, [rule for rule in rules if rule not in audit.verdicts]))
-        quarantine = Quarantine(warehouse, job, batch, "_lg_day" if screened else None)
+        quarantine = Quarantine(warehouse, job, audit.query, batch, "_lg_day" if screened else None)
         return _with_quarantine(job, audit, quarantine.add_rows(screened or None, replaces=audit.replaces))
 
-    quarantine = Quarantine(warehouse, job, batch, evaluator.day(batch))
+    quarantine = Quarantine(warehouse, job, audit.query, batch, evaluator.day(batch))
     # A day's result must not depend on which other days are built with it.
-    judged = replace(batch, keeps_days_apart=job.load is not None)
+    judged = replace(batch, keeps_days_apart=job.is_loaded)
     verdicts = evaluator.on_batch(judged, rules, audit.days)
     copy = warehouse.numbered(batch.source) if any(verdict.unexpected for verdict in verdicts) else None
     if copy:

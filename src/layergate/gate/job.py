@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import TYPE_CHECKING, Protocol
 
@@ -58,21 +58,39 @@ class TestCompiler(Protocol):
 
 
 @dataclass(frozen=True)
-class Job:
+class Command:
+    """What is the same for every node that one command audits."""
+
     project: Project
-    node: Node
-    suite: Suite
-    target: Relation
-    withheld: Callable[[], Withheld]
     run: str
     business_day: date
-    past: Mapping[str, Past]
-    waivers: Mapping[str, Mapping[date, str]]
-    """The reason for each waiver, by rule id and day."""
-    audit_table: Callable[[str], Relation] | None = None
-    """Returns the node's audit table that has a given suffix. It is None for a source."""
     is_trial: bool = False
     """Whether this is an `--empty` or `--sample` build, whose rows say nothing about the table as a whole."""
+    fails_on_warnings: bool = False
+    compile_test: TestCompiler | None = None
+    privacy: Privacy | None = None
+    """Finds the pii columns in a test's failing rows. Like `compile_test`, it is needed only for dbt's tests."""
+    resolve_deferred: Callable[[Node], Node] = lambda node: node
+    """Returns a node as `ref` resolves it, which under --defer can be in another schema."""
+    invocation_of: Callable[[Node], Invocation] = lambda node: Invocation()
+
+
+@dataclass(frozen=True)
+class History:
+    """What the ledger knows of a node."""
+
+    past: Mapping[str, Past] = field(default_factory=dict)
+    waivers: Mapping[str, Mapping[date, str]] = field(default_factory=dict)
+    """The reason for each waiver, by rule id and day."""
+    passed: Set[str] = frozenset()
+    """The fingerprints of the checks that the published table has passed."""
+    health: Health = field(default_factory=Health)
+
+
+@dataclass(frozen=True)
+class Write:
+    """How dbt writes a node's rows."""
+
     copies_batch: bool = False
     """Whether the incremental strategy writes the batch's rows as they are, and changes no others."""
     syncs_columns: bool = False
@@ -82,28 +100,59 @@ class Job:
     microbatch: str | None = None
     """The condition for a row to be in this microbatch's span of time."""
     snapshot: Snapshot | None = None
-    unloaded: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Job:
+    command: Command
+    node: Node
+    target: Relation
+    withheld: Callable[[], Withheld]
+    suite: Suite = field(default_factory=Suite)
+    tests: Sequence[DataTest] = ()
+    history: History = field(default_factory=History)
+    audit_table: Callable[[str], Relation] | None = None
+    """Returns the node's audit table that has a given suffix. It is None for a source."""
+    write: Write = field(default_factory=Write)
     pending: Set[date] | None = None
     """If rows are loaded by day, the days that are judged even if they get no rows."""
     load: Load | None = None
     current_rows_jobs: Sequence[Job] = ()
     """For a zipper, the jobs of the current-rows models that are built from the same changes."""
-    health: Health = field(default_factory=Health)
-    tests: Sequence[DataTest] = ()
-    compile_test: TestCompiler | None = None
-    privacy: Privacy | None = None
-    """Finds the pii columns in a test's failing rows. It is needed only if there are `tests`."""
-    fails_on_warnings: bool = False
-    passed: Set[str] = frozenset()
-    """The fingerprints of the checks that the published table has passed."""
-    resolve_deferred: Callable[[Node], Node] = lambda node: node
-    """Returns a node as `ref` resolves it, which under --defer can be in another schema."""
     notes: Sequence[str] = ()
-    invocation_of: Callable[[Node], Invocation] = lambda node: Invocation()
+
+    def loading(self, load: Load, current_rows_jobs: Sequence[Job]) -> Job:
+        return replace(self, load=load, pending=load.expected_days, current_rows_jobs=current_rows_jobs)
 
     @property
-    def invocation(self) -> Invocation:
-        return self.invocation_of(self.node)
+    def project(self) -> Project:
+        return self.command.project
+
+    @property
+    def business_day(self) -> date:
+        return self.command.business_day
+
+    @property
+    def is_loaded(self) -> bool:
+        return self.load is not None
+
+    @property
+    def is_no_op(self) -> bool:
+        """Whether layergate loads this model, and has no row to write or to audit."""
+        return self.load is not None and self.load.is_no_op
+
+    @property
+    def needs_one_snapshot(self) -> bool:
+        """Whether its SELECT and the checksums taken after it must see the same rows of tables that others write."""
+        return self.load is not None and bool(self.load.foreign_tables)
+
+    @property
+    def unloaded(self) -> Sequence[str]:
+        return self.load.unloaded if self.load else ()
+
+    @property
+    def restated(self) -> Set[date]:
+        return self.load.restated if self.load else frozenset()
 
     @property
     def stores_rows(self) -> bool:
@@ -112,7 +161,7 @@ class Job:
     @property
     def rules(self) -> list[Rule]:
         in_build = [rule for rule in self.suite.rules if not rule.after_publish]
-        if self.is_trial:  # where another model's sample need not hold this one's keys
+        if self.command.is_trial:  # where another model's sample need not hold this one's keys
             return [rule for rule in in_build if rule.judges_rows and not any(models_read(rule.expectation))]
         return in_build
 
@@ -124,4 +173,4 @@ class Job:
     @property
     def to_audit(self) -> Sequence[Rule]:
         """The rules that a loaded model's published days have yet to pass."""
-        return self.load.outlook.rules.to_audit if self.load and not self.is_trial else ()
+        return self.load.outlook.rules.to_audit if self.load and not self.command.is_trial else ()

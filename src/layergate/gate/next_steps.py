@@ -17,7 +17,11 @@ _HISTORY_RULES = ("expect_metric_", "expect_schema_to_be_unchanged")
 
 
 def next_steps(job: Job, audit: Audit, result: ModelResult) -> list[str]:
-    node, invocation, blocking = job.node, job.invocation, [rule for rule in result.rules if rule.blocks]
+    node, invocation, blocking = (
+        job.node,
+        job.command.invocation_of(job.node),
+        [rule for rule in result.rules if rule.blocks],
+    )
     cause = "the rule or the SQL" if any(rule.errored for rule in blocking) else "the data or the SQL"
     cause = "the landed files or their source" if any(rule.id == FILES_RULE for rule in blocking) else cause
     late_hook = [_LATE_HOOK] if any(hook.after_commit and hook.changes_rows for hook in node.hooks) else []

@@ -3,9 +3,10 @@
 from functools import partial
 
 from layergate.gate.audit import Audit
-from layergate.gate.first_audit import audit_candidate, audit_changes
+from layergate.gate.first_audit import audit_candidate
 from layergate.gate.job import Job
-from layergate.gate.report import Report, report, report_block, with_notes
+from layergate.gate.loading import audit_changes, has_broken_files, make_room, record_days, with_query
+from layergate.gate.report import Report, report, report_block
 from layergate.gate.second_audit import audit_outcome
 from layergate.gate.stage import Outcome, Stage
 from layergate.warehouse.base import Warehouse
@@ -13,7 +14,7 @@ from layergate.warehouse.base import Warehouse
 
 def run_gate(warehouse: Warehouse, job: Job, stage: Stage) -> Report:
     try:
-        return with_notes(job, _run(warehouse, job, stage))
+        return _run(warehouse, job, stage)
     finally:
         stage.discard()
 
@@ -21,7 +22,7 @@ def run_gate(warehouse: Warehouse, job: Job, stage: Stage) -> Report:
 def _run(warehouse: Warehouse, job: Job, stage: Stage) -> Report:
     """A report reads the offending rows, so it is made before they are discarded or the outcome becomes the table."""
     blocked = partial(report_block, warehouse, job)
-    if job.load and job.load.problems:
+    if has_broken_files(job):
         return blocked(Audit())
 
     stage.open()
@@ -29,20 +30,22 @@ def _run(warehouse: Warehouse, job: Job, stage: Stage) -> Report:
     if audit.blocks:
         return blocked(audit)
 
-    candidate = stage.build(audit.select(job))
+    audit = with_query(warehouse, job, audit)
+    candidate = stage.build(audit.query.select if audit.query else None)
     audit = audit_candidate(warehouse, job, audit, candidate)
     if audit.blocks:
         return blocked(audit)
 
-    outcome: Outcome | None = stage.apply()
+    replaced = make_room(warehouse, job, audit, candidate)
+    outcome: Outcome | None = stage.apply(replaced)
     while outcome:  # a second time only where a hook writes to the table after its audit
         audited = audit_outcome(warehouse, job, audit, outcome)
         if audited.blocks and outcome.is_provisional:
-            outcome = stage.apply()
+            outcome = stage.apply(replaced)
             continue
         audit = audited
         if audit.blocks:
             return blocked(audit, is_visible=outcome.is_visible)
         passed = report(warehouse, job, audit)
-        outcome = stage.publish(partial(audit.record, job))
+        outcome = stage.publish(partial(record_days, warehouse, job, audit))
     return passed

@@ -6,6 +6,7 @@ from datetime import date
 
 from layergate.errors import UserError
 from layergate.gate.job import Job
+from layergate.partitions.handover import LoadQuery
 from layergate.rules.metrics.domain import Rows, key_sql
 from layergate.rules.verdict import Verdict
 from layergate.warehouse.base import ROW, Warehouse
@@ -27,9 +28,12 @@ class QuarantinedRows:
 
 
 class Quarantine:
-    def __init__(self, warehouse: Warehouse, job: Job, candidate: Rows, day: str | None) -> None:
+    def __init__(
+        self, warehouse: Warehouse, job: Job, query: LoadQuery | None, candidate: Rows, day: str | None
+    ) -> None:
         assert job.audit_table
         self._warehouse, self._job, self._candidate = warehouse, job, candidate
+        self._query = query
         self._relation = job.audit_table(QUARANTINE)
         self._day = f"coalesce({day}, {literal(job.business_day)})" if day else literal(job.business_day)
         self._names = quote_all(candidate.columns.names)
@@ -57,7 +61,8 @@ class Quarantine:
         `failing` has the candidate's columns and `_rule`. `batch` is the candidate with those rows still in it.
         """
         warehouse, source = self._warehouse, self._candidate.source
-        own = f"{literal(self._job.run)}::varchar as _run, now()::timestamptz as _quarantined_at, {self._day} as _day"
+        run = literal(self._job.command.run)
+        own = f"{run}::varchar as _run, now()::timestamptz as _quarantined_at, {self._day} as _day"
         by_day = {}
         if failing:
             rows = self._with_original_timestamps(
@@ -88,7 +93,7 @@ class Quarantine:
             return f"(select {self._names} from {rows})"
         columns = warehouse.columns(rows), warehouse.columns(held)
         cells, old = _union_select_lists(self._candidate.columns.names, *columns)
-        stays = f"_run <> {literal(self._job.run)} and not coalesce({self._replaced(batch) or 'false'}, false)"
+        stays = f"_run <> {literal(self._job.command.run)} and not coalesce({self._replaced(batch) or 'false'}, false)"
         return f"(select {cells} from {rows} union all select {old} from {held} where {stays})"
 
     def _store(self, rows: str, batch: str, replaces: bool) -> None:
@@ -119,10 +124,10 @@ class Quarantine:
 
     def _replaced(self, batch: str) -> str | None:
         job = self._job
-        if job.load:
-            return job.load.condition_on("_day")
-        if job.microbatch:
-            return self._warehouse.raw_sql(job.microbatch)
+        if self._query:
+            return self._query.days
+        if job.write.microbatch:
+            return self._warehouse.raw_sql(job.write.microbatch)
         keys = [key_sql(self._warehouse, self._candidate.columns, key) for key in job.node.unique_key]
         if not keys:
             return None

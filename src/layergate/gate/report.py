@@ -11,6 +11,7 @@ from layergate.gate.data_test_results import test_result
 from layergate.gate.data_tests import TestVerdict
 from layergate.gate.job import Job
 from layergate.gate.landed import files_result
+from layergate.gate.loading import load_notes
 from layergate.gate.next_steps import next_steps
 from layergate.gate.results import history_points, rule_result
 from layergate.ledger.records import ModelResult
@@ -53,6 +54,7 @@ def report(warehouse: Warehouse, job: Job, audit: Audit) -> Report:
         first_day=min(days, default=None),
         last_day=max(days, default=None),
         days=[(str(first), str(last)) for first, last in spans(days)] if is_incremental else (),
+        notes=list(dict.fromkeys([*job.notes, *load_notes(job, audit)])),
         guarded=job.stores_rows and bool(rules or job.rules or job.tests),
         passed=audit.passed,
         is_idle=job.has_no_days_to_write,
@@ -71,17 +73,13 @@ def report_block(warehouse: Warehouse, job: Job, audit: Audit, *, is_visible: bo
     result, rejected = found.result, _store_rejected(warehouse, job, audit)
     with warehouse.new_connection() as published:
         kept = _what_is_kept(published, job, rejected)
-    consequences = message.Consequences(kept, job.invocation.skipped, next_steps(job, audit, result))
+    consequences = message.Consequences(
+        kept, job.command.invocation_of(job.node).skipped, next_steps(job, audit, result)
+    )
     if is_visible:
         kept = ["These rows ARE published: a hook wrote them after the commit.", "Remove its `transaction: false`."]
         consequences, result = replace(consequences, kept=kept, heading="FAILED"), replace(result, status="error")
     return replace(found, result=replace(result, message=message.blocked(job.project, job.node, result, consequences)))
-
-
-def with_notes(job: Job, found: Report) -> Report:
-    """Adds the notes to a report. This comes last, because recording a load's days can add notes."""
-    notes = [*job.notes, *(job.load.notes if job.load else ())]
-    return replace(found, result=replace(found.result, notes=list(dict.fromkeys(notes))))
 
 
 def _store_rejected(warehouse: Warehouse, job: Job, audit: Audit) -> Relation | None:
@@ -113,9 +111,9 @@ def _what_is_kept(warehouse: Warehouse, job: Job, rejected: Relation | None) -> 
         published = "Nothing is published: this was the first build."
     elif node.materialized == "view":
         published = "The view keeps its old definition. It stores no rows, so it shows what its parents hold now."
-    elif job.is_published_separately:
+    elif job.write.is_published_separately:
         published = "The published table is unchanged by this batch. Its other batches are judged on their own."
-    elif job.load and job.load.is_no_op:
+    elif job.is_no_op:
         return ["This build had no rows for it. The failing rows were published before, and still are."]
     else:
         published = f"The published table is unchanged{_newest_day(warehouse, job)}."

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import date
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from layergate.gate import message
 from layergate.gate.account import declared_checks
 from layergate.gate.data_test_results import published_result
 from layergate.gate.data_tests import TestVerdict
-from layergate.gate.job import Job
+from layergate.gate.job import Command, History, Job
 from layergate.gate.journal import Journal, past_of
 from layergate.gate.outcomes import combined, without_values
 from layergate.gate.report import Report
@@ -21,7 +21,6 @@ from layergate.ledger.records import ModelResult, RuleResult, Status
 from layergate.lineage.privacy import Privacy
 from layergate.partitions.rules import ProjectRules
 from layergate.project.data_tests import DataTest
-from layergate.project.graph import Project
 from layergate.project.nodes import Node
 from layergate.project.pii import Withheld
 from layergate.rules.rule import Suite
@@ -32,16 +31,9 @@ if TYPE_CHECKING:
 
 
 class Run:
-    def __init__(
-        self,
-        project: Project,
-        rules: ProjectRules,
-        privacy: Privacy,
-        journal: Journal,
-        make_job: Callable[..., Job],
-    ) -> None:
-        """`make_job` makes a `Job` with whatever is the same for every node of this invocation filled in."""
-        self.project, self.rules, self.privacy, self.journal = project, rules, privacy, journal
+    def __init__(self, command: Command, rules: ProjectRules, privacy: Privacy, journal: Journal) -> None:
+        self.command, self.project, self.rules = command, command.project, rules
+        self.privacy, self.journal = privacy, journal
         self.loads: dict[str, Load] = {}
         """The load of each model with layer macros that has been planned so far, by node id."""
         self.tests: dict[str, TestVerdict] = {}
@@ -50,8 +42,7 @@ class Run:
         """The ids of the tests that have blocked a node."""
         self.unloaded: dict[str, Sequence[str]] = {}
         """For each source id, the columns that are in its files but are not declared."""
-        self._make_job = make_job
-        self._declared = declared_checks(project, rules.suites)
+        self._declared = declared_checks(self.project, rules.suites)
         self._tested = {check.test_id: check for check in self._declared}
         self._outside: dict[tuple[str, str], RuleResult | None] = {}
         """The results of checks on published tables, by node and check. None means that the gate's result applies."""
@@ -61,22 +52,20 @@ class Run:
     def gates(self, node_id: str) -> bool:
         return node_id in self.rules.suites
 
-    def job(self, node: Node, **build: Any) -> Job:
+    def job(self, node: Node) -> Job:
         suite, last = self.rules.suites.get(node.id, Suite()), self.journal.last.get(node.id)
         points = self.journal.history(node) if any(rule.series for rule in suite.rules) else []
         points += [point for batch in self._results.get(node.id, ()) for point in batch.history]
         is_revoked = any(waiver.node_id == node.id for waiver in self.journal.revoked)
-        return self._make_job(
-            project=self.project,
-            node=node,
-            suite=suite,
-            withheld=partial(self.privacy.withheld, node),
-            past=past_of(points),
-            waivers=self.journal.waivers.get(node.id, {}),
-            passed=set(last.passed if last and not is_revoked else ()),
-            resolve_deferred=self.rules.resolve_deferred,
-            privacy=self.privacy,
-            **{"target": node.relation, "tests": self.project.gating.tests.get(node.id, ()), **build},
+        passed = set(last.passed if last and not is_revoked else ())
+        return Job(
+            self.command,
+            node,
+            node.relation,
+            partial(self.privacy.withheld, node),
+            suite,
+            self.project.gating.tests.get(node.id, ()),
+            History(past_of(points), self.journal.waivers.get(node.id, {}), passed),
         )
 
     def add(self, node: Node, report: Report) -> None:

@@ -128,7 +128,7 @@ def _refused_before(
     def refused_on(rule: Rule, day: date) -> bool:
         if (names := upserts.refused.get(day, ())) is not None:
             return _name(job, owner, rule) in names
-        return rule.quarantine or (rule.expectation.mostly == 1 and day not in owner.waivers.get(rule.id, {}))
+        return rule.quarantine or (rule.expectation.mostly == 1 and day not in owner.history.waivers.get(rule.id, {}))
 
     days = {r: [d for d in rows.days if d and refused_on(r, d)] for r in rules if r.judges_rows and refuses(r)}
     for verdict in evaluator.on_table(rows, [rule for rule in days if days[rule]]):

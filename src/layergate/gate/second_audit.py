@@ -22,8 +22,8 @@ from layergate.warehouse.sql import table
 
 @timed
 def audit_outcome(warehouse: Warehouse, job: Job, audit: Audit, outcome: Outcome) -> Audit:
-    is_addition = audit.batch is not None and (job.snapshot is not None or not audit.replaces)
-    is_no_op = job.load is not None and job.load.is_no_op
+    is_addition = audit.batch is not None and (job.write.snapshot is not None or not audit.replaces)
+    is_no_op = job.is_no_op
     if is_no_op:
         nothing = audit.evaluator(warehouse, job).rows_like("", Columns([]))
         audit = audit.adding(Verdict(rule, nothing) for rule in job.rules)
@@ -40,7 +40,7 @@ def audit_outcome(warehouse: Warehouse, job: Job, audit: Audit, outcome: Outcome
     shape = sorted(warehouse.columns(outcome.table).types.items())
     checks: list[Rule | DataTest] = [*(rule for rule in job.rules if rule.judges_values), *job.tests]
     fingerprints = {check: digest(check.fingerprint, shape) for check in checks if check.fingerprint}
-    known = {check for check in checks if job.microbatch or fingerprints.get(check) in job.passed}
+    known = {check for check in checks if job.write.microbatch or fingerprints.get(check) in job.history.passed}
     written = None
     if is_no_op:
         written = f"(select * from {outcome.table} where false)"
@@ -48,7 +48,7 @@ def audit_outcome(warehouse: Warehouse, job: Job, audit: Audit, outcome: Outcome
         written = outcome.written or audit.batch.source
         audit = _judge_old_rows(warehouse, job, audit, outcome, known)
     tests = () if audit.blocks else judge_tests(warehouse, job, outcome.table, written, known)
-    return replace(audit, tests=tests, passed=() if job.is_trial else list(fingerprints.values()))
+    return replace(audit, tests=tests, passed=() if job.command.is_trial else list(fingerprints.values()))
 
 
 @timed
@@ -78,7 +78,7 @@ def _judge_addition(warehouse: Warehouse, job: Job, audit: Audit, outcome: Outco
     assert audit.batch
     evaluator = audit.evaluator(warehouse, job)
     whole, written = evaluator.rows(outcome.table), evaluator.rows(outcome.written) if outcome.written else audit.batch
-    current = warehouse.raw_sql(job.snapshot.current) if job.snapshot else "true"
+    current = warehouse.raw_sql(job.write.snapshot.current) if job.write.snapshot else "true"
     live = replace(whole, source=f"(select * from {outcome.table} where {current})")
     unjudged = [rule for rule in job.rules if rule not in audit.verdicts]
     rules = [rule for rule in job.rules if rule in unjudged or not missing_column(whole, rule)]
@@ -100,13 +100,13 @@ def _judge_old_rows(warehouse: Warehouse, job: Job, audit: Audit, outcome: Outco
     """Judges the rows of earlier builds by the rules that are new since the table last passed."""
     evaluator = audit.evaluator(warehouse, job)
     whole = evaluator.rows(outcome.table)
-    if job.load:
+    if job.is_loaded:
         from layergate.gate.reaudit import reaudit  # imports sqlglot
 
         verdicts = reaudit(warehouse, job, whole)
     else:
         new = [rule for rule in job.rules if rule.judges_values and not (rule in known or rule.table_scope)]
-        new = [rule for rule in new if not (job.is_trial or (rule.quarantine and rule.relates_rows))]
+        new = [rule for rule in new if not (job.command.is_trial or (rule.quarantine and rule.relates_rows))]
         verdicts = evaluator.on_batch(whole, new)
     covering = {
         v.rule for v in verdicts if v.findings and not v.rule.quarantine and audit.verdicts.get(v.rule, v).success

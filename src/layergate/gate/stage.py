@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from layergate.partitions.handover import ReplacedRows
+
 
 @dataclass(frozen=True)
 class Candidate:
@@ -48,10 +50,11 @@ class Stage(ABC):
         """
 
     @abstractmethod
-    def apply(self) -> Outcome:
+    def apply(self, replaced: ReplacedRows | None) -> Outcome:
         """Works out the table with the candidate in it, where no reader can see it.
 
-        After a provisional outcome that failed, it is called again for the next.
+        `replaced` is what gives way to the candidate in a loaded model, and None for any other. After a provisional
+        outcome that failed, it is called again for the next.
         """
 
     @abstractmethod

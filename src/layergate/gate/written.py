@@ -68,13 +68,13 @@ class WriteTracker:
         """Call this just before dbt's SQL writes the candidate to the table."""
         job, brought = self._job, self._warehouse.columns(candidate.table)
         if candidate.replaces:
-            self._is_replaced, self.may_differ, self._before = True, bool(job.snapshot), None
-        elif not (job.copies_batch and brought.types == self._warehouse.columns(self._target).types):
-            self.before_write(brought if job.syncs_columns else None)
+            self._is_replaced, self.may_differ, self._before = True, bool(job.write.snapshot), None
+        elif not (job.write.copies_batch and brought.types == self._warehouse.columns(self._target).types):
+            self.before_write(brought if job.write.syncs_columns else None)
 
     def written(self, candidate: Candidate | None, outcome: str) -> str | None:
         """The rows that were added to the outcome or changed in it, if they may not be the candidate's."""
-        snapshot = self._job.snapshot
+        snapshot = self._job.write.snapshot
         if not (self.may_differ and candidate and (snapshot or not candidate.replaces)):
             return None
         is_new = self._before.written(outcome, candidate.table) if self._before else "true"

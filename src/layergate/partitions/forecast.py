@@ -5,8 +5,9 @@ from dataclasses import replace
 from datetime import date
 
 from layergate.errors import UserError
-from layergate.partitions.outlook import Outlook, Planner
+from layergate.partitions.outlook import Outlook
 from layergate.partitions.planner import Request
+from layergate.partitions.planning import Planner
 from layergate.partitions.sql.template import Template
 from layergate.project.nodes import Node
 

@@ -25,6 +25,17 @@ class Upserts:
     """The first day that is complete in `source`. For earlier days it holds only a few keys."""
     refused: Mapping[date, Sequence[str] | None]
     """For each earlier day, the rules whose failing changes were set aside, or None if that was not recorded."""
+    notes: Sequence[str]
+
+
+@dataclass(frozen=True)
+class LoadQuery:
+    select: str
+    """The SELECT for this build, in the engine's own dialect."""
+    days: str = "false"
+    """The condition on `_day` for a quarantined row to be of a day that this build writes."""
+    keys: str | None = None
+    """For a replay of some changes, a table of the published rows that give way."""
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,16 @@
 """Loads current rows or a zipper, by replaying the changes from the first day that is redone."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
-from functools import cached_property
 
 from sqlglot import exp
 
 from layergate.errors import UserError
+from layergate.partitions.change_log import as_upserts, read_log
 from layergate.partitions.columns import refuse_lost_values
-from layergate.partitions.handover import ReplacedRows, Upserts
+from layergate.partitions.handover import LoadQuery, ReplacedRows, Upserts
 from layergate.partitions.load import Load
-from layergate.partitions.model import Model
 from layergate.partitions.sql.changes import Log
 from layergate.partitions.sql.keyed import CurrentRows, Keyed
 from layergate.project.files import CHANGE_TYPE
@@ -30,51 +29,18 @@ _LOST_KEY = (
 
 
 @dataclass(frozen=True)
-class _Replay:
+class _Replay(Upserts):
     """The changes that a build applies, as far as they can be worked out before the rules have judged them."""
 
     log: Log
-    own: Columns
     ends: exp.Expr
     """Each key's last change of each day."""
-    before: exp.Expr | None = None
+    before: exp.Expr | None
     """The published rows that the changes can affect, or None if the whole table is replaced."""
 
 
-def read_log(warehouse: Warehouse, model: Model) -> tuple[Log, Columns]:
-    """Returns the model's change log and its data columns. The log is a subquery, so each use can filter it."""
-    call = model.keyed
-    assert call
-    sql = f"(\n{model.template.filled(lambda *_: call.all_rows)}\n)"
-    columns = warehouse.columns(warehouse.raw_sql(sql))
-    for name in (name for name in [*call.key, call.day, "_change"] if name not in columns):
-        raise UserError(f"The changes of {model.node.name} have no column `{name}`. Select it in their model.")
-    own = Columns(found for found in columns if call.is_data(found.name))
-    return Log(call, call.changes(raw(sql)), own.names, as_text=[c.name for c in own if not c.has_equality]), own
-
-
-def all_upserts(warehouse: Warehouse, model: Model) -> str:
-    """Returns a query for every upsert in the log, with the data columns and added columns of `Upserts.source`."""
-    log, own = read_log(warehouse, model)
-    return _as_upserts(warehouse, log, own, log.changes)
-
-
-def _as_upserts(warehouse: Warehouse, log: Log, own: Columns, changes: exp.Expr) -> str:
-    day = column("_lg_day")
-    added = {log.call.day: day, "_first_dt": day, "valid_from": day, "valid_to": exp.convert(date.max)}
-    query = tree(
-        "select *, $added from (select $own, $working from $changes where _lg_op = 'upsert')",
-        added=[named(value, name) for name, value in added.items() if name not in own],
-        own=log.own_columns(),
-        working=[day, *([] if changes is log.changes else [column("_lg_is_newest")])],
-        changes=changes,
-    )
-    return f"({warehouse.sql(query)})"
-
-
+@dataclass(frozen=True)
 class KeyedLoad(Load):
-    _replaced_keys: str | None = None
-
     @property
     def call(self) -> Keyed:
         assert self.outlook.model.keyed
@@ -93,74 +59,74 @@ class KeyedLoad(Load):
         expired = [day for day, why in self.plan.frozen.items() if why == "expired"]
         return max(expired) + timedelta(1) if expired else date.min
 
-    def upserts(self) -> Upserts | None:
+    def upserts(self, warehouse: Warehouse) -> Upserts | None:
         if not self.plan.writes:
             return None
-        replay, recorded = self._replay, self.outlook.state.partitions
-        earlier = {day: None if p.is_adopted else p.refused for day, p in recorded.items() if day < self.first}
-        source = _as_upserts(self._warehouse, replay.log, replay.own, replay.ends)
-        return Upserts(source, list(replay.own), self.call.key, self.call.day, self.first, earlier)
-
-    def select(self, quarantine: Relation | None, refused: str | None) -> str:
-        """Runs the replay's earlier steps into temporary tables, and returns the SELECT for the last step."""
-        if not self.plan.writes:
-            return self.no_rows
-        call, first, dialect = self.call, self.first, self._warehouse.dialect
-        log, before, states = self._replay.log, self._replay.before, self._states(refused)
-        if before is None:
-            return transpiled(call.result(log, states), dialect)
-        if self.cutoff > date.min and isinstance(call, CurrentRows):
-            self._refuse_any(call.without_history(before, states, first, self.cutoff), _LOST_KEY)
-        both = exp.Union(this=states, expression=call.published_states(log, before, first), distinct=False)
-        after = self._temporary(call.result(log, both))
-        self._replaced_keys = self._warehouse.create_temp_table(
-            self._warehouse.sql(call.differing(before, after, first))
+        log, own = self._log(warehouse)
+        ordered, before = self._ordered(warehouse, log, own)
+        ordered = _temporary(warehouse, ordered) if log.has_messages else ordered
+        ends, recorded = _temporary(warehouse, log.day_ends(ordered)), self.outlook.state.partitions
+        return _Replay(
+            source=as_upserts(warehouse, log, own, ends),
+            own=list(own),
+            key=self.call.key,
+            day=self.call.day,
+            first=self.first,
+            refused={day: None if p.is_adopted else p.refused for day, p in recorded.items() if day < self.first},
+            notes=self._notes_on_dropped(warehouse, ordered) if log.has_messages else [],
+            log=log,
+            ends=ends,
+            before=before,
         )
-        return transpiled(call.differing(after, before, first), dialect)
 
-    def written(self, day: exp.Expr) -> exp.Expr:
-        return tree("$day >= $first", day=day, first=self.first) if self.plan.writes else exp.false()
+    def _query(
+        self, warehouse: Warehouse, quarantine: Relation | None, upserts: Upserts | None, refused: str | None
+    ) -> LoadQuery:
+        """Runs the replay's earlier steps into temporary tables, and returns the SELECT for the last step."""
+        assert isinstance(upserts, _Replay)
+        call, first, log, before = self.call, self.first, upserts.log, upserts.before
+        states, days = self._states(upserts, refused), f"_day >= {literal(first)}"
+        if before is None:
+            return LoadQuery(transpiled(call.result(log, states), warehouse.dialect), days)
+        if self.cutoff > date.min and isinstance(call, CurrentRows):
+            _refuse_any(warehouse, call.without_history(before, states, first, self.cutoff), _LOST_KEY)
+        both = exp.Union(this=states, expression=call.published_states(log, before, first), distinct=False)
+        after = _temporary(warehouse, call.result(log, both))
+        replaced = warehouse.create_temp_table(warehouse.sql(call.differing(before, after, first)))
+        return LoadQuery(transpiled(call.differing(after, before, first), warehouse.dialect), days, replaced)
 
-    def replaced(self) -> ReplacedRows:
-        if self._replaced_keys is None:
-            return ReplacedRows(literal(self.plan.replaces_table))
-        return ReplacedRows(keys=self.node.unique_key, keys_from=self._replaced_keys)
+    def make_room(self, warehouse: Warehouse, query: LoadQuery, batch: str, unchanged: Set[date]) -> ReplacedRows:
+        if self.plan.replaces_table:
+            return ReplacedRows("true")
+        refuse_lost_values(warehouse, self.node, warehouse.columns(batch), "true", from_files=False)
+        return ReplacedRows(keys=self.node.unique_key, keys_from=query.keys) if query.keys else ReplacedRows()
 
-    def check_columns(self, batch: Columns) -> None:
-        if not self.plan.replaces_table:
-            refuse_lost_values(self._warehouse, self.node, batch, "true", from_files=False)
-
-    def _checksums(self, source: str) -> Mapping[date, str]:
+    def checksums(self, warehouse: Warehouse, table: str) -> Mapping[date, str]:
         """The table is not partitioned by day, so each day's checksum is that of its changes."""
         days = self.outlook.current.days
         return {day: digest(days[day].checksums) for day in self.plan.redo if day in days and days[day].has_rows}
 
-    @cached_property
-    def _replay(self) -> _Replay:
-        model, call, first = self.outlook.model, self.call, self.first
-        log, own = read_log(self._warehouse, model)
-        has_messages = self._has_rows(tree("select 1 from $log where _lg_digest is not null", log=log.changes))
-        log = replace(log, emptied=self.outlook.emptied, has_messages=has_messages)
+    def _log(self, warehouse: Warehouse) -> tuple[Log, Columns]:
+        model = self.outlook.model
+        log, own = read_log(warehouse, model)
+        has_messages = _has_rows(warehouse, tree("select 1 from $log where _lg_digest is not null", log=log.changes))
         if self.plan.checks_undated or not model.traces_day:
             undated = tree("select 1 from $changes where _lg_day is null", changes=log.changes)
-            self._refuse_any(undated, f"Some changes have no day in `{call.day}`. Fill it in.")
+            _refuse_any(warehouse, undated, f"Some changes have no day in `{self.call.day}`. Fill it in.")
+        return replace(log, emptied=self.outlook.emptied, has_messages=has_messages), own
+
+    def _ordered(self, warehouse: Warehouse, log: Log, own: Columns) -> tuple[exp.Expr, exp.Expr | None]:
+        """Returns the changes to replay in their order, and the published rows that they can affect."""
         if self.plan.replaces_table:
-            return _Replay(log, own, self._day_ends(log, log.ordered(log.every_key)))
-        published = self._published(call, own)
+            return log.ordered(log.every_key), None
+        call, first, published = self.call, self.first, self._published(warehouse, own)
         corrects = any(day >= first for day in self.outlook.state.partitions)
-        touched = self._temporary(call.touched(log, published, first, corrects=corrects))
-        before = self._temporary(call.rewritable(published, touched, first))
-        ordered = log.ordered(touched, self._expired_changes(call, published, touched))
-        return _Replay(log, own, self._day_ends(log, ordered), before)
+        touched = _temporary(warehouse, call.touched(log, published, first, corrects=corrects))
+        before = _temporary(warehouse, call.rewritable(published, touched, first))
+        return log.ordered(touched, self._expired_changes(call, published, touched)), before
 
-    def _day_ends(self, log: Log, ordered: exp.Expr) -> exp.Expr:
-        if log.has_messages:
-            ordered = self._temporary(ordered)
-            self._note_dropped(ordered)
-        return self._temporary(log.day_ends(ordered))
-
-    def _states(self, refused: str | None) -> exp.Expr:
-        call, log, ends = self.call, self._replay.log, self._replay.ends
+    def _states(self, replay: _Replay, refused: str | None) -> exp.Expr:
+        call, log, ends = self.call, replay.log, replay.ends
         if refused is None:
             return call.states(log, ends, is_good=exp.true())
         marked = tree(
@@ -172,8 +138,8 @@ class KeyedLoad(Load):
         )
         return call.states(log, marked, is_good=column("_lg_is_good"))
 
-    def _note_dropped(self, ordered: exp.Expr) -> None:
-        """Adds notes on the redelivered and late messages. A message counts once, however many keys it has."""
+    def _notes_on_dropped(self, warehouse: Warehouse, ordered: exp.Expr) -> list[str]:
+        """Counts the redelivered and late messages. A message counts once, however many keys it has."""
         query = tree(
             """select count_if(is_redelivered), count_if(is_late) from (
                 select
@@ -184,15 +150,15 @@ class KeyedLoad(Load):
             ordered=ordered,
             first=self.first,
         )
-        [(redelivered, late)] = self._warehouse.rows(self._warehouse.sql(query))
-        if redelivered:
-            self.notes.append(f"Dropped {count(redelivered, 'redelivered message')}.")
+        [(redelivered, late)] = warehouse.rows(warehouse.sql(query))
+        notes = [f"Dropped {count(redelivered, 'redelivered message')}."] if redelivered else []
         if late and not self.call.order_by:
-            self.notes.append(f"Dropped {count(late, 'late message')}: an earlier day had a newer change to the row.")
+            notes.append(f"Dropped {count(late, 'late message')}: an earlier day had a newer change to the row.")
+        return notes
 
-    def _published(self, call: Keyed, own: Columns) -> exp.Expr:
+    def _published(self, warehouse: Warehouse, own: Columns) -> exp.Expr:
         """Selects the published rows, converted to the columns and types that the changes have now."""
-        held = self._warehouse.columns(self.node.in_sql)
+        held = warehouse.columns(self.node.in_sql)
 
         def cell(wanted: Column) -> exp.Expr:
             found = held.get(wanted.name)
@@ -201,7 +167,7 @@ class KeyedLoad(Load):
             value = column(found.name) if found else exp.null()
             return named(exp.TryCast(this=value, to=exp.DataType.build(wanted.type, dialect=OUR_DIALECT)), wanted.name)
 
-        cells = [*map(cell, own), *(named(tree("$day::date", day=column(n)), n) for n in call.added_columns)]
+        cells = [*map(cell, own), *(named(tree("$day::date", day=column(n)), n) for n in self.call.added_columns)]
         return tree("select $cells from $table", cells=cells, table=raw(self.node.in_sql))
 
     def _expired_changes(self, call: Keyed, published: exp.Expr, touched: exp.Expr) -> exp.Expr | None:
@@ -222,12 +188,15 @@ class KeyedLoad(Load):
         )
         return call.changes(rows)
 
-    def _temporary(self, query: exp.Expr) -> exp.Expr:
-        return raw(self._warehouse.transpile(self._warehouse.create_temp_table(self._warehouse.sql(query))))
 
-    def _has_rows(self, query: exp.Expr) -> bool:
-        return bool(self._warehouse.rows(f"select 1 from ({self._warehouse.sql(query)}) limit 1"))
+def _temporary(warehouse: Warehouse, query: exp.Expr) -> exp.Expr:
+    return raw(warehouse.transpile(warehouse.create_temp_table(warehouse.sql(query))))
 
-    def _refuse_any(self, query: exp.Expr, problem: str) -> None:
-        if self._has_rows(query):
-            raise UserError(problem)
+
+def _has_rows(warehouse: Warehouse, query: exp.Expr) -> bool:
+    return bool(warehouse.rows(f"select 1 from ({warehouse.sql(query)}) limit 1"))
+
+
+def _refuse_any(warehouse: Warehouse, query: exp.Expr, problem: str) -> None:
+    if _has_rows(warehouse, query):
+        raise UserError(problem)

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import date
 
+from layergate.partitions.change_log import all_upserts
 from layergate.partitions.checksums import Checksums, table_of
-from layergate.partitions.keyed_load import all_upserts
 from layergate.partitions.model import Model
 from layergate.partitions.rules import ProjectRules, tables_read
 from layergate.partitions.state import State

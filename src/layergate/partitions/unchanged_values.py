@@ -4,13 +4,9 @@ This happens in the buffer, before any model can rename or transform the column.
 day depends on earlier days, so those days are redone together.
 """
 
-from __future__ import annotations
-
 import json
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from datetime import date
-from typing import TYPE_CHECKING
 
 import sqlglot
 from sqlglot import exp
@@ -18,22 +14,16 @@ from sqlglot import exp
 from layergate.errors import Location
 from layergate.landing.fields import Field, Layout, folded
 from layergate.landing.problems import Problem
-from layergate.partitions.files import Landed
-from layergate.partitions.planner import Fingerprints, Plan, Reason
+from layergate.partitions.dependent_days import LEAVES_OUT
+from layergate.partitions.outlook import Outlook
 from layergate.partitions.sql.changes import KeyedCall, Log
 from layergate.partitions.sql.template import placeholder_of
-from layergate.partitions.state import State
 from layergate.project.files import CHANGE_TYPE, ROWS_PER_FILE
-from layergate.project.nodes import Node, Relation
 from layergate.warehouse.base import Warehouse
 from layergate.warehouse.duck import DuckDB
-from layergate.warehouse.sql import among, literal, on_days, quote, quote_all, table
+from layergate.warehouse.sql import among, literal, on_days, quote, quote_all
 from layergate.warehouse.tree import raw, tree
 
-if TYPE_CHECKING:
-    from layergate.partitions.outlook import Outlook
-
-_LEAVES_OUT = "contains(_change.digest, '[')"
 _FIX = "Write the value into this line. To keep it from happening again on PostgreSQL, set REPLICA IDENTITY to FULL."
 _NOT_HELD = f"and the buffer has no earlier value for its key. {_FIX}"
 _NOT_PLAIN = (
@@ -44,42 +34,6 @@ _ARCHIVED = (
     "and an earlier day now gives it another value, but this file is gone. Put back the files of its day, so that it "
     "can be loaded again."
 )
-
-
-def change_tables_of(
-    warehouse: Warehouse, node: Node, landed: Landed | None, state: State, quarantine_of: Callable[[Node], Relation]
-) -> list[str]:
-    """Returns the tables that hold a Debezium buffer's changes. Quarantined changes count: they did happen."""
-    if not (landed and landed.source.files and landed.source.files.format == "debezium" and state.has_table):
-        return []
-    tables = [node.in_sql, *([table(quarantine_of(node))] if warehouse.exists(quarantine_of(node)) else [])]
-    return [name for name in tables if all(c in warehouse.columns(name) for c in ("_change", node.partition or "dt"))]
-
-
-def with_dependent_days(
-    warehouse: Warehouse, node: Node, change_tables: Sequence[str], plan: Plan, current: Fingerprints
-) -> Plan:
-    """Also redoes the later days that took values from earlier ones."""
-    first, day = min(plan.redo, default=date.max), quote(node.partition or "dt")
-    later = {
-        kept
-        for kept in plan.kept
-        if kept > first and kept in current.days and not current.days[kept].is_archived
-        if plan.frozen.get(kept) != "expired"
-    }
-    days = set()
-    for change_table in change_tables if later else ():
-        query = f"select distinct {day}::date from {change_table} where {day} > {literal(first)} and {_LEAVES_OUT}"
-        days |= {found for (found,) in warehouse.rows(query)} & later
-    if not days:
-        return plan
-    return replace(
-        plan,
-        redo=dict(sorted({**plan.redo, **dict.fromkeys(days, Reason("earlier"))}.items())),
-        kept=set(plan.kept) - days,
-        missing=set(plan.missing) - days,
-        frozen={frozen: why for frozen, why in plan.frozen.items() if frozen not in days},
-    )
 
 
 class UnchangedValues:
@@ -99,7 +53,7 @@ class UnchangedValues:
             f"(from {change_table} where {day} >= {literal(self._first)})"
             for change_table in self._outlook.change_tables
         ]
-        lists = "select distinct substr(_change.digest, strpos(_change.digest, '[')) from {} where " + _LEAVES_OUT
+        lists = "select distinct substr(_change.digest, strpos(_change.digest, '[')) from {} where " + LEAVES_OUT
         places = [(warehouse, self._landed), *((self._stored, rows) for rows in later)]
         listed = "".join(found for database, rows in places for (found,) in database.rows(lists.format(rows)))
         fields = [field for field in self._layout.fields if _as_listed(field) in listed]

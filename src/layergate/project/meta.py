@@ -49,6 +49,12 @@ class Meta:
             raise self._mistake("partition", "the name of one date or timestamp column")
         return column
 
+    def renamed_from(self) -> str | None:
+        name = self.values.get("renamed_from")
+        if name is not None and not isinstance(name, str):
+            raise UserError(f"`renamed_from` on {self.name} should be the one name that it had before.", self.where)
+        return name
+
     def lifecycle_days(self) -> int | None:
         lifecycle = str(self.values.get("lifecycle", "forever")).strip().lower()
         if lifecycle == "forever":

@@ -8,6 +8,7 @@ from layergate.project.nodes import Product
 from layergate.release.permissions import restrict_to_readers_of
 from layergate.text import digest
 from layergate.warehouse.base import Warehouse
+from layergate.warehouse.downloads import export
 
 
 def fingerprint(warehouse: Warehouse, tables: Mapping[str, str]) -> str:
@@ -37,7 +38,7 @@ class ReleaseStore:
     def write(self, warehouse: Warehouse, tables: Mapping[str, str], version: str) -> None:
         """The ledger records a release only once its file is complete, so nothing reads what a killed build leaves."""
         self.prepare()
-        warehouse.export(tables, self.kept(version))
+        export(warehouse, tables, self.kept(version))
 
     def versions(self) -> set[str]:
         return {file.name.partition(".")[0] for file in self.folder.glob("*.duckdb*")}

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from layergate.errors import UserError
@@ -16,13 +14,9 @@ from layergate.warehouse.dialect import Dialect
 from layergate.warehouse.sql import quote, table
 
 if TYPE_CHECKING:
-    import pandas as pd
     from sqlglot.expressions import Expr
 
-    from layergate.warehouse.duck import DuckDB
-
 ROW = quote("layergate row")
-EMBEDDED_MEMORY = "500MB"
 
 
 class QueryError(UserError):
@@ -178,34 +172,13 @@ class Warehouse(ABC):
         """Creates or replaces one of layergate's own tables. `source` may read the table that it replaces."""
         self.run(f"create or replace table {table(relation)} as select * from {source}")
 
-    @contextmanager
-    def embedded(self) -> Iterator[DuckDB]:
-        """Opens a DuckDB database in this process, for reading and writing files."""
-        import duckdb
-
-        from layergate.warehouse.duck import DuckDB
-
-        with TemporaryDirectory() as spill:
-            config: dict[str, Any] = {"temp_directory": spill, "memory_limit": EMBEDDED_MEMORY}
-            with duckdb.connect(config=config) as connection:
-                yield DuckDB(connection)
-
     @abstractmethod
-    def download(self, source: str, embedded: DuckDB) -> str:
+    def download(self, source: str, embedded: Warehouse) -> str:
         """Makes rows readable in the embedded database."""
 
-    def upload(self, embedded: DuckDB, source: str) -> str:
+    def upload(self, embedded: Warehouse, source: str) -> str:
         """Makes rows of the embedded database readable here. Only an engine that reads files needs it."""
         raise NotImplementedError
-
-    def frame(self, sql: str) -> pd.DataFrame:
-        with self.embedded() as embedded:
-            return embedded.frame(f"select * from {self.download(f'({sql})', embedded)}")
-
-    def export(self, tables: Mapping[str, str], file: Path) -> None:
-        """Write tables, under the given names, to a new DuckDB file."""
-        with self.embedded() as embedded:
-            embedded.export({name: self.download(source, embedded) for name, source in tables.items()}, file)
 
     def free_storage(self, relation: Relation) -> int:
         """Drops the old versions that the engine keeps of a table. Returns how many there were."""

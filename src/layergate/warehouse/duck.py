@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Self
 from uuid import uuid4
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 HASHES_AT_ONCE = 32_000_000
 """Bounds the memory of the search for repeated keys, at 4 bytes a hash."""
 MANY_ROWS = 200_000
+EMBEDDED_MEMORY = "500MB"
 
 
 @contextmanager
@@ -177,16 +179,14 @@ class DuckDB(Warehouse):
             other._connection.register("batch", batch)
             other.run(f"create or replace table {table(destination)} as select {typed} from batch")
 
-    def embedded(self) -> AbstractContextManager[DuckDB]:  # type: ignore[override]
-        return nullcontext(self)
-
-    def download(self, source: str, embedded: DuckDB) -> str:
+    def download(self, source: str, embedded: Warehouse) -> str:
         return source
 
-    def upload(self, embedded: DuckDB, source: str) -> str:
+    def upload(self, embedded: Warehouse, source: str) -> str:
         return source
 
     def export(self, tables: Mapping[str, str], file: Path) -> None:
+        """Writes tables, under the given names, to a new DuckDB file."""
         self.run(f"attach {literal(str(file))} as layergate_export")
         try:
             with self.transaction():
@@ -234,6 +234,18 @@ class DuckDB(Warehouse):
         for name, unique, expressions in indexes:
             keys = ", ".join(self.value(f"select {literal(expressions)}::varchar[]"))
             self.run(f"create {'unique ' if unique else ''}index {quote(name)} on {table(target)} ({keys})")
+
+
+@contextmanager
+def embedded_beside(engine: Warehouse) -> Iterator[DuckDB]:
+    """A DuckDB database in this process, for reading and writing files. A DuckDB warehouse is its own."""
+    if isinstance(engine, DuckDB):
+        yield engine
+        return
+    with TemporaryDirectory() as spill:
+        config: dict[str, Any] = {"temp_directory": spill, "memory_limit": EMBEDDED_MEMORY}
+        with duckdb.connect(config=config) as connection:
+            yield DuckDB(connection)
 
 
 def keywords() -> frozenset[str]:

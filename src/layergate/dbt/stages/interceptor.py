@@ -16,6 +16,7 @@ from layergate.errors import UserError
 from layergate.gate.job import Job
 from layergate.gate.stage import Candidate, Outcome
 from layergate.gate.written import WriteTracker
+from layergate.partitions.handover import ReplacedRows
 from layergate.project.nodes import Relation
 from layergate.warehouse.base import Warehouse
 from layergate.warehouse.sql import quote_all, table
@@ -37,6 +38,7 @@ class Interceptor(ABC):
         self.materialization = Pausable(dbt.run)
         self.writes = WriteTracker(warehouse, job)
         self.has_committed = False
+        self.replaced: ReplacedRows | None = None
         self._is_builtin = is_builtin_package(dbt.macro.package_name)
         self._original = dict(dbt.context)
         self._has_begun, self._in_hook = not self._is_builtin, False
@@ -61,7 +63,7 @@ class Interceptor(ABC):
             context["create_table_as"] = self._create_table_as
         if context["config"].get("sql_header"):
             self.writes.before_write()
-        if self.job.load:
+        if self.job.is_loaded:
             context["layergate_replaced"], context["layergate_columns"] = self._replaced, self._batch_columns
             context["config"] = MethodOverrides(context["config"], get=partial(_config_of_load, context["config"]))
 
@@ -105,8 +107,8 @@ class Interceptor(ABC):
             return self._original["create_table_as"](temporary, relation, *args, **kwargs)
         relation = self._place_of_candidate(relation)
         # Ask for the SELECT only now, because it can need what a pre-hook or the header sets up.
-        if load := self.job.load:
-            if header := load.outlook.model.template.header:
+        if self.job.is_loaded:
+            if header := self._original["config"].get("sql_header"):
                 self._execute(header)
             args = (self.materialization.pause(BEFORE_SELECT), *args[1:])
         sql = self._original["create_table_as"](temporary, relation, *args, **kwargs)
@@ -137,7 +139,7 @@ class Interceptor(ABC):
         assert self._creating
         relation, self._creating = self._creating[1], None
         # dbt's staging table for a snapshot has two rows for each change, so the gate runs the SELECT itself.
-        target, snapshot = self.job.target, self.job.snapshot
+        target, snapshot = self.job.target, self.job.write.snapshot
         is_beside = relation.schema is not None and relation.name.endswith(CANDIDATE)
         is_whole = is_beside or relation == target
         rows = (
@@ -172,8 +174,8 @@ class Interceptor(ABC):
 
     def _replaced(self) -> str:
         """Returns the condition that selects the published rows of a loaded model which this build replaces."""
-        assert self.job.load
-        replaced = self.job.load.replaced()
+        replaced = self.replaced
+        assert replaced
         keys = ", ".join(replaced.keys)
         condition = f"({keys}) in (select {keys} from {replaced.keys_from})" if keys else replaced.condition
         return self.warehouse.transpile(condition)

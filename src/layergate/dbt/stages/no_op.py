@@ -5,6 +5,7 @@ from collections.abc import Callable
 from layergate.dbt.stages.materialization import Materialization
 from layergate.gate.job import Job
 from layergate.gate.stage import Outcome, Stage
+from layergate.partitions.handover import ReplacedRows
 from layergate.warehouse.sql import table
 
 
@@ -18,7 +19,7 @@ class NoOp(Stage):
     def build(self, select: str | None) -> None:
         return None
 
-    def apply(self) -> Outcome:
+    def apply(self, replaced: ReplacedRows | None) -> Outcome:
         return Outcome(table(self._job.target))
 
     def publish(self, record: Callable[[str], None]) -> None:

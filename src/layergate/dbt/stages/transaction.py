@@ -6,6 +6,7 @@ from layergate.dbt.stages.interceptor import BEFORE_SELECT, NOT_PASSED, Intercep
 from layergate.dbt.stages.materialization import NotBuilt
 from layergate.errors import UserError
 from layergate.gate.stage import Candidate, Outcome, Stage
+from layergate.partitions.handover import ReplacedRows
 
 _NO_COMMIT = "This model has rules, but its materialization never calls adapter.commit(), so it was not audited."
 
@@ -27,11 +28,10 @@ class Transaction(Stage):
             self._resume(select)
         return self._reached if isinstance(self._reached, Candidate) else None
 
-    def apply(self) -> Outcome:
+    def apply(self, replaced: ReplacedRows | None) -> Outcome:
         if isinstance(candidate := self._reached, Candidate):
             self._interceptor.writes.before_candidate_write(candidate)
-            if self._job.load:
-                self._job.load.check_columns(self._interceptor.warehouse.columns(candidate.table))
+            self._interceptor.replaced = replaced
             self._resume()
         elif self._was_applied:
             self._resume(NOT_PASSED)

@@ -11,6 +11,7 @@ from layergate.engines.duckdb.external import read_back
 from layergate.errors import UserError
 from layergate.gate.job import Job
 from layergate.gate.stage import Candidate, Outcome
+from layergate.partitions.handover import ReplacedRows
 from layergate.warehouse.duck import DuckDB
 
 
@@ -24,10 +25,10 @@ class DuckDBTransaction(Transaction):
             raise UserError("This model has rules, but its catalog has no transactions to hold rows back in.")
         super().open()
 
-    def apply(self) -> Outcome:
+    def apply(self, replaced: ReplacedRows | None) -> Outcome:
         candidate = self._reached
         if not isinstance(candidate, Candidate) or self._job.node.materialized != "external":
-            return super().apply()
+            return super().apply(replaced)
         stored = self._trial_file.enter_context(read_back(self._dbt.context, self._warehouse, candidate.table))
         self._interceptor.writes.audited()
         return Outcome(stored or candidate.table, stored)

@@ -48,7 +48,9 @@ class PostgresInterceptor(Interceptor):
         """Whether the table has triggers, rules, partitions or defaults, which can change a row as it is written."""
         self._postponing: PostponingAdapter | None = None
         if warehouse.exists(job.target):
-            may_rehearse = self._is_builtin and bool(job.copies_batch or job.snapshot) and not self._has_logic
+            may_rehearse = (
+                self._is_builtin and bool(job.write.copies_batch or job.write.snapshot) and not self._has_logic
+            )
             self._postponing = PostponingAdapter(warehouse, dbt.context, self._audit_early, may_rehearse=may_rehearse)
             dbt.context["adapter"] = self._original["adapter"] = self._postponing
         self._lock = lock
@@ -65,7 +67,7 @@ class PostgresInterceptor(Interceptor):
 
     def install(self) -> None:
         super().install()
-        if self.job.load:
+        if self.job.is_loaded:
             context = self.dbt.context
             context["process_schema_changes"] = self._sync_columns
             context["adapter"] = MethodOverrides(context["adapter"], expand_target_column_types=lambda **_: "")
@@ -104,8 +106,8 @@ class PostgresInterceptor(Interceptor):
     def _pause_at_candidate(self) -> None:
         assert self._creating
         warehouse, built = self.warehouse, table(self._creating[1])
-        is_batch = self._creating[1].schema is None and not self.job.snapshot
-        if not is_batch and (self.job.load or self.job.suite.rules) and warehouse.is_replicated(built):
+        is_batch = self._creating[1].schema is None and not self.job.write.snapshot
+        if not is_batch and (self.job.is_loaded or self.job.suite.rules) and warehouse.is_replicated(built):
             warehouse.server.execute(f"alter table {built} replica identity full")  # we delete from it
         super()._pause_at_candidate()
         if is_batch:  # The batch's exact types may differ from the table's where our names for them do not.

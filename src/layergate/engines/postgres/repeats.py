@@ -1,15 +1,10 @@
 """Finds the keys that may repeat by sorting their hashes here. The server's own sort is slow, and uses one core."""
 
-from __future__ import annotations
+from collections.abc import Callable, Sequence
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
+from layergate.engines.postgres.connection import Connection
 from layergate.warehouse.base import QueryError
 from layergate.warehouse.sql import literal
-
-if TYPE_CHECKING:
-    from layergate.engines.postgres.warehouse import Postgres
 
 MANY_ROWS = 50_000
 HASHES_AT_ONCE = 8_000_000
@@ -17,9 +12,11 @@ HASHES_AT_ONCE = 8_000_000
 MOST_REPEATS = 50_000
 
 
-def maybe_repeated(warehouse: Postgres, source: str, where: str, keys: Sequence[str]) -> str:
-    server, rows = warehouse.server, f"from {source} where {where}"
-    [([plan],)] = server.execute(f"explain (format json) {warehouse.native(f'select 1 from {source}')}")
+def maybe_repeated(
+    server: Connection, native: Callable[[str], str], source: str, where: str, keys: Sequence[str]
+) -> str:
+    rows = f"from {source} where {where}"
+    [([plan],)] = server.execute(f"explain (format json) {native(f'select 1 from {source}')}")
     if (estimate := plan["Plan"]["Plan Rows"]) < MANY_ROWS:
         return "true"
     import numpy as np
@@ -27,7 +24,7 @@ def maybe_repeated(warehouse: Postgres, source: str, where: str, keys: Sequence[
     hashed, passes = f"hash_record_extended(row({', '.join(keys)}), 0::bigint)", estimate // HASHES_AT_ONCE + 1
     repeated: set[int] = set()
     for part in range(passes):
-        hashes = warehouse.native(f"select {hashed} as h {rows}")
+        hashes = native(f"select {hashed} as h {rows}")
         share = f"abs(h % {passes}) = {part}" if passes > 1 else "true"
         try:
             [(packed,)] = server.execute(f"select string_agg(int8send(h), '') from ({hashes}) as keys where {share}")

@@ -16,7 +16,7 @@ from layergate.engines.postgres.types import enum_type, our_type
 from layergate.project.nodes import Relation
 from layergate.warehouse.base import ROW, Warehouse
 from layergate.warehouse.columns import Column, Columns, Kind
-from layergate.warehouse.duck import DuckDB
+from layergate.warehouse.duck import embedded_beside
 from layergate.warehouse.sql import among, literal, quote, quote_all, table
 
 _TABLES = "pg_class as c join pg_namespace as n on n.oid = relnamespace"
@@ -126,7 +126,7 @@ class Postgres(Warehouse):
         return bool(self.server.execute(found))
 
     def type_name(self, spelling: str) -> str | None:
-        with self.embedded() as embedded:
+        with embedded_beside(self) as embedded:
             return (
                 our_type(spelling.lower()) if spelling.lower() in ("jsonb", "citext") else embedded.type_name(spelling)
             )
@@ -161,7 +161,7 @@ class Postgres(Warehouse):
         return self.raw_sql(f"hashtextextended(row({quote_all(columns.names)})::text, 0)::numeric")
 
     def maybe_repeated(self, source: str, where: str, keys: Sequence[str]) -> str:
-        return repeats.maybe_repeated(self, source, where, keys)
+        return repeats.maybe_repeated(self.server, self.native, source, where, keys)
 
     # Scratch tables
 
@@ -237,8 +237,9 @@ class Postgres(Warehouse):
             other.server.execute(other._empty_table_sql(destination, self.exact_types(rows)))
             other.server.copy(f"copy {table(destination)} from stdin", file)
 
-    def upload(self, embedded: DuckDB, source: str) -> str:
-        return transfer.upload(self, embedded, source)
+    def upload(self, embedded: Warehouse, source: str) -> str:
+        transfer.upload(self.server, name := self.scratch_table(), embedded, source)
+        return name
 
-    def download(self, source: str, embedded: DuckDB) -> str:
-        return transfer.download(self, embedded, source)
+    def download(self, source: str, embedded: Warehouse) -> str:
+        return transfer.download(self, self.server, self.native, embedded, source)

@@ -22,7 +22,7 @@ class Increment:
         self._warehouse, self._target, self._batch, self._replaced = warehouse, target, batch, replaced
         self._held, self._brought = warehouse.columns(target), warehouse.columns(batch)
         self._columns = _columns_after(
-            self._held, self._brought, "sync_all_columns" if job.syncs_columns else config.on_schema_change
+            self._held, self._brought, "sync_all_columns" if job.write.syncs_columns else config.on_schema_change
         )
         self._keys = [key_sql(warehouse, self._columns, key) for key in replaced.keys]
         self.rows = self._typed(batch, self._brought)

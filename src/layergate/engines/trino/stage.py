@@ -12,6 +12,7 @@ from layergate.engines.trino.warehouse import Trino
 from layergate.gate.job import Job
 from layergate.gate.stage import Candidate, Outcome, Stage
 from layergate.partitions.handover import ReplacedRows
+from layergate.partitions.recording import mark_dirty
 from layergate.warehouse.sql import table
 
 
@@ -27,7 +28,7 @@ class View(Stage):
     def build(self, select: str | None) -> None:
         return None
 
-    def apply(self) -> Outcome:
+    def apply(self, replaced: ReplacedRows | None) -> Outcome:
         return Outcome(f"({self._warehouse.raw_sql(self._dbt.context['compiled_code'] + chr(10))})")
 
     def publish(self, record: Callable[[str], None]) -> None:
@@ -57,7 +58,7 @@ class Table(Stage):
 
     def build(self, select: str | None) -> Candidate:
         warehouse, context, node = self._warehouse, self._context, self._job.node
-        if snapshot := self._job.snapshot:
+        if snapshot := self._job.write.snapshot:
             batch = warehouse.create_temp_table(f"select * from ({warehouse.raw_sql(snapshot.select)})")
             self._candidate = Candidate(batch, replaces=not self._exists)
             return self._candidate
@@ -69,16 +70,16 @@ class Table(Stage):
         self._candidate = Candidate(table(staged), replaces)
         return self._candidate
 
-    def apply(self) -> Outcome:
-        candidate, load = self._candidate, self._job.load
-        if self._job.snapshot:
+    def apply(self, replaced: ReplacedRows | None) -> Outcome:
+        candidate = self._candidate
+        if self._job.write.snapshot:
             return self._apply_snapshot(candidate.table)
-        if load:
-            load.check_columns(self._warehouse.columns(candidate.table))
         if candidate.replaces:
             self._commit = lambda: self._replace_table(candidate.table)
             return Outcome(candidate.table)
-        change = Increment(self._warehouse, self._job, self._dbt.model.config, candidate.table, self._replaced())
+        change = Increment(
+            self._warehouse, self._job, self._dbt.model.config, candidate.table, replaced or self._replaced()
+        )
         change.check_types()
         self._commit = lambda: self._commit_increment(change)
         return Outcome(change.outcome, change.written)
@@ -113,21 +114,19 @@ class Table(Stage):
 
     def _before_commit(self) -> None:
         if self._job.load:
-            self._job.load.mark_dirty()
+            mark_dirty(self._warehouse, self._job.load)
         self._warehouse.after_audit_passed()
 
     def _replaced(self) -> ReplacedRows:
         job = self._job
-        if job.load:
-            return job.load.replaced()
-        if job.microbatch:
-            return ReplacedRows(self._warehouse.raw_sql(job.microbatch))
+        if job.write.microbatch:
+            return ReplacedRows(self._warehouse.raw_sql(job.write.microbatch))
         by_key = self._dbt.model.config.incremental_strategy in ("merge", "delete+insert")
         return ReplacedRows(keys=job.node.unique_key if by_key else ())
 
     def _apply_snapshot(self, batch: str) -> Outcome:
         """dbt's snapshot runs on a copy of the table, which then replaces it."""
-        warehouse, snapshot, shadow = self._warehouse, self._job.snapshot, self._warehouse.scratch_table()
+        warehouse, snapshot, shadow = self._warehouse, self._job.write.snapshot, self._warehouse.scratch_table()
         assert snapshot
         if self._exists:
             warehouse.run(f"create table {table(shadow)} as select * from {self._target}")

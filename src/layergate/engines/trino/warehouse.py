@@ -220,7 +220,7 @@ class Trino(Warehouse):
         self.create_schema(destination)
         self.replace_table(destination, source)
 
-    def download(self, source: str, embedded: DuckDB) -> str:
+    def download(self, source: str, embedded: Warehouse) -> str:
         """Values travel as text, which loses nothing and needs no Python type for each."""
         columns = list(self.columns(source))
         copy = embedded.create_temp_table(

@@ -17,6 +17,7 @@ from layergate.rules.rule import columns_of
 from layergate.rules.verdict import Finding
 from layergate.warehouse.base import Warehouse
 from layergate.warehouse.columns import Kind
+from layergate.warehouse.downloads import frame_of
 from layergate.warehouse.sql import quote
 
 _DAY = "layergate day"
@@ -65,7 +66,7 @@ def _within_condition(warehouse: Warehouse, rows: Rows, expectation: Expectation
         within, query = "true", condition_query(domain, condition)
         condition = query  # any other kind stays with GX
     selected = [f"{rows.day_or_null} as {quote(_DAY)}", f"coalesce({within}, false) as {quote(_KEPT)}"]
-    frame = warehouse.frame(f"select {', '.join([*selected, *_needed(rows, expectation)])} from {rows.source}")
+    frame = frame_of(warehouse, f"select {', '.join([*selected, *_needed(rows, expectation)])} from {rows.source}")
     kept = frame.pop(_KEPT)
     if not condition:
         return frame, expectation

@@ -1,0 +1,97 @@
+"""Records what the days of a load were built from."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import date
+from uuid import uuid4
+
+from layergate.partitions.fingerprints import oldest_days_of_whole_tables
+from layergate.partitions.handover import SetAside
+from layergate.partitions.load import Load
+from layergate.partitions.outlook import Outlook
+from layergate.partitions.planner import DayInputs
+from layergate.partitions.state import NO_DAY, NO_ROWS, Partition, StateStore, Summary
+from layergate.warehouse.base import Warehouse
+
+
+def mark_dirty(warehouse: Warehouse, load: Load) -> None:
+    """Without a transaction, call this before writing rows, so that a killed build leaves the days dirty."""
+    outlook, state = load.outlook, load.outlook.state
+    if load.plan.writes:
+        days = {*load.plan.redo, *(state.partitions.keys() - _staying(outlook).keys())}
+        dirty = {day: replace(state.partitions.get(day, Partition()), is_dirty=True) for day in days}
+        summary = replace(state.summary or Summary(outlook.model.kind), basis=None, revision="")
+        StateStore(warehouse, load.node).write(_changed(outlook, state.partitions) | dirty, summary)
+
+
+def record(warehouse: Warehouse, load: Load, table: str, set_aside: SetAside) -> None:
+    """Call it in the model's transaction, after the rows are written to `table`."""
+    outlook, plan, store = load.outlook, load.plan, StateStore(warehouse, load.node)
+    checksums = load.checksums(warehouse, table)
+    kept = {day: _refreshed(outlook, day, was, checksums) for day, was in _staying(outlook).items()}
+    days = {*plan.redo, *checksums, *set_aside.quarantined} - kept.keys() - plan.kept
+    written = {day: _partition(load, day, checksums, set_aside) for day in days}
+    written = {day: p for day, p in written.items() if p.inputs or p.has_rows or p.checksum != NO_DAY}
+    changed, dropped = _changed(outlook, kept), outlook.stored.partitions.keys() - kept.keys()
+    summary = _summary(load)
+    if plan.writes or changed or dropped or summary != outlook.stored.summary:
+        store.write(changed | written, summary, dropping={*dropped, *plan.redo})
+    if plan.new_cutoff:
+        store.expire(plan.new_cutoff)
+
+
+def _staying(outlook: Outlook) -> dict[date, Partition]:
+    """The records of the days that are not written. Records of expired days stay even in a full refresh."""
+    plan, state = outlook.plan, outlook.state
+    cutoff = plan.new_cutoff or state.cutoff
+    stays = (day for day in state.partitions if day < cutoff or not (plan.starts_empty or day in plan.redo))
+    return {day: state.partitions[day] for day in stays}
+
+
+def _changed(outlook: Outlook, partitions: Mapping[date, Partition]) -> dict[date, Partition]:
+    return {day: now for day, now in partitions.items() if outlook.stored.partitions.get(day) != now}
+
+
+def _refreshed(outlook: Outlook, day: date, was: Partition, checksums: Mapping[date, str]) -> Partition:
+    """Updates the record of a kept day, whose files may have new dates and whose rows a hook may have changed."""
+    landed, now = outlook.landed, outlook.current.days.get(day)
+    if landed and now and now.checksums == was.inputs and day in landed.deliveries:
+        was = replace(was, files=landed.deliveries[day].records)
+    return replace(was, checksum=checksums[day]) if day in checksums else was
+
+
+def _partition(load: Load, day: date, checksums: Mapping[date, str], set_aside: SetAside) -> Partition:
+    outlook = load.outlook
+    now = outlook.current.days.get(day) or DayInputs(
+        oldest=oldest_days_of_whole_tables(outlook.model, outlook.current.cutoffs)
+    )
+    delivery = outlook.landed and outlook.landed.deliveries.get(day)
+    return Partition(
+        outlook.current.basis,
+        now.checksums,
+        now.oldest,
+        checksums.get(day, NO_ROWS if now.exists else NO_DAY),
+        set_aside.quarantined.get(day, 0),
+        tuple(set_aside.refused.get(day, ())),
+        delivery.records if delivery else {},
+        is_dirty=load.is_trial,
+    )
+
+
+def _summary(load: Load) -> Summary:
+    outlook, plan, rules = load.outlook, load.plan, load.outlook.rules
+    was = (outlook.state.summary if not plan.starts_empty else None) or Summary(outlook.model.kind)
+    if load.is_trial:
+        return replace(was, revision=uuid4().hex)
+    is_whole = not plan.missing and not (plan.discovery_window and outlook.is_windowed)
+    summary = replace(
+        was,
+        undated=outlook.current.undated,
+        rules=rules.fingerprints,
+        settings=outlook.model.template.settings,
+        revision=uuid4().hex if not load.is_no_op or not was.revision else was.revision,
+        scans=outlook.scans,
+    )
+    if not is_whole:  # The old fingerprints stay, so that the next build still sees the work that is left.
+        return summary
+    return replace(summary, basis=outlook.current.basis, set_aside=rules.set_aside, lookups=rules.lookups)

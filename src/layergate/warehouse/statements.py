@@ -1,0 +1,173 @@
+"""What a user's statements can do, as far as their text proves it. A statement that is not listed can do anything."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
+from typing import Any
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+from sqlglot.tokenizer_core import Token, TokenType
+
+_TEXT = (TokenType.STRING, TokenType.BYTE_STRING, TokenType.HEREDOC_STRING, TokenType.RAW_STRING)
+_INERT = (
+    *("grant", "revoke", "comment", "analyze", "analyse", "vacuum", "checkpoint", "force checkpoint", "reindex"),
+    *("cluster", "lock", "notify", "begin", "start transaction", "commit", "end", "create schema"),
+    *("create index", "create unique index", "alter index", "drop index", "create statistics", "drop statistics"),
+    *("create policy", "alter policy", "drop policy", "alter default privileges", "alter publication"),
+)
+"""The first words of the statements that change no row, and nothing that a later query's result depends on."""
+_INERT_ALTERATIONS = (
+    *("add constraint", "add primary key", "add unique", "add foreign key", "add check", "drop constraint"),
+    *("validate constraint", "enable row", "disable row", "force row", "no force row", "owner to", "replica identity"),
+    *("cluster on", "set (", "reset (", "set tablespace", "set logged", "set unlogged", "set properties"),
+    *("set authorization", "execute optimize", "execute expire_snapshots", "execute remove_orphan_files"),
+    "execute drop_extended_stats",
+)
+_INERT_FOR_A_COLUMN = ("set not null", "drop not null", "set statistics", "set storage", "set compression")
+_SETS_UP = ("set", "reset", "use", "install", "load")
+_WRITES = (exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.TruncateTable, exp.Create, exp.Drop, exp.Into)
+
+
+@dataclass(frozen=True)
+class Statement:
+    sql: str
+    words: Sequence[str]
+    """Its tokens in lower case, without comments. Each string is `'`, and a quoted name keeps a leading `"`."""
+    dialect: str
+
+    def starts_with(self, *beginnings: str) -> bool:
+        return _starts_with(self.words, beginnings)
+
+    @property
+    def is_inert(self) -> bool:
+        """Whether it changes no row, and nothing that a later query's result depends on."""
+        if not self.starts_with("alter table"):
+            return self.starts_with(*_INERT)
+        return all(map(_is_inert_alteration, _alterations(self.words)))
+
+    @property
+    def sets_up(self) -> bool:
+        """Whether it changes the session, and no table."""
+        return self.starts_with(*_SETS_UP)
+
+    @property
+    def tree(self) -> exp.Expr | None:
+        """It is shared, so never change it. None if sqlglot cannot parse the statement."""
+        return _parsed(self.sql, self.dialect)
+
+    @property
+    def written(self) -> list[exp.Table] | None:
+        """The tables whose rows or columns it changes, or None if that can be any.
+
+        It leaves out what the engine does besides: a function that the statement calls, a trigger, or a cascade.
+        """
+        if self.is_inert or self.sets_up:
+            return []
+        tree = self.tree
+        if not isinstance(tree, (*_WRITES, exp.Alter, exp.Query)):
+            return None
+        targets = [
+            _targets(write)
+            for write in tree.find_all(*_WRITES, exp.Alter)
+            if not write.find_ancestor(exp.Merge, exp.Alter)
+        ]
+        return [table for tables in targets for table in tables] if all(targets) else None
+
+    def may_write(self, schema: str | None, name: str) -> bool:
+        """Whether the statement itself may change this table. A name without a schema may be in any."""
+        written = self.written
+        return written is None or any(is_named(table, schema, name) for table in written)
+
+
+def statements(sql: str, dialect: str) -> list[Statement]:
+    """Splits SQL at its semicolons. SQL that cannot be read is one statement, of which nothing is known."""
+    try:
+        tokens = tokens_of(sql, dialect)
+    except SqlglotError:
+        return [Statement(sql, ["?"], dialect)]
+    ends = [-1, *(i for i, token in enumerate(tokens) if token.token_type == TokenType.SEMICOLON), len(tokens)]
+    parts = (part for start, end in pairwise(ends) if (part := tokens[start + 1 : end]))
+    return [Statement(sql[p[0].start : p[-1].end + 1], [w for t in p for w in _words(t)], dialect) for p in parts]
+
+
+def called_names(sql: str, dialect: str) -> set[str]:
+    """Every name that stands before an opening bracket, as written. The functions that the SQL calls are among them.
+
+    sqlglot's tree would not do, since it renames the functions that it takes for built in.
+    """
+    words = (statement.words for statement in statements(sql, dialect))
+    pairs = (pair for each in words for pair in pairwise(each))
+    return {name.removeprefix('"') for name, after in pairs if after == "(" and (name[0].isalpha() or name[0] in '_"')}
+
+
+def is_named(table: exp.Table, schema: str | None, name: str) -> bool:
+    return table.name.lower() == name.lower() and (not (table.db and schema) or table.db.lower() == schema.lower())
+
+
+def tokens_of(sql: str, dialect: str) -> list[Token]:
+    return _tokenizer(dialect)(dialect=dialect).tokenize(sql)
+
+
+@cache
+def _tokenizer(dialect: str) -> Any:
+    """sqlglot's own would take the rest of a `do` or a `call` for one string."""
+    return type("Tokenizer", (sqlglot.Dialect.get_or_raise(dialect).tokenizer_class,), {"COMMANDS": set()})
+
+
+def _words(token: Token) -> list[str]:
+    if token.token_type == TokenType.IDENTIFIER:
+        return ['"' + token.text.lower()]
+    return ["'"] if token.token_type in _TEXT else token.text.lower().split()
+
+
+def _starts_with(words: Sequence[str], beginnings: Sequence[str]) -> bool:
+    return any(list(words[: len(beginning.split())]) == beginning.split() for beginning in beginnings)
+
+
+def _alterations(words: Sequence[str]) -> Iterator[list[str]]:
+    """Yields the words of each action of an `alter table`."""
+    rest = list(words[2:])
+    for optional in ("if", "exists", "only"):
+        rest = rest[rest[:1] == [optional] :]
+    while rest[1:2] == ["."]:
+        rest = rest[2:]
+    depth, action = 0, list[str]()
+    for word in [*rest[1:], ","]:
+        depth += (word == "(") - (word == ")")
+        if word == "," and not depth and not _starts_with(action, ["set properties"]):
+            yield action
+            action = []
+        else:
+            action.append(word)
+    yield from [action] if action else ()
+
+
+def _is_inert_alteration(action: list[str]) -> bool:
+    if action[:1] == ["alter"]:
+        return _starts_with(action[2 + (action[1:2] == ["column"]) :], _INERT_FOR_A_COLUMN)
+    return _starts_with(action, _INERT_ALTERATIONS)
+
+
+@cache
+def _parsed(sql: str, dialect: str) -> exp.Expr | None:
+    parser = sqlglot.Dialect.get_or_raise(dialect).parser()
+    try:
+        [tree] = parser.parse(sqlglot.tokenize(sql, dialect), sql)
+    except (SqlglotError, RecursionError, ValueError):
+        return None
+    return None if tree is None or tree.find(exp.Command) else tree
+
+
+def _targets(write: exp.Expr) -> list[exp.Table]:
+    """The tables that one write changes. It is empty where it changes something else, or may reach further."""
+    if write.args.get("cascade") or write.text("option").upper() == "CASCADE":
+        return []
+    if isinstance(write, exp.Create | exp.Drop | exp.Alter) and write.text("kind").upper() not in ("TABLE", "VIEW"):
+        return []
+    named = write.expressions if isinstance(write, exp.TruncateTable) else write.args.get("tables") or [write.this]
+    renamed = [action.this for action in write.args.get("actions") or () if isinstance(action, exp.AlterRename)]
+    tables = [each.this if isinstance(each, exp.Schema) else each for each in [*named, *renamed]]
+    return tables if all(isinstance(table, exp.Table) for table in tables) else []
