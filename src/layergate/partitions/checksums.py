@@ -112,7 +112,8 @@ class Checksums:
         return self._states[node.in_sql]
 
     def functions(self, names: Set[str]) -> dict[str, str | None]:
-        return self._warehouse.functions(names) if names else {}
+        found = self._warehouse.functions(names) if names else {}
+        return {name: function.body if function.is_pure else None for name, function in found.items()}
 
     def is_pending(self, table: Table) -> bool:
         return bool(self._pending_days(table))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from layergate.errors import UserError
@@ -17,6 +18,21 @@ if TYPE_CHECKING:
     from sqlglot.expressions import Expr
 
 ROW = quote("layergate row")
+ENCODING = 2
+"""The version of the form in which values reach the engine's hash. In 1, that of 0.4.0, they went as they were."""
+
+
+@dataclass(frozen=True)
+class Function:
+    """All the stored functions of one name."""
+
+    body: str
+    signature: str
+    """Whatever else decides their results, such as the defaults of their arguments."""
+    code: Sequence[str]
+    """Their SQL, in which to look for the functions that they call."""
+    is_pure: bool
+    """Whether they are known to read and write no table themselves."""
 
 
 class QueryError(UserError):
@@ -69,9 +85,21 @@ class Warehouse(ABC):
         """Translates our SQL into the engine's dialect, so that it can be embedded in a user's."""
         return self.dialect.transpile(sql)
 
-    def functions(self, names: Collection[str]) -> dict[str, str | None]:
-        """Returns the definitions of the user-defined functions among `names`, with None if one may read a table."""
+    def functions(self, names: Collection[str]) -> dict[str, Function]:
+        """The functions among `names` that users have stored, by their names in lower case."""
         return {}
+
+    def settings(self) -> Sequence[Any]:
+        """The values of the connection's settings that can change a query's result, with the time zone first."""
+        return ["UTC"]
+
+    def can_be_replaced(self, relation: Relation) -> bool:
+        """Whether replacing a table is proven to lose nothing, such as an index or a policy."""
+        return False
+
+    def free_columns(self, table: str, wanted: Columns) -> None:
+        """Lets a table take the `wanted` types whatever it holds. Call it only if every row is about to be replaced."""
+        self.run(f"delete from {table}")
 
     def commits(self, sql: str) -> bool:
         """Whether a user's statements would end the open transaction."""
@@ -97,13 +125,23 @@ class Warehouse(ABC):
             return f"nullif({quote(column.name)}, 'nan'::{column.type})"
         return self.text(column) if column.kind is Kind.TEXT and column.type != "VARCHAR" else quote(column.name)
 
-    def checksum(self, columns: Columns) -> str:
+    def encoded(self, column: Column) -> str:
+        """SQL for a column in a form that can be grouped and compared.
+
+        Two values that a reader could tell apart always differ in it, and no setting of the session changes it.
+        """
+        return self.text(column)
+
+    def checksum(self, columns: Columns, encoding: int = ENCODING) -> str:
         """Returns a SQL aggregate that changes when any row changes, whatever the order of the rows."""
-        return f"sum({self.row_hash(columns)})"
+        return f"sum({self.row_hash(columns, encoding)})"
 
     @abstractmethod
-    def row_hash(self, columns: Columns) -> str:
-        """Returns SQL for an integer hash of each row, in a type whose sums are exact."""
+    def row_hash(self, columns: Columns, encoding: int = ENCODING) -> str:
+        """Returns SQL for an integer hash of each encoded row, in a type whose sums are exact.
+
+        An earlier `encoding` is asked for only to migrate the checksums that were stored in it.
+        """
 
     def maybe_repeated(self, source: str, where: str, keys: Sequence[str]) -> str:
         """Returns a cheap filter that keeps every row with a duplicate key, and as few other rows as possible."""

@@ -13,9 +13,10 @@ from uuid import uuid4
 import duckdb
 
 from layergate.project.nodes import Relation
-from layergate.warehouse.base import ROW, QueryError, Warehouse
+from layergate.warehouse.base import ENCODING, ROW, Function, QueryError, Warehouse
 from layergate.warehouse.columns import Column, Columns, Kind
 from layergate.warehouse.dialect import Dialect
+from layergate.warehouse.duck_encoding import parts
 from layergate.warehouse.sql import among, literal, quote, quote_all, table
 
 if TYPE_CHECKING:
@@ -25,6 +26,10 @@ HASHES_AT_ONCE = 32_000_000
 """Bounds the memory of the search for repeated keys, at 4 bytes a hash."""
 MANY_ROWS = 200_000
 EMBEDDED_MEMORY = "500MB"
+_SETTINGS = (
+    *("TimeZone", "Calendar", "default_collation", "default_order", "default_null_order", "integer_division"),
+    *("ieee_floating_point_ops", "scalar_subquery_error_on_multiple_rows"),
+)
 
 
 @contextmanager
@@ -81,11 +86,43 @@ class DuckDB(Warehouse):
         )
         return [Relation(relation.database, s, n) for s, n in found if re.fullmatch(pattern, n[len(relation.name) :])]
 
-    def functions(self, names: Collection[str]) -> dict[str, str | None]:
-        own = f"not internal and macro_definition is not null and {among('lower(function_name)', map(literal, names))}"
-        listed = "select lower(function_name), list_sort(list(macro_definition))::varchar from duckdb_functions()"
-        found = self.rows(f"{listed} where {own} group by 1")
-        return {name: None if re.search(r"\bFROM\b", sql) else sql for name, sql in found}
+    def functions(self, names: Collection[str]) -> dict[str, Function]:
+        own = f"not internal and {among('lower(function_name)', map(literal, names))}"
+        calls = "list(distinct [database_name, schema_name, function_name])"
+        bodies = "list_sort(list(macro_definition))"
+        listed = f"select lower(function_name), {bodies}::varchar, {bodies}, {calls} from duckdb_functions()"
+        found = {}
+        for name, body, code, places in self.rows(f"{listed} where {own} and macro_definition is not null group by 1"):
+            signatures = sorted(self._signatures(".".join(map(quote, place))) for place in places)
+            defaults = [line for text in signatures for line in text.splitlines() if ":=" in line]
+            found[name] = Function(body, "\n".join(signatures), [*code, *defaults], _reads_no_table([*code, *defaults]))
+        return found
+
+    def _signatures(self, macro: str) -> str:
+        """The catalogue lacks the defaults of a macro's arguments. DuckDB lists them for a call that fits none."""
+        try:
+            self._connection.sql(f'select {macro}("no such argument" := 1)')
+        except duckdb.Error as error:
+            return "\n".join(line.strip() for line in str(error).splitlines() if line.startswith("\t"))
+        return ""
+
+    def settings(self) -> Sequence[Any]:
+        return self.rows(f"select {', '.join(f'current_setting({literal(name)})' for name in _SETTINGS)}")[0]
+
+    def can_be_replaced(self, relation: Relation) -> bool:
+        own = _is_table(relation)
+        attached = {
+            "duckdb_tables()": "comment is not null or index_count > 0 or check_constraint_count > 0",
+            "duckdb_columns()": "comment is not null or column_default is not null or not is_nullable",
+        }
+        return not any(self.rows(f"select 1 from {each} where {own} and ({test})") for each, test in attached.items())
+
+    def free_columns(self, table: str, wanted: Columns) -> None:
+        """DuckDB casts deleted rows too, so the values that do not fit become NULL instead."""
+        for column in self.columns(table):
+            if (new := wanted.get(column.name)) and new.type != column.type:
+                name, kind = quote(column.name), new.type
+                self.run(f"alter table {table} alter column {name} type {kind} using try_cast({name} as {kind})")
 
     def type_name(self, spelling: str) -> str | None:
         try:
@@ -96,8 +133,18 @@ class DuckDB(Warehouse):
     def text(self, column: Column, of: str = "") -> str:
         return f"{of and f'{of}.'}{quote(column.name)}::varchar"
 
-    def row_hash(self, columns: Columns) -> str:
-        return f"hash({quote_all(columns.names)})::hugeint"
+    def encoded(self, column: Column) -> str:
+        found = self._parts(column)
+        return found[0] if len(found) == 1 else f"struct_pack({', '.join(f'p{i} := {p}' for i, p in enumerate(found))})"
+
+    def row_hash(self, columns: Columns, encoding: int = ENCODING) -> str:
+        if encoding == 1:
+            return f"hash({quote_all(columns.names)})::hugeint"
+        # The second hash mixes in the last value, which the first only XORs.
+        return f"hash(hash({', '.join(part for column in columns for part in self._parts(column))}))::hugeint"
+
+    def _parts(self, column: Column) -> list[str]:
+        return parts(quote(column.name), self._connection.sqltype(column.type))
 
     def commits(self, sql: str) -> bool:
         if not re.search(r"\b(commit|end|rollback|abort)\b", sql, re.I):
@@ -220,10 +267,7 @@ class DuckDB(Warehouse):
 
     def move(self, source: Relation, target: Relation) -> None:
         """Renames a table within its schema. DuckDB cannot rename an indexed table, so its indexes are recreated."""
-        own = (
-            f"table_name = {literal(source.name)} and lower(schema_name) = lower({literal(source.schema)}) "
-            f"and lower(database_name) = lower({literal(source.database)})"
-        )
+        own = _is_table(source)
         # duckdb_indexes() fails while another thread renames an indexed table, so ask only if there are any.
         has_indexes = self.value(f"select max(index_count) from duckdb_tables() where {own}")
         listing = f"select index_name, is_unique, expressions from duckdb_indexes() where {own}"
@@ -253,6 +297,24 @@ def keywords() -> frozenset[str]:
     with duckdb.connect() as connection:
         found = connection.execute("select keyword_name from duckdb_keywords() where keyword_category <> 'unreserved'")
         return frozenset(word for (word,) in found.fetchall())
+
+
+def _is_table(relation: Relation) -> str:
+    """The condition for a row of the catalogue to be about this table."""
+    return (
+        f"table_name = {literal(relation.name)} and lower(schema_name) = lower({literal(relation.schema)}) "
+        f"and lower(database_name) = lower({literal(relation.database)})"
+    )
+
+
+def _reads_no_table(code: Sequence[str]) -> bool:
+    """A table can only follow the keyword `from`, or be named by `pivot` and the like."""
+    reading = ("from", "table", "pivot", "unpivot", "summarize", "describe", "show")
+    tokens = ((sql, start, kind) for sql in code for start, kind in duckdb.tokenize(sql))
+    return not any(
+        kind == duckdb.token_type.keyword and sql.encode()[start:].decode().lower().startswith(reading)
+        for sql, start, kind in tokens
+    )
 
 
 def _lossy(column: Column) -> bool:

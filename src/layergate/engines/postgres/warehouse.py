@@ -11,23 +11,47 @@ from uuid import uuid4
 from layergate.engines.postgres import repeats, transfer
 from layergate.engines.postgres.connection import Connection
 from layergate.engines.postgres.dialect import CREATE_TRY_CAST, POSTGRES, TRY_CAST
+from layergate.engines.postgres.encoding import encoded_row
 from layergate.engines.postgres.statements import ends_transaction
 from layergate.engines.postgres.types import enum_type, our_type
 from layergate.project.nodes import Relation
-from layergate.warehouse.base import ROW, Warehouse
+from layergate.warehouse.base import ENCODING, ROW, Function, Warehouse
 from layergate.warehouse.columns import Column, Columns, Kind
 from layergate.warehouse.duck import embedded_beside
 from layergate.warehouse.sql import among, literal, quote, quote_all, table
 
 _TABLES = "pg_class as c join pg_namespace as n on n.oid = relnamespace"
 _FUNCTIONS = """
-select proname, string_agg(md5(prosrc || coalesce(prosqlbody::text, '')), ',' order by oid), bool_and(provolatile = 'i')
+select
+    lower(proname),
+    string_agg(md5(prosrc || coalesce(prosqlbody::text, '')), ',' order by oid),
+    string_agg(signature, ',' order by signature),
+    array_agg(coalesce(pg_get_function_sqlbody(oid), prosrc)) || array_agg(pg_get_function_arguments(oid))
+        || array_agg(steps),
+    bool_and(provolatile = 'i')
 from pg_proc as p
+left join pg_aggregate on aggfnoid = p.oid,
+lateral concat_ws('() ', aggtransfn, aggfinalfn, aggcombinefn, aggmtransfn, aggminvtransfn, '') as steps,
+lateral concat_ws(
+    ' ', pg_get_function_arguments(oid), pg_get_function_result(oid), proisstrict, proconfig, steps, agginitval
+) as signature
 where {names} and pronamespace <> 'pg_catalog'::regnamespace
     and not exists (select 1 from pg_depend where objid = p.oid and deptype = 'e')
 group by 1
 """
-"""Finds user-defined functions, leaving out those that belong to an extension."""
+"""Finds user-defined functions and aggregates, leaving out those that belong to an extension."""
+_SETTINGS = (
+    *("TimeZone", "DateStyle", "IntervalStyle", "extra_float_digits", "bytea_output", "lc_monetary", "lc_numeric"),
+    *("lc_time", "default_text_search_config", "search_path", "transform_null_equals", "timezone_abbreviations"),
+)
+_COLLATION = """(
+select concat_ws(' ', datcollate, datctype, to_jsonb(d) ->> 'daticulocale', to_jsonb(d) ->> 'datlocale')
+from pg_database as d where datname = current_database()
+)"""
+_TYPES = """
+select t.oid, format_type(t.oid, null), t.typtype = 'e', 0 in (t.typsend::oid, member.typsend::oid)
+from pg_type as t left join pg_type as member on member.oid = t.typelem where t.oid in ({})
+"""
 _SIZE = re.compile(r"^(character varying|time|timestamp)\(\d+\)")
 
 
@@ -42,6 +66,7 @@ class Postgres(Warehouse):
         super().__init__()
         self.server, self._own_schema, self._connect = Connection(connection), own_schema, connect
         self._type_names: dict[int, str] = {}
+        self._text_only: set[str] = set()
         self._waiting: list[Callable[[], None]] = []
 
     # Statements and transactions
@@ -97,10 +122,9 @@ class Postgres(Warehouse):
     def columns(self, source: str) -> Columns:
         found = self.server.describe(self.native(f"select * from {source} limit 0"))
         if unknown := ", ".join(str(column.type_code) for column in found if column.type_code not in self._type_names):
-            listing = f"select oid, format_type(oid, null), typtype = 'e' from pg_type where oid in ({unknown})"
-            self._type_names |= {
-                oid: enum_type(name) if is_enum else name for oid, name, is_enum in self.server.execute(listing)
-            }
+            for oid, name, is_enum, is_text_only in self.server.execute(_TYPES.format(unknown)):
+                self._type_names[oid] = enum_type(name) if is_enum else name
+                self._text_only |= {name} if is_text_only else set()
         return Columns(Column(c.name, our_type(self._type_names[c.type_code], c.precision, c.scale)) for c in found)
 
     def exact_types(self, source: str) -> dict[str, str]:
@@ -110,10 +134,14 @@ class Postgres(Warehouse):
             self.server.execute(f"select attname, format_type(atttypid, atttypmod) from pg_attribute where {own}")
         )
 
-    def functions(self, names: Collection[str]) -> dict[str, str | None]:
+    def functions(self, names: Collection[str]) -> dict[str, Function]:
         """Only an immutable function promises to read no table."""
-        found = self.server.execute(_FUNCTIONS.format(names=among("proname", map(literal, names))))
-        return {name: definitions if is_immutable else None for name, definitions, is_immutable in found}
+        found = self.server.execute(_FUNCTIONS.format(names=among("lower(proname)", map(literal, names))))
+        return {name: Function(*rest) for name, *rest in found}
+
+    def settings(self) -> Sequence[Any]:
+        values = ", ".join(f"current_setting({literal(name)})" for name in _SETTINGS)
+        return self.server.execute(f"select {values}, {_COLLATION}")[0]
 
     def is_replicated(self, source: str) -> bool:
         """Whether the table is in a publication, in which case a delete needs a replica identity."""
@@ -157,8 +185,12 @@ class Postgres(Warehouse):
             return self.raw_sql(f"nullif({quote(column.name)}, 'NaN')")
         return super().as_judged(column)
 
-    def row_hash(self, columns: Columns) -> str:
-        return self.raw_sql(f"hashtextextended(row({quote_all(columns.names)})::text, 0)::numeric")
+    def encoded(self, column: Column) -> str:
+        return self.raw_sql(encoded_row([column], self._text_only))
+
+    def row_hash(self, columns: Columns, encoding: int = ENCODING) -> str:
+        text = f"row({quote_all(columns.names)})::text" if encoding == 1 else encoded_row(columns, self._text_only)
+        return self.raw_sql(f"hashtextextended({text}, 0)::numeric")
 
     def maybe_repeated(self, source: str, where: str, keys: Sequence[str]) -> str:
         return repeats.maybe_repeated(self.server, self.native, source, where, keys)

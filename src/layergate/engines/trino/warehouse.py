@@ -16,7 +16,7 @@ from layergate.engines.trino.dialect import TRINO, our_type, with_text_leaves
 from layergate.errors import UserError
 from layergate.project.nodes import Relation
 from layergate.text import without_secrets
-from layergate.warehouse.base import ROW, QueryError, Warehouse
+from layergate.warehouse.base import ENCODING, ROW, QueryError, Warehouse
 from layergate.warehouse.columns import FLOATS, Column, Columns
 from layergate.warehouse.duck import DuckDB
 from layergate.warehouse.sql import all_of, literal, quote, quote_all, table
@@ -104,6 +104,13 @@ class Trino(Warehouse):
         with duckdb.connect() as connection:
             return DuckDB(connection).type_name(spelling) or our_type(spelling)
 
+    def settings(self) -> Sequence[Any]:
+        return self.rows(f"select {self.raw_sql('current_timezone()')}")[0]
+
+    def can_be_replaced(self, relation: Relation) -> bool:
+        """`create or replace` keeps the table, with its history and grants."""
+        return True
+
     def set_up(self, header: str) -> None:
         """Skips the header, because Trino has no rollback that could undo it."""
 
@@ -117,11 +124,11 @@ class Trino(Warehouse):
         special = {"BLOB": "to_hex", "JSON": "json_format"}.get(column.type)
         return self.raw_sql(f"{special}({name})") if special else f"{name}::varchar"
 
-    def checksum(self, columns: Columns) -> str:
+    def checksum(self, columns: Columns, encoding: int = ENCODING) -> str:
         """Hashes each row first, because Trino's checksum of the rows would miss two values that swap places."""
         return self.raw_sql(f"to_hex(checksum({self._hashed(columns)}))")
 
-    def row_hash(self, columns: Columns) -> str:
+    def row_hash(self, columns: Columns, encoding: int = ENCODING) -> str:
         return self.raw_sql(f"cast(from_big_endian_64({self._hashed(columns)}) as decimal(38, 0))")
 
     def _hashed(self, columns: Columns) -> str:
