@@ -142,8 +142,11 @@ class Releaser:
         nodes = tables_of(self._project, self._product)
         tables = {name: node.in_sql for name, node in nodes.items()}
         content, dates = fingerprint(warehouse, tables), data_dates(warehouse, self._project, nodes)
-        newest = _not_rolled_back(self._ledger.releases.where(product=self._product.name))
-        same = max(newest, key=lambda release: release.version, default=None)
+        releases = self._ledger.releases.where(product=self._product.name)
+        same = max(_not_rolled_back(releases), key=lambda release: release.version, default=None)
+        undone = {r.content for r in releases if r.rolled_back_at and not (same and r.version < same.version)}
+        if undone and content not in undone and (stored := fingerprint(warehouse, tables, encoding=1)) in undone:
+            content = stored  # 0.4.0 rolled these rows back, and their file is gone
         if same and same.content == content and self._kept_dates(same.version) == dates:
             version = same.version
         else:

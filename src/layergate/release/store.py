@@ -7,16 +7,16 @@ from layergate.project.graph import Project
 from layergate.project.nodes import Product
 from layergate.release.permissions import restrict_to_readers_of
 from layergate.text import digest
-from layergate.warehouse.base import Warehouse
+from layergate.warehouse.base import ENCODING, Warehouse
 from layergate.warehouse.downloads import export
 
 
-def fingerprint(warehouse: Warehouse, tables: Mapping[str, str]) -> str:
+def fingerprint(warehouse: Warehouse, tables: Mapping[str, str], encoding: int = ENCODING) -> str:
     """A digest of the tables' columns and rows. `tables` maps each name in the release to its SQL."""
     parts = []
     for name, source in sorted(tables.items()):
         columns = warehouse.columns(source)
-        sums = warehouse.rows(f"select count(*), {warehouse.checksum(columns)} from {source}")
+        sums = warehouse.rows(f"select count(*), {warehouse.checksum(columns, encoding)} from {source}")
         parts.append((name, columns.types, sums))
     return digest(*parts)
 
