@@ -28,6 +28,9 @@ def build(
         date | None, typer.Option("--to", parser=parse_day, metavar="DAY", help="Up to and including this day.")
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the days that would be written.")] = False,
+    accept_loss: Annotated[
+        bool, typer.Option("--accept-loss", help="Go on without the rows that were lost and cannot be built again.")
+    ] = False,
     project_dir: ProjectDir = None,
     profiles_dir: ProfilesDir = None,
     target: Target = None,
@@ -45,11 +48,11 @@ def build(
     from layergate.commands.build import forecast_build, run_build
 
     if dry_run:
-        raise typer.Exit(_print_forecast(forecast_build(place, window, context.args)))
+        raise typer.Exit(_print_forecast(forecast_build(place, window, context.args, accept_loss=accept_loss)))
     if window:
         span = f"{count((window.last - window.first).days + 1, 'day')}" if window.last else "every day"
         typer.echo(f"Building {span} from {window.first}")
-    raise typer.Exit(run_build(place, window, context.args))
+    raise typer.Exit(run_build(place, window, context.args, accept_loss=accept_loss))
 
 
 def _print_forecast(found: Forecast) -> int:

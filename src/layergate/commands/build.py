@@ -26,21 +26,20 @@ class Forecast:
     products: Sequence[Product]
 
 
-def run_build(place: Place, window: Window | None, flags: Sequence[str]) -> int:
+def run_build(place: Place, window: Window | None, flags: Sequence[str], *, accept_loss: bool) -> int:
     config = load_config(place.root)
     if window and not _only(flags, "--event-time-start", "--event-time-end", "--sample"):  # for microbatch models
         end = max(window.last or config.yesterday(), window.first) + timedelta(1)
         flags = [*flags, "--event-time-start", str(window.first), "--event-time-end", str(end)]
-    return invoke.build(place, flags, window)
+    return invoke.build(place, flags, window, accept_loss=accept_loss)
 
 
-def forecast_build(place: Place, window: Window | None, flags: Sequence[str]) -> Forecast:
+def forecast_build(place: Place, window: Window | None, flags: Sequence[str], *, accept_loss: bool) -> Forecast:
     config = load_config(place.root)
     parsed = invoke.parse_project(place, config, _only(flags, "--vars"))
     project, selected = parsed.project, invoke.selected_ids(place, _only(flags, *_SELECTING), parsed)
-    request = Request(
-        (window and window.last) or config.yesterday(), window, bool(_only(flags, "--full-refresh", "-f"))
-    )
+    full_refresh = bool(_only(flags, "--full-refresh", "-f"))
+    request = Request((window and window.last) or config.yesterday(), window, full_refresh, accepts_loss=accept_loss)
     with Ledger(place.root, config, place.target_name()) as ledger, opened_warehouse() as warehouse:
         found = forecast(parsed.planner(warehouse, waivers_by_node(ledger)), parsed.template, selected, request)
     outlooks = [(project.nodes[node_id], outlook) for node_id, outlook in found.items()]

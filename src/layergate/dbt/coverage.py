@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from dbt_common.exceptions import DbtRuntimeError
 
 from layergate.dbt.session import Session
-from layergate.dbt.templates import compiled, template_of
 from layergate.errors import UserError
 from layergate.landing.folder import day_in
 from layergate.ledger.records import Coverage
@@ -50,8 +49,7 @@ def coverage(session: Session, warehouse: Warehouse) -> dict[str, Coverage]:
 
 def _outlook(session: Session, warehouse: Warehouse, node: Node) -> Outlook:
     """Plans what an ordinary build of the model would do now."""
-    template = template_of(compiled(session.manifest.nodes[node.id], session.dbt_config, session.manifest))
-    return session.planner(warehouse).outlook(node, template, Request(session.business_day))
+    return session.planner(warehouse).outlook(node, session.template(node), Request(session.business_day))
 
 
 def _delivered(session: Session, outlook: Outlook) -> Set[date]:

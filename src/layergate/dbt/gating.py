@@ -82,8 +82,9 @@ def _loading(session: Session, warehouse: Warehouse, job: Job, dbt: Materializat
 
     run, node = session.run, job.node
     run.loads[node.id] = load = plan_load(session, warehouse, dbt.model)
-    if load.plan.replaces_table and dbt.model.config.full_refresh is not False:
-        dbt.context["should_full_refresh"] = lambda: True  # which also gives the columns their order
+    may_replace = load.plan.starts_empty or (load.plan.replaces_table and warehouse.can_be_replaced(job.target))
+    if may_replace and dbt.model.config.full_refresh is not False:
+        dbt.context["should_full_refresh"] = lambda: True  # which is faster, and gives the columns their order
     if read := load.source_rows:
         run.unloaded[read.source.id] = load.unloaded
         if run.gates(read.source.id) and load.plan.redo and not load.problems:

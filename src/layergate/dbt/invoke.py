@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Sequence
 from contextlib import redirect_stdout
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from typing import TYPE_CHECKING, Any
 
 from layergate.errors import UserError
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 chosen_days: ContextVar[Window | None] = ContextVar("chosen_days", default=None)
 """The days to build. Passing them as --vars would make dbt parse the whole project again."""
 
+accepts_loss: ContextVar[bool] = ContextVar("accepts_loss", default=False)
 _QUIET = ["--log-level", "none", "--log-level-file", "none", "--no-write-json"]
 
 
@@ -34,11 +35,13 @@ def run_dbt(place: Place, arguments: Sequence[str], window: Window | None = None
         chosen_days.reset(token)
 
 
-def build(place: Place, flags: Sequence[str], window: Window | None) -> int:
+def build(place: Place, flags: Sequence[str], window: Window | None, *, accept_loss: bool) -> int:
     """Runs `dbt build`, and returns its exit status."""
     from dbt.cli.exceptions import DbtUsageException
 
-    outcome = run_dbt(place, ["build", *flags], window)
+    context = copy_context()
+    context.run(accepts_loss.set, accept_loss)
+    outcome = context.run(run_dbt, place, ["build", *flags], window)
     if isinstance(outcome.exception, DbtUsageException):  # dbt has printed any other
         raise UserError(str(outcome.exception))
     return 0 if outcome.success else 2 if outcome.exception else 1

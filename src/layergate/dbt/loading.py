@@ -6,8 +6,8 @@ from time import monotonic
 from typing import Any
 
 from layergate.dbt.output import inform
+from layergate.dbt.rendering import template_to_plan
 from layergate.dbt.session import Session
-from layergate.dbt.templates import template_of
 from layergate.partitions.load import Load
 from layergate.partitions.loads import load_of
 from layergate.partitions.planner import Plan
@@ -20,7 +20,10 @@ SECONDS_BETWEEN_PROGRESS = 3
 
 def plan_load(session: Session, warehouse: Warehouse, model: Any) -> Load:
     project, node = session.project, session.project.nodes[model.unique_id]
-    outlook = session.planner(warehouse).outlook(node, template_of(model), session.request(model))
+    template = template_to_plan(model, session.dbt_config, session.manifest)
+    existing = session.engine.adapter.get_relation(model.database, model.schema, model.alias)
+    request = replace(session.request(model), finds_view=bool(existing and existing.is_view))
+    outlook = session.planner(warehouse).outlook(node, template, request)
     if session.is_empty or (session.is_trial and not outlook.plan.starts_empty):  # a trial replaces no published day
         starts_empty, days = outlook.plan.starts_empty, {*outlook.plan.redo, *outlook.plan.kept}
         outlook = replace(

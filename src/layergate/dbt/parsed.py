@@ -20,7 +20,8 @@ from layergate.dbt.jobs import audit_table_of
 from layergate.dbt.manifest import read_project
 from layergate.dbt.privacy import is_safe_error, privacy_of
 from layergate.dbt.redaction import engine_message, redacting
-from layergate.dbt.templates import compiled, outline_of, template_of
+from layergate.dbt.rendering import template_to_plan
+from layergate.dbt.templates import compiled, outline_of
 from layergate.errors import UserError
 from layergate.gate.quarantine import QUARANTINE
 from layergate.lineage.privacy import Privacy
@@ -63,7 +64,8 @@ class Parsed:
 
     def template(self, node: Node) -> Template:
         with _as_user_error(self.engine), self._redacting(node):
-            return template_of(compiled(self.manifest.nodes[node.id], self.runtime_config, self.manifest))
+            model = compiled(self.manifest.nodes[node.id], self.runtime_config, self.manifest)
+            return template_to_plan(model, self.runtime_config, self.manifest)
 
     @contextmanager
     def compiling(self) -> Iterator[Callable[[Node], str]]:

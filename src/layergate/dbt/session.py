@@ -2,29 +2,34 @@
 
 import threading
 from collections.abc import Iterator, Sequence, Set
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dbt.flags import get_flags
+from dbt_common.exceptions import DbtRuntimeError
 from dbt_common.invocation import get_invocation_id
 
 from layergate.dbt.data_tests import TestCompiler, own_macros, read_tests
 from layergate.dbt.engine import engine_of
 from layergate.dbt.identity import identify_warehouse
+from layergate.dbt.invoke import accepts_loss
 from layergate.dbt.jobs import audit_table_of
 from layergate.dbt.manifest import read_project
 from layergate.dbt.output import warn
 from layergate.dbt.privacy import privacy_of
-from layergate.dbt.templates import deferred_place
+from layergate.dbt.redaction import redacting
+from layergate.dbt.templates import compiled, deferred_place
+from layergate.errors import UserError
 from layergate.gate.job import Command, Invocation
 from layergate.gate.journal import Journal
 from layergate.gate.quarantine import QUARANTINE
 from layergate.gate.run import Run
 from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import Status
+from layergate.partitions.known import Known
 from layergate.partitions.planner import Request
 from layergate.partitions.rules import ProjectRules
 from layergate.partitions.state import delete_state
@@ -40,6 +45,7 @@ from layergate.warehouse.base import Warehouse
 
 if TYPE_CHECKING:
     from layergate.partitions.planning import Planner
+    from layergate.partitions.sql.template import Template
 
 _STATUSES: dict[str, Status] = {"success": "published", "skipped": "skipped"}
 _NEW_LEDGER = (
@@ -76,7 +82,7 @@ class Session:
         self.locks = {node_id: threading.Lock() for node_id in self.project.nodes}
         """One lock per node, held while it is audited or built, because a model's batches can run concurrently."""
         self.schema_lock = threading.Lock()
-        self._scans: dict[str, Any] = {}
+        self._known, self._accepts_loss = Known(), accepts_loss.get()
 
     @contextmanager
     def building(self, results: list[Any]) -> Iterator[None]:
@@ -89,6 +95,7 @@ class Session:
             status = "failed"
             try:
                 identify_warehouse(self._adapter, self.project, self.ledger, self.run.journal.run_id)
+                self._migrate_checksums()
                 yield
                 has_failed = any(result.status in ("error", "fail", "partial success") for result in results)
                 status = "failed" if has_failed else "passed"
@@ -117,6 +124,8 @@ class Session:
 
     def finished(self, result: Any) -> None:
         node = self.project.nodes.get(result.node.unique_id)
+        if result.node.resource_type == "function" or (node and node.hooks):
+            self._known.not_functions.clear()
         if node and node.materialized != "ephemeral":
             self.run.finish(node, _STATUSES.get(str(result.status), "error"), result.message or "")
         elif (test := self._tests.get(result.node.unique_id)) and result.status != "skipped":
@@ -134,11 +143,19 @@ class Session:
     def planner(self, warehouse: Warehouse) -> "Planner":
         from layergate.partitions.planning import Planner  # imports sqlglot
 
-        return Planner(warehouse, self.project, self.run.rules, self._scans)
+        return Planner(warehouse, self.project, self.run.rules, self._known)
+
+    def template(self, node: Node) -> "Template":
+        """The template of a loaded model, whether or not this build has compiled it."""
+        from layergate.dbt.rendering import template_to_plan  # imports sqlglot
+
+        model = compiled(self.manifest.nodes[node.id], self.dbt_config, self.manifest)
+        return template_to_plan(model, self.dbt_config, self.manifest)
 
     def request(self, model: Any) -> Request:
         own = model.config.full_refresh
-        return Request(self.business_day, self.window, "--full-refresh" in self.flags if own is None else own)
+        full_refresh = "--full-refresh" in self.flags if own is None else own
+        return Request(self.business_day, self.window, full_refresh, accepts_loss=self._accepts_loss)
 
     @property
     def flags(self) -> list[str]:
@@ -196,6 +213,15 @@ class Session:
             needs_newest = any(node.loads for node in project.nodes.values())
             if warning := check_macros(folder, project.root, needs_newest=needs_newest):
                 warn(warning)
+
+    def _migrate_checksums(self) -> None:
+        """Comes before any model is built, since each is compared with its inputs as they are now."""
+        if any(node.loads and node.id in self.selected for node in self.project.nodes.values()):
+            with self._adapter.connection_named("layergate"), redacting(self._adapter, lambda message: False):
+                planner = self.planner(self.engine.warehouse())
+                for node in planner.outdated():
+                    with suppress(UserError, DbtRuntimeError):  # then its own build migrates it, or says why not
+                        planner.migrate(node, self.template(node), Request(self.business_day))
 
     def _prepare_warehouse(self) -> None:
         """Prepares the warehouse before dbt's threads start, since they would race to create the same tables."""

@@ -20,7 +20,6 @@ if TYPE_CHECKING:  # importing it costs a project without layer macros the impor
 
 _ATTRIBUTE = "layergate_template"
 _VARIABLE = re.compile(r"""\b(env_)?var\(\s*['"]((?!DBT_ENV_SECRET)[^'"]+)""")
-_RUN_VALUES = re.compile(r"\b(run_started_at|invocation_id)\b|\bmodules\.datetime\b.*\b(now|utcnow|today)\b")
 
 
 def compile_with_layer_macros(
@@ -47,11 +46,10 @@ def compile_with_layer_macros(
             node.compiled_code,
             calls,
             engine_for(config).dialect,
-            any(map(_RUN_VALUES.search, _jinja_of(node, manifest))),
-            node.config.get("sql_header") or "",
-            digest(_hook_variables(config, node)) if _is_loaded(node) else "",
-            _settings(node) if _is_loaded(node) else "",
-            _deferred(config, node, manifest),
+            header=node.config.get("sql_header") or "",
+            hook_variables=digest(_hook_variables(config, node)) if _is_loaded(node) else "",
+            settings=_settings(node) if _is_loaded(node) else "",
+            deferred=_deferred(config, node, manifest),
         )
         setattr(node, _ATTRIBUTE, template)
         if node.is_ephemeral_model:
@@ -94,7 +92,7 @@ def template_of(node: Any) -> "Template":
 
 def env_vars_of(node: Any, manifest: Any) -> set[str]:
     """Returns the names of the environment variables that a node's SQL and macros read."""
-    return {name for jinja in _jinja_of(node, manifest) for env, name in _VARIABLE.findall(jinja) if env}
+    return {name for jinja in jinja_of(node, manifest) for env, name in _VARIABLE.findall(jinja) if env}
 
 
 def _is_loaded(node: Any) -> bool:
@@ -103,7 +101,7 @@ def _is_loaded(node: Any) -> bool:
 
 
 def _hook_variables(config: Any, node: Any) -> list[str]:
-    """Returns the values of the variables that the hooks read. Rendering the hooks instead could run queries."""
+    """The values of the variables that the hooks name, as 0.4.0 found them. Only the migration needs them."""
     text = " ".join(hook.sql for hook in [*node.config.pre_hook, *node.config.post_hook])
     variables = {**config.vars.vars_for(node, config.credentials.type), **config.cli_vars}
     return [str((os.environ if env else variables).get(name)) for env, name in _VARIABLE.findall(text)]
@@ -119,7 +117,7 @@ def _settings(model: Any) -> str:
     )
 
 
-def _inlined(node: Any, manifest: Any) -> list[Any]:
+def inlined(node: Any, manifest: Any) -> list[Any]:
     """The node, and the ephemeral models that its SQL holds."""
     found = [node]
     for each in found:  # grows as it is walked
@@ -128,8 +126,8 @@ def _inlined(node: Any, manifest: Any) -> list[Any]:
     return found
 
 
-def _jinja_of(node: Any, manifest: Any) -> Iterator[str]:
-    nodes = _inlined(node, manifest)
+def jinja_of(node: Any, manifest: Any) -> Iterator[str]:
+    nodes = inlined(node, manifest)
     yield from (each.raw_code for each in nodes)
     macros = [name for each in nodes for name in each.depends_on.macros]
     for name in macros:  # grows as it is walked
@@ -148,5 +146,5 @@ def deferred_place(config: Any, manifest: Any, node_id: str) -> tuple[Relation, 
 
 
 def _deferred(config: Any, node: Any, manifest: Any) -> dict[str, tuple[Relation, str]]:
-    parents = (parent for each in _inlined(node, manifest) for parent in each.depends_on.nodes)
+    parents = (parent for each in inlined(node, manifest) for parent in each.depends_on.nodes)
     return {parent: place for parent in parents if (place := deferred_place(config, manifest, parent))}

@@ -12,7 +12,7 @@ from layergate.gate.evaluator import Evaluator
 from layergate.gate.job import Job
 from layergate.gate.screening import Screening
 from layergate.ledger.records import RuleResult
-from layergate.partitions.handover import LoadQuery, Upserts
+from layergate.partitions.handover import LoadQuery, MovedInputs, Upserts
 from layergate.rules.metrics.domain import Day, Rows
 from layergate.rules.rule import Rule
 from layergate.rules.verdict import Verdict
@@ -34,6 +34,7 @@ class Audit:
     screening: Screening | None = None
     query: LoadQuery | None = None
     """What a loaded model selects in this build."""
+    moved: MovedInputs = field(default_factory=MovedInputs)
     batch: Rows | None = None
     """The candidate's rows, without those that were quarantined."""
     received: str | None = None
@@ -46,7 +47,7 @@ class Audit:
     quarantine: str | None = None
     """SQL for all the model's quarantined rows, which a reconciliation rule needs."""
     unchanged: Set[date] = frozenset()
-    """The days that were rebuilt and have the same rows as before."""
+    """The days that were rebuilt and have exactly the rows that are published."""
     judged_old_rows: Set[str] = frozenset()
     """The ids of the checks that have judged the rows of earlier builds too, because they are new."""
     passed: Sequence[str] = ()

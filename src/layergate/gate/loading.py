@@ -35,11 +35,15 @@ def with_query(warehouse: Warehouse, job: Job, audit: Audit) -> Audit:
     return replace(audit, query=job.load.query(warehouse, quarantine, audit.upserts, refused))
 
 
+def with_moved_inputs(warehouse: Warehouse, job: Job, audit: Audit) -> Audit:
+    return replace(audit, moved=job.load.moved_inputs(warehouse)) if job.load and audit.query else audit
+
+
 def make_room(warehouse: Warehouse, job: Job, audit: Audit, candidate: Candidate | None) -> ReplacedRows | None:
     """Returns the published rows that give way to the candidate."""
     if not (job.load and audit.query and candidate):
         return None
-    return job.load.make_room(warehouse, audit.query, candidate.table, audit.unchanged)
+    return job.load.make_room(warehouse, audit.query, candidate.table, replaces=candidate.replaces)
 
 
 def record_days(warehouse: Warehouse, job: Job, audit: Audit, table: str) -> None:
@@ -47,7 +51,7 @@ def record_days(warehouse: Warehouse, job: Job, audit: Audit, table: str) -> Non
         from layergate.partitions.recording import record  # imports sqlglot
 
         refused = audit.screening.rules_by_day if audit.screening else {}
-        record(warehouse, job.load, table, SetAside(audit.quarantined_by_day, refused))
+        record(warehouse, job.load, table, SetAside(audit.quarantined_by_day, refused), audit.moved)
 
 
 def load_notes(job: Job, audit: Audit) -> list[str]:

@@ -1,11 +1,19 @@
 """One model's way through the gate: stage, audit, publish, report."""
 
+from dataclasses import replace
 from functools import partial
 
 from layergate.gate.audit import Audit
 from layergate.gate.first_audit import audit_candidate
 from layergate.gate.job import Job
-from layergate.gate.loading import audit_changes, has_broken_files, make_room, record_days, with_query
+from layergate.gate.loading import (
+    audit_changes,
+    has_broken_files,
+    make_room,
+    record_days,
+    with_moved_inputs,
+    with_query,
+)
 from layergate.gate.report import Report, report, report_block
 from layergate.gate.second_audit import audit_outcome
 from layergate.gate.stage import Outcome, Stage
@@ -32,6 +40,7 @@ def _run(warehouse: Warehouse, job: Job, stage: Stage) -> Report:
 
     audit = with_query(warehouse, job, audit)
     candidate = stage.build(audit.query.select if audit.query else None)
+    audit = with_moved_inputs(warehouse, job, audit)
     audit = audit_candidate(warehouse, job, audit, candidate)
     if audit.blocks:
         return blocked(audit)
@@ -39,6 +48,8 @@ def _run(warehouse: Warehouse, job: Job, stage: Stage) -> Report:
     replaced = make_room(warehouse, job, audit, candidate)
     outcome: Outcome | None = stage.apply(replaced)
     while outcome:  # a second time only where a hook writes to the table after its audit
+        if outcome.written or outcome.is_altered:  # no day is known to be unchanged any more
+            audit = replace(audit, unchanged=frozenset())
         audited = audit_outcome(warehouse, job, audit, outcome)
         if audited.blocks and outcome.is_provisional:
             outcome = stage.apply(replaced)

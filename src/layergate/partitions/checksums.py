@@ -4,7 +4,7 @@ Those of a table that layergate loads by day are recorded, and so cost nothing. 
 """
 
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import date
 from itertools import accumulate
@@ -13,19 +13,21 @@ from uuid import uuid4
 
 from sqlglot import exp
 
+from layergate.partitions.contents import altered_days, count_rows, day_contents, day_of
+from layergate.partitions.known import Known
 from layergate.partitions.model import Table
 from layergate.partitions.sql.calls import Binding
-from layergate.partitions.state import NO_DAY, NO_ROWS, State, StateStore
+from layergate.partitions.state import NO_DAY, NO_ROWS, Partition, State, StateStore
 from layergate.partitions.window import missing_days
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
 from layergate.text import digest
-from layergate.warehouse.base import QueryError, Warehouse
-from layergate.warehouse.columns import Column, Columns, Kind
-from layergate.warehouse.tree import among_days, column, parsed, raw, tree
+from layergate.warehouse.base import ENCODING, QueryError, Warehouse
+from layergate.warehouse.columns import Column, Columns
+from layergate.warehouse.tree import among_days, column, raw, tree
 
 Scans = dict[str, Any]
-"""The results of scans, by a digest of their query. A recorded one also has the revision of the table it read."""
+"""The results of scans, by a digest of their query, each with the revision of the table that it read."""
 
 
 @dataclass(frozen=True)
@@ -52,36 +54,18 @@ def table_of(node: Node) -> Table:
     return Table(node.name, node.in_sql, node)
 
 
-def day_of(found: Column, timezone: str, *, is_cast: bool = False) -> exp.Expr | None:
-    if is_cast and found.kind is Kind.ZONED:
-        return tree("$moment::date", moment=column(found.name))
-    return parsed(sql) if (sql := found.day(timezone)) else None
-
-
-def day_checksums(warehouse: Warehouse, source: str, day: exp.Expr, days: Iterable[date] | None) -> dict[date, str]:
-    """Returns the checksum of each day in a table that is being written. Days without rows are left out."""
-    columns = warehouse.columns(source)
-    query = tree(
-        "select $day, count(*), $checksum from $source where $chosen group by 1",
-        day=day,
-        checksum=parsed(warehouse.checksum(columns)),
-        source=raw(warehouse.transpile(source)),
-        chosen=day.is_(exp.null()).not_() if days is None else among_days(day, days),
-    )
-    return {day: digest(columns.types, *rest) for day, *rest in warehouse.rows(warehouse.sql(query))}
-
-
 class Checksums:
     def __init__(
         self,
         warehouse: Warehouse,
         project: Project,
-        shared: Scans | None = None,
+        known: Known | None = None,
         pending: Mapping[str, Set[date]] | None = None,
+        encoding: int = ENCODING,
     ) -> None:
-        """`shared` lasts for one build. `pending` holds, for a dry run, the days that each node is about to change."""
-        self._warehouse, self._project = warehouse, project
-        self._shared = {} if shared is None else shared
+        """`pending` holds, for a dry run, the days that each node is about to change."""
+        self._warehouse, self._project, self._encoding = warehouse, project, encoding
+        self._known = known or Known()
         self._pending = {} if pending is None else pending
         self._columns: dict[str, Columns | None] = {}
         self._states: dict[str, State] = {}
@@ -111,9 +95,16 @@ class Checksums:
             self._states[node.in_sql] = StateStore(self._warehouse, node).read()
         return self._states[node.in_sql]
 
-    def functions(self, names: Set[str]) -> dict[str, str | None]:
-        found = self._warehouse.functions(names) if names else {}
-        return {name: function.body if function.is_pure else None for name, function in found.items()}
+    def altered_days(self, node: Node, state: State) -> set[date]:
+        """The days of a loaded table on which something other than its builds has added or deleted rows."""
+        columns = self.columns(table_of(node))
+        if not (state.summary and (counts := state.summary.rows)):
+            return set()
+        counted = columns.get(counts.column) if columns else None
+        day, key = counted and counted.day(self._project.config.timezone), (node.in_sql, state.summary.revision)
+        if day and key not in self._known.rows:
+            self._known.rows[key] = count_rows(self._warehouse, self._warehouse.raw_sql(node.in_sql), day)
+        return altered_days(state, self._known.rows.get(key, {}))
 
     def is_pending(self, table: Table) -> bool:
         return bool(self._pending_days(table))
@@ -128,7 +119,10 @@ class Checksums:
         query = tree("select count(*), $checksum from $table", checksum=self._checksum(columns), table=raw(table.sql))
         return digest(columns.types, self._scan(table, query))
 
-    def by_day(self, table: Table, name: str, *, is_cast: bool = False) -> DailyChecksums:
+    def by_day(
+        self, table: Table, name: str, *, is_cast: bool = False, only: Set[date] | None = None
+    ) -> DailyChecksums:
+        """With `only`, the other days may be left out."""
         columns, partition, timezone = self.columns(table), self.partition(table), self._project.config.timezone
         found = columns and columns.get(name)
         day = found and day_of(found, timezone, is_cast=is_cast)
@@ -139,7 +133,8 @@ class Checksums:
         if is_partition and (recorded := self._recorded(table)) is not None:
             return DailyChecksums(recorded | pending)
         query = tree(
-            "select $day, min($partition), count(*), $checksum from $table group by 1",
+            "select $day, min($partition), count(*), $checksum from $table where $chosen group by 1",
+            chosen=exp.true() if only is None else among_days(day, only),
             day=day,
             partition=(partition and day_of(partition, timezone)) or tree("null::date"),
             checksum=self._checksum(columns),
@@ -174,7 +169,7 @@ class Checksums:
             group by day""",
             start=column(start.name),
             end=column(end.name),
-            hashed=parsed(self._warehouse.row_hash(hashed)),
+            hashed=raw(self._warehouse.transpile(self._warehouse.row_hash(hashed, self._encoding))),
             table=raw(table.sql),
         )
         steps = sorted(self._scan(table, query))
@@ -217,17 +212,30 @@ class Checksums:
         return self._pending.get(table.node.id, frozenset()) if table.node else frozenset()
 
     def _trusted(self, table: Table) -> State | None:
-        """Returns the partition state of a table that layergate loads, unless it is missing or has dirty days."""
-        state = self.state(table.node) if table.node and table.node.loads else State()
-        is_complete = state.partitions and not any(partition.is_dirty for partition in state.partitions.values())
-        return state if is_complete else None
+        """Returns the partition state of a table that layergate loads, if that is known to describe its rows."""
+        node = table.node
+        if not (node and node.loads and (state := self.state(node)).partitions):
+            return None
+        is_dirty = any(partition.is_dirty for partition in state.partitions.values())
+        return None if is_dirty or self.altered_days(node, state) else state
 
     def _recorded(self, table: Table) -> dict[date, str] | None:
-        state = self._trusted(table) if table.node and table.node.loads == "days" else None
-        return {day: p.checksum for day, p in state.partitions.items() if p.checksum != NO_DAY} if state else None
+        """Returns the checksums of a table that is loaded by day. It is scanned only if its record is in doubt."""
+        if not (table.node and table.node.loads == "days" and (state := self.state(table.node)).partitions):
+            return None
+        recorded = {day: p for day, p in state.partitions.items() if p.checksum != NO_DAY}
+        if self._trusted(table):
+            return {day: p.checksum for day, p in recorded.items()}
+        partition = self.partition(table)
+        if not (dated := partition and day_of(partition, self._project.config.timezone)):
+            return None
+        found = day_contents(self._warehouse, self._warehouse.raw_sql(table.sql), dated, None, self._encoding)
+        held = {day: recorded.get(day, Partition()).holding(contents.checksum) for day, contents in found.items()}
+        rest = {day: p for day, p in recorded.items() if day < state.cutoff or p.checksum == NO_ROWS}
+        return {day: p.checksum for day, p in sorted((rest | held).items())}
 
     def _checksum(self, columns: Columns) -> exp.Expr:
-        return parsed(self._warehouse.checksum(columns))
+        return raw(self._warehouse.transpile(self._warehouse.checksum(columns, self._encoding)))
 
     def _scan(self, table: Table, query: exp.Expr) -> list[list[Any]]:
         """Returns a query's rows, with dates as text.
@@ -239,10 +247,10 @@ class Checksums:
         known = self.earlier_scans.get(key)
         if revision and known and known[0] == revision:
             rows = known[1]
-        elif (rows := self._shared.get(key)) is None:
+        elif (rows := self._known.scans.get(key)) is None:
             rows = [[str(v) if isinstance(v, date) else v for v in row] for row in self._warehouse.rows(sql)]
             if table.node:  # dbt builds it before any of its readers
-                self._shared[key] = rows
+                self._known.scans[key] = rows
         if revision:
             self.scans[key] = [revision, rows]
         return rows

@@ -3,8 +3,9 @@
 from layergate.errors import UserError
 from layergate.landing.fields import folded
 from layergate.project.nodes import Node
+from layergate.text import some
 from layergate.warehouse.base import Warehouse
-from layergate.warehouse.columns import Columns
+from layergate.warehouse.columns import Columns, schema_changes
 from layergate.warehouse.sql import quote
 
 
@@ -40,3 +41,11 @@ def refuse_lost_values(warehouse: Warehouse, node: Node, batch: Columns, kept: s
                 f"This change to `{column.name}` would {harm} its values on days that are not being rebuilt. {first}, "
                 f"or undo the change, or accept the loss by running: alter table {node.relation} {change}"
             )
+
+
+def refuse_any_change(warehouse: Warehouse, node: Node, batch: Columns) -> None:
+    if changes := schema_changes(warehouse.columns(node.in_sql).types, batch.types):
+        raise UserError(
+            f"It has `on_schema_change: fail`, and its columns have changed: {some(changes)}. "
+            "Build it with --full-refresh, or remove that setting."
+        )

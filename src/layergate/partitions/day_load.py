@@ -1,6 +1,6 @@
 """Loads a model by replacing whole days."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 
@@ -8,15 +8,16 @@ from sqlglot import exp
 
 from layergate.errors import UserError
 from layergate.landing.fields import folded
-from layergate.partitions.checksums import day_checksums, day_of
 from layergate.partitions.columns import follow_renames, refuse_lost_values
+from layergate.partitions.contents import Contents, day_contents, day_of, equal_days
 from layergate.partitions.handover import NEEDS_A_DAY, LoadQuery, ReplacedRows, Upserts
-from layergate.partitions.load import Load
+from layergate.partitions.load import Load, Written
 from layergate.partitions.model import DailyInput
+from layergate.partitions.planner import accepting_loss
 from layergate.partitions.sql.calls import Call, CallInput, Files
-from layergate.partitions.state import NO_DAY, NO_ROWS
+from layergate.partitions.state import NO_ROWS, RowCounts
 from layergate.project.nodes import Relation
-from layergate.text import day_list
+from layergate.text import day_list, digest
 from layergate.warehouse.base import Warehouse
 from layergate.warehouse.columns import Columns
 from layergate.warehouse.sql import among, literal, quote, table
@@ -41,33 +42,62 @@ class DayLoad(Load):
         )
 
     def unchanged_days(self, warehouse: Warehouse, batch: str) -> set[date]:
-        recorded = self.outlook.state.partitions
-        days = [d for d in self.outlook.rewritten if self.plan.redo[d].cause not in ("asked", "interrupted")]
+        """Checksums only choose the days to compare, since the gate skips rules on what this returns."""
+        recorded, redo = self.outlook.state.partitions, self.plan.redo
+        days = [day for day in self.outlook.rewritten if redo[day].cause not in ("asked", "interrupted", "lost")]
         if not days:
             return set()
-        found = day_checksums(warehouse, batch, self._day(warehouse.columns(batch)), days)
-        return {day for day, checksum in found.items() if checksum == recorded[day].checksum}
+        dated = self._day(warehouse.columns(batch))
+        alike = (
+            d
+            for d, held in day_contents(warehouse, batch, dated, days).items()
+            if held.checksum == recorded[d].contents
+        )
+        return equal_days(warehouse, batch, self.node.in_sql, dated, alike)
 
-    def make_room(self, warehouse: Warehouse, query: LoadQuery, batch: str, unchanged: Set[date]) -> ReplacedRows:
-        if self.plan.replaces_table:
-            return ReplacedRows("true")
+    def _replaced(self, warehouse: Warehouse, query: LoadQuery, batch: Columns) -> ReplacedRows:
         if landed := self.outlook.landed:
             follow_renames(warehouse, self.node, landed.source)
         replaced = warehouse.sql(self._written(self._day(warehouse.columns(self.node.in_sql))))
-        refuse_lost_values(warehouse, self.node, warehouse.columns(batch), f"not ({replaced})", from_files=bool(landed))
+        refuse_lost_values(warehouse, self.node, batch, f"not ({replaced})", from_files=bool(landed))
         return ReplacedRows(replaced)
 
-    def checksums(self, warehouse: Warehouse, table: str) -> Mapping[date, str]:
-        plan = self.plan
-        if self.is_no_op or not (plan.redo or plan.discovery_window or self.node.hooks):
-            return {}
-        days = None if plan.discovery_window or self.node.hooks else plan.redo  # a hook can write to any day
-        found = day_checksums(warehouse, table, self._day(warehouse.columns(table)), days)
-        if not self.node.hooks:
-            return {day: checksum for day, checksum in found.items() if day not in plan.kept}
-        recorded = self.outlook.state.partitions
-        emptied = [day for day in plan.kept if day in recorded and recorded[day].checksum != NO_DAY]
-        return dict.fromkeys(emptied, NO_ROWS) | found
+    def written(self, warehouse: Warehouse, table: str) -> Written:
+        plan, summary = self.plan, self.outlook.state.summary
+        was = summary.rows if summary and not plan.starts_empty else None
+        if self.is_no_op and was and not plan.given_up:
+            return Written({}, was)
+        columns = warehouse.columns(table)
+        types, ran_hooks = digest(columns.types), self.outlook.model.hooks.is_active and not self.is_no_op
+        has_other_columns = was is None or was.types != types
+        reads_all = plan.discovery_window or ran_hooks or has_other_columns
+        found = day_contents(warehouse, table, self._day(columns), None if reads_all else {*plan.redo, *plan.given_up})
+        counts = {day: held.rows for day, held in found.items()}
+        changed = {*plan.given_up, *(self._changed_by_hooks(found, was, types) if ran_hooks and was else ())}
+        staying = plan.kept - changed
+        old = {day: rows for day, rows in (was.by_day if was else counts).items() if day in staying}
+        return Written(
+            dict.fromkeys(changed, NO_ROWS) | {day: found[day].checksum for day in found.keys() - staying},
+            RowCounts(self.outlook.model.day_column, {d: counts[d] for d in found.keys() - staying} | old, types),
+            {day: found[day].checksum for day in found.keys() & staying} if has_other_columns else {},
+        )
+
+    def _changed_by_hooks(self, found: Mapping[date, Contents], was: RowCounts, types: str) -> set[date]:
+        """The kept days from which hooks have deleted rows. Any other change is refused: each build would repeat it."""
+        recorded, changed, refused = self.outlook.state.partitions, set(), []
+        for day in self.plan.kept - self.outlook.current.altered:
+            now, rows = found.get(day, Contents(0, NO_ROWS)), was.by_day.get(day, 0)
+            is_comparable = rows and types == was.types and day in recorded
+            if now.rows != rows or (is_comparable and now.checksum != recorded[day].contents):
+                changed.add(day)
+                refused += [day] if now.rows >= rows else []
+        if refused and not self.outlook.accepts_loss:
+            raise UserError(
+                f"A hook, or something before this build, has changed rows of {day_list(refused)}, which the build "
+                "does not redo. Nothing was published. Make the hook's change in the SELECT, or limit it to the rows "
+                f"that lack it. To keep the changed rows this once: {accepting_loss(self.node.name)}"
+            )
+        return changed
 
     def notes_on_empty(self, days: Sequence[date]) -> list[str]:
         landed, notes = self.outlook.landed, []

@@ -1,13 +1,13 @@
 """Takes the current fingerprints of everything that a model's days are built from."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Set
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from uuid import uuid4
 
 from layergate.partitions.checksums import Checksums
-from layergate.partitions.files import Landed
+from layergate.partitions.files import Delivery, Landed
 from layergate.partitions.model import DailyInput, Model, Table
 from layergate.partitions.planner import DayInputs, Fingerprints
 from layergate.partitions.state import NO_ROWS, Basis
@@ -35,10 +35,13 @@ class InputDays:
 
 
 def input_days(model: Model, checksums: Checksums, landed: Landed | None) -> list[InputDays]:
-    return [_days_of(model, read, checksums, landed) for read in model.daily]
+    return [days_of(model, read, checksums, landed) for read in model.daily]
 
 
-def _days_of(model: Model, read: DailyInput, checksums: Checksums, landed: Landed | None) -> InputDays:
+def days_of(
+    model: Model, read: DailyInput, checksums: Checksums, landed: Landed | None, only: Set[date] | None = None
+) -> InputDays:
+    """With `only`, the other days may be left out."""
     binding, table = read.binding, read.table
     if _is_landed(table, landed):
         assert landed
@@ -51,7 +54,7 @@ def _days_of(model: Model, read: DailyInput, checksums: Checksums, landed: Lande
         )
         return InputDays(read, set(days), versions.on, lambda day: None, is_partitioned_by_day=False)
     name = (table.node.partition or "dt") if table.node and table.node.files else binding.column
-    daily = checksums.by_day(table, name, is_cast=binding.is_cast)
+    daily = checksums.by_day(table, name, is_cast=binding.is_cast, only=only)
     oldest = (lambda day: day) if daily.oldest is None else daily.oldest.get
     is_partitioned_by_day = checksums.partition(table) is not None
     moves_rows = daily.oldest is not None or (table.node is not None and table.node.loads == "keys")
@@ -61,8 +64,9 @@ def _days_of(model: Model, read: DailyInput, checksums: Checksums, landed: Lande
 
 
 def fingerprints(
-    model: Model, inputs: Collection[InputDays], checksums: Checksums, landed: Landed | None
+    model: Model, inputs: Collection[InputDays], checksums: Checksums, landed: Landed | None, others: Mapping[str, str]
 ) -> Fingerprints:
+    """`others` are the fingerprints of what it depends on besides its SQL and tables."""
     tables = {*model.whole, *(each.read.table for each in inputs)}
     cutoffs = {table.name: checksums.cutoff(table.node) for table in tables if table.node}
     existing = {day for each in inputs if each.read.gives_days for day in each.days}
@@ -71,11 +75,11 @@ def fingerprints(
         reach = range(each.read.binding.before + 1)
         days |= {day + timedelta(n) for day in each.days for n in reach if n <= (date.max - day).days}
     whole_from = oldest_days_of_whole_tables(model, cutoffs)
-    archived = {day for day, delivery in landed.deliveries.items() if delivery.is_archived} if landed else set()
+    deliveries = landed.deliveries if landed else {}
     undated = [each.undated for each in inputs if each.undated != NO_ROWS]
     return Fingerprints(
-        _basis(model, inputs, checksums, landed),
-        {day: _day_inputs(day, inputs, whole_from, day in existing, day in archived) for day in sorted(days)},
+        _basis(model, inputs, checksums, landed, others),
+        {day: _day_inputs(day, inputs, whole_from, day in existing, deliveries.get(day)) for day in sorted(days)},
         cutoffs,
         digest(undated) if undated else NO_ROWS,
         model.knows_all_days,
@@ -112,7 +116,9 @@ def oldest_days_of_whole_tables(model: Model, cutoffs: Mapping[str, date]) -> di
     return {table.name: cutoffs[table.name] for table in tables_needed_whole(model) if table.node}
 
 
-def _basis(model: Model, inputs: Collection[InputDays], checksums: Checksums, landed: Landed | None) -> Basis:
+def _basis(
+    model: Model, inputs: Collection[InputDays], checksums: Checksums, landed: Landed | None, others: Mapping[str, str]
+) -> Basis:
     def whole(table: Table) -> str:
         if landed and _is_landed(table, landed):
             return digest([(day, delivery.checksum) for day, delivery in landed.deliveries.items()])
@@ -123,16 +129,13 @@ def _basis(model: Model, inputs: Collection[InputDays], checksums: Checksums, la
     for table in (each.read.table for each in inputs if not _is_landed(each.read.table, landed)):
         columns = checksums.columns(table)
         tables[f"the columns of {table.name}"] = digest(columns and columns.types)
-    for name, definition in checksums.functions(model.functions).items():
-        subject = f"the function {name}" if definition else f"what the function {name} reads may have"
-        tables[subject] = digest(definition) if definition else uuid4().hex
     if model.reads_unknown:
-        tables["something that its SQL reads may have"] = uuid4().hex
-    return Basis(model.fingerprint, tables, untraced)
+        tables["something that its SQL or hooks read may have"] = uuid4().hex
+    return Basis(model.fingerprint, {**tables, **others}, untraced)
 
 
 def _day_inputs(
-    day: date, inputs: Collection[InputDays], whole_from: Mapping[str, date], exists: bool, is_archived: bool
+    day: date, inputs: Collection[InputDays], whole_from: Mapping[str, date], exists: bool, delivery: Delivery | None
 ) -> DayInputs:
     parts: dict[str, set[tuple[date, str | None, bool]]] = defaultdict(set)
     oldest = dict(whole_from)
@@ -144,7 +147,9 @@ def _day_inputs(
         if used := [first for other in window if (first := each.oldest(other))]:
             oldest[name] = min([*used, oldest.get(name, date.max)])
     checksums = {name: digest(sorted(found)) if found else NO_ROWS for name, found in parts.items()}
-    return DayInputs(checksums, oldest, exists, is_archived)
+    return DayInputs(
+        checksums, oldest, exists, bool(delivery and delivery.is_archived), bool(delivery and delivery.carried)
+    )
 
 
 def _is_landed(table: Table, landed: Landed | None) -> bool:

@@ -1,6 +1,6 @@
 """The data that a load and the gate exchange. It has its own module so that the gate need not import sqlglot."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import date
 
@@ -54,3 +54,11 @@ class SetAside:
 
     quarantined: Mapping[date, int] = field(default_factory=dict)
     refused: Mapping[date, Sequence[str]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class MovedInputs:
+    """The inputs that changed between the plan and the SELECT, so that the plan does not say what was read."""
+
+    by_day: Mapping[date, Set[str]] = field(default_factory=dict)
+    whole: Set[str] = frozenset()

@@ -1,6 +1,5 @@
 """Loads current rows or a zipper, by replaying the changes from the first day that is redone."""
 
-from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
@@ -9,10 +8,12 @@ from sqlglot import exp
 from layergate.errors import UserError
 from layergate.partitions.change_log import as_upserts, read_log
 from layergate.partitions.columns import refuse_lost_values
+from layergate.partitions.contents import count_rows
 from layergate.partitions.handover import LoadQuery, ReplacedRows, Upserts
-from layergate.partitions.load import Load
+from layergate.partitions.load import Load, Written
 from layergate.partitions.sql.changes import Log
 from layergate.partitions.sql.keyed import CurrentRows, Keyed
+from layergate.partitions.state import RowCounts
 from layergate.project.files import CHANGE_TYPE
 from layergate.project.graph import OUR_DIALECT
 from layergate.project.nodes import Relation
@@ -95,16 +96,19 @@ class KeyedLoad(Load):
         replaced = warehouse.create_temp_table(warehouse.sql(call.differing(before, after, first)))
         return LoadQuery(transpiled(call.differing(after, before, first), warehouse.dialect), days, replaced)
 
-    def make_room(self, warehouse: Warehouse, query: LoadQuery, batch: str, unchanged: Set[date]) -> ReplacedRows:
-        if self.plan.replaces_table:
-            return ReplacedRows("true")
-        refuse_lost_values(warehouse, self.node, warehouse.columns(batch), "true", from_files=False)
+    def _replaced(self, warehouse: Warehouse, query: LoadQuery, batch: Columns) -> ReplacedRows:
+        refuse_lost_values(warehouse, self.node, batch, "true", from_files=False)
         return ReplacedRows(keys=self.node.unique_key, keys_from=query.keys) if query.keys else ReplacedRows()
 
-    def checksums(self, warehouse: Warehouse, table: str) -> Mapping[date, str]:
+    def written(self, warehouse: Warehouse, table: str) -> Written:
         """The table is not partitioned by day, so each day's checksum is that of its changes."""
-        days = self.outlook.current.days
-        return {day: digest(days[day].checksums) for day in self.plan.redo if day in days and days[day].has_rows}
+        days, summary, came = self.outlook.current.days, self.outlook.state.summary, self.outlook.model.day_column
+        sums = {day: digest(days[day].checksums) for day in self.plan.redo if day in days and days[day].has_rows}
+        if self.is_no_op and summary and summary.rows and not self.plan.given_up:
+            return Written(sums, summary.rows)
+        columns = warehouse.columns(table)
+        counts = count_rows(warehouse, table, str(columns[came].day(self.project.config.timezone)))
+        return Written(sums, RowCounts(came, counts, digest(columns.types)))
 
     def _log(self, warehouse: Warehouse) -> tuple[Log, Columns]:
         model = self.outlook.model

@@ -1,6 +1,6 @@
 """Analyses a loaded model's SQL to find which tables it reads by day, and which it reads whole."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 
@@ -9,13 +9,15 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from layergate.errors import UserError
-from layergate.partitions.sql.calls import Binding, Call, Days
+from layergate.partitions.hooks import HookEffects, hook_effects
+from layergate.partitions.sql.calls import Binding, Call, Days, Files
 from layergate.partitions.sql.fingerprint import sql_fingerprint
 from layergate.partitions.sql.keyed import Keyed
 from layergate.partitions.sql.obstacles import NO_CALENDAR, NOT_DECLARED, UNREADABLE
 from layergate.partitions.sql.proof import Read, prove
 from layergate.partitions.sql.summaries import Mirror
 from layergate.partitions.sql.template import Template, marked_call, marked_rows, placeholder_of
+from layergate.partitions.surroundings import Surroundings, reads_clock, surroundings_of
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
 from layergate.warehouse.columns import Columns
@@ -25,8 +27,6 @@ _ALONE = (
     "layergate_current_rows and layergate_zipper must be the whole of their model. "
     "Move the other SQL to the model of the changes, or to a model that reads this one."
 )
-_CLOCKS = (exp.CurrentDate, exp.CurrentTimestamp, exp.CurrentTime, exp.Localtimestamp, exp.Localtime)
-_CLOCK_NAMES = ("now", "today", "get_current_timestamp", "current_localtimestamp", "transaction_timestamp")
 
 
 @dataclass(frozen=True)
@@ -71,14 +71,26 @@ class Model:
     """How many of the newest days are rebuilt when the SQL or a whole table changes. None means all of them."""
     is_parsed: bool
     """Whether its SQL could be parsed."""
-    reads_unknown: bool
-    """Whether it may read something that cannot be checksummed before the build."""
-    functions: Set[str] = frozenset()
-    """The names of the functions that it calls and that sqlglot does not know. Users may have stored them."""
+    hooks: HookEffects
+    surroundings: Surroundings
+
+    @property
+    def reads_unknown(self) -> bool:
+        """Whether it may read something that cannot be checksummed before the build."""
+        return not self.is_parsed or self.hooks.is_unknown
 
     @property
     def keyed(self) -> Keyed | None:
         return next((call for call in self.template.calls if isinstance(call, Keyed)), None)
+
+    @property
+    def day_column(self) -> str:
+        """The column of its table that holds the day of each row, or on which each version arrived."""
+        return self.keyed.added_columns[0] if self.keyed else self.node.partition or "dt"
+
+    @property
+    def tables(self) -> set[Table]:
+        return {*self.whole, *(read.table for read in self.daily)}
 
     @property
     def kind(self) -> str:
@@ -130,15 +142,15 @@ def analyse(project: Project, node: Node, template: Template, columns_of: Callab
         if binding := need.binding or _declared_binding(call, table, columns_of(table)):
             is_exact = bool(need.binding) and (need.gives_day or not (binding.before or binding.until))
             daily.append(DailyInput(table, binding, read.call, is_exact or bool(keyed)))
-    pre_hooks = " ".join(hook.sql for hook in node.hooks if hook.is_before)
-    for parent in (parent for parent in inputs if f"'{parent.name.rpartition('.')[2]}'" in pre_hooks.replace('"', "'")):
-        whole.setdefault(Table(parent.name, parent.in_sql, parent), NOT_DECLARED)
-    may_be_made_by_hook = bool(pre_hooks) and any(table.node is None for table in whole)
-    restate = node.restate or ("none" if template.is_volatile or (query and _reads_clock(query)) else "all")
+    hooks = hook_effects(template, node.relation, [read.table for read in proof.reads])
+    for found in hooks.reads:
+        whole.setdefault(table_of(found), NOT_DECLARED)
+    computes = hooks.writes or any(not isinstance(call, Days | Files) for call in template.calls)
+    restate = node.restate or ("none" if template.is_volatile or (query and reads_clock(query)) else "all")
     return Model(
         node,
         template,
-        sql_fingerprint(template, node, inputs),
+        sql_fingerprint(template, node, inputs, hooks.shaping),
         list(dict.fromkeys(daily)),
         whole,
         dict(_filters(reads)),
@@ -147,8 +159,8 @@ def analyse(project: Project, node: Node, template: Template, columns_of: Callab
         knows_all_days,
         None if keyed or restate == "all" else 0 if restate == "none" else int(restate.removesuffix("d")),
         is_parsed=query is not None,
-        reads_unknown=query is None or may_be_made_by_hook,
-        functions=_functions(query, f"{template.header} {pre_hooks}") if query else frozenset(),
+        hooks=hooks,
+        surroundings=surroundings_of(query, template.outline(), template.dialect.name, computes),
     )
 
 
@@ -236,14 +248,3 @@ def _filters(reads: Sequence[tuple[Table, Read]]) -> Iterator[tuple[int, DailyIn
         if is_alike and len(bindings) == len(uses) and all(_is_direct(read) for _, read in uses):
             widest = max(bindings, key=lambda binding: binding.before)
             yield position, DailyInput(uses[0][0], widest, position, gives_days=False)
-
-
-def _reads_clock(query: exp.Expr) -> bool:
-    calls = (call.name.lower() for call in query.find_all(exp.Anonymous))
-    return query.find(*_CLOCKS) is not None or any(name in _CLOCK_NAMES for name in calls)
-
-
-def _functions(query: exp.Expr, set_up: str) -> set[str]:
-    """Names the unknown functions that the query calls, except those that its own header or pre-hooks mention."""
-    names = {call.name.lower() for call in query.find_all(exp.Anonymous)}
-    return {name for name in names if not name.startswith("layergate_") and name not in set_up.lower()}

@@ -24,7 +24,7 @@ class Outlook:
     stored: State
     """The partition state exactly as it is stored in the warehouse."""
     state: State
-    """The stored state, completed where version 0.2.0 wrote it or nothing was recorded."""
+    """The stored state, migrated if an earlier version wrote it, or completed if nothing was recorded."""
     inputs: Sequence[InputDays]
     current: Fingerprints
     plan: Plan
@@ -41,6 +41,8 @@ class Outlook:
     """For a buffer of Debezium files, the tables in which to look up the values that an update leaves out."""
     is_no_op: bool
     """Whether there is no row to write or to audit, and nothing else for dbt to do to the table."""
+    checksum_version: str
+    accepts_loss: bool
 
     @property
     def rewritten(self) -> set[date]:

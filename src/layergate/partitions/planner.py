@@ -14,7 +14,7 @@ from layergate.partitions.state import NO_ROWS, Basis, Partition, State
 from layergate.partitions.window import Window
 from layergate.text import day_list, some
 
-Cause = Literal["new", "inputs", "interrupted", "sql", "tables", "rules", "hook", "earlier", "asked"]
+Cause = Literal["new", "inputs", "interrupted", "lost", "sql", "tables", "rules", "hook", "earlier", "asked"]
 Frozen = Literal["restate", "adopted", "expired", "archived"]
 
 
@@ -23,6 +23,10 @@ class Request:
     business_day: date
     window: Window | None = None
     full_refresh: bool = False
+    accepts_loss: bool = False
+    """Whether to go on without rows that something else has deleted, and that cannot be built again."""
+    finds_view: bool = False
+    """Whether a view stands in the table's place, as `dbt clone` can leave one."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,8 @@ class DayInputs:
     """Whether it is a day of the model even if it gets no rows."""
     is_archived: bool = False
     """Whether its files are gone, so that it cannot be built again."""
+    carries_rows: bool = False
+    """Whether some of its files are gone, so that only the table has their rows."""
 
     @property
     def has_rows(self) -> bool:
@@ -57,6 +63,8 @@ class Fingerprints:
     """The days on which changed rules may set aside different rows than before."""
     runs_hook: bool = False
     """Whether dbt is about to run a hook that writes to the table."""
+    altered: Set[date] = frozenset()
+    """The days on which the table does not have the rows that its last build left."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +82,7 @@ class Reason:
             "new": "new",
             "inputs": f"rows of {some(self.tables)} changed",
             "interrupted": "the last build of them was not complete",
+            "lost": "something other than a build deleted or added rows",
             "sql": "its SQL changed",
             "tables": f"{some(self.tables)} changed",
             "rules": "a rule that sets rows aside changed, or its waivers, or a table that it reads",
@@ -102,6 +111,8 @@ class Plan:
     """Whether every published row is replaced."""
     new_cutoff: date | None = None
     """A new retention cutoff, for a table that was dropped and whose first days cannot be built again."""
+    given_up: Set[date] = frozenset()
+    """The days that have lost rows for good, as the user has accepted."""
 
     @property
     def writes(self) -> bool:
@@ -117,20 +128,23 @@ class Plan:
 def plan(name: str, state: State, current: Fingerprints, request: Request) -> Plan:
     """Plans one build. `name` is the model's name, for the error that refuses a request which would lose rows."""
     recorded = state.partitions if state.has_table else {}
-    days = sorted(day for day in {*recorded, *current.days} if day >= state.cutoff)
+    days = sorted(day for day in {*recorded, *current.days, *current.altered} if day >= state.cutoff)
     window = request.window
     asked = Window(window.first) if window and current.is_cumulative else window
     restated_from = _restated_from(days, current.restate_days, request.business_day)
     redo: dict[date, Reason] = {}
     frozen: dict[date, Frozen] = {}
-    missing, lost = set(), {}
+    missing, lost, given_up = set(), {}, set()
     for day in days:
         was, now = recorded.get(day), current.days.get(day, DayInputs())
         reason = _reason(day, was, now, current)
         is_asked = day in asked if asked else request.full_refresh
         has_rows = was is not None and was.has_rows
         held_back = _reason_to_keep(was, reason, current, may_restate=day >= restated_from)
-        if gone := _why_unbuildable(was, now, current.cutoffs):
+        gone = _why_unbuildable(was, now, current.cutoffs)
+        if day in current.altered and (gone or now.carries_rows):
+            given_up.add(day)
+        if gone:
             if has_rows and (is_asked or request.full_refresh):
                 lost[day] = gone
             if (has_rows or now.has_rows) and (gone == "expired" or reason or held_back):
@@ -143,10 +157,12 @@ def plan(name: str, state: State, current: Fingerprints, request: Request) -> Pl
             )
         elif held_back:
             frozen[day] = held_back
-        elif reason and window and not current.is_cumulative:
+        elif reason and window and not (current.is_cumulative or current.runs_hook):
             missing.add(day)
         elif reason:
             redo[day] = reason
+    if given_up and not request.accepts_loss:
+        raise UserError(_cannot_refill(name, given_up, current))
     if lost:
         raise UserError(_refusal(name, lost, current))
     if current.is_cumulative and redo:
@@ -171,14 +187,17 @@ def plan(name: str, state: State, current: Fingerprints, request: Request) -> Pl
         starts_empty,
         replaces_table=starts_empty or (writes and not any(day in recorded and recorded[day].has_rows for day in kept)),
         new_cutoff=None if state.has_table else _new_cutoff(state, current, redo),
+        given_up=given_up,
     )
 
 
 def _reason(day: date, was: Partition | None, now: DayInputs, current: Fingerprints) -> Reason | None:
+    if was and was.is_dirty:
+        return Reason("interrupted")
+    if day in current.altered:
+        return Reason("lost")
     if was is None:
         return Reason("new")
-    if was.is_dirty:
-        return Reason("interrupted")
     if changed := _changed(was.inputs, now.checksums):
         return Reason("inputs", changed)
     if was.is_adopted and not current.is_cumulative:
@@ -240,6 +259,21 @@ def _refusal(name: str, lost: Mapping[date, Frozen], current: Fingerprints) -> s
     else:
         why = f"it holds {day_list(lost)}, but the days of {expired_inputs(current.cutoffs)} have expired"
     return lost_history(name, why, max(lost) + timedelta(1))
+
+
+def _cannot_refill(name: str, days: Set[date], current: Fingerprints) -> str:
+    if all(day in current.days and current.days[day].carries_rows for day in days):
+        why = "their files are gone. Put the files back, or restore the table"
+    else:
+        why = f"the days of {expired_inputs(current.cutoffs)} have expired. Restore the table"
+    return (
+        f"Something other than a build deleted or added rows of {name}. {day_list(days)} cannot be built again: "
+        f"{why}. Or go on with what is left: {accepting_loss(name)}"
+    )
+
+
+def accepting_loss(name: str) -> str:
+    return f"layergate build --accept-loss -s {name}+"
 
 
 def expired_inputs(cutoffs: Mapping[str, date]) -> str:

@@ -1,26 +1,55 @@
 """Gathers one model's recorded state and current fingerprints, and runs the planner on them."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 
 from layergate.partitions import source_table
 from layergate.partitions.adoption import adopted, digests_v1
 from layergate.partitions.arguments import check_arguments, check_buffer
-from layergate.partitions.checksums import Checksums, Scans, day_checksums, day_of, table_of
+from layergate.partitions.checksums import Checksums, table_of
+from layergate.partitions.contents import checksum_version, day_contents, day_of
 from layergate.partitions.dependent_days import change_tables_of, with_dependent_days
 from layergate.partitions.files import Landed, scan_files
-from layergate.partitions.fingerprints import empty_snapshots, fingerprints, input_days, with_empty_snapshots
+from layergate.partitions.fingerprints import InputDays, empty_snapshots, fingerprints, input_days, with_empty_snapshots
+from layergate.partitions.known import Known
 from layergate.partitions.model import Model, analyse
 from layergate.partitions.outlook import Outlook
 from layergate.partitions.planner import Fingerprints, Request, plan
-from layergate.partitions.rule_changes import RuleChanges, rule_changes
+from layergate.partitions.restamping import Taken, sql_fingerprint_v2, with_inputs, with_own_rows
+from layergate.partitions.rule_changes import RuleChanges, rule_changes, rule_fingerprints
 from layergate.partitions.rules import ProjectRules
 from layergate.partitions.sql.template import Template
-from layergate.partitions.state import NO_ROWS, FileRecord, Partition, State, StateStore, Summary
+from layergate.partitions.state import (
+    NO_ROWS,
+    FileRecord,
+    Partition,
+    State,
+    StateStore,
+    Summary,
+    model_key,
+    models_with_other_checksums,
+)
+from layergate.partitions.surroundings import SETTINGS, function_fingerprints, settings_fingerprint, stored_functions
 from layergate.project.graph import OUR_DIALECT, Project
 from layergate.project.nodes import Node
-from layergate.warehouse.base import Warehouse
+from layergate.warehouse.base import ENCODING, Warehouse
+
+
+@dataclass(frozen=True)
+class _Survey:
+    """A model's record and its inputs as they are now, before anything is planned."""
+
+    model: Model
+    checksums: Checksums
+    stored: State
+    state: State
+    landed: Landed | None
+    inputs: Sequence[InputDays]
+    emptied: Sequence[date]
+    current: Fingerprints
+    others: Mapping[str, str]
+    hook_writes: bool
 
 
 @dataclass(frozen=True)
@@ -28,61 +57,138 @@ class Planner:
     warehouse: Warehouse
     project: Project
     rules: ProjectRules
-    shared_scans: Scans = field(default_factory=dict)
+    known: Known = field(default_factory=Known)
     pending: Mapping[str, Set[date]] = field(default_factory=dict)
     """For a dry run, the days that each node is about to change."""
 
     def outlook(self, node: Node, template: Template, request: Request, *, from_scratch: bool = False) -> Outlook:
         """`from_scratch` plans as if the model had never been built."""
-        warehouse, project, settings = self.warehouse, self.project, template.settings
-        checksums = Checksums(warehouse, project, self.shared_scans, self.pending)
-        if source := project.file_source(node):
-            self._prepare_source(node, source, checksums)
+        warehouse, found = self.warehouse, self._survey(node, template, request, from_scratch=from_scratch)
+        model, state, checksums = found.model, found.state, found.checksums
+        rules = rule_changes(warehouse, self.project, self.rules, model, state, checksums)
+        current = replace(found.current, days_affected_by_rules=rules.days, altered=self._altered(found, request))
+        planned = plan(node.name, state, current, request)
+        is_set_up = state.summary is not None and state.summary.settings in (template.settings, "")
+        is_no_op = is_set_up and not (planned.writes or rules.to_audit or request.finds_view)
+        if not is_no_op and found.hook_writes:
+            planned = plan(node.name, state, current := replace(current, runs_hook=True), request)
+        if (
+            planned.redo
+            and model.keyed
+            and any(r.relates_rows for _, r in self.rules.setting_aside(self.project, node))
+        ):
+            planned = plan(node.name, state, replace(current, days_affected_by_rules=state.partitions.keys()), request)
+        change_tables = change_tables_of(warehouse, node, found.landed, state, self.rules.quarantine_of)
+        moving = (i.read.table for i in found.inputs if i.moves_rows and checksums.is_pending(i.read.table))
+        return Outlook(
+            model=model,
+            stored=found.stored,
+            state=state,
+            inputs=found.inputs,
+            current=current,
+            plan=with_dependent_days(warehouse, node, change_tables, planned, current),
+            rules=rules,
+            landed=found.landed,
+            emptied=found.emptied,
+            scans=checksums.scans,
+            is_windowed=request.window is not None,
+            awaited=[table.name for table in moving if state.has_table and not request.window],
+            change_tables=change_tables,
+            is_no_op=is_no_op,
+            checksum_version=self._checksum_version,
+            accepts_loss=request.accepts_loss,
+        )
+
+    def outdated(self) -> list[Node]:
+        """The models whose checksums were taken in another way than today's."""
+        loaded = [node for node in self.project.in_order() if node.loads]
+        databases = {node.relation.database for node in loaded}
+        keys = {
+            k for each in databases for k in models_with_other_checksums(self.warehouse, each, self._checksum_version)
+        }
+        return [node for node in loaded if model_key(node) in keys]
+
+    def migrate(self, node: Node, template: Template, request: Request) -> None:
+        """Stores a model's record with today's checksums, unless an input is missing and so cannot be compared."""
+        found = self._survey(node, template, request)
+        if found.state.summary and found.state.has_table and all(map(found.checksums.columns, found.model.tables)):
+            with self.warehouse.scratch(), self.warehouse.transaction():
+                StateStore(self.warehouse, node).write(found.state.partitions, found.state.summary)
+
+    @property
+    def _checksum_version(self) -> str:
+        self.known.checksum_version = self.known.checksum_version or checksum_version(self.warehouse)
+        return self.known.checksum_version
+
+    def _survey(self, node: Node, template: Template, request: Request, *, from_scratch: bool = False) -> _Survey:
+        warehouse, project, source = self.warehouse, self.project, self.project.file_source(node)
+        checksums = self._checksums(node, ENCODING)
         model = analyse(project, node, template, checksums.columns)
         check_arguments(model, checksums)
-        stored = replace(StateStore(warehouse, node).read(), has_table=warehouse.exists(node.relation))
-        stored = replace(stored, has_table=False) if from_scratch else stored
+        stored = replace(checksums.state(node), has_table=not from_scratch and warehouse.exists(node.relation))
         state = self._completed(stored, model, checksums)
-        checksums.earlier_scans = state.summary.scans if state.summary else {}
+        is_up_to_date = state.summary is not None and state.summary.checksum_version == self._checksum_version
+        checksums.earlier_scans = state.summary.scans if state.summary and is_up_to_date else {}
         landed = scan_files(project, source, state, request) if source and project.reads_files else None
         if source:
             check_buffer(model, source, landed)
-        inputs = input_days(model, checksums, landed)
-        emptied = empty_snapshots(project, model, checksums)
-        current = with_empty_snapshots(fingerprints(model, inputs, checksums, landed), emptied)
-        rules = rule_changes(warehouse, project, self.rules, model, state, checksums)
-        if any(partition.inputs_v1 is not None for partition in state.partitions.values()):
-            state = self._adopted(state, model, current, landed, checksums, rules)
-        current = replace(current, days_affected_by_rules=rules.days)
-        planned = plan(node.name, state, current, request)
-        summary = state.summary
-        is_set_up = summary is not None and summary.settings in (settings, "")
-        is_no_op = is_set_up and not (planned.writes or rules.to_audit)
-        if not is_no_op and any(hook.changes_rows for hook in node.hooks):
-            planned = plan(node.name, state, current := replace(current, runs_hook=True), request)
-        if planned.redo and model.keyed and any(r.relates_rows for _, r in self.rules.setting_aside(project, node)):
-            planned = plan(node.name, state, replace(current, days_affected_by_rules=state.partitions.keys()), request)
-        change_tables = change_tables_of(warehouse, node, landed, state, self.rules.quarantine_of)
-        planned = with_dependent_days(warehouse, node, change_tables, planned, current)
-        moving = (each.read.table for each in inputs if each.moves_rows and checksums.is_pending(each.read.table))
-        awaited = [table.name for table in moving if state.has_table and not request.window]
-        scans, is_windowed = checksums.scans, request.window is not None
-        return Outlook(
-            model,
-            stored,
-            state,
-            inputs,
-            current,
-            planned,
-            rules,
-            landed,
-            emptied,
-            scans,
-            is_windowed,
-            awaited,
-            change_tables,
-            is_no_op,
+        inputs, emptied = input_days(model, checksums, landed), empty_snapshots(project, model, checksums)
+        others, hook_writes = self._surroundings(model, landed)
+        current = with_empty_snapshots(fingerprints(model, inputs, checksums, landed, others), emptied)
+        found = _Survey(model, checksums, stored, state, landed, inputs, emptied, current, others, hook_writes)
+        return found if is_up_to_date else replace(found, state=self._migrated(found))
+
+    def _surroundings(self, model: Model, landed: Landed | None) -> tuple[dict[str, str], bool]:
+        """Fingerprints what a model depends on besides its SQL and tables, and says whether a hook may write to it."""
+        warehouse, used, hooks = self.warehouse, model.surroundings, model.hooks
+        of_hooks = stored_functions(warehouse, self.known, hooks.calls - hooks.defines)
+        found = dict(
+            function_fingerprints(stored_functions(warehouse, self.known, used.calls - hooks.defines) | of_hooks)
         )
+        if used.computes:
+            found[SETTINGS] = settings_fingerprint(warehouse, used.asked)
+        declared = (
+            warehouse.type_name(c.type)
+            for c in (landed.source.columns if landed else ())
+            if c.type and "time" in c.type.lower()
+        )
+        if any(kind and "WITH TIME ZONE" in kind for kind in declared):  # a local time in a file is read in it
+            found[f"{SETTINGS} of layergate.yml"] = self.project.config.timezone
+        return found, hooks.writes or not all(function.is_pure for function in of_hooks.values())
+
+    def _altered(self, found: _Survey, request: Request) -> Set[date]:
+        """The days to refill. The rows of current rows and zippers come from all their days together."""
+        node, state, checksums = found.model.node, found.state, found.checksums
+        if not state.has_table or request.finds_view:
+            return {day for day, p in state.partitions.items() if state.has_table and p.has_rows}
+        days = checksums.altered_days(node, state)
+        if not found.model.keyed or not days:
+            return days
+        return set() if any(p.is_dirty for p in state.partitions.values()) else state.partitions.keys()
+
+    def _migrated(self, found: _Survey) -> State:
+        model, state, project = found.model, found.state, self.project
+        is_v1 = any(partition.inputs_v1 is not None for partition in state.partitions.values())
+        if not (is_v1 or (state.summary and state.has_table)):
+            return state
+        first = self._checksums(model.node, encoding=1)
+        new = Taken(found.current, rule_fingerprints(project, self.rules, model, found.checksums))
+        state = self._adopted(state, model, found.current, found.landed, first, new.rules) if is_v1 else state
+        if state.has_table:
+            state, can_compare = with_own_rows(self.warehouse, project, model, state)
+        if not is_v1:
+            then = replace(model, fingerprint=sql_fingerprint_v2(project, model))
+            was = fingerprints(then, input_days(model, first, found.landed), first, found.landed, found.others)
+            old = Taken(with_empty_snapshots(was, found.emptied), rule_fingerprints(project, self.rules, model, first))
+            state = with_inputs(state, old, new, can_compare=can_compare)
+        assert state.summary
+        return replace(state, summary=replace(state.summary, checksum_version=self._checksum_version))
+
+    def _checksums(self, node: Node, encoding: int) -> Checksums:
+        checksums = Checksums(self.warehouse, self.project, self.known, self.pending, encoding)
+        if source := self.project.file_source(node):
+            self._prepare_source(node, source, checksums)
+        return checksums
 
     def _prepare_source(self, node: Node, source: Node, checksums: Checksums) -> None:
         if not self.project.reads_files:
@@ -113,8 +219,8 @@ class Planner:
             self._files_in(node, day.sql(OUR_DIALECT)) if "_file" in columns and self.project.file_source(node) else {}
         )
         partitions = {
-            found: Partition(oldest=model.oldest_used(found), checksum=checksum, files=files.get(found, {}))
-            for found, checksum in day_checksums(self.warehouse, node.in_sql, day, None).items()
+            found: Partition(oldest=model.oldest_used(found), checksum=held.checksum, files=files.get(found, {}))
+            for found, held in day_contents(self.warehouse, node.in_sql, day, None).items()
         }
         return replace(stored, partitions=partitions, summary=summary if not partitions else None)
 

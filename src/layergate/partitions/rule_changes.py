@@ -30,10 +30,9 @@ class RuleChanges:
     """The days on which the rules may now set aside different rows."""
 
 
-def rule_changes(
-    warehouse: Warehouse, project: Project, rules: ProjectRules, model: Model, state: State, checksums: Checksums
-) -> RuleChanges:
-    node, summary = model.node, state.summary
+def rule_fingerprints(project: Project, rules: ProjectRules, model: Model, checksums: Checksums) -> RuleChanges:
+    """The fingerprints of the rules and of what they read, with no work to do yet."""
+    node = model.node
 
     def with_tables(rule: Rule) -> str:
         return digest(
@@ -48,8 +47,17 @@ def rule_changes(
     lookups = digest(
         [checksums.whole(table_of(rules.resolve_deferred(other))) for other in rules.lookups(project, node)]
     )
+    return RuleChanges(fingerprints, set_aside, lookups)
+
+
+def rule_changes(
+    warehouse: Warehouse, project: Project, rules: ProjectRules, model: Model, state: State, checksums: Checksums
+) -> RuleChanges:
+    node, summary, now = model.node, state.summary, rule_fingerprints(project, rules, model, checksums)
     if summary is None or not state.has_table:  # every day is to be built, or is adopted as it stands
-        return RuleChanges(fingerprints, set_aside, lookups)
+        return now
+    own, aside = rules.of(node), rules.setting_aside(project, node)
+    fingerprints, set_aside, lookups = now.fingerprints, now.set_aside, now.lookups
     passed = {i: fingerprint for i, fingerprint in summary.rules.items() if (node.id, i) not in rules.revoked}
     to_audit = [r for r in own if passed.get(r.id) != fingerprints[r.id] or r.type == "expect_data_to_be_fresh"]
     days: Set[date] = frozenset()

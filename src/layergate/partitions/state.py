@@ -1,7 +1,7 @@
 """What each day of a model was built from. It is kept in the warehouse, and written together with the rows."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any
 
@@ -50,6 +50,7 @@ class Partition:
     oldest: Mapping[str, date] = field(default_factory=dict)
     """For each input table, the oldest day that this day used."""
     checksum: str = NO_ROWS
+    """What models downstream know the day's rows by. It changes only when those do."""
     held: int = 0
     """How many of its rows are in quarantine."""
     refused: tuple[str, ...] = ()
@@ -61,10 +62,31 @@ class Partition:
     """Whether version 0.2.0 built it, which recorded neither the SQL nor the tables that were read whole."""
     inputs_v1: str | None = None
     """The digest that 0.2.0 recorded in place of `inputs`, until the model's first build by a later version."""
+    restamped: str = ""
+    """The checksum of its rows as it is taken today, where `checksum` was taken in an earlier way."""
+
+    @property
+    def contents(self) -> str:
+        return self.restamped or self.checksum
+
+    def holding(self, contents: str) -> "Partition":
+        """The record once the day's rows have this checksum."""
+        return self if contents == self.contents else replace(self, checksum=contents, restamped="")
 
     @property
     def has_rows(self) -> bool:
         return self.checksum not in (NO_ROWS, NO_DAY) or self.held > 0
+
+
+@dataclass(frozen=True)
+class RowCounts:
+    """The table as its last build left it, to notice what anything else does to it."""
+
+    column: str
+    by_day: Mapping[date, int]
+    """How many rows it has on each day of `column`."""
+    types: str
+    """A digest of all its columns."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +110,9 @@ class Summary:
     """A random token that changes whenever the model's rows may have changed."""
     scans: Mapping[str, Any] = field(default_factory=dict)
     """The results of scanning its inputs, with each input's revision, so that the next build can skip the scan."""
+    checksum_version: str = ""
+    """How the checksums were taken: our encoding, and the engine's hash. It is empty for 0.4.0 and earlier."""
+    rows: RowCounts | None = None
 
 
 @dataclass(frozen=True)
@@ -141,6 +166,16 @@ class StateStore:
         if not self._warehouse.exists(relation):
             return []
         return self._warehouse.rows(f"select {columns} from {table(relation)} where model = {self._model}")
+
+
+def models_with_other_checksums(warehouse: Warehouse, database: str | None, version: str) -> set[str]:
+    """The keys of the models whose summary has another `checksum_version`."""
+    partitions = warehouse.own_table(database, PARTITIONS)
+    other = f"day is null and strpos(state, {literal(version)}) = 0"
+    found = (
+        warehouse.rows(f"select model from {table(partitions)} where {other}") if warehouse.exists(partitions) else []
+    )
+    return {model for (model,) in found}
 
 
 def delete_state(warehouse: Warehouse, database: str | None, nodes: Collection[Node]) -> None:

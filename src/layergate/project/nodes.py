@@ -84,6 +84,7 @@ class Node:
     """How far back a change of SQL or of a whole table reaches: `all`, `none` or a number of days, as in `30d`."""
     every: str | None = None
     """For a mirror, the period whose last days it holds."""
+    fails_on_schema_change: bool = False
     is_exempt: bool = False
     """It has `meta.gate: false`, and so is built unaudited."""
     renamed_from: str | None = None

@@ -97,9 +97,9 @@ class Warehouse(ABC):
         """Whether replacing a table is proven to lose nothing, such as an index or a policy."""
         return False
 
-    def free_columns(self, table: str, wanted: Columns) -> None:
+    def free_columns(self, relation: Relation, wanted: Columns) -> None:
         """Lets a table take the `wanted` types whatever it holds. Call it only if every row is about to be replaced."""
-        self.run(f"delete from {table}")
+        self.run(f"delete from {table(relation)}")
 
     def commits(self, sql: str) -> bool:
         """Whether a user's statements would end the open transaction."""

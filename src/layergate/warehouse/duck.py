@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Self
@@ -117,12 +117,18 @@ class DuckDB(Warehouse):
         }
         return not any(self.rows(f"select 1 from {each} where {own} and ({test})") for each, test in attached.items())
 
-    def free_columns(self, table: str, wanted: Columns) -> None:
+    def free_columns(self, relation: Relation, wanted: Columns) -> None:
         """DuckDB casts deleted rows too, so the values that do not fit become NULL instead."""
-        for column in self.columns(table):
-            if (new := wanted.get(column.name)) and new.type != column.type:
-                name, kind = quote(column.name), new.type
-                self.run(f"alter table {table} alter column {name} type {kind} using try_cast({name} as {kind})")
+        changes = []
+        for column in self.columns(table(relation)):
+            name, new = quote(column.name), wanted.get(column.name)
+            if new is None:
+                changes.append(f"drop column {name}")
+            elif new.type != column.type:
+                changes.append(f"alter column {name} type {new.type} using try_cast({name} as {new.type})")
+        with self._indexes_moved(relation, relation) if changes else nullcontext():
+            for change in changes:
+                self.run(f"alter table {table(relation)} {change}")
 
     def type_name(self, spelling: str) -> str | None:
         try:
@@ -266,7 +272,13 @@ class DuckDB(Warehouse):
             self._connection.execute(f"create schema if not exists {schema}")
 
     def move(self, source: Relation, target: Relation) -> None:
-        """Renames a table within its schema. DuckDB cannot rename an indexed table, so its indexes are recreated."""
+        """Renames a table within its schema."""
+        with self._indexes_moved(source, target):
+            self.run(f"alter table {table(source)} rename to {quote(target.name)}")
+
+    @contextmanager
+    def _indexes_moved(self, source: Relation, target: Relation) -> Iterator[None]:
+        """DuckDB cannot alter an indexed table. The indexes whose columns remain are made again afterwards."""
         own = _is_table(source)
         # duckdb_indexes() fails while another thread renames an indexed table, so ask only if there are any.
         has_indexes = self.value(f"select max(index_count) from duckdb_tables() where {own}")
@@ -274,10 +286,11 @@ class DuckDB(Warehouse):
         indexes = self.rows(listing) if has_indexes else []
         for name, _, _ in indexes:
             self.run(f"drop index {table(Relation(source.database, source.schema, name))}")
-        self.run(f"alter table {table(source)} rename to {quote(target.name)}")
+        yield
         for name, unique, expressions in indexes:
             keys = ", ".join(self.value(f"select {literal(expressions)}::varchar[]"))
-            self.run(f"create {'unique ' if unique else ''}index {quote(name)} on {table(target)} ({keys})")
+            if self._binds(f"select {keys} from {table(target)}"):
+                self.run(f"create {'unique ' if unique else ''}index {quote(name)} on {table(target)} ({keys})")
 
 
 @contextmanager

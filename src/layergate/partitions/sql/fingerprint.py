@@ -12,7 +12,8 @@ from layergate.project.nodes import Node
 from layergate.text import digest
 
 
-def sql_fingerprint(template: Template, node: Node, inputs: Iterable[Node]) -> str:
+def sql_fingerprint(template: Template, node: Node, inputs: Iterable[Node], hooks: Iterable[str]) -> str:
+    """`hooks` are the statements of its hooks on which its rows depend."""
     names = {other.in_sql: f"ref_{digest(other.name)}" for other in inputs}
     names[node.in_sql] = "this"
     relation = re.compile(rf"(?<![\w.])({'|'.join(map(re.escape, filter(None, names)))})(?![\w\"])")
@@ -21,15 +22,16 @@ def sql_fingerprint(template: Template, node: Node, inputs: Iterable[Node]) -> s
         if isinstance(value, dict):
             return {key: plain(member) for key, member in value.items()}
         is_sql = isinstance(value, str)
-        return _words(relation.sub(lambda found: names[found[0]], value), template.dialect.name) if is_sql else value
+        return (
+            normalised(relation.sub(lambda found: names[found[0]], value), template.dialect.name) if is_sql else value
+        )
 
-    hooks = [hook.sql for hook in node.hooks if hook.is_before or hook.changes_rows]
-    hooks += [template.hook_variables] if hooks else []
     parts = [template.text, template.header, *hooks, *(call.signature for call in template.calls)]
     return digest(node.partition, *map(plain, parts))
 
 
-def _words(sql: str, engine: str) -> str:
+def normalised(sql: str, engine: str) -> str:
+    """The SQL without its comments and layout."""
     tokenizer = Dialect.get_or_raise(engine).tokenizer()
     try:
         words = [sql[token.start : token.end + 1] for token in tokenizer.tokenize(sql)]

@@ -54,6 +54,13 @@ def marked_call(select: exp.Expr) -> int | None:
 
 
 @dataclass(frozen=True)
+class SentHook:
+    sql: str | None
+    """All that the hook would send to the warehouse, or None if that cannot be known before it runs."""
+    is_before: bool
+
+
+@dataclass(frozen=True)
 class Template:
     text: str
     calls: Sequence[Call]
@@ -63,11 +70,12 @@ class Template:
     header: str = ""
     """Its `sql_header`."""
     hook_variables: str = ""
-    """A digest of the variables that its hooks read."""
+    """A digest of the variables that its hooks name, which 0.4.0 made part of its fingerprint."""
     settings: str = ""
     """A digest of what dbt applies to the table besides its rows."""
     deferred: Mapping[str, tuple[Relation, str]] = field(default_factory=dict)
     """For each input's id, the relation that `--defer` can use, and how `ref` renders it."""
+    hooks: Sequence[SentHook] = ()
 
     def resolve_deferred(self, inputs: Sequence[Node]) -> list[Node]:
         """Returns the inputs, with the other schema's relation for each that `ref` has deferred."""
