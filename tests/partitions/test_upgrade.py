@@ -1,14 +1,10 @@
 """A project, a warehouse and a ledger that 0.2.0 made, under the current code."""
 
-import compileall
-import io
-import subprocess
-import tarfile
-
 import pytest
 
 from partitions.feeds import D1, D2, D3, D4, D5, D6, D7, OPEN, days, land, morning_after
-from support import REPOSITORY, Project
+from partitions.released import released
+from support import Project
 
 pytestmark = pytest.mark.usefixtures("lean_dbt")
 COMMIT_OF_0_2_0 = "7f2ca0a"
@@ -20,21 +16,7 @@ NOW = morning_after(D7)
 @pytest.fixture(scope="module")
 def old_release(tmp_path_factory):
     """Runs a command of 0.2.0."""
-    code = tmp_path_factory.mktemp("old")
-    archive = subprocess.run(["git", "archive", COMMIT_OF_0_2_0], cwd=REPOSITORY, capture_output=True, check=False)
-    if archive.returncode:
-        pytest.skip(f"git does not have the commit {COMMIT_OF_0_2_0}")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        for member in files:
-            if member.isfile():
-                Project(code).write(member.name, files.extractfile(member).read())
-    compileall.compile_dir(code / "src", quiet=2)
-
-    def run(project, *command):
-        done = project.start(*command, env={"TEST_SOURCE": str(code / "src")}).wait()
-        assert done.returncode == 0, done.output
-
-    return run
+    return released(COMMIT_OF_0_2_0, tmp_path_factory.mktemp("old"))
 
 
 @pytest.fixture

@@ -218,7 +218,7 @@ class Session:
         """Comes before any model is built, since each is compared with its inputs as they are now."""
         if any(node.loads and node.id in self.selected for node in self.project.nodes.values()):
             with self._adapter.connection_named("layergate"), redacting(self._adapter, lambda message: False):
-                planner = self.planner(self.engine.warehouse())
+                planner = replace(self.planner(self.engine.warehouse()), known=Known())  # the inputs may yet change
                 for node in planner.outdated():
                     with suppress(UserError, DbtRuntimeError):  # then its own build migrates it, or says why not
                         planner.migrate(node, self.template(node), Request(self.business_day))

@@ -51,7 +51,7 @@ def with_own_rows(warehouse: Warehouse, project: Project, model: Model, state: S
     counts, partitions = count_rows(warehouse, node.in_sql, warehouse.sql(day)), dict(state.partitions)
     filled = {d: p for d, p in partitions.items() if d >= state.cutoff and p.checksum not in (NO_ROWS, NO_DAY)}
     if model.keyed:
-        doubtful, can_compare = set() if counts else set(filled), is_first_encoding
+        doubtful, can_compare = {d for d, p in filled.items() if not (counts or p.is_adopted)}, is_first_encoding
     else:
         old = day_contents(warehouse, node.in_sql, day, None, encoding=1) if is_first_encoding else {}
         doubtful = {d for d, p in filled.items() if d in old and old[d].checksum != p.checksum}
