@@ -31,11 +31,22 @@ def test_lost_rows_come_back_and_the_build_names_their_days(shop):
     assert contents(shop) == before
 
     shop.rows("insert into dws_daily values ('2020-01-01', 1)")
-    shop.rows("create table copy as select * from ods_shop_orders; drop table ods_shop_orders")
-    shop.rows("update copy set n = 0; create view ods_shop_orders as select * from copy")  # as `dbt clone` leaves it
     shop.build()
     assert contents(shop) == before
     assert " builds " not in shop.build()
+
+
+def test_a_table_that_is_cloned_over_is_built_again(shop):
+    before = contents(shop)
+    dev = shop.target("dev")
+    shop.set_target("other", dev | {"schema": "other"})
+    shop.build("-s", "+ods_shop_orders", "--target-path", "state", env={"DBT_WRITE_JSON": "true"})
+    shop.rows("update other.ods_shop_orders set n = 0")
+    shop.set_target("dev", dev)
+    assert shop.dbt("clone", "--full-refresh", "--state", "state", "-s", "ods_shop_orders").returncode == 0
+    assert shop.table("ods_shop_orders", "distinct n") == [(0,)]
+    shop.build()
+    assert contents(shop) == before
 
 
 def test_a_reader_does_not_take_an_emptied_table_for_what_was_recorded_of_it(shop):

@@ -24,6 +24,8 @@ class Player:
     def night(self):
         self.story.day(checks.blocking_rows(self.world) if self.tables else {})
         build = self.story.build()
+        if build.is_full:
+            self.story.lose_rows(self.tables)
         is_caught_up = self._build(build) and build.is_full
         if is_caught_up:
             self.comparison.check(self.tables)

@@ -3,6 +3,7 @@
 import itertools
 from dataclasses import dataclass
 from datetime import date
+from random import Random
 
 from nights.keyed import is_delete
 from nights.models import SHAPES, with_inputs
@@ -109,6 +110,19 @@ class Story:
         }
         selected = [name for name in self.random.choice([names, some]) if name not in refused] or names[-1:]
         return Build(None if selected == names else selected, first, last)
+
+    def lose_rows(self, tables):
+        """Something deletes a day of a loaded table, or all of it. Only rows that can be built again go."""
+        world, random = self.world, Random(len(self.lines))  # its own, so that each seed keeps its story
+        archived = {feed.buffer for feed in world.feeds.values() if feed.archived or feed.is_undated}
+        loaded = (name for name, model in world.models.items() if "days(" in model.sql or "layergate_" in model.sql)
+        names = [name for name in loaded if tables.get(name) and name not in archived]
+        if names and not world.lifecycles and random.random() < 0.4:
+            name = random.choice(names)
+            column = world.models[name].day
+            day = random.choice([None, random.choice(tables[name]).get(column)])
+            self.shop.warehouse.rows(sql := f"delete from {name}" + (f" where {column} = date '{day}'" if day else ""))
+            self.tell(sql)
 
     def expires(self, is_caught_up):
         world = self.world

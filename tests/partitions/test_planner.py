@@ -83,6 +83,7 @@ CASES = {
     "a quarantine rule": (RECORDED, [having(days_affected_by_rules={march(1)})], {1: "rules"}, {}),
     "a hook that writes": (RECORDED, [having(runs_hook=True), rows_changed(3)], {1: "hook", 2: "hook", 3: "inputs"}, {}),
     "an interrupted build": (recorded([3], is_dirty=True), [], {3: "interrupted"}, {}),
+    "lost rows come back, on a frozen day too": (RECORDED, [NEVER, having(altered={march(2), march(5)})], {2: "lost", 5: "lost"}, {}),
     "a dropped table": (replace(RECORDED, has_table=False), [], every("new"), {}),
     "its own expired days stay away": (replace(RECORDED, cutoff=march(3)), [NEW_SQL], {3: "sql"}, {}),
     "restate none": (RECORDED, [NEVER, NEW_SQL], {}, every("restate")),
@@ -117,6 +118,8 @@ def test_a_plan_redoes_what_a_change_reaches(state, changes, redone, frozen):
     [
         pytest.param([], (2, 2), {2: "asked"}, set(), id="a current day is redone"),
         pytest.param([rows_changed(1), day_is(4, inputs(4))], (2, 3), {2: "asked", 3: "asked"}, {1, 4}, id="others are a hole"),
+        pytest.param([having(runs_hook=True)], (2, 2), {1: "hook", 2: "hook", 3: "hook"}, set(), id="a hook sees every day"),
+        pytest.param([having(altered={march(1)})], (2, 2), {2: "asked"}, {1}, id="lost rows are a hole"),
         pytest.param([NEVER, NEW_SQL], (1, 1), {1: "sql"}, set(), id="frozen days are none"),
         pytest.param([KEYED, rows_changed(1)], (2, 2), {1: "inputs", 2: "asked", 3: "asked"}, set(), id="keys catch up"),
     ],
@@ -168,3 +171,19 @@ def test_new_rows_without_a_day_make_the_model_run():
 def test_readers_take_the_lost_days_of_a_dropped_table_as_expired():
     assert planned([EXPIRED], replace(RECORDED, has_table=False)).new_cutoff == march(2)
     assert planned([], replace(RECORDED, has_table=False)).new_cutoff is None
+
+
+@pytest.mark.parametrize(
+    ("change", "redone"),
+    [
+        pytest.param(EXPIRED, {}, id="its input has expired"),
+        pytest.param(day_is(1, inputs(1, is_archived=True, carries_rows=True)), {}, id="its files are gone"),
+        pytest.param(day_is(1, inputs(1, carries_rows=True)), {1: "lost"}, id="one of its files is gone"),
+    ],
+)
+def test_lost_rows_that_cannot_come_back_must_be_given_up(change, redone):
+    changes = [change, having(altered={march(1)})]
+    with pytest.raises(UserError, match=r"2024-03-01 cannot be built again.*layergate build --accept-loss -s sales\+"):
+        planned(changes)
+    found = planned(changes, accepts_loss=True)
+    assert (causes(found), found.given_up) == (redone, {march(1)})
