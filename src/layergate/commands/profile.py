@@ -34,6 +34,8 @@ def profile_model(place: Place, model: str, *, with_suite: bool) -> tuple[Profil
     project, node = parsed.project, parsed.project.named(model)
     if node.files or not node.holds_rows:
         raise UserError(f"{model} has no table of its own. Profile a model that reads it.")
+    if with_suite and node.is_exempt:
+        raise UserError(f"{model} has `meta: {{gate: false}}`, so it cannot have a suite. Remove that first.")
     with opened_warehouse() as warehouse:
         withheld = parsed.privacy.withheld(node)
         suite = load_suites(project).get(node.id, Suite()) if with_suite else Suite()

@@ -15,7 +15,6 @@ _OF_SINGLE_ROWS = (
     *("dbt_utils.accepted_range", "dbt_utils.expression_is_true", "dbt_utils.not_accepted_values"),
     *("dbt_utils.not_empty_string", "dbt_utils.relationships_where"),
 )
-_HOLD_A_WHOLE_TABLE = ("table", "incremental", "seed", "snapshot", "view", "external", "source")
 
 
 @dataclass(frozen=True)
@@ -68,8 +67,8 @@ def assign_tests(nodes: Mapping[str, Node], tests: Iterable[DataTest]) -> Gating
         parents = [parent for parent in test.parents if parent in nodes]
         last = [parent for parent in parents if nodes[parent].holds_rows and order.can_follow(parent, parents)]
         chosen = test.declared_on if test.declared_on in last else max(last, key=order.depth, default=None)
-        if test.declared_on and test.declared_on in nodes and not nodes[test.declared_on].holds_rows:
-            chosen = test.declared_on
+        if (own := nodes.get(test.declared_on or "")) and (own.is_exempt or not own.holds_rows):
+            chosen = own.id
         if reason := _obstacle(test, nodes.get(chosen or "")):
             why_not[test.id] = reason
         elif chosen:
@@ -87,12 +86,12 @@ def _obstacle(test: DataTest, node: Node | None) -> str | None:
         return "Elementary keeps tables of its own, from the published rows"
     if node is None:
         return "the test reads no model that stores rows"
+    if node.is_exempt:
+        return "the model has `meta: {gate: false}`, and is tested after it is published"
     if not node.holds_rows:
         return f"a model that is {node.materialized} stores no rows"
     if node.is_microbatch and not test.judges_single_rows:
         return "the test needs the whole table, and microbatches are published one by one"
-    if node.materialized not in _HOLD_A_WHOLE_TABLE and not test.judges_single_rows:
-        return "the test needs the whole table, and a custom materialization may publish in steps"
     return None
 
 
@@ -107,12 +106,14 @@ class _BuildOrder:
     def can_follow(self, node: str, others: Sequence[str]) -> bool:
         return node not in self._upstream(other for other in self._stored(others) if other != node)
 
-    def depth(self, node: str) -> tuple[bool, int, str]:
+    def depth(self, node: str) -> tuple[bool, bool, int, str]:
         """A sort key that puts the node furthest downstream last.
 
-        Models come after seeds and sources, as they are likelier subjects of a test.
+        Exempt nodes come first, as they hold nothing back. Models come after seeds and sources, as they are likelier
+        subjects of a test.
         """
-        return self._nodes[node].kind in ("model", "snapshot"), len(self._upstream([node])), node
+        found = self._nodes[node]
+        return not found.is_exempt, found.kind in ("model", "snapshot"), len(self._upstream([node])), node
 
     def place_after(self, node: str, others: Sequence[str]) -> None:
         """Orders `node` after `others`. A view shows what its parents hold, so its parents come first too."""

@@ -40,7 +40,9 @@ def coverage(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
     classes |= {AS_RULES.get(test.kind, test.kind) for test in lineage.project.gating.tests.get(node.id, ())}
     gated, important = count_gated(lineage)
     if not classes and gated <= GATED_SHARE * important:
-        yield start_of(model), f"It is {level} and has no rules. Start with: layergate profile {node.name} --suggest"
+        suggest = f"has no rules. Start with: layergate profile {node.name} --suggest"
+        exempt = "is not audited. Remove its `meta: {gate: false}`."
+        yield start_of(model), f"It is {level} and {exempt if node.is_exempt else suggest}"
     elif 0 < len(classes) < CLASSES_NEEDED:
         yield (
             start_of(model),

@@ -54,7 +54,9 @@ def load_suites(project: Project) -> dict[str, Suite]:
     for node in project.nodes.values():
         parts = [suite for folder in found for suite in folder.get(node.id, ())]
         try:
-            if node.holds_rows and (
+            if node.is_exempt:
+                _refuse_loaded(node)
+            elif node.holds_rows and (
                 (suite := assemble(project, node, parts)).rules or node.loads or node.id in project.gating.tests
             ):
                 suites[node.id] = suite
@@ -71,7 +73,7 @@ def suite_files(project: Project) -> dict[str, list[Path]]:
     for folder in _folders(project):
         layers = {folder.layer_of(file): file for file in folder.suites if file.stem == LAYER_SUITE}
         own = {file.stem: file for file in folder.suites}
-        for node in folder.nodes:
+        for node in (node for node in folder.nodes if not node.is_exempt):
             for file in filter(
                 None, [layers.get(node.layer), own.get(node.name) or own.get(node.unversioned_name or "")]
             ):
@@ -82,6 +84,15 @@ def suite_files(project: Project) -> dict[str, list[Path]]:
 def suite_file(project: Project, node: Node) -> str | None:
     own = (file for file in _folders(project)[-1].suites if file.stem in (node.name, node.unversioned_name))
     return next((project.relative(file) for file in own), None)
+
+
+def _refuse_loaded(exempt: Node) -> None:
+    if exempt.loads:
+        raise UserError(
+            f"{exempt.name} has `meta: {{gate: false}}`, but it uses a layer macro, and only the gate can load it. "
+            "Give it `meta: {gate: true}`.",
+            Location(exempt.path),
+        )
 
 
 def _folders(project: Project) -> list[_Folder]:
@@ -151,6 +162,9 @@ def _nodes(project: Project, by_name: dict[str, list[Node]], file: Path, where: 
             f"This suite matches nothing: no model, seed, snapshot or source is `{file.stem}`.{hint}", where
         )
     for node in nodes:
+        if node.is_exempt:
+            problem = f"{node.name} has `meta: {{gate: false}}`, so this suite would hold nothing back."
+            raise UserError(f"{problem} Remove the suite, or give the model `meta: {{gate: true}}`.", where)
         if not node.holds_rows:
             problem = f"{node.name} is materialized as {node.materialized}, so there is nothing to audit."
             raise UserError(f"{problem} Make it a table, or move the rules to a model that reads it.", where)
