@@ -8,6 +8,7 @@ from rich.text import Text
 
 from layergate.cli.options import Json, ProfilesDir, ProjectDir, Target, console, print_json
 from layergate.gate.message import exceptions
+from layergate.health.problems import is_skipped
 from layergate.health.wording import left_alone
 from layergate.project.place import Place
 from layergate.text import count, day_list, shown, some
@@ -47,8 +48,11 @@ def status(
         print_json(found.as_json())
     else:
         _print_run(found)
-        if model and found.models:
-            _print_model(found.models[0])
+        for check in found.failed_tests:
+            typer.echo(f"FAILED  {check.name}: {check.result and check.result.detail}")
+        if model:
+            for version in found.models:
+                _print_model(version)
         elif found.models:
             _print_models(found)
         scores = [
@@ -59,8 +63,6 @@ def status(
         ]
         if scores:
             typer.echo(f"Rules passed: {', '.join(scores)}")
-        for check in found.failed_tests:
-            typer.echo(f"FAILED  {check.name}: {check.result and check.result.detail}")
         for line in found.account.lines():
             typer.echo(line)
     raise typer.Exit(0 if found.is_healthy else 1)
@@ -79,7 +81,7 @@ def _print_run(found: Status) -> None:
 def _print_models(found: Status) -> None:
     table = Table("Model", "Level", "Status", "Rules", "Note", box=None, pad_edge=False)
     table.columns[0].overflow = "fold"
-    for model in found.models:
+    for model in sorted(found.models, key=_urgency):
         result = model.result
         rules = f"{sum(rule.passed for rule in result.rules)}/{len(result.rules)}" if result.rules else "-"
         table.add_row(
@@ -92,6 +94,13 @@ def _print_models(found: Status) -> None:
         typer.echo(f"For the days that are left alone, and how to redo them: layergate status {frozen.entry.name}")
     if troubled := next((m for m in found.models if _state(m) in ("blocked", "error", "failed")), None):
         typer.echo(f"For the details: layergate status {troubled.entry.name}")
+
+
+def _urgency(model: ModelStatus) -> tuple[bool, ...]:
+    """A sort key: causes, then what follows from them, then warnings, and last the models with nothing to say."""
+    state = _state(model)
+    is_cause = state in ("blocked", "error", "failed", "interrupted") and not is_skipped(model.result)
+    return not is_cause, state == "published", not any(rule.warns for rule in model.result.rules)
 
 
 def _state(model: ModelStatus) -> str:

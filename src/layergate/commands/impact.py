@@ -7,6 +7,7 @@ from layergate.errors import UserError
 from layergate.lineage.models import Lineage
 from layergate.project.config import load_config
 from layergate.project.graph import Project
+from layergate.project.names import ids_named
 from layergate.project.place import Place
 from layergate.review.impact import Impact, of_column, of_models
 
@@ -15,12 +16,14 @@ def impact_of(place: Place, subject: str) -> tuple[Project, Impact]:
     """`subject` is a model or `<source>.<table>`, with an optional `.<column>`."""
     parsed = parse_project(place, load_config(place.root))
     project = parsed.project
-    names = [node.name for node in project.nodes.values() if f"{subject}.".startswith(f"{node.name}.")]
-    node = project.named(max(names, key=len, default=subject.rpartition(".")[0] or subject))
-    if node.name == subject:
-        return project, of_models(project, [node])
+    if ids_named(subject, project.names):
+        return project, of_models(project, project.all_named(subject))
+    before_a_dot = [subject[:end] for end, char in enumerate(subject) if char == "."]
+    known = (name for name in reversed(before_a_dot) if ids_named(name, project.names))
+    name = next(known, subject.rpartition(".")[0] or subject)
+    node = project.named(name)
     with parsed.compiling() as sql_of:
-        return project, of_column(Lineage(project, sql_of), node, subject.removeprefix(f"{node.name}."))
+        return project, of_column(Lineage(project, sql_of), node, subject.removeprefix(f"{name}."))
 
 
 def impact_since(place: Place, state: Path) -> tuple[Project, Impact]:

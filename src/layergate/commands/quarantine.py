@@ -25,7 +25,7 @@ def list_quarantines(place: Place, model: str | None) -> tuple[Config, list[Mode
     """Of the models that have rows in quarantine, though their rule may be gone."""
     config = load_config(place.root)
     parsed = parse_project(place, config)
-    nodes = [parsed.project.named(model)] if model else parsed.project.by_layer(parsed.project.nodes.values())
+    nodes = parsed.project.all_named(model) if model else parsed.project.by_layer(parsed.project.nodes.values())
     lock, found = BuildLock(place.root, place.target_name()), []
     with lock.reading():
         if lock.is_held():

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
-from layergate.errors import UserError, did_you_mean
 from layergate.gate import outcomes
 from layergate.gate.account import Account
 from layergate.health import wording
@@ -15,6 +14,7 @@ from layergate.ledger.coverage import as_spans
 from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import Coverage, DeclaredCheck, Entry, Feed, ModelResult, Run, Waiver
 from layergate.project.config import Config, load_config
+from layergate.project.names import known_ids
 from layergate.project.place import Place
 
 
@@ -124,10 +124,8 @@ def read_status(place: Place, model: str | None) -> Status:
             missing_upstream[reader][entry.name] = coverage[entry.node_id].missing
     hole_causes = {entry.name: why_not_loaded(latest[entry.node_id]) for entry in entries if entry.node_id in latest}
     if model and run:
-        names = [entry.name for entry in entries]
-        entries = [entry for entry in entries if entry.name == model]
-        if not entries:
-            raise UserError(f"The last build knew no model `{model}`.{did_you_mean(model, names)}")
+        named = known_ids(model, {entry.node_id: entry.name for entry in entries}, "The last build knew no model")
+        entries = [entry for entry in entries if entry.node_id in named]
     models = [
         ModelStatus(
             entry,

@@ -42,6 +42,7 @@ def read_project(
         products=[_product(exposure, config) for exposure in manifest.exposures.values()],
         tests=list(tests),
         packages=packages_of(runtime_config),
+        latest_versions=frozenset(node.unique_id for node in found if getattr(node, "is_latest_version", False)),
         disabled=frozenset(
             name for same in manifest.disabled.values() for node in same for name in (node.name, _name(node))
         ),

@@ -8,9 +8,10 @@ from functools import cached_property
 from graphlib import TopologicalSorter
 from pathlib import Path
 
-from layergate.errors import UserError, did_you_mean
+from layergate.errors import UserError
 from layergate.project.config import INPUTS, Config
 from layergate.project.data_tests import DataTest, Gating, assign_tests
+from layergate.project.names import known_ids
 from layergate.project.nodes import NO_LEVEL, Node, Product, by_level
 
 OUR_DIALECT = "duckdb"
@@ -32,6 +33,8 @@ class Project:
     """Whether the engine can read landed files. Where it cannot, a source with `files` is read from its table."""
     tests: Sequence[DataTest] = ()
     packages: Mapping[str, Path] = field(default_factory=dict)
+    latest_versions: frozenset[str] = frozenset()
+    """The id of each versioned model's `latest_version`."""
 
     @cached_property
     def gating(self) -> Gating:
@@ -41,11 +44,18 @@ class Project:
         """The path relative to the project, which may start with `..` as a package can be installed outside it."""
         return Path(os.path.relpath(file, self.root)).as_posix()
 
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """By node id."""
+        return {node.id: node.name for node in self.nodes.values()}
+
+    def all_named(self, name: str) -> list[Node]:
+        """A versioned model's own name stands for all its versions."""
+        return [self.nodes[node_id] for node_id in known_ids(name, self.names)]
+
     def named(self, name: str) -> Node:
-        for node in self.nodes.values():
-            if node.name == name:
-                return node
-        raise UserError(f"There is no model `{name}`.{did_you_mean(name, (n.name for n in self.nodes.values()))}")
+        """A versioned model's own name stands for its latest version, as it does in `ref`."""
+        return max(self.all_named(name), key=lambda node: node.id in self.latest_versions)
 
     def parents(self, node: Node | Product) -> list[Node]:
         return [self.nodes[parent] for parent in node.parents if parent in self.nodes]
