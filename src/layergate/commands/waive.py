@@ -13,6 +13,7 @@ from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import Waiver
 from layergate.project.config import Config, UnsetVariable, load_config
 from layergate.project.graph import Project
+from layergate.project.names import known_ids
 from layergate.project.nodes import Node
 from layergate.project.place import Place
 from layergate.rules.suites.loading import load_suites
@@ -68,9 +69,8 @@ def list_waivers(place: Place, model: str | None) -> tuple[Config, list[tuple[st
         names = {entry.node_id: entry.name for entry in ledger.entries()}
         waivers = ledger.history.waivers(with_revoked=True)
     names = {waiver.node_id: waiver.node_id.split(".", 2)[2] for waiver in waivers} | names
-    if model and names and model not in names.values():
-        raise UserError(f"The ledger knows no model `{model}`.{did_you_mean(model, names.values())}")
-    return config, [(names[waiver.node_id], waiver) for waiver in waivers if model in (None, names[waiver.node_id])]
+    wanted = known_ids(model, names, "The ledger knows no model") if model and names else names
+    return config, [(names[waiver.node_id], waiver) for waiver in waivers if waiver.node_id in wanted]
 
 
 def _checks(project: Project, node: Node) -> dict[str, str]:
