@@ -1,4 +1,4 @@
-"""Every rule and test of a project, with the reason for each that cannot hold a row back."""
+"""Every rule and test that a user wrote, with the reason for each that cannot hold a row back."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,6 +9,7 @@ from layergate.gate.data_tests import test_ids
 from layergate.ledger.records import DeclaredCheck
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
+from layergate.rules.evaluation.keys import is_implicit
 from layergate.rules.rule import Rule, Suite
 from layergate.text import count, some
 
@@ -52,6 +53,7 @@ def declared_checks(project: Project, suites: Mapping[str, Suite]) -> list[Decla
         DeclaredCheck(node.id, rule.id, f"{node.name}:{rule.id}", _why_not(node, rule), dimension=rule.dimension)
         for node, suite in ((project.nodes[node_id], suite) for node_id, suite in suites.items())
         for rule in suite.rules
+        if not is_implicit(rule)
     )
     return [*rules, *_of_tests(project, suites)]
 

@@ -14,6 +14,7 @@ from layergate.lineage.facts import ANY, ELSEWHERE, FILES, Shape, Value
 from layergate.lineage.tracing import Tracer
 from layergate.project.graph import OUR_DIALECT, Project
 from layergate.project.nodes import Node
+from layergate.rules.evaluation.keys import is_implicit
 from layergate.rules.rule import Suite
 from layergate.warehouse.sql import table as table_name
 
@@ -87,6 +88,8 @@ class Lineage:
             is_certain = rule.quarantine or (
                 rule.severity == "critical" and getattr(rule.expectation, "mostly", 1) == 1
             )
+            if is_implicit(rule) and not is_certain:  # nobody has said that the key can be NULL
+                continue
             if rule.base_type == "expect_column_values_to_not_be_null" and value.null != "never":
                 value = replace(value, null="never" if is_certain else "known")
             if rule.base_type == "expect_column_values_to_be_between" and is_certain:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import date
 
 from layergate.errors import UserError
-from layergate.rules.evaluation.keys import RequiredKey, judge_key
+from layergate.rules.evaluation.keys import is_implicit, judge_key
 from layergate.rules.metrics.domain import Rows
 from layergate.rules.rule import Rule
 from layergate.rules.verdict import Verdict
@@ -16,7 +16,7 @@ from layergate.warehouse.sql import literal
 def judge(warehouse: Warehouse, rows: Rows, rules: Sequence[Rule], *, with_values: bool = False) -> list[Verdict]:
     """One verdict per rule, in order. `with_values` fills GX's lists of unexpected values."""
     verdicts: dict[Rule, Verdict] = {}
-    for rule in (rule for rule in rules if isinstance(rule.expectation, RequiredKey)):
+    for rule in filter(is_implicit, rules):
         try:
             verdicts[rule] = judge_key(warehouse, rows, rule)
         except UserError as error:

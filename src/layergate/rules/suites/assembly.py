@@ -20,7 +20,7 @@ def assemble(project: Project, node: Node, suites: Sequence[Suite]) -> Suite:
     if errors := [error for rule in rules.values() for error in _mistakes(project, node, rule)]:
         raise UserError.of_all(errors)
     for key in node.unique_key if rules or node.loads or node.id in project.gating.tests else ():
-        rule = required_key(key, node.path)
+        rule = required_key(key, node)
         twin = rules.get(rule.id)
         if not (twin and _is_strict(twin)):
             rule = replace(rule, id=f"unique_key:{key}") if twin else rule
