@@ -7,6 +7,7 @@ from layergate.gate.audit import Audit, timed
 from layergate.gate.data_tests import judge_tests
 from layergate.gate.first_audit import RECONCILIATIONS, judge_batch, with_batch
 from layergate.gate.job import Job
+from layergate.gate.null_keys import judge_null_keys
 from layergate.gate.quarantine import QUARANTINE
 from layergate.gate.stage import Outcome
 from layergate.gate.written import sharing_a_key
@@ -93,7 +94,7 @@ def _judge_addition(warehouse: Warehouse, job: Job, audit: Audit, outcome: Outco
         keys = [Domain(warehouse, written).value(name).sql for name in rule.columns] if is_narrowed else []
         rivals = replace(live, source=sharing_a_key(live.source, written.source, keys)) if keys else live
         verdicts += evaluator.on_table(rivals, [rule])
-    return audit.adding(verdicts)
+    return judge_null_keys(warehouse, job, audit.adding(verdicts), live)
 
 
 def _judge_old_rows(warehouse: Warehouse, job: Job, audit: Audit, outcome: Outcome, known: Set[object]) -> Audit:
