@@ -29,6 +29,9 @@ from layergate.rules.rule import Rule
 from layergate.rules.suites.loading import load_suites
 from layergate.warehouse.duck import DuckDB
 
+_WATCHED_OTHERWISE = ("model", "seed", "snapshot", "source", "test", "unit_test", "operation")
+"""dbt's types of node whose failure fails the monitor only when it leaves a hole or makes a product late."""
+
 
 @dataclass(frozen=True)
 class Monitored:
@@ -74,8 +77,18 @@ def monitor_project(place: Place) -> Monitored:
             lateness = Lateness(project, ledger)  # only now, as a failed rule keeps a product from being ready
             problems += _watch_deadlines(lateness, incidents)
             notes = incidents.outbox.deliver() or incidents.outbox.mistakes()
-        problems = [*_holes_and_causes(Holes(project, {} if is_building else coverage), ledger), *problems]
+        problems = [
+            *_failed_steps(ledger),
+            *_holes_and_causes(Holes(project, {} if is_building else coverage), ledger),
+            *problems,
+        ]
     return Monitored(project, results, deferred, list(lateness.outlooks()), problems, notes)
+
+
+def _failed_steps(ledger: Ledger) -> list[Incident]:
+    """The open failures that no hole or deadline would name as its cause, such as that of a function."""
+    failures = (one for one in ledger.incidents.where(recovered_at=None) if one.key.startswith("model:"))
+    return [one for one in failures if one.key.removeprefix("model:").partition(".")[0] not in _WATCHED_OTHERWISE]
 
 
 def _holes_and_causes(holes: Holes, ledger: Ledger) -> list[Incident]:

@@ -13,8 +13,18 @@ from layergate.dbt.coverage import coverage
 from layergate.dbt.output import inform, warn
 from layergate.dbt.session import Session
 from layergate.dbt.testing import is_reported
-from layergate.health.closing import Build, Step, close
+from layergate.health.closing import Build, Step, StepStatus, close
 from layergate.release.releaser import Outcome
+
+_STATUSES: dict[str, StepStatus] = {
+    "pass": "passed",
+    "warn": "passed",
+    "success": "passed",
+    "no-op": "passed",
+    "reused": "passed",
+    "skipped": "not run",
+}
+"""Any other status is a failure."""
 
 
 def close_build(session: Session, adapter: Any, results: list[Any], *, builds_exposures: bool) -> None:
@@ -32,16 +42,27 @@ def close_build(session: Session, adapter: Any, results: list[Any], *, builds_ex
 
 
 def _steps(session: Session, results: Sequence[Any]) -> Iterator[Step]:
-    statuses = {result.node.unique_id: result.status for result in results}
-    for node in [*session.manifest.nodes.values(), *session.manifest.unit_tests.values()]:
-        if node.resource_type in ("test", "unit_test", "operation"):
-            described = partial(
-                Step, node.unique_id, str(node.resource_type), node.name, node.original_file_path, node.depends_on.nodes
-            )
-            if statuses.get(node.unique_id) in ("fail", "error"):
-                yield described("reported" if is_reported(session, node) else "failed")
-            else:
-                yield described("passed" if statuses.get(node.unique_id) in ("pass", "warn", "success") else "not run")
+    """Everything in dbt's graph that has no record of its own in the ledger, whatever its type."""
+    manifest, nodes = session.manifest, session.project.nodes
+    statuses = {result.node.unique_id: str(result.status) for result in results}
+    manifest.build_parent_and_child_maps()
+    for node in (manifest.expect(node_id) for node_id in manifest.parent_map if node_id not in nodes):
+        status = _STATUSES.get(statuses.get(node.unique_id, "skipped"), "failed")
+        yield Step(
+            node.unique_id,
+            str(node.resource_type),
+            node.name,
+            node.original_file_path,
+            node.depends_on_nodes,
+            "reported" if status == "failed" and is_reported(session, node) else status,
+            list(_readers(session, node.unique_id)),
+        )
+
+
+def _readers(session: Session, step_id: str) -> Iterator[str]:
+    """The nodes that depend on a step, directly or through other steps."""
+    for child in session.manifest.child_map.get(step_id, ()):
+        yield from [child] if child in session.project.nodes else _readers(session, child)
 
 
 def _fail(session: Session, outcome: Outcome, results: list[Any], builds_exposures: bool) -> None:

@@ -1,5 +1,6 @@
 """Every patch to dbt. They are checked at start-up, and do nothing in a project without layergate.yml."""
 
+import copy
 import functools
 import gc
 import inspect
@@ -269,6 +270,15 @@ def _gate_microbatch_refresh(execute: Original, runner: Any, model: Any, manifes
     if _session and _session.run.gates(model.unique_id) and is_full_refresh(runner, model):
         return refresh_in_staging_table(runner, model, manifest, lambda aside: execute(runner, aside, manifest))
     return execute(runner, model, manifest)
+
+
+@_patch(MicrobatchModelRunner, "after_execute", "result")
+def _print_partial_success(print_result: Original, runner: Any, result: Any) -> Any:
+    """dbt prints OK unless the message holds these words, and a block's message has taken their place."""
+    if _session and result.status == "partial success":
+        result, batches = copy.copy(result), result.batch_results
+        result.message = f"PARTIAL SUCCESS ({len(batches.successful)}/{len(batches.successful + batches.failed)})"
+    return print_result(runner, result)
 
 
 @_patch(TestRunner, "compile", "manifest")

@@ -17,7 +17,7 @@ from layergate.gate.job import Command, History, Job
 from layergate.gate.journal import Journal, past_of
 from layergate.gate.outcomes import combined, without_values
 from layergate.gate.report import Report
-from layergate.ledger.records import ModelResult, RuleResult, Status
+from layergate.ledger.records import DeclaredCheck, ModelResult, RuleResult, Status
 from layergate.lineage.privacy import Privacy
 from layergate.partitions.rules import ProjectRules
 from layergate.project.data_tests import DataTest
@@ -134,6 +134,13 @@ class Run:
     def finish_suite(self, node: Node, results: Sequence[RuleResult]) -> None:
         """Stores the results of a suite that has run on the published table."""
         self._outside |= {(node.id, result.id): result for result in results}
+
+    @property
+    def test_warnings(self) -> list[DeclaredCheck]:
+        """The tests that gate nothing and have warned in this invocation, each with its result."""
+        outside = (self._tested[test_id] for test_id in self.project.gating.why_not)
+        found = ((check, self._outside.get(check.key)) for check in outside)
+        return [replace(check, result=result) for check, result in found if result and result.warns]
 
     def save_checks(self) -> None:
         self.journal.declare(self._declared, self._outside)

@@ -15,7 +15,7 @@ from layergate.health.feeds import FEED, Feeds, late_problems
 from layergate.health.holes import HOLE, Holes
 from layergate.health.incidents import Incidents
 from layergate.health.lateness import BUILD, Lateness
-from layergate.health.problems import audience, of_build, problem, skipped_below, skipped_lines, still_warns
+from layergate.health.problems import audience, is_skipped, of_build, problem, skipped_below, skipped_lines, still_warns
 from layergate.health.setbacks import release_key
 from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import Coverage, Feed, Incident, Waiver
@@ -25,18 +25,22 @@ from layergate.release.readiness import BuildState
 from layergate.release.releaser import Outcome, Releaser
 from layergate.warehouse.base import QueryError, Warehouse
 
+StepStatus = Literal["passed", "failed", "reported", "not run"]
+"""`reported` means that the step failed and blocked a model, so that model's incident already covers it."""
+
 
 @dataclass(frozen=True)
 class Step:
-    """A test, a unit test or a hook of the project."""
+    """Anything that dbt runs besides a model, a seed or a snapshot, such as a test, a hook or a function."""
 
     id: str
     kind: str
     name: str
     path: str
     parents: Sequence[str]
-    status: Literal["passed", "failed", "reported", "not run"]
-    """`reported` means that the step failed and blocked a model, so that model's incident already covers it."""
+    status: StepStatus
+    readers: Sequence[str] = ()
+    """The nodes that depend on it, as a model does on a function that it calls."""
 
 
 @dataclass(frozen=True)
@@ -125,7 +129,8 @@ def _release(build: Build, warehouse: Warehouse, gaps: _Gaps | None) -> Iterator
 
 
 def _still_failing(build: Build) -> dict[str, str]:
-    failing = {one.key.partition(":")[2] for one in build.ledger.incidents.where(recovered_at=None)}
+    keys = (one.key.partition(":") for one in build.ledger.incidents.where(recovered_at=None))
+    failing = {subject for family, _, subject in keys if family == "model"}
     failing -= {step.id for step in build.steps.values() if step.status == "passed"}
     failing |= {step.id for step in build.steps.values() if step.status == "failed"}
     tests = [step for i in failing if (step := build.steps.get(i)) and step.kind == "test"]
@@ -134,7 +139,7 @@ def _still_failing(build: Build) -> dict[str, str]:
 
 def _reconcile(build: Build, incidents: Incidents, outcomes: Sequence[Outcome], gaps: _Gaps | None) -> None:
     project, recorded = build.run.project, build.run.journal.recorded
-    problems = [*of_build(project, recorded, build.run.restated), *_failed_tests(build)]
+    problems = [*of_build(project, recorded, build.run.restated, build.run.test_warnings), *_failed_steps(build)]
     for outcome in (outcome for outcome in outcomes if outcome.state == "failed"):
         product, who = outcome.product, audience(project, [], [outcome.product])
         title = f"NOT RELEASED {product.name} ({product.level})"
@@ -158,6 +163,10 @@ def _reconcile(build: Build, incidents: Incidents, outcomes: Sequence[Outcome], 
             return gaps is not None
         if family == "warning" and node_id in recorded and still_warns(incident, recorded[node_id]):
             return False
+        if family == "warning" and (tests := [build.steps[rule] for rule in incident.rules if rule in build.steps]):
+            have_passed = all(test.id in passed for test in tests)
+            if not have_passed or len(tests) == len(incident.rules):  # a test can run without its model
+                return have_passed
         if family == "model" and _has_published(build, node_id):  # perhaps in an earlier build, which left a hole
             return True
         if family in ("model", "warning"):
@@ -181,12 +190,15 @@ def _has_published(build: Build, node_id: str) -> bool:
 
 
 def _stopped_nodes(build: Build, incidents: Sequence[Incident]) -> dict[str, set[str]]:
-    """For each block, failure or hole, by its key, the nodes at which it stops a build. A test stops what it tests."""
+    """For each block, failure or hole, by its key, the nodes at which it stops a build.
+
+    A test stops what it tests, and a function stops its callers.
+    """
     stops = {}
     for key in (incident.key for incident in incidents if incident.key.startswith(("model:", HOLE))):
         node_id = key.partition(":")[2]
         step = build.steps.get(node_id)
-        stops[key] = set(step.parents) if step and step.kind == "test" else {node_id}
+        stops[key] = set(step.parents) if step and step.kind == "test" else {node_id, *(step.readers if step else ())}
     return stops
 
 
@@ -194,19 +206,19 @@ def _release_key(outcome: Outcome) -> str:
     return release_key(outcome.product, outcome.destination)
 
 
-def _failed_tests(build: Build) -> Iterator[Incident]:
-    """Yields an incident for each failed hook, and each failed dbt test outside the gate.
+def _failed_steps(build: Build) -> Iterator[Incident]:
+    """Yields an incident for each failed step that has blocked no model.
 
     Their messages can quote data, so the incident gives only names.
     """
-    project = build.run.project
-    for step in build.steps.values():
-        if step.status == "failed":
-            tested = [project.nodes[parent] for parent in step.parents if parent in project.nodes]
-            skipped = skipped_below(project, tested, build.run.journal.recorded)
-            who = audience(project, [*tested, *skipped] or list(project.nodes.values()))
-            lines = [f"The dbt {step.kind} in {step.path} failed.", *skipped_lines(skipped)]
-            yield problem(f"model:{step.id}", "error", step.name, f"FAILED {step.name}", lines, who)
+    project, recorded = build.run.project, build.run.journal.recorded
+    for step in (step for step in build.steps.values() if step.status == "failed"):
+        stopped = [project.nodes[i] for i in step.readers or step.parents if i in project.nodes]
+        callers = [node for node in stopped if step.readers and node.id in recorded and is_skipped(recorded[node.id])]
+        skipped = callers + [node for node in skipped_below(project, stopped, recorded) if node not in callers]
+        who = audience(project, [*stopped, *skipped] or list(project.nodes.values()))
+        lines = [f"The dbt {step.kind} in {step.path} failed.", *skipped_lines(skipped)]
+        yield problem(f"model:{step.id}", "error", step.name, f"FAILED {step.name}", lines, who)
 
 
 def _post_notices(build: Build, outbox: Outbox, warehouse: Warehouse) -> None:

@@ -4,11 +4,12 @@ Offending rows are left out, because alerts go to outside services.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from datetime import date
 
-from layergate.ledger.records import Incident, ModelResult, RuleResult
+from layergate.ledger.records import DeclaredCheck, Incident, ModelResult, RuleResult
 from layergate.project.graph import Project
 from layergate.project.nodes import NO_LEVEL, Node, Product, by_level
 from layergate.text import some
@@ -62,12 +63,17 @@ def skipped_lines(skipped: Sequence[Node]) -> list[str]:
 
 
 def of_build(
-    project: Project, results: Mapping[str, ModelResult], restated: Mapping[str, Set[date]]
+    project: Project,
+    results: Mapping[str, ModelResult],
+    restated: Mapping[str, Set[date]],
+    test_warnings: Sequence[DeclaredCheck],
 ) -> Iterator[Incident]:
     """Yields one incident for each root cause.
 
-    `restated` has the old days that were judged again though their input is the same.
+    `restated` has the old days that were judged again though their input is the same. `test_warnings` are the dbt
+    tests that warned outside the gate.
     """
+    warnings: dict[str, list[RuleResult]] = defaultdict(list)
     for node_id, result in results.items():
         node = project.nodes[node_id]
         name = f"{node.name} ({project.level(node)})"
@@ -82,10 +88,21 @@ def of_build(
                 f"model:{node_id}", kind, node.name, f"{word} {name}", lines, who, [rule.id for rule in rules]
             )
         elif result.status == "published" and (rules := _new_warnings(result, restated.get(node_id, set()))):
-            who, title = audience(project, [node]), f"WARNING {name}"
-            yield problem(
-                f"warning:{node_id}", "warning", node.name, title, rule_lines(rules), who, [r.id for r in rules]
-            )
+            warnings[node_id] += rules
+    for check in test_warnings:
+        assert check.result
+        if check.node_id in project.nodes:
+            warnings[check.node_id].append(check.result)
+        else:
+            yield _warning(check.test_id, check.name, check.name, [check.result], audience(project, []))
+    for node_id, rules in warnings.items():
+        node = project.nodes[node_id]
+        yield _warning(node_id, node.name, f"{node.name} ({project.level(node)})", rules, audience(project, [node]))
+
+
+def _warning(subject_id: str, subject: str, name: str, rules: Sequence[RuleResult], who: Audience) -> Incident:
+    ids = [rule.id for rule in rules]
+    return problem(f"warning:{subject_id}", "warning", subject, f"WARNING {name}", rule_lines(rules), who, ids)
 
 
 def still_warns(incident: Incident, result: ModelResult) -> bool:
