@@ -7,17 +7,20 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 
-from dbt.adapters.factory import get_adapter_package_names, get_adapter_type_names
+from dbt.adapters.factory import get_adapter_package_names
 from dbt.clients.jinja import add_rendered_test_kwargs
 from dbt.compilation import Compiler
 from dbt.context.providers import generate_runtime_model_context
 from dbt.flags import get_flags
 from dbt_common.exceptions import DbtRuntimeError
 
+from layergate.dbt.overrides import own_macros
 from layergate.dbt.stages.materialization import MethodOverrides
 from layergate.gate.job import CompiledTest
-from layergate.project.data_tests import DataTest
+from layergate.project.data_tests import OF_WRITTEN_ROWS, DataTest
+from layergate.project.jinja import is_literal, rendered
 from layergate.project.nodes import Node, Relation
+from layergate.rules.metrics.domain import sql_column
 from layergate.text import digest, shown
 from layergate.warehouse.base import QueryError
 
@@ -34,23 +37,15 @@ def is_builtin_package(package: str) -> bool:
     return package in get_adapter_package_names(None)
 
 
-def own_macros(manifest: Any) -> set[str]:
-    """Names of the macros that come from the project or its packages, without a dispatch prefix."""
-    dbts_own = get_adapter_package_names(None)
-    theirs = (macro for macro in manifest.macros.values() if macro.package_name not in dbts_own)
-    prefixes = "|".join(["default", *get_adapter_type_names(None)])
-    return {re.sub(f"^({prefixes})__", "", macro.name) for macro in theirs}
-
-
 def read_tests(manifest: Any) -> Iterator[DataTest]:
-    overridden = own_macros(manifest)
+    overridden = own_macros(manifest).names
     for test in manifest.nodes.values():
         # dbt keeps the test of a disabled model in the manifest, switched off.
         if test.resource_type == "test" and test.config.enabled and not is_suite(test):
             yield _read_test(test, overridden)
 
 
-def _read_test(test: Any, overridden: set[str]) -> DataTest:
+def _read_test(test: Any, overridden: Set[str]) -> DataTest:
     config, metadata = test.config, getattr(test, "test_metadata", None)
     kind, arguments = "singular", {}
     if metadata:
@@ -61,8 +56,8 @@ def _read_test(test: Any, overridden: set[str]) -> DataTest:
     column = arguments.get("column_name")
     threshold = (config.fail_calc.lower().replace(" ", ""), config.error_if.replace(" ", ""))
     is_strict = threshold in {("count(*)", "!=0"), ("count(*)", ">0")}
-    # Arguments in Jinja can change with a variable, so such a test has no fingerprint to go by.
-    is_fixed = "{{" not in str([value for name, value in arguments.items() if name != "model"]) + str(config.where)
+    is_literal_test = is_literal([config.where, *(v for name, v in arguments.items() if name not in ("model", "to"))])
+    is_fixed = kind in OF_WRITTEN_ROWS and is_literal_test and _is_timeless(arguments, config.where, overridden)
     return DataTest(
         test.unique_id,
         test.name,
@@ -70,8 +65,8 @@ def _read_test(test: Any, overridden: set[str]) -> DataTest:
         PurePath(test.original_file_path).as_posix(),
         tuple(test.depends_on.nodes),
         getattr(test, "attached_node", None) or _declaring_source(test, str(arguments.get("model"))),
-        column if isinstance(column, str) and "{{" not in column else None,
-        _sentence(test, kind if is_strict and is_fixed else "", arguments),
+        column if isinstance(column, str) and rendered(column, {}) is not None else None,
+        _sentence(test, kind if is_strict and is_literal_test else "", arguments),
         digest(kind, sorted(arguments.items()), config.where) if is_fixed else "",
         is_warning=str(config.severity).lower() != "error",
         is_left_out={**test.meta, **config.meta}.get("gate") is False,
@@ -79,6 +74,21 @@ def _read_test(test: Any, overridden: set[str]) -> DataTest:
         has_where=bool(config.where),
         error_if=config.error_if,
     )
+
+
+def _is_timeless(arguments: dict[str, Any], where: str | None, overridden: Set[str]) -> bool:
+    """Whether a row that has passed one of dbt's own tests always will. Only such a test gets a fingerprint."""
+    if "get_where_subquery" in overridden:
+        return False
+    values = map(str, arguments.get("values") or ())
+    is_quoted = arguments.get("quote", True) is True
+    pieces = [str(arguments.get("column_name")), *filter(None, [where])]
+    pieces += (f"'{value}'" if is_quoted else value for value in values if "'" in value or not is_quoted)
+    if len(pieces) == 1 and sql_column(pieces[0]):
+        return True
+    from layergate.rules.expressions import depends_only_on_its_row  # imports sqlglot
+
+    return all(map(depends_only_on_its_row, pieces))
 
 
 def _declaring_source(test: Any, model: str) -> str | None:

@@ -1,6 +1,5 @@
 """Reads from dbt's configuration what an audit needs to know about a build."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -8,20 +7,18 @@ from dbt.context.providers import generate_runtime_model_context
 
 from layergate.dbt.engine import Engine, engine_for
 from layergate.dbt.microbatch import REFRESH_SUFFIX
+from layergate.dbt.overrides import OwnMacros
 from layergate.gate.job import Snapshot, Write
 from layergate.project.nodes import Node, Relation
 
 AUDIT_SCHEMA = "audit"
 _COPYING_STRATEGIES = (None, "default", "append", "delete+insert", "merge", "microbatch", "days", "keys")
-_STRATEGY_MACRO = re.compile(
-    r"get_(incremental_(default|append|delete_insert|merge|microbatch)|(delete_insert_)?merge)_sql"
-)
 
 
-def write_of(engine: Engine, node: Node, model: Any, own_macros: set[str]) -> Write:
+def write_of(engine: Engine, node: Node, model: Any, own_macros: OwnMacros) -> Write:
     config = model.config
     return Write(
-        copies_batch=config.materialized == "incremental" and _copies_batch(config, own_macros),
+        copies_batch=config.materialized == "incremental" and writes_its_select(config, own_macros),
         syncs_columns=bool(node.loads) or config.on_schema_change == "sync_all_columns",
         has_post_hooks=bool(config.post_hook),
         is_published_separately=bool(getattr(model, "batch", None)) and not model.alias.endswith(REFRESH_SUFFIX),
@@ -49,13 +46,11 @@ def audit_tables(
     return audit_table
 
 
-def is_custom_merge(config: Any) -> bool:
-    return any(key.startswith("merge_") and value for key, value in config.to_dict().items())
-
-
-def _copies_batch(config: Any, own_macros: set[str]) -> bool:
-    overridden = any(map(_STRATEGY_MACRO.fullmatch, own_macros))
-    return config.incremental_strategy in _COPYING_STRATEGIES and not is_custom_merge(config) and not overridden
+def writes_its_select(config: Any, own_macros: OwnMacros) -> bool:
+    """Whether the materialization writes the values that the SELECT returned, and no others."""
+    is_custom_merge = any(key.startswith("merge_") and value for key, value in config.to_dict().items())
+    is_copied = config.materialized != "incremental" or config.incremental_strategy in _COPYING_STRATEGIES
+    return is_copied and not is_custom_merge and config.materialized in ("ephemeral", *own_macros.materializations)
 
 
 def _microbatch(engine: Engine, model: Any) -> str | None:

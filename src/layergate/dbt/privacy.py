@@ -1,18 +1,18 @@
 """Gives the `pii` analysis each model's SQL, compiling it where this invocation has not."""
 
 import copy
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from dbt.adapters.factory import get_adapter
 from dbt.compilation import Compiler
 
-from layergate.dbt.jobs import is_custom_merge
+from layergate.dbt.jobs import writes_its_select
 from layergate.dbt.manifest import read_project
+from layergate.dbt.overrides import OwnMacros, own_macros
 from layergate.dbt.redaction import redacting
 from layergate.dbt.templates import compiled, outline_of
 from layergate.errors import UserError
@@ -22,13 +22,10 @@ from layergate.project.config import load_structure
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
 
-_MAY_MOVE_VALUES = re.compile(r"\b(update|insert|merge|alter)\b|\{%|\{\{(?!\s*this\s*\}\})", re.I)
-
 
 def privacy_of(project: Project, manifest: Any, runtime_config: Any) -> Privacy:
-    return Privacy(
-        project, partial(_compiled_sql, manifest, runtime_config), partial(_preview, manifest, runtime_config)
-    )
+    sql_of = partial(_compiled_sql, manifest, runtime_config, project.dialect, cache(partial(own_macros, manifest)))
+    return Privacy(project, sql_of, partial(_preview, manifest, runtime_config))
 
 
 def may_show_error(message: str, runner: Any, manifest: Any, privacy: Privacy | None) -> bool:
@@ -48,10 +45,17 @@ def is_safe_error(message: str, privacy: Privacy, nodes: Sequence[Node]) -> bool
     return is_about_the_query(message) and not any(privacy.withheld(node).everything for node in nodes)
 
 
-def _compiled_sql(manifest: Any, runtime_config: Any, node: Node) -> str | None:
+def _compiled_sql(
+    manifest: Any, runtime_config: Any, dialect: str, macros: Callable[[], OwnMacros], node: Node
+) -> str | None:
+    """The node's SELECT, if it is proven to make all the node's values."""
+    from layergate.lineage.hooks import may_move_values  # imports sqlglot
+
     found = manifest.nodes[node.id]
-    hooks = " ".join(hook.sql for hook in [*found.config.pre_hook, *found.config.post_hook])
-    if node.language != "sql" or _MAY_MOVE_VALUES.search(hooks) or is_custom_merge(found.config):
+    besides = [found.config.get("sql_header") or "", *(hook.sql for hook in node.hooks)]
+    if node.language != "sql" or not writes_its_select(found.config, macros()):
+        return None
+    if any(may_move_values(sql, node, dialect) for sql in besides):
         return None
     try:
         with _compiling(runtime_config):

@@ -1,6 +1,5 @@
 """Decides which columns can be shown. A column is withheld unless it is traced to inputs that are not `pii`."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -9,11 +8,10 @@ from typing import TYPE_CHECKING
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
 from layergate.project.pii import Withheld
+from layergate.project.words import words
 
 if TYPE_CHECKING:
     from layergate.lineage.marks import MarkTracer
-
-_TABLE_READ = re.compile(r'\b(?:from|join)\s+(?:(?:"[^"]+"|\w+)\.)*"?(\w+)')
 
 
 class Privacy:
@@ -40,28 +38,28 @@ class Privacy:
 
         `reads` are the nodes that it refers to. Give one that stands under another name with that `relation`.
         """
-        is_private = any(map(self.touches_pii, reads)) or self._private_tables & {*_TABLE_READ.findall(sql.lower())}
+        is_private = any(map(self.touches_pii, reads)) or self._private_tables & {*words(sql)}
         return self._tracer.of_query(sql, reads) if is_private else Withheld()
 
     @cached_property
     def _private(self) -> set[str]:
-        """The nodes with a `pii` column, their ancestors, and all that reads any of those by `ref` or by name."""
+        """The nodes with a `pii` column, their ancestors, and all whose code holds the name of one's table."""
         project = self.project
         marked = [node for node in project.nodes.values() if any(column.pii for column in node.columns)]
         readers = defaultdict(list)
         for node in project.nodes.values() if marked else ():
-            for name in _TABLE_READ.findall(node.code.lower()):
+            for name in set(words(node.code)):
                 readers[name].append(node)
         pending, found = [*marked, *(other for node in marked for other in project.ancestors(node))], set()
         while pending:
             if (node := pending.pop()).id not in found:
                 found.add(node.id)
-                pending += [*project.children(node), *readers[node.relation.name.lower()]]
+                pending += [*project.children(node), *readers[_table_word(node)]]
         return found
 
     @cached_property
     def _private_tables(self) -> frozenset[str]:
-        return frozenset(self.project.nodes[node_id].relation.name.lower() for node_id in self._private)
+        return frozenset(_table_word(self.project.nodes[node_id]) for node_id in self._private)
 
     @cached_property
     def _tracer(self) -> "MarkTracer":
@@ -70,3 +68,8 @@ class Privacy:
 
         marks = marked_names(Lineage(self.project, self._preview_of))
         return MarkTracer(self.project, self._sql_of, marks, self._private)
+
+
+def _table_word(node: Node) -> str:
+    """A word that any SQL which names the node's table must hold."""
+    return max(words(node.relation.name), key=len, default="")

@@ -1,18 +1,19 @@
 """A project's rules as the planner and the gate both need them: which of them decide what rows a model holds."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from datetime import date
 
 from layergate.project.graph import Project
 from layergate.project.nodes import Node, Relation
-from layergate.rules.queries import models_read
+from layergate.project.words import words
+from layergate.rules.queries import models_read, without_places
 from layergate.rules.rule import Rule, Suite
 
 Waivers = Mapping[str, Mapping[str, Mapping[date, str]]]
 """The reason for each waiver, by node, rule and day."""
-_ADDED_COLUMN = re.compile(r"\b(_first_dt|valid_from|valid_to)\b", re.I)
+_ADDED_COLUMNS = frozenset({"_first_dt", "valid_from", "valid_to"})
+"""A change does not have these yet."""
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,18 @@ class ProjectRules:
 
 def judges_changes(rule: Rule) -> bool:
     """Whether, for current rows and zippers, the rule judges each change before it is applied."""
-    written = [*rule.columns, *(str(getattr(rule.expectation, key, "")) for key in ("condition", "row_condition"))]
     is_of_one_row = rule.judges == "rows" and not rule.relates_rows and not rule.table_scope
-    return rule.quarantine or (is_of_one_row and not _ADDED_COLUMN.search(" ".join(written)))
+    return rule.quarantine or (is_of_one_row and _reads_no_added_column(rule))
+
+
+def _reads_no_added_column(rule: Rule) -> bool:
+    """Only SQL can read a column without naming it. A user's own expectation can name one in any argument."""
+    from layergate.rules.expressions import names_read  # imports sqlglot
+
+    in_sql = names_read(without_places(getattr(rule.expectation, "condition", "") or "true"))
+    arguments = [*rule.columns, getattr(rule.expectation, "row_condition", "")]
+    arguments += [] if rule.type == rule.base_type else list(rule.kwargs.values())
+    return in_sql is not None and _ADDED_COLUMNS.isdisjoint([*in_sql, *words(str(arguments))])
 
 
 def refuses(rule: Rule) -> bool:

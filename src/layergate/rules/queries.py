@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from layergate.project.graph import OUR_DIALECT
 from layergate.rules.metrics.domain import Rows
+from layergate.project.words import words
 from layergate.warehouse.base import Warehouse
 
 ARGUMENTS = ("unexpected_rows_query", "base_query", "comparison_query", "condition")
@@ -30,17 +30,25 @@ def models_read(expectation: Any) -> Iterator[tuple[str, bool]]:
             yield name, True
     for sql in (sql for key in ARGUMENTS if isinstance(sql := getattr(expectation, key, None), str)):
         yield from ((name, True) for name in _PLACE.findall(sql) if name not in ("", "batch"))
-        if re.search(r"\b(from|join)\b", sql, re.I):
-            yield from ((name, False) for name in _bare_tables(_PLACE.sub(lambda m: "_" if m[1] else m[0], sql)))
+        yield from ((name, False) for name in _bare_tables(sql))
+
+
+def without_places(sql: str) -> str:
+    """The SQL with a plain name for each placeholder, so that it can be parsed."""
+    return _PLACE.sub(lambda found: "_" if found[1] else found[0], sql)
+
+
+def compares_rows(condition: str) -> bool:
+    """Whether a condition reads other rows of the batch, which takes `{batch}` or a window."""
+    return "batch" in _PLACE.findall(condition) or "over" in words(_PLACE.sub(" ", condition))
 
 
 def _bare_tables(sql: str) -> set[str]:
-    import sqlglot
+    """In SQL that cannot be parsed, any word after the first `from` may be a table."""
+    said = words(without_places(sql))
+    if "from" not in said:
+        return set()
+    from layergate.rules.expressions import tables_named  # imports sqlglot
 
-    try:
-        query = sqlglot.parse_one(sql, dialect=OUR_DIALECT)
-    except sqlglot.errors.SqlglotError:
-        return set()  # DuckDB will say what is wrong with it
-    return {table.name for table in query.find_all(sqlglot.exp.Table)} - {
-        c.alias for c in query.find_all(sqlglot.exp.CTE)
-    }
+    named = tables_named(without_places(sql))
+    return set(said[said.index("from") :]) if named is None else named | set(map(str.lower, named))

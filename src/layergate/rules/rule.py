@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from layergate.errors import Location
 from layergate.rules.catalogue import CATALOGUE, RELATING_ROWS, Dimension, Judges
+from layergate.rules.queries import compares_rows
 from layergate.text import digest
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ class Rule:
     def relates_rows(self) -> bool:
         """Whether a row's verdict can depend on the other rows that are judged with it."""
         condition = getattr(self.expectation, "condition", "")
-        return self.base_type in RELATING_ROWS or bool(re.search(r"\{batch\}|\bover\b", condition, re.I))
+        return self.base_type in RELATING_ROWS or compares_rows(condition)
 
     @cached_property
     def fingerprint(self) -> str:

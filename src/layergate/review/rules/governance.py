@@ -1,10 +1,10 @@
 """Review rules on whether checks are placed where they protect the important models."""
 
-import re
 from collections.abc import Iterator
 from functools import lru_cache
 
 from layergate.gate.data_tests import AS_RULES
+from layergate.lineage.hooks import may_write_rows
 from layergate.lineage.models import Lineage, ParsedModel
 from layergate.project.nodes import Node
 from layergate.review.findings import Issue, mention, rule, start_of
@@ -70,15 +70,10 @@ def unguarded_view(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
                 f"{some(readers)} reads this view, whose checks hold no row back. "
                 "Make it a table, or put `views: store` in layergate.yml.",
             )
-    own_table = rf"\{{\{{-?\s*this\b|\b{re.escape(node.relation.name)}\b"
-    writes = re.compile(
-        rf"\b(insert(\s+or\s+\w+)?\s+into|update|delete\s+from|merge\s+into|truncate(\s+table)?)\s+[\w.\"]*({own_table})",
-        re.I,
-    )
-    if any(hook.after_commit and writes.search(hook.sql) for hook in node.hooks):
+    if any(hook.after_commit and may_write_rows(hook.sql, node, project.dialect) for hook in node.hooks):
         yield (
             mention(model, "transaction"),
-            "A hook writes to this table after the commit. Remove its `transaction: false`.",
+            "A hook may write to this table after the commit. Remove its `transaction: false`.",
         )
 
 
