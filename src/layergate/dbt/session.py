@@ -12,13 +12,14 @@ from dbt.flags import get_flags
 from dbt_common.exceptions import DbtRuntimeError
 from dbt_common.invocation import get_invocation_id
 
-from layergate.dbt.data_tests import TestCompiler, own_macros, read_tests
+from layergate.dbt.data_tests import TestCompiler, read_tests
 from layergate.dbt.engine import engine_of
 from layergate.dbt.identity import identify_warehouse
 from layergate.dbt.invoke import accepts_loss
 from layergate.dbt.jobs import audit_table_of
 from layergate.dbt.manifest import read_project
 from layergate.dbt.output import warn
+from layergate.dbt.overrides import own_macros
 from layergate.dbt.privacy import privacy_of
 from layergate.dbt.redaction import redacting
 from layergate.dbt.templates import compiled, deferred_place
