@@ -76,6 +76,15 @@ class Engine(ABC):
         """Locks the warehouse while a command writes, against processes that do not share the project's lock file."""
         return nullcontext()
 
+    @property
+    def unsupported(self) -> str:
+        """Why nothing can be built with this adapter. It is empty for an engine."""
+        return ""
+
+    def refusals(self, manifest: Any, model: Any) -> Iterator[str]:
+        """Why `prepare` would refuse to gate a model, each with its cure. It needs no connection."""
+        return iter(())
+
     def prepare(self, warehouse: Any, manifest: Any, models: Sequence[Any], gated: Sequence[Any]) -> None:  # noqa: B027
         """Called before a build's first model. Raises if one of the `gated` models cannot be gated here."""
 
@@ -151,11 +160,13 @@ class _Unsupported(Engine):
         dialect.name = self.adapter.type()
         return dialect
 
+    @property
+    def unsupported(self) -> str:
+        names = ", ".join(engine.name for engine in installed_engines())
+        return f"layergate works on {names}, and this target uses {self.adapter.type()}."
+
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise UserError(
-            f"layergate works on {', '.join(engine.name for engine in installed_engines())}, "
-            f"and this target uses {self.adapter.type()}. Nothing was built, as nothing could be held back."
-        )
+        raise UserError(f"{self.unsupported} Nothing was built, as nothing could be held back.")
 
     warehouse = stage = replace_table = locked = opened = _refuse
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from layergate.dbt.engine import Engine
@@ -54,6 +54,11 @@ class TrinoEngine(Engine):
         from layergate.engines.trino.warehouse import Trino
 
         return (trino := Trino(connection)), trino.value(f"select {trino.raw_sql('current_timezone()')}")
+
+    def refusals(self, manifest: Any, model: Any) -> Iterator[str]:
+        from layergate.engines.trino.preparing import reasons
+
+        return reasons(model, manifest, self.adapter.config.project_name)
 
     def prepare(self, warehouse: Trino, manifest: Any, models: Sequence[Any], gated: Sequence[Any]) -> None:
         from layergate.engines.trino.preparing import prepare

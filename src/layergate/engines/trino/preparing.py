@@ -25,7 +25,7 @@ def prepare(adapter: Any, warehouse: Trino, manifest: Any, gated: Sequence[Any])
     errors = [
         UserError(f"{model.name} cannot be gated on Trino. {reason}", Location(model.original_file_path))
         for model in gated
-        for reason in _reasons(model, manifest, adapter.config.project_name)
+        for reason in reasons(model, manifest, adapter.config.project_name)
     ]
     tables = [Relation(m.database, m.schema, m.alias) for m in gated if m.config.materialized != "view"]
     errors += map(UserError, not_iceberg(warehouse, home, tables))
@@ -49,7 +49,7 @@ def not_iceberg(warehouse: Trino, home: Relation, tables: Sequence[Relation]) ->
             yield from (f"{each} is not an Iceberg table. Drop it, so that it is built as one." for each in others)
 
 
-def _reasons(model: Any, manifest: Any, project_name: str) -> Iterator[str]:
+def reasons(model: Any, manifest: Any, project_name: str) -> Iterator[str]:
     config, kind = model.config, model.config.materialized
     macro = manifest.find_materialization_macro_by_name(project_name, kind, "trino")
     if (
