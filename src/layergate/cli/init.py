@@ -52,13 +52,19 @@ def _findings(report: "InitReport") -> Iterator[str]:
             f"`meta.lifecycle` of {some(report.expiring)} is a number of days, after which `layergate expire` deletes "
             "rows. If it means something else, put `meta_keys: {lifecycle: layergate_lifecycle}` in layergate.yml."
         )
+    if report.unsupported:
+        yield f"{report.unsupported} Every build will be refused."
+    elif report.account.checks or report.differences:
+        yield from _differences(report)
+
+
+def _differences(report: "InitReport") -> Iterator[str]:
+    from layergate.scaffold.differences import as_lines
+
+    yield f"Found {count(report.tests, 'data test')}."
     yield from report.account.lines()
-    if report.views:
-        yield f"{count(len(report.views), 'view')}: {some(report.views, 50)}"
-    if report.exposed_views:
-        yield f"Exposed, since a product reads them or no model does: {some(report.exposed_views, 50)}"
-    if report.views:
-        yield (
-            "A view stores no rows, so its checks cannot hold a row back. "
-            "To build those that have checks as tables, put `views: store` in layergate.yml."
-        )
+    yield "What will differ from plain dbt:"
+    yield from as_lines(report.differences)
+    yield "- The project: a build is refused while another runs, and records its results in the ledger."
+    yield "  Let one dbt process build the models, and keep `.layergate/` between builds."
+    yield "To exempt a whole package, put this in dbt_project.yml: `models: {PACKAGE: {+meta: {gate: false}}}`"

@@ -1,11 +1,14 @@
 """Finds where a project's macros, or its packages', take the place of dbt's own."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from dbt.adapters.factory import get_adapter_package_names, get_adapter_type_names
+
+from layergate.project.nodes import Node
 
 _WRITE_NO_VALUE = {"generate_schema_name", "generate_alias_name", "generate_database_name", "should_full_refresh"}
 """dbt's macros that only give a name or an answer, whoever defines them."""
@@ -33,6 +36,13 @@ def own_macros(manifest: Any) -> OwnMacros:
     kinds = [name for name in calls if name.startswith("materialization_")]
     untouched = (kind for kind in kinds if names.isdisjoint(_reached(kind, calls) - _WRITE_NO_VALUE))
     return OwnMacros(names, {kind.removeprefix("materialization_") for kind in untouched})
+
+
+def with_custom_materialization(manifest: Any, runtime_config: Any, nodes: Sequence[Node]) -> list[Node]:
+    adapter, builtin = runtime_config.credentials.type, get_adapter_package_names(None)
+    find = partial(manifest.find_materialization_macro_by_name, runtime_config.project_name)
+    macros = {kind: find(kind, adapter) for kind in {node.materialized for node in nodes}}
+    return [node for node in nodes if (macro := macros[node.materialized]) and macro.package_name not in builtin]
 
 
 def _plain(name: str, adapters: Iterable[str]) -> str:
