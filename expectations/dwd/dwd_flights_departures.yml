@@ -5,7 +5,7 @@ expectations:
     kwargs: {column: flight_id}
   - type: expect_column_values_to_not_be_null
     kwargs: {column: is_cancelled}
-  # The airports file lacks four Caribbean airports.
+  # A flight to a new airport is still a flight: publish it, and have the airport added.
   - type: expect_column_values_to_exist_in
     kwargs: {column: destination, model: dim_flights_airports, other_column: airport}
     severity: warning

@@ -55,7 +55,12 @@ def test_the_datas_real_defects_are_quarantined_or_reported(example):
     assert {"2013-02-08", "2013-02-09"} <= set(blizzard["failed_days"])
     gaps = failed("ods_weather_hourly", "expect_no_time_gaps:observed_at")
     assert (gaps["unexpected_count"], gaps["failed_days"]) == (6 + 1, ["2013-01-01", "2013-01-06", "2013-02-12"])
-    assert failed("dwd_flights_departures", "expect_column_values_to_exist_in:destination")["unexpected_count"] == 969
+
+
+def test_every_flight_has_its_airport(example):
+    assert example.rules("dwd_flights_departures")["expect_column_values_to_exist_in:destination"]["success"]
+    named = "select count(*), count(destination_name) from dwd_flights_departures"
+    assert example.rows(f"{named} where destination in ('BQN', 'PSE', 'SJU', 'STT')") == [(969, 969)]
 
 
 def test_each_example_in_the_docs_runs_on_it(tmp_path):
@@ -110,8 +115,12 @@ ORDERS = {
 def test_however_the_days_land_the_tables_equal_those_built_in_one_go(example, tmp_path, steps):
     project = landed_in_steps(tmp_path, steps)
     names = [name for name in example.tables() if "." not in name]
-    assert len(names) == 24
+    assert len(names) == 25
     assert [name for name in names if project.table(name) != example.table(name)] == []
+    if steps[-1] == DAYS[-1:]:  # a healthy morning
+        rules = [(name, rule) for name, model in project.results().items() for rule in model["rules"]]
+        assert [name for name, rule in rules if rule["severity"] != "info" and not rule["success"]] == []
+        assert [incident["title"] for incident in project.incidents() if not incident["recovered_at"]] == []
 
 
 def test_the_example_reviews_clean(example):

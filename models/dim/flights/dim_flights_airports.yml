@@ -1,6 +1,6 @@
 models:
   - name: dim_flights_airports
-    description: One row per airport. BQN, PSE, SJU and STT are missing.
+    description: One row per airport, with those in Puerto Rico and the Virgin Islands that flights go to.
     config:
       meta: {owner: reference-data, lifecycle: forever}
     columns:

@@ -14,6 +14,6 @@ select
     departures.departure_delay_minutes is null as is_cancelled,
     coalesce(departures.departure_delay_minutes >= 15, false) as is_late
 from {{ layergate_days(ref('ods_flights_departures')) }} as departures
--- Left joins: both dimensions have gaps, and a flight counts whether or not we know its airport or plane.
+-- Left joins: a flight counts whether or not we know its airport or plane.
 left join {{ ref('dim_flights_airports') }} as airports on departures.destination = airports.airport
 left join {{ ref('dim_flights_planes') }} as planes on departures.tail_number = planes.tail_number
