@@ -31,7 +31,7 @@ def test_adoption_protects_a_project_without_touching_its_models_and_is_safe_to_
     before = files(tmp_path)
     second = project.layergate("init")
 
-    assert "1 view: stg_orders" in first.stdout
+    assert "- 1 tested table (orders): a failing test keeps the new rows out" in first.stdout
     assert "Nothing to do" in second.stdout
     assert files(tmp_path) == before
     assert all(project.read(path) == text for path, text in EXISTING.items() if path != "dbt_project.yml")

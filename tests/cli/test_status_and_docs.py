@@ -1,9 +1,10 @@
 import json
 import re
+from dataclasses import replace
 from datetime import date
 
 from layergate.ledger.ledger import Ledger
-from layergate.ledger.records import Coverage
+from layergate.ledger.records import Coverage, Entry, ModelResult, RuleResult
 from layergate.project.config import Config
 from support import not_null, run
 
@@ -64,3 +65,22 @@ def test_frozen_days_and_since_are_shown_and_do_not_fail(project):
         assert "2024-03-02: the input has expired" in shown
         assert re.search("2024-03-01: .* the files are gone", shown)
         assert "positive does not judge the days before 2024-03-09" in shown
+
+
+def test_among_250_models_the_problem_comes_first(project):
+    entries = [Entry(f"model.shop.m{n}", f"m{n}", "dwd", "Ax") for n in range(250)]
+    failed = RuleResult("positive", "expect_it", "critical", False, "amount must be positive", "")
+    others = {
+        "m100": ("skipped", []),
+        "m150": ("published", [replace(failed, severity="warning")]),
+        "m212": ("blocked", [failed]),
+    }
+    with Ledger(project.root, Config(), "dev") as ledger:
+        run_id = ledger.start_run("1", "build", date(2024, 3, 1), entries)
+        for entry in entries:
+            ledger.record(run_id, ModelResult(entry.node_id, *others.get(entry.name, ("published", []))))
+        ledger.finish_run(run_id, "failed")
+
+    lines = project.layergate("status").stdout.splitlines()
+    assert [line.split()[0] for line in lines[2:7]] == ["m212", "m100", "m150", "m0", "m1"]
+    assert "For the details: layergate status m212" in lines[-3:]

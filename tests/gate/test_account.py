@@ -37,7 +37,7 @@ def test_init_fits_the_project_that_it_finds_and_every_command_gives_the_same_ac
         ("marts", {"reads": ["staging", "marts"]}),
     ]
     assert "`meta.lifecycle` already means something else here, so layergate reads `meta.layergate_lifecycle`" in said
-    assert "Exposed, since a product reads them or no model does: latest\n" in said
+    assert "- 2 tested views (latest, stg_orders): " in said
     assert "`views: store`" in said
     project.build()
     review = project.layergate("review")

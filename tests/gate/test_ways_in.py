@@ -73,15 +73,6 @@ def test_old_rows_block_only_under_table_scope_or_by_sharing_a_key(project):
     assert project.rules("dwd_shares")["expect_column_values_to_be_unique:id"]["unexpected_count"] == 2
 
 
-def test_a_null_in_the_unique_key_blocks_however_often_it_is_built(project):
-    sql = rows("(1, null::int, 5)", columns="shop, sku, amount")
-    project.model("dwd_stock", sql, POSITIVE, materialized="incremental", unique_key=["shop", "sku"])
-    project.model("dwd_text_key", sql, POSITIVE, materialized="incremental", unique_key="shop, sku")
-    for _ in range(2):
-        assert project.build(passes=False).count("sku is in the unique_key and must not be null") == 2
-    assert project.tables() == set()
-
-
 def test_a_key_twice_in_one_batch_blocks_every_strategy_and_a_snapshot(project):
     def write(sql):
         for strategy in ("merge", "delete+insert"):

@@ -18,6 +18,9 @@ NODES = {
         model("after_a", "a"),
         model("inlined", "a", materialized="ephemeral"),
         model("view_of_b", "b", materialized="view"),
+        model("exempt", "a", is_exempt=True),
+        model("after_exempt", "exempt"),
+        model("refreshed", materialized="materialized_view"),
         model("batches", materialized="incremental", is_microbatch=True),
     ]
 }
@@ -37,6 +40,8 @@ def check(*parents, on=None, kind="singular", name="t", **more):
         (check("a", "view_of_b", on="a"), "a", [("view_of_b", "a")]),
         (check("inlined", "b", on="b"), "b", [("a", "b")]),
         (check("batches", on="batches", kind="not_null"), "batches", []),
+        (check("exempt", "b"), "b", [("exempt", "b")]),
+        (check("refreshed"), "refreshed", []),
     ],
 )
 def test_a_test_gates_its_own_model_unless_another_of_its_models_comes_later(test, gated, edges):
@@ -56,6 +61,8 @@ def test_two_tests_that_point_at_each_other_make_no_cycle():
     [
         (check("a", on="a", is_warning=True), "only warns"),
         (check("a", on="a", is_left_out=True), "gate: false"),
+        (check("exempt", "after_exempt", on="exempt"), "the model has `meta: {gate: false}`"),
+        (check("a", "exempt", on="a"), "the model has `meta: {gate: false}`"),
         (check(), "reads no model"),
         (check("inlined", on="inlined"), "ephemeral"),
         (check("batches", on="batches"), "microbatches"),

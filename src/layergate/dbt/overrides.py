@@ -24,7 +24,8 @@ class OwnMacros:
 
 def own_macros(manifest: Any) -> OwnMacros:
     builtin, adapters = get_adapter_package_names(None), ["default", *get_adapter_type_names(None)]
-    names, calls = set(), defaultdict(set)
+    names: set[str] = set()
+    calls: dict[str, set[str]] = defaultdict(set)
     for macro in manifest.macros.values():
         name = _plain(macro.name, adapters)
         if macro.package_name in builtin:

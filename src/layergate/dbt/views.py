@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from layergate.gate.account import can_block
 from layergate.project.graph import Project
 from layergate.rules.rule import Suite
 from layergate.rules.suites.loading import load_suites, suite_files
@@ -11,6 +12,5 @@ def store_views(manifest: Any, project: Project) -> None:
     views = {node.id for node in project.nodes.values() if node.materialized == "view"}
     suites = load_suites(project) if views & suite_files(project).keys() else {}
     for view in views:
-        rules = suites.get(view, Suite()).rules
-        if view in project.gating.tests or any(r.severity == "critical" and not r.after_publish for r in rules):
+        if can_block(project, project.nodes[view], suites.get(view, Suite())):
             manifest.nodes[view].config.materialized = "table"

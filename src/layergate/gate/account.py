@@ -58,6 +58,11 @@ def declared_checks(project: Project, suites: Mapping[str, Suite]) -> list[Decla
     return [*rules, *_of_tests(project, suites)]
 
 
+def can_block(project: Project, node: Node, suite: Suite) -> bool:
+    """Whether a test or a critical rule can fail the node's build."""
+    return node.id in project.gating.tests or any(r.severity == "critical" and not r.after_publish for r in suite.rules)
+
+
 def _why_not(node: Node, rule: Rule) -> str:
     if rule.severity != "critical":
         return "the severity only warns"

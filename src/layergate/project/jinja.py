@@ -14,7 +14,10 @@ def rendered(template: str, values: Mapping[str, str]) -> str | None:
         body = _JINJA.parse(template).body
     except TemplateSyntaxError:
         return None
-    pieces = [piece for part in body for piece in (part.nodes if isinstance(part, nodes.Output) else [part])]
+    outputs = [part for part in body if isinstance(part, nodes.Output)]
+    if len(outputs) < len(body):
+        return None
+    pieces = [piece for output in outputs for piece in output.nodes]
     texts = [piece.data if isinstance(piece, nodes.TemplateData) else values.get(_dotted(piece)) for piece in pieces]
     return None if None in texts else "".join(filter(None, texts))
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from layergate.rules.metrics.domain import Rows
 from layergate.project.words import words
+from layergate.rules.metrics.domain import Rows
 from layergate.warehouse.base import Warehouse
 
 ARGUMENTS = ("unexpected_rows_query", "base_query", "comparison_query", "condition")

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from layergate.gate.account import can_block
 from layergate.lineage.hooks import may_write_rows, statements_of
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
@@ -27,7 +28,12 @@ class Difference:
 def differences(project: Project, suites: Mapping[str, Suite]) -> list[Difference]:
     gated = [project.nodes[node_id] for node_id in suites]
     built = [node for node in gated if node.kind != "source" and not node.loads]
-    found = [*_of_checks(project, gated), *_of_writes(built, suites), *_of_hooks(project, built), *_of_meta(project)]
+    found = [
+        *_of_checks(project, gated, suites),
+        *_of_writes(built, suites),
+        *_of_hooks(project, built),
+        *_of_meta(project),
+    ]
     return [difference for difference in found if difference.nodes]
 
 
@@ -43,7 +49,7 @@ def as_lines(found: Iterable[Difference]) -> Iterator[str]:
         yield f"  {difference.cure}"
 
 
-def _of_checks(project: Project, gated: Sequence[Node]) -> Iterator[Difference]:
+def _of_checks(project: Project, gated: Sequence[Node], suites: Mapping[str, Suite]) -> Iterator[Difference]:
     tested = [node for node in gated if node.id in project.gating.tests]
     yield Difference(
         [node for node in tested if node.materialized not in ("view", "source")],
@@ -52,7 +58,7 @@ def _of_checks(project: Project, gated: Sequence[Node]) -> Iterator[Difference]:
         f"To test after publishing, give the test or the model {EXEMPT}, or the test `severity: warn`.",
     )
     read = {node.id for product in project.products for node in project.inputs(product)}
-    views = [node for node in gated if node.materialized == "view"]
+    views = [node for node in gated if node.materialized == "view" and can_block(project, node, suites[node.id])]
     yield Difference(
         sorted(views, key=lambda node: node.id not in read and bool(project.children(node))),  # the exposed ones first
         "tested view",
@@ -69,7 +75,7 @@ def _of_checks(project: Project, gated: Sequence[Node]) -> Iterator[Difference]:
     yield Difference(
         _reordered(project),
         "model",
-        "now built after the other models that its tests read, as for `relationships`.",
+        "the build order changes, so that the other models which a test reads, as `relationships` does, come first.",
         f"To keep dbt's order, give that test {EXEMPT}.",
     )
 
@@ -137,12 +143,10 @@ def of_custom_materializations(nodes: Sequence[Node]) -> Difference:
     return Difference(
         nodes,
         "model",
-        "its materialization is not dbt's own. It runs in one transaction, so its steps commit only after the audit.",
+        "a custom materialization runs in one transaction, so its steps commit only after the audit.",
         f"To commit step by step, give the model {EXEMPT}.",
     )
 
 
 def of_refusal(reason: str, nodes: Sequence[Node]) -> Difference:
-    return Difference(
-        nodes, "model", "this engine cannot gate it, and refuses to start a build that selects it.", reason
-    )
+    return Difference(nodes, "model", "this engine refuses to start a build that selects such a model.", reason)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import lru_cache
 
+from layergate.gate.account import can_block
 from layergate.gate.data_tests import AS_RULES
 from layergate.lineage.hooks import may_write_rows
 from layergate.lineage.models import Lineage, ParsedModel
@@ -54,7 +55,7 @@ def coverage(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
 def unguarded_view(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
     """A critical rule cannot hold back the rows of a view, nor those that a hook writes after the commit."""
     project, node = lineage.project, model.node
-    if node.id not in project.gating.tests and all(own.severity != "critical" for own in rules_of(lineage, node)):
+    if not can_block(project, node, lineage.suites.get(node.id, Suite())):
         return
     if node.materialized == "view":
         exposed = [node]
