@@ -42,7 +42,7 @@ def init(
 
 def _findings(report: "InitReport") -> Iterator[str]:
     if report.unreadable:
-        yield f"Could not count the project's tests and views. {report.unreadable}"
+        yield f"Could not say what will differ from plain dbt. {report.unreadable}"
     if report.fit.layers:
         yield f"Layers, from the folders: {', '.join(report.fit.layers)}"
     for key, other in report.fit.meta_keys.items():

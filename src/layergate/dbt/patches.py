@@ -25,7 +25,7 @@ from layergate import __version__
 from layergate.dbt.engine import engine_for
 from layergate.dbt.invoke import chosen_days
 from layergate.dbt.manifest import add_level_tags, order_zippers, read_project
-from layergate.dbt.output import as_dbt_errors
+from layergate.dbt.output import as_dbt_errors, warn
 from layergate.dbt.priority import by_level, wait_for_a_thread, with_edges
 from layergate.dbt.templates import compile_with_layer_macros, fill_in
 from layergate.project.config import load_structure
@@ -276,6 +276,8 @@ def _gate_microbatch_refresh(execute: Original, runner: Any, model: Any, manifes
 def _print_partial_success(print_result: Original, runner: Any, result: Any) -> Any:
     """dbt prints OK unless the message holds these words, and a block's message has taken their place."""
     if _session and result.status == "partial success":
+        if not result.message.startswith("PARTIAL SUCCESS"):
+            warn(result.message)  # dbt's summary leaves a partial success out
         result, batches = copy.copy(result), result.batch_results
         result.message = f"PARTIAL SUCCESS ({len(batches.successful)}/{len(batches.successful + batches.failed)})"
     return print_result(runner, result)
