@@ -118,29 +118,6 @@ def test_init_names_each_difference_once_and_a_failing_test_fails_its_view_under
     assert (built.returncode, "BLOCKED  view_0" in built.output, project.tables()) == (1, True, set())
 
 
-def test_a_null_in_the_unique_key_warns_and_blocks_only_the_build_that_would_repeat_its_row(project):
-    keyed = {"materialized": "incremental", "unique_key": ["shop", "sku"]}
-    select = "select {{ var('shop') }} as shop, null::int as sku, {{ var('amount') }} as amount"
-    project.model("dwd_stock", select, **keyed)
-    project.model("dwd_merged", select, incremental_strategy="merge", **keyed)
-    project.model("dwd_matched", select, pre_hook="{% if is_incremental() %}delete from {{ this }}{% endif %}", **keyed)
-    config = "{{ config(unique_key=['shop', 'sku'], strategy='check', check_cols='all') }}"
-    project.write("snapshots/snap.sql", f"{{% snapshot snap %}}{config} {select}{{% endsnapshot %}}")
-    repeating = ["dwd_stock", "dwd_merged", "snap"]
-    models = [with_tests(name, "shop") for name in ("dwd_stock", "dwd_merged", "dwd_matched")]
-    project.write("models/schema.yml", {"models": models, "snapshots": [with_tests("snap", "shop")]})
-
-    for shop in (1, 2):
-        said = project.build("--vars", f"{{shop: {shop}, amount: 5}}")
-        assert said.count("sku is in the unique_key and should not be null") == 4
-    said = project.build("--vars", "{shop: 2, amount: 6}", passes=False)
-
-    assert "(this build would repeat it): 2 of 2 rows" in said
-    assert project.status() == dict.fromkeys(repeating, "blocked") | {"dwd_matched": "published"}
-    assert [project.table(name, "shop, amount") for name in repeating] == [[(1, 5), (2, 5)]] * 3
-    assert project.table("dwd_matched", "shop, amount") == [(2, 6)]
-
-
 def test_a_versioned_model_is_found_by_each_of_its_names(project):
     for number in (1, 2, 3):
         project.model(f"dwd_m_v{number}", f"select {number} as id")

@@ -61,7 +61,8 @@ def _findings(report: "InitReport") -> Iterator[str]:
 def _differences(report: "InitReport") -> Iterator[str]:
     from layergate.scaffold.differences import as_lines
 
-    yield f"Found {count(report.tests, 'data test')}."
+    if report.tests:
+        yield f"Found {count(report.tests, 'data test')}."
     yield from report.account.lines()
     yield "What will differ from plain dbt:"
     yield from as_lines(report.differences)

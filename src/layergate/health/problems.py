@@ -66,7 +66,7 @@ def of_build(
     project: Project,
     results: Mapping[str, ModelResult],
     restated: Mapping[str, Set[date]],
-    test_warnings: Sequence[DeclaredCheck],
+    test_warnings: Sequence[DeclaredCheck] = (),
 ) -> Iterator[Incident]:
     """Yields one incident for each root cause.
 
