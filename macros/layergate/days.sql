@@ -15,8 +15,7 @@
 
 {# Makes the model incremental, and stands for the query that layergate writes for a macro. #}
 {% macro layergate_declare(macro, input, arguments={}, strategy='days') %}
-  {#- A build keeps the columns in step with sync_all_columns, which dbt refuses here beside a contract. -#}
-  {%- do config(materialized='incremental', incremental_strategy=strategy, on_schema_change='append_new_columns', **kwargs) -%}
+  {%- do config(materialized='incremental', incremental_strategy=strategy, **kwargs) -%}
   {%- if execute and layergate_call is not defined -%}
     {{ exceptions.raise_compiler_error(
       "layergate_" ~ macro ~ " needs layergate. Install it in the same environment as dbt, "

@@ -47,3 +47,19 @@ def test_the_compiled_sql_of_every_macro_runs_by_itself_and_gives_the_table(proj
     for name in [*macros, "ods_shop_stock", "dwd_shop_stock_zip"]:
         [file] = (project.root / "target/compiled").rglob(f"{name}.sql")
         assert project.rows(f"from (\n{file.read_text()}\n) order by all") == project.table(name), name
+
+
+def test_a_change_of_columns_fails_a_model_that_asks_for_that(project):
+    project.write("seeds/sales.csv", "dt,n\n2024-03-01,1\n")
+    project.model("dwd_in_sql", f"select dt, n from {SALES}", on_schema_change="fail")
+    project.model("dwd_in_yaml", f"select dt, n from {SALES}")
+    project.model("dwd_free", f"select dt, n from {SALES}", on_schema_change="ignore")
+    project.write("models/schema.yml", {"models": [{"name": "dwd_in_yaml", "config": {"on_schema_change": "fail"}}]})
+    project.build()
+    names = ("dwd_in_sql", "dwd_in_yaml", "dwd_free")
+    for name in names:
+        project.edit(f"models/dwd/{name}.sql", "dt, n", "dt")
+    assert "It has `on_schema_change: fail`, and its columns have changed: dropped n." in project.build(passes=False)
+    assert [project.table(name) for name in names] == [[(D1, 1)], [(D1, 1)], [(D1,)]]
+    project.build("--full-refresh")
+    assert [project.table(name) for name in names] == [[(D1,)]] * 3

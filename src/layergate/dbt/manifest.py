@@ -153,6 +153,7 @@ def _node(engine: Engine, node: Any, root: Path, config: Config, *, locate: bool
         is_zipper=bool(meta.values.get("layergate_zipper")),
         restate=meta.restate() if strategy == "days" else None,
         every=meta.values.get("layergate_every"),
+        fails_on_schema_change=bool(strategy) and node.config.on_schema_change == "fail",
         is_exempt=not is_source and meta.values.get("gate") is False,
         renamed_from=None if is_source else meta.renamed_from(),
     )

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from dbt.adapters.factory import get_adapter
 from dbt.compilation import Compiler
+from dbt.context.context_config import ContextConfig
 from dbt.graph import GraphQueue
 from dbt.materializations.incremental.microbatch import MicrobatchBuilder
 from dbt.parser.manifest import ManifestLoader
@@ -124,6 +125,18 @@ def _extend_manifest(load: Original, loader: Any) -> Any:
         order_zippers(manifest, project)
         add_suite_tests(manifest, project)
     return manifest
+
+
+@_patch(ContextConfig, "build_config_dict", "base, rendered, patch_config_dict")
+def _allow_contracts(build: Original, context: Any, *args: Any, **kwargs: Any) -> Any:
+    """A loaded model's columns follow its SQL unless it says `fail`, but dbt refuses a contract beside the default."""
+    config = build(context, *args, **kwargs)
+    is_loaded = config.get("incremental_strategy") in ("days", "keys") and _is_ours(context._active_project)
+    return (
+        config | {"on_schema_change": "append_new_columns"}
+        if is_loaded and config.get("on_schema_change") != "fail"
+        else config
+    )
 
 
 @_patch(Compiler, "_compile_code", "node, manifest, extra_context")
