@@ -34,8 +34,8 @@ BLOCKED  dwd_flights (A1), 2024-03-14: 2 of 2 rules failed
             expectations/dwd/dwd_flights.yml:2
   Failed    id must not be null: 1 of 2 rows (50%)
             expectations/dwd/dwd_flights.yml:4
-  Sample    id    carrier  dt
-            NULL  B6       2024-03-14
+  Sample    id    dt
+            NULL  2024-03-14
   Kept      The published table is unchanged, with data up to 2024-03-13.
             The batch was discarded.
   Affects   1 skipped model: app_report
@@ -57,6 +57,7 @@ BLOCKED  dwd_flights (A1), 2024-03-14: 2 of 2 rules failed
 
 
 def test_pii_and_secrets_reach_no_output_log_ledger_or_site(project):
+    project.write("layergate.yml", {"samples": "rows"})
     project.rows(
         "create table people as select null::int as id, 'Zelda' || 'Quux' as name, 4815162342 as phone, 'Oslo' as city"
     )
@@ -110,6 +111,7 @@ def test_pii_and_secrets_reach_no_output_log_ledger_or_site(project):
 
 
 def test_odd_names_and_values_stay_text(project):
+    project.write("layergate.yml", {"samples": "rows"})
     hostile = "'); drop table x; -- {{ 1/0 }} <script>alert(1)</script>"
     project.rows(
         f"""create table x as select '{hostile.replace("'", "''")}' as "a ""b", chr(27) || '[2J' as "列", 1 as "select" """

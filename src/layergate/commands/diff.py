@@ -9,13 +9,14 @@ from layergate.dbt.data_tests import TestCompiler
 from layergate.dbt.invoke import parse_project
 from layergate.dbt.parsed import Parsed
 from layergate.errors import Location, UserError
+from layergate.gate.disclosure import disclosure_of, unique_columns
 from layergate.gate.first_audit import audit_candidate
 from layergate.gate.job import Command, History, Job
 from layergate.gate.journal import past_of, waivers_by_node
 from layergate.gate.loading import audit_changes, with_query
 from layergate.gate.quarantine import QUARANTINE
 from layergate.gate.report import report
-from layergate.gate.results import why_not_run
+from layergate.gate.results import disclosed_error
 from layergate.gate.second_audit import audit_outcome
 from layergate.gate.stage import Candidate, Outcome
 from layergate.ledger.ledger import Ledger
@@ -69,7 +70,7 @@ def diff_model(place: Place, model: str, key: Sequence[str]) -> tuple[ModelResul
                 warehouse.set_up(header)
                 return _gated_diff(parsed, warehouse, job, sql, key, published, waivers)
         except QueryError as error:
-            why = why_not_run(error, withheld() | published)
+            why = disclosed_error(error, replace(disclosure_of(job), withheld=withheld() | published))
             raise UserError(
                 f"The working copy does not build on its published inputs. {why}", Location(node.path)
             ) from None
@@ -105,9 +106,9 @@ def _gated_diff(
     result = report(warehouse, job, audit).result
     columns = warehouse.columns(candidate)
     key = [columns[name].name for name in key] or _own_key(node, job)
-    return result, compare(
-        warehouse, node.in_sql if warehouse.exists(node.relation) else None, candidate, key, job.withheld() | published
-    )
+    old = node.in_sql if warehouse.exists(node.relation) else None
+    disclosure = replace(disclosure_of(job), withheld=job.withheld() | published)
+    return result, compare(warehouse, old, candidate, key, disclosure)
 
 
 def _stored(warehouse: Warehouse, sql: str) -> str:
@@ -115,6 +116,5 @@ def _stored(warehouse: Warehouse, sql: str) -> str:
 
 
 def _own_key(node: Node, job: Job) -> list[str]:
-    tested = ([test.column] for test in job.tests if test.kind == "unique" and test.column and not test.has_where)
-    keys = [*(rule.columns for rule in job.suite.rules if rule.judges == "unique"), *tested, list(node.unique_key)]
+    keys = [*unique_columns(job.suite.rules, job.tests), list(node.unique_key)]
     return [sql_column(name) or name for name in keys[0]]

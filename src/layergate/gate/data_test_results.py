@@ -1,21 +1,21 @@
 """Turns the verdict of a dbt test into a record, with a few of its rows."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 from layergate.errors import UserError
 from layergate.gate.data_tests import TestVerdict
-from layergate.gate.findings import HIDDEN
+from layergate.gate.disclosure import Disclosure, column_names, disclosure_of
 from layergate.gate.job import Job
-from layergate.gate.results import why_not_run
+from layergate.gate.results import disclosed_error
 from layergate.gate.row_queries import JUDGED
-from layergate.gate.samples import SAMPLE_ROWS
+from layergate.gate.samples import cells, fetched
 from layergate.ledger.records import DeclaredCheck, RuleResult
 from layergate.project.data_tests import DataTest
-from layergate.project.nodes import Node
+from layergate.project.nodes import Node, Relation
 from layergate.project.pii import Withheld
-from layergate.text import count, shown, without_secrets
+from layergate.text import count, without_secrets
 from layergate.warehouse.base import Warehouse
-from layergate.warehouse.sql import literal
 
 _DIMENSIONS = {"not_null": "integrity", "unique": "integrity", "relationships": "consistency"}
 
@@ -34,6 +34,8 @@ def test_result(warehouse: Warehouse, job: Job, verdict: TestVerdict) -> RuleRes
     test, is_found = verdict.test, verdict.fails or verdict.warns
     detail = failures_in_words(test, verdict.failures) if verdict.compiled else "skipped: there are no new rows"
     detail += f", and it fails if that is {test.error_if}" if verdict.fails and not test.is_strict else ""
+    if verdict.error:
+        detail = disclosed_error(verdict.error, replace(disclosure_of(job), withheld=_withheld_from_errors(job, test)))
     is_private = test.column is not None and test.column.strip('"') in job.withheld().names
     sample, query = _evidence(warehouse, job, verdict) if is_found else ([], "")
     return RuleResult(
@@ -47,7 +49,7 @@ def test_result(warehouse: Warehouse, job: Job, verdict: TestVerdict) -> RuleRes
         location=test.path,
         dimension=dimension_of(test),
         unexpected_count=verdict.failures if verdict.compiled else None,
-        detail=why_not_run(verdict.error, _withheld_from_errors(job, test)) if verdict.error else detail,
+        detail=detail,
         errored=verdict.error is not None,
         skipped=not verdict.compiled and not verdict.error,
         waiver=verdict.waiver,
@@ -87,21 +89,42 @@ def _withheld_from_errors(job: Job, test: DataTest) -> Withheld:
 
 def _evidence(warehouse: Warehouse, job: Job, verdict: TestVerdict) -> tuple[list[list[str]], str]:
     """Returns a sample (the column names, then rows), and the query that finds all the failing rows."""
-    assert verdict.compiled and verdict.rows and job.command.compile_test and job.command.privacy
+    sample: list[list[str]] = []
     with suppress(UserError):  # as when another check's error has ended the transaction
-        own = job.command.compile_test(verdict.test, job.node, job.node.relation, whole_rows=True)
-        hidden = job.command.privacy.withheld_in(own.sql, _reads(job, verdict.test))
-        if hidden.everything:
-            return [], ""
-        query = job.command.compile_test(verdict.test, job.node, verdict.rows, whole_rows=True).sql
-        columns = warehouse.columns(source := f"({warehouse.raw_sql(query + chr(10))})")
-        ordered = sorted(columns, key=lambda column: column.name.lower() != str(verdict.test.column).strip('"').lower())
-        cells = ", ".join(literal(HIDDEN) if column.name in hidden else warehouse.text(column) for column in ordered)
-        found = warehouse.rows(f"select {cells} from {source} limit {SAMPLE_ROWS}")
-        rows = [[shown(cell, 40) for cell in row] for row in found]
-        sample = [[shown(column.name) for column in ordered], *rows] if rows else []
-        return sample, _rows_query(job, verdict.test)
-    return [], ""
+        sql, withheld = _as_written(job, verdict)
+        if not withheld.everything:
+            sample = _sample(warehouse, job, verdict, sql, replace(disclosure_of(job), withheld=withheld))
+            return sample, _rows_query(job, verdict.test)  # A test that looks its model up has no such query.
+    return sample, ""
+
+
+def _as_written(job: Job, verdict: TestVerdict) -> tuple[str, Withheld]:
+    """Returns the test's SQL on a plain table, and its columns that are pii.
+
+    A test may ask the engine for the columns of its model, so the table is the one that it ran on, where it had one.
+    """
+    assert job.command.compile_test and job.command.privacy
+    place = verdict.rows if isinstance(verdict.rows, Relation) else job.node.relation
+    sql = job.command.compile_test(verdict.test, job.node, place, whole_rows=True).sql
+    reads = [replace(node, relation=place) if node.id == job.node.id else node for node in _reads(job, verdict.test)]
+    return sql, job.command.privacy.withheld_in(sql, reads)
+
+
+def _sample(warehouse: Warehouse, job: Job, verdict: TestVerdict, sql: str, disclosure: Disclosure) -> list[list[str]]:
+    from layergate.lineage.checked import checked_outputs  # imports sqlglot
+
+    assert verdict.rows and job.command.compile_test
+    test = verdict.test
+    is_same = isinstance(verdict.rows, Relation)
+    query = sql if is_same else job.command.compile_test(test, job.node, verdict.rows, whole_rows=True).sql
+    columns = warehouse.columns(source := f"({warehouse.raw_sql(query + chr(10))})")
+    named = column_names([*test.arguments, *filter(None, [test.column])])
+    names = disclosure.sampled(
+        columns.names, lambda own: named | checked_outputs(sql, job.project.dialect, columns.names, own | named)
+    )
+    names.sort(key=lambda name: name.lower() != str(test.column).strip('"').lower())
+    selected = cells(warehouse, [columns[name] for name in names], disclosure)
+    return fetched(warehouse, names, f"select {selected} from {source}", disclosure)
 
 
 def _rows_query(job: Job, test: DataTest) -> str:

@@ -1,35 +1,37 @@
 """What a rule found, in words."""
 
+from collections.abc import Callable
 from typing import Any
 
+from layergate.gate.disclosure import HIDDEN
 from layergate.rules.verdict import Finding, Verdict
 from layergate.text import count, shown
 
 DAYS_DETAILED = 3
-HIDDEN = "<pii>"
 
 
-def described(verdict: Verdict, shows_values: bool) -> str:
+def described(verdict: Verdict, disclosed: Callable[[Any], Any] | None) -> str:
+    """`disclosed` gives what may be shown of an observed value. Without it, none is shown."""
     if not verdict.findings:
         return "skipped: there are no new rows"
     if failed := list(verdict.days_to_report.items()):
-        dated = (f"{_found(f, shows_values)}{f' on {day}' if day else ''}" for day, f in failed[:DAYS_DETAILED])
+        dated = (f"{_found(f, disclosed)}{f' on {day}' if day else ''}" for day, f in failed[:DAYS_DETAILED])
         more = f"; and on {count(len(failed) - DAYS_DETAILED, 'more day')}" if len(failed) > DAYS_DETAILED else ""
         return "; ".join(dated) + more
     findings = list(verdict.findings.values())
     if findings[-1].considered is None:
-        return _found(findings[-1], shows_values)
+        return _found(findings[-1], disclosed)
     overall = {"unexpected_count": verdict.unexpected, "element_count": sum(f.considered or 0 for f in findings)}
-    return _found(Finding(True, overall), shows_values)
+    return _found(Finding(True, overall), disclosed)
 
 
-def _found(finding: Finding, shows_values: bool) -> str:
+def _found(finding: Finding, disclosed: Callable[[Any], Any] | None) -> str:
     def said(value: Any) -> str:
-        return shown(value, 120) if shows_values else HIDDEN
+        return shown(disclosed(value), 120) if disclosed else HIDDEN
 
     result = finding.result
     if note := result.get("note"):
-        return note if shows_values or finding.has_no_baseline else HIDDEN
+        return note if disclosed or finding.has_no_baseline else HIDDEN
     if finding.unexpected is not None and finding.considered is not None:
         share = f" ({finding.unexpected / finding.considered * 100:.3g}%)" if finding.unexpected else ""
         return f"{finding.unexpected:,} of {count(finding.considered, 'row')}{share}"

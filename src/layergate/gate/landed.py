@@ -2,23 +2,23 @@
 
 from collections.abc import Sequence
 
-from layergate.gate.findings import HIDDEN
+from layergate.gate.disclosure import HIDDEN, Disclosure
 from layergate.landing.problems import Problem
 from layergate.ledger.records import RuleResult
 from layergate.project.nodes import Node
-from layergate.project.pii import Withheld
 from layergate.text import count, shown
 
 FILES_RULE = "landed_files"
 PROBLEMS_SHOWN = 5
 
 
-def files_result(source: Node, problems: Sequence[Problem], withheld: Withheld) -> RuleResult:
+def files_result(source: Node, problems: Sequence[Problem], disclosure: Disclosure) -> RuleResult:
     lines = [count(len(problems), "problem")] if problems else []
     for problem in problems[:PROBLEMS_SHOWN]:
         said = problem.text
         if problem.column:
-            value = HIDDEN if withheld else shown(problem.value)  # a misfit may have slipped from a `pii` column
+            # A misfit may have slipped from a `pii` column.
+            value = HIDDEN if disclosure.withheld else shown(disclosure.cell(problem.column, problem.value))
             others = f" (and {count(problem.rows - 1, 'more row')})" if problem.rows > 1 else ""
             said = f"{problem.column} = {value}{others} {said}"
         line = f", line {problem.where.line}" if problem.where.line else ""

@@ -9,6 +9,7 @@ from layergate.gate import message
 from layergate.gate.audit import Audit
 from layergate.gate.data_test_results import test_result
 from layergate.gate.data_tests import TestVerdict
+from layergate.gate.disclosure import disclosure_of
 from layergate.gate.job import Job
 from layergate.gate.landed import files_result
 from layergate.gate.loading import load_notes
@@ -38,10 +39,10 @@ def report(warehouse: Warehouse, job: Job, audit: Audit) -> Report:
     if any(each.error and not each.was_not_run for each in every):
         verdicts, tests = [v for v in verdicts if not v.was_not_run], [t for t in tests if not t.was_not_run]
     early = {id(verdict): result for verdict, result in audit.early_results}
-    rules = [early.get(id(verdict)) or rule_result(warehouse, verdict, job.withheld()) for verdict in verdicts]
+    rules = [early.get(id(verdict)) or rule_result(warehouse, verdict, disclosure_of(job)) for verdict in verdicts]
     rules += [test_result(warehouse, job, verdict) for verdict in tests]
     if job.load and (landed := job.load.outlook.landed):
-        rules.insert(0, files_result(landed.source, job.load.problems, job.withheld()))
+        rules.insert(0, files_result(landed.source, job.load.problems, disclosure_of(job)))
     is_blocked, days = any(rule.blocks for rule in rules), [day for day in audit.days if day]
     is_incremental = job.node.materialized == "incremental"
     points = (point for verdict in verdicts for point in history_points(verdict))

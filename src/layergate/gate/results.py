@@ -1,12 +1,14 @@
 """Turns verdicts into records for the ledger, leaving out `pii` values."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date
+from functools import partial
 from typing import Any
 
 from layergate.errors import UserError
-from layergate.gate.findings import HIDDEN, described
+from layergate.gate.disclosure import HIDDEN, Disclosure
+from layergate.gate.findings import described
 from layergate.gate.outcomes import is_about_the_query, without_values
 from layergate.gate.row_queries import rows_query
 from layergate.gate.samples import sample
@@ -21,14 +23,14 @@ from layergate.warehouse.base import Warehouse
 from layergate.warehouse.columns import MissingColumn
 
 
-def rule_result(warehouse: Warehouse, verdict: Verdict, withheld: Withheld) -> RuleResult:
-    rule = verdict.rule
-    shows_values = shows_observed(rule, withheld, verdict.rows.columns.names)
+def rule_result(warehouse: Warehouse, verdict: Verdict, disclosure: Disclosure) -> RuleResult:
+    rule, withheld = verdict.rule, disclosure.withheld
+    disclosed = _disclosing(rule, disclosure) if shows_observed(rule, withheld, verdict.rows.columns.names) else None
     is_private = has_private_arguments(rule, withheld, verdict.rows.columns.names)
     telling = next(iter([*verdict.failed.values(), *list(verdict.findings.values())[-1:]]), None)
     observed = telling.result.get("observed_value") if telling else None
     is_set_aside = bool(verdict.replaced) and not verdict.blocks
-    found = described(verdict, shows_values) + ("; set aside, as later changes replaced them" if is_set_aside else "")
+    found = described(verdict, disclosed) + ("; set aside, as later changes replaced them" if is_set_aside else "")
     offers_query = not (is_private or withheld.everything or is_set_aside)
     return RuleResult(
         id=rule.id,
@@ -38,17 +40,24 @@ def rule_result(warehouse: Warehouse, verdict: Verdict, withheld: Withheld) -> R
         sentence=without_secrets(sentence(rule, withhold=is_private)),
         location=str(rule.where or ""),
         dimension=rule.dimension,
-        observed_value=_as_json(observed) if shows_values or observed is None else HIDDEN,
+        observed_value=None if observed is None else _as_json(disclosed(observed)) if disclosed else HIDDEN,
         unexpected_count=verdict.unexpected,
-        detail=why_not_run(verdict.error, withheld) if verdict.error else found,
+        detail=disclosed_error(verdict.error, disclosure) if verdict.error else found,
         errored=verdict.error is not None,
         skipped=not verdict.findings and not verdict.error,
         waiver="; ".join(dict.fromkeys(verdict.waived.values())) if verdict.is_waived else "",
         failed_days=[str(day) for day in verdict.days_to_report if day],
-        sample=sample(warehouse, verdict, withheld),
+        sample=sample(warehouse, verdict, disclosure),
         judged=verdict.is_judged,
         rows_query=without_secrets(rows_query(warehouse, verdict)) if offers_query else "",
     )
+
+
+def _disclosing(rule: Rule, disclosure: Disclosure) -> Callable[[Any], Any]:
+    entry = CATALOGUE.get(rule.type)
+    if entry and (rule.judges_schema or entry.shows_observed):  # it observes no value of a row
+        return lambda value: value
+    return partial(disclosure.observed, rule.columns[0] if rule.columns else "" if entry else None)
 
 
 def has_private_arguments(rule: Rule, withheld: Withheld, columns: Sequence[str]) -> bool:
@@ -92,6 +101,13 @@ def why_not_run(error: Exception, withheld: Withheld) -> str:
     is_our_own = type(error) is UserError
     quotes_no_data = is_our_own or (is_about_the_query(said) and not withheld.everything)
     return said if quotes_no_data or not withheld else without_values(said)
+
+
+def disclosed_error(error: Exception, disclosure: Disclosure) -> str:
+    """Like `why_not_run`, but the value that an engine failed on is also held to `samples`."""
+    said = why_not_run(error, disclosure.withheld)
+    may_quote = not isinstance(error, MissingColumn) and type(error) is not UserError and not is_about_the_query(said)
+    return without_values(said) if may_quote and disclosure.cell("", said) != said else said
 
 
 def _as_json(value: Any) -> Any:

@@ -12,6 +12,8 @@ _PHONE_NAME = re.compile(
 )
 _CARD = re.compile(r"[2-6]([ -]?\d){12,18}")
 _CARD_NAME = re.compile(r"card|(^|[^a-z])(pan|cc)([^a-z]|$)|卡号", re.I)
+_PHONE_IN_TEXT = re.compile(rf"(?<![\w-])({_PHONE.pattern})(?![\w-])")
+_CARD_IN_TEXT = re.compile(rf"(?<![\w.-])(?!2[01]){_CARD.pattern}(?![\w-]|[.:]\d)")
 _JSON_STRING = re.compile(r'(?:"([^"]*)": ?|[\[,] ?)"([^"]*)"(?!:)')
 
 
@@ -32,6 +34,20 @@ def personal_kind(name: str, values: Sequence[str]) -> str | None:
     cards = [value for value in values if _CARD.fullmatch(value.strip("'"))]
     is_card = most(cards) if _CARD_NAME.search(name) else sum(map(_passes_luhn, cards)) >= 0.9 * len(values) > 0
     return "card numbers" if is_card else None
+
+
+def looks_personal(name: str, value: str) -> bool:
+    """Whether one value of a column may be, or hold, an e-mail address, a phone number or a card number.
+
+    A value that fails a check is often malformed, so the column's name is enough.
+    """
+    text = value[:2000]
+    if ("@" in text and _EMAIL.search(text)) or any(_is_phone(*member) for member in _members(name, text)):
+        return True
+    if _PHONE_IN_TEXT.search(text) or any(_passes_luhn(found[0]) for found in _CARD_IN_TEXT.finditer(text)):
+        return True
+    is_named = personal_kind(name, []) or (_CARD_NAME.search(name) and sum(map(str.isdigit, text)) >= 12)
+    return bool(is_named) and len(text) > len("false")
 
 
 def _members(name: str, value: str) -> list[tuple[str, str]]:

@@ -52,6 +52,7 @@ DEFAULT_LAYERS = {
 Severity = Annotated[  # YAML reads a bare `off` as false
     Literal["error", "warning", "info", "off"], BeforeValidator(lambda value: "off" if value is False else value)
 ]
+Samples = Literal["keys", "rows", "none"]
 Level = Literal["A1", "A2", "A3", "A4", "Ax"]
 MetaKey = Literal["asset_level", "deadline", "lifecycle", "partition", "release_to", "restate"]
 _SEVERITIES: dict[str, Severity] = {"A1": "error", "A2": "error", "A3": "warning", "A4": "warning", "Ax": "info"}
@@ -109,6 +110,8 @@ class Config(Strict):
     layers: dict[str, Layer] = DEFAULT_LAYERS
     views: Literal["check", "store"] = "check"
     """Under `store`, a view that has a critical rule or a test is built as a table."""
+    samples: Samples = "keys"
+    """What a failure shows of its rows: the checked columns with the key and the day, whole rows, or nothing."""
     meta_keys: dict[MetaKey, str] = {}
     """Other names for our keys in dbt's `meta`, for a project in which ours already mean something."""
     ledger: str = Field(default=f"sqlite:///{STATE_DIR}/ledger.db", repr=False)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from layergate.project.pii import Withheld
+from layergate.gate.disclosure import HIDDEN, LEFT_OUT, Disclosure
 from layergate.warehouse.base import Warehouse
 from layergate.warehouse.columns import FLOATS, Columns, Kind, schema_changes
 from layergate.warehouse.sql import all_of, any_of, literal, quote, quote_all
@@ -33,13 +33,13 @@ class Diff:
     columns: Sequence[ColumnDiff] = field(default_factory=list)
 
 
-def compare(warehouse: Warehouse, old: str | None, new: str, key: Sequence[str], withheld: Withheld) -> Diff:
+def compare(warehouse: Warehouse, old: str | None, new: str, key: Sequence[str], disclosure: Disclosure) -> Diff:
     new_rows = warehouse.value(f"select count(*) from {new}")
     if old is None:
         return Diff(None, new_rows, added=new_rows)
     before, after = warehouse.columns(old), warehouse.columns(new)
     schema = schema_changes(*({column.name: column.type for column in side} for side in (before, after)))
-    if withheld.everything and schema:  # in a pivot, even the columns' names are values
+    if disclosure.withheld.everything and schema:  # in a pivot, even the columns' names are values
         schema = ["the columns differ"]
     diff = Diff(warehouse.value(f"select count(*) from {old}"), new_rows, schema)
     shared = [name for name in after.names if name in before]
@@ -55,7 +55,7 @@ def compare(warehouse: Warehouse, old: str | None, new: str, key: Sequence[str],
         and all(name in before and name in after for name in key)
         and all(_is_unique(warehouse, side, key) for side in (old, new))
     ):
-        return _by_key(warehouse, replace(diff, key=key), old, new, shared, withheld)
+        return _by_key(warehouse, replace(diff, key=key), old, new, shared, disclosure)
     added, removed = (
         warehouse.value(f"select count(*) from (from {a} except all from {b})") for a, b in ((new, old), (old, new))
     )
@@ -73,7 +73,7 @@ def _is_unique(warehouse: Warehouse, table: str, key: Sequence[str]) -> bool:
     return not warehouse.rows(f"select 1 from {table} group by {quote_all(key)} having count(*) > 1 limit 1")
 
 
-def _by_key(warehouse: Warehouse, diff: Diff, old: str, new: str, shared: list[str], withheld: Withheld) -> Diff:
+def _by_key(warehouse: Warehouse, diff: Diff, old: str, new: str, shared: list[str], disclosure: Disclosure) -> Diff:
     same_key = all_of(*(f"a.{quote(name)} is not distinct from b.{quote(name)}" for name in diff.key))
     pairs = f"from {old} as a join {new} as b on {same_key}"
     types = warehouse.columns(new)
@@ -85,25 +85,33 @@ def _by_key(warehouse: Warehouse, diff: Diff, old: str, new: str, shared: list[s
         return f"{a} is distinct from {b} and not coalesce({is_noise}, false)"
 
     def cell(side: str, name: str) -> str:
-        return literal("<pii>") if name in withheld else warehouse.text(types[name], side)
+        if name in disclosure.withheld:
+            return literal(HIDDEN)
+        return (
+            warehouse.text(types[name], side)
+            if name in diff.key or disclosure.lists(types[name])
+            else literal(LEFT_OUT)
+        )
+
+    def examples(name: str) -> list[list[str | None]]:
+        names = [*diff.key, name, name]
+        selected = ", ".join([*(cell("a", each) for each in names[:-1]), cell("b", name)])
+        first = f"order by {', '.join(f'a.{quote(each)}' for each in diff.key)} limit {EXAMPLES}"
+        found = warehouse.rows(f"select {selected} {pairs} where {conditions[name]} {first}")
+        rows = (
+            [text and str(disclosure.cell(each, text)) for each, text in zip(names, row, strict=True)] for row in found
+        )
+        return [[", ".join(filter(None, key)), was, now] for *key, was, now in rows]
 
     conditions = {name: differs(name) for name in shared}
     tallies = ", ".join(
         f"count(*) filter ({condition})" for condition in [any_of(*conditions.values()), *conditions.values()]
     )
     [(matched, changed, *counts)] = warehouse.rows(f"select count(*), {tallies} {pairs}")
-    key = f"concat_ws(', ', {', '.join(cell('a', name) for name in diff.key)})"
-    first = f"order by {', '.join(f'a.{quote(name)}' for name in diff.key)} limit {EXAMPLES}"
     changes = [
-        ColumnDiff(
-            name,
-            rows,
-            warehouse.rows(
-                f"select {key}, {cell('a', name)}, {cell('b', name)} {pairs} where {conditions[name]} {first}"
-            ),
-        )
+        ColumnDiff(name, rows, examples(name) if disclosure.samples != "none" else [])
         for name, rows in zip(shared, counts, strict=True)
-        if rows and not withheld.everything
+        if rows and not disclosure.withheld.everything
     ]
     return replace(
         diff,

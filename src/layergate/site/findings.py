@@ -40,7 +40,8 @@ class Findings:
 
     def shown(self, result: ModelResult | None) -> list[RuleResult]:
         if result is None or not self.is_hidden(result):
-            return list(result.rules) if result else []
+            has_samples = self._site.project.config.samples != "none"  # which an earlier build may have recorded
+            return [rule if has_samples else replace(rule, sample=()) for rule in (result.rules if result else ())]
         said = {rule_id: self.sentence(rule) for rule_id, rule in self.rules.items()}
         return [replace(r, sentence=said.get(r.id, r.id), detail="", sample=(), rows_query="") for r in result.rules]
 

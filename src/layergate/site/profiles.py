@@ -4,18 +4,18 @@ import json
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from layergate.gate.disclosure import Disclosure
 from layergate.project.nodes import Node
-from layergate.project.pii import Withheld
 from layergate.rules.metrics.domain import Domain, Rows
 from layergate.rules.profiling.columns import ColumnProfile, profile_table
 from layergate.site.charts import scaled
 from layergate.text import shown
 from layergate.warehouse.base import QueryError, Warehouse
-from layergate.warehouse.columns import NUMBERS
+from layergate.warehouse.columns import NUMBERS, Column
 from layergate.warehouse.sql import literal
 
 SECONDS = 5
@@ -35,7 +35,7 @@ class Sketch:
 
 def sketches(
     cache: Path,
-    wanted: Iterable[tuple[Node, str, Withheld]],
+    wanted: Iterable[tuple[Node, str, Disclosure]],
     warehouse: Callable[[], Warehouse | None],
 ) -> dict[str, Sketch]:
     """`wanted` has each node's version, most important first. `warehouse` gives None while a build needs it."""
@@ -43,25 +43,34 @@ def sketches(
     with suppress(OSError, ValueError, TypeError, AttributeError):  # it is only a cache
         kept = {node_id: Sketch(**values) for node_id, values in json.loads(cache.read_text(encoding="utf-8")).items()}
     found, until = {}, time.monotonic() + SECONDS
-    for node, built, withheld in wanted:
-        version = f"{built} {withheld.listed}"
+    for node, built, disclosure in wanted:
+        withheld, named = disclosure.withheld, sorted(disclosure.identifying | disclosure.checked)
+        version = f"{built} {withheld.listed} {disclosure.samples} {named}"
         if node.id in kept and kept[node.id].version == version:
             found[node.id] = kept[node.id]
         elif not withheld.everything and time.monotonic() < until and (opened := warehouse()):
             with suppress(QueryError), opened.scratch():  # such as a view of a database that only dbt attaches
-                found[node.id] = _sketch(opened, node, version, withheld)
+                found[node.id] = _sketch(opened, node, version, disclosure)
     with suppress(OSError):
         cache.write_text(json.dumps({node_id: asdict(sketch) for node_id, sketch in found.items()}), encoding="utf-8")
     return found
 
 
-def _sketch(warehouse: Warehouse, node: Node, version: str, withheld: Withheld) -> Sketch:
+def _sketch(warehouse: Warehouse, node: Node, version: str, disclosure: Disclosure) -> Sketch:
     total, source = warehouse.value(f"select count(*) from {node.in_sql}"), node.in_sql
     if total > SAMPLE_ROWS or node.materialized == "view":
         source = warehouse.sample(source, SAMPLE_ROWS)
     rows = Rows(source, warehouse.columns(source))
-    profile = profile_table(warehouse, rows, withheld)
-    return Sketch(version, total, profile.rows, {c.name: _column(Domain(warehouse, rows), c) for c in profile.columns})
+    profile = profile_table(warehouse, rows, disclosure.withheld)
+    columns = {c.name: _column(Domain(warehouse, rows), _disclosed(c, disclosure)) for c in profile.columns}
+    return Sketch(version, total, profile.rows, columns)
+
+
+def _disclosed(column: ColumnProfile, disclosure: Disclosure) -> ColumnProfile:
+    values = [*column.quartiles, *(value for value, _ in column.top_values)]
+    if any(disclosure.conceals(column.name, value) for value in values):
+        return replace(column, quartiles=(), top_values=())
+    return column if disclosure.lists(Column(column.name, column.type)) else replace(column, top_values=())
 
 
 def _column(domain: Domain, column: ColumnProfile) -> dict[str, Any]:
