@@ -65,6 +65,7 @@ def test_history_waivers_dbt_tests_source_suites_and_pii(engine, project):
         *rules,
         between("id", 2, mostly=1, severity="warning"),
     )
+    project.write("layergate.yml", {"samples": "rows"})
     land(100, 101)
     project.build()
     assert project.rules("dwd_orders")["expect_rows_to_satisfy"]["success"] == (engine.name != "duckdb")  # 7 / 2 is 3

@@ -6,6 +6,7 @@ from support import between, given, not_null, rule, unique
 
 
 def test_only_critical_rules_block_and_a_warning_is_shown_and_recorded(project):
+    project.write("layergate.yml", {"samples": "rows"})
     rules = [not_null("a", severity="warning"), not_null("b", severity="info"), not_null("id")]
     project.model("dwd_orders", "select 1 as id, null::int as a, null::int as b", *rules)
     output = project.build()

@@ -48,6 +48,7 @@ def test_every_kind_of_test_holds_back_the_rows_of_every_materialization(project
     for name in models:
         project.model(name, "from arrived", materialized="incremental" if name == "dwd_more" else "table")
     project.model("dwd_shape", "select columns(lambda c: c != '{{ var('lost', '') }}') from arrived")
+    project.write("layergate.yml", {"samples": "rows"})
     project.write("tests/no_refunds.sql", "select id, amount from {{ ref('dwd_singular') }} where amount < 0")
     shape = {"name": "dwd_shape", "data_tests": [{"checks.has_column": given(wanted="amount")}]}
     schema = {
@@ -129,6 +130,7 @@ def test_the_rows_of_a_test_are_shown_only_where_they_are_traced_to_columns_that
         "data_tests": [{"accepted_values": given(values=[1])}],
     }
     project.write("models/schema.yml", {"models": [{"name": "dwd_people", "columns": [marked]}]})
+    project.write("layergate.yml", {"samples": "rows"})
     project.write("tests/renames.sql", "select id, upper(email) as shout from {{ ref('dwd_people') }}")
     project.write("tests/casts.sql", "select email::int from {{ ref('dwd_people') }}")
     failing = project.build(passes=False)

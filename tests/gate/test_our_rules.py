@@ -53,6 +53,7 @@ OWN = """
 @pytest.fixture(scope="module")
 def builds(tmp_path_factory):
     project = Project.create(tmp_path_factory.mktemp("ours") / "shop")
+    project.write("layergate.yml", {"samples": "rows"})
     project.write("expectations/own.py", OWN)
     project.model("ods_days", DAYS)
     results = []

@@ -37,6 +37,7 @@ def built(tmp_path_factory):
     project.write(
         "models/schema.yml", {"sources": [{"name": "raw", "schema": "main", "tables": tables}], "models": models}
     )
+    project.write("layergate.yml", {"samples": "rows"})
     project.model("ods_people", "from {{ source('raw', 'people') }}")
 
     shapes = Shapes(seed=14)

@@ -22,6 +22,7 @@ def counts(found):
 
 @pytest.mark.parametrize("materialized", ["table", "view", "incremental"])
 def test_schema_rows_and_columns(project, materialized):
+    project.write("layergate.yml", {"samples": "rows"})
     hook = "create or replace table hooked as select random() as r"
     project.model("dwd_orders", PUBLISHED, unique("id"), materialized=materialized, post_hook=hook)
     project.build()

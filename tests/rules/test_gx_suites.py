@@ -9,6 +9,7 @@ import great_expectations.expectations as gxe
 import pytest
 from great_expectations.expectations.row_conditions import Column
 
+from layergate.gate.disclosure import Disclosure
 from layergate.gate.results import rule_result
 from layergate.project.pii import Withheld
 from layergate.project.yaml_file import read_document
@@ -52,7 +53,7 @@ def results(rules, select=ORDERS):
         connection.execute(f"create table t as {select}")
         with warehouse.scratch():
             verdicts = judge(warehouse, Rows("t", warehouse.columns("t")), rules)
-            return [rule_result(warehouse, verdict, Withheld()) for verdict in verdicts]
+            return [rule_result(warehouse, verdict, Disclosure("rows", Withheld())) for verdict in verdicts]
 
 
 def outcome(result):

@@ -13,6 +13,7 @@ from layergate.dbt.connection import read_only_warehouse
 from layergate.dbt.invoke import parse_project
 from layergate.dbt.parsed import Parsed
 from layergate.errors import UserError
+from layergate.gate.disclosure import disclosure
 from layergate.gate.quarantine import QUARANTINE
 from layergate.ledger.ledger import Ledger
 from layergate.lineage.models import Lineage
@@ -46,7 +47,7 @@ def write_docs(place: Place) -> Path:
         record = read_record(project, lineage.suites, ledger)
         with _reading(ledger) as warehouse:
             quarantines = _quarantines(parsed, lineage.suites, record, warehouse)
-            profiles = _profiles(parsed, record, warehouse) if record.run else {}
+            profiles = _profiles(parsed, lineage.suites, record, warehouse) if record.run else {}
     site = Site(
         project,
         record,
@@ -89,14 +90,21 @@ def _quarantines(
     return found
 
 
-def _profiles(parsed: Parsed, record: Record, warehouse: Callable[[], Warehouse | None]) -> dict[str, Sketch]:
+def _profiles(
+    parsed: Parsed, suites: Mapping[str, Suite], record: Record, warehouse: Callable[[], Warehouse | None]
+) -> dict[str, Sketch]:
     project = parsed.project
     built = [node for node in project.nodes.values() if node.id in record.updated_at and node.kind != "source"]
     wanted = [
         (
             node,
             str(record.updated_at[node.id]),
-            parsed.privacy.withheld(node) | Withheld.of(record.results[node.id].pii),
+            disclosure(
+                project,
+                node,
+                suites.get(node.id, Suite()).rules,
+                parsed.privacy.withheld(node) | Withheld.of(record.results[node.id].pii),
+            ),
         )
         for node in sorted(built, key=project.level)
         if node.id in record.results

@@ -73,6 +73,12 @@ def _read_test(test: Any, overridden: Set[str]) -> DataTest:
         is_strict=is_strict,
         has_where=bool(config.where),
         error_if=config.error_if,
+        arguments=tuple(
+            text
+            for name, value in arguments.items()
+            for text in (value if isinstance(value, list) else [value])
+            if isinstance(text, str) and name != "values" and not name.startswith("exclude")
+        ),
     )
 
 

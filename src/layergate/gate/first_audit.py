@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from layergate.errors import UserError
 from layergate.gate.audit import Audit, timed
+from layergate.gate.disclosure import disclosure_of
 from layergate.gate.job import Job
 from layergate.gate.quarantine import QUARANTINE, Quarantine, QuarantinedRows
 from layergate.gate.results import rule_result
@@ -37,7 +38,7 @@ def audit_candidate(warehouse: Warehouse, job: Job, audit: Audit, candidate: Can
         audit = audit.adding(audit.evaluator(warehouse, job).on_table(audit.batch, repeats))
     unjudged = [rule for rule in job.rules if rule not in audit.verdicts and not _needs_second_audit(rule, job, audit)]
     audit = judge_batch(warehouse, job, audit, unjudged)
-    results = [(verdict, rule_result(warehouse, verdict, job.withheld())) for verdict in audit.verdicts.values()]
+    results = [(verdict, rule_result(warehouse, verdict, disclosure_of(job))) for verdict in audit.verdicts.values()]
     return replace(audit, early_results=results)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from layergate.errors import UserError
+from layergate.gate.disclosure import disclosure_of
 from layergate.gate.evaluator import Evaluator
 from layergate.gate.job import Job
 from layergate.gate.report import report
@@ -77,7 +78,7 @@ def on_records(scratch: Warehouse, job: Job, records: Records, rules: Sequence[R
     def result(rule: Rule) -> RuleResult:
         if rule.columns:
             return _on_releases(scratch, job, Verdict(rule, nothing), records.release_files(job.node))
-        return rule_result(scratch, evaluator.on_table(nothing, [rule])[0], job.withheld())
+        return rule_result(scratch, evaluator.on_table(nothing, [rule])[0], disclosure_of(job))
 
     return list(map(result, rules))
 
@@ -89,7 +90,7 @@ def _on_releases(scratch: Warehouse, job: Job, blank: Verdict, files: Mapping[st
     """
 
     def without_rows(**found: Any) -> RuleResult:
-        return rule_result(scratch, replace(blank, **found), job.withheld())
+        return rule_result(scratch, replace(blank, **found), disclosure_of(job))
 
     def on_release(file: Path | None) -> RuleResult:
         if file is None:
@@ -98,7 +99,7 @@ def _on_releases(scratch: Warehouse, job: Job, blank: Verdict, files: Mapping[st
             with release_file(file) as release:
                 evaluator = Evaluator(release.database, job)
                 [verdict] = evaluator.on_table(evaluator.rows(quote(job.node.relation.name)), [blank.rule])
-                return rule_result(release.database, verdict, job.withheld())
+                return rule_result(release.database, verdict, disclosure_of(job))
         except UserError as error:
             return without_rows(error=error)
 

@@ -37,6 +37,8 @@ class DataTest:
     """A single failing row fails the test."""
     has_where: bool = False
     error_if: str = "!= 0"
+    arguments: tuple[str, ...] = ()
+    """The texts among a generic test's arguments, of which some may name columns."""
 
     @property
     def judges_single_rows(self) -> bool:

@@ -6,6 +6,9 @@ timezone: UTC  # where a business day starts and ends, such as America/New_York
 # A view stores no rows, so it cannot hold one back. This builds those that have a test or a critical rule as tables.
 # views: store
 
+# A failure shows the checked columns, the key and the day of a few rows. `rows` shows whole rows, and `none` no rows.
+# samples: keys
+
 # A model's layer is its folder. Names and order are yours; these are the defaults.
 # layers:
 #   buffer: {reads: [source]}
