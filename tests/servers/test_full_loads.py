@@ -2,7 +2,7 @@
 
 import pytest
 
-from partitions.feeds import D1, D2, D3, morning_after, printed_builds
+from partitions.feeds import D1, D2, D3, OPEN, morning_after, printed_builds
 from servers.test_servers import address, execute
 from support import between
 
@@ -34,3 +34,29 @@ def test_unchanged_rows_keep_their_day_and_no_command_that_a_block_prints_loses_
     assert project.table("ods_shop_stock", "id, n, dt") == [(1, 10, D1), (2, 21, D2)]
     assert project.layergate("status", env=night(D3)).returncode == 1
     assert "ods_shop_stock" in str(project.incidents(env=night(D3)))
+
+
+@pytest.mark.parametrize("database", ["postgresql"], indirect=True)
+@pytest.mark.parametrize("options", [[], ["--cursor", "n"]], ids=["full loads", "deleted keys"])
+def test_a_table_that_is_found_empty_blocks_until_a_later_load_has_its_rows(project, database, options):
+    def night(day, *, passes=True):
+        env = morning_after(day) | {"SHOP_DB": address(database)}
+        assert project.layergate("ingest", env=env).returncode == 0
+        return project.build(env=env, passes=passes)
+
+    project.write("layergate.yml", {"connections": {"db": "{{ env_var('SHOP_DB') }}"}})
+    execute(database, "create table stock (id bigint primary key, n bigint)")
+    execute(database, "insert into stock select i, i from generate_series(1, 30) as i")
+    new = ["new", "shop", "stock", "--files", "landing/stock", "--from", "db", "--history", *options]
+    assert project.layergate(*new, env=morning_after(D1) | {"SHOP_DB": address(database)}).returncode == 0
+    project.build(env=morning_after(D1) | {"SHOP_DB": address(database)})
+
+    execute(database, "delete from stock")
+    assert "30 of 30 keys are missing on 2024-03-02" in night(D2, passes=False)
+    assert len(project.table("ods_shop_stock")) == 30
+
+    execute(database, "insert into stock select i, i from generate_series(1, 29) as i")
+    night(D3)
+    versions = project.table("dwd_shop_stock_zip", "id, valid_from, valid_to")
+    assert versions == [(i, D1, OPEN if i < 30 else D2) for i in range(1, 31)]
+    assert project.table("ods_shop_stock", "id, dt") == [(i, D1) for i in range(1, 30)]

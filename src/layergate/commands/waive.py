@@ -11,6 +11,7 @@ from layergate.health.incidents import Incidents
 from layergate.health.revocations import revoked_problems
 from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import Waiver
+from layergate.partitions.handover import MASS_DELETE
 from layergate.project.config import Config, UnsetVariable, load_config
 from layergate.project.graph import Project
 from layergate.project.names import known_ids
@@ -78,7 +79,8 @@ def _checks(project: Project, node: Node) -> dict[str, str]:
     suite = load_suites(project).get(node.id)
     rules = suite.rules if suite else ()
     tests = test_ids(project.gating.tests.get(node.id, ()), rules)
-    return {each.id: each.type for each in rules} | {name: test.name for test, name in tests.items()}
+    own = {MASS_DELETE: MASS_DELETE} if node.loads == "keys" else {}
+    return own | {each.id: each.type for each in rules} | {name: test.name for test, name in tests.items()}
 
 
 def _matching(rule: str, names: Mapping[str, str]) -> list[str]:

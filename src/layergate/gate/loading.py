@@ -4,10 +4,12 @@ from dataclasses import replace
 
 from layergate.gate.audit import Audit, timed
 from layergate.gate.job import Job
+from layergate.gate.mass_deletes import waivers_of
 from layergate.gate.quarantine import QUARANTINE
 from layergate.gate.screening import screen
 from layergate.gate.stage import Candidate
 from layergate.partitions.handover import ReplacedRows, SetAside
+from layergate.partitions.mass_deletes import marks
 from layergate.warehouse.base import Warehouse
 from layergate.warehouse.sql import quote_all
 
@@ -21,9 +23,14 @@ def audit_changes(warehouse: Warehouse, job: Job) -> Audit:
     """Current rows and zippers have their changes judged before their SELECT applies the good ones."""
     if not job.load or not (upserts := job.load.upserts(warehouse)):
         return Audit()
+    from layergate.partitions.keyed_load import KeyedLoad  # imports sqlglot
+
+    assert isinstance(job.load, KeyedLoad)
     screening = screen(warehouse, job, upserts)
     verdicts = {verdict.rule: verdict for verdict in [*screening.verdicts, *screening.current_rows_blocks]}
     received = f"(select {quote_all(screening.columns.names)} from {upserts.source})"
+    if not any(verdict.error for verdict in verdicts.values()):
+        upserts = job.load.with_mass_deletes(warehouse, upserts, screening.refused, waivers_of(job))
     return Audit(verdicts, upserts=upserts, screening=screening, received=received)
 
 
@@ -50,7 +57,9 @@ def record_days(warehouse: Warehouse, job: Job, audit: Audit, table: str) -> Non
     if job.load:
         from layergate.partitions.recording import record  # imports sqlglot
 
-        refused = audit.screening.rules_by_day if audit.screening else {}
+        refused = dict(audit.screening.rules_by_day if audit.screening else {})
+        for day, mark in marks(audit.mass_deletes, job.load.plan.redo.keys()).items():
+            refused[day] = [*refused.get(day, ()), mark]
         record(warehouse, job.load, table, SetAside(audit.quarantined_by_day, refused), audit.moved)
 
 

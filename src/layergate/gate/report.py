@@ -13,9 +13,11 @@ from layergate.gate.disclosure import disclosure_of
 from layergate.gate.job import Job
 from layergate.gate.landed import files_result
 from layergate.gate.loading import load_notes
+from layergate.gate.mass_deletes import mass_delete_result, steps_to_waive
 from layergate.gate.next_steps import next_steps
 from layergate.gate.results import history_points, rule_result
 from layergate.ledger.records import ModelResult
+from layergate.partitions.handover import MASS_DELETE
 from layergate.project.nodes import Relation
 from layergate.rules.verdict import Verdict
 from layergate.text import spans
@@ -43,6 +45,8 @@ def report(warehouse: Warehouse, job: Job, audit: Audit) -> Report:
     rules += [test_result(warehouse, job, verdict) for verdict in tests]
     if job.load and (landed := job.load.outlook.landed):
         rules.insert(0, files_result(landed.source, job.load.problems, disclosure_of(job)))
+    if audit.mass_deletes:
+        rules.insert(0, mass_delete_result(job, audit.mass_deletes))
     is_blocked, days = any(rule.blocks for rule in rules), [day for day in audit.days if day]
     is_incremental = job.node.materialized == "incremental"
     points = (point for verdict in verdicts for point in history_points(verdict))
@@ -74,9 +78,9 @@ def report_block(warehouse: Warehouse, job: Job, audit: Audit, *, is_visible: bo
     result, rejected = found.result, _store_rejected(warehouse, job, audit)
     with warehouse.new_connection() as published:
         kept = _what_is_kept(published, job, rejected)
-    consequences = message.Consequences(
-        kept, job.command.invocation_of(job.node).skipped, next_steps(job, audit, result)
-    )
+    of_suite = replace(result, rules=[rule for rule in result.rules if rule.id != MASS_DELETE])
+    steps = [*steps_to_waive(job, audit.mass_deletes), *next_steps(job, audit, of_suite)]
+    consequences = message.Consequences(kept, job.command.invocation_of(job.node).skipped, steps)
     if is_visible:
         kept = ["These rows ARE published: a hook wrote them after the commit.", "Remove its `transaction: false`."]
         consequences, result = replace(consequences, kept=kept, heading="FAILED"), replace(result, status="error")

@@ -7,6 +7,24 @@ from datetime import date
 from layergate.warehouse.columns import Column
 
 NEEDS_A_DAY = "This model is loaded by day, so it must select `dt`, or name its day in `meta.partition`."
+MASS_DELETE = "mass_delete"
+"""The id of the rule that a full export or load must not delete most of a table."""
+
+
+@dataclass(frozen=True)
+class MassDelete:
+    """A day whose full export or load lacks most of the keys that the day before had."""
+
+    day: date
+    lost: int
+    keys: int
+    waiver: str = ""
+    until: date | None = None
+    """The day that brought the keys back, so that their deletes are set aside."""
+
+    @property
+    def blocks(self) -> bool:
+        return not (self.waiver or self.until)
 
 
 @dataclass(frozen=True)
@@ -26,6 +44,8 @@ class Upserts:
     refused: Mapping[date, Sequence[str] | None]
     """For each earlier day, the rules whose failing changes were set aside, or None if that was not recorded."""
     notes: Sequence[str]
+    mass_deletes: Sequence[MassDelete]
+    """It is filled in by `KeyedLoad.with_mass_deletes`, once the rules have judged the upserts."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,9 @@
 """Loads current rows or a zipper, by replaying the changes from the first day that is redone."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
+from functools import cache
 
 from sqlglot import exp
 
@@ -11,8 +13,10 @@ from layergate.partitions.columns import refuse_lost_values
 from layergate.partitions.contents import count_rows
 from layergate.partitions.handover import LoadQuery, ReplacedRows, Upserts
 from layergate.partitions.load import Load, Written
+from layergate.partitions.mass_deletes import Tally, applied_days, mass_deletes, may_have_loads
 from layergate.partitions.sql.changes import Log
 from layergate.partitions.sql.keyed import CurrentRows, Keyed
+from layergate.partitions.sql.lost_keys import Turns, loads_from, without_deletes
 from layergate.partitions.state import RowCounts
 from layergate.project.files import CHANGE_TYPE
 from layergate.project.graph import OUR_DIALECT
@@ -38,6 +42,8 @@ class _Replay(Upserts):
     """Each key's last change of each day."""
     before: exp.Expr | None
     """The published rows that the changes can affect, or None if the whole table is replaced."""
+    has_loads: bool
+    """Whether any day to replay has a full export, a full load or the keys that a load found deleted."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +69,7 @@ class KeyedLoad(Load):
     def upserts(self, warehouse: Warehouse) -> Upserts | None:
         if not self.plan.writes:
             return None
-        log, own = self._log(warehouse)
+        log, own, has_loads = self._log(warehouse)
         ordered, before = self._ordered(warehouse, log, own)
         ordered = _temporary(warehouse, ordered) if log.has_messages else ordered
         ends, recorded = _temporary(warehouse, log.day_ends(ordered)), self.outlook.state.partitions
@@ -75,10 +81,52 @@ class KeyedLoad(Load):
             first=self.first,
             refused={day: None if p.is_adopted else p.refused for day, p in recorded.items() if day < self.first},
             notes=self._notes_on_dropped(warehouse, ordered) if log.has_messages else [],
+            mass_deletes=(),
             log=log,
             ends=ends,
             before=before,
+            has_loads=has_loads,
         )
+
+    def with_mass_deletes(
+        self, warehouse: Warehouse, replay: Upserts, refused: str | None, waivers: Mapping[date, str]
+    ) -> Upserts:
+        """Finds the days that delete most of the keys, and takes out the deletes that are set aside."""
+        assert isinstance(replay, _Replay)
+        if not replay.has_loads:
+            return replay
+        call, first, log, before, states = (
+            self.call,
+            self.first,
+            replay.log,
+            replay.before,
+            self._states(replay, refused),
+        )
+        turns = Turns(log, states if before is None else self._after_published(log, states, before), first)
+
+        def tallies(of_keys_before: date | None = None) -> list[Tally]:
+            found = warehouse.rows(warehouse.sql(turns.tallies(of_keys_before)))
+            return sorted((day, int(step), int(lost)) for day, step, lost in found)
+
+        def held(rows: exp.Expr) -> int:
+            query = tree(
+                "select count(*) from $rows where not _lg_is_deleted", rows=call.published_states(log, rows, first)
+            )
+            return warehouse.value(warehouse.sql(query))
+
+        @cache
+        def untouched() -> int:
+            return 0 if before is None else held(self._published(warehouse, Columns(replay.own))) - held(before)
+
+        days, applied = tallies(), applied_days(self.outlook.state, self.outlook.current)
+        judged = {day for day, *_ in days if day >= first} - applied
+        found, ends = list(mass_deletes(days, judged, waivers, untouched, tallies)), replay.ends
+        if undone := [warehouse.sql(turns.undone(each.day, each.until)) for each in found if each.until]:
+            ends = without_deletes(log, ends, parsed(warehouse.create_temp_table(" union all ".join(undone))))
+        return replace(replay, mass_deletes=found, ends=ends)
+
+    def _after_published(self, log: Log, states: exp.Expr, before: exp.Expr) -> exp.Expr:
+        return exp.Union(this=states, expression=self.call.published_states(log, before, self.first), distinct=False)
 
     def _query(
         self, warehouse: Warehouse, quarantine: Relation | None, upserts: Upserts | None, refused: str | None
@@ -91,8 +139,7 @@ class KeyedLoad(Load):
             return LoadQuery(transpiled(call.result(log, states), warehouse.dialect), days)
         if self.cutoff > date.min and isinstance(call, CurrentRows):
             _refuse_any(warehouse, call.without_history(before, states, first, self.cutoff), _LOST_KEY)
-        both = exp.Union(this=states, expression=call.published_states(log, before, first), distinct=False)
-        after = _temporary(warehouse, call.result(log, both))
+        after = _temporary(warehouse, call.result(log, self._after_published(log, states, before)))
         replaced = warehouse.create_temp_table(warehouse.sql(call.differing(before, after, first)))
         return LoadQuery(transpiled(call.differing(after, before, first), warehouse.dialect), days, replaced)
 
@@ -110,14 +157,18 @@ class KeyedLoad(Load):
         counts = count_rows(warehouse, table, str(columns[came].day(self.project.config.timezone)))
         return Written(sums, RowCounts(came, counts, digest(columns.types)))
 
-    def _log(self, warehouse: Warehouse) -> tuple[Log, Columns]:
+    def _log(self, warehouse: Warehouse) -> tuple[Log, Columns, bool]:
+        """Also says whether the days to replay have full exports or loads."""
         model = self.outlook.model
         log, own = read_log(warehouse, model)
-        has_messages = _has_rows(warehouse, tree("select 1 from $log where _lg_digest is not null", log=log.changes))
+        probes = [tree("select 1 from $log where _lg_digest is not null", log=log.changes)]
+        probes += [loads_from(log, self.first)] if may_have_loads(self.project, self.node) else []
+        has_messages, *loads = _have_rows(warehouse, probes)
+        has_loads = any(loads) or any(day >= self.first for day in self.outlook.emptied)
         if self.plan.checks_undated or not model.traces_day:
             undated = tree("select 1 from $changes where _lg_day is null", changes=log.changes)
             _refuse_any(warehouse, undated, f"Some changes have no day in `{self.call.day}`. Fill it in.")
-        return replace(log, emptied=self.outlook.emptied, has_messages=has_messages), own
+        return replace(log, emptied=self.outlook.emptied, has_messages=has_messages), own, has_loads
 
     def _ordered(self, warehouse: Warehouse, log: Log, own: Columns) -> tuple[exp.Expr, exp.Expr | None]:
         """Returns the changes to replay in their order, and the published rows that they can affect."""
@@ -197,10 +248,13 @@ def _temporary(warehouse: Warehouse, query: exp.Expr) -> exp.Expr:
     return raw(warehouse.transpile(warehouse.create_temp_table(warehouse.sql(query))))
 
 
-def _has_rows(warehouse: Warehouse, query: exp.Expr) -> bool:
-    return bool(warehouse.rows(f"select 1 from ({warehouse.sql(query)}) limit 1"))
+def _have_rows(warehouse: Warehouse, queries: Sequence[exp.Expr]) -> list[bool]:
+    """Asks about all the queries in one statement."""
+    probes = (f"select {n} from (select 1 from ({warehouse.sql(query)}) limit 1)" for n, query in enumerate(queries))
+    found = {n for (n,) in warehouse.rows(" union all ".join(probes))}
+    return [n in found for n in range(len(queries))]
 
 
 def _refuse_any(warehouse: Warehouse, query: exp.Expr, problem: str) -> None:
-    if _has_rows(warehouse, query):
+    if any(_have_rows(warehouse, [query])):
         raise UserError(problem)
