@@ -12,7 +12,7 @@ from layergate.gate.evaluator import Evaluator
 from layergate.gate.job import Job
 from layergate.gate.screening import Screening
 from layergate.ledger.records import RuleResult
-from layergate.partitions.handover import LoadQuery, MovedInputs, Upserts
+from layergate.partitions.handover import LoadQuery, MassDelete, MovedInputs, Upserts
 from layergate.rules.metrics.domain import Day, Rows
 from layergate.rules.rule import Rule
 from layergate.rules.verdict import Verdict
@@ -55,8 +55,12 @@ class Audit:
     seconds: float = 0.0
 
     @property
+    def mass_deletes(self) -> Sequence[MassDelete]:
+        return self.upserts.mass_deletes if self.upserts else ()
+
+    @property
     def blocks(self) -> bool:
-        return any(verdict.blocks for verdict in self.verdicts.values()) or any(test.blocks for test in self.tests)
+        return any(each.blocks for found in (self.verdicts.values(), self.tests, self.mass_deletes) for each in found)
 
     def evaluator(self, warehouse: Warehouse, job: Job) -> Evaluator:
         return Evaluator(warehouse, job, self.quarantine, self.unchanged)

@@ -13,6 +13,7 @@ from layergate.partitions.dependent_days import change_tables_of, with_dependent
 from layergate.partitions.files import Landed, scan_files
 from layergate.partitions.fingerprints import InputDays, empty_snapshots, fingerprints, input_days, with_empty_snapshots
 from layergate.partitions.known import Known
+from layergate.partitions.mass_deletes import with_days_set_aside
 from layergate.partitions.model import Model, analyse
 from layergate.partitions.outlook import Outlook
 from layergate.partitions.planner import Fingerprints, Request, plan
@@ -78,6 +79,7 @@ class Planner:
             and any(r.relates_rows for _, r in self.rules.setting_aside(self.project, node))
         ):
             planned = plan(node.name, state, replace(current, days_affected_by_rules=state.partitions.keys()), request)
+        planned = with_days_set_aside(planned, state)
         change_tables = change_tables_of(warehouse, node, found.landed, state, self.rules.quarantine_of)
         moving = (i.read.table for i in found.inputs if i.moves_rows and checksums.is_pending(i.read.table))
         return Outlook(

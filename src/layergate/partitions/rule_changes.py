@@ -6,6 +6,7 @@ from datetime import date
 
 from layergate.partitions.change_log import all_upserts
 from layergate.partitions.checksums import Checksums, table_of
+from layergate.partitions.handover import MASS_DELETE
 from layergate.partitions.model import Model
 from layergate.partitions.rules import ProjectRules, tables_read
 from layergate.partitions.state import State
@@ -43,6 +44,8 @@ def rule_fingerprints(project: Project, rules: ProjectRules, model: Model, check
     own, aside = rules.of(node), rules.setting_aside(project, node)
     fingerprints = {rule.id: with_tables(rule) if rule.table_scope else rule.fingerprint for rule in own}
     waivers = [sorted(rules.waivers.get(n.id, {}).get(r.id, ())) for n, r in aside] if model.keyed else []
+    owners = [node, *project.current_rows_beside(node)]
+    waivers += filter(None, [sorted(rules.waivers.get(owner.id, {}).get(MASS_DELETE, ())) for owner in owners])
     set_aside = digest(sorted((owner.name, rule.id, rule.fingerprint) for owner, rule in aside), waivers)
     lookups = digest(
         [checksums.whole(table_of(rules.resolve_deferred(other))) for other in rules.lookups(project, node)]
