@@ -2,14 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from time import monotonic
 from typing import Any
 
 from layergate.dbt.output import inform
 from layergate.dbt.rendering import template_to_plan
 from layergate.dbt.session import Session
+from layergate.ledger.renaming import published_names
 from layergate.partitions.load import Load
 from layergate.partitions.loads import load_of
+from layergate.partitions.orphans import refuse_lost_history
 from layergate.partitions.planner import Plan
 from layergate.project.nodes import Node
 from layergate.text import day_list
@@ -24,6 +27,7 @@ def plan_load(session: Session, warehouse: Warehouse, model: Any) -> Load:
     existing = session.engine.adapter.get_relation(model.database, model.schema, model.alias)
     request = replace(session.request(model), finds_view=bool(existing and existing.is_view))
     outlook = session.planner(warehouse).outlook(node, template, request)
+    refuse_lost_history(warehouse, project, outlook, partial(published_names, session.ledger))
     if session.is_empty or (session.is_trial and not outlook.plan.starts_empty):  # a trial replaces no published day
         starts_empty, days = outlook.plan.starts_empty, {*outlook.plan.redo, *outlook.plan.kept}
         outlook = replace(

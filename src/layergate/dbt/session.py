@@ -22,6 +22,7 @@ from layergate.dbt.output import warn
 from layergate.dbt.overrides import own_macros
 from layergate.dbt.privacy import privacy_of
 from layergate.dbt.redaction import redacting
+from layergate.dbt.renaming import Renaming
 from layergate.dbt.templates import compiled, deferred_place
 from layergate.errors import UserError
 from layergate.gate.job import Command, Invocation
@@ -236,6 +237,8 @@ class Session:
             for database in {node.relation.database for node in nodes if node.loads}:
                 if not create_state_tables(warehouse, database) and self.ledger.last_run() is None:
                     warn(_NEW_LEDGER)
+            audit_table = partial(audit_table_of, self.manifest, self.dbt_config)
+            Renaming(self.engine, warehouse, self.project, self.ledger, audit_table).take_over(self.selected)
             others = [node for node in nodes if node.kind != "source" and not node.loads]
             for database in {node.relation.database for node in others}:
                 delete_state(warehouse, database, [node for node in others if node.relation.database == database])

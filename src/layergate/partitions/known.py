@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
+from layergate.partitions.renaming import FormerNames
+
 
 @dataclass
 class Known:
@@ -14,3 +16,5 @@ class Known:
     not_functions: set[str] = field(default_factory=set)
     """Names under which no user has stored a function. Clear it after anything that may store one."""
     checksum_version: str = ""
+    former_names: dict[str | None, FormerNames] = field(default_factory=dict)
+    """By database."""

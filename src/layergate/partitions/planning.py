@@ -17,6 +17,8 @@ from layergate.partitions.mass_deletes import with_days_set_aside
 from layergate.partitions.model import Model, analyse
 from layergate.partitions.outlook import Outlook
 from layergate.partitions.planner import Fingerprints, Request, plan
+from layergate.partitions.renaming import former_names
+from layergate.partitions.respelling import respelled
 from layergate.partitions.restamping import Taken, sql_fingerprint_v2, with_inputs, with_own_rows
 from layergate.partitions.rule_changes import RuleChanges, rule_changes, rule_fingerprints
 from layergate.partitions.rules import ProjectRules
@@ -128,7 +130,7 @@ class Planner:
         model = analyse(project, node, template, checksums.columns)
         check_arguments(model, checksums)
         stored = replace(checksums.state(node), has_table=not from_scratch and warehouse.exists(node.relation))
-        state = self._completed(stored, model, checksums)
+        state = self._completed(self._respelled(stored, model, checksums), model, checksums)
         is_up_to_date = state.summary is not None and state.summary.checksum_version == self._checksum_version
         checksums.earlier_scans = state.summary.scans if state.summary and is_up_to_date else {}
         landed = scan_files(project, source, state, request) if source and project.reads_files else None
@@ -139,6 +141,12 @@ class Planner:
         current = with_empty_snapshots(fingerprints(model, inputs, checksums, landed, others), emptied)
         found = _Survey(model, checksums, stored, state, landed, inputs, emptied, current, others, hook_writes)
         return found if is_up_to_date else replace(found, state=self._migrated(found))
+
+    def _respelled(self, stored: State, model: Model, checksums: Checksums) -> State:
+        database, known = model.node.relation.database, self.known.former_names
+        if stored.partitions and database not in known:
+            known[database] = former_names(self.warehouse, database)
+        return respelled(self.project, self.rules, model, stored, known.get(database, {}), checksums)
 
     def _surroundings(self, model: Model, landed: Landed | None) -> tuple[dict[str, str], bool]:
         """Fingerprints what a model depends on besides its SQL and tables, and says whether a hook may write to it."""

@@ -236,6 +236,10 @@ class Warehouse(ABC):
     @abstractmethod
     def create_schema(self, relation: Relation) -> None: ...
 
+    def move(self, source: Relation, target: Relation) -> None:
+        """Renames a table, which may take it to another schema of its database. Call it inside a transaction."""
+        self.run(self.raw_sql(f"alter table {table(source)} rename to {table(target)}"))
+
     def drop_view(self, relation: Relation) -> None:
         """Drops a view if there is one. A table with that name is left alone."""
         with suppress(QueryError):

@@ -272,9 +272,12 @@ class DuckDB(Warehouse):
             self._connection.execute(f"create schema if not exists {schema}")
 
     def move(self, source: Relation, target: Relation) -> None:
-        """Renames a table within its schema."""
+        """DuckDB renames a table only within its schema. To another, its rows and indexes are copied."""
         with self._indexes_moved(source, target):
-            self.run(f"alter table {table(source)} rename to {quote(target.name)}")
+            if str(source.schema).lower() == str(target.schema).lower():
+                self.run(f"alter table {table(source)} rename to {quote(target.name)}")
+            else:
+                self.run(f"create table {table(target)} as from {table(source)}; drop table {table(source)}")
 
     @contextmanager
     def _indexes_moved(self, source: Relation, target: Relation) -> Iterator[None]:

@@ -159,6 +159,13 @@ class Postgres(Warehouse):
                 our_type(spelling.lower()) if spelling.lower() in ("jsonb", "citext") else embedded.type_name(spelling)
             )
 
+    def move(self, source: Relation, target: Relation) -> None:
+        if source.name != target.name:
+            self.server.execute(f"alter table {table(source)} rename to {quote(target.name)}")
+        if source.schema != target.schema:
+            renamed = Relation(source.database, source.schema, target.name)
+            self.server.execute(f"alter table {table(renamed)} set schema {quote(str(target.schema))}")
+
     def own_table(self, database: str | None, name: str) -> Relation:
         return Relation(database, self._own_schema, name)
 
