@@ -65,10 +65,13 @@ def respelled(
 def _names_in_record(project: Project, model: Model, state: State, former: FormerNames) -> dict[str, str]:
     """By node id, the former name under which the record knows the model itself or a node that it reads."""
     node, inputs, recorded = model.node, project.inputs(model.node), _tables_in(state.partitions.values())
-    recorded -= {each.name for each in inputs}
-    others = [node, *project.current_rows_beside(node), *(n for n in project.ancestors(node) if not n.holds_rows)]
-    found = {n.id: [name for name in former.get(model_key(n), ()) if name != n.name] for n in others}
-    found |= {n.id: [name for name in former.get(model_key(n), ()) if name in recorded] for n in inputs}
+    in_use = {each.name for each in [node, *inputs]}
+    # The record names the tables that were read. For the others, it can only be the last name.
+    unnamed = [node, *project.current_rows_beside(node), *(n for n in project.ancestors(node) if not n.holds_rows)]
+    found = {
+        each.id: [n for n in former.get(model_key(each), ()) if n not in in_use and (each in unnamed or n in recorded)]
+        for each in [*unnamed, *inputs]
+    }
     return {node_id: names[0] for node_id, names in found.items() if names}
 
 
