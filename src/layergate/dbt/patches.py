@@ -130,13 +130,17 @@ def _extend_manifest(load: Original, loader: Any) -> Any:
 @_patch(ContextConfig, "build_config_dict", "base, rendered, patch_config_dict")
 def _allow_contracts(build: Original, context: Any, *args: Any, **kwargs: Any) -> Any:
     """A loaded model's columns follow its SQL unless it says `fail`, but dbt refuses a contract beside the default."""
-    config = build(context, *args, **kwargs)
-    is_loaded = config.get("incremental_strategy") in ("days", "keys") and _is_ours(context._active_project)
-    return (
-        config | {"on_schema_change": "append_new_columns"}
-        if is_loaded and config.get("on_schema_change") != "fail"
-        else config
-    )
+    calls = context._config_call_dict
+    if calls.get("incremental_strategy") not in ("days", "keys") or not _is_ours(context._active_project):
+        return build(context, *args, **kwargs)
+
+    def built_with(**more: str) -> Any:
+        other = copy.copy(context)
+        other._config_call_dict = calls | more
+        return build(other, *args, **kwargs)
+
+    fails = built_with(materialized="table").get("on_schema_change") == "fail"
+    return built_with(on_schema_change="fail" if fails else "append_new_columns")
 
 
 @_patch(Compiler, "_compile_code", "node, manifest, extra_context")
