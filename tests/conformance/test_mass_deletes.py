@@ -91,3 +91,14 @@ def test_logged_deletes_are_exempt(people):
     people.deliver(D2, range(5), deleted=range(5, 45))
     people.project.build()
     assert people.ids() == list(range(5))
+
+
+def test_the_only_export_is_judged_when_it_is_delivered_again(people):
+    people.deliver(D1, range(50))
+    people.project.build()
+    people.deliver(D1, range(3))
+    assert "47 of 50 keys are missing on 2024-03-01" in people.project.build(passes=False)
+    assert people.ids() == list(range(50))
+    people.deliver(D1, range(30))
+    people.project.build()
+    assert people.ids() == list(range(30))

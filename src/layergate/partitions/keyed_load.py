@@ -13,7 +13,7 @@ from layergate.partitions.columns import refuse_lost_values
 from layergate.partitions.contents import count_rows
 from layergate.partitions.handover import LoadQuery, ReplacedRows, Upserts
 from layergate.partitions.load import Load, Written
-from layergate.partitions.mass_deletes import Tally, applied_days, mass_deletes, may_have_loads
+from layergate.partitions.mass_deletes import Tally, applied_days, mass_deletes, may_have_loads, of_the_only_day
 from layergate.partitions.sql.changes import Log
 from layergate.partitions.sql.keyed import CurrentRows, Keyed
 from layergate.partitions.sql.lost_keys import Turns, loads_from, without_deletes
@@ -121,6 +121,7 @@ class KeyedLoad(Load):
         days, applied = tallies(), applied_days(self.outlook.state, self.outlook.current)
         judged = {day for day, *_ in days if day >= first} - applied
         found, ends = list(mass_deletes(days, judged, waivers, untouched, tallies)), replay.ends
+        found += of_the_only_day(self.outlook.state, applied, days, waivers) if before is None else ()
         if undone := [warehouse.sql(turns.undone(each.day, each.until)) for each in found if each.until]:
             ends = without_deletes(log, ends, parsed(warehouse.create_temp_table(" union all ".join(undone))))
         return replace(replay, mass_deletes=found, ends=ends)

@@ -61,6 +61,19 @@ def mass_deletes(
         yield MassDelete(day, lost, keys, waiver, until)
 
 
+def of_the_only_day(
+    state: State, applied: Set[date], tallies: Sequence[Tally], waivers: Mapping[date, str]
+) -> Iterator[MassDelete]:
+    """A table's only day has none before it. When it is delivered again, it is judged against the published rows."""
+    days = [day for day, was in state.partitions.items() if was.has_rows]
+    if len(days) == 1 and days[0] not in applied and state.summary and state.summary.rows:
+        keys = sum(state.summary.rows.by_day.values())
+        lost = keys - sum(step for _, step, _ in tallies)
+        is_redelivered = sum(step for day, step, _ in tallies if day <= days[0]) * 2 < keys
+        if keys >= FEWEST_KEYS and lost * 2 > keys and is_redelivered:
+            yield MassDelete(days[0], lost, keys, waivers.get(days[0], ""), None)
+
+
 def _day_of_return(tallies: Sequence[Tally], first: date, keys: int) -> date | None:
     """The first day at whose end no more than half of the keys are missing."""
     missing = 0
