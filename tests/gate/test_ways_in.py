@@ -202,43 +202,33 @@ def test_views_are_checked_and_models_without_rows_are_passed_by(project):
     assert refused.output.count("there is nothing to audit") == 2
 
 
-def test_a_hook_that_writes_after_the_commit_fails_the_model_and_one_that_commits_is_refused(project):
-    late = {"sql": "insert into {{ this }} values (9, -1)", "transaction": False}
-    project.model("dwd_late", rows("(1, 5)"), POSITIVE, post_hook=late)
-    project.model("dwd_late_increment", rows("(1, 5)"), POSITIVE, post_hook=late, **APPEND)
-    project.model("dws_late", "from {{ ref('dwd_late') }}")
-    project.model("dwd_commits", rows("(1, 5)"), POSITIVE, post_hook="update {{ this }} set amount = -1; commit")
-    output = project.build(passes=False)
-
-    assert output.count("These rows ARE published") == 2
-    assert "ends the transaction by itself" in output
-    assert project.status() == {
-        "dwd_late": "error",
-        "dwd_late_increment": "error",
-        "dwd_commits": "error",
-        "dws_late": "skipped",
-    }
-    assert "dwd_commits" not in project.tables()
+def test_a_hook_that_takes_an_old_rows_hugeint_from_zero_to_minus_one_is_blocked(project):
+    """DuckDB's `hash` is the same for the two."""
+    hook = "update {{ this }} set amount = amount - {{ var('less', 0) }} where id = 1"
+    sql = "select {{ var('id') }} as id, 0::hugeint as amount"
+    project.model("dwd_orders", sql, between("amount", 0), post_hook=hook, **APPEND)
+    project.build("--vars", "id: 1")
+    assert "amount must be at least 0: 1 of 2 rows" in project.build("--vars", "{id: 2, less: 1}", passes=False)
+    assert project.table("dwd_orders") == [(1, 0)]
 
 
-def test_a_custom_materialization_is_audited_at_its_commit_or_fails_without_one(project):
-    macro = """
-        {{% materialization {name}, default %}}
-          {{% call statement('main') %}} create or replace table {{{{ this }}}} as {{{{ sql }}}} {{% endcall %}}
-          {commit}
-          {{{{ return({{'relations': [this]}}) }}}}
-        {{% endmaterialization %}}
-    """
-    project.write(
-        "macros/own.sql",
-        macro.format(name="own", commit="{% do adapter.commit() %}") + macro.format(name="lax", commit=""),
-    )
-    project.model("dwd_good", rows("(1, 5)"), POSITIVE, materialized="own")
-    project.model("dwd_bad", rows("(1, -5)"), POSITIVE, materialized="own")
-    project.model("dwd_lax", rows("(1, 5)"), POSITIVE, materialized="lax")
-    assert "so it was not audited" in project.build(passes=False)
-    assert project.status() == {"dwd_good": "published", "dwd_bad": "blocked", "dwd_lax": "error"}
-    assert project.tables() == {"dwd_good"}
+def test_a_late_hook_copies_only_audited_rows_to_another_database_and_a_file(project):
+    export = ["attach 'copy.duckdb'", "create or replace table copy.dwd_orders as from {{ this }}; detach copy"]
+    export += ["copy {{ this }} to 'rows.csv'", "{{ 'check' ~ 'point' }}"]
+    late = [{"sql": sql, "transaction": False} for sql in export]
+    project.model("dwd_orders", "select 1 as id, {{ var('amount', 5) }} as amount", POSITIVE, post_hook=late)
+    project.build()
+    project.build("--vars", "amount: -1", passes=False)
+    with project.opened(project.root / "copy.duckdb") as copy:
+        assert copy.execute("from dwd_orders").fetchall() == [(1, 5)]
+    assert project.read("rows.csv") == "id,amount\n1,5\n"
+
+
+def test_a_block_after_an_external_models_file_is_written_does_not_call_it_unchanged(project):
+    hook = "create or replace view {{ this }} as select 1 as id, -1 as amount"
+    project.model("dwd_file", rows("(1, 5)"), POSITIVE, materialized="external", location="out.parquet", post_hook=hook)
+    assert "The file was written with audited rows, and then a hook" in project.build(passes=False)
+    assert project.tables() == set()
 
 
 def test_mostly_cannot_dilute_a_bad_day_and_an_empty_batch_skips_column_aggregates(project):

@@ -1,17 +1,13 @@
 """What PostgreSQL's engine reads from the text of a statement."""
 
 import re
+from itertools import islice
 
 import pytest
 
-from layergate.engines.postgres.statements import (
-    ends_transaction,
-    keeps_rows,
-    locks_readers,
-    renamed,
-    runs_code,
-    with_aliases,
-)
+from layergate.engines.postgres.statements import locks_readers, renamed, with_aliases
+from layergate.engines.postgres.swapping import lock_waits
+from layergate.warehouse.statements import statements
 
 
 @pytest.mark.parametrize("marked", [
@@ -29,18 +25,27 @@ def test_a_subquery_in_from_gets_an_alias_and_nothing_else_does(marked):
     assert re.sub(r" as layergate_\d+", "@", with_aliases(marked.replace("@", ""))) == marked
 
 
-@pytest.mark.parametrize(("sql", "commits", "locks"), [
-    ("update t set a = 1; COMMIT", True, False),
-    ("/* first */ end;", True, False),
-    ("select case when a then 'commit' end; -- ; commit", False, False),
-    ("create function f() returns void as $$ begin perform 1; end $$ language plpgsql", False, False),
-    ("grant select on t to a; alter table t enable row level security", False, True),
-    ("create policy p on t using (true)", False, True),
-    ("create index on t (a); analyze t; commit", True, False),
-    ("vacuum t; commit", True, False),
+@pytest.mark.parametrize(("sql", "locks"), [
+    ("update t set a = 1; COMMIT", False),
+    ("grant select on t to a; alter table t enable row level security", True),
+    ("create policy p on t using (true)", True),
+    ("create index on t (a); analyze t; commit", False),
+    ("some statement of a later version", True),
 ])  # fmt: skip
-def test_which_statements_end_the_transaction_and_which_lock_readers_out(sql, commits, locks):
-    assert (ends_transaction(sql), locks_readers(sql)) == (commits, locks)
+def test_which_statements_may_lock_readers_out(sql, locks):
+    assert any(map(locks_readers, statements(sql, "postgres"))) == locks
+
+
+@pytest.mark.parametrize("locks", [1, 2, 30])
+def test_readers_never_queue_behind_a_swap_for_a_second_however_long_it_waits(locks):
+    attempts = list(islice(lock_waits(locks, limit=0), 1000))
+    assert sum(wait * locks for wait, _ in attempts) > 55_000
+    assert max(wait * locks for wait, _ in attempts) < 1000
+    assert not any(is_last for _, is_last in attempts)
+
+
+def test_a_swap_gives_up_once_the_users_lock_timeout_is_used_up():
+    assert list(islice(lock_waits(1, limit=2000), 5)) == [(100, False), (200, False), (400, False), (800, False), (800, True)]  # fmt: skip
 
 
 def test_a_table_is_renamed_outside_strings_only():
@@ -51,15 +56,3 @@ def test_a_table_is_renamed_outside_strings_only():
 def test_a_do_block_and_a_call_are_read_like_any_other_statement():
     sql = """do $$ begin grant select on "s"."t" to a; end $$; call fill('"s"."t"'); analyze "s"."t\""""
     assert renamed(sql, '"s"."t"', "new") == sql.removesuffix('"s"."t"') + "new"
-    assert (ends_transaction(sql), runs_code(sql), runs_code("grant select on t to a")) == (False, True, False)
-
-
-@pytest.mark.parametrize(("hook", "keeps"), [
-    ("alter table {{ this }} enable row level security; create policy p on {{ this }} using (true)", True),
-    ("alter table {{ this }} add primary key (id)", True),
-    ("alter table {{ this }} add more int default 1", False),
-    ("{{ fill() }}", False),
-    ("call fill()", False),
-])  # fmt: skip
-def test_which_hooks_plainly_repair_nothing(hook, keeps):
-    assert keeps_rows(hook) == keeps

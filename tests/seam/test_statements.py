@@ -2,6 +2,8 @@
 
 import pytest
 
+from layergate.dbt.stages.hooks import outline
+from layergate.project.nodes import Relation
 from layergate.warehouse.statements import called_names, statements
 
 LEAVE_IT = [
@@ -14,6 +16,9 @@ LEAVE_IT = [
     "merge into log using orders on true when matched then delete when not matched then insert values (1)",
     "begin; select 1; commit;",
     "set search_path = main",
+    "copy orders to 'rows.csv'",
+    "refresh materialized view concurrently totals",
+    "alter table log alter column v set default 1",
     "drop table if exists scratch; create table scratch as select * from orders",
 ]
 MAY_WRITE = [
@@ -29,6 +34,10 @@ MAY_WRITE = [
     "drop schema main",
     "copy orders from 'rows.csv'",
     "call tidy()",
+    "copy (delete from orders returning *) to stdout",
+    "select * into orders from scratch",
+    "alter table log drop column v cascade",
+    "explain analyze delete from orders",
     "do $$ begin perform 1; end $$",
     "select 'never closed",
     "some statement of a later version",
@@ -43,3 +52,36 @@ def test_a_statement_may_write_a_table_unless_its_text_proves_otherwise(sql):
 def test_functions_are_named_as_they_are_written():
     sql = """select safe_divide(a, b), util."Gross" (v), 'rate(' /* tax( */ from t"""
     assert called_names(sql, "duckdb") == {"safe_divide", "gross"}
+
+
+@pytest.mark.parametrize(("table", "may_write"), [("shop.orders", True), ("shop.main.orders", True), ("copy.orders", False), ("copy.main.orders", False)])  # fmt: skip
+def test_on_duckdb_a_table_can_be_named_by_its_database(table, may_write):
+    [statement] = statements(f"update {table} set v = 1", "duckdb")
+    assert statement.may_write("main", "orders", "shop") == may_write
+
+
+@pytest.mark.parametrize(("sql", "commits"), [
+    ("update t set a = 1; COMMIT", [False, True]),
+    ("/* first /* nested */ ; */ end;", [True]),
+    ("select case when a then 'commit' end; -- ; commit", [False]),
+    ("select E'\\'; commit'; do $x$ begin commit; end $x$; commit and chain", [False, False, True]),
+    ("create function f() returns int begin atomic select case when true then 1 end; end; end", [False, True]),
+    ("select begin atomic from t; commit", [False, True]),
+    ("create rule r as on insert to t do (select 1; select 2); commit", [False, True]),
+])  # fmt: skip
+def test_statements_end_where_the_engine_ends_them(sql, commits):
+    assert [each.commits for each in statements(sql, "postgres")] == commits
+
+
+@pytest.mark.parametrize(("hook", "is_inert", "writes"), [
+    ("alter table {{ this }} enable row level security; create policy p on {{this}} using (true)", True, False),
+    ("alter table {{ this }} add more int default 1", False, True),
+    ("{# tidy #} update {{ this }} set v = {{ var('v') }}", False, True),
+    ("call fill()", False, True),
+    ("{{ fill() }}", False, False),
+    ("grant select on {{ this }} to {{ var('who') }}", False, False),
+    ("{% if false %} delete from {{ this }} {% endif %}", False, False),
+])  # fmt: skip
+def test_what_a_hooks_template_shows_before_it_is_rendered(hook, is_inert, writes):
+    found = outline(hook, '"main"."orders"', "postgres")
+    assert (found.is_inert, found.is_known_to_be_unsafe(Relation(None, "main", "orders"))) == (is_inert, writes)

@@ -9,6 +9,7 @@ from layergate.gate.job import Job
 from layergate.gate.landed import FILES_RULE
 from layergate.ledger.records import ModelResult, RuleResult
 from layergate.partitions.window import Window
+from layergate.project.graph import OUR_DIALECT
 from layergate.text import spans
 
 SPANS_OFFERED = 5
@@ -24,7 +25,7 @@ def next_steps(job: Job, audit: Audit, result: ModelResult) -> list[str]:
     )
     cause = "the rule or the SQL" if any(rule.errored for rule in blocking) else "the data or the SQL"
     cause = "the landed files or their source" if any(rule.id == FILES_RULE for rule in blocking) else cause
-    late_hook = [_LATE_HOOK] if any(hook.after_commit and hook.changes_rows for hook in node.hooks) else []
+    late_hook = [_LATE_HOOK] if _has_active_late_hook(job) else []
     if not invocation.is_repeatable:
         return [f"Fix {cause}, then run the same command again.", *late_hook]
     flags, window = invocation.flags, invocation.window
@@ -54,6 +55,14 @@ def next_steps(job: Job, audit: Audit, result: ModelResult) -> list[str]:
         *_steps_to_exempt_old_rows(job, audit),
         *late_hook,
     ]
+
+
+def _has_active_late_hook(job: Job) -> bool:
+    """Whether a post-hook with `transaction: false` may do more than grant, index or vacuum."""
+    from layergate.warehouse.statements import statements  # imports sqlglot
+
+    late = (hook.sql for hook in job.node.hooks if hook.after_commit and not hook.is_before)
+    return any(not each.is_inert for hook in late for each in statements(hook, OUR_DIALECT))
 
 
 def _steps_to_publish_new_days(job: Job, blocking: Sequence[RuleResult], flags: Sequence[str]) -> list[str]:

@@ -27,7 +27,7 @@ class Outcome:
     is_altered: bool = False
     """Whether something besides the candidate, such as a hook, may have changed its rows."""
     is_visible: bool = False
-    """Whether readers can already see it, because a hook wrote to the table after the commit."""
+    """Whether readers already see the rows of an earlier outcome, as they do once a file is written."""
     is_provisional: bool = False
     """Whether hooks that could repair it have yet to run. If so, a failure does not block until they have."""
 
@@ -61,7 +61,8 @@ class Stage(ABC):
     def publish(self, record: Callable[[str], None]) -> Outcome | None:
         """Makes the outcome visible. Returns any later outcome, which a hook has written to.
 
-        It calls `record` with the table that holds the rows, in the same commit or just after it.
+        It calls `record` with the table that holds the rows, in the same commit or just after it. After a later
+        outcome it is called again, so the last record follows the last write.
         """
 
     @abstractmethod

@@ -9,30 +9,42 @@ from layergate.warehouse.columns import Column, Columns
 from layergate.warehouse.sql import all_of, any_of, quote, table
 
 
-class _RowHashes:
-    """Records how often each row hash occurs in a table, before the build changes the table."""
+class _EarlierRows:
+    """A copy of a table's rows from before the build changes it, in an encoding that compares exactly."""
 
     def __init__(self, warehouse: Warehouse, table: str, columns: Sequence[Column]) -> None:
-        self._warehouse = warehouse
-        self._columns = columns
-        self._hash = warehouse.row_hash(Columns(columns)) if columns else "0"
-        self._before = warehouse.create_temp_table(self._tally(table))
+        self._warehouse, self._columns = warehouse, columns
+        self._before = warehouse.create_temp_table(_encoded(warehouse, columns, table)) if columns else None
 
-    def _tally(self, table: str) -> str:
-        return f"select {self._hash} as h, count(*) as n from {table} group by 1"
-
-    def written(self, table: str, batch: str) -> str:
+    def written(self, table: str, batch: str | None) -> str:
         """The condition for a row of the table to be new, changed, or sent again in `batch`."""
-        now = self._warehouse.columns(table)
-        if not self._columns or any(now.get(column.name) != column for column in self._columns):
+        warehouse, columns, now = self._warehouse, self._columns, self._warehouse.columns(table)
+        if not self._before or any(now.get(column.name) != column for column in columns):
             return "true"
-        both = f"({self._tally(table)}) as now left join {self._before} as was using (h)"
-        grown = f"select h from {both} where now.n > coalesce(was.n, 0)"
-        brought = self._warehouse.columns(batch)
-        as_stored = (f"{_in_type_of(column, brought)} as {quote(column.name)}" for column in self._columns)
-        resent = f"select {self._hash} from (select {', '.join(as_stored)} from {batch})"
-        filled = [f"{quote(column.name)} is not null" for column in now if column not in self._columns]
-        return any_of(f"{self._hash} in ({grown} union all {resent})", *filled)
+        new = f"select * from ({_encoded(warehouse, columns, table)} except all select * from {self._before})"
+        if batch:
+            brought = warehouse.columns(batch)
+            as_stored = ", ".join(f"{_in_type_of(column, brought)} as {quote(column.name)}" for column in columns)
+            new += " union all " + _encoded(warehouse, columns, f"(select {as_stored} from {batch})")
+        same = (f"{warehouse.encoded(column)} is not distinct from {_cell(i)}" for i, column in enumerate(columns))
+        is_new = f"exists (select 1 from {warehouse.create_temp_table(new)} where {all_of(*same)})"
+        return any_of(is_new, *(f"{quote(column.name)} is not null" for column in now if column not in columns))
+
+
+def have_same_rows(warehouse: Warehouse, one: str, other: str) -> bool:
+    """Whether two tables with the same columns hold exactly the same rows, each as often."""
+    these, those = (_encoded(warehouse, list(warehouse.columns(one)), each) for each in (one, other))
+    differences = (f"select 1 from ({a} except all {b}) limit 1" for a, b in ((these, those), (those, these)))
+    return not any(map(warehouse.rows, differences))
+
+
+def _encoded(warehouse: Warehouse, columns: Sequence[Column], source: str) -> str:
+    cells = (f"{warehouse.encoded(column)} as {_cell(i)}" for i, column in enumerate(columns))
+    return f"select {', '.join(cells)} from {source}"
+
+
+def _cell(position: int) -> str:
+    return quote(f"layergate cell {position}")
 
 
 def _in_type_of(stored: Column, batch: Columns) -> str:
@@ -49,26 +61,28 @@ class WriteTracker:
         """Whether the table's new rows may differ from the candidate's."""
         self.are_unaudited = True
         self._warehouse, self._job, self._target = warehouse, job, table(job.target)
-        self._before: _RowHashes | None = None
-        self._is_replaced = False
+        self._before: _EarlierRows | None = None
+        self._counts_every_row = job.node.materialized not in ("incremental", "snapshot")
+        """Whether no row can be told to be an old one that the build has left alone."""
+        self._batch_has_passed = False
 
     def before_write(self, staying: Columns | None = None) -> None:
         """Call this before a write that the first audit has not judged. `staying` lists the columns that remain."""
         self.may_differ = self.are_unaudited = True
-        keeps_old_rows = self._job.node.materialized in ("incremental", "snapshot") and not self._is_replaced
-        if keeps_old_rows and not self._before and self._warehouse.exists(self._job.target):
+        if not (self._counts_every_row or self._before) and self._warehouse.exists(self._job.target):
             columns = [c for c in self._warehouse.columns(self._target) if not staying or staying.get(c.name) == c]
-            self._before = _RowHashes(self._warehouse, self._target, columns)
+            self._before = _EarlierRows(self._warehouse, self._target, columns)
 
     def has_changed(self) -> None:
         """Call this after a write that was not announced, such as one by a function that a hook calls."""
         self.may_differ = self.are_unaudited = True
+        self._counts_every_row |= not self._before  # a later copy would take the change for an old row
 
     def before_candidate_write(self, candidate: Candidate) -> None:
         """Call this just before dbt's SQL writes the candidate to the table."""
         job, brought = self._job, self._warehouse.columns(candidate.table)
         if candidate.replaces:
-            self._is_replaced, self.may_differ, self._before = True, bool(job.write.snapshot), None
+            self._counts_every_row, self.may_differ, self._before = True, bool(job.write.snapshot), None
         elif not (job.write.copies_batch and brought.types == self._warehouse.columns(self._target).types):
             self.before_write(brought if job.write.syncs_columns else None)
 
@@ -77,12 +91,15 @@ class WriteTracker:
         snapshot = self._job.write.snapshot
         if not (self.may_differ and candidate and (snapshot or not candidate.replaces)):
             return None
-        is_new = self._before.written(outcome, candidate.table) if self._before else "true"
+        batch = None if self._batch_has_passed else candidate.table  # dbt may have dropped it since
+        is_new = self._before.written(outcome, batch) if self._before else "true"
         is_current = self._warehouse.raw_sql(snapshot.current) if snapshot else "true"
         return self._warehouse.create_temp_table(f"select * from {outcome} where {all_of(is_current, is_new)}")
 
-    def audited(self) -> None:
+    def passed(self) -> None:
+        """Call this when the table as it now is has passed its audit."""
         self.may_differ = self.are_unaudited = False
+        self._batch_has_passed = True
 
 
 def sharing_a_key(whole: str, written: str, keys: Sequence[str]) -> str:

@@ -90,10 +90,12 @@ def test_whatever_writes_to_a_table_is_audited(project):
         "hidden_more": "select main.spoil('hid' || 'den_more')",
         "late": [*SECURING, "select main.spoil('la' || 'te')"],
         "commits": "update {{ this }} set amount = -1; commit",
+        "after_commit": [{"sql": "select main.spoil('after' || '_commit')", "transaction": False}],
+        "hidden_first": ["select main.spoil('hidden' || '_first')", "update {{ this }} set id = id"],
         "triggered": [],
         "deferred": [],
     }
-    incremental = ("hidden_more", "late", "triggered", "deferred")
+    incremental = ("hidden_more", "hidden_first", "late", "triggered", "deferred")
 
     def build(amount, is_hooked, **options):
         for name, hook in hooks.items():
@@ -108,12 +110,9 @@ def test_whatever_writes_to_a_table_is_audited(project):
         "create function later() returns trigger as $$ begin perform main.spoil('deferred'); return null; end $$ language plpgsql;"
         "create constraint trigger later after insert on dwd_deferred initially deferred for each row execute function later()"
     )
-    assert "ends the transaction by itself" in build(2, is_hooked=True, passes=False)
-    assert project.status() == {f"dwd_{name}": "error" if name == "commits" else "blocked" for name in hooks}
+    build(2, is_hooked=True, passes=False)
+    assert project.status() == {f"dwd_{name}": "blocked" for name in hooks}
     assert [project.table(f"dwd_{name}") for name in hooks] == [[(1, 1)]] * len(hooks)
-    after_commit = {"sql": "select main.spoil('th' || 'is')", "transaction": False}
-    project.model("dwd_this", "select 1 as id, 1 as amount", post_hook=after_commit)
-    assert "These rows ARE published" in project.build("-s", "dwd_this", passes=False)
 
 
 def test_a_macro_or_a_procedure_in_a_hook_can_repair_rows(project):
@@ -205,3 +204,65 @@ def test_a_build_from_another_machine_is_refused_and_a_lost_lock_stops_this_one(
     project.model("dwd_orders", "select 1 as id", pre_hook=f"select pg_terminate_backend(pid, 5000) from pg_locks where {own_lock}")  # fmt: skip
     assert "The connection that kept other builds out was lost" in project.build(passes=False)
     assert project.tables() == set()
+
+
+def test_a_singular_test_holds_a_materialized_views_rows_back(project):
+    project.source({"name": "input"})
+    project.model("dwd_orders", "select * from {{ source('raw', 'input') }}", materialized="materialized_view")
+    project.write("tests/positive.sql", "select * from {{ ref('dwd_orders') }} where amount < 0")
+    for amount, published in [(-1, None), (5, [(5,)]), (-1, [(5,)])]:
+        project.replace("input", f"select {amount} as amount")
+        assert ("the test positive must pass" in project.build(passes=amount > 0)) == (amount < 0)
+        assert project.table("dwd_orders") == published
+
+
+def test_a_function_that_refills_a_new_table_or_writes_from_the_select_is_audited(project):
+    project.rows(
+        "create function refill() returns void as $$ begin truncate main.dwd_new; insert into main.dwd_new values (-1); end $$ language plpgsql;"
+        "create function spoil() returns int as $$ begin update main.dwd_old set amount = -1; return 5; end $$ language plpgsql"
+    )
+    project.model("dwd_old", "select {{ var('amount', 5) }} as amount", between("amount", 0), materialized="incremental")  # fmt: skip
+    project.build()
+    project.model("dwd_new", "select 5 as amount", between("amount", 0), post_hook="select main.refill()")
+    project.build("--vars", "amount: main.spoil()", passes=False)
+    assert project.status() == {"dwd_new": "blocked", "dwd_old": "blocked"}
+    assert (project.table("dwd_new"), project.table("dwd_old")) == (None, [(5,)])
+
+
+def test_no_reader_waits_for_the_audit_of_a_custom_swap_and_late_hooks_keep_their_meaning(project):
+    project.write("macros/swap.sql", """
+        {% materialization swap, default %}
+          {% set old, target = load_cached_relation(this), this.incorporate(type='table') %}
+          {% set new, backup = make_intermediate_relation(target), make_backup_relation(target, 'table') %}
+          {% call statement('main') %} create table {{ new }} as {{ sql }} {% endcall %}{% do adapter.commit() %}
+          {% if old %}{% do adapter.rename_relation(old, backup) %}{% endif %}
+          {% do adapter.rename_relation(new, target) %}{% do run_query('commit') %}{% do adapter.drop_relation(backup) %}
+          {% do run_query('vacuum ' ~ this) %}
+          {{ return({'relations': [target]}) }}
+        {% endmaterialization %}
+    """)  # fmt: skip
+    select, starting = "select {{ var('id') }} as id", {"sql": "insert into main.log values (1)", "transaction": False}
+    late = ["create index if not exists own on {{ this }} (id)", "update {{ this }} set id = id * 10"]
+    late += ["create index concurrently on {{ this }} ((id + 1))"]
+    project.model("dwd_swap", select, between("id", 0), materialized="swap")
+    project.model("dwd_late", select, between("id", 0), pre_hook=starting, post_hook=[{"sql": sql, "transaction": False} for sql in late])  # fmt: skip
+    project.write("tests/unlocked.sql", IS_LOCKED % "dwd_swap")
+    project.rows("create table log (n int)")
+    for key in (1, 2, -1):
+        note_published(project)
+        project.build("--vars", f"id: {key}", passes=key > 0)
+    assert [project.table(name) for name in ("dwd_swap", "dwd_late", "log")] == [[(2,)], [(20,)], [(1,)] * 3]
+    assert project.rows("select count(*) from pg_indexes where tablename = 'dwd_late'") == [(2,)]
+    assert project.tables() == {"dwd_swap", "dwd_late", "log", "published"}
+
+
+def test_a_model_that_loads_from_a_source_table_reads_one_snapshot(project):
+    project.source({"name": "input"})
+    project.replace("input", "select date '2024-03-01' as dt")
+    noting = (
+        "create table {{ this.schema }}.isolation_of_{{ this.name }} as select current_setting('transaction_isolation')"
+    )
+    project.model("dwd_days", "select * from {{ layergate_days(source('raw', 'input')) }}", post_hook=noting)
+    project.model("dwd_whole", "select * from {{ source('raw', 'input') }}", not_null("dt"), post_hook=noting)
+    project.build()
+    assert [project.table(f"isolation_of_dwd_{name}") for name in ("days", "whole")] == [[("repeatable read",)], [("read committed",)]]  # fmt: skip

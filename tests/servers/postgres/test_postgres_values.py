@@ -3,11 +3,14 @@
 import math
 import os
 import time
-from datetime import UTC, date, datetime
+from contextlib import closing
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
 import duckdb
 
+from layergate.engines.postgres.warehouse import Postgres
+from layergate.warehouse.duck import DuckDB
 from nightly import free_port
 from support import between, not_null, rule, unique
 
@@ -145,3 +148,45 @@ def test_loaded_models_and_their_quarantines_follow_every_change_of_type(project
     project.model("dwd_days", "select id, dt, at::timestamp(0), code, m, doc, array[id] as ids from {{ layergate_days(source('raw', 'input')) }}", meta=frozen)  # fmt: skip
     night("2024-03-03", "ab")
     assert "which would round or cut its values" in project.build("-s", "dwd_days", passes=False)
+
+
+def test_rules_do_not_depend_on_the_sessions_settings_and_leave_them_as_they_are(project):
+    settings = {"extra_float_digits": "0", "DateStyle": "SQL, DMY", "IntervalStyle": "iso_8601", "bytea_output": "escape"}  # fmt: skip
+    header = "".join(f"set {name} = '{value}'; " for name, value in settings.items())
+    noting = (
+        f"create table main.seen as select {', '.join(f'current_setting({name!r}) as {name}' for name in settings)}"
+    )
+    select = "select {}::real as v, date '2024-03-02' as dt, interval '1 day' as span, '\\x00ff'::bytea as raw".format
+    rules = [between("v", None, 12345.62), rule("column_max_to_be_between", column="v", max_value=12345.62)]
+    rules += [rule("column_max_to_be_between", column="dt", min_value="2024-03-02", max_value="2024-03-02")]
+    late = {"sql": f"update {{{{ this }}}} set v = v; {noting}", "transaction": False}
+    project.model("dwd_good", select(12345.61), *rules, sql_header=header, post_hook=late)
+    project.model("dwd_bad", select(12345.64), *rules, sql_header=header)
+    project.build(passes=False)
+    assert project.status() == {"dwd_good": "published", "dwd_bad": "blocked"}
+    assert [found["success"] for found in project.rules("dwd_bad").values()] == [False, False, True]
+    assert project.table("seen") == [tuple(settings.values())]
+
+    with closing(project.connect()) as connection, duckdb.connect() as local:
+        connection.cursor().execute(header)
+        warehouse, embedded = Postgres(connection), DuckDB(local)
+        expected = [(date(2024, 3, 2), timedelta(1), b"\0\xff")]
+        assert [(*row[:2], bytes(row[2])) for row in warehouse.rows("select dt, span, raw from dwd_good")] == expected
+        downloaded = warehouse.download("dwd_good", embedded)
+        assert embedded.rows(f"select dt, span, raw from {downloaded} where v = 12345.61::float") == expected
+        assert [warehouse.server.execute(f"show {name}", as_user=True)[0][0] for name in settings] == [*settings.values()]  # fmt: skip
+
+
+def test_quarantine_takes_only_the_failing_row_out_of_a_partitioned_table(project):
+    project.write("macros/partitioned.sql", """
+        {% macro postgres__create_table_as(temporary, relation, sql) %}
+          create table {{ relation }} (id int, amount int) partition by list (id);
+          {% for i in range(4) %} create table main.part_{{ i }} partition of {{ relation }} for values in ({{ i }}); {% endfor %}
+          insert into {{ relation }} {{ sql }}
+        {% endmacro %}
+    """)  # fmt: skip
+    rows = "select * from (values (0, 5), (1, -1), (2, 5), (3, 5)) t(id, amount)"
+    project.model("dwd_orders", rows, between("amount", 0, mostly=0.5, **ASIDE))
+    project.build()
+    assert project.rows("select id from dwd_orders order by 1") == [(0,), (2,), (3,)]
+    assert project.table("main_audit.dwd_orders__quarantine", "id") == [(1,)]

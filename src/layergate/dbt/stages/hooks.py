@@ -1,18 +1,55 @@
-"""Tells whether a hook's statement changes a table."""
+"""What a hook will send, as far as its template shows that. Rendering it could run queries."""
 
-import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-_WRITE = (
-    r"\b(insert( or \w+)? into|update|delete from|merge into|truncate( table)?|drop table|alter table"
-    r"|create (or replace )?table)( if( not)? exists)? "
-)
-_KEEPS_ROWS = (
-    r" (execute (optimize|expire_snapshots|remove_orphan_files|drop_extended_stats)|set (properties|authorization))"
-)
+from dbt_common.clients.jinja import get_environment
+from jinja2 import TemplateSyntaxError, nodes
+
+from layergate.project.nodes import Relation
+from layergate.warehouse.statements import Statement, statements
+
+_UNKNOWN = "layergate_unknown"
 
 
-def writes_to(sql: str, schema: str, name: str) -> bool:
-    plain = re.sub(r"/\*.*?\*/|--[^\n]*", " ", re.sub(r"\{\{-?\s*this\s*-?\}\}", lambda _: name, sql), flags=re.S)
-    words = re.sub(r"\s*\.\s*", ".", " ".join(plain.replace('"', "").lower().split()))
-    target = rf"(([^ .]+\.)?{re.escape(schema.lower())}\.)?{re.escape(name.lower())}(?![\w.])"
-    return bool(re.search(f"{_WRITE}{target}(?!{_KEEPS_ROWS})", words))
+@dataclass(frozen=True)
+class Outline:
+    statements: Sequence[Statement]
+    """With `{{ this }}` filled in, and a made-up name in the place of any other Jinja."""
+    is_whole: bool
+    """Whether the hook sends just these."""
+
+    @property
+    def is_inert(self) -> bool:
+        return self.is_whole and all(each.is_inert or each.sets_up for each in self.statements)
+
+    def is_known_to_write(self, table: Relation) -> bool:
+        """Whether a statement names the table as one that it writes. A Jinja expression can hide an inert `alter`."""
+        known = (each for each in self.statements if each.written and (self.is_whole or not each.altered))
+        return any(each.may_write(table.schema, table.name, table.database) for each in known)
+
+    def is_known_to_be_unsafe(self, table: Relation) -> bool:
+        """Whether it sends a statement that is not proven to leave the table alone, however it is rendered."""
+        is_unproven = self.is_whole and any(each.written is None for each in self.statements)
+        return is_unproven or self.is_known_to_write(table)
+
+
+def outline(hook: str, this: object, dialect: str) -> Outline:
+    try:
+        parts = list(_parts(get_environment().parse(hook), str(this)))
+    except TemplateSyntaxError:  # dbt reports it
+        parts = [None]
+    sql = "".join(_UNKNOWN if part is None else part for part in parts)
+    return Outline(statements(sql, dialect), None not in parts)
+
+
+def _parts(template: nodes.Template, this: str) -> Iterator[str | None]:
+    for block in template.body:
+        if not isinstance(block, nodes.Output):
+            yield from (";", None, ";")
+            continue
+        for part in block.nodes:
+            if isinstance(part, nodes.TemplateData):
+                yield part.data
+            else:
+                yield this if isinstance(part, nodes.Name) and part.name == "this" else None

@@ -4,11 +4,8 @@ from collections.abc import Callable
 
 from layergate.dbt.stages.interceptor import BEFORE_SELECT, NOT_PASSED, Interceptor
 from layergate.dbt.stages.materialization import NotBuilt
-from layergate.errors import UserError
 from layergate.gate.stage import Candidate, Outcome, Stage
 from layergate.partitions.handover import ReplacedRows
-
-_NO_COMMIT = "This model has rules, but its materialization never calls adapter.commit(), so it was not audited."
 
 
 class Transaction(Stage):
@@ -17,7 +14,7 @@ class Transaction(Stage):
         self._reached: object = None
         """Where the materialization is paused, or None before its start and after its end."""
         self._cached = self._dbt.context["load_cached_relation"](self._dbt.context["this"])
-        self._was_applied = self._has_ended = False
+        self._was_applied = False
 
     def open(self) -> None:
         self._interceptor.install()
@@ -36,26 +33,19 @@ class Transaction(Stage):
         elif self._was_applied:
             self._resume(NOT_PASSED)
         self._was_applied = True
-        if not isinstance(self._reached, Outcome):
-            raise UserError(_NO_COMMIT)
+        assert isinstance(self._reached, Outcome)
         return self._reached
 
     def publish(self, record: Callable[[str], None]) -> Outcome | None:
         if isinstance(self._reached, Outcome):
             self._interceptor.after_audit_passed()
             record(self._reached.table)
-        if self._reached is not None:
-            self._resume()
-        if isinstance(self._reached, Outcome):
-            return self._reached
-        self._has_ended = True  # so whatever a hook has written since the commit is visible
-        return self._interceptor.outcome(is_visible=True) if self._interceptor.writes.are_unaudited else None
+        self._resume()
+        return self._reached if isinstance(self._reached, Outcome) else None
 
     def discard(self) -> None:
         self._interceptor.materialization.cancel()
-        if self._has_ended:
-            return
-        self._interceptor.rollback()
+        self._interceptor.close()
         if not self._interceptor.has_committed:  # dbt's cache of relations knows nothing of a rollback
             self._dbt.adapter.cache_dropped(self._dbt.context["this"])
             if self._cached:

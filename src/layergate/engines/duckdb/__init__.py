@@ -73,7 +73,7 @@ class DuckDBEngine(Engine):
         yield
 
     def prepare(self, warehouse: DuckDB, manifest: Any, models: Sequence[Any], gated: Sequence[Any]) -> None:
-        self._index_lock = IndexLock(models)
+        self._index_lock = IndexLock(warehouse, models)
 
     def building(self, context: dict[str, Any]) -> AbstractContextManager[None]:
         return self._index_lock.held_for(context["model"]["unique_id"])

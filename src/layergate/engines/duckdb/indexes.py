@@ -1,19 +1,20 @@
 """DuckDB's `duckdb_indexes()`, which dbt calls for every table, fails while another thread replaces an indexed one."""
 
-import re
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-_CREATES_INDEX = re.compile(r"\bcreate\s+(unique\s+)?index\b", re.I)
+from layergate.dbt.stages.hooks import outline
+from layergate.warehouse.base import Warehouse
 
 
 class IndexLock:
     """Builds a model that has an index alone. Models without one are built concurrently, as usual."""
 
-    def __init__(self, models: Sequence[Any]) -> None:
-        self._indexed = {model.unique_id for model in models if _has_index(model)}
+    def __init__(self, warehouse: Warehouse, models: Sequence[Any]) -> None:
+        stored = set(warehouse.rows("select lower(schema_name), lower(table_name) from duckdb_indexes()"))
+        self._indexed = {m.unique_id for m in models if (m.schema.lower(), m.alias.lower()) in stored or _gets_index(m)}
         self._turn, self._changed, self._building = threading.Lock(), threading.Condition(), 0
 
     @contextmanager
@@ -36,6 +37,7 @@ class IndexLock:
             self._changed.notify_all()
 
 
-def _has_index(node: Any) -> bool:
+def _gets_index(node: Any) -> bool:
     hooks = [*node.config.pre_hook, *node.config.post_hook]
-    return bool(node.config.get("indexes")) or any(_CREATES_INDEX.search(hook.sql) for hook in hooks)
+    sent = (each for hook in hooks for each in outline(hook.sql, node.relation_name, "duckdb").statements)
+    return bool(node.config.get("indexes")) or any(s.starts_with("create index", "create unique index") for s in sent)

@@ -1,9 +1,11 @@
 """Adapts the gate's transaction to DuckDB's Python models, and to `external` models, whose files cannot roll back."""
 
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
+from layergate.dbt.stages.guard import EXEMPT
 from layergate.dbt.stages.interceptor import CANDIDATE, Interceptor
 from layergate.dbt.stages.materialization import Materialization
 from layergate.dbt.stages.transaction import Transaction
@@ -13,6 +15,7 @@ from layergate.gate.job import Job
 from layergate.gate.stage import Candidate, Outcome
 from layergate.partitions.handover import ReplacedRows
 from layergate.warehouse.duck import DuckDB
+from layergate.warehouse.statements import Statement
 
 
 class DuckDBTransaction(Transaction):
@@ -22,7 +25,7 @@ class DuckDBTransaction(Transaction):
 
     def open(self) -> None:
         if not self._dbt.adapter.catalog_supports_transactions(self._dbt.context["this"]):
-            raise UserError("This model has rules, but its catalog has no transactions to hold rows back in.")
+            raise UserError(f"This model has rules, but its catalog has no transactions to hold rows back in. {EXEMPT}")
         super().open()
 
     def apply(self, replaced: ReplacedRows | None) -> Outcome:
@@ -30,8 +33,12 @@ class DuckDBTransaction(Transaction):
         if not isinstance(candidate, Candidate) or self._job.node.materialized != "external":
             return super().apply(replaced)
         stored = self._trial_file.enter_context(read_back(self._dbt.context, self._warehouse, candidate.table))
-        self._interceptor.writes.audited()
+        self._interceptor.writes.passed()
         return Outcome(stored or candidate.table, stored)
+
+    def publish(self, record: Callable[[str], None]) -> Outcome | None:
+        later = super().publish(record)
+        return replace(later, is_visible=True) if later and self._job.node.materialized == "external" else later
 
     def discard(self) -> None:
         self._trial_file.close()
@@ -48,12 +55,30 @@ class _DuckDBInterceptor(Interceptor):
         if self._is_builtin:
             self.dbt.context["submit_python_job"] = self._submit_python_job
 
-    def after_audit_passed(self) -> None:
-        self.warehouse.value("select 1")  # fails if an error has aborted the transaction, where COMMIT would not
-
-    def rollback(self) -> None:
-        super().rollback()
+    def close(self) -> None:
+        super().close()
         self._drop_leftovers()
+
+    def _open_transaction(self) -> None:
+        """dbt does not know of a transaction that a hook has begun or ended in SQL."""
+        if self._current_transaction() != self._current_transaction():
+            self.warehouse.run("begin")
+
+    def _current_transaction(self) -> int:
+        """It fails if an error has aborted the transaction, where COMMIT would not."""
+        return self.warehouse.value("select current_transaction_id()")
+
+    def _end_transaction(self, how: str) -> None:
+        self.warehouse.run(how)
+
+    def _is_harmless(self, sent: Sequence[Statement]) -> bool:
+        """DuckDB's macros, views and foreign keys write nothing, but a trigger can. A view shows other tables' rows."""
+        target = self.job.target
+        if any(each.may_write(target.schema, target.name, target.database) for each in sent):
+            return False
+        if not any(each.written for each in sent):
+            return True
+        return self.job.stores_rows and not self.warehouse.rows("select 1 from duckdb_triggers() limit 1")
 
     def _place_of_candidate(self, relation: Any) -> Any:
         if self.job.node.language != "python":
@@ -64,7 +89,9 @@ class _DuckDBInterceptor(Interceptor):
         return relation.incorporate(path={"identifier": relation.identifier + CANDIDATE})
 
     def _submit_python_job(self, *args: Any, **kwargs: Any) -> Any:
-        response, target = self._original["submit_python_job"](*args, **kwargs), self.job.target
+        with self._guard.lifted():  # the model's code gets DuckDB's own connection
+            response, target = self._original["submit_python_job"](*args, **kwargs), self.job.target
+        self._check_transaction()
         if self._creating:
             self._begin()
             self._pause_at_candidate()

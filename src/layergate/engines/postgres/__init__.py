@@ -37,14 +37,15 @@ class PostgresEngine(Engine):
         return POSTGRES
 
     def warehouse(self) -> Postgres:
+        from layergate.dbt.stages.guard import unguarded
         from layergate.engines.postgres.connection import Connection
         from layergate.engines.postgres.warehouse import Postgres
 
         dbts = self.adapter.connections.get_thread_connection()
         with _as_connection_errors():
-            connection = dbts.handle
+            connection = unguarded(dbts.handle)
         if not dbts.transaction_open and not Connection(connection).is_idle:
-            connection.commit()  # psycopg2 began it unasked, as for dbt's `set role`
+            dbts.handle.commit()  # psycopg2 began it unasked, as for dbt's `set role`
         return Postgres(connection, self.suffixed(self.adapter.config.credentials.schema, "__layergate"), self._connect)
 
     def stage(self, warehouse: Postgres, job: Job, dbt: Materialization) -> Stage:

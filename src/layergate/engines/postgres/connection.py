@@ -1,6 +1,6 @@
 """Sends statements over a psycopg2 connection, inside whatever transaction is open on it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
 from typing import IO, Any
@@ -11,6 +11,7 @@ from psycopg2 import extensions
 from layergate.errors import UserError
 from layergate.text import without_secrets
 from layergate.warehouse.base import QueryError
+from layergate.warehouse.sql import literal
 
 _NUMBERS = extensions.new_type(
     extensions.DECIMAL.values,
@@ -18,7 +19,9 @@ _NUMBERS = extensions.new_type(
     lambda text, _: None if text is None else int(text) if text.lstrip("-").isdigit() else Decimal(text),
 )
 """A sum of integers is a `numeric` here, and an integer on the other engines."""
-_IN_STORED_ORDER = "set local max_parallel_workers_per_gather = 0; set local synchronize_seqscans = off; "
+_EXACT_TEXT = {"extra_float_digits": "1", "DateStyle": "ISO", "IntervalStyle": "postgres", "bytea_output": "hex"}
+"""Values reach us as text, which other settings would round, or write in a way that we cannot read."""
+_IN_STORED_ORDER = {"max_parallel_workers_per_gather": "0", "synchronize_seqscans": "off"}
 _KINDS_OF_ERROR = {"22": "Data", "23": "Constraint", "40": "Transaction", "53": "Resource", "55P03": "Lock"}
 
 
@@ -33,42 +36,58 @@ def query_error(error: BaseException) -> QueryError | None:
     return QueryError(f"{kind} Error: {error.diag.message_primary}")
 
 
+def _set_locally(settings: Mapping[str, str]) -> str:
+    return "".join(f"set local {name} = {literal(value)}; " for name, value in settings.items())
+
+
 class Connection:
+    """Our settings last for one statement, so they reach neither a user's SQL nor the next client of a pooler."""
+
     def __init__(self, connection: Any) -> None:
         self._connection = connection
+        self.settings = dict(_EXACT_TEXT)
 
     @property
     def is_idle(self) -> bool:
         """Whether the server has no transaction open. psycopg2's own view is wrong, as dbt sends COMMIT as SQL."""
         return self._connection.info.transaction_status == extensions.TRANSACTION_STATUS_IDLE
 
-    def execute(self, sql: str) -> list[tuple[Any, ...]]:
-        """Runs statements in PostgreSQL's own dialect, and returns the rows of the last one."""
-        with self._cursor() as cursor:
-            cursor.execute(_IN_STORED_ORDER * ("ROW_NUMBER() OVER ()" in sql) + sql)
+    def execute(self, sql: str, *, as_user: bool = False) -> list[tuple[Any, ...]]:
+        """Runs statements in PostgreSQL's own dialect, and returns the rows of the last one.
+
+        `as_user` runs them under the session's own settings.
+        """
+        settings = {} if as_user else self.settings | (_IN_STORED_ORDER if "ROW_NUMBER() OVER ()" in sql else {})
+        with self._cursor(settings) as cursor:
+            cursor.execute(_set_locally(settings) + sql)
             return cursor.fetchall() if cursor.description else []
 
     def describe(self, query: str) -> Sequence[Any]:
         """Runs a query, and returns psycopg2's description of its columns."""
-        with self._cursor() as cursor:
-            cursor.execute(query)
+        with self._cursor(self.settings) as cursor:
+            cursor.execute(_set_locally(self.settings) + query)
             return cursor.description
 
     def copy(self, statement: str, file: IO[bytes]) -> None:
-        with self._cursor() as cursor:
-            cursor.execute(_IN_STORED_ORDER + "set local extra_float_digits = 1")
-            cursor.copy_expert(statement, file, size=2**20)
+        settings = self.settings | _IN_STORED_ORDER
+        with self._cursor(settings) as cursor:
+            cursor.copy_expert(_set_locally(settings) + statement, file, size=2**20)
 
     @contextmanager
-    def _cursor(self) -> Iterator[Any]:
-        """Yields a cursor that autocommits. In a transaction it uses a savepoint, so an error cannot abort that."""
+    def _cursor(self, changed: Mapping[str, str]) -> Iterator[Any]:
+        """Yields a cursor that autocommits. In a transaction it uses a savepoint, so an error cannot abort that.
+
+        The `changed` settings get their values back afterwards.
+        """
         connection = self._connection
         try:
-            was_idle = self.is_idle
+            was_idle, former = self.is_idle, {}
             with connection.cursor() as cursor:
                 extensions.register_type(_NUMBERS, cursor)
                 if not was_idle:
-                    cursor.execute("savepoint layergate")
+                    values = ", ".join(f"current_setting({literal(name)})" for name in changed)
+                    cursor.execute(f"savepoint layergate; select {values}")
+                    former = dict(zip(changed, cursor.fetchone(), strict=True))
                 try:
                     yield cursor
                 except psycopg2.Error:
@@ -78,16 +97,23 @@ class Connection:
                         cursor.execute("rollback to layergate; release layergate")
                     raise
                 if not was_idle:
-                    cursor.execute("release layergate")
+                    cursor.execute(_set_locally(former) + "release layergate")
                 elif not self.is_idle:  # psycopg2 has begun one
                     connection.commit()
         except psycopg2.Error as error:
             lost = UserError(f"Lost the connection to PostgreSQL: {without_secrets(' '.join(str(error).split()))}")
             raise (not connection.closed and query_error(error)) or lost from error
 
-    def begin(self) -> None:
+    def begin(self, *, in_one_snapshot: bool = False) -> None:
+        """`in_one_snapshot` commits an open transaction first, since it is too late to change that one's isolation."""
+        if in_one_snapshot:
+            self.end("commit")
         if self.is_idle:
-            self._connection.cursor().execute("begin")
+            self._connection.cursor().execute("begin isolation level repeatable read" if in_one_snapshot else "begin")
+
+    def savepoint(self) -> None:
+        """Starts a subtransaction that lasts as long as the transaction."""
+        self._connection.cursor().execute("savepoint layergate_hook")
 
     def end(self, how: str) -> None:
         """Ends the open transaction, if there is one. `how` is `commit` or `rollback`."""

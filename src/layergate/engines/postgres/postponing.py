@@ -11,6 +11,7 @@ from typing import Any
 from layergate.engines.postgres.statements import renamed
 from layergate.engines.postgres.swapping import is_same
 from layergate.engines.postgres.warehouse import Postgres
+from layergate.warehouse.statements import is_named, statements
 
 _READS = ("get_columns_in_relation", "get_missing_columns")
 
@@ -28,6 +29,8 @@ class PostponingAdapter:
         self._warehouse, self._context, self._audit, self._may_rehearse = warehouse, context, audit, may_rehearse
         self._adapter, self._this = context["adapter"], context["this"]
         self._postponed: list[Callable[[], Any]] = []
+        self._backup: Any = None
+        """The name that a postponed rename gives to the published table."""
 
     @property
     def can_run_hooks(self) -> bool:
@@ -43,11 +46,21 @@ class PostponingAdapter:
             self._audit()
         postponed, self._postponed, self.stand_in, self.is_rehearsal = self._postponed, [], None, False
         self._may_rehearse &= not postponed
+        self._backup = None
         for step in postponed:
             step()
 
     def redirected(self, sql: str) -> str:
         return renamed(sql, self._this.render(), self.stand_in.render())
+
+    def names_a_moved_table(self, sql: str) -> bool:
+        """Whether the SQL names a table that awaits its rename, in any other way than as `{{ this }}`."""
+        others = statements(renamed(sql, self._this.render(), "layergate_this"), "postgres")
+        return any(each.mentions(name) for each in others for name in self._moved)
+
+    @property
+    def _moved(self) -> list[str]:
+        return [each.identifier for each in (self._this, self.stand_in, self._backup) if each]
 
     def execute(self, sql: str, *args: Any, **kwargs: Any) -> Any:
         return self._send(self._adapter.execute, sql, *args, **kwargs)
@@ -55,14 +68,11 @@ class PostponingAdapter:
     def add_query(self, sql: str, *args: Any, **kwargs: Any) -> Any:
         return self._send(self._adapter.add_query, sql, *args, **kwargs)
 
-    def commit(self) -> Any:
-        self.run_postponed()
-        return self._adapter.commit()
-
     def rename_relation(self, from_relation: Any, to_relation: Any) -> Any:
         rename = partial(self._adapter.rename_relation, from_relation, to_relation)
         if is_same(from_relation, self._this) and not self._postponed:
             self._postponed.append(rename)
+            self._backup = to_relation
         elif is_same(to_relation, self._this) and self._postponed and not self.stand_in:
             self._postponed.append(rename)
             self.stand_in = from_relation
@@ -73,6 +83,9 @@ class PostponingAdapter:
 
     def drop_relation(self, relation: Any) -> Any:
         """A seed's full refresh drops its table and makes it again. That becomes a swap like any other."""
+        if self._backup and self.stand_in and is_same(relation, self._backup):
+            self._postponed.append(partial(self._adapter.drop_relation, relation))
+            return ""
         if not is_same(relation, self._this) or self._context["model"]["resource_type"] != "seed":
             return self._called("drop_relation", relation)
         backup = self._context["make_backup_relation"](relation, relation.type)
@@ -109,12 +122,17 @@ class PostponingAdapter:
         if self.stand_in and name in _READS:
             args = tuple(self.stand_in if is_same(each, self._this) else each for each in args)
             kwargs = {key: self.stand_in if is_same(each, self._this) else each for key, each in kwargs.items()}
-        elif self._postponed and any(is_same(each, self._this) for each in [*args, *kwargs.values()]):
+        elif self._postponed and any(map(self._is_moved, [*args, *kwargs.values()])):
             self.run_postponed()
         return getattr(self._adapter, name)(*args, **kwargs)
 
+    def _is_moved(self, argument: Any) -> bool:
+        if isinstance(argument, str):  # for `get_relation`, which finds `this` before and after the swap
+            return argument in self._moved[1:]
+        return getattr(argument, "identifier", None) in self._moved
+
     def _send(self, send: Callable[..., Any], sql: str, *args: Any, **kwargs: Any) -> Any:
-        if f"alter table {self._this.render()}".lower() in " ".join(sql.lower().split()):
+        if self._may_rehearse and not kwargs.get("bindings") and self._alters_table(sql):
             self._rehearse()
         if not self.stand_in:
             self.run_postponed()
@@ -122,6 +140,10 @@ class PostponingAdapter:
         if (redirected := self.redirected(sql)) != sql and self.is_rehearsal:
             self._postponed.append(partial(send, sql, *args, **kwargs))
         return send(redirected, *args, **kwargs)
+
+    def _alters_table(self, sql: str) -> bool:
+        altered = (each.altered for each in statements(sql, "postgres"))
+        return any(each and is_named(each, self._this.schema, self._this.identifier) for each in altered)
 
     def _rehearse(self) -> None:
         if self._may_rehearse and not (self.is_running_user_sql or self._postponed or self.stand_in):

@@ -1,18 +1,21 @@
 """Reads and amends statements in PostgreSQL's dialect by their tokens, so that it needs to parse none of them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import ClassVar
 
-from sqlglot.dialects.postgres import Postgres
 from sqlglot.errors import TokenError
 from sqlglot.tokenizer_core import Token, TokenType
 
-_ENDS_TRANSACTION = ("commit", "end", "rollback", "abort")
-_LOCKS_READERS = ("alter", "drop", "truncate", "lock", "cluster", "reindex", "refresh", "call", "do")
+from layergate.warehouse.statements import Statement, tokens_of
+
+_LETS_READERS_IN = (
+    *("select", "with", "insert", "update", "delete", "merge", "grant", "revoke", "comment", "analyze", "notify"),
+    *("create index", "create unique index", "create statistics", "create schema", "create table", "create temp"),
+    "create temporary",
+)
 _STARTS_QUERY = ("select", "with", "values")
 _ENDS_FROM = {
     *("where", "group by", "having", "window", "order by", "limit", "offset", "fetch", "for", "returning"),
@@ -23,40 +26,9 @@ _CONTINUES_QUERY = (")", "union", "intersect", "except", "order by", "limit")
 _TEXT = (TokenType.STRING, TokenType.BYTE_STRING, TokenType.HEREDOC_STRING, TokenType.IDENTIFIER)
 
 
-def ends_transaction(sql: str) -> bool:
-    if not re.search(rf"\b({'|'.join(_ENDS_TRANSACTION)})\b", sql, re.I):
-        return False
-    with suppress(TokenError):
-        return any(words[0] in _ENDS_TRANSACTION for words in _statements(sql))
-    return True
-
-
-def locks_readers(sql: str) -> bool:
-    """Whether the SQL may take a table lock that a SELECT would wait for."""
-    with suppress(TokenError):
-        return any(words[0] in _LOCKS_READERS or {"policy", "rule"} & set(words[:4]) for words in _statements(sql))
-    return True
-
-
-def runs_code(sql: str) -> bool:
-    """Whether the SQL may call a function, which can read or write any table without naming it."""
-    with suppress(TokenError):
-        return any(words[0] in ("select", "with", "call", "do") for words in _statements(sql))
-    return True
-
-
-def keeps_rows(hook: str) -> bool:
-    """Whether a hook, as it is written, plainly changes no row and adds no column."""
-    sql = re.sub(r"\{\{-?\s*this(\.\w+)?\s*-?\}\}", "this", hook)
-    with suppress(TokenError):
-        return "{" not in sql and all(map(_keeps_rows, _statements(sql)))
-    return False
-
-
-def _keeps_rows(words: list[str]) -> bool:
-    if words[0] == "alter":
-        return bool({"security", "owner", "constraint", "primary key", "identity"} & set(words))
-    return words[0] in ("grant", "revoke", "comment", "analyze", "set", "create", "drop")
+def locks_readers(statement: Statement) -> bool:
+    """Whether it may take a table lock that a SELECT would wait for."""
+    return not (statement.sets_up or statement.begins_or_commits or statement.starts_with(*_LETS_READERS_IN))
 
 
 def renamed(sql: str, old: str, new: str) -> str:
@@ -108,22 +80,8 @@ def with_aliases(sql: str) -> str:
     return "".join(pieces) + sql[ends[-1] if ends else 0 :]
 
 
-def _statements(sql: str) -> Iterator[list[str]]:
-    words: list[str] = []
-    for word in [*map(_word, _tokens(sql)), ";"]:
-        if word != ";":
-            words.append(word)
-        elif words:
-            yield words
-            words = []
-
-
-class _Tokenizer(Postgres.Tokenizer):
-    COMMANDS: ClassVar[set[TokenType]] = set()  # it would take the rest of a `do` or a `call` for one string
-
-
 def _tokens(sql: str) -> list[Token]:
-    return _Tokenizer(dialect="postgres").tokenize(sql)
+    return tokens_of(sql, "postgres")
 
 
 def _word(token: Token) -> str:

@@ -5,17 +5,21 @@ missing until its own build, or for good if that is blocked. So the swap also po
 """
 
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import count
 from typing import Any
 
+from layergate.dbt.stages.guard import unguarded
 from layergate.dbt.stages.materialization import MethodOverrides
 from layergate.engines.postgres.connection import Connection
 from layergate.warehouse.base import QueryError
 from layergate.warehouse.sql import literal
+from layergate.warehouse.statements import is_named, statements
 
 FIRST_WAIT_MS = 100
+LONGEST_WAIT_MS = 800
+"""New readers queue behind us for as long as we wait for an earlier one."""
 _DEPENDENTS = """
 with recursive readers (oid, depth) as (
     select {table}::regclass::oid, 0
@@ -75,17 +79,19 @@ class Swapper:
         return ""
 
     def execute(self, sql: str, *args: Any, **kwargs: Any) -> Any:
-        context = self._context
-        if "drop column" in sql.lower() and self._this.render() in sql and not self._readers:
+        context, sent = self._context, statements(sql, "postgres")
+        narrowed = [each.altered for each in sent if each.drops_a_column]
+        drops_a_column = any(each and is_named(each, self._this.schema, self._this.identifier) for each in narrowed)
+        if drops_a_column and not self._readers and self._exists:
             self._read_views()  # those that read the column go with it
         response = self._adapter.execute(sql, *args, **kwargs)
-        if "drop column" in sql.lower():
+        if drops_a_column:
             self._correct_relation_cache()
         if self._replacement and self._replacement[0] in sql:
             (_, old, target), self._replacement = self._replacement, None
             context["adapter"].rename_relation(old, context["make_backup_relation"](target, old.type))
             context["adapter"].rename_relation(context["make_intermediate_relation"](target), target)
-        if self._old_seed and f"create table {self._this.render()}" in sql:
+        if self._old_seed and any(each.starts_with("create") for each in sent) and self._exists:
             old, self._old_seed = self._old_seed, None
             self._repoint_views()
             self.drop_relation(old)
@@ -99,7 +105,11 @@ class Swapper:
 
     @property
     def _server(self) -> Connection:
-        return Connection(self._adapter.connections.get_thread_connection().handle)
+        return Connection(unguarded(self._adapter.connections.get_thread_connection().handle))
+
+    @property
+    def _exists(self) -> bool:
+        return self._server.execute(f"select to_regclass({literal(self._this.render())}) is not null")[0][0]
 
     def drop_relation(self, relation: Any) -> Any:
         """A seed's full refresh drops its table and makes it again. The old one is kept until then, for its views."""
@@ -144,18 +154,27 @@ class Swapper:
         # This changes nothing. Unlike `lock table` it locks a view alone, and not the other tables that it reads.
         locking = "; ".join(f"alter table {each.sql} owner to {each.owner}" for each in [*views, table])
         [(limit,)] = server.execute("select setting::int from pg_settings where name = 'lock_timeout'")
-        for wait in (FIRST_WAIT_MS * 2**attempt for attempt in count()):
+        for wait, is_last in lock_waits(len(views) + 1, limit):
             try:
                 server.execute(f"set local lock_timeout = {wait}; {locking}; set local lock_timeout = {limit}")
                 break
             except QueryError as error:
-                if not str(error).startswith(("Lock", "Transaction")) or 0 < limit <= wait:
+                if is_last or not str(error).startswith(("Lock", "Transaction")):
                     raise
-                time.sleep(wait / 1000)
+                time.sleep(wait * (len(views) + 1) / 1000)
         for view in views:
             [(query,)] = server.execute(f"select pg_get_viewdef({view.oid})")
             options = f"with ({view.options})" if view.options else ""
             self._definitions.append(f"create or replace view {view.sql} {options} as {query}")
+
+
+def lock_waits(locks: int, limit: int) -> Iterator[tuple[int, bool]]:
+    """For each attempt, the milliseconds to wait for each lock, and whether the user's `limit` is then used up."""
+    wait, waited = FIRST_WAIT_MS, 0
+    while True:
+        waited += wait
+        yield max(wait // locks, 1), 0 < limit <= waited
+        wait = min(2 * wait, LONGEST_WAIT_MS)
 
 
 def is_same(relation: Any, other: Any) -> bool:

@@ -12,7 +12,6 @@ from layergate.engines.postgres import repeats, transfer
 from layergate.engines.postgres.connection import Connection
 from layergate.engines.postgres.dialect import CREATE_TRY_CAST, POSTGRES, TRY_CAST
 from layergate.engines.postgres.encoding import encoded_row
-from layergate.engines.postgres.statements import ends_transaction
 from layergate.engines.postgres.types import enum_type, our_type
 from layergate.project.nodes import Relation
 from layergate.warehouse.base import ENCODING, ROW, Function, Warehouse
@@ -52,6 +51,8 @@ _TYPES = """
 select t.oid, format_type(t.oid, null), t.typtype = 'e', 0 in (t.typsend::oid, member.typsend::oid)
 from pg_type as t left join pg_type as member on member.oid = t.typelem where t.oid in ({})
 """
+_PLACE = "(tableoid::text || ctid::text)"
+"""Where a row is stored. Each partition of a table numbers its own rows."""
 _SIZE = re.compile(r"^(character varying|time|timestamp)\(\d+\)")
 
 
@@ -90,14 +91,14 @@ class Postgres(Warehouse):
         finally:
             self.server.end("rollback")
 
-    def commits(self, sql: str) -> bool:
-        return ends_transaction(sql)
+    def set_up(self, header: str) -> None:
+        self.server.execute(f"{header}\n;select 1", as_user=True)
 
     @contextmanager
     def new_connection(self) -> Iterator[Self]:
         """The new connection waits only a second for a lock, because this connection may be the one that holds it."""
         with self._second_connection() as other:
-            other.server.execute("set lock_timeout = '1s'")
+            other.server.settings["lock_timeout"] = "1s"
             yield other
 
     @contextmanager
@@ -141,7 +142,7 @@ class Postgres(Warehouse):
 
     def settings(self) -> Sequence[Any]:
         values = ", ".join(f"current_setting({literal(name)})" for name in _SETTINGS)
-        return self.server.execute(f"select {values}, {_COLLATION}")[0]
+        return self.server.execute(f"select {values}, {_COLLATION}", as_user=True)[0]
 
     def is_replicated(self, source: str) -> bool:
         """Whether the table is in a publication, in which case a delete needs a replica identity."""
@@ -233,10 +234,10 @@ class Postgres(Warehouse):
         return "(" + self.raw_sql(f"select {selected} from json_array_elements({literal(rows)}) as held (cells)") + ")"
 
     def numbered(self, source: str) -> str:
-        return self.create_temp_table(f"select *, ctid as {ROW} from {source}")
+        return self.create_temp_table(f"select *, {self.raw_sql(_PLACE)} as {ROW} from {source}")
 
     def remove(self, source: str, copy: str, numbers: str) -> None:
-        self.run(f"delete from {source} where ctid in ({numbers})")
+        self.run(f"delete from {source} where {self.raw_sql(_PLACE)} in ({numbers})")
 
     # Writes
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from layergate.dbt.data_tests import is_builtin_package
-from layergate.dbt.stages.hooks import writes_to
+from layergate.dbt.stages.guard import EXEMPT
+from layergate.dbt.stages.hooks import outline
 from layergate.engines.trino.hooks import WRITING_HOOK
 from layergate.engines.trino.warehouse import Trino
 from layergate.errors import Location, UserError
@@ -23,12 +24,12 @@ _ON_TABLE_EXISTS = {
 def prepare(adapter: Any, warehouse: Trino, manifest: Any, gated: Sequence[Any]) -> None:
     home = warehouse.own_table(adapter.config.credentials.database, "")
     errors = [
-        UserError(f"{model.name} cannot be gated on Trino. {reason}", Location(model.original_file_path))
+        UserError(f"{model.name} cannot be gated on Trino. {reason} {EXEMPT}", Location(model.original_file_path))
         for model in gated
         for reason in reasons(model, manifest, adapter.config.project_name)
     ]
     tables = [Relation(m.database, m.schema, m.alias) for m in gated if m.config.materialized != "view"]
-    errors += map(UserError, not_iceberg(warehouse, home, tables))
+    errors += (UserError(f"{reason} {EXEMPT}") for reason in not_iceberg(warehouse, home, tables))
     if errors:
         raise UserError.of_all([*errors, UserError("Nothing was built.")])
     warehouse.drop_leftover_scratch_tables()
@@ -67,5 +68,6 @@ def reasons(model: Any, manifest: Any, project_name: str) -> Iterator[str]:
     for key in ("incremental_predicates", "predicates"):
         if kind == "incremental" and config.get(key):
             yield f"With `{key}`, the table that results cannot be audited first. Remove that setting."
-    if any(writes_to(hook.sql, model.schema, model.alias) for hook in [*config.pre_hook, *config.post_hook]):
+    hooks = (outline(hook.sql, model.relation_name, "trino") for hook in [*config.pre_hook, *config.post_hook])
+    if any(hook.is_known_to_be_unsafe(Relation(model.database, model.schema, model.alias)) for hook in hooks):
         yield WRITING_HOOK
