@@ -72,7 +72,7 @@ def report(warehouse: Warehouse, job: Job, audit: Audit) -> Report:
 def report_block(warehouse: Warehouse, job: Job, audit: Audit, *, is_visible: bool = False) -> Report:
     """Reports a block, and stores the rejected rows and test failures that the user asked to keep.
 
-    `is_visible` means that a hook wrote the failing rows after the commit, so readers can see them.
+    `is_visible` means that the model's file was written before a hook made its rows fail.
     """
     found = report(warehouse, job, audit)
     result, rejected = found.result, _store_rejected(warehouse, job, audit)
@@ -82,7 +82,7 @@ def report_block(warehouse: Warehouse, job: Job, audit: Audit, *, is_visible: bo
     steps = [*steps_to_waive(job, audit.mass_deletes), *next_steps(job, audit, of_suite)]
     consequences = message.Consequences(kept, job.command.invocation_of(job.node).skipped, steps)
     if is_visible:
-        kept = ["These rows ARE published: a hook wrote them after the commit.", "Remove its `transaction: false`."]
+        kept = ["The file was written with audited rows, and then a hook changed the model. Check the file."]
         consequences, result = replace(consequences, kept=kept, heading="FAILED"), replace(result, status="error")
     return replace(found, result=replace(result, message=message.blocked(job.project, job.node, result, consequences)))
 
