@@ -33,6 +33,7 @@ from layergate.rules.metrics.domain import sql_column
 from layergate.rules.rule import Suite
 from layergate.rules.suites.loading import load_suites
 from layergate.warehouse.base import QueryError, Warehouse
+from layergate.warehouse.statements import statements
 
 
 def diff_model(place: Place, model: str, key: Sequence[str]) -> tuple[ModelResult, Diff]:
@@ -64,7 +65,7 @@ def diff_model(place: Place, model: str, key: Sequence[str]) -> tuple[ModelResul
         withheld()  # this may compile, which must not happen inside the transaction
         try:
             with parsed.working_copy(warehouse, node) as (header, sql), warehouse.transaction(commit=False):
-                if warehouse.commits(f"{header}\n{sql}"):
+                if any(each.may_end_transaction for each in statements(f"{header}\n{sql}", warehouse.dialect.name)):
                     problem = "This model ends its transaction, so it cannot be built aside."
                     raise UserError(problem, Location(node.path))
                 warehouse.set_up(header)

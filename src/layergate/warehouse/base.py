@@ -101,10 +101,6 @@ class Warehouse(ABC):
         """Lets a table take the `wanted` types whatever it holds. Call it only if every row is about to be replaced."""
         self.run(f"delete from {table(relation)}")
 
-    def commits(self, sql: str) -> bool:
-        """Whether a user's statements would end the open transaction."""
-        return False
-
     def set_up(self, header: str) -> None:
         """Runs a model's `sql_header`, if a rollback on this engine can undo it."""
         self.run(self.raw_sql(f"{header}\n;select 1"))

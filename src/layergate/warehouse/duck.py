@@ -152,13 +152,6 @@ class DuckDB(Warehouse):
     def _parts(self, column: Column) -> list[str]:
         return parts(quote(column.name), self._connection.sqltype(column.type))
 
-    def commits(self, sql: str) -> bool:
-        if not re.search(r"\b(commit|end|rollback|abort)\b", sql, re.I):
-            return False
-        with suppress(duckdb.Error):  # SQL that does not parse fails when it is run
-            return any(s.type == duckdb.StatementType.TRANSACTION for s in self._connection.extract_statements(sql))
-        return False
-
     def create_temp_table(self, select: str) -> str:
         name = quote(f"layergate_{uuid4().hex}")
         self.run(f"create temp table {name} as {select}")
