@@ -223,7 +223,7 @@ def _starts_with(words: Sequence[str], beginnings: Sequence[str]) -> bool:
 
 def _name_and_rest(words: Sequence[str]) -> tuple[list[str], list[str]]:
     """Splits words that begin with a table's name into the parts of that name, and the words after it."""
-    rest, parts = list(words), []
+    rest, parts = list(words), list[str]()
     for optional in ("if", "exists", "only", "concurrently"):
         rest = rest[rest[:1] == [optional] :]
     while rest[1:2] == ["."]:

@@ -103,6 +103,12 @@ def _series(unnest: exp.Unnest) -> exp.Expr | None:
     return exp.Table(this=series, alias=unnest.args.get("alias")) if isinstance(series, exp.GenerateSeries) else None
 
 
+@POSTGRES.rewrites(exp.Explode)
+def _selected_series(unnest: exp.Explode) -> exp.Expr | None:
+    """Does the same in a select list."""
+    return unnest.this if isinstance(unnest.this, exp.GenerateSeries) else None
+
+
 @POSTGRES.rewrites(exp.CountIf)
 def _count_if(count: exp.CountIf) -> exp.Expr:
     return _native("count(*) filter (where {})", count.this)
