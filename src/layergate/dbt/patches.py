@@ -156,7 +156,7 @@ def _declare(compile_code: Original, compiler: Any, node: Any, manifest: Any, ex
 @_patch(Compiler, "_recursively_prepend_ctes", "model, manifest, extra_context")
 def _fill_in_calls(prepend: Original, compiler: Any, *args: Any) -> Any:
     node, ctes = prepend(compiler, *args)
-    fill_in(node)
+    fill_in(node, compiler.config)
     return node, ctes
 
 

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from dbt.adapters.factory import get_adapter, get_adapter_package_names
@@ -14,6 +15,7 @@ from layergate.dbt.engine import engine_for
 from layergate.errors import UserError
 from layergate.project.nodes import Relation
 from layergate.text import digest
+from layergate.warehouse.columns import Columns
 
 if TYPE_CHECKING:  # importing it costs a project without layer macros the import of sqlglot
     from layergate.partitions.sql.template import Template
@@ -57,7 +59,7 @@ def compile_with_layer_macros(
     return node
 
 
-def fill_in(node: Any) -> None:
+def fill_in(node: Any, config: Any) -> None:
     """Replaces the layer macros' placeholders with SQL. Call it after dbt has prepended the ephemeral models."""
     template = getattr(node, _ATTRIBUTE, None)
     if template and not node.is_ephemeral_model:
@@ -65,7 +67,16 @@ def fill_in(node: Any) -> None:
 
         if placeholder_of(0) in node.compiled_code:
             setattr(node, _ATTRIBUTE, template := replace(template, text=node.compiled_code))
-            node.compiled_code = template.standalone()
+            if node.resource_type == "unit_test":
+                node.compiled_code = template.on_fixtures(partial(_fixture_columns, node, config))
+            else:
+                node.compiled_code = template.standalone()
+
+
+def _fixture_columns(unit_test: Any, config: Any, call: Any) -> Columns:
+    warehouse, fixtures = engine_for(config).warehouse(), ", ".join(cte.sql for cte in unit_test.extra_ctes)
+    query = f"{fixtures and f'with {fixtures}'} select * from {call.input}"
+    return warehouse.columns(f"({warehouse.raw_sql(query)})")
 
 
 def outline_of(node: Any) -> str:

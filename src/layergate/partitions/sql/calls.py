@@ -43,6 +43,8 @@ class CallInput:
     """The days to produce, for a macro that makes its own calendar. It is None outside a build."""
     columns: Sequence[str] | None = None
     """The input's columns, or None outside a build."""
+    as_text: Sequence[str] = ()
+    """Those of them whose values can be compared only as text."""
 
 
 class Call(Strict):

@@ -17,7 +17,8 @@ class Keyed(KeyedCall):
     """A macro that replays changes from the day `first` on. Published rows stand in for the days before it."""
 
     def query(self, given: CallInput) -> exp.Expr:
-        log = Log(self, self.changes(given.rows))
+        own = given.columns and [name for name in given.columns if self.is_data(name)]
+        log = Log(self, self.changes(given.rows), own, as_text=given.as_text)
         states = self.states(log, log.day_ends(log.ordered(log.every_key)), is_good=exp.true())
         return self.result(log, states)
 

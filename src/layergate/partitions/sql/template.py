@@ -13,6 +13,7 @@ from layergate.partitions.sql.keyed import CurrentRows, Zipper
 from layergate.partitions.sql.summaries import Breakdown, Mirror, Rolling
 from layergate.project.nodes import Node, Relation
 from layergate.project.yaml_file import explain
+from layergate.warehouse.columns import Columns
 from layergate.warehouse.dialect import Dialect
 from layergate.warehouse.tree import raw, transpiled, tree
 
@@ -92,6 +93,16 @@ class Template:
     def standalone(self) -> str:
         """Returns the model's SQL for all days, which is what `dbt compile` writes."""
         return self.filled(lambda _, call: call.query(CallInput(call.all_rows)))
+
+    def on_fixtures(self, columns_of: Callable[[Call], Columns]) -> str:
+        """Like `standalone`, but names the columns of each input, without which only some engines can run it."""
+
+        def query(_: int, call: Call) -> exp.Expr:
+            columns = columns_of(call)
+            as_text = [column.name for column in columns if not column.has_equality]
+            return call.query(CallInput(call.all_rows, columns=columns.names, as_text=as_text))
+
+        return self.filled(query)
 
     def outline(self) -> str:
         return self.filled(lambda position, call: call.outline(marked_rows(call, position)))
