@@ -130,7 +130,10 @@ class Script:
         elif self.kind == "table" and self.chance.random() < 0.3:
             config["sql_header"] = self.sql().replace("@", f"main.{self.name}") + ";"
         project.write(f"macros/{self.name}.sql", CUSTOM.format(name=self.name, steps="\n".join(steps)))
-        project.model(self.name, SELECT, RULE, **config)
+        jinja = (
+            self.sent(self.sql("commit", "rollback", "trigger"), as_text=False) if self.chance.random() < 0.15 else ""
+        )
+        project.model(self.name, f"{{% if execute %}}{jinja}{{% endif %}}{SELECT}", RULE, **config)
 
 
 def without_gate(engine, project, folder):
@@ -222,6 +225,9 @@ def test_what_cannot_wait_for_the_audit_is_rolled_back_and_names_the_cure(engine
         hooks["dwd_hidden"] = ["set standard_conforming_strings = off", r"select '\''; commit; --'"]
     else:
         hooks["dwd_swallowed"] = "{% do adapter.location_exists('no_such.csv') %} update {{ this }} set amount = -1"
+        project.write("macros/own.sql", "{% materialization own, default, supported_languages=['python'] %}{% endmaterialization %}")  # fmt: skip
+        project.write("models/dwd_python.py", "def model(dbt, session):\n    dbt.config(materialized='own')\n    return None")  # fmt: skip
+        project.suite("dwd_python", RULE)
     for name, hook in hooks.items():
         project.rows(f"create table {name} as select 1 as id, 5 as amount")
         project.model(name, SELECT, RULE, materialized="incremental", post_hook=hook)
@@ -231,7 +237,7 @@ def test_what_cannot_wait_for_the_audit_is_rolled_back_and_names_the_cure(engine
     project.build("--vars", "night: 2", passes=False)
 
     results = project.results()
-    assert {name: (r["status"], CURE in r["message"]) for name, r in results.items()} == dict.fromkeys([*hooks, "dwd_nothing"], ("error", True))  # fmt: skip
+    assert {name: (r["status"], CURE in r["message"]) for name, r in results.items()} == dict.fromkeys([*hooks, "dwd_nothing", *["dwd_python"] * (engine.name == "duckdb")], ("error", True))  # fmt: skip
     assert [project.table(name) for name in hooks] == [[(1, 5)]] * len(hooks)
 
 
@@ -240,3 +246,11 @@ def test_a_harmless_late_hook_runs_after_the_commit_and_its_failure_says_so(proj
     project.model("dwd_orders", SELECT, RULE, post_hook=late)
     assert "The audited rows are published" in project.build("--vars", "night: 1", passes=False)
     assert project.table("dwd_orders") == [(1, 5)]
+
+
+def test_a_block_undoes_what_the_models_own_jinja_wrote(project):
+    emptying = "{% if execute and is_incremental() %}{% do run_query('delete from ' ~ this ~ '; commit') %}{% endif %}"
+    project.model("dwd_orders", emptying + "select {{ var('amount') }} as amount", RULE, materialized="incremental")
+    for amount, published in [(1, 1), (-1, 1), (2, 2)]:
+        project.build("--vars", f"amount: {amount}", passes=amount > 0)
+        assert project.table("dwd_orders") == [(published,)]

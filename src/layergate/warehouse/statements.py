@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -30,6 +30,8 @@ _INERT_ALTERATIONS = (
 )
 _INERT_FOR_A_COLUMN = ("set not null", "drop not null", "set statistics", "set storage", "set compression")
 _SETS_UP = ("set", "reset", "use", "install", "load", "attach", "detach")
+_BEFORE_A_KIND = ("or", "replace", "temp", "temporary", "persistent")
+_DEFINITIONS = ("macro", "function", "procedure", "type", "sequence", "secret", "extension")
 _GIVES_UP = ("rollback", "abort", "prepare transaction", "?")
 _NEVER_IN_A_TRANSACTION = (
     *("vacuum", "checkpoint", "force checkpoint", "create index concurrently", "create unique index concurrently"),
@@ -64,6 +66,12 @@ class Statement:
     def sets_up(self) -> bool:
         """Whether it changes the session, and no table."""
         return self.starts_with(*_SETS_UP)
+
+    @property
+    def defines(self) -> bool:
+        """Whether it creates something that holds no rows, such as a function. Later statements can use that."""
+        kind = next((word for word in self.words[1:] if word not in _BEFORE_A_KIND), None)
+        return self.starts_with("create") and kind in _DEFINITIONS
 
     @property
     def commits(self) -> bool:
@@ -185,7 +193,9 @@ def is_named(table: exp.Table, schema: str | None, name: str) -> bool:
     return table.name.lower() == name.lower() and (not (table.db and schema) or table.db.lower() == schema.lower())
 
 
-def tokens_of(sql: str, dialect: str) -> list[Token]:
+@lru_cache(maxsize=16)
+def tokens_of(sql: str, dialect: str) -> Sequence[Token]:
+    """A statement is read several times on its way to the engine."""
     return _tokenizer(dialect)(dialect=dialect).tokenize(sql)
 
 

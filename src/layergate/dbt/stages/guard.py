@@ -26,7 +26,8 @@ class Guard:
         """The statements that run after the commit, in the groups in which they are sent."""
         self.refusal: UserError | None = None
         """Why it refused a statement. dbt wraps that error in one of its own."""
-        self._connection, self._dialect, self._before_statement = connection, dialect, before_statement
+        self.before_statement = before_statement
+        self._connection, self._dialect = connection, dialect
 
     def install(self) -> None:
         self._connection.handle = self
@@ -45,7 +46,7 @@ class Guard:
 
     def allowed(self, sql: str, bindings: Any = None) -> str:
         """Returns the part of the SQL that can run now."""
-        self._before_statement(sql)
+        self.before_statement(sql)
         if not self.is_holding:
             return sql
         if self.was_rolled_back:

@@ -64,7 +64,10 @@ class Interceptor(ABC):
         self._is_builtin = is_builtin_package(dbt.macro.package_name)
         self._original = dict(dbt.context)
         self._connection = dbt.adapter.connections.get_thread_connection()
-        self._guard = Guard(self._connection, warehouse.dialect.name, self._before_adapters_statement)
+        self._guard: Guard = self._connection.handle
+        if not isinstance(self._guard, Guard):  # there is one already if the model's Jinja wrote to the table
+            self._guard = Guard(self._connection, warehouse.dialect.name, self._before_adapters_statement)
+        self._guard.before_statement = self._before_adapters_statement
         self._transaction_id: int | None = None
         self._has_begun = not self._is_builtin
         """Whether the materialization has come to the place where dbt begins its transaction."""
@@ -104,6 +107,9 @@ class Interceptor(ABC):
     def install(self) -> None:
         context = self.dbt.context
         self._guard.install()
+        if self._guard.is_holding:
+            self._begin()
+            self.writes.has_changed()
         sending = {name: partial(self._send, name) for name in ("execute", "add_query")}
         context["adapter"] = MethodOverrides(context["adapter"], commit=self._on_commit, **sending)
         context["run_hooks"] = self._run_hooks
@@ -150,7 +156,7 @@ class Interceptor(ABC):
 
     def _begin(self) -> None:
         """dbt opens no transaction for a seed's `drop`, nor at all under some settings of a profile."""
-        if not (self._guard.is_holding or self.has_committed):
+        if self._transaction_id is None:
             self._open_transaction()
             self._guard.is_holding = self._connection.transaction_open = True
             self._transaction_id = self._current_transaction()

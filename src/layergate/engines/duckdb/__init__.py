@@ -31,6 +31,7 @@ WAIT_SECONDS = 5
 
 class DuckDBEngine(Engine):
     name = DuckDB.name
+    has_transactions = True
     _index_lock: IndexLock
 
     @property

@@ -17,6 +17,11 @@ from layergate.partitions.handover import ReplacedRows
 from layergate.warehouse.duck import DuckDB
 from layergate.warehouse.statements import Statement
 
+_COMMITS_BY_ITSELF = (
+    "A Python model can commit its rows on a connection of its own, so under a custom materialization they cannot be "
+    "held back. Nothing was written."
+)
+
 
 class DuckDBTransaction(Transaction):
     def __init__(self, warehouse: DuckDB, job: Job, dbt: Materialization) -> None:
@@ -50,6 +55,8 @@ class _DuckDBInterceptor(Interceptor):
     _was_redirected = False
 
     def install(self) -> None:
+        if self.job.node.language == "python" and not self._is_builtin:
+            raise UserError(f"{_COMMITS_BY_ITSELF} {EXEMPT}")
         self._drop_leftovers()
         super().install()
         if self._is_builtin:
@@ -74,9 +81,9 @@ class _DuckDBInterceptor(Interceptor):
     def _is_harmless(self, sent: Sequence[Statement]) -> bool:
         """DuckDB's macros, views and foreign keys write nothing, but a trigger can. A view shows other tables' rows."""
         target = self.job.target
-        if any(each.may_write(target.schema, target.name, target.database) for each in sent):
+        if any(not each.defines and each.may_write(target.schema, target.name, target.database) for each in sent):
             return False
-        if not any(each.written for each in sent):
+        if not any(each.defines or each.written for each in sent):
             return True
         return self.job.stores_rows and not self.warehouse.rows("select 1 from duckdb_triggers() limit 1")
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 class PostgresEngine(Engine):
     name = "PostgreSQL"
+    has_transactions = True
     longest_name = 63
     lowers_unquoted_names = True
     reserved_words = frozenset(

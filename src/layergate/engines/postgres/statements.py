@@ -80,7 +80,7 @@ def with_aliases(sql: str) -> str:
     return "".join(pieces) + sql[ends[-1] if ends else 0 :]
 
 
-def _tokens(sql: str) -> list[Token]:
+def _tokens(sql: str) -> Sequence[Token]:
     return tokens_of(sql, "postgres")
 
 
