@@ -35,6 +35,8 @@ class Engine(ABC):
     name: ClassVar[str]
     reads_files: ClassVar[bool] = True
     """Whether landed files can be uploaded to it. If not, a source that declares `files` is read from its table."""
+    has_transactions: ClassVar[bool] = False
+    """Whether its stage builds a model in one transaction."""
     longest_name: ClassVar[int | None] = None
     """The greatest length of an identifier in bytes, or None if there is no limit."""
     lowers_unquoted_names: ClassVar[bool] = False

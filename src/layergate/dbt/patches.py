@@ -254,6 +254,19 @@ def _run_node(run: Original, runner: Any, *args: Any) -> Any:
     return result
 
 
+@_patch(ModelRunner, "compile", "manifest")
+def _hold_writes_of_jinja(compile_model: Original, runner: Any, manifest: Any) -> Any:
+    if not (_session and _session.engine.has_transactions and _session.run.gates(runner.node.unique_id)):
+        return compile_model(runner, manifest)
+    node = _session.project.nodes[runner.node.unique_id]
+    if node.loads:  # its plan decides whether it is built at all
+        return compile_model(runner, manifest)
+    from layergate.dbt.stages.compiling import holding_writes
+
+    with holding_writes(runner.adapter, _session.engine.dialect.name, node.relation):
+        return compile_model(runner, manifest)
+
+
 _EXECUTE_MODEL = "hook_ctx, context_config, model, context, materialization_macro"
 
 
