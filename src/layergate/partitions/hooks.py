@@ -51,7 +51,7 @@ def hook_effects(template: Template, own: Relation, read_by_model: Sequence[exp.
     )
     active = [*header, *before, *after]
     defining = [each for each in active if _defines_function(each)]
-    writing = [each for each in active if each not in defining and each.may_write(own.schema, own.name)]
+    writing = [each for each in active if each not in defining and each.may_write(own.schema, own.name, own.database)]
     seen = active if writing else [*header, *before]  # what comes later can matter only to a write
     shaping = [each for each in seen if each in writing or each in defining or each.sets_up]
     reads = [
