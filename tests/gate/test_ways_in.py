@@ -140,6 +140,14 @@ def test_microbatch_over_a_parent_without_event_time_never_multiplies_rows(proje
         assert project.table("dwd_days", "id") == [(0,), (1,), (2,)]
         assert project.rows("select table_name from duckdb_indexes()") == [("dwd_days",)]
 
+    project.model(
+        "dwd_days", "from {{ ref('ods_days') }}", pre_hook="update main.dwd_days set id = 0", **APPEND, **batches
+    )
+    refresh = project.start("dbt", "build", *window, "--full-refresh")
+    refused = refresh.wait(is_interrupted=True)  # dbt calls any error in a batch unhandled
+    assert (refused.returncode, "Name the table as `{{ this }}`" in refused.output) == (1, True)
+    assert project.table("dwd_days", "id") == [(0,), (1,), (2,)]
+
 
 def test_the_rejected_batch_survives_the_rollback_exactly_and_a_pre_hooks_delete_does_not(project):
     columns = (

@@ -1,8 +1,14 @@
 """What a user's statement is proven to leave alone."""
 
+from contextlib import nullcontext
+from unittest.mock import Mock
+
 import pytest
+from dbt.adapters.base import BaseRelation
 
 from layergate.dbt.stages.hooks import outline
+from layergate.engines.trino.hooks import run_hooks
+from layergate.errors import UserError
 from layergate.project.nodes import Relation
 from layergate.warehouse.statements import called_names, statements
 
@@ -85,3 +91,23 @@ def test_statements_end_where_the_engine_ends_them(sql, commits):
 def test_what_a_hooks_template_shows_before_it_is_rendered(hook, is_inert, writes):
     found = outline(hook, '"main"."orders"', "postgres")
     assert (found.is_inert, found.is_known_to_be_unsafe(Relation(None, "main", "orders"))) == (is_inert, writes)
+
+
+@pytest.mark.parametrize(("sql", "is_refused"), [
+    ("comment on table {{ this }} is 'hooked'", False),
+    ("alter table {{ this }} execute optimize(file_size_threshold => '10MB')", False),
+    ("alter table {{ this }} set properties format = 'ORC', format_version = 2", False),
+    ("insert into wh.log select count(*) from {{ this }}", False),
+    ("insert into {{ this }} values (null)", True),
+    ("call lake.system.rollback_to_snapshot('wh', 'orders', 1)", True),
+])  # fmt: skip
+def test_trino_refuses_a_hook_that_may_write_both_beforehand_and_when_it_is_sent(sql, is_refused):
+    this, sent = BaseRelation.create("lake", "wh", "orders"), []
+    adapter = Mock(execute=sent.append)
+    context = {"this": this, "adapter": adapter, "post_hooks": sql.replace("{{ this }}", str(this))}
+    context["run_hooks"] = lambda hook: context["adapter"].execute(hook)
+    with pytest.raises(UserError, match="gate: false") if is_refused else nullcontext():
+        run_hooks(context, "post_hooks")
+    assert (
+        (not sent) == outline(sql, this, "trino").is_known_to_be_unsafe(Relation("lake", "wh", "orders")) == is_refused
+    )

@@ -16,7 +16,7 @@ _TEXT = (TokenType.STRING, TokenType.BYTE_STRING, TokenType.HEREDOC_STRING, Toke
 _INERT = (
     *("grant", "revoke", "comment", "analyze", "analyse", "vacuum", "checkpoint", "force checkpoint", "reindex"),
     *("cluster", "lock", "notify", "begin", "start transaction", "commit", "end", "create schema", "show"),
-    *("describe", "savepoint", "release"),
+    *("describe", "savepoint", "release", "deny", "security label"),
     *("create index", "create unique index", "alter index", "drop index", "create statistics", "drop statistics"),
     *("create policy", "alter policy", "drop policy", "alter default privileges", "alter publication"),
 )
@@ -58,7 +58,7 @@ class Statement:
     @property
     def is_inert(self) -> bool:
         """Whether it changes no row, and nothing that a later query's result depends on."""
-        if not self.starts_with("alter table"):
+        if not self.starts_with("alter table", "alter view"):
             return self.starts_with(*_INERT)
         return all(map(_is_inert_alteration, _alterations(self.words)))
 

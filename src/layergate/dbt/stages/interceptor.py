@@ -35,6 +35,10 @@ NOT_PASSED = object()
 """The materialization is resumed with this after a provisional outcome has failed its audit."""
 _KINDS = {"view": "view", "external": "view", "materialized_view": "materialized_view"}
 _NO_TABLE = f"This model has rules, but its materialization left no table to audit. Nothing was published. {EXEMPT}"
+_NOT_THIS = (
+    "This full refresh is built under another name, and a hook writes to the published table, where it would not be "
+    f"audited. That statement was not run. Name the table as `{{{{ this }}}}`. {EXEMPT}"
+)
 _ONE_TRANSACTION = (
     "layergate runs a model and its hooks in one transaction, which only the audit can commit. "
     f"It was rolled back. If this statement needs a transaction of its own, it cannot be gated. {EXEMPT}"
@@ -295,6 +299,10 @@ class Interceptor(ABC):
                 self._before_users(statements(sql, self.warehouse.dialect.name))
 
     def _before_users(self, sent: Sequence[Statement]) -> None:
+        own = self.job.node.relation
+        is_aside = own.name.lower() != self.job.target.name.lower()
+        if is_aside and any(each.written and each.may_write(own.schema, own.name, own.database) for each in sent):
+            raise UserError(_NOT_THIS)
         if self._is_builtin and not self._is_harmless(sent):
             self._has_moved_a_hook |= self._hooks in (Hooks.BEFORE_BEGIN, Hooks.AFTER_COMMIT)
             self._begin()

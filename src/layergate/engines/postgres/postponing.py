@@ -132,7 +132,7 @@ class PostponingAdapter:
         return getattr(argument, "identifier", None) in self._moved
 
     def _send(self, send: Callable[..., Any], sql: str, *args: Any, **kwargs: Any) -> Any:
-        if self._may_rehearse and not kwargs.get("bindings") and self._alters_table(sql):
+        if self._may_rehearse and self._alters_table(sql):
             self._rehearse()
         if not self.stand_in:
             self.run_postponed()

@@ -14,7 +14,7 @@ WRITING_HOOK = (
     "Remove that `pre_hook` or `post_hook`, and make the change in the model's SELECT."
 )
 _SENDS = ("execute", "add_query")
-_WRITES = ("rename_relation", "truncate_relation", "drop_relation", "expand_target_column_types")
+_WRITES = ("rename_relation", "truncate_relation", "drop_relation", "drop_schema", "expand_target_column_types")
 
 
 def run_hooks(context: dict[str, Any], which: str) -> None:
@@ -29,7 +29,8 @@ def run_hooks(context: dict[str, Any], which: str) -> None:
         return method(sql, *args, **kwargs)
 
     def write(method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        if any(str(each).lower() == str(this).lower() for each in [*args, *kwargs.values()]):
+        own = {str(each).lower() for each in (this, this.without_identifier())}
+        if any(str(each).lower() in own for each in [*args, *kwargs.values()]):
             raise UserError(refusal)
         return method(*args, **kwargs)
 
