@@ -170,7 +170,7 @@ def test_hooks_and_materializations_write_commit_and_fail_in_any_order(engine, p
             if "trigger" in script.steps:
                 each.rows(TRIGGER[engine.name].format(script.name))
 
-    plain_output = plain.dbt("run", "--vars", "night: 2").output
+    plain.dbt("run", "--vars", "night: 2")
     lowest = " union all ".join(f"select min(amount) as lowest from main.{name}" for name in names)
     with watched(engine, project, f"select bool_and(coalesce(lowest, -1) > 0) from ({lowest}) as every") as answers:
         project.dbt("run", "--vars", "night: 2")
@@ -179,7 +179,7 @@ def test_hooks_and_materializations_write_commit_and_fail_in_any_order(engine, p
     status = project.status()
     for script in scripts:
         name, rows = script.name, plain.table(script.name)
-        fails = "rollback" in script.steps or f"Failure in model {name} " in plain_output
+        fails = bool({"fail", "rollback"} & set(script.steps))
         is_spoiled = any(amount < 0 for _, amount in rows)
         expected = {"error", "blocked"} if fails else {"blocked"} if is_spoiled else {"published"}
         assert status[name] in expected, project.read(f"models/dwd/{name}.sql")
