@@ -206,3 +206,11 @@ def test_redoing_every_day_keeps_what_was_added_to_the_table(shop, engine):
     shop.build()
     assert shop.table("dwd_joined") == [(D1, D2, 1), (D2, D3, 1)]
     assert shop.rows(listing) == before
+
+
+def test_a_new_column_takes_its_place_when_every_day_is_redone(shop):
+    shop.model("dwd_rows", f"select dt, v from {A} as a")
+    shop.build()
+    shop.model("dwd_rows", f"select k, dt, k + 1 as n, v from {A} as a")
+    shop.build()
+    assert shop.table("dwd_rows") == [(1, D1, 2, 7), (2, D2, 3, 7)]

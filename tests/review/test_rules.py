@@ -227,7 +227,7 @@ def test_near_miss_is_quiet(findings, name, model, sql):
     [
         ("repeated-computation", ("dwd_join", "dwd_sum"), {"dwd_join_second", "dwd_sum_second"}),
         ("coverage", "", {"app_shop_thin", "app_shop_bare"}),
-        ("unguarded-view", "", {"app_shop_view", "app_hook_after"}),
+        ("unguarded-view", "", {"app_shop_view"}),
         ("late-rule", "", {"dws_late_passes"}),
         ("naming", "", {"dwd_Shop_upper", "dwd_shop_misplaced", "dwd_shop_loose"}),
     ],

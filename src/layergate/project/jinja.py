@@ -1,25 +1,34 @@
 """What a Jinja template renders to, where its syntax tree proves that."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from jinja2 import Environment, TemplateSyntaxError, nodes
 
-_JINJA = Environment()
+_JINJA = Environment(extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols"])
 _RUN_BY_DBT = ("env_var", "ref", "var", "source", "doc")
 
 
-def rendered(template: str, values: Mapping[str, str]) -> str | None:
-    """Renders a template that holds only text and the names in `values`, such as `this.name`. Any other gives None."""
+def pieces(template: str, values: Mapping[str, str]) -> Iterator[str | None]:
+    """Yields a template's text and the names in `values`, such as `this.name`, and None for any other Jinja.
+
+    A block can send statements of its own, so its None stands between semicolons.
+    """
     try:
         body = _JINJA.parse(template).body
-    except TemplateSyntaxError:
-        return None
-    outputs = [part for part in body if isinstance(part, nodes.Output)]
-    if len(outputs) < len(body):
-        return None
-    pieces = [piece for output in outputs for piece in output.nodes]
-    texts = [piece.data if isinstance(piece, nodes.TemplateData) else values.get(_dotted(piece)) for piece in pieces]
-    return None if None in texts else "".join(filter(None, texts))
+    except TemplateSyntaxError:  # dbt reports it
+        yield None
+        return
+    for block in body:
+        if isinstance(block, nodes.Output):
+            yield from (p.data if isinstance(p, nodes.TemplateData) else values.get(_dotted(p)) for p in block.nodes)
+        else:
+            yield from (";", None, ";")
+
+
+def rendered(template: str, values: Mapping[str, str]) -> str | None:
+    """Renders a template that holds only text and the names in `values`. Any other gives None."""
+    found = list(pieces(template, values))
+    return None if None in found else "".join(filter(None, found))
 
 
 def is_literal(argument: object) -> bool:

@@ -1,6 +1,5 @@
 """What layergate knows about each part of a dbt project."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
@@ -36,11 +35,6 @@ class Hook:
     sql: str
     after_commit: bool
     is_before: bool = False
-
-    @property
-    def changes_rows(self) -> bool:
-        """Whether it plainly writes to its own model's table."""
-        return bool(re.search(r"\b(update|into|delete\s+from|alter\s+table)\s+\{\{-?\s*this\b", self.sql, re.I))
 
 
 @dataclass(frozen=True)

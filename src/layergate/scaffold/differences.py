@@ -118,8 +118,8 @@ def _of_hooks(project: Project, built: Sequence[Node]) -> Iterator[Difference]:
     yield Difference(
         list(filter(writes_late, built)),
         "model",
-        "a post-hook with `transaction: false` runs after the audit, so it cannot repair a row, and fails the model "
-        "if it spoils one.",
+        "a post-hook with `transaction: false` runs only on rows that have passed, so it cannot repair one. If it "
+        "may write them, it runs before the commit.",
         "If the hook changes rows, remove its `transaction: false`.",
     )
     yield Difference(

@@ -1,11 +1,9 @@
 """What a hook will send, as far as its template shows that. Rendering it could run queries."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dbt_common.clients.jinja import get_environment
-from jinja2 import TemplateSyntaxError, nodes
-
+from layergate.project.jinja import pieces
 from layergate.project.nodes import Relation
 from layergate.warehouse.statements import Statement, statements
 
@@ -35,21 +33,6 @@ class Outline:
 
 
 def outline(hook: str, this: object, dialect: str) -> Outline:
-    try:
-        parts = list(_parts(get_environment().parse(hook), str(this)))
-    except TemplateSyntaxError:  # dbt reports it
-        parts = [None]
+    parts = list(pieces(hook, {"this": str(this)}))
     sql = "".join(_UNKNOWN if part is None else part for part in parts)
     return Outline(statements(sql, dialect), None not in parts)
-
-
-def _parts(template: nodes.Template, this: str) -> Iterator[str | None]:
-    for block in template.body:
-        if not isinstance(block, nodes.Output):
-            yield from (";", None, ";")
-            continue
-        for part in block.nodes:
-            if isinstance(part, nodes.TemplateData):
-                yield part.data
-            else:
-                yield this if isinstance(part, nodes.Name) and part.name == "this" else None

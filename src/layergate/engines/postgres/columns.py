@@ -6,23 +6,34 @@ from contextlib import suppress
 from layergate.engines.postgres.warehouse import Postgres
 from layergate.errors import UserError
 from layergate.warehouse.base import QueryError
-from layergate.warehouse.sql import literal, quote
+from layergate.warehouse.sql import among, literal, quote
 
 _SPARE = quote("layergate retyped")
+_ATTACHED = """
+select 1 from pg_attribute where attrelid = {table}::regclass and {named} and (
+    attnotnull or attacl is not null or attoptions is not null or col_description(attrelid, attnum) is not null
+    or exists (select 1 from pg_depend where (refobjid, refobjsubid) = (attrelid, attnum))
+    or exists (select 1 from pg_inherits where attrelid in (inhrelid, inhparent))
+    or exists (select 1 from pg_partitioned_table where partrelid = attrelid)
+)
+"""
 
 
-def alterations(warehouse: Postgres, table: str, batch: str, staying: str) -> Iterator[str]:
+def alterations(warehouse: Postgres, table: str, batch: str, staying: str | None) -> Iterator[str]:
     """Yields the statements that give `table` the columns of `batch`.
 
-    `staying` is the condition for the rows that are kept. All three are in PostgreSQL's dialect.
+    `staying` is the condition for the rows that are kept, or None if none is. All three are in PostgreSQL's dialect.
     """
     held, brought = warehouse.exact_types(table), warehouse.exact_types(batch)
+    for name in _misplaced(warehouse, table, list(held), list(brought)) if staying is None else ():
+        yield f"alter table {table} drop column {quote(name)}"
+        del held[name]
     for name, kind in brought.items():
         column = quote(name)
         if name not in held:
             yield f"alter table {table} add column {column} {kind}"
         elif held[name] != kind:
-            _refuse_loss(warehouse, table, name, held[name], kind, staying)
+            _refuse_loss(warehouse, table, name, held[name], kind, staying or "false")
             value = f"{column}::{kind}"
             # The view must then be dropped, as it would be in plain dbt.
             if _is_read_by_a_view(warehouse, table, name):
@@ -32,6 +43,14 @@ def alterations(warehouse: Postgres, table: str, batch: str, staying: str) -> It
             else:
                 yield f"alter table {table} alter column {column} type {kind} using {value}"
     yield from (f"alter table {table} drop column {quote(name)} cascade" for name in held if name not in brought)
+
+
+def _misplaced(warehouse: Postgres, table: str, held: list[str], wanted: list[str]) -> list[str]:
+    """The columns to make again for the table to get the `wanted` order. There are none if that would lose anything."""
+    staying = [name for name in held if name in wanted]
+    moving = [name for position, name in enumerate(staying) if staying[: position + 1] != wanted[: position + 1]]
+    attached = _ATTACHED.format(table=literal(table), named=among("attname", map(literal, moving)))
+    return moving if moving and not warehouse.server.execute(attached) else []
 
 
 def _refuse_loss(warehouse: Postgres, table: str, name: str, old: str, new: str, staying: str) -> None:

@@ -15,6 +15,7 @@ from layergate.engines.postgres.statements import locks_readers
 from layergate.engines.postgres.warehouse import Postgres
 from layergate.gate.job import Job
 from layergate.gate.written import have_same_rows
+from layergate.partitions.handover import ReplacedRows
 from layergate.warehouse.sql import literal, table
 from layergate.warehouse.statements import Statement, statements
 
@@ -119,7 +120,7 @@ class PostgresInterceptor(Interceptor):
                 self.writes.before_write()
 
     def _sync_columns(self, on_schema_change: str, batch: Any, target: Any) -> list[Any]:
-        staying = f"not coalesce({self._replaced()}, false)"
+        staying = None if self.replaced == ReplacedRows("true") else f"not coalesce({self._replaced()}, false)"
         for statement in list(alterations(self.warehouse, target.render(), batch.render(), staying)):
             self._send("execute", statement)
         return []

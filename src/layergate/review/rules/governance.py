@@ -5,7 +5,6 @@ from functools import lru_cache
 
 from layergate.gate.account import can_block
 from layergate.gate.data_tests import AS_RULES
-from layergate.lineage.hooks import may_write_rows
 from layergate.lineage.models import Lineage, ParsedModel
 from layergate.project.nodes import Node
 from layergate.review.findings import Issue, mention, rule, start_of
@@ -53,7 +52,7 @@ def coverage(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
 
 @rule("unguarded-view", "governance")
 def unguarded_view(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
-    """A critical rule cannot hold back the rows of a view, nor those that a hook writes after the commit."""
+    """A critical rule cannot hold back the rows of a view."""
     project, node = lineage.project, model.node
     if not can_block(project, node, lineage.suites.get(node.id, Suite())):
         return
@@ -71,11 +70,6 @@ def unguarded_view(model: ParsedModel, lineage: Lineage) -> Iterator[Issue]:
                 f"{some(readers)} reads this view, whose checks hold no row back. "
                 "Make it a table, or put `views: store` in layergate.yml.",
             )
-    if any(hook.after_commit and may_write_rows(hook.sql, node, project.dialect) for hook in node.hooks):
-        yield (
-            mention(model, "transaction"),
-            "A hook may write to this table after the commit. Remove its `transaction: false`.",
-        )
 
 
 @rule("late-rule", "governance")
