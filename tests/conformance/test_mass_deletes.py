@@ -31,7 +31,7 @@ class Exports:
             values = ", ".join(f"({i}, '{op}', date '{d}')" for d, rows in self._days.items() for i, op in rows)
             self.project.rows("drop table if exists people")
             self.project.rows(
-                "create table people as select cast(id as bigint) as id, cast(op as varchar) as op, dt "
+                "create table people as select cast(id as bigint) as id, cast(op as varchar) as op, dt, 1 as _seq "
                 f"from (values {values}) as t (id, op, dt)"
             )
 

@@ -11,7 +11,7 @@ from layergate.warehouse.sql import among, literal, quote
 _SPARE = quote("layergate retyped")
 _ATTACHED = """
 select 1 from pg_attribute where attrelid = {table}::regclass and {named} and (
-    attnotnull or attacl is not null or attoptions is not null or col_description(attrelid, attnum) is not null
+    attnotnull or attacl is not null or col_description(attrelid, attnum) is not null
     or exists (select 1 from pg_depend where (refobjid, refobjsubid) = (attrelid, attnum))
     or exists (select 1 from pg_inherits where attrelid in (inhrelid, inhparent))
     or exists (select 1 from pg_partitioned_table where partrelid = attrelid)
