@@ -12,6 +12,8 @@ from layergate.project.config import Strict
 from layergate.warehouse.tree import raw, tree
 
 Names = Annotated[list[str], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
+DAY_MARK = "layergate_day"
+"""A function that stands, for the proof alone, for the day on which the project counts a value."""
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-Type = exp.DataType.Type
+from layergate.partitions.sql.column_types import LOCAL, ZONELESS, Holds, holds
+
 _DAYS_IN = {"DAY": 1, "DAYS": 1, "WEEK": 7, "WEEKS": 7}
-_ZONED = (Type.TIMESTAMPTZ, Type.TIMESTAMPLTZ)
 
 
 @dataclass(frozen=True)
@@ -24,18 +24,22 @@ class Term:
 
     @property
     def is_date(self) -> bool:
-        return self.is_cast or self.column.is_type(Type.DATE)
+        return self.is_cast or holds(self.column) is Holds.DATES
 
     @property
-    def is_zoned(self) -> bool:
-        """Whether its day depends on a time zone."""
-        return self.column.is_type(*_ZONED)
+    def may_be_zoned(self) -> bool:
+        """Whether the column's day can depend on a time zone."""
+        return holds(self.column) not in ZONELESS
+
+    @property
+    def is_instant(self) -> bool:
+        """Whether it is a timestamp with a time zone, as it is stored."""
+        return holds(self.column) is Holds.INSTANTS and not self.is_cast
 
     @property
     def is_ordered_by_day(self) -> bool:
         """Whether adding 1 gives the next day. That is not so for text, or for numbers such as 20240301."""
-        is_other = self.column.is_type(*exp.DataType.TEXT_TYPES, *exp.DataType.NUMERIC_TYPES, *_ZONED)
-        return self.is_cast or not is_other
+        return self.is_cast or holds(self.column) in LOCAL
 
 
 @dataclass(frozen=True)
@@ -55,12 +59,12 @@ class AtMost:
 def term(node: exp.Expr) -> Term | None:
     node = node.unalias().unnest()
     if isinstance(node, exp.Column):
-        return Term(node) if node.table else None
+        return Term(node) if node.table and not node.db and not node.is_star else None
     if _is_date_of(node):
         inner = node.this.unnest()
         found = term(inner.this if _is_start_of_day(inner) else inner)
         return found and Term(found.column, True, found.offset)
-    if _is_start_of_day(node) and (found := term(node.this)) and not found.is_zoned:
+    if _is_start_of_day(node) and (found := term(node.this)) and holds(found.column) in LOCAL:
         return Term(found.column, True, found.offset)
     if isinstance(node, exp.Add | exp.Sub) and (found := term(node.this)) and found.is_ordered_by_day:
         days = days_in(node.expression)
@@ -74,7 +78,7 @@ def days_in(length: exp.Expr) -> int | None:
     length = length.unnest()
     unit = length.text("unit").upper() if isinstance(length, exp.Interval) else "DAY"
     number = length.this.unnest() if isinstance(length, exp.Interval) else length
-    is_whole = isinstance(number, exp.Literal) and number.name.isdecimal()
+    is_whole = isinstance(number, exp.Literal) and number.name.isdecimal() and (number is not length or number.is_int)
     return int(number.name) * _DAYS_IN[unit] if is_whole and unit in _DAYS_IN else None
 
 
@@ -89,10 +93,13 @@ def conjuncts(condition: exp.Expr | None) -> Iterator[exp.Expr]:
 
 
 def equalities(condition: exp.Expr | None) -> Iterator[tuple[Term, Term]]:
-    """Yields each pair of terms that the condition requires to be equal, in both orders."""
+    """Yields each pair of terms that the condition requires to be equal, and that are then of one day, in both orders."""
     for part in conjuncts(condition):
         if isinstance(part, exp.EQ) and (left := term(part.this)) and (right := term(part.expression)):
-            yield from ((left, right), (right, left)) if left.offset == right.offset else ()
+            are_moments = all(each.is_ordered_by_day or each.is_instant for each in (left, right))
+            are_alike = not left.may_be_zoned and holds(left.column) is holds(right.column)
+            if left.offset == right.offset and (are_moments or are_alike):
+                yield from ((left, right), (right, left))
 
 
 def bounds(condition: exp.Expr | None) -> Iterator[AtMost]:
@@ -112,9 +119,14 @@ def _sides(part: exp.Expr) -> list[tuple[exp.Expr, exp.Expr]]:
 
 def _is_date_of(node: exp.Expr) -> bool:
     if isinstance(node, exp.Date):
-        return len(list(node.iter_expressions())) == 1
-    return isinstance(node, exp.Cast) and node.to.is_type(Type.DATE) and not node.args.get("format")
+        return bool(node.this) and _has_only(node, "this")
+    return type(node) in (exp.Cast, exp.TryCast) and holds(node) is Holds.DATES and _has_only(node, "this", "to")
 
 
 def _is_start_of_day(node: exp.Expr) -> bool:
-    return isinstance(node, exp.DateTrunc | exp.TimestampTrunc) and node.text("unit").upper() == "DAY"
+    is_trunc = isinstance(node, exp.DateTrunc | exp.TimestampTrunc)
+    return is_trunc and node.text("unit").upper() == "DAY" and _has_only(node, "this", "unit")
+
+
+def _has_only(node: exp.Expr, *arguments: str) -> bool:
+    return all(part.arg_key in arguments for part in node.iter_expressions())

@@ -1,25 +1,28 @@
 """Proves which rows of each table one day of a model needs, by pushing that day down through its query.
 
-Wherever the day cannot be followed, the table is needed whole. So a gap in this proof costs time, and never a row.
+It takes only a query made of what `syntax.py` lists. In any other, and wherever the day cannot be followed, a table is
+needed whole. So a gap in this proof costs time, and never a row.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
-from sqlglot.optimizer.annotate_types import annotate_types
+from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
 from sqlglot.optimizer.qualify import qualify
 from sqlglot.schema import MappingSchema
 
 from layergate.partitions.sql.calls import Binding
+from layergate.partitions.sql.column_types import ZONELESS, Holds, annotate, holds, output, parsed_type, second_name
 from layergate.partitions.sql.obstacles import COMPUTED, LIMIT, NOT_JOINED, SUBQUERY, UNREADABLE
 from layergate.partitions.sql.pushdown import Need, push, simplify_using, sources_of
+from layergate.partitions.sql.syntax import is_understood, mark_conditions
+from layergate.partitions.sql.tables import may_be_a_cte, stored_tables
 from layergate.partitions.sql.template import marked_call
-from layergate.project.graph import OUR_DIALECT
 
-_PURE = ("range", "generate_series", "unnest")
 Ctes = Mapping[str, "_Cte"]
 
 
@@ -42,59 +45,69 @@ class Proof:
 
 def prove(query: exp.Expr, day: str, types_of: Callable[[exp.Table], Mapping[str, str]], dialect: str) -> Proof:
     """`types_of` gives a table's column types by name, or nothing if they are unknown."""
-    tables, renamed = stored_tables(query), query.copy()
-    schema: dict[str, Any] = {}
-    for position, (original, table) in enumerate(zip(tables, stored_tables(renamed), strict=True)):
-        name, alias = f"layergate_table_{position}", table.args.get("alias")
-        table.set("alias", alias or exp.TableAlias(this=exp.to_identifier(table.name or name, quoted=True)))
-        table.set("this", exp.to_identifier(name))
-        for part in ("db", "catalog"):
-            table.set(part, None)
-        schema |= {name: _parsed_types(types)} if (types := types_of(original)) else {}
-    walk = _Walk({f"layergate_table_{position}": table for position, table in enumerate(tables)})
-    try:
-        known = MappingSchema(schema, dialect=dialect)
-        qualified = qualify(renamed.copy(), schema=known, dialect=dialect, validate_qualify_columns=False)
-        for select in list(qualified.find_all(exp.Select)):
-            simplify_using(select)
-        walk.query(annotate_types(qualified, schema=known), {}, Need(Binding(day.lower()), gives_day=True), None)
-    except (SqlglotError, RecursionError):
-        walk = _Walk(walk.tables)
-        walk.query(renamed, {}, Need(None, UNREADABLE, gives_day=True), None)
+    stored = stored_tables(query, dialect)
+    tables = {
+        f"layergate_table_{position}": source if isinstance(source, exp.Table) else exp.Table(this=source.this.copy())
+        for position, source in enumerate(stored)
+    }
+    types = {name: {key.lower(): kind for key, kind in types_of(table).items()} for name, table in tables.items()}
+    if is_understood(query) and not any(may_be_a_cte(source) or source.this.find(exp.Query) for source in stored):
+        with suppress(SqlglotError, RecursionError):
+            if proof := _by_day(_renamed(query, dialect), day, tables, types, dialect):
+                return proof
+    walk = _Walk(tables)
+    written = normalize_identifiers(_renamed(query, dialect), dialect=dialect)
+    walk.query(written, {}, Need(None, UNREADABLE, gives_day=True), None)
+    unreached = (table for table in tables.values() if not any(read.table is table for read in walk.reads))
+    return Proof([*walk.reads, *(Read(table, Need(None, UNREADABLE), None) for table in unreached)], traces_day=False)
+
+
+def _renamed(query: exp.Expr, dialect: str) -> exp.Expr:
+    """Returns a copy in which each stored table has a plain name of its own."""
+    renamed = query.copy()
+    for position, source in enumerate(stored_tables(renamed, dialect)):
+        name = exp.to_identifier(f"layergate_table_{position}")
+        alias = source.args.get("alias") or exp.TableAlias(this=exp.to_identifier(source.name or name, quoted=True))
+        if isinstance(source, exp.Lateral):
+            source.replace(exp.Table(this=name, alias=alias))
+            continue
+        for part, value in {"this": name, "alias": alias, "db": None, "catalog": None}.items():
+            source.set(part, value)
+    return renamed
+
+
+def _by_day(
+    query: exp.Expr, day: str, tables: Mapping[str, exp.Table], types: Mapping[str, Mapping[str, str]], dialect: str
+) -> Proof | None:
+    """Where a table's columns or types are not given, as in a review, it takes them to be what suits a day best."""
+    is_typed = all(columns and "unknown" not in columns.values() for columns in types.values())
+    schema: dict[str, Any] = {
+        name: {exp.to_identifier(key, quoted=True).sql(): parsed_type(kind) for key, kind in columns.items()}
+        for name, columns in types.items()
+        if columns
+    }
+    mark_conditions(query)
+    query = qualify(
+        query,
+        schema=MappingSchema(schema, dialect=dialect),
+        dialect=dialect,
+        validate_qualify_columns=False,
+        quote_identifiers=False,
+    )
+    annotate(query, types, Holds.UNKNOWN if is_typed else Holds.DATES)
+    for select in list(query.find_all(exp.Select)):
+        if is_typed and any(map(_may_be_many_columns, select.expressions)):
+            return None
+        simplify_using(select)
+    walk = _Walk(tables, is_typed=is_typed)
+    walk.query(query, {}, Need(Binding(day.lower()), gives_day=True), None)
     return Proof(walk.reads, walk.traces_day)
 
 
-def stored_tables(query: exp.Expr) -> list[exp.Table]:
-    """Lists what the query reads from outside itself: tables, views, files and functions such as `read_csv`."""
-    return [table for table in query.find_all(exp.Table) if _is_stored(table)]
-
-
-def _is_stored(table: exp.Table) -> bool:
-    if isinstance(table.this, exp.Func):
-        is_pure = isinstance(table.this, exp.GenerateSeries | exp.Unnest) or table.this.name.lower() in _PURE
-        return not is_pure and not any(column.table for column in table.this.find_all(exp.Column))
-    if not isinstance(table.this, exp.Identifier | exp.Literal):
-        return False
-    return bool(table.db) or table.name.lower() not in {cte.alias.lower() for cte in _visible_ctes(table)}
-
-
-def _visible_ctes(node: exp.Expr) -> Iterator[exp.CTE]:
-    while parent := node.parent:
-        if isinstance(parent, exp.With):
-            yield from parent.expressions if parent.args.get("recursive") else parent.expressions[: node.index]
-        elif (ctes := parent.args.get("with_")) and ctes is not node:
-            yield from ctes.expressions
-        node = parent
-
-
-def _parsed_types(types: Mapping[str, str]) -> dict[str, exp.DataType]:
-    def parsed(spelling: str) -> exp.DataType:
-        try:
-            return exp.DataType.build(spelling, dialect=OUR_DIALECT)
-        except (SqlglotError, ValueError):
-            return exp.DataType.build("unknown")
-
-    return {exp.to_identifier(name.lower(), quoted=True).sql(): parsed(kind) for name, kind in types.items()}
+def _may_be_many_columns(projection: exp.Expr) -> bool:
+    """`unnest` turns a struct into columns, whose names and number `qualify` would get wrong."""
+    value = projection.unalias().unnest()
+    return type(value) is exp.Explode and holds(value.this) is not Holds.LISTS
 
 
 @dataclass(frozen=True)
@@ -105,18 +118,19 @@ class _Cte:
 
 
 def _with(own: exp.With, outer: Ctes) -> Ctes:
-    """Returns the CTEs that a query can read. Under `with recursive`, each CTE can read all the others."""
+    """Returns the CTEs that a query can read."""
     visible = dict(outer)
     for cte in own.expressions:
-        is_recursive = any(table.name == cte.alias for table in cte.this.find_all(exp.Table))
-        readable = visible if own.args.get("recursive") else dict(visible)
-        visible[cte.alias.lower()] = _Cte(cte.this, readable, is_recursive)
+        repeats = bool(own.args.get("recursive")) and any(t.name == cte.alias for t in cte.this.find_all(exp.Table))
+        readable = dict(visible)
+        visible[cte.alias] = _Cte(cte.this, readable, repeats)
+        readable |= {cte.alias: visible[cte.alias]} if repeats else {}
     return visible
 
 
 class _Walk:
-    def __init__(self, tables: Mapping[str, exp.Table]) -> None:
-        self.tables = tables
+    def __init__(self, tables: Mapping[str, exp.Table], *, is_typed: bool = False) -> None:
+        self.tables, self.is_typed = tables, is_typed
         self.reads: list[Read] = []
         self.traces_day = True
         self._seen: set[tuple[int, Need, int | None]] = set()
@@ -126,9 +140,6 @@ class _Walk:
             return
         self._seen.add((id(node), need, call))
         self.traces_day &= bool(need.binding) or not need.gives_day
-        if node.args.get("pivots") or (node.args.get("joins") and not isinstance(node, exp.Select)):
-            need = need.without_binding(COMPUTED if need.gives_day else NOT_JOINED)
-            self.traces_day &= not need.gives_day
         if any(node.args.get(clause) for clause in ("limit", "offset", "sample")):
             need = need.with_obstacle(LIMIT)
         own = node.args.get("with_")
@@ -156,12 +167,12 @@ class _Walk:
         if isinstance(node, exp.Subquery):
             return [(node.this, need)]
         if isinstance(node, exp.SetOperation):
-            need = need.without_binding(NOT_JOINED) if need.binding and need.binding.until else need
-            is_added = isinstance(node, exp.Union)
-            right = replace(_by_position(node, need), gives_day=need.gives_day and is_added)
-            return [(node.this, need), (node.expression, right)]
+            need, second = _through_union(node, need, is_typed=self.is_typed)
+            return [(node.this, need), (node.expression, second)]
         if not isinstance(node, exp.Select):
             return []
+        if self.is_typed and need.binding and any(projection.is_star for projection in node.expressions):
+            need = need.without_binding(UNREADABLE)  # it stands for columns whose names we do not know
         needs = push(node, need) if need.binding else {}
         rest = (
             Need(None, need.obstacle or NOT_JOINED)
@@ -176,20 +187,23 @@ class _Walk:
                 need = need.without_binding(UNREADABLE)
                 self.traces_day &= not need.gives_day
             self.reads.append(Read(self.tables[table.name], need, call))
-        elif cte := ctes.get(table.name.lower()):
+        elif cte := ctes.get(table.name):
             is_followed = not cte.is_recursive and not table.alias_column_names
             self.query(cte.query, cte.ctes, need if is_followed else need.without_binding(UNREADABLE), call)
         else:
             self.traces_day &= not need.gives_day
 
 
-def _by_position(union: exp.SetOperation, need: Need) -> Need:
-    """Translates a need to a union's second query, whose columns match by position and can have other names."""
-    first, second = union.this.named_selects, union.expression.named_selects
-    if not need.binding or union.args.get("by_name") or first == second:
-        return need
-    names = dict(zip(first, second, strict=False)) if "*" not in [*first, *second] else {}
-    column = names.get(need.binding.column)
-    if not column or second.count(column) > 1:
-        return need.without_binding(COMPUTED)
-    return replace(need, binding=replace(need.binding, column=column))
+def _through_union(union: exp.SetOperation, need: Need, *, is_typed: bool) -> tuple[Need, Need]:
+    """Returns what is needed of a union's two queries, whose day columns can differ in name and in type."""
+    second = need
+    if binding := need.binding:
+        name = second_name(union, binding.column)
+        kinds = {output(union.this, binding.column), output(union.expression, name or "")}
+        if binding.until:
+            need = second = need.without_binding(NOT_JOINED)
+        elif not name or (is_typed and not (binding.is_cast or kinds <= ZONELESS or kinds == {Holds.INSTANTS})):
+            need = second = need.without_binding(COMPUTED)
+        else:
+            second = replace(need, binding=replace(binding, column=name))
+    return need, replace(second, gives_day=need.gives_day and isinstance(union, exp.Union))

@@ -7,7 +7,10 @@ from sqlglot import exp
 
 from layergate.partitions.sql import obstacles
 from layergate.partitions.sql.calls import Binding
-from layergate.partitions.sql.comparisons import Term, bounds, conjuncts, days_in, equalities, term
+from layergate.partitions.sql.column_types import ZONELESS, Holds, common, holds, marked_day
+from layergate.partitions.sql.comparisons import Term, bounds, conjuncts, equalities, term
+from layergate.partitions.sql.syntax import condition_of
+from layergate.partitions.sql.windows import days_back, windows_of
 
 
 @dataclass(frozen=True)
@@ -44,17 +47,22 @@ def push(select: exp.Select, need: Need) -> Mapping[str, Need]:
     day = _projection(select, need.binding.column)
     if day is None:
         return {}
-    if obstacle := _mixing(select):
-        need = need.with_obstacle(obstacle)
-    if need.binding and need.binding.until:
+    if (group := select.args.get("group")) and group.find(exp.Rollup, exp.Cube, exp.GroupingSets):
+        need = need.with_obstacle(obstacles.ROLLUP)
+    if (marked := marked_day(day)) is not None:
+        day, need = marked, replace(need, binding=replace(need.binding, is_cast=False))
+    assert need.binding
+    if need.binding.until:
         return _push_versions(select, need, day)
     if any(join.side in ("RIGHT", "FULL") for join in _joins(select)):
         columns = _coalesced_days(select, day)
         need = _through_windows(select, need, [], day)
         return {column.table: need.on(Term(column)) for column in columns}
-    found = term(day)
-    if not found or found.offset or found.column.table in _optional(select):
+    found, aliases = term(day), [source.alias_or_name for source in sources_of(select)]
+    if not found or found.offset or aliases.count(found.column.table) != 1 or found.column.table in _optional(select):
         return {}
+    if not (isinstance(day, exp.Column) or holds(day) in ZONELESS or need.binding.is_cast):
+        return {}  # `date_trunc` can give a date a time zone, and the project's may be another
     need = _through_windows(select, need, _same_day(select, found), day).on(found)
     return _through_joins(select, found, need)
 
@@ -64,21 +72,13 @@ def _joins(select: exp.Select) -> Sequence[exp.Join]:
 
 
 def _projection(select: exp.Select, name: str) -> exp.Expr | None:
-    for projection in select.expressions:
-        if projection.alias_or_name == name:
-            return projection.unalias().unnest()
+    """Returns what a column of the result is made of. Engines differ over which is meant if two have its name."""
+    if named := [projection for projection in select.expressions if projection.alias_or_name == name]:
+        return named[0].unalias().unnest() if len(named) == 1 else None
     sources = sources_of(select)  # a star is left only where a table's columns are unknown, as in a review
-    is_passed = len(sources) == 1 and any(projection.is_star for projection in select.expressions)
-    return exp.column(name, sources[0].alias_or_name) if is_passed else None
-
-
-def _mixing(select: exp.Select) -> str:
-    group = select.args.get("group")
-    if group and (group.find(exp.Rollup, exp.Cube, exp.GroupingSets) is not None):
-        return obstacles.ROLLUP
-    if any(join.method == "POSITIONAL" for join in _joins(select)):
-        return obstacles.NOT_JOINED
-    return ""
+    stars = [projection for projection in select.expressions if projection.is_star]
+    is_changed = any(alias.alias == name for star in stars for alias in star.find_all(exp.Alias))
+    return exp.column(name, sources[0].alias_or_name) if len(sources) == 1 and stars and not is_changed else None
 
 
 def _optional(select: exp.Select) -> set[str]:
@@ -92,19 +92,21 @@ def _conditions(select: exp.Select) -> Iterator[tuple[exp.Expr | None, set[str]]
     everyone = {source.alias_or_name for source in sources_of(select)} - nearest
     optional, where = _optional(select), select.args.get("where")
     for join in _joins(select):
-        alias, on = join.this.alias_or_name, join.args.get("on")
+        alias, on = join.this.alias_or_name, condition_of(join)
         if alias in nearest:  # without its other rows, it would match another
-            on = exp.and_(exp.true(), *(part for part in conjuncts(on) if isinstance(part, exp.EQ)))
-        yield on, {alias} if alias in optional else everyone
+            yield from ((part, {alias}) for part in conjuncts(on) if isinstance(part, exp.EQ))
+        else:
+            yield on, {alias} if alias in optional else everyone
     yield where and where.this, everyone
 
 
 def _same_day(select: exp.Select, day: Term) -> list[Term]:
     """The columns that fall on the result's day in every row."""
-    inner = [join.args.get("on") for join in _joins(select) if join.this.alias_or_name not in _optional(select)]
-    pairs, same = [pair for on in inner for pair in equalities(on)], [day]
+    inner = [condition_of(join) for join in _joins(select) if join.this.alias_or_name not in _optional(select)]
+    pairs = [(a, b) for on in inner for a, b in equalities(on) if not a.may_be_zoned and not b.may_be_zoned]
+    same = [day]
     for known in same:  # grows as it is walked
-        same += [b for a, b in pairs if a.place == known.place and not a.is_zoned and not b.is_zoned and b not in same]
+        same += [b for a, b in pairs if a.place == known.place and b not in same]
     return same
 
 
@@ -115,36 +117,22 @@ def _through_windows(select: exp.Select, need: Need, same: Sequence[Term], day: 
 
     def is_day(node: exp.Expr) -> bool:
         found = term(node)
-        if not found or found.offset or (found.is_zoned and found.is_cast and not is_cast):
+        if not found or found.offset or (found.may_be_zoned and found.is_cast and not is_cast):
             return node.unnest() == day
         return any(found.place == known.place for known in same)
 
+    def selected(key: exp.Expr) -> exp.Expr:
+        return (_projection(select, key.name) if isinstance(key, exp.Column) and not key.table else None) or key
+
     distinct = select.args.get("distinct")
-    if distinct and (on := distinct.args.get("on")) and not any(map(is_day, on.expressions)):
+    if distinct and (on := distinct.args.get("on")) and not any(is_day(selected(key)) for key in on.expressions):
         need = need.with_obstacle(obstacles.DISTINCT_ON)
-    definitions, reach = {window.name: window for window in select.args.get("windows") or ()}, 0
-    for window in select.find_all(exp.Window):
-        if window.parent_select is not select or window.arg_key == "windows":
-            continue
-        parts = [window, *([definitions[window.alias]] if window.alias in definitions else [])]
-        if any(is_day(key) for part in parts for key in part.args.get("partition_by") or ()):
-            continue
-        order, frame = (next(filter(None, (part.args.get(key) for part in parts)), None) for key in ("order", "spec"))
-        key = order.expressions[0] if order and len(order.expressions) == 1 else None
-        found = key and not key.args.get("desc") and is_day(key.this) and term(key.this)
-        days = _days_back(frame) if found and found.is_ordered_by_day and frame else None
-        if days is None:
+    reach = 0
+    for window in windows_of(select):
+        if (days := days_back(window, select, is_day)) is None:
             return need.with_obstacle(obstacles.WINDOW)
         reach = max(reach, days)
     return replace(need, binding=need.binding and need.binding.widened(reach))
-
-
-def _days_back(frame: exp.Expr) -> int | None:
-    end = frame.args.get("end") or "current row"
-    ends_by_now = str(end).upper() == "CURRENT ROW" or frame.text("end_side").upper() == "PRECEDING"
-    start = frame.args.get("start")
-    is_range = frame.text("kind").upper() == "RANGE" and frame.text("start_side").upper() == "PRECEDING"
-    return days_in(start) if is_range and ends_by_now and isinstance(start, exp.Expr) else None
 
 
 def _through_joins(select: exp.Select, day: Term, need: Need) -> Mapping[str, Need]:
@@ -165,13 +153,14 @@ def _tied_to(select: exp.Select, on: exp.Expr | None, ours: Term, need: Need) ->
     before, is_cast = need.binding.before, need.binding.is_cast
 
     def is_ours(found: Term) -> bool:
-        return found.place == ours.place and (not found.is_zoned or (found.is_cast and is_cast))
+        """Whether it is our column, with the day that it has in a comparison, where the session's time zone applies."""
+        return found.place == ours.place and (is_cast or not found.may_be_zoned)
 
     for left, right in equalities(on):
-        if is_ours(left) and (right.is_cast or not right.is_zoned):
-            yield right, Binding(right.column.name, before, is_cast=right.is_cast)
-        elif left.place == ours.place and left.is_zoned and right.is_zoned and not (left.is_cast or right.is_cast):
-            yield right, Binding(right.column.name, before, is_cast=is_cast)
+        if is_ours(left):
+            yield right, Binding(right.column.name, before, is_cast=right.is_cast or right.may_be_zoned)
+        elif left.place == ours.place and left.is_instant and right.is_instant:
+            yield right, Binding(right.column.name, before)
     earlier = [bound for bound in bounds(on) if is_ours(bound.high) and bound.lead <= 0]
     later = [bound for bound in bounds(on) if is_ours(bound.low)]
     for start, end in ((start, end) for start in earlier for end in later):
@@ -189,15 +178,15 @@ def _can_be_validity(*columns: Term) -> bool:
 
 
 def _uses(select: exp.Select, wanted: exp.Column) -> int:
-    """How often a SELECT names a column. A whole row, or a pattern of columns, counts as many times."""
+    """How often a SELECT may name a column. A whole row counts as many times."""
     own = [select.args.get("with_"), *(source for source in sources_of(select) if source.alias_or_name == wanted.table)]
-    nodes = list(select.walk(prune=lambda node: any(node is part for part in own)))
-    stars = (node for node in nodes if isinstance(node, exp.Star) and not isinstance(node.parent, exp.Count))
-    if any(isinstance(node, exp.Columns | exp.TableColumn) for node in nodes) or any(stars):
-        return 2
-    return sum(
-        isinstance(node, exp.Column) and (node.table, node.name) == (wanted.table, wanted.name) for node in nodes
-    )
+    uses = 0
+    for node in select.walk(prune=lambda node: any(node is part for part in own)):
+        is_star = isinstance(node, exp.Star) and not isinstance(node.parent, exp.Count)
+        if is_star or isinstance(node, exp.TableColumn) or (isinstance(node, exp.Column) and node.name == wanted.table):
+            return 2
+        uses += isinstance(node, exp.Column) and node.name == wanted.name and node.table in (wanted.table, "")
+    return uses
 
 
 def _push_versions(select: exp.Select, need: Need, start: exp.Expr) -> Mapping[str, Need]:
@@ -205,11 +194,12 @@ def _push_versions(select: exp.Select, need: Need, start: exp.Expr) -> Mapping[s
     assert need.binding and need.binding.until
     end = _projection(select, need.binding.until)
     is_plain = not _joins(select) and not any(select.args.get(clause) for clause in ("group", "distinct", "qualify"))
-    is_plain = is_plain and not any(projection.find(exp.Window, exp.AggFunc) for projection in select.expressions)
-    if not (is_plain and isinstance(start, exp.Column) and isinstance(end, exp.Column) and start.table):
+    is_plain = is_plain and not any(windows_of(select))
+    if not (is_plain and isinstance(start, exp.Column) and isinstance(end, exp.Column)):
         return {}
-    uses = sum(use.name == end.name and use.parent_select is select for use in select.find_all(exp.Column))
-    reads_until = need.binding.reads_until or uses > 1 or bool(select.find(exp.Columns, exp.TableColumn))
+    if [start.table, end.table] != [source.alias_or_name for source in sources_of(select)] * 2:
+        return {}
+    reads_until = need.binding.reads_until or _uses(select, end) > 1
     binding = replace(need.binding, column=start.name, until=end.name, reads_until=reads_until)
     return {start.table: replace(need, binding=binding)}
 
@@ -220,8 +210,13 @@ def simplify_using(select: exp.Select) -> None:
         return
     for join in _joins(select):
         for part in conjuncts(join.args.get("on")):
-            pair = [*_coalesced(part.this), *_coalesced(part.expression)] if isinstance(part, exp.EQ) else []
-            if len(pair) != 2 or pair[1].table != join.this.alias_or_name or pair[0].table == pair[1].table:
+            pair = [side.unnest() for side in part.iter_expressions()] if isinstance(part, exp.EQ) else []
+            tables = [side.table for side in pair if isinstance(side, exp.Column)]
+            if (
+                len(set(tables)) != 2
+                or tables[1] != join.this.alias_or_name
+                or common(map(holds, pair)) is Holds.UNKNOWN
+            ):
                 continue
             for coalesce in [found for found in select.find_all(exp.Coalesce) if found.parent_select is select]:
                 if _coalesced(coalesce)[:2] == pair:
@@ -232,11 +227,11 @@ def simplify_using(select: exp.Select) -> None:
 def _coalesced_days(select: exp.Select, day: exp.Expr) -> list[exp.Column]:
     """Returns the day columns if all the tables are full-joined on the day, as by `using (dt)`, or else none."""
     columns, sources = _coalesced(day), [source.alias_or_name for source in sources_of(select)]
-    if [column.table for column in columns] != sources or any(Term(column).is_zoned for column in columns):
+    if [column.table for column in columns] != sources or holds(day) not in ZONELESS:
         return []
     for position, join in enumerate(_joins(select), start=1):
         wanted = [columns[:position], [columns[position]]]
-        equal = [part for part in conjuncts(join.args.get("on")) if isinstance(part, exp.EQ)]
+        equal = [part for part in conjuncts(condition_of(join)) if isinstance(part, exp.EQ)]
         sides = [[_coalesced(part.this), _coalesced(part.expression)] for part in equal]
         if join.side != "FULL" or (wanted not in sides and wanted[::-1] not in sides):
             return []

@@ -1,0 +1,139 @@
+"""Lists the SQL that the proof understands. A query that holds anything else is read whole.
+
+The lists are checked on the query as written, since sqlglot's `qualify` rewrites what it knows and passes over the rest.
+"""
+
+from collections.abc import Mapping, Set
+
+from sqlglot import exp
+
+
+def _each(arguments: str, names: str) -> dict[type[exp.Expr], Set[str]]:
+    """Node types go by name, since the oldest sqlglot that we run on lacks a few."""
+    return {getattr(exp, name): frozenset(arguments.split()) for name in names.split() if hasattr(exp, name)}
+
+
+ARGUMENTS: Mapping[type[exp.Expr], Set[str]] = {
+    # Queries and their clauses
+    **_each("with_ expressions distinct from_ joins where group having qualify windows order limit offset sample", "Select"),
+    **_each("with_ this expression distinct by_name order limit offset", "Union Except Intersect"),
+    **_each("with_ this alias order limit offset sample", "Subquery"),
+    **_each("expressions recursive", "With"),
+    **_each("this alias materialized", "CTE"),
+    **_each("this", "From Where Having Qualify"),
+    **_each("this on using method side kind", "Join"),
+    **_each("expressions all rollup cube grouping_sets", "Group"),
+    **_each("expressions", "Rollup Cube GroupingSets"),
+    **_each("expressions on", "Distinct"),
+    **_each("this expressions", "Order"),
+    **_each("this desc nulls_first", "Ordered"),
+    **_each("this expression offset limit_options", "Limit Offset"),
+    **_each("direction count limit_options", "Fetch"),
+    **_each("percent rows with_ties", "LimitOptions"),
+    **_each("method percent size seed", "TableSample"),
+    # What a query reads
+    **_each("this db catalog alias only ordinality sample", "Table"),
+    **_each("this columns", "TableAlias"),
+    **_each("this alias ordinality", "Lateral"),
+    **_each("expressions alias offset offset_base", "Unnest"),
+    **_each("expressions alias", "Values"),
+    # Windows
+    **_each("this partition_by order spec alias over", "Window"),
+    **_each("kind start start_side end end_side exclude", "WindowSpec"),
+    **_each("this expression", "Filter WithinGroup"),
+    **_each("this", "IgnoreNulls RespectNulls"),
+    # Names and values
+    **_each("this table db catalog", "Column"),
+    **_each("except_ replace rename", "Star"),
+    **_each("this alias", "Alias"),
+    **_each("this quoted", "Identifier"),
+    **_each("this is_string", "Literal"),
+    **_each("this is_bytes is_integer escape", "RawString ByteString BitString HexString UnicodeString National"),
+    **_each("this", "Null Boolean Var"),
+    **_each("this unit", "Interval"),
+    **_each("this expression", "IntervalSpan DataTypeParam"),
+    **_each("this expressions nested values kind nullable", "DataType"),
+    **_each("this kind", "ColumnDef"),
+    **_each("expressions escape", "JSONPath"),
+    **_each("this quoted", "JSONPathRoot JSONPathKey JSONPathSubscript JSONPathWildcard JSONPathRecursive"),
+    # Operators, which see one row at a time
+    **_each("this", "Paren Not Neg Pos BitwiseNot Any All Explode"),
+    **_each("this expression", "EQ NEQ GT GTE LT LTE NullSafeEQ NullSafeNEQ Add Sub Mul Mod IntDiv Glob Escape"),
+    **_each("this expression", "Dot PropertyEQ Kwarg JSONKeyValue Overlaps Adjacent Distance"),
+    **_each("this expression negate", "Is Like ILike SimilarTo"),
+    **_each("this expression typed safe", "Div DPipe"),
+    **_each("this expression padside requires_int128", "BitwiseAnd BitwiseOr BitwiseXor BitwiseLeftShift BitwiseRightShift"),
+    **_each("this low high symmetric", "Between"),
+    **_each("this expressions query unnest field", "In"),
+    **_each("this zone", "AtTimeZone"),
+    **_each("expressions", "Tuple"),
+    **_each("this expressions source_offset offset safe returns_list_for_maps", "Bracket"),
+    **_each("this expression step", "Slice"),
+    **_each("this expressions colon", "Lambda"),
+    **_each("this expression position iterator condition", "Comprehension"),
+}  # fmt: skip
+"""Each node type, with the arguments that it may have. A subclass is not listed by its base."""
+
+JOINS: Set[tuple[str, str, str]] = {
+    *(("", "", kind) for kind in ("", "INNER", "CROSS", "SEMI", "ANTI")),
+    *(("", side, kind) for side in ("LEFT", "RIGHT", "FULL") for kind in ("", "OUTER")),
+    *(("ASOF", "", kind) for kind in ("", "INNER")),
+    *(("ASOF", "LEFT", kind) for kind in ("", "OUTER")),
+}
+"""The method, side and kind of each join."""
+
+LITERAL_CONDITIONS: Set[tuple[str, str]] = {("", "on"), ("", "using"), ("ASOF", "on")}
+"""The methods and clauses of joins whose condition means what `qualify` makes of it."""
+
+_PARENTS: Mapping[type[exp.Expr], tuple[type[exp.Expr], ...]] = {
+    exp.Table: (exp.From, exp.Join),
+    exp.Star: (exp.Select, exp.Column, exp.Count),
+    exp.Alias: (exp.Select, exp.Star),
+}
+"""Where a node must stand to mean what the proof takes it for."""
+
+_IS_LITERAL = "layergate_is_literal"
+
+
+def is_understood(query: exp.Expr) -> bool:
+    return all(map(_is_listed, query.walk()))
+
+
+def _is_listed(node: exp.Expr) -> bool:
+    arguments = ARGUMENTS.get(type(node))
+    if arguments is None:
+        return _is_call(node)
+    if not all(name in arguments for name, value in node.args.items() if value):
+        return False
+    if isinstance(node, exp.Join):
+        return (node.method, node.side, node.kind) in JOINS
+    place = node.parent if isinstance(node.parent, exp.Column) and node.parent.is_star else node
+    parents = _PARENTS.get(type(node))
+    return parents is None or isinstance(place.parent, parents)
+
+
+def _is_call(node: exp.Expr) -> bool:
+    """Whether it is a call of a function, whose name then does not matter.
+
+    Without `over`, a function sees one row or one group, and gives one value or a set of rows for it. The engine lets a
+    query select its day beside an aggregate only if each group has one day. So all of those stay within a day.
+    `columns(...)` only looks like a call, and what a stored macro hides is for `is_plain_macro` to say.
+    """
+    return isinstance(node, exp.Func) and not isinstance(node, exp.Columns | exp.UDTF)
+
+
+def is_plain_macro(body: exp.Expr) -> bool:
+    """Whether a macro, which the engine pastes into the query, is as harmless there as a function."""
+    own = body.walk(prune=lambda node: isinstance(node, exp.Query))
+    return all(_is_listed(node) and not isinstance(node, exp.Window | exp.Explode) for node in own)
+
+
+def mark_conditions(query: exp.Expr) -> None:
+    """Notes which joins have a literal condition, before `qualify` turns each `using` into an `on`."""
+    for join in query.find_all(exp.Join):
+        join.meta[_IS_LITERAL] = (join.method, "using" if join.args.get("using") else "on") in LITERAL_CONDITIONS
+
+
+def condition_of(join: exp.Expr) -> exp.Expr | None:
+    """Returns a qualified join's condition, if the proof may rely on it."""
+    return join.args.get("on") if join.meta.get(_IS_LITERAL) else None
