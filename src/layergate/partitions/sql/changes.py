@@ -101,16 +101,16 @@ class Log:
             events, apart = tree("select *, false as _lg_is_redelivered from $events", events=events), keys
         if self.has_messages and not self.call.order_by:
             runs = redeliveries.in_runs(events, apart)
-        else:  # a full load starts `order_by` afresh
-            loads = "count_if(_lg_is_load) over (partition by $apart order by _lg_day, _lg_seq, _lg_op)"
-            runs = tree(
-                f"select *, {loads if self.call.order_by else '0'} as _lg_run, _lg_position as _lg_order from $events",
-                events=events,
-                apart=apart,
-            )
-        is_stale = """coalesce(_lg_order < max(_lg_order) over (
+        elif self.call.order_by:
+            runs = _in_runs_of_order_by(events, apart)
+        else:
+            runs = tree("select *, 0 as _lg_run, _lg_position as _lg_order from $events", events=events)
+        reached = """max(_lg_order) over (
             partition by $apart, _lg_run order by _lg_place rows between unbounded preceding and 1 preceding
-        ), false)"""
+        )"""
+        # Under `order_by` a NULL comes before any value, across days as within one.
+        is_unordered = f"_lg_order is null and {reached} is not null" if self.call.order_by else "false"
+        is_stale = f"coalesce(_lg_order < {reached}, {is_unordered})"
         return tree(
             f"""select *, {is_stale} as _lg_is_stale from (
                 select *, row_number() over (
@@ -182,7 +182,8 @@ class Log:
         )
         parts = [tree("select * from upserts_and_deletes"), self._truncates(touched)]
         if published:
-            stand_ins = f"select $own, {carried}, $never as _lg_start, false as _lg_is_load from $published as changes"
+            # The full loads between a key's versions have expired too, so only its last version counts.
+            stand_ins = f"select $own, {carried}, $never as _lg_start, true as _lg_is_load from $published as changes"
             parts.append(tree(stand_ins, own=own, never=date.max, published=published))
         events = parts[0]
         for part in parts[1:]:
@@ -243,3 +244,22 @@ class Log:
             snapshot=SNAPSHOT,
             rows_per_file=ROWS_PER_FILE,
         )
+
+
+def _in_runs_of_order_by(events: exp.Expr, apart: Sequence[exp.Expr]) -> exp.Expr:
+    """Adds `_lg_run` and `_lg_order`. A full load starts a run.
+
+    A delete often carries only its key. Without a value for `order_by`, it follows all that had arrived before it.
+    """
+    so_far = "order by _lg_day, _lg_seq, _lg_op"
+    return tree(
+        f"""select
+            *,
+            coalesce(
+                _lg_position,
+                case when _lg_op = 'delete' then max(_lg_position) over (partition by $apart, _lg_run {so_far}) end
+            ) as _lg_order
+        from (select *, count_if(_lg_is_load) over (partition by $apart {so_far}) as _lg_run from $events)""",
+        events=events,
+        apart=apart,
+    )
