@@ -60,6 +60,10 @@ class Call(Strict):
         """Returns a simpler query with the same column lineage, for code that analyses SQL and does not run it."""
         return self.query(CallInput(rows))
 
+    def traced(self, rows: exp.Expr) -> exp.Expr:
+        """Returns the outline as the proof must see it."""
+        return self.outline(rows)
+
     def reach(self, binding: Binding) -> Binding | None:
         """Converts what a day needs of the input in the outline to what it needs in the real query."""
         return binding

@@ -1,13 +1,15 @@
 """The queries behind `layergate_mirror`, `layergate_rolling` and `layergate_breakdown`."""
 
+from abc import abstractmethod
 from datetime import date, timedelta
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 from sqlglot import exp
 
-from layergate.partitions.sql.calls import Binding, Call, CallInput, Names
-from layergate.warehouse.tree import column, named, raw, tree
+from layergate.partitions.sql.calls import DAY_MARK, Binding, Call, CallInput, Names
+from layergate.warehouse.columns import Columns, Kind
+from layergate.warehouse.tree import column, named, parsed, raw, tree
 
 _VALIDITY = ("valid_from", "valid_to")
 
@@ -63,7 +65,43 @@ class Mirror(Call):
         return ends.get(self.every, True)
 
 
-class Rolling(Call):
+class DailySummary(Call):
+    """A macro that gives rows for each day of its input's `dt`."""
+
+    day: str | None = None
+    """SQL for the day of an input row, or None until the type of `dt` is known."""
+
+    def for_input(self, columns: Columns | None, timezone: str) -> Self:
+        if not (found := columns and columns.get("dt")):
+            return self
+        is_moment = found.kind in (Kind.TIMESTAMP, Kind.ZONED)
+        return self.model_copy(update={"day": found.day(timezone) if is_moment else "dt"})
+
+    @property
+    def signature(self) -> dict[str, Any]:
+        """It names the day only if that is not `dt` itself."""
+        return {name: value for name, value in super().signature.items() if (name, value) != ("day", "dt")}
+
+    def outline(self, rows: exp.Expr) -> exp.Expr:
+        return self._one_day(rows, tree("dt"))
+
+    def traced(self, rows: exp.Expr) -> exp.Expr:
+        return self._one_day(rows, exp.Anonymous(this=DAY_MARK, expressions=[tree("dt")]))
+
+    @property
+    def _day(self) -> exp.Expr:
+        return parsed(self.day or "dt::date")
+
+    @abstractmethod
+    def _one_day(self, rows: exp.Expr, day: exp.Expr) -> exp.Expr:
+        """The query as far as it reads only the rows of each day itself."""
+
+
+def _as_dt(day: exp.Expr) -> exp.Expr:
+    return day if isinstance(day, exp.Column) else exp.alias_(day, "dt")
+
+
+class Rolling(DailySummary):
     sums: Names = []
     distincts: Names = []
     by: Names = []
@@ -80,20 +118,26 @@ class Rolling(Call):
         return self
 
     def query(self, given: CallInput) -> exp.Expr:
+        daily = given.rows
+        if self.day != "dt":
+            used = {name.lower(): column(name) for name in [*self.by, *self.sums, *self.distincts]}
+            others = [value for name, value in used.items() if name != "dt"]
+            daily = tree("select $day, $others from $rows", day=_as_dt(self._day), others=others, rows=daily)
         return tree(
             """select days.dt, $groups, $measures from $days as days
             join $daily as daily on $in_window and daily.dt <= days.dt
             group by days.dt, $groups""",
             groups=[column(name, "daily") for name in self.by],
             measures=self._measures(is_windowed=True),
-            days=_calendar(given, tree("select distinct dt from $daily", daily=given.rows)),
-            daily=given.rows,
+            days=_calendar(given, tree("select distinct dt from $daily", daily=daily)),
+            daily=daily,
             in_window=_within(max(self.windows)),
         )
 
-    def outline(self, rows: exp.Expr) -> exp.Expr:
+    def _one_day(self, rows: exp.Expr, day: exp.Expr) -> exp.Expr:
         return tree(
-            "select daily.dt, $groups, $measures from $daily as daily group by daily.dt, $groups",
+            "select $day, $groups, $measures from $daily as daily group by 1, $groups",
+            day=_as_dt(day),
             groups=[column(name, "daily") for name in self.by],
             measures=self._measures(is_windowed=False),
             daily=rows,
@@ -124,16 +168,20 @@ def _unknown_window(days: int) -> exp.Expr:
     return tree("layergate_window($days)", days=days)
 
 
-class Breakdown(Call):
+class Breakdown(DailySummary):
     by: Names
     measures: dict[str, str] = Field(min_length=1)
 
     def query(self, given: CallInput) -> exp.Expr:
+        return self._one_day(given.rows, self._day)
+
+    def _one_day(self, rows: exp.Expr, day: exp.Expr) -> exp.Expr:
         buckets = [tree("coalesce(nullif(trim($value::varchar), ''), 'unknown')", value=column(n)) for n in self.by]
         return tree(
-            "select dt, $buckets, $measures from $detail group by $positions",
+            "select $day, $buckets, $measures from $detail group by $positions",
+            day=_as_dt(day),
             buckets=[named(bucket, name) for bucket, name in zip(buckets, self.by, strict=True)],
             measures=[named(raw(sql), name) for name, sql in self.measures.items()],
-            detail=given.rows,
+            detail=rows,
             positions=[exp.convert(position) for position in range(1, len(buckets) + 2)],
         )
