@@ -12,6 +12,7 @@ from layergate.errors import UserError
 from layergate.partitions.hooks import HookEffects, hook_effects
 from layergate.partitions.sql.calls import Binding, Call, Days, Files
 from layergate.partitions.sql.fingerprint import sql_fingerprint
+from layergate.partitions.sql.input_days import with_input_days
 from layergate.partitions.sql.keyed import Keyed
 from layergate.partitions.sql.obstacles import NO_CALENDAR, NOT_DECLARED, UNREADABLE
 from layergate.partitions.sql.proof import Read, prove
@@ -111,6 +112,7 @@ def analyse(project: Project, node: Node, template: Template, columns_of: Callab
     if keyed and len(template.calls) > 1:
         raise UserError(_ALONE)
     inputs = template.resolve_deferred(project.inputs(node))
+    template = with_input_days(template, lambda sql: columns_of(Table(sql, sql)), project.config.timezone)
     query = _parsed(template)
 
     def table_of(found: exp.Table) -> Table:
@@ -170,7 +172,7 @@ def _parsed(template: Template) -> exp.Expr | None:
     def outline(position: int, call: Call) -> exp.Expr:
         rows = marked_rows(call, position)
         if not isinstance(call, Keyed):
-            return call.outline(rows)
+            return call.traced(rows)
         day, op, order = column(call.day), call.op, call.position
         return tree("select $day, $op as op, $order as place from $rows", day=day, op=op, order=order, rows=rows)
 
