@@ -7,9 +7,13 @@ from pathlib import Path
 
 import duckdb
 import pytest
+import sqlglot
+from sqlglot import exp
 
 from layergate.partitions.model import analyse
 from layergate.partitions.sql import obstacles
+from layergate.partitions.sql.calls import Binding
+from layergate.partitions.sql.proof import prove
 from layergate.partitions.sql.template import Template, placeholder_of, read_call
 from layergate.project.config import Config
 from layergate.project.graph import Project
@@ -80,6 +84,36 @@ CASES = {
     "a month": ("select date_trunc('month', dt)::date as dt, sum(n) from <a> group by 1", {"a": obstacles.COMPUTED}),
     "a shifted day": ("select dt - 1 as dt, n from <a>", {"a": obstacles.COMPUTED}),
     "columns renamed by position": ("select dt from <a> t (k, n, day, dt)", {"a": "day"}),
+    "a date function": ("select date(ts) as dt, k from <a>", {"a": "ts"}),
+    "distinct on the day": ("select distinct on (k, dt) k, dt, n from <a> order by k, dt, n", {"a": "dt"}),
+    "a dedupe within the day": ("select * from <a> qualify rank() over (partition by k, dt order by n) = 1", {"a": "dt"}),
+    "a window that extends another": ("select dt, max(n) over v from <a> window w as (partition by k), v as (w order by dt range interval '6' day preceding)", {"a": "dt-6"}),
+    "a calendar of its own days": ("select d.dt, count(distinct a.k) from (select distinct dt from <b>) d join <a> a on a.dt between d.dt - interval '6' day and d.dt group by d.dt", {"a": "dt-6", "b": "dt"}),
+    "a full join written out": ("select coalesce(a.dt, b.dt) as dt, n, m from <a> a full join <b> b on a.dt = b.dt", {"a": "dt", "b": "dt"}),
+    "two stars": ("select a.*, b.* from <a> a left join <b> b on a.dt = b.dt", {"a": "dt", "b": "dt"}),
+    "a date joined to a zoned timestamp": ("select b.dt, n from <b> b join <a> a on a.tz::date = b.dt", {"a": "tz", "b": "dt"}),
+    "functions that sqlglot does not know": ("select dt, product(n), list_sum(list(k)), bit_count(max(k)) from <a> group by all", {"a": "dt"}),
+    "operators": ("select dt, {'x': n}.x, [x for x in [n, k]], list_transform([n, k], lambda x: x + 1)[1:], k::json ->> '$.x', n ** 2 // 3, k::text ilike '1%' from <a>", {"a": "dt"}),
+    "a list turned into rows": ("select unnest(string_split(n::text, ',')) as part, dt from <a>", {"a": "dt"}),
+    "a series for each row": ("select dt, i from <a> a, range(a.n) as r (i)", {"a": "dt"}),
+    "a subquery of a dimension": ("select dt from <a> where k in (select k from [b])", {"a": "dt", "b": WHOLE}),
+    "a recursive dimension": ("with recursive r as (select k from [b] union select k - 1 from r where k > 0) select dt from <a> join r using (k)", {"a": "dt", "b": WHOLE}),
+    "the nearest row of a dimension": ("select dt, m from <a> a asof left join (select distinct k, dt, k as m from [b]) b using (k, dt)", {"a": "dt", "b": WHOLE}),
+    "the nearest row, by using": ("select dt, m from <a> a asof left join (select distinct k, dt, k as m from <b>) b using (k, dt)", {"a": "dt", "b": obstacles.NOT_JOINED}),
+    "row_number with a frame": ("select dt, row_number() over (partition by k order by dt range interval 1 day preceding) from <a>", {"a": obstacles.WINDOW}),
+    "an unknown function with a frame": ("select dt, fill(n) over (order by dt range interval 1 day preceding) from <a>", {"a": obstacles.WINDOW}),
+    "an alias that a column shadows": ("select day as dt, count(*) over (partition by dt) from <a>", {"a": obstacles.WINDOW}),
+    "a cast that only sqlglot names dt": ("select dt::date, day as dt from <a>", {"a": obstacles.COMPUTED}),
+    "a union that gives dates a zone": ("select dt from <b> union all select tz from <a>", {"a": obstacles.COMPUTED, "b": obstacles.COMPUTED}),
+    "a lateral subquery": ("select a.dt, m from <a> a, lateral (select m from <b> b where b.dt <= a.dt)", {"a": "dt", "b": obstacles.NOT_JOINED}),
+    "a natural join": ("select dt from <a> a natural join <b> b", {"a": obstacles.UNREADABLE, "b": obstacles.UNREADABLE}),
+    "a positional join": ("select a.dt, m from <a> a positional join [b] b", {"a": obstacles.UNREADABLE, "b": WHOLE}),
+    "using after a comma": ("select a.dt from <a> a, [b] b join <b> c using (dt)", {"a": obstacles.UNREADABLE, "b": obstacles.UNREADABLE}),
+    "new names over distinct on": ("select dt from (select distinct on (dt) dt, day from <a> order by dt, day) t (day, dt)", {"a": obstacles.UNREADABLE}),
+    "a pivot": ("select * from (select dt, k, n from <a>) pivot (sum(n) for k in (0, 1))", {"a": obstacles.UNREADABLE}),
+    "a sample": ("select dt from <a> using sample 3", {"a": obstacles.LIMIT}),
+    "a pattern of columns": ("select columns('day') as dt, dt from <a>", {"a": obstacles.UNREADABLE}),
+    "a struct turned into columns": ("select unnest({'dt': day}), dt from <a>", {"a": obstacles.UNREADABLE}),
     "recursion": ("with recursive r as (select dt, n from <a> union select dt, n - 1 from r where n > 0) from r", {"a": obstacles.UNREADABLE}),
 }  # fmt: skip
 
@@ -105,9 +139,13 @@ def model_of(warehouse, sql, **fields):
         return f"({placeholder_of(len(calls) - 1)})"
 
     text = re.sub(r"\[(\w)\]", lambda found: node(found[1]).in_sql, re.sub(r"<(\w)>", call, sql))
+    return analysed(warehouse, Template(text, calls, warehouse.dialect), **fields)
+
+
+def analysed(warehouse, template, **fields):
     model = node("model", parents=tuple(TABLES), loads="days", **fields)
     project = Project("shop", Path(), Config(), {each.id: each for each in [model, *map(node, TABLES)]})
-    return analyse(project, model, Template(text, calls, warehouse.dialect), lambda table: warehouse.columns(table.sql))
+    return analyse(project, model, template, lambda table: warehouse.columns(table.sql))
 
 
 def needs(model):
@@ -156,6 +194,63 @@ def test_a_day_comes_out_the_same_from_only_the_rows_that_it_is_proven_to_need(w
             if found.until and not found.reads_until:
                 warehouse.run(f"update {read.table.sql} set {found.until} = '9999-12-31'")
         assert warehouse.rows(query) == expected
+
+
+@pytest.mark.parametrize(
+    "add",
+    [
+        pytest.param(lambda query: query.select(type("Novel", (exp.Expression,), {})(), copy=False), id="a node type"),
+        pytest.param(lambda query: query.set("novel", exp.true()), id="a clause"),
+        pytest.param(lambda query: query.find(exp.Join).set("novel", True), id="an argument of a join"),
+        pytest.param(lambda query: query.find(exp.Join).set("kind", "NOVEL"), id="a kind of join"),
+    ],
+)
+def test_what_a_later_sqlglot_adds_is_read_whole(add):
+    def bindings():
+        return [read.need.binding for read in prove(query, "dt", lambda table: {"dt": "DATE"}, "duckdb").reads]
+
+    query = sqlglot.parse_one("select a.dt from a join b on a.dt = b.dt")
+    assert bindings() == [Binding("dt"), Binding("dt")]
+    add(query)
+    assert bindings() == [None, None]
+
+
+@pytest.mark.parametrize(
+    ("dialect", "sql", "expected"),
+    [
+        ("duckdb", "select 1 from a, lateral query_table('b')", ["a", "query_table('b')"]),
+        ("duckdb", "select 1 from query_table(main.b)", ["query_table(main.b)"]),
+        ("duckdb", "select 1 from a, novel(a.k)", ["a", "novel(a.k)"]),
+        ("duckdb", "select 1 from a, range(a.k), json_each(j), unnest(l)", ["a"]),
+        ("duckdb", "select 1 from range((select max(k) from b))", ["b"]),
+        ("duckdb", "with recursive b as (from b) from b", ["b"]),
+        ("duckdb", "with recursive b as (from b union from b) from b", ["b"]),
+        ("duckdb", 'with "B" as (select 1) from b', []),
+        ("postgres", 'with "B" as (select 1) select 1 from b', ["b"]),
+        ("postgres", "select 1 from a, lateral own.generate(a.k), rows from (novel(1))", ["a", "novel(1)", "own.generate(a.k)"]),
+    ],
+)  # fmt: skip
+def test_all_that_is_not_known_to_come_from_the_query_itself_is_read(dialect, sql, expected):
+    reads = prove(sqlglot.parse_one(sql, dialect=dialect), "dt", lambda table: {}, dialect).reads
+    assert sorted({read.table.this.sql(dialect).lower() for read in reads}) == expected
+
+
+@pytest.mark.parametrize("macro", ["rolling", "breakdown"])
+def test_only_a_summary_of_timestamps_has_a_fingerprint_that_depends_on_the_type_of_its_day(warehouse, macro):
+    arguments = {"rolling": {"sums": "m", "windows": 2}, "breakdown": {"by": "k", "measures": {"m": "sum(m)"}}}[macro]
+    template = Template(
+        placeholder_of(0), [read_call(macro, {"input": node("b").in_sql, **arguments})], warehouse.dialect
+    )
+
+    def signature(kind):
+        warehouse.run(f"alter table b alter dt type {kind}")
+        model = analysed(warehouse, template)
+        assert needs(model) == {"b": "dt-1" if macro == "rolling" else "dt"}
+        return model.template.calls[0].signature
+
+    of_arguments = template.calls[0].signature
+    assert signature("date") == of_arguments
+    assert of_arguments != signature("timestamp") != signature("timestamptz") != of_arguments
 
 
 @pytest.mark.parametrize(

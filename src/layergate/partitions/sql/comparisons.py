@@ -93,7 +93,7 @@ def conjuncts(condition: exp.Expr | None) -> Iterator[exp.Expr]:
 
 
 def equalities(condition: exp.Expr | None) -> Iterator[tuple[Term, Term]]:
-    """Yields each pair of terms that the condition requires to be equal, and that are then of one day, in both orders."""
+    """Yields, in both orders, each pair of terms that the condition makes equal, and so of the same day."""
     for part in conjuncts(condition):
         if isinstance(part, exp.EQ) and (left := term(part.this)) and (right := term(part.expression)):
             are_moments = all(each.is_ordered_by_day or each.is_instant for each in (left, right))

@@ -9,6 +9,7 @@ WINDOW = "a window function reaches across days"
 DISTINCT_ON = "`distinct on` picks rows across days"
 LIMIT = "a limit or a sample picks rows across days"
 ROLLUP = "a rollup adds up several days"
+MACRO = "a macro that it calls holds a window function, or is beyond what layergate can follow"
 UNREADABLE = "its SQL is beyond what layergate can follow"
 
 _ON_TOP = "Move that step to a plain table that reads this model."
@@ -21,6 +22,7 @@ CURES = {
     DISTINCT_ON: "Add the day to its list.",
     LIMIT: _ON_TOP,
     ROLLUP: _ON_TOP,
+    MACRO: "Write that part out in the model, or in a dbt macro.",
     UNREADABLE: _ON_TOP,
 }
 

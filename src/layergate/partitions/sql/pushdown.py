@@ -47,13 +47,14 @@ def push(select: exp.Select, need: Need) -> Mapping[str, Need]:
     day = _projection(select, need.binding.column)
     if day is None:
         return {}
-    if (group := select.args.get("group")) and group.find(exp.Rollup, exp.Cube, exp.GroupingSets):
-        need = need.with_obstacle(obstacles.ROLLUP)
     if (marked := marked_day(day)) is not None:
         day, need = marked, replace(need, binding=replace(need.binding, is_cast=False))
+    if (group := select.args.get("group")) and group.find(exp.Rollup, exp.Cube, exp.GroupingSets):
+        need = need.with_obstacle(obstacles.ROLLUP)
     assert need.binding
     if need.binding.until:
         return _push_versions(select, need, day)
+    is_cast = need.binding.is_cast
     if any(join.side in ("RIGHT", "FULL") for join in _joins(select)):
         columns = _coalesced_days(select, day)
         need = _through_windows(select, need, [], day)
@@ -61,7 +62,7 @@ def push(select: exp.Select, need: Need) -> Mapping[str, Need]:
     found, aliases = term(day), [source.alias_or_name for source in sources_of(select)]
     if not found or found.offset or aliases.count(found.column.table) != 1 or found.column.table in _optional(select):
         return {}
-    if not (isinstance(day, exp.Column) or holds(day) in ZONELESS or need.binding.is_cast):
+    if not (isinstance(day, exp.Column) or holds(day) in ZONELESS or is_cast):
         return {}  # `date_trunc` can give a date a time zone, and the project's may be another
     need = _through_windows(select, need, _same_day(select, found), day).on(found)
     return _through_joins(select, found, need)
@@ -72,9 +73,16 @@ def _joins(select: exp.Select) -> Sequence[exp.Join]:
 
 
 def _projection(select: exp.Select, name: str) -> exp.Expr | None:
-    """Returns what a column of the result is made of. Engines differ over which is meant if two have its name."""
-    if named := [projection for projection in select.expressions if projection.alias_or_name == name]:
-        return named[0].unalias().unnest() if len(named) == 1 else None
+    """Returns what a column of the result is made of.
+
+    An engine that lets a name repeat numbers the later ones, and may not name an expression as sqlglot does.
+    """
+    names = [projection.alias_or_name for projection in select.expressions]
+    if name in names:
+        first = select.expressions[names.index(name)].unalias().unnest()
+        is_certain = names.count(name) == 1 or isinstance(first, exp.Column)
+        may_be_a_repeat = any(name.startswith(f"{other}_") and names.count(other) > 1 for other in names)
+        return first if is_certain and not may_be_a_repeat else None
     sources = sources_of(select)  # a star is left only where a table's columns are unknown, as in a review
     stars = [projection for projection in select.expressions if projection.is_star]
     is_changed = any(alias.alias == name for star in stars for alias in star.find_all(exp.Alias))
@@ -83,13 +91,18 @@ def _projection(select: exp.Select, name: str) -> exp.Expr | None:
 
 def _optional(select: exp.Select) -> set[str]:
     """The sources that a row of the result need not match."""
-    return {j.this.alias_or_name for j in _joins(select) if j.side or j.kind in ("SEMI", "ANTI") or j.method == "ASOF"}
+    return {join.this.alias_or_name for join in _joins(select) if join.side or join.method} | _hidden(select)
+
+
+def _hidden(select: exp.Select) -> set[str]:
+    """The sources that only the condition of their own join can name."""
+    return {join.this.alias_or_name for join in _joins(select) if join.kind in ("SEMI", "ANTI")}
 
 
 def _conditions(select: exp.Select) -> Iterator[tuple[exp.Expr | None, set[str]]]:
     """Each condition, with the sources whose rows it can rule out."""
     nearest = {join.this.alias_or_name for join in _joins(select) if join.method == "ASOF"}
-    everyone = {source.alias_or_name for source in sources_of(select)} - nearest
+    everyone = {source.alias_or_name for source in sources_of(select)} - nearest - _hidden(select)
     optional, where = _optional(select), select.args.get("where")
     for join in _joins(select):
         alias, on = join.this.alias_or_name, condition_of(join)
@@ -143,7 +156,7 @@ def _through_joins(select: exp.Select, day: Term, need: Need) -> Mapping[str, Ne
                 alias = theirs.column.table
                 if alias in sources and alias not in needs:
                     needs[alias] = Need(binding, need.obstacle)
-                    known += [] if binding.until else [(theirs, needs[alias])]
+                    known += [] if binding.until or alias in _hidden(select) else [(theirs, needs[alias])]
     return needs
 
 

@@ -1,6 +1,6 @@
 """Lists the SQL that the proof understands. A query that holds anything else is read whole.
 
-The lists are checked on the query as written, since sqlglot's `qualify` rewrites what it knows and passes over the rest.
+The lists are checked on the query as written, since sqlglot's `qualify` rewrites some things and passes over others.
 """
 
 from collections.abc import Mapping, Set
@@ -13,9 +13,10 @@ def _each(arguments: str, names: str) -> dict[type[exp.Expr], Set[str]]:
     return {getattr(exp, name): frozenset(arguments.split()) for name in names.split() if hasattr(exp, name)}
 
 
+_CLAUSES = "with_ expressions distinct from_ joins where group having qualify windows"
 ARGUMENTS: Mapping[type[exp.Expr], Set[str]] = {
     # Queries and their clauses
-    **_each("with_ expressions distinct from_ joins where group having qualify windows order limit offset sample", "Select"),
+    **_each(f"{_CLAUSES} order limit offset sample", "Select"),
     **_each("with_ this expression distinct by_name order limit offset", "Union Except Intersect"),
     **_each("with_ this alias order limit offset sample", "Subquery"),
     **_each("expressions recursive", "With"),
@@ -49,23 +50,27 @@ ARGUMENTS: Mapping[type[exp.Expr], Set[str]] = {
     **_each("this quoted", "Identifier"),
     **_each("this is_string", "Literal"),
     **_each("this is_bytes is_integer escape", "RawString ByteString BitString HexString UnicodeString National"),
-    **_each("this", "Null Boolean Var"),
+    **_each("this", "Null Boolean Var ObjectIdentifier"),
     **_each("this unit", "Interval"),
     **_each("this expression", "IntervalSpan DataTypeParam"),
     **_each("this expressions nested values kind nullable", "DataType"),
     **_each("this kind", "ColumnDef"),
     **_each("expressions escape", "JSONPath"),
     **_each("this quoted", "JSONPathRoot JSONPathKey JSONPathSubscript JSONPathWildcard JSONPathRecursive"),
+    **_each("start end step", "JSONPathSlice"),
     # Operators, which see one row at a time
-    **_each("this", "Paren Not Neg Pos BitwiseNot Any All Explode"),
+    **_each("this", "Paren Not Neg Pos BitwiseNot Any All Variadic Explode"),
     **_each("this expression", "EQ NEQ GT GTE LT LTE NullSafeEQ NullSafeNEQ Add Sub Mul Mod IntDiv Glob Escape"),
     **_each("this expression", "Dot PropertyEQ Kwarg JSONKeyValue Overlaps Adjacent Distance"),
     **_each("this expression negate", "Is Like ILike SimilarTo"),
     **_each("this expression typed safe", "Div DPipe"),
-    **_each("this expression padside requires_int128", "BitwiseAnd BitwiseOr BitwiseXor BitwiseLeftShift BitwiseRightShift"),
+    **_each("this expression", "BitwiseAnd BitwiseOr BitwiseXor BitwiseLeftShift BitwiseRightShift"),
     **_each("this low high symmetric", "Between"),
     **_each("this expressions query unnest field", "In"),
-    **_each("this zone", "AtTimeZone"),
+    **_each("this zone session_zone", "AtTimeZone"),
+    **_each("this operator expression", "Operator"),
+    **_each("this with_ unique", "JSON"),
+    **_each("this path returning", "JSONValue"),
     **_each("expressions", "Tuple"),
     **_each("this expressions source_offset offset safe returns_list_for_maps", "Bracket"),
     **_each("this expression step", "Slice"),
@@ -106,10 +111,27 @@ def _is_listed(node: exp.Expr) -> bool:
     if not all(name in arguments for name, value in node.args.items() if value):
         return False
     if isinstance(node, exp.Join):
-        return (node.method, node.side, node.kind) in JOINS
+        return (node.method, node.side, node.kind) in JOINS and not (node.args.get("using") and _follows_comma(node))
+    if isinstance(node, exp.CTE | exp.Subquery) and node.alias_column_names:
+        return _can_be_renamed(node.this)
     place = node.parent if isinstance(node.parent, exp.Column) and node.parent.is_star else node
     parents = _PARENTS.get(type(node))
     return parents is None or isinstance(place.parent, parents)
+
+
+def _follows_comma(join: exp.Join) -> bool:
+    """A comma binds last, so `using` does not see the tables before it. `qualify` lets it see them."""
+    earlier = join.parent.args["joins"][: join.index] if join.parent else []
+    return not all(other.kind or other.args.get("on") or other.args.get("using") for other in earlier)
+
+
+def _can_be_renamed(query: exp.Expr) -> bool:
+    """`qualify` writes a list of new names into the query itself, which must therefore not use its old ones."""
+    if isinstance(query, exp.SetOperation):
+        return not query.args.get("by_name") and _can_be_renamed(query.this) and _can_be_renamed(query.expression)
+    if isinstance(query, exp.Select):
+        return not ((distinct := query.args.get("distinct")) and distinct.args.get("on"))
+    return _can_be_renamed(query.this) if isinstance(query, exp.Subquery) else isinstance(query, exp.Values)
 
 
 def _is_call(node: exp.Expr) -> bool:
