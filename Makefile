@@ -8,11 +8,13 @@ QUICK := tests/ledger tests/lineage tests/project tests/rules tests/seam tests/r
     $(addprefix tests/partitions/test_,planner.py proof.py) $(addprefix tests/operations/test_,readiness.py rhythm.py) \
     --ignore tests/rules/test_against_gx.py --ignore tests/lineage/test_no_leaks.py
 SEEDS ?= 0-49
+DUCKDB_QUERIES ?= 85000
+POSTGRES_QUERIES ?= 15000
 NEWEST ?= tests/gate
 export DO_NOT_TRACK := 1
 test test-oldest test-newest nights: export ENGINES ?= duckdb
 
-.PHONY: demo test test-quick test-oldest test-newest servers test-servers faults nights lint bench bench-all constraints
+.PHONY: demo test test-quick test-oldest test-newest servers test-servers faults nights queries lint bench bench-all constraints
 
 demo: .venv/installed  ## build the example in demo/, spoil a day, repair it
 	$(BIN)/python scripts/demo.py demo
@@ -53,6 +55,10 @@ faults: .venv/installed  ## the whole fault run, of which `make test` has a samp
 
 nights: .venv/installed  ## 1,000 random nights against an oracle, of which `make test` has a sample
 	NIGHTS_SEEDS=$(SEEDS) $(BIN)/pytest -n 2 tests/conformance/test_nights.py
+
+queries: .venv/installed  ## 100,000 generated queries, by day against whole, of which the tests have a sample; needs PostgreSQL
+	QUERIES=$(DUCKDB_QUERIES) $(BIN)/pytest -qs tests/partitions/test_generated_queries.py -k same_by_day
+	QUERIES=$(POSTGRES_QUERIES) REQUIRE_SERVERS=1 $(BIN)/pytest -qs tests/servers/postgres/test_postgres_generated_queries.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -84,7 +84,9 @@ def a_change_without_an_order_loses_to_one_that_has_expired(shop):
 
 @case
 def summaries_of_timestamps_have_one_row_a_day_in_the_time_zone_of_the_project(shop):
-    shop.write("layergate.yml", shop.read("layergate.yml").replace("timezone:", "# timezone:") + "\ntimezone: Asia/Tokyo\n")
+    shop.write(
+        "layergate.yml", shop.read("layergate.yml").replace("timezone:", "# timezone:") + "\ntimezone: Asia/Tokyo\n"
+    )
     buffer(shop, "moments", n="bigint", utc="varchar")
     land(shop, "moments", D1, f"n,utc / 1,{D1} 01:00 / 2,{D1} 02:00 / 4,{D1} 20:00")
     moments = {"local": "utc::timestamp", "zoned": "(utc || ':00+00')::timestamptz"}

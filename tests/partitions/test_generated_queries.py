@@ -1,0 +1,47 @@
+"""SQL that nobody chose comes out the same by day as whole. `make queries` runs many more than this sample."""
+
+import duckdb
+import pytest
+from sqlglot import exp
+
+from layergate.partitions.sql import syntax, windows
+from layergate.warehouse.base import QueryError
+from layergate.warehouse.duck import DuckDB
+from partitions.queries.oracle import Oracle, Tally, seeds
+
+
+@pytest.fixture
+def oracle():
+    def execute(sql):
+        try:
+            result = connection.execute(sql)
+            return [column[0] for column in result.description], result.fetchall()
+        except duckdb.Error as error:
+            raise QueryError(str(error)) from error
+
+    with duckdb.connect(config={"threads": 1}) as connection:
+        yield Oracle(DuckDB(connection), execute)
+
+
+def test_generated_queries_come_out_the_same_by_day(oracle):
+    tally = oracle.run(*seeds(sample=600))
+    print(f"\nDuckDB: {tally}")
+    assert not tally.differences, "\n\n".join(tally.differences)
+    assert tally.accepted > tally.ran / 3
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "fault", "sign"),
+    [
+        pytest.param(syntax, "LITERAL_CONDITIONS", ("ASOF", "using"), "asof", id="an ASOF join with using"),
+        pytest.param(windows, "OBEY_THEIR_FRAME", exp.RowNumber, "row_number()", id="row_number with a frame"),
+    ],
+)
+def test_the_generator_finds_a_fault_that_is_put_back(oracle, monkeypatch, module, name, fault, sign):
+    monkeypatch.setattr(module, name, (*getattr(module, name), fault))
+    tally = Tally()
+    for seed in range(10_000):
+        oracle.check(seed, tally, containing=sign)
+        if tally.differences:
+            return
+    pytest.fail(f"The fault went unnoticed. {tally}")
