@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from sqlglot import exp
 
-from layergate.partitions.sql.proof import stored_tables
+from layergate.partitions.sql.tables import stored_tables
 from layergate.partitions.sql.template import SentHook, Template
 from layergate.project.nodes import Relation
 from layergate.warehouse.statements import Statement, called_names, is_named, statements
@@ -29,6 +29,8 @@ class HookEffects:
     """The names that may be of stored functions, which can do more than a statement's text shows."""
     defines: Set[str] = frozenset()
     """The functions that they make for the model's SQL, and that need not exist before."""
+    macros: Sequence[str] = ()
+    """The statements that make those, if the engine pastes them into the query. A true function `returns` a type."""
     is_active: bool = False
     """Whether any statement does more than grant, index, analyze and the like."""
     writes: bool = False
@@ -55,7 +57,11 @@ def hook_effects(template: Template, own: Relation, read_by_model: Sequence[exp.
     seen = active if writing else [*header, *before]  # what comes later can matter only to a write
     shaping = [each for each in seen if each in writing or each in defining or each.sets_up]
     reads = [
-        t for each in shaping if each.tree for t in stored_tables(each.tree) if not is_named(t, own.schema, own.name)
+        t
+        for each in shaping
+        if each.tree
+        for t in stored_tables(each.tree, dialect)
+        if not is_named(t, own.schema, own.name)
     ]
     written = [table for each in seen if each not in defining for table in each.written or ()]
     feeds_itself = any(
@@ -69,6 +75,7 @@ def hook_effects(template: Template, own: Relation, read_by_model: Sequence[exp.
         reads,
         {name for each in active for name in called_names(each.sql, dialect)},
         {each.words[each.words.index("(") - 1].removeprefix('"') for each in defining},
+        [each.sql for each in defining if "returns" not in each.words],
         is_active=bool(active),
         writes=bool(writing),
         is_unknown=feeds_itself or any(map(_may_read_anything, shaping)),

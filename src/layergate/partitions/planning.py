@@ -127,7 +127,7 @@ class Planner:
     def _survey(self, node: Node, template: Template, request: Request, *, from_scratch: bool = False) -> _Survey:
         warehouse, project, source = self.warehouse, self.project, self.project.file_source(node)
         checksums = self._checksums(node, ENCODING)
-        model = analyse(project, node, template, checksums.columns)
+        model = analyse(project, node, template, checksums.columns, self._macros)
         check_arguments(model, checksums)
         stored = replace(checksums.state(node), has_table=not from_scratch and warehouse.exists(node.relation))
         state = self._completed(self._respelled(stored, model, checksums), model, checksums)
@@ -147,6 +147,9 @@ class Planner:
         if stored.partitions and database not in known:
             known[database] = former_names(self.warehouse, database)
         return respelled(self.project, self.rules, model, stored, known.get(database, {}), checksums)
+
+    def _macros(self, names: Set[str]) -> list[str]:
+        return [body for found in stored_functions(self.warehouse, self.known, names).values() for body in found.pasted]
 
     def _surroundings(self, model: Model, landed: Landed | None) -> tuple[dict[str, str], bool]:
         """Fingerprints what a model depends on besides its SQL and tables, and says whether a hook may write to it."""

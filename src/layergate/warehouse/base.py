@@ -33,6 +33,8 @@ class Function:
     """Their SQL, in which to look for the functions that they call."""
     is_pure: bool
     """Whether they are known to read and write no table themselves."""
+    pasted: Sequence[str] = ()
+    """The bodies of those that are macros, which the engine pastes into the query that calls them."""
 
 
 class QueryError(UserError):

@@ -65,7 +65,9 @@ class DuckDB(Warehouse):
             return self._connection.execute(sql).df(date_as_object=True)
 
     def columns(self, source: str) -> Columns:
-        return Columns(Column(row[0], row[1]) for row in self.rows(f"describe select * from {source}"))
+        with _as_query_errors():  # a failed `execute` would end the transaction
+            described = self._connection.sql(f"describe select * from {source}").fetchall()
+        return Columns(Column(row[0], row[1]) for row in described)
 
     def exists(self, relation: Relation) -> bool:
         return self._binds(f"from {table(relation)}")
@@ -95,7 +97,8 @@ class DuckDB(Warehouse):
         for name, body, code, places in self.rows(f"{listed} where {own} and macro_definition is not null group by 1"):
             signatures = sorted(self._signatures(".".join(map(quote, place))) for place in places)
             defaults = [line for text in signatures for line in text.splitlines() if ":=" in line]
-            found[name] = Function(body, "\n".join(signatures), [*code, *defaults], _reads_no_table([*code, *defaults]))
+            sql = [*code, *defaults]
+            found[name] = Function(body, "\n".join(signatures), sql, _reads_no_table(sql), pasted=code)
         return found
 
     def _signatures(self, macro: str) -> str:
