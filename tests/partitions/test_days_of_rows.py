@@ -1,5 +1,6 @@
 """Small inputs whose rows once took the wrong day, or the wrong value from another day."""
 
+import re
 from datetime import date
 
 import duckdb
@@ -10,9 +11,12 @@ from layergate.partitions.sql.keyed import Zipper
 from layergate.project.files import CHANGE_TYPE
 from layergate.warehouse.tree import as_text
 from partitions.feeds import D1, D2, D3, D4, OPEN, buffer, days, land
+from partitions.released import released
 from partitions.sharing import play_together
+from support import Project
 
 pytestmark = pytest.mark.usefixtures("lean_dbt")
+COMMIT_OF_0_4_0 = "2dc1be9"
 CASES = []
 
 
@@ -46,6 +50,47 @@ def row_number_counts_past_its_frame(shop):
     land(shop, "visits", D4, "k / 1")
     yield
     assert shop.table("dwd_numbered") == [(D1, 1), (D2, 2), (D3, 3), (D4, 4)]
+
+
+@case
+def a_macro_that_hides_a_window_reads_every_day_and_a_plain_one_does_not(shop):
+    buffer(shop, "amounts", n="bigint")
+    land(shop, "amounts", D1, "n / 1")
+    macros = ["total(x) as sum(x) over ()", "rest(x) as total(x) - x", "twice(x) as case when x > 0 then x * 2 end"]
+    shop.model("tmp_macros", "select 1 as n", materialized="table", post_hook=[f"create or replace macro {each}" for each in macros])  # fmt: skip
+    for macro in ("rest", "twice"):
+        after = "-- depends_on: {{ ref('tmp_macros') }}\n"
+        shop.model(f"dwd_{macro}", f"{after}select dt, {macro}(n) as n from {days('buffer_amounts')}")
+    yield
+    land(shop, "amounts", D2, "n / 5")
+    messages = yield
+    assert (shop.table("dwd_rest"), shop.table("dwd_twice")) == ([(D1, 5), (D2, 1)], [(D1, 2), (D2, 10)])
+    assert f"1 row for {D2}" in messages["dwd_twice"]
+
+
+@case
+def a_macro_that_the_header_creates_is_followed_too(shop):
+    buffer(shop, "parts", n="bigint")
+    land(shop, "parts", D1, "n / 1")
+    header = "create or replace temp macro whole(x) as sum(x) over ();"
+    shop.model("dwd_whole", f"select dt, whole(n) as n from {days('buffer_parts')}", sql_header=header)
+    yield
+    land(shop, "parts", D2, "n / 5")
+    yield
+    assert shop.table("dwd_whole") == [(D1, 6), (D2, 6)]
+
+
+@case
+def an_unknown_table_function_of_each_row_counts_as_changed_in_every_build(shop):
+    buffer(shop, "lengths", n="bigint")
+    land(shop, "lengths", D1, "n / 2")
+    shop.model("tmp_rate", "select 1 as rate", materialized="table", post_hook="create or replace macro rated(x) as table select x * rate as v from {{ this }}")  # fmt: skip
+    after = "-- depends_on: {{ ref('tmp_rate') }}\n"
+    shop.model("dwd_rated", f"{after}select a.dt, r.v from {days('buffer_lengths')} as a, rated(a.n) as r")
+    yield
+    shop.edit("models/tmp/tmp_rate.sql", "select 1 as", "select 7 as")
+    yield
+    assert shop.table("dwd_rated") == [(D1, 14)]
 
 
 def ordered_by_upd(shop, table):
@@ -114,6 +159,29 @@ def errors(tmp_path_factory):
 def test_rows_get_the_right_day_and_value(errors, steps):
     if errors[steps]:
         raise errors[steps]
+
+
+def test_an_upgrade_redoes_the_summaries_of_timestamps_and_no_others(tmp_path):
+    shop, old_release = Project(tmp_path / "shop"), released(COMMIT_OF_0_4_0, tmp_path / "old")
+    shop.root.mkdir()
+    old_release(shop, "layergate", "init")
+    for kind in ("date", "timestamp"):
+        rows = f"(values ('{D1} 00:00', 1), ('{D1} 02:00', 2)) as given (moment, n)"
+        shop.model(
+            f"tmp_{kind}", f"select moment::timestamp::{kind} as dt, 'web' as k, n from {rows}", materialized="table"
+        )
+        shop.model(
+            f"dws_{kind}_parts",
+            f"{{{{ layergate_breakdown(ref('tmp_{kind}'), by=['k'], measures={{'n': 'sum(n)'}}) }}}}",
+        )
+        shop.model(f"dws_{kind}_rolling", f"{{{{ layergate_rolling(ref('tmp_{kind}'), sums=['n'], windows=[2]) }}}}")
+    old_release(shop, "dbt", "build")
+    assert (len(shop.table("dws_timestamp_parts")), shop.table("dws_timestamp_rolling")) == (2, [(D1, 1)])
+
+    assert shop.layergate("init").returncode == 0
+    assert set(re.findall(r"(\w+) builds ", shop.build())) == {"dws_timestamp_parts", "dws_timestamp_rolling"}
+    for kind in ("date", "timestamp"):
+        assert (shop.table(f"dws_{kind}_parts"), shop.table(f"dws_{kind}_rolling")) == ([(D1, "web", 3)], [(D1, 3)])
 
 
 @pytest.mark.parametrize(

@@ -145,7 +145,11 @@ def model_of(warehouse, sql, **fields):
 def analysed(warehouse, template, **fields):
     model = node("model", parents=tuple(TABLES), loads="days", **fields)
     project = Project("shop", Path(), Config(), {each.id: each for each in [model, *map(node, TABLES)]})
-    return analyse(project, model, template, lambda table: warehouse.columns(table.sql))
+
+    def macros_of(names):
+        return [body for found in warehouse.functions(names).values() for body in found.pasted]
+
+    return analyse(project, model, template, lambda table: warehouse.columns(table.sql), macros_of)
 
 
 def needs(model):
@@ -233,6 +237,25 @@ def test_what_a_later_sqlglot_adds_is_read_whole(add):
 def test_all_that_is_not_known_to_come_from_the_query_itself_is_read(dialect, sql, expected):
     reads = prove(sqlglot.parse_one(sql, dialect=dialect), "dt", lambda table: {}, dialect).reads
     assert sorted({read.table.this.sql(dialect).lower() for read in reads}) == expected
+
+
+@pytest.mark.parametrize("place", ["warehouse", "header"])
+@pytest.mark.parametrize(
+    ("body", "need"),
+    [
+        ("case when x like '1%' then [x, 'a'] end", "dt"),
+        ("(select max(y) over () from (select x as y))", "dt"),
+        ("count(x) over ()", obstacles.MACRO),
+        ("unnest({'dt': x})", obstacles.MACRO),
+    ],
+)
+def test_a_macro_is_cheap_unless_it_hides_more_than_a_function_can_do(warehouse, place, body, need):
+    creating = f"create macro own(x) as {body};"
+    if place == "warehouse":
+        warehouse.run(creating)
+    calls, header = [read_call("days", {"input": node("a").in_sql})], creating if place == "header" else ""
+    template = Template(f"select own(n::text), dt from ({placeholder_of(0)})", calls, warehouse.dialect, header=header)
+    assert needs(analysed(warehouse, template)) == {"a": need}
 
 
 @pytest.mark.parametrize("macro", ["rolling", "breakdown"])

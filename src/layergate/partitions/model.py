@@ -1,6 +1,6 @@
 """Analyses a loaded model's SQL to find which tables it reads by day, and which it reads whole."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 
@@ -14,14 +14,16 @@ from layergate.partitions.sql.calls import Binding, Call, Days, Files
 from layergate.partitions.sql.fingerprint import sql_fingerprint
 from layergate.partitions.sql.input_days import with_input_days
 from layergate.partitions.sql.keyed import Keyed
-from layergate.partitions.sql.obstacles import NO_CALENDAR, NOT_DECLARED, UNREADABLE
-from layergate.partitions.sql.proof import Read, prove
+from layergate.partitions.sql.macros import are_plain
+from layergate.partitions.sql.obstacles import MACRO, NO_CALENDAR, NOT_DECLARED, UNREADABLE
+from layergate.partitions.sql.proof import Proof, Read, prove
 from layergate.partitions.sql.summaries import Mirror
 from layergate.partitions.sql.template import Template, marked_call, marked_rows, placeholder_of
 from layergate.partitions.surroundings import Surroundings, reads_clock, surroundings_of
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
 from layergate.warehouse.columns import Columns
+from layergate.warehouse.statements import called_names
 from layergate.warehouse.tree import column, raw, tree
 
 _ALONE = (
@@ -107,7 +109,14 @@ class Model:
         return {table: reason for table, reason in self.whole.items() if reason != NOT_DECLARED}
 
 
-def analyse(project: Project, node: Node, template: Template, columns_of: Callable[[Table], Columns | None]) -> Model:
+def analyse(
+    project: Project,
+    node: Node,
+    template: Template,
+    columns_of: Callable[[Table], Columns | None],
+    macros_of: Callable[[Set[str]], Iterable[str]] = lambda names: (),
+) -> Model:
+    """`macros_of` gives the bodies of the stored macros that calls of these names can reach."""
     keyed = next((call for call in template.calls if isinstance(call, Keyed)), None)
     if keyed and len(template.calls) > 1:
         raise UserError(_ALONE)
@@ -123,6 +132,11 @@ def analyse(project: Project, node: Node, template: Template, columns_of: Callab
 
     day = keyed.day if keyed else node.partition or "dt"
     proof = prove(query or _stand_in(template, inputs), day, types_of, template.dialect.name)
+    hooks = hook_effects(template, node.relation, [read.table for read in proof.reads])
+    computes = hooks.writes or any(not isinstance(call, Days | Files) for call in template.calls)
+    surroundings = surroundings_of(query, template.outline(), template.dialect.name, computes)
+    if not _calls_plain_macros(surroundings.calls, hooks, macros_of, template.dialect.name):
+        proof = Proof([replace(read, need=read.need.without_binding(MACRO)) for read in proof.reads], traces_day=False)
     reads = [(table_of(read.table), _through_call(read, template.calls)) for read in proof.reads]
     reads = [(table, read) for table, read in reads if table.node is not node]
     traces_day = proof.traces_day and all(read.need.binding for _, read in reads if read.need.gives_day)
@@ -144,10 +158,8 @@ def analyse(project: Project, node: Node, template: Template, columns_of: Callab
         if binding := need.binding or _declared_binding(call, table, columns_of(table)):
             is_exact = bool(need.binding) and (need.gives_day or not (binding.before or binding.until))
             daily.append(DailyInput(table, binding, read.call, is_exact or bool(keyed)))
-    hooks = hook_effects(template, node.relation, [read.table for read in proof.reads])
     for found in hooks.reads:
         whole.setdefault(table_of(found), NOT_DECLARED)
-    computes = hooks.writes or any(not isinstance(call, Days | Files) for call in template.calls)
     restate = node.restate or ("none" if template.is_volatile or (query and reads_clock(query)) else "all")
     return Model(
         node,
@@ -162,8 +174,17 @@ def analyse(project: Project, node: Node, template: Template, columns_of: Callab
         None if keyed or restate == "all" else 0 if restate == "none" else int(restate.removesuffix("d")),
         is_parsed=query is not None,
         hooks=hooks,
-        surroundings=surroundings_of(query, template.outline(), template.dialect.name, computes),
+        surroundings=surroundings,
     )
+
+
+def _calls_plain_macros(
+    calls: Set[str], hooks: HookEffects, macros_of: Callable[[Set[str]], Iterable[str]], dialect: str
+) -> bool:
+    """A macro that the header or a hook creates is not in the warehouse yet."""
+    created = hooks.macros if calls & hooks.defines else ()
+    names = {*calls, *(name for sql in created for name in called_names(sql, dialect))} - hooks.defines
+    return are_plain([*created, *macros_of(names)], dialect)
 
 
 def _parsed(template: Template) -> exp.Expr | None:

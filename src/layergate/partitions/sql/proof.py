@@ -20,7 +20,7 @@ from layergate.partitions.sql.column_types import ZONELESS, Holds, annotate, hol
 from layergate.partitions.sql.obstacles import COMPUTED, LIMIT, NOT_JOINED, SUBQUERY, UNREADABLE
 from layergate.partitions.sql.pushdown import Need, push, simplify_using, sources_of
 from layergate.partitions.sql.syntax import is_understood, mark_conditions
-from layergate.partitions.sql.tables import may_be_a_cte, stored_tables
+from layergate.partitions.sql.tables import may_be_a_cte, stored_sources, stored_tables
 from layergate.partitions.sql.template import marked_call
 
 Ctes = Mapping[str, "_Cte"]
@@ -46,10 +46,7 @@ class Proof:
 def prove(query: exp.Expr, day: str, types_of: Callable[[exp.Table], Mapping[str, str]], dialect: str) -> Proof:
     """`types_of` gives a table's column types by name, or nothing if they are unknown."""
     stored = stored_tables(query, dialect)
-    tables = {
-        f"layergate_table_{position}": source if isinstance(source, exp.Table) else exp.Table(this=source.this.copy())
-        for position, source in enumerate(stored)
-    }
+    tables = {f"layergate_table_{position}": table for position, table in enumerate(stored)}
     types = {name: {key.lower(): kind for key, kind in types_of(table).items()} for name, table in tables.items()}
     if is_understood(query) and not any(may_be_a_cte(source) or source.this.find(exp.Query) for source in stored):
         with suppress(SqlglotError, RecursionError):
@@ -65,7 +62,7 @@ def prove(query: exp.Expr, day: str, types_of: Callable[[exp.Table], Mapping[str
 def _renamed(query: exp.Expr, dialect: str) -> exp.Expr:
     """Returns a copy in which each stored table has a plain name of its own."""
     renamed = query.copy()
-    for position, source in enumerate(stored_tables(renamed, dialect)):
+    for position, source in enumerate(stored_sources(renamed, dialect)):
         name = exp.to_identifier(f"layergate_table_{position}")
         alias = source.args.get("alias") or exp.TableAlias(this=exp.to_identifier(source.name or name, quoted=True))
         if isinstance(source, exp.Lateral):

@@ -101,10 +101,10 @@ _IS_LITERAL = "layergate_is_literal"
 
 
 def is_understood(query: exp.Expr) -> bool:
-    return all(map(_is_listed, query.walk()))
+    return all(map(is_listed, query.walk()))
 
 
-def _is_listed(node: exp.Expr) -> bool:
+def is_listed(node: exp.Expr) -> bool:
     arguments = ARGUMENTS.get(type(node))
     if arguments is None:
         return _is_call(node)
@@ -139,15 +139,9 @@ def _is_call(node: exp.Expr) -> bool:
 
     Without `over`, a function sees one row or one group, and gives one value or a set of rows for it. The engine lets a
     query select its day beside an aggregate only if each group has one day. So all of those stay within a day.
-    `columns(...)` only looks like a call, and what a stored macro hides is for `is_plain_macro` to say.
+    `columns(...)` only looks like a call, and `macros.py` checks what a stored macro hides.
     """
     return isinstance(node, exp.Func) and not isinstance(node, exp.Columns | exp.UDTF)
-
-
-def is_plain_macro(body: exp.Expr) -> bool:
-    """Whether a macro, which the engine pastes into the query, is as harmless there as a function."""
-    own = body.walk(prune=lambda node: isinstance(node, exp.Query))
-    return all(_is_listed(node) and not isinstance(node, exp.Window | exp.Explode) for node in own)
 
 
 def mark_conditions(query: exp.Expr) -> None:

@@ -22,15 +22,21 @@ _PURE_NAMES = frozenset(
 )
 
 
-def stored_tables(query: exp.Expr, dialect: str) -> list[exp.Table | exp.Lateral]:
+def stored_tables(query: exp.Expr, dialect: str) -> list[exp.Table]:
+    """A lateral call, such as `lateral read_csv(...)`, is given as the table that it would be without that word."""
+    found = stored_sources(query, dialect)
+    return [each if isinstance(each, exp.Table) else exp.Table(this=each.this.copy()) for each in found]
+
+
+def stored_sources(query: exp.Expr, dialect: str) -> list[exp.Table | exp.Lateral]:
     names = Dialect.get_or_raise(dialect)
     found = (node for node in query.walk() if isinstance(node, exp.Table | exp.Lateral))
     return [source for source in found if not _is_own(source, names)]
 
 
-def may_be_a_cte(table: exp.Expr) -> bool:
+def may_be_a_cte(table: exp.Table) -> bool:
     """Whether a stored table has the name of a later CTE, or one in other letter case. Engines differ over those."""
-    if not isinstance(table, exp.Table) or table.db:
+    if table.db:
         return False
     named = (cte for cte, _ in _ctes_around(table) if cte.alias.lower() == table.name.lower())
     return any(not _is_within(table, cte) or (cte.parent and cte.parent.args.get("recursive")) for cte in named)
@@ -39,6 +45,8 @@ def may_be_a_cte(table: exp.Expr) -> bool:
 def _is_own(source: exp.Table | exp.Lateral, dialect: Dialect) -> bool:
     this = source.this
     if this is None or isinstance(this, exp.Query):  # `rows from` or a lateral subquery, which hold tables of their own
+        return True
+    if isinstance(source.parent, exp.UserDefinedFunction):  # the name that a hook gives a function
         return True
     if source.args.get("db"):
         return False
