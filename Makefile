@@ -8,8 +8,8 @@ QUICK := tests/ledger tests/lineage tests/project tests/rules tests/seam tests/r
     $(addprefix tests/partitions/test_,planner.py proof.py) $(addprefix tests/operations/test_,readiness.py rhythm.py) \
     --ignore tests/rules/test_against_gx.py --ignore tests/lineage/test_no_leaks.py
 SEEDS ?= 0-49
-DUCKDB_QUERIES ?= 85000
-POSTGRES_QUERIES ?= 15000
+DUCKDB_QUERIES ?= 70000
+POSTGRES_QUERIES ?= 30000
 NEWEST ?= tests/gate
 export DO_NOT_TRACK := 1
 test test-oldest test-newest nights: export ENGINES ?= duckdb

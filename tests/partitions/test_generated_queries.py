@@ -10,8 +10,9 @@ from layergate.warehouse.duck import DuckDB
 from partitions.queries.oracle import Oracle, Tally, seeds
 
 
-@pytest.fixture
-def oracle():
+def connect():
+    connection = duckdb.connect(config={"threads": 1})
+
     def execute(sql):
         try:
             result = connection.execute(sql)
@@ -19,8 +20,12 @@ def oracle():
         except duckdb.Error as error:
             raise QueryError(str(error)) from error
 
-    with duckdb.connect(config={"threads": 1}) as connection:
-        yield Oracle(DuckDB(connection), execute)
+    return DuckDB(connection), execute
+
+
+@pytest.fixture
+def oracle():
+    return Oracle(connect)
 
 
 def test_generated_queries_come_out_the_same_by_day(oracle):

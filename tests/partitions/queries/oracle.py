@@ -54,15 +54,22 @@ def _node(name, **fields):
 
 
 class Oracle:
-    def __init__(self, warehouse, execute):
-        """`execute` sends SQL as it is, and returns the names of the columns and the rows, or raises a `QueryError`."""
-        self.warehouse, self.execute = warehouse, execute
-        execute(f"create schema if not exists main; set search_path = 'main'; set timezone = '{SESSION_ZONE}'")
-        for name, columns in TABLES.items():
-            execute(f"create table main.{name} ({', '.join(map(' '.join, columns.items()))})")
+    def __init__(self, connect):
+        """`connect` opens an empty database, and returns its `Warehouse` and a function.
+
+        That sends SQL as it is, and returns the names of the columns and the rows, or raises a `QueryError`.
+        """
+        self._connect = connect
         self.node = _node("model", parents=tuple(TABLES), loads="days")
         nodes = {node.id: node for node in [self.node, *map(_node, TABLES)]}
         self.project = Project("shop", Path(), Config(timezone=PROJECT_ZONE), nodes)
+        self._open()
+
+    def _open(self):
+        self.warehouse, self.execute = self._connect()
+        self.execute(f"create schema if not exists main; set search_path = 'main'; set timezone = '{SESSION_ZONE}'")
+        for name, columns in TABLES.items():
+            self.execute(f"create table main.{name} ({', '.join(map(' '.join, columns.items()))})")
         self._columns, self._filling, self.rows = {}, None, {}
 
     def run(self, first, wanted):
@@ -70,6 +77,8 @@ class Oracle:
         while tally.ran < wanted:
             self.check(seed, tally)
             seed += 1
+            if seed % 5000 == 0:
+                print(f"Before seed {seed}: {tally}", *tally.differences[-3:], sep="\n", flush=True)
             assert tally.refused < 100 + tally.ran, "the engine refuses most queries"
         return tally
 
@@ -85,19 +94,21 @@ class Oracle:
         model = analyse(self.project, self.node, template, self._columns_of)
         whole = self._sql(model, {})
         self.execute("begin")
+        expected = None
         try:
-            try:
-                published = self._by_day(whole)
-                self.execute("; ".join(refill(table, after[table]) for table in touched))
-                expected = self._by_day(whole)
-            except QueryError:
-                tally.refused += 1
-                return
+            published = self._by_day(whole)
+            self.execute("; ".join(refill(table, after[table]) for table in touched))
+            expected = self._by_day(whole)
             redo, filters = self._plan(model, after, published, rng)
             sql = self._sql(model, filters)
             built = self._by_day(sql) if filters else expected
-        finally:
-            self.execute("rollback")
+        except QueryError as error:
+            if self._roll_back() and expected is not None:
+                tally.differences.append(f"Seed {seed} fails only by day, with {error}:\n{sql}")
+            else:
+                tally.refused += 1
+            return
+        self._roll_back()
         kept = {day: rows for day, rows in published.items() if redo is not None and day not in redo}
         found = kept | {day: rows for day, rows in built.items() if redo is None or day in redo}
         tally.ran += 1
@@ -106,6 +117,15 @@ class Oracle:
         if found != expected:
             days = sorted(str(day) for day in {*found, *expected} if found.get(day) != expected.get(day))
             tally.differences.append(f"Seed {seed} differs on {', '.join(days)} after a change to {', '.join(touched)}:\n{sql}")  # fmt: skip
+
+    def _roll_back(self):
+        """Returns whether the database is still alive. An internal error of DuckDB's ends it."""
+        try:
+            self.execute("rollback")
+        except QueryError:
+            self._open()
+            return False
+        return True
 
     def _plan(self, model, after, published, rng):
         """Returns the days to redo, or None for any that the SQL gives, and the filter of each call that has one."""

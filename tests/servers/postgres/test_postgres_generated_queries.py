@@ -31,7 +31,7 @@ def oracle(postgresql):
     ) as connection:
         connection.autocommit = True
         execute("set jit = off")
-        yield Oracle(Postgres(connection), execute)
+        yield Oracle(lambda: (Postgres(connection), execute))
 
 
 def test_generated_queries_come_out_the_same_by_day(oracle):
