@@ -110,6 +110,7 @@ CASES = {
     "a positional join": ("select a.dt, m from <a> a positional join [b] b", {"a": obstacles.UNREADABLE, "b": WHOLE}),
     "using after a comma": ("select a.dt from <a> a, [b] b join <b> c using (dt)", {"a": obstacles.UNREADABLE, "b": obstacles.UNREADABLE}),
     "new names over distinct on": ("select dt from (select distinct on (dt) dt, day from <a> order by dt, day) t (day, dt)", {"a": obstacles.UNREADABLE}),
+    "a union that sqlglot takes for a key": ("select dt, sum(n) from <a> group by all union (select dt, m from <b>)", {"a": obstacles.UNREADABLE, "b": obstacles.UNREADABLE}),
     "a pivot": ("select * from (select dt, k, n from <a>) pivot (sum(n) for k in (0, 1))", {"a": obstacles.UNREADABLE}),
     "a sample": ("select dt from <a> using sample 3", {"a": obstacles.LIMIT}),
     "a pattern of columns": ("select columns('day') as dt, dt from <a>", {"a": obstacles.UNREADABLE}),

@@ -112,6 +112,8 @@ def is_listed(node: exp.Expr) -> bool:
         return False
     if isinstance(node, exp.Join):
         return (node.method, node.side, node.kind) in JOINS and not (node.args.get("using") and _follows_comma(node))
+    if isinstance(node, exp.Group):  # sqlglot can take the clause after `group by all` for a call: `union (select ...)`
+        return not (node.args.get("all") and node.expressions)
     if isinstance(node, exp.CTE | exp.Subquery) and node.alias_column_names:
         return _can_be_renamed(node.this)
     place = node.parent if isinstance(node.parent, exp.Column) and node.parent.is_star else node
