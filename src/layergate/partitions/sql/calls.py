@@ -12,6 +12,8 @@ from layergate.project.config import Strict
 from layergate.warehouse.tree import raw, tree
 
 Names = Annotated[list[str], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
+DAY_MARK = "layergate_day"
+"""A function that stands, for the proof alone, for the day on which the project counts a value."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,10 @@ class Call(Strict):
     def outline(self, rows: exp.Expr) -> exp.Expr:
         """Returns a simpler query with the same column lineage, for code that analyses SQL and does not run it."""
         return self.query(CallInput(rows))
+
+    def traced(self, rows: exp.Expr) -> exp.Expr:
+        """Returns the outline as the proof must see it."""
+        return self.outline(rows)
 
     def reach(self, binding: Binding) -> Binding | None:
         """Converts what a day needs of the input in the outline to what it needs in the real query."""
