@@ -36,7 +36,7 @@ class History:
         for series, by_day in by_series.items():
             own = {"target": self._target, "node_id": node_id, "series": series}
             held: dict[date, str] = dict(
-                db.execute(sa.select(metric_history.c.day, metric_history.c.state).filter_by(**own)).tuples().all()
+                db.execute(sa.select(metric_history.c.day, metric_history.c.state).filter_by(**own)).all()
             )
             new = [
                 point
