@@ -15,6 +15,10 @@ A = "{{ layergate_days(source('raw', 'a')) }} as a"
 MODELS = {
     "dwd_sales": (f"select dt, v * rate as v, tags from {A}, {{{{ source('raw', 'rates') }}}} as rates", {}),
     "dwd_frozen": (f"select dt, v * 1 as v from {A}", {"meta": {"restate": "none"}}),
+    "dwd_natural": (
+        f"select dt, v * 1 as v from {A} natural join (select array[1] as tags) as b",
+        {"meta": {"restate": "none"}},
+    ),
     "dwd_hooked": (f"select dt, v from {A}", {"post_hook": "update {{ this }} set v = v * {{ var('by', 100) }}"}),
     "dws_sums": (f"select dt, sum(v) as v from {days('dwd_sales')} as sales group by dt", {}),
     "dws_frozen": (f"select dt, v * 1 as v from {days('dws_sums')} as sums", {"meta": {"restate": "none"}}),
@@ -29,7 +33,7 @@ def old_release(tmp_path_factory):
 
 
 def set_up(shop, build):
-    """Three days are built, of which two models keep theirs under SQL that has changed since."""
+    """Three days are built, of which three models keep theirs under SQL that has changed since."""
     shop.source({"name": "a"}, {"name": "rates"})
     rows = ", ".join(f"(date '{day}', {v}::decimal(18, 2), array[1])" for day, v in ((D1, 0), (D2, 2), (D3, 3)))
     shop.rows(
@@ -42,7 +46,7 @@ def set_up(shop, build):
         shop.model(name, sql, **config)
     shop.suite("dwd_sales", between("v", -5, mostly=0.5, meta={"quarantine": True}))
     build()
-    for name in ("dwd/dwd_frozen", "dws/dws_frozen"):
+    for name in ("dwd/dwd_frozen", "dws/dws_frozen", "dwd/dwd_natural"):
         shop.edit(f"models/{name}.sql", "v * 1", "v * 2")
     build()
 
@@ -85,7 +89,7 @@ def test_the_upgrade_misses_no_change_that_was_waiting(shop):
         **dict.fromkeys(["dwd_sales", "dws_sums", "dws_frozen"], str(D1)),
         "dws_mirror": str(D2),
     }
-    assert values(shop, "dws_frozen") == values(shop, "dwd_frozen") == [-0.02, 2, 3]
+    assert values(shop, "dws_frozen") == values(shop, "dwd_frozen") == values(shop, "dwd_natural") == [-0.02, 2, 3]
     assert (values(shop, "dwd_hooked"), values(shop, "dws_orders")) == ([-1, 200, 300], [1, 2, 3, 4])
     assert shop.rows("select count(*) from dws_mirror") == [(mirrored + 1 + 4,)]
     assert redone(shop.build()) == {}

@@ -30,8 +30,8 @@ def test_lost_rows_come_back_and_the_build_names_their_days(shop):
     assert "dws_daily builds" not in output
     assert contents(shop) == before
 
-    shop.rows("insert into dws_daily values ('2020-01-01', 1)")
-    shop.build()
+    shop.rows("insert into dws_daily values ('2020-01-01', 1), (null, 1)")
+    assert "dws_daily builds 2020-01-01 (something other" in shop.build()
     assert contents(shop) == before
     assert " builds " not in shop.build()
 
@@ -60,7 +60,7 @@ def test_a_reader_does_not_take_an_emptied_table_for_what_was_recorded_of_it(sho
 
 
 def test_rows_that_cannot_come_back_stop_the_build_until_their_loss_is_accepted(shop):
-    shop.files[D1].unlink()
+    archived = shop.files[D1].rename(shop.root / "archived.csv")
     shop.build()
     before = contents(shop)
     shop.rows("truncate buffer_shop_orders")
@@ -73,3 +73,7 @@ def test_rows_that_cannot_come_back_stop_the_build_until_their_loss_is_accepted(
     assert shop.table("dws_daily") == [(D2, 7), (D3, 8)]
     assert shop.table("ods_shop_orders", "id") == [(1,), (3,), (4,)]
     assert " builds " not in shop.build()
+
+    archived.rename(shop.files[D1])
+    shop.build()
+    assert contents(shop) == before

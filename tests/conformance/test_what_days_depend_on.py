@@ -214,3 +214,19 @@ def test_a_new_column_takes_its_place_when_every_day_is_redone(shop):
     shop.model("dwd_rows", f"select k, dt, k + 1 as n, v from {A} as a")
     shop.build()
     assert shop.table("dwd_rows") == [(1, D1, 2, 7), (2, D2, 3, 7)]
+
+
+def test_a_hook_that_looks_at_its_table_first_depends_on_what_else_it_reads(shop):
+    erasing = """{% macro erasing() %}{% if execute %}
+        {% set listed = ' from ' ~ this ~ ' where k in (select k from main.erased)' %}
+        {% if run_query('select count(*)' ~ listed)[0][0] %}delete {{ listed }}{% endif %}
+    {% endif %}{% endmacro %}"""
+    shop.write("macros/erasing.sql", erasing)
+    shop.model("dwd_rows", f"select * from {A} as a", post_hook="{{ erasing() }}")
+    shop.rows("insert into erased values (1)")
+    shop.build()
+    shop.build()
+    assert shop.table("dwd_rows", "k") == [(2,)]
+    shop.rows("delete from erased")
+    shop.build()
+    assert shop.table("dwd_rows", "k") == [(1,), (2,)]

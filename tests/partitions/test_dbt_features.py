@@ -2,6 +2,8 @@
 
 from datetime import date
 
+from partitions.feeds import buffer, land
+
 D1, D2, D3 = (date(2024, 3, day) for day in (1, 2, 3))
 SALES = "{{ layergate_days(ref('sales')) }}"
 
@@ -63,3 +65,14 @@ def test_a_change_of_columns_fails_a_model_that_asks_for_that(project):
     assert [project.table(name) for name in names] == [[(D1, 1)], [(D1, 1)], [(D1,)]]
     project.build("--full-refresh")
     assert [project.table(name) for name in names] == [[(D1,)]] * 3
+
+
+def test_a_buffer_may_hold_sql_that_the_proof_does_not_take(project):
+    buffer(project, "orders", id="bigint", name="varchar")
+    project.edit("models/buffer/buffer_orders.sql", "select *", "select id, upper(columns('name')), dt")
+    first = land(project, "orders", D1, "id,name / 1,a")
+    project.build()
+    first.unlink()
+    land(project, "orders", D2, "id,name / 2,b")
+    project.build()
+    assert project.table("buffer_orders") == [(1, "A", D1), (2, "B", D2)]

@@ -187,3 +187,9 @@ def test_lost_rows_that_cannot_come_back_must_be_given_up(change, redone):
         planned(changes)
     found = planned(changes, accepts_loss=True)
     assert (causes(found), found.given_up) == (redone, {march(1)})
+
+
+def test_rows_without_a_day_are_checked_again_when_a_dimension_changes():
+    state = replace(RECORDED, summary=replace(RECORDED.summary, undated="u"))
+    assert not planned([having(undated="u")], state).checks_undated
+    assert planned([having(undated="u"), NEW_PRODUCTS], state).checks_undated

@@ -35,7 +35,7 @@ def plan_load(session: Session, warehouse: Warehouse, model: Any) -> Load:
             plan=Plan(kept=days, starts_empty=starts_empty, replaces_table=starts_empty),
             is_no_op=not starts_empty,
         )
-    if outlook.rewritten:
+    if outlook.rewritten or any(reason.cause == "lost" for reason in outlook.plan.redo.values()):
         reasons = (f"{day_list(days)} ({reason})" for reason, days in outlook.plan.by_reason().items())
         inform(f"{node.name} builds {'; '.join(reasons)}")
     return load_of(warehouse, project, outlook, _progress(node), is_trial=session.is_trial)

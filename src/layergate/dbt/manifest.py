@@ -154,7 +154,7 @@ def _node(engine: Engine, node: Any, root: Path, config: Config, *, locate: bool
         restate=meta.restate() if strategy == "days" else None,
         every=meta.values.get("layergate_every"),
         fails_on_schema_change=bool(strategy) and node.config.on_schema_change == "fail",
-        is_exempt=not is_source and meta.values.get("gate") is False,
+        is_exempt=not is_source and str(meta.values.get("gate")).lower() == "false",
         renamed_from=None if is_source else meta.renamed_from(),
     )
 

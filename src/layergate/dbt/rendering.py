@@ -32,12 +32,12 @@ def template_to_plan(model: Any, config: Any, manifest: Any) -> Template:
     """A compiled model's template, with all that the planner needs to know about its Jinja."""
     template = template_of(model)
     hooks = [(hook.sql, True) for hook in model.config.pre_hook] + [(h.sql, False) for h in model.config.post_hook]
-    sent = [SentHook(_sent_by(sql, model, config, manifest), is_before) for sql, is_before in hooks]
+    sent = [_rehearsed(sql, model, config, manifest, is_before=is_before) for sql, is_before in hooks]
     is_volatile = any(_varies(node, config, manifest, template.dialect.name) for node in inlined(model, manifest))
     return replace(template, hooks=sent, is_volatile=is_volatile)
 
 
-def _sent_by(hook: str, model: Any, config: Any, manifest: Any) -> str | None:
+def _rehearsed(hook: str, model: Any, config: Any, manifest: Any, *, is_before: bool) -> SentHook:
     adapter, context = get_adapter(config), generate_runtime_model_context(model, config, manifest)
     rehearsal, results = _Rehearsal(context["adapter"], lambda sql: _is_plain_query(adapter, sql)), {}
 
@@ -50,11 +50,11 @@ def _sent_by(hook: str, model: Any, config: Any, manifest: Any) -> str | None:
     try:
         rendered = context["render"](hook)
     except Exception:  # it needs what the build has yet to do, or it has a mistake that the build will report
-        return None
+        return SentHook(None, is_before)
     finally:
         if (connection := adapter.connections.get_if_exists()) and connection.transaction_open:
             adapter.connections.commit()  # dbt's own look at a table's columns has opened one
-    return "\n;\n".join([*rehearsal.held_back, rendered])
+    return SentHook("\n;\n".join([*rehearsal.held_back, rendered]), is_before, rehearsal.asked)
 
 
 def _is_plain_query(adapter: Any, sql: str) -> bool:
@@ -76,10 +76,12 @@ class _Rehearsal:
     def __init__(self, adapter: Any, is_plain_query: Callable[[str], bool]) -> None:
         self._adapter, self._is_plain_query = adapter, is_plain_query
         self.held_back: list[str] = []
+        self.asked: list[str] = []
         self.commit = _ignore
 
     def execute(self, sql: str, auto_begin: bool = False, fetch: bool = False, limit: int | None = None) -> Any:
         if self._is_plain_query(sql):
+            self.asked.append(sql)
             return self._adapter.execute(sql, auto_begin=False, fetch=fetch, limit=limit)
         self.held_back.append(sql)
         return StrictUndefined(), StrictUndefined()  # so a macro that uses the result fails

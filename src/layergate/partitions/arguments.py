@@ -33,8 +33,8 @@ def check_buffer(model: Model, source: Node, landed: Landed | None) -> None:
     if not reads or not all(isinstance(model.template.calls[read.call], Files) for read in reads):
         raise UserError(f"{node.name} must read landed files as `from {{{{ layergate_files(source(...)) }}}}`.")
     day, elsewhere = (node.partition or "dt").lower(), "Do that in a model that reads the buffer with layergate_days."
-    if model.is_parsed and not (model.traces_day and all(read.binding.column == day for read in reads)):
+    if model.is_understood and not (model.traces_day and all(read.binding.column == day for read in reads)):
         raise UserError(f"A buffer must keep its files' day in `{day}`, and {node.name} does not. {elsewhere}")
     is_archived = landed and any(delivery.is_archived for delivery in landed.deliveries.values())
-    if is_archived and model.is_parsed and model.restate_days != 0 and (why := model.unproven.get(reads[0].table)):
+    if is_archived and model.is_understood and model.restate_days != 0 and (why := model.unproven.get(reads[0].table)):
         raise UserError(f"{node.name} needs files that are gone, because {why}. {elsewhere}")

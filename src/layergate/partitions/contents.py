@@ -6,7 +6,7 @@ from datetime import date
 
 from sqlglot import exp
 
-from layergate.partitions.state import State
+from layergate.partitions.state import UNDATED, State
 from layergate.text import digest
 from layergate.warehouse.base import ENCODING, Warehouse
 from layergate.warehouse.columns import Column, Columns, Kind
@@ -62,7 +62,8 @@ def day_contents(
 
 
 def count_rows(warehouse: Warehouse, source: str, day: str) -> dict[date, int]:
-    return {found: rows for found, rows in warehouse.rows(f"select {day}, count(*) from {source} group by 1") if found}
+    counted = warehouse.rows(f"select {day}, count(*) from {source} group by 1")
+    return {found or UNDATED: rows for found, rows in counted}
 
 
 def equal_days(warehouse: Warehouse, one: str, other: str, day: exp.Expr, days: Iterable[date]) -> set[date]:
@@ -85,4 +86,4 @@ def altered_days(state: State, found: Mapping[date, int]) -> set[date]:
     """The days on which a table does not have the rows that its last build left. Expired days do not count."""
     recorded = state.summary.rows.by_day if state.summary and state.summary.rows else found
     differing = (day for day in {*recorded, *found} if recorded.get(day) != found.get(day))
-    return {day for day in differing if day >= state.cutoff}
+    return {day for day in differing if day >= state.cutoff or day == UNDATED}

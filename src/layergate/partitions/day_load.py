@@ -58,7 +58,9 @@ class DayLoad(Load):
     def _replaced(self, warehouse: Warehouse, query: LoadQuery, batch: Columns) -> ReplacedRows:
         if landed := self.outlook.landed:
             follow_renames(warehouse, self.node, landed.source)
-        replaced = warehouse.sql(self._written(self._day(warehouse.columns(self.node.in_sql))))
+        day = self._day(warehouse.columns(self.node.in_sql))
+        written = self._written(day)
+        replaced = warehouse.sql(exp.or_(written, day.is_(exp.null())) if self.plan.checks_undated else written)
         refuse_lost_values(warehouse, self.node, batch, f"not ({replaced})", from_files=bool(landed))
         return ReplacedRows(replaced)
 

@@ -56,6 +56,7 @@ def hook_effects(template: Template, own: Relation, read_by_model: Sequence[exp.
     writing = [each for each in active if each not in defining and each.may_write(own.schema, own.name, own.database)]
     seen = active if writing else [*header, *before]  # what comes later can matter only to a write
     shaping = [each for each in seen if each in writing or each in defining or each.sets_up]
+    shaping += _queries_that_may_differ(template, own)
     reads = [
         t
         for each in shaping
@@ -87,6 +88,16 @@ def _defines_function(statement: Statement) -> bool:
     words = list(statement.words)
     is_quoted = ("as", "'") in pairwise(words)
     return statement.starts_with(*_DEFINES) and "(" in words and ("macro" in words[:5] or not is_quoted)
+
+
+def _queries_that_may_differ(template: Template, own: Relation) -> list[Statement]:
+    """The queries of each hook whose Jinja reads the model's table, and so may send more once that is written."""
+    found = []
+    for hook in template.hooks:
+        asked = [each for sql in hook.asked for each in statements(sql, template.dialect.name)]
+        tables = (table for each in asked if each.tree for table in each.tree.find_all(exp.Table))
+        found += asked if any(is_named(table, own.schema, own.name) for table in tables) else []
+    return found
 
 
 def _may_read_anything(statement: Statement) -> bool:

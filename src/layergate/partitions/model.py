@@ -83,6 +83,11 @@ class Model:
         return not self.is_parsed or self.hooks.is_unknown
 
     @property
+    def is_understood(self) -> bool:
+        """Whether the proof could follow its SQL. If not, it may or may not keep each row's day."""
+        return not {UNREADABLE, MACRO} & {*self.whole.values()} and self.is_parsed
+
+    @property
     def keyed(self) -> Keyed | None:
         return next((call for call in self.template.calls if isinstance(call, Keyed)), None)
 

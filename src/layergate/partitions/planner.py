@@ -10,7 +10,7 @@ from datetime import date, timedelta
 from typing import Literal
 
 from layergate.errors import UserError
-from layergate.partitions.state import NO_ROWS, Basis, Partition, State
+from layergate.partitions.state import NO_ROWS, UNDATED, Basis, Partition, State
 from layergate.partitions.window import Window
 from layergate.text import day_list, some
 
@@ -104,7 +104,7 @@ class Plan:
     discovery_window: Window | None = None
     """A range in which the build also writes any unknown day that the SQL returns."""
     checks_undated: bool = False
-    """Whether input rows without a day have changed, so the build must check that the model returns none."""
+    """Whether the build must check that the model returns no row without a day, and delete any that the table has."""
     starts_empty: bool = False
     """Whether the table does not exist yet, or gets a full refresh."""
     replaces_table: bool = False
@@ -128,7 +128,7 @@ class Plan:
 def plan(name: str, state: State, current: Fingerprints, request: Request) -> Plan:
     """Plans one build. `name` is the model's name, for the error that refuses a request which would lose rows."""
     recorded = state.partitions if state.has_table else {}
-    days = sorted(day for day in {*recorded, *current.days, *current.altered} if day >= state.cutoff)
+    days = sorted(day for day in {*recorded, *current.days, *(current.altered - {UNDATED})} if day >= state.cutoff)
     window = request.window
     asked = Window(window.first) if window and current.is_cumulative else window
     restated_from = _restated_from(days, current.restate_days, request.business_day)
@@ -175,7 +175,8 @@ def plan(name: str, state: State, current: Fingerprints, request: Request) -> Pl
     discovery_window = (
         Window(max(asked.first if asked else date.min, state.cutoff), asked.last if asked else None) if looks else None
     )
-    checks_undated = current.undated not in (NO_ROWS, state.summary and state.summary.undated)
+    was_checked = has_looked and state.summary is not None and state.summary.undated == current.undated
+    checks_undated = (current.undated != NO_ROWS and not was_checked) or UNDATED in current.altered
     writes = bool(redo or discovery_window)
     return Plan(
         redo,
@@ -194,7 +195,7 @@ def plan(name: str, state: State, current: Fingerprints, request: Request) -> Pl
 def _reason(day: date, was: Partition | None, now: DayInputs, current: Fingerprints) -> Reason | None:
     if was and was.is_dirty:
         return Reason("interrupted")
-    if day in current.altered:
+    if day in current.altered or (was and was.lacks_rows and not now.carries_rows):
         return Reason("lost")
     if was is None:
         return Reason("new")

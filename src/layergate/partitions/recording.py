@@ -61,6 +61,7 @@ def _refreshed(outlook: Outlook, day: date, was: Partition, found: Written) -> P
     landed, now = outlook.landed, outlook.current.days.get(day)
     if landed and now and now.checksums == was.inputs and day in landed.deliveries:
         was = replace(was, files=landed.deliveries[day].records)
+    was = replace(was, lacks_rows=True) if day in outlook.plan.given_up else was
     if day in found.restamped:
         return replace(was, restamped=found.restamped[day])
     return was.holding(found.checksums[day]) if day in found.checksums else was
@@ -86,6 +87,7 @@ def _partition(
         tuple(set_aside.refused.get(day, ())),
         delivery.records if delivery else {},
         is_dirty=load.is_trial,
+        lacks_rows=now.carries_rows and (was.lacks_rows or day in outlook.plan.given_up),
         restamped=was.restamped,
     ).holding(checksums.get(day, NO_ROWS if now.exists else NO_DAY))
 

@@ -41,6 +41,18 @@ def sql_fingerprint_v2(project: Project, model: Model) -> str:
     return sql_fingerprint(template, node, inputs, [*hooks, template.hook_variables] if hooks else [])
 
 
+def with_proof_on_record(project: Project, model: Model, state: State) -> Model:
+    """Keeps `restate` in force for SQL whose day an earlier proof traced, and that today's no longer takes.
+
+    Otherwise any row could belong to any day, and the next change of an input would redo the frozen days.
+    """
+    basis = state.summary and state.summary.basis
+    if model.is_understood or model.restate_days is None or not basis or basis.untraced:
+        return model
+    is_same_sql = basis.sql in (model.fingerprint, sql_fingerprint_v2(project, model))
+    return replace(model, traces_day=True) if is_same_sql else model
+
+
 def with_own_rows(warehouse: Warehouse, project: Project, model: Model, state: State) -> tuple[State, bool]:
     """Restamps the record of the table's own rows. Also returns whether its old checksums can still be taken."""
     assert state.summary

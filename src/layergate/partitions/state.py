@@ -15,6 +15,8 @@ NO_ROWS = "0"
 """The checksum of a day that exists and is empty, such as one whose file never came."""
 NO_DAY = ""
 """The checksum of a day that was looked for, and that neither the model nor its inputs have."""
+UNDATED = date.min
+"""Stands for the day of the rows that have none, where rows are counted."""
 PARTITIONS, EXPIRED = "partitions_v2", "expired_v1"
 
 
@@ -62,6 +64,8 @@ class Partition:
     """Whether version 0.2.0 built it, which recorded neither the SQL nor the tables that were read whole."""
     inputs_v1: str | None = None
     """The digest that 0.2.0 recorded in place of `inputs`, until the model's first build by a later version."""
+    lacks_rows: bool = False
+    """Whether it has lost rows that can come back only with its archived files."""
     restamped: str = ""
     """The checksum of its rows as it is taken today, where `checksum` was taken in an earlier way."""
 

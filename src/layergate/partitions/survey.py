@@ -16,7 +16,7 @@ from layergate.partitions.model import Model, analyse
 from layergate.partitions.planner import Fingerprints, Request
 from layergate.partitions.renaming import former_names
 from layergate.partitions.respelling import respelled
-from layergate.partitions.restamping import Taken, sql_fingerprint_v2, with_inputs, with_own_rows
+from layergate.partitions.restamping import Taken, sql_fingerprint_v2, with_inputs, with_own_rows, with_proof_on_record
 from layergate.partitions.rule_changes import RuleChanges, rule_fingerprints
 from layergate.partitions.rules import ProjectRules
 from layergate.partitions.sql.template import Template
@@ -88,6 +88,7 @@ class Surveyor:
         check_arguments(model, checksums)
         stored = replace(checksums.state(node), has_table=not from_scratch and warehouse.exists(node.relation))
         state = completed(warehouse, project, self._respelled(stored, model, checksums), model, checksums)
+        model = with_proof_on_record(project, model, state)
         is_up_to_date = state.summary is not None and state.summary.checksum_version == self.checksum_version
         checksums.earlier_scans = state.summary.scans if state.summary and is_up_to_date else {}
         landed = scan_files(project, source, state, request) if source and project.reads_files else None

@@ -38,14 +38,14 @@ def differences(project: Project, suites: Mapping[str, Suite]) -> list[Differenc
 
 
 def as_lines(found: Iterable[Difference]) -> Iterator[str]:
-    """Two lines for each. A few nodes are named as examples, and none twice."""
+    """Two lines for each. A few nodes are named as examples, and none twice unless a line would have no other."""
     named: set[str] = set()
     for difference in found:
         names = [node.name for node in difference.nodes if node.name not in named][:NAMES_SHOWN]
+        names = names or [difference.nodes[0].name]
         named.update(names)
         examples = ", ".join(names) + (", ..." if len(names) < len(difference.nodes) else "")
-        subject = count(len(difference.nodes), difference.noun) + (f" ({examples})" if names else "")
-        yield f"- {subject}: {difference.change}"
+        yield f"- {count(len(difference.nodes), difference.noun)} ({examples}): {difference.change}"
         yield f"  {difference.cure}"
 
 

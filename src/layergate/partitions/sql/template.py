@@ -59,6 +59,8 @@ class SentHook:
     sql: str | None
     """All that the hook would send to the warehouse, or None if that cannot be known before it runs."""
     is_before: bool
+    asked: Sequence[str] = ()
+    """The queries whose answers its Jinja used."""
 
 
 @dataclass(frozen=True)
