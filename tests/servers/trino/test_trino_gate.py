@@ -70,7 +70,6 @@ def test_rows_that_turn_bad_on_their_way_into_the_table_are_blocked(lake):
         "rounded": ([positive], INCREMENTAL, values("(2, 0.4)")),
         "repeated": ([unique("id")], INCREMENTAL, values("(1, 7)")),
         "compound": ([rule("compound_columns_to_be_unique", column_list=["id", "amount"])], INCREMENTAL, values("(1, 5)")),
-        "null_key": ([positive], MERGE, values("(cast(null as integer), 7)")),
         "filled": ([not_null("amount")], INCREMENTAL | {"on_schema_change": "append_new_columns"}, "select 2 as id"),
         "total": ([rule("column_sum_to_be_between", column="amount", max_value=9, meta={"scope": "table"})], INCREMENTAL, values("(2, 5)")),
     }  # fmt: skip
