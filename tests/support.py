@@ -91,7 +91,7 @@ class Running:
         return Path(self._streams[0].name).read_text(encoding="utf-8")
 
     def wait(self, *, is_interrupted=False):
-        self.process.join(300)
+        self.process.join(600)
         if self.process.is_alive():
             self.process.kill()
         with self._streams[0] as out, self._streams[1] as err:

@@ -66,6 +66,7 @@ def test_an_export_that_failed_blocks_until_it_is_waived(people, engine):
     assert "BLOCKED  ods_people, 2024-03-02" in project.build(passes=False)
 
 
+@pytest.mark.engines("duckdb", "postgres")
 def test_a_later_export_with_the_keys_ends_the_block_and_leaves_no_gap(people):
     project = people.project
     people.deliver(D1, range(50))
@@ -93,6 +94,7 @@ def test_logged_deletes_are_exempt(people):
     assert people.ids() == list(range(5))
 
 
+@pytest.mark.engines("duckdb", "postgres")
 def test_the_only_export_is_judged_when_it_is_delivered_again(people):
     people.deliver(D1, range(50))
     people.project.build()

@@ -134,6 +134,7 @@ def test_no_personal_value_is_on_the_site(shop):
 
 
 def test_a_column_that_becomes_pii_leaves_the_site_at_once(project):
+    project.write("layergate.yml", {"samples": "rows"})
     wrong = rule("column_values_to_be_in_set", column="email", value_set=["x"], severity="warning")
     project.model("ods_people", "select 'secret@' || 'example.com' as email", wrong)
     project.build()

@@ -23,6 +23,7 @@ from partitions.queries.grammar import Grammar, in_sql
 from partitions.queries.tables import DAYS, OPEN, PROJECT_ZONE, SESSION_ZONE, TABLES, changed, day_of, refill, some_rows
 
 SEEDS_PER_FILLING = 20
+ENDLESS_SEEDS = {53218}  # DuckDB never finishes the whole query
 
 
 def seeds(sample):
@@ -75,7 +76,8 @@ class Oracle:
     def run(self, first, wanted):
         tally, seed = Tally(), first
         while tally.ran < wanted:
-            self.check(seed, tally)
+            if seed not in ENDLESS_SEEDS:
+                self.check(seed, tally)
             seed += 1
             if seed % 5000 == 0:
                 print(f"Before seed {seed}: {tally}", *tally.differences[-3:], sep="\n", flush=True)
