@@ -116,7 +116,10 @@ def test_under_another_hash_unfrozen_days_are_redone_and_frozen_ones_only_restam
         own = f"model = '{model}' and day " + (f"= '{day}'" if day else "is null")
         project.rows(f"update {state} set state = '{json.dumps(record)}' where {own}")
     project.rows(f"update a set tags = null where dt = '{D1}'")
-    assert redone(project.build("--exclude", "dwd_hooked")) == {"dwd_sales": f"{D1} to {D3}", "dws_sums": str(D1)}
+    assert redone(project.build("--exclude", "dwd_hooked", "dwd_natural")) == {
+        "dwd_sales": f"{D1} to {D3}",
+        "dws_sums": str(D1),
+    }
     assert project.rows("select dt from dwd_sales where tags is null") == [(D1,)]
     assert values(project, "dwd_frozen") == [0, 2, 3]
 

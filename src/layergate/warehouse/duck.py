@@ -66,6 +66,7 @@ class DuckDB(Warehouse):
 
     def columns(self, source: str) -> Columns:
         with _as_query_errors():  # a failed `execute` would end the transaction
+            self._connection.complete()  # unlike `execute`, `sql` refuses to follow a hook whose result dbt left unread
             described = self._connection.sql(f"describe select * from {source}").fetchall()
         return Columns(Column(row[0], row[1]) for row in described)
 
