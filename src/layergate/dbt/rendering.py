@@ -53,7 +53,7 @@ def _rehearsed(hook: str, model: Any, config: Any, manifest: Any, *, is_before: 
         return SentHook(None, is_before)
     finally:
         if (connection := adapter.connections.get_if_exists()) and connection.transaction_open:
-            adapter.connections.commit()  # dbt's own look at a table's columns has opened one
+            adapter.connections.commit()  # a query, or dbt's own look at a table's columns, has opened one
     return SentHook("\n;\n".join([*rehearsal.held_back, rendered]), is_before, rehearsal.asked)
 
 
@@ -82,7 +82,8 @@ class _Rehearsal:
     def execute(self, sql: str, auto_begin: bool = False, fetch: bool = False, limit: int | None = None) -> Any:
         if self._is_plain_query(sql):
             self.asked.append(sql)
-            return self._adapter.execute(sql, auto_begin=False, fetch=fetch, limit=limit)
+            # After an error, dbt rolls back only a transaction that it has begun itself.
+            return self._adapter.execute(sql, auto_begin=True, fetch=fetch, limit=limit)
         self.held_back.append(sql)
         return StrictUndefined(), StrictUndefined()  # so a macro that uses the result fails
 
