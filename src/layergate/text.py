@@ -4,6 +4,7 @@ import getpass
 import hashlib
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from datetime import date, timedelta
 from decimal import Decimal
@@ -72,3 +73,9 @@ def day_list(days: Iterable[date], limit: int = 5) -> str:
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+
+
+def folded(name: str) -> str:
+    """`Order ID`, `order_id` and `OrderId` are one name."""
+    plain = unicodedata.normalize("NFKC", name).casefold().strip()
+    return re.sub(r"(?<=[^\s_-])[\s_-]+(?=[^\s_-])", "", plain)

@@ -8,8 +8,8 @@ import yaml
 
 from layergate.gate.disclosure import Disclosure
 from layergate.gate.results import rule_result
-from layergate.landing.personal import looks_personal
 from layergate.lineage.checked import checked_outputs
+from layergate.project.personal import looks_personal
 from layergate.project.pii import Withheld
 from layergate.project.yaml_file import read_document
 from layergate.rules.evaluation.judging import judge

@@ -13,8 +13,8 @@ from landing.helpers import refuse
 from layergate.errors import UserError
 from layergate.landing.fields import Field, Layout
 from layergate.landing.folder import list_files
-from layergate.landing.reading import read_file
-from layergate.landing.sniffer import blaming, sniff
+from layergate.landing.reading import blaming, read_file
+from layergate.landing.sniffer import sniff
 from layergate.project.files import Files
 
 MB = 1 << 20

@@ -128,7 +128,6 @@ WRITERS = {"csv": (as_csv, 120), "jsonl": (as_json_lines, 25), "parquet": (as_pa
 @pytest.mark.parametrize("kind", WRITERS)
 def test_a_random_table_loads_back_equal(tmp_path, monkeypatch, kind):
     write, seeds = WRITERS[kind]
-    monkeypatch.setattr("layergate.landing.extraction.WORTH_A_QUERY", 0)
     for seed in range(seeds):
         rng = random.Random(seed)
         monkeypatch.setattr("layergate.landing.lines.BLOCK", rng.choice([200, 500, 10_000]))

@@ -40,6 +40,9 @@ def new(
     done_marker: Annotated[
         str | None, typer.Option(metavar="NAME", help="Read a day only once it has this file.")
     ] = None,
+    bad_rows: Annotated[
+        str | None, typer.Option(metavar="SHARE", help="Set unreadable lines aside, up to a share such as 1%.")
+    ] = None,
     file_format: Annotated[Format | None, typer.Option("--format", rich_help_panel=_FOUND)] = None,
     date_format: Annotated[str | None, typer.Option(help="Such as %d/%m/%Y.", rich_help_panel=_FOUND)] = None,
     decimal_mark: Annotated[str | None, typer.Option(help="A point or a comma.", rich_help_panel=_FOUND)] = None,
@@ -66,6 +69,20 @@ def new(
         int | None,
         typer.Option(
             metavar="N", help="Lines to leave out at the end, not counting empty ones.", rich_help_panel=_LAYOUT
+        ),
+    ] = None,
+    skip_rows: Annotated[
+        str | None,
+        typer.Option(metavar="REGEX", help="Lines to leave out, such as subtotals.", rich_help_panel=_LAYOUT),
+    ] = None,
+    keep_rows: Annotated[
+        str | None,
+        typer.Option(metavar="REGEX", help="Rows that only look like totals or notes.", rich_help_panel=_LAYOUT),
+    ] = None,
+    cells: Annotated[
+        str | None,
+        typer.Option(
+            "--range", metavar="CELLS", help="Such as A5:F200, A5:F or a table's name.", rich_help_panel=_LAYOUT
         ),
     ] = None,
     separator: Annotated[
@@ -119,6 +136,10 @@ def new(
         "header": False if no_header else header,
         "skip": skip,
         "skip_footer": skip_footer,
+        "skip_rows": skip_rows,
+        "keep_rows": keep_rows,
+        "range": cells,
+        "bad_rows": bad_rows,
         "separator": "\t" if separator == "\\t" else separator,
         "escape": escape,
         "short_rows": short_rows,

@@ -12,10 +12,9 @@ from layergate.errors import Location, UserError, did_you_mean
 from layergate.landing.fields import Layout
 from layergate.landing.folder import EXTENSIONS, LandedFile, extension, is_data, list_files, walk
 from layergate.landing.inference import Inferred, infer
-from layergate.landing.json_lines import objects
-from layergate.landing.sniffer import SniffedFiles, blaming, sniff
+from layergate.landing.sniffer import SniffedFiles, kind_of_json, sniff
 from layergate.project.config import Config, load_config
-from layergate.project.files import LOGS, Files, Ingest, declared
+from layergate.project.files import LOGS, NO_BAD_ROWS, Files, Ingest, declared
 from layergate.project.place import Place
 from layergate.scaffold.business import Business, delete_flag
 from layergate.scaffold.changes import Changes
@@ -94,6 +93,8 @@ def add_table(
     found.settle(key=_key(found, wishes.history))
     for name in wishes.text:
         found.column(_named(found, name)).stated = ["varchar"]
+    if spec.bad_rows and origin and ingest and ingest.table:
+        raise UserError(f"--bad-rows is not {NO_BAD_ROWS}.")
     if spec.snapshot and spec.format in LOGS:
         raise UserError("--snapshot is for full exports, and these files are a change log. Leave it out.")
     date_column = wishes.date_column and _named(found, wishes.date_column)
@@ -102,8 +103,9 @@ def add_table(
     inferred, date_column = _with_business_date(inferred, date_column, user)
     models_dir = first_path(root, "model-paths", "models")
     reserved = keywords().union(*(engine.reserved_words for engine in installed_engines()))  # so it runs on any
+    system = frozenset[str]().union(*(engine.system_columns for engine in installed_engines()))
     contents = Business(
-        business, table, inferred, wishes.history, date_column, config, models_dir, reserved, ingest
+        business, table, inferred, wishes.history, date_column, config, models_dir, reserved, system, ingest
     ).files()
     models = {Path(path).name for path in contents if path.endswith(".sql")}
     taken = [path for path in contents if (root / path).exists()]
@@ -126,10 +128,12 @@ def _with_deliveries(inferred: Inferred, files: Sequence[LandedFile], user: Dial
     """Settles whether a delivery holds changes, or the whole table."""
     spec, flag = inferred.spec, delete_flag(inferred.fields)
     undated = [file.name for file in files if file.day is None]
+    if flag and spec.bad_rows:
+        raise UserError(f"`{flag.name}` shows a flattened change log. --bad-rows is not {NO_BAD_ROWS}.")
     if flag:
         effect = "A row that it marks deletes its key" if spec.key else "Pass --key to apply its deletes"
         inferred = _noting(inferred, f"`{flag.name}` shows that the files are a flattened change log. {effect}.")
-    elif spec.key and spec.format not in LOGS and "snapshot" not in spec.model_fields_set:
+    elif spec.key and spec.format not in LOGS and "snapshot" not in spec.model_fields_set and not spec.bad_rows:
         effect = "a key that the next delivery lacks is deleted"
         if len(files) == len(undated) == 1:
             note = f"One undated file with a key is taken for the whole table, so {effect}. If not, pass --no-snapshot."
@@ -205,22 +209,8 @@ def _spec(root: Path, folder: Path, given: dict[str, Any]) -> Files:
             raise UserError(f"{folder} {held}. Pass --format.")
         given["format"] = formats.pop()
         spec = declared(Files, given, "this table", Location("the options"))
-        given["format"] = _kind_of_json(list_files(root, spec).files, spec) if spec.format == "jsonl" else spec.format
+        given["format"] = kind_of_json(list_files(root, spec).files, spec) if spec.format == "jsonl" else spec.format
     return declared(Files, given, "this table", Location("the options"))
-
-
-def _kind_of_json(files: Sequence[LandedFile], spec: Files) -> str:
-    for file in files:
-        with blaming(file, spec):
-            for _, first in objects(file, spec.encoding):
-                if {"isDdl", "type", "es"} <= first.keys():
-                    return "canal"
-                return (
-                    "debezium"
-                    if {"op", "source", "after"} <= first.keys() or first.keys() == {"schema", "payload"}
-                    else "jsonl"
-                )
-    return "jsonl"
 
 
 def _named(found: SniffedFiles, name: str) -> str:

@@ -11,7 +11,6 @@ from dbt_common.exceptions import DbtRuntimeError
 
 from layergate.dbt.session import Session
 from layergate.errors import UserError
-from layergate.landing.folder import day_in
 from layergate.ledger.records import Coverage
 from layergate.partitions.planner import Request
 from layergate.partitions.state import NO_ROWS
@@ -54,7 +53,7 @@ def _outlook(session: Session, warehouse: Warehouse, node: Node) -> Outlook:
 
 def _delivered(session: Session, outlook: Outlook) -> Set[date]:
     if landed := outlook.landed:
-        return {day for day, delivery in landed.deliveries.items() if any(map(day_in, delivery.records))}
+        return {day for day, delivery in landed.deliveries.items() if delivery.is_dated}
     if not session.project.file_source(outlook.model.node):
         return frozenset()
     loaded = {day for day, partition in outlook.state.partitions.items() if NO_ROWS not in partition.inputs.values()}

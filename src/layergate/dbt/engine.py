@@ -42,6 +42,8 @@ class Engine(ABC):
     lowers_unquoted_names: ClassVar[bool] = False
     reserved_words: ClassVar[frozenset[str]] = frozenset()
     """The words that `layergate new` must quote as column names, besides the reserved words of our own dialect."""
+    system_columns: ClassVar[frozenset[str]] = frozenset()
+    """The names that no column of a table can have, even in quotes."""
 
     def __init__(self, adapter: Any) -> None:
         self.adapter = adapter

@@ -88,7 +88,7 @@ def _loading(session: Session, warehouse: Warehouse, job: Job, dbt: Materializat
     if read := load.source_rows:
         run.unloaded[read.source.id] = load.unloaded
         if run.gates(read.source.id) and load.plan.redo and not load.problems:
-            check_source(session, warehouse, read.source, read.table, node, load.expected_days)
+            check_source(session, warehouse, read.source, read.loaded.table, node, load.expected_days)
     return job.loading(load, [run.job(other) for other in session.project.current_rows_beside(node)])
 
 

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass
 
 from layergate.gate.job import Job
-from layergate.landing.personal import looks_personal
 from layergate.project.config import Samples
 from layergate.project.data_tests import DataTest
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
+from layergate.project.personal import looks_personal
 from layergate.project.pii import Withheld
 from layergate.rules.metrics.domain import sql_column
 from layergate.rules.rule import Rule

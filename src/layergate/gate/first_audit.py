@@ -84,7 +84,8 @@ def _quarantined(warehouse: Warehouse, job: Job, audit: Audit) -> Audit:
     batch, evaluator = audit.batch, audit.evaluator(warehouse, job)
     assert batch
     rules, screened = [rule for rule in job.rules if rule.quarantine], audit.screening and audit.screening.quarantined
-    if not (rules or screened or _has_quarantined_rows_to_replace(warehouse, job)):
+    bad_rows = audit.query and audit.query.bad_rows
+    if not (rules or screened or bad_rows or _has_quarantined_rows_to_replace(warehouse, job)):
         return audit
     if job.node.loads == "keys":
         audit = audit.adding(evaluator.on_batch(batch, [rule for rule in rules if rule not in audit.verdicts]))

@@ -6,17 +6,18 @@ from datetime import date
 
 from layergate.errors import UserError
 from layergate.gate.job import Job
-from layergate.partitions.handover import LoadQuery
+from layergate.partitions.handover import BAD_ROWS, LoadQuery
 from layergate.rules.metrics.domain import Rows, key_sql
 from layergate.rules.verdict import Verdict
 from layergate.warehouse.base import ROW, Warehouse
-from layergate.warehouse.columns import MOMENTS, NUMBERS, Columns
+from layergate.warehouse.columns import MOMENTS, NUMBERS, Columns, Kind
 from layergate.warehouse.sql import all_of, literal, quote, quote_all, table
 
 QUARANTINE = "__quarantine"
 _NEW, _UNSEEN = quote("layergate new"), quote("layergate unseen")
 _HASH, _FIRST = quote("layergate hash"), quote("layergate first")
 OWN_COLUMNS = ("_rule", "_run", "_quarantined_at", "_day")
+_OF_BAD_ROWS = ("_line", "_cause")
 
 
 @dataclass(frozen=True)
@@ -63,17 +64,33 @@ class Quarantine:
         warehouse, source = self._warehouse, self._candidate.source
         run = literal(self._job.command.run)
         own = f"{run}::varchar as _run, now()::timestamptz as _quarantined_at, {self._day} as _day"
-        by_day = {}
+        bad_rows = self._query and self._query.bad_rows
         if failing:
-            rows = self._with_original_timestamps(
-                warehouse.create_temp_table(f"select {self._names}, _rule, {own} from {failing}")
-            )
-            by_day = dict(warehouse.rows(f"select _day, count(*) from {rows} group by 1"))
+            rows = warehouse.create_temp_table(f"select {self._names}, _rule, {own} from {failing}")
         else:  # This empty table must stay readable after the candidate is renamed.
             rows = warehouse.cache(f"select {self._names}, null::varchar as _rule, {own} from {source} where false")
+        rows, by_day = self._with_bad_rows(rows, bad_rows) if bad_rows else rows, {}
+        if failing or bad_rows:
+            rows = self._with_original_timestamps(rows)
+            by_day = dict(warehouse.rows(f"select _day, count(*) from {rows} group by 1"))
         batch = batch or source
         warehouse.unless_blocked(lambda: self._store(rows, batch, replaces))
         return QuarantinedRows(by_day, lambda: self._afterwards(rows, batch, replaces))
+
+    def _with_bad_rows(self, rows: str, bad_rows: str) -> str:
+        """Adds the lines that a buffer cannot read. They have no value but their day and their file."""
+        columns, day = self._warehouse.columns(rows), self._job.node.partition or "dt"
+        if taken := [name for name in _OF_BAD_ROWS if name in columns]:
+            raise UserError(f"A buffer with `bad_rows` cannot have a column `{taken[0]}`. Rename it.")
+        added = [*_OF_BAD_ROWS, *["_file"] * ("_file" not in columns)]
+        known = {"_rule": literal(BAD_ROWS), "_run": literal(self._job.command.run), "_quarantined_at": "now()"}
+        known |= {"_day": "bad._day", "_file": "bad._file"} | (
+            {day: "bad._day"} if day in columns and columns[day].kind is Kind.DATE else {}
+        )
+        cells = (f"{known.get(name, f'other.{quote(name)}')} as {quote(name)}" for name in columns.names)
+        bad = f"select {', '.join(cells)}, {', '.join(f'bad.{name}' for name in added)} from {bad_rows} as bad"
+        others = f"select *, {', '.join('null' for _ in added)} from {rows}"
+        return self._warehouse.create_temp_table(f"{bad} left join {rows} as other on false union all {others}")
 
     def _with_original_timestamps(self, rows: str) -> str:
         """Keeps the first `_quarantined_at` of a row that is quarantined again, so that a rebuild does not reset it."""
@@ -82,9 +99,10 @@ class Quarantine:
             return rows
         hashed = warehouse.row_hash(columns)
         earlier = f"select {hashed} as {_HASH}, min(_quarantined_at) as {_FIRST} from {held} group by 1"
-        own = f"_rule, _run, coalesce({_FIRST}, _quarantined_at) as _quarantined_at, _day"
+        first = f"coalesce({_FIRST}, _quarantined_at) as _quarantined_at"
+        cells = (first if name == "_quarantined_at" else quote(name) for name in warehouse.columns(rows).names)
         joined = f"{rows} left join ({earlier}) as earlier on {hashed} = {_HASH}"
-        return warehouse.create_temp_table(f"select {self._names}, {own} from {joined}")
+        return warehouse.create_temp_table(f"select {', '.join(cells)} from {joined}")
 
     def _afterwards(self, rows: str, batch: str, replaces: bool) -> str:
         """Returns a query for the quarantine after this build, whether or not the new rows are stored yet."""

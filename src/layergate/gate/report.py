@@ -11,7 +11,7 @@ from layergate.gate.data_test_results import test_result
 from layergate.gate.data_tests import TestVerdict
 from layergate.gate.disclosure import disclosure_of
 from layergate.gate.job import Job
-from layergate.gate.landed import files_result
+from layergate.gate.landed import files_results
 from layergate.gate.loading import load_notes
 from layergate.gate.mass_deletes import mass_delete_result, steps_to_waive
 from layergate.gate.next_steps import next_steps
@@ -44,7 +44,9 @@ def report(warehouse: Warehouse, job: Job, audit: Audit) -> Report:
     rules = [early.get(id(verdict)) or rule_result(warehouse, verdict, disclosure_of(job)) for verdict in verdicts]
     rules += [test_result(warehouse, job, verdict) for verdict in tests]
     if job.load and (landed := job.load.outlook.landed):
-        rules.insert(0, files_result(landed.source, job.load.problems, disclosure_of(job)))
+        read = job.load.source_rows
+        bad_rows = read.loaded.bad_row_problems if read else ()
+        rules[:0] = files_results(landed.source, job.load.problems, bad_rows, disclosure_of(job))
     if audit.mass_deletes:
         rules.insert(0, mass_delete_result(job, audit.mass_deletes))
     is_blocked, days = any(rule.blocks for rule in rules), [day for day in audit.days if day]

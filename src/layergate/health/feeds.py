@@ -5,13 +5,11 @@ from dataclasses import replace
 from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
-from layergate.errors import UserError
 from layergate.health import rhythm, wording
 from layergate.health.problems import audience, problem
-from layergate.landing.folder import list_files
+from layergate.landing.feed import delivered_days
 from layergate.ledger.records import Coverage, Feed, Incident, now
 from layergate.project.graph import Project
-from layergate.project.nodes import Node
 
 FEED = "feed:"
 LAGS_REMEMBERED = 10
@@ -70,7 +68,7 @@ class Feeds:
         return replace(feed, source=source.name, rhythm=usual, late=late)
 
     def delivered(self, node_id: str) -> Set[date]:
-        return self._coverage[node_id].delivered | _landed(self._project, self._sources[node_id])
+        return self._coverage[node_id].delivered | delivered_days(self._project, self._sources[node_id])
 
     def _newest(self, delivered: Set[date]) -> date | None:
         business_day = self._business_day(now())
@@ -85,13 +83,3 @@ def late_problems(project: Project, feeds: Mapping[str, Feed]) -> Iterator[Incid
         if feed.late and (node := project.nodes.get(node_id)):
             title, who = f"LATE FEED {feed.source} ({project.level(node)})", audience(project, [node])
             yield problem(FEED + node_id, "warning", feed.source, title, [wording.late_feed(feed)], who)
-
-
-def _landed(project: Project, source: Node) -> set[date]:
-    """The days of the files that are ready in the source's folder, whether or not they are loaded."""
-    assert source.files
-    try:
-        files = list_files(project.root, source.files).files if project.reads_files else []
-    except UserError:  # a folder that cannot be read has delivered nothing, and the build says what is wrong with it
-        return set()
-    return {file.day for file in files if file.day}

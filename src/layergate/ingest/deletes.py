@@ -13,7 +13,7 @@ from layergate.ingest.types import ColumnReader
 from layergate.ingest.writer import LandingWriter
 from layergate.landing.fields import Field, Layout
 from layergate.landing.parquet import is_full_load
-from layergate.landing.sniffer import blaming
+from layergate.landing.reading import blaming
 from layergate.text import count, some
 
 KEYS_IN_A_QUERY = 1000

@@ -3,12 +3,14 @@
 import base64
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
 from confluent_kafka import KafkaException
 
 from layergate.errors import UserError
@@ -16,17 +18,22 @@ from layergate.ingest.broker import open_topic
 from layergate.ingest.offsets import Bookmark, starting_point
 from layergate.ingest.request import FetchRequest, FetchResult
 from layergate.ingest.writer import LandingWriter
-from layergate.landing.change_log import KAFKA_KEYS, parse_message
-from layergate.landing.json_lines import DECODER, as_json
-from layergate.project.files import LOGS
+from layergate.landing.change_log import parse
+from layergate.landing.exact_json import as_json, decode
+from layergate.landing.lines import as_lines
+from layergate.landing.messages import KAFKA_KEYS
+from layergate.landing.problems import PROBLEM
+from layergate.project.files import LOGS, Files
 
 MESSAGES_A_FILE = 100_000
+MESSAGES_AT_ONCE = 1_000
 MAX_MALFORMED = 100
 _BINARY_FORMATS = {
     re.compile(rb"\x00.{4}|\x03[\x00\x05].{16}", re.S): "Avro, Protobuf or JSON Schema from a schema registry",
     re.compile(rb"\xc3\x01.{8}|Obj\x01", re.S): "Avro",
 }
 """The formats that ingest cannot read, by the header that each puts before a message."""
+_NO_TEXT = "not UTF-8 text"
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 
 
@@ -52,7 +59,7 @@ def fetch_topic(address: str, request: FetchRequest, writer: LandingWriter) -> F
         offsets, bookmarks = starting_point(topic, writer, files, accepts_loss=request.full)
         messages = topic.messages(offsets)
         while True:
-            batch = _write(islice(messages, MESSAGES_A_FILE), files.format, writer)
+            batch = _write(islice(messages, MESSAGES_A_FILE), files, writer)
             if not request.full:
                 is_first = not (writer.has_files or writer.position.get("number"))
                 _refuse_other_format(batch, topic.name, files.format, is_first=is_first)
@@ -70,28 +77,44 @@ def fetch_topic(address: str, request: FetchRequest, writer: LandingWriter) -> F
                 return result
 
 
-def _write(messages: Iterable[Any], kind: str, writer: LandingWriter) -> Batch:
+def _write(messages: Iterator[Any], spec: Files, writer: LandingWriter) -> Batch:
     batch = Batch(writer.draft(), writer.draft())
     with batch.lines.open("w", encoding="utf-8") as lines, batch.malformed.open("w", encoding="utf-8") as malformed:
-        for message in messages:
-            partition, value = message.partition(), message.value() or b""
-            place = dict(zip(KAFKA_KEYS, (partition, message.offset()), strict=True))
-            batch.last[partition] = message
-            batch.newest[partition] = max(batch.newest.get(partition, 0), message.timestamp()[1])
-            try:
-                if line := _line(value, place, kind):
+        while some := list(islice(messages, MESSAGES_AT_ONCE)):
+            for message, line, why in _checked(some, spec):
+                partition, value = message.partition(), message.value() or b""
+                batch.last[partition] = message
+                batch.newest[partition] = max(batch.newest.get(partition, 0), message.timestamp()[1])
+                if why:
+                    raw = {"key": message.key() or b"", "value": value}
+                    kept = {f"{name}_base64": base64.b64encode(part).decode() for name, part in raw.items()}
+                    malformed.write(json.dumps(_place(message) | {"why": why} | kept) + "\n")
+                    batch.set_aside += 1
+                    batch.binary += why == _NO_TEXT or bool(_CONTROL_BYTE.search(value))
+                    for name in (name for header, name in _BINARY_FORMATS.items() if header.match(value)):
+                        batch.other_format = name
+                elif line:
                     lines.write(line + "\n")
                     batch.rows += 1
-            except (ValueError, RecursionError) as error:
-                raw = {"key": message.key() or b"", "value": value}
-                kept = {f"{name}_base64": base64.b64encode(part).decode() for name, part in raw.items()}
-                why = "not UTF-8 text" if isinstance(error, UnicodeError) else getattr(error, "msg", str(error))
-                malformed.write(json.dumps(place | {"why": why} | kept) + "\n")
-                batch.set_aside += 1
-                batch.binary += isinstance(error, UnicodeDecodeError) or bool(_CONTROL_BYTE.search(value))
-                for name in (name for header, name in _BINARY_FORMATS.items() if header.match(value)):
-                    batch.other_format = name
     return batch
+
+
+def _checked(messages: Sequence[Any], spec: Files) -> Iterator[tuple[Any, str | None, str | None]]:
+    """Each message, with its line or why it has none. A change message is read as the build will read it."""
+    lines, whys = zip(*(_line(message, spec.format) for message in messages), strict=True)
+    problems: Iterator[str | None] = iter(())
+    if spec.format in LOGS and (texts := [line for line in lines if line]):
+        every_table = spec.model_copy(update={"tables": []})
+        problems = iter(parse(every_table, as_lines(pa.array(texts), np.arange(len(texts)))).heads[PROBLEM].to_pylist())
+    for message, line, why in zip(messages, lines, whys, strict=True):
+        problem = next(problems, None) if line else None
+        yield (
+            message,
+            line,
+            problem.removeprefix("This is ").removesuffix(" Check the source's `format`.").rstrip(".")
+            if problem
+            else why,
+        )
 
 
 def _refuse_other_format(batch: Batch, topic: str, kind: str, *, is_first: bool) -> None:
@@ -122,15 +145,20 @@ def _land(batch: Batch, writer: LandingWriter, result: FetchResult, position: di
     result.set_aside += batch.set_aside
 
 
-def _line(value: bytes, place: dict[str, int], kind: str) -> str | None:
-    """The message as a JSON line, with its partition and offset added. Numbers keep all their digits."""
-    found = DECODER.decode(value.decode("utf-8-sig")) if value else None
-    if found is None and kind == "debezium":  # the tombstone that follows each delete
-        return None
-    if not isinstance(found, dict) or not found:
-        raise ValueError("not a JSON object with members")
-    if kind in LOGS:
-        parse_message(found, kind)
-    line = as_json(found | place)
-    line.encode()  # half a surrogate pair is valid JSON, but no text
-    return line
+def _place(message: Any) -> dict[str, int]:
+    return dict(zip(KAFKA_KEYS, (message.partition(), message.offset()), strict=True))
+
+
+def _line(message: Any, kind: str) -> tuple[str | None, str | None]:
+    """The message as a JSON line with its partition and offset, or why it is none. Numbers keep all their digits."""
+    try:
+        found = decode(message.value().decode("utf-8-sig")) if message.value() else None
+        if found is None and kind == "debezium":  # the tombstone that follows each delete
+            return None, None
+        if not isinstance(found, dict) or not found:
+            raise ValueError("not a JSON object with members")
+        line = as_json(found | _place(message))
+        line.encode()  # half a surrogate pair is valid JSON, but no text
+    except (ValueError, RecursionError) as error:
+        return None, _NO_TEXT if isinstance(error, UnicodeError) else getattr(error, "msg", str(error))
+    return line, None

@@ -9,12 +9,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from layergate.errors import Location, UserError
+from layergate.errors import UserError
 from layergate.landing.fields import Layout
 from layergate.landing.folder import LandedFile
 from layergate.landing.parquet import read_parquet
-from layergate.landing.problems import BadFile
-from layergate.landing.reading import as_bad_file
+from layergate.landing.reading import blaming
 
 KEYS_AT_ONCE = 10_000
 _ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False)
@@ -33,14 +32,11 @@ class LandedKeys:
         """Rebuilds the set of keys from the landed files. `key` has the column names as `layout` gives them."""
         self.clear()
         for file in files:
-            try:
-                with as_bad_file(layout.spec.encoding):
-                    for rows in read_parquet(file, layout):
-                        self._apply(rows, key)
-            except BadFile as error:
-                raise UserError(str(error), Location(f"{layout.spec.folder}/{file.name}")) from None
+            with blaming(file, layout.spec):
+                for rows in read_parquet(file, layout):
+                    self._apply(rows, key)
 
-    def _apply(self, rows: pa.Table, key: Sequence[str]) -> None:
+    def _apply(self, rows: pa.RecordBatch, key: Sequence[str]) -> None:
         if all(name in rows.column_names for name in key):
             is_delete = "_change.op" in rows.column_names
             self._database.executemany(

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 from layergate.errors import UserError
 from layergate.ingest.broker import Topic
 from layergate.ingest.writer import LandingWriter
-from layergate.landing.change_log import KAFKA_KEYS
 from layergate.landing.folder import LandedFile
-from layergate.landing.sniffer import blaming
+from layergate.landing.messages import KAFKA_KEYS
+from layergate.landing.reading import blaming
 from layergate.project.files import Files
 from layergate.text import digest
 

@@ -1,10 +1,18 @@
 """Canal's flat JSON messages. They carry no log position, so only their times order those of two Kafka partitions."""
 
+import json
 import re
-from functools import cache
-from typing import Any
+from dataclasses import replace
 
-from layergate.landing.messages import Message, Position, decimal_type, sortable
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from layergate.landing.arrays import each_distinct, mask, picked, query
+from layergate.landing.lines import flagged, with_columns
+from layergate.landing.members import Members
+from layergate.landing.messages import KAFKA_KEYS, Messages, Wanted, decimal_type, sortable
+from layergate.landing.problems import LINE, PROBLEM
 
 _TYPES = {
     r"bigint.*unsigned.*|serial|bit.*": "hugeint",
@@ -14,36 +22,69 @@ _TYPES = {
     r"(datetime|timestamp).*": "timestamp",
     r"time(\(\d\))?": "time",
 }
+_NO_MESSAGE = "This is not a Canal change message. Check the source's `format`."
+_HEADS = rf"""select
+    concat("database", '.', "table") as origin,
+    upper(type) in ('TRUNCATE', 'ERASE') as truncates, -- ERASE is DROP TABLE
+    upper(type) = 'INSERT' as inserts,
+    upper(type) = 'DELETE' as deletes,
+    upper(type) in ('INSERT', 'UPDATE', 'DELETE') as has_rows,
+    false as is_snapshot,
+    if(upper(type) = 'ALTER' and regexp_matches(sql, '(?i)\b(truncate|drop|exchange)\s+partition\b'),
+        'This removes a partition''s rows without naming them. Log their deletes instead.', null) as refusal,
+    {sortable("ts", "id", "es")} as place,
+    '[]' as log,
+    -- Canal sends DDL to partition 0, so a truncate may have come another way even where the line does not say so.
+    if({KAFKA_KEYS[0]} is null, if(truncates, 'ddl', 'rows'), try_cast({KAFKA_KEYS[0]} as int)::varchar) as lane,
+    null::varchar as stamp,
+    es as moment,
+    {sortable("es", "ts", "id")} as sent,
+    pkNames as key,
+    type is null or (has_rows or truncates) and (sent is null or lane is null) as is_malformed
+from t"""
 
 
-def parse_canal(found: dict[str, Any], partition: str | None) -> Message | None:
-    kind = found["type"].upper()
-    table = f"{found.get('database') or ''}.{found.get('table') or ''}"
-    clock = (found.get("es"), found.get("ts"), found.get("id"))
-    truncates = kind in ("TRUNCATE", "ERASE")  # ERASE is DROP TABLE
-    # Canal sends DDL to partition 0, so a truncate may have come another way even where the line does not say so.
-    lane = str(int(partition)) if partition is not None else "ddl" if truncates else "rows"
-    position = Position(sortable(found.get("ts"), found.get("id"), found.get("es")), lane=lane)
-    if truncates:
-        return Message(table, truncates=True, position=position, clock=clock)
-    if kind == "ALTER" and re.search(r"\b(truncate|drop|exchange)\s+partition\b", found.get("sql") or "", re.I):
-        return Message(table, refusal="This removes a partition's rows without naming them. Log their deletes instead.")
-    if kind not in ("INSERT", "UPDATE", "DELETE"):
-        if found.get("data"):
-            raise ValueError(kind)
-        return None
-    rows = found["data"]
-    if kind == "DELETE":
-        changes = [(row, None) for row in rows]
-    else:  # `old` holds only the columns that changed
-        olds = found.get("old") or [None] * len(rows)
-        changes = [(old and row | old, row) for row, old in zip(rows, olds, strict=True)]
-    types = {name: _warehouse_type(kind) for name, kind in (found.get("mysqlType") or {}).items()}
-    key = found.get("pkNames") or ()
-    return Message(table, changes, inserts=kind == "INSERT", position=position, clock=clock, types=types, key=key)
+def parse_canal(lines: pa.RecordBatch, found: Members, wanted: Wanted) -> Messages:
+    named = found.texts("type", "database", "table", "es", "ts", "id", "sql", "pkNames", KAFKA_KEYS[0])
+    heads = query(_HEADS, **named)
+    heads = with_columns(heads, {LINE: lines[LINE], PROBLEM: lines[PROBLEM]})
+    heads = with_columns(heads, {"types": each_distinct(_types, found["mysqlType"])})
+    has_rows, truncates, is_wanted = mask(heads["has_rows"]), mask(heads["truncates"]), wanted(heads["origin"])
+    data, old = (Members.of(pc.if_else(is_wanted, found[name], None), are_lists=True) for name in ("data", "old"))
+    rows, size = Members.of(pc.if_else(has_rows[data.owners], data.values, None)), len(lines)
+    counts, olds = (np.bincount(each.owners, minlength=size) for each in (data, old))
+    is_malformed = (is_wanted & has_rows & ~data.is_there) | (has_rows & (olds > 0) & (olds != counts))
+    is_malformed |= (data.any(~rows.is_there) & ~truncates) | mask(heads["is_malformed"])
+    heads = flagged(heads, is_malformed, _NO_MESSAGE)
+
+    deletes = mask(heads["deletes"])[data.owners]
+    former = Members.of(pc.if_else(deletes, "{}", picked(old.values, data.places_in(old))))
+    before = _overlaid(_only(rows, deletes | former.any(former.owners >= 0)), former)
+    is_wanted &= (has_rows | truncates | mask(heads["refusal"].is_valid())) & mask(heads[PROBLEM].is_null())
+    return Messages(heads, is_wanted, data.owners, before, _only(rows, ~deletes))
 
 
-@cache
+def _only(rows: Members, kept: np.ndarray) -> Members:
+    own = kept[rows.owners]
+    return Members(rows.is_there & kept, rows.owners[own], rows.keys.filter(own), rows.values.filter(own))
+
+
+def _overlaid(rows: Members, old: Members) -> Members:
+    """`old` holds only the columns that changed."""
+    places, is_new = rows.places_in(old), old.places_in(rows) < 0
+    values = pc.if_else(places < 0, rows.values, picked(old.values, places))
+    owners = np.append(rows.owners, old.owners[is_new])
+    order = np.argsort(owners, kind="stable")
+    keys = pa.concat_arrays([rows.keys.dictionary_decode(), old.keys.dictionary_decode().filter(is_new)])
+    values = pa.concat_arrays([values, old.values.filter(is_new)])
+    return replace(old, owners=owners[order], keys=keys.take(order).dictionary_encode(), values=values.take(order))
+
+
+def _types(mysql_types: str) -> str | None:
+    found = json.loads(mysql_types)
+    return json.dumps({n: _warehouse_type(str(kind)) for n, kind in found.items()}) if isinstance(found, dict) else None
+
+
 def _warehouse_type(mysql_type: str) -> str:
     name = mysql_type.lower().strip()
     if size := re.match(r"(?:decimal|numeric|dec|fixed)\b(?:\s*\(\s*(\d+)\s*(?:,\s*(\d+))?)?", name):

@@ -1,157 +1,179 @@
 """Turns a change log into rows: at most one for each key of each message, to upsert or to delete."""
 
-import hashlib
 from collections.abc import Iterator
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import lru_cache
-from typing import Any
+from functools import partial
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from layergate.landing import digests
+from layergate.landing.arrays import Mask, Numbers, concat, in_threads, listed, mask, picked, query
 from layergate.landing.canal import parse_canal
-from layergate.landing.debezium import UNAVAILABLE, decode_message, parse_debezium
+from layergate.landing.debezium import UNAVAILABLE, parse_debezium
+from layergate.landing.exact_json import as_json
 from layergate.landing.fields import Layout
 from layergate.landing.folder import LandedFile
-from layergate.landing.json_lines import Renamer, as_json, objects, tables
-from layergate.landing.messages import Image, Message, Unsupported, sortable
-from layergate.landing.problems import BadFile
+from layergate.landing.json_lines import declared_places
+from layergate.landing.lines import read_lines
+from layergate.landing.members import Members, as_text, objects
+from layergate.landing.messages import KAFKA_KEYS, Messages
+from layergate.landing.problems import LINE, PROBLEM, BadFile
 from layergate.landing.schemaless import Decoder
-from layergate.project.files import CHANGE_FIELDS, Files
+from layergate.project.files import Files
 
-CHANGE_COLUMNS = [f"_change.{name}" for name in CHANGE_FIELDS]
-"""The columns in which a reader gives the fields of `_change`."""
-KAFKA_KEYS = ("_kafka_partition", "_kafka_offset")
 KEYLESS = (
     "This delete names no row: its `before` lacks the key. On PostgreSQL, give the table a primary key or set its "
     "REPLICA IDENTITY to FULL. Then fill in the key on this line."
 )
-_IMAGE = (dict, type(None))
+_TIED = (
+    "This truncate has the same `es`, `ts` and `id` as a change on another partition, so their order is unknown. Move "
+    f"this line to its true place, and remove its `{KAFKA_KEYS[0]}`. To keep it from happening again, set "
+    "canal.instance.get.ddl.isolation to true."
+)
 _NO_ROW, _UNKNOWN, _NEVER = "-", "", "!"
 """In place of the hash of a row before or after a change. No row hashes to `_NEVER`."""
 
 
-def messages(file: LandedFile, spec: Files) -> Iterator[tuple[int, Message]]:
-    """Those of the declared tables, or of all tables if none is declared."""
-    is_wanted = lru_cache(lambda table: not spec.tables or any(is_table(table, pattern) for pattern in spec.tables))
-    for line, found in objects(file, spec.encoding, decode_message):
-        try:
-            message = parse_message(found, spec.format)
-        except Unsupported as error:
-            raise BadFile(f"This is {error}.", line) from None
-        except ValueError as error:
-            raise BadFile(f"This is {error}. Check the source's `format`.", line) from None
-        if message and is_wanted(message.table):
-            yield line, message
+def parse(spec: Files, lines: pa.RecordBatch) -> Messages:
+    """It wants the declared tables, or all tables if none is declared."""
 
+    def wanted(origins: pa.Array) -> Mask:
+        found = (t for t in origins.unique().to_pylist() if not spec.tables or any(is_table(t, p) for p in spec.tables))
+        return mask(pc.is_in(origins, pa.array(found, pa.string())))
 
-def parse_message(found: dict[str, Any], kind: str) -> Message | None:
-    """None for one that changes no row, such as a heartbeat."""
-    own = found.copy()
-    partition, _ = own.pop(KAFKA_KEYS[0], None), own.pop(KAFKA_KEYS[1], None)
-    try:
-        message = parse_canal(own, partition) if kind == "canal" else parse_debezium(own)
-        if message:
-            sortable(*message.clock)
-            for before, after in message.changes:
-                if not (isinstance(before, _IMAGE) and isinstance(after, _IMAGE)):
-                    raise TypeError
-    except Unsupported:
-        raise
-    except (KeyError, TypeError, ValueError, AttributeError):
-        raise ValueError(f"not a {kind.title()} change message") from None
-    return message
+    return (parse_canal if spec.format == "canal" else parse_debezium)(*objects(lines), wanted)
 
 
 def is_table(table: str, pattern: str) -> bool:
     return fnmatchcase((table if "." in pattern else table.rpartition(".")[2]).lower(), pattern.lower())
 
 
-def read_log(file: LandedFile, layout: Layout) -> Iterator[pa.Table]:
-    rows_of = _RowMaker(layout, Decoder(layout, lambda: (message for _, message in messages(file, layout.spec))))
-    rows = (row for line, message in _in_known_order(messages(file, layout.spec)) for row in rows_of(message, line))
-    return tables(rows, layout, *(pa.field(name, pa.string()) for name in CHANGE_COLUMNS))
+def messages(file: LandedFile, spec: Files) -> Iterator[Messages]:
+    return in_threads(partial(_whole, spec), read_lines(file, spec.encoding))
 
 
-def _in_known_order(found: Iterator[tuple[int, Message]]) -> Iterator[tuple[int, Message]]:
-    """Refuses a truncate that ties with a change on another Kafka partition."""
-    truncates: list[tuple[int, tuple[str, str], str]] = []
-    lanes: dict[tuple[str, str], str] = {}
-    for line, message in found:
-        if (position := message.position) and position.lane.isdigit():
-            moment = (message.table, position.place)
-            if message.truncates:
-                truncates.append((line, moment, position.lane))
-            elif lanes.setdefault(moment, position.lane) != position.lane:
-                lanes[moment] = "several"
-        yield line, message
-    for line in (line for line, moment, lane in truncates if lanes.get(moment, lane) != lane):
-        raise BadFile(
-            "This truncate has the same `es`, `ts` and `id` as a change on another partition, so their order is "
-            f"unknown. Move this line to its true place, and remove its `{KAFKA_KEYS[0]}`. To keep it from happening "
-            "again, set canal.instance.get.ddl.isolation to true.",
-            line,
-        )
+def read_log(file: LandedFile, layout: Layout) -> Iterator[pa.RecordBatch]:
+    spec, lanes = layout.spec, []
+    decode = Decoder(layout, lambda: (side for each in messages(file, spec) for side in (each.before, each.after)))
+
+    def read(lines: pa.RecordBatch) -> pa.RecordBatch:
+        found = _whole(spec, lines)
+        on_partitions = found.is_wanted & mask(pc.ascii_is_decimal(found.heads["lane"]))
+        lanes.append(found.heads.select([LINE, "origin", "place", "lane", "truncates"]).filter(on_partitions))
+        return _rows(found, layout, decode)
+
+    yield from in_threads(read, read_lines(file, spec.encoding))
+    if any(mask(part["truncates"]).any() for part in lanes):
+        ties = """select min(a."_change.line") from t a join t b using (origin, place)
+            where a.truncates and not b.truncates and a.lane <> b.lane"""
+        table = pa.Table.from_batches(lanes)
+        if line := query(ties, **{name: table[name] for name in table.column_names})[0][0].as_py():
+            raise BadFile(_TIED, line)
 
 
-class _RowMaker:
-    """Makes the rows of one file's messages. Buffers store the hashes in them, so what is hashed must not change."""
-
-    def __init__(self, layout: Layout, decode: Decoder) -> None:
-        self._layout, self._decode, self._rename = layout, decode, Renamer(layout)
-        self._key = [field.name for name in layout.spec.key if (field := layout.field(name))]
-
-    def __call__(self, message: Message, line: int) -> list[dict[str, Any]]:
-        if message.refusal:
-            raise BadFile(message.refusal, line)
-        identity = _hash((message.table, message.stamp, message.clock[:1], message.changes), 16)
-        place = message.position
-        position, sent = place and f"{place.place}@{_hash(place.log, 8)}@{place.lane}", sortable(*message.clock)
-        rows = []
-        for row, op, states in (
-            [({}, "truncate", f"{_UNKNOWN}:{_NO_ROW}")] if message.truncates else self._changes(message, line)
-        ):
-            row["_row"], row["_change.op"], row["_change.digest"] = line, op, f"{identity}:{states}"
-            row["_change.position"], row["_change.sent"], row["_change.origin"] = position, sent, message.table
-            rows.append(row)
-        return rows
-
-    def _changes(self, message: Message, line: int) -> Iterator[tuple[dict[str, Any], str, str]]:
-        """Yields each key's row, what to do with it, and the hashes of that key's row before and after."""
-        deletes, upserts, states = {}, {}, {}
-        for before, after in message.changes:
-            old, left_out = self._read(before, message, line, complete=False) if before else ({}, [])
-            old_key = tuple(map(old.get, self._key))
-            if None not in old_key:
-                has_values = any(value is not None for name, value in old.items() if name not in self._key)
-                deletes[old_key], states[old_key] = old, _row_hash(old) if has_values and not left_out else _UNKNOWN
-            elif after is None:
-                raise BadFile(KEYLESS, line)
-            if after is not None:
-                new, left_out = self._read(after, message, line, complete=True)
-                upserts[tuple(map(new.get, self._key))] = new, left_out
-            else:
-                upserts.pop(old_key, None)
-        for key, row in deletes.items():
-            if key not in upserts:  # or another row has taken it, as in `update t set id = id + 1`
-                yield row, "delete", f"{states[key]}:{_NO_ROW}"
-        unlisted = _NO_ROW if message.inserts or deletes else _UNKNOWN
-        for key, (row, left_out) in upserts.items():
-            was = _NEVER if message.is_snapshot else states.get(key, unlisted)
-            yield row, "upsert", f"{was}:{_UNKNOWN}:{as_json(left_out)}" if left_out else f"{was}:{_row_hash(row)}"
-
-    def _read(self, image: Image, message: Message, line: int, *, complete: bool) -> tuple[dict[str, Any], list[str]]:
-        """Returns the row, and the columns whose values it leaves out."""
-        if self._layout.spec.format != "debezium":
-            return self._rename(image, line, complete=complete), []
-        if left_out := [name for name, value in image.items() if value in UNAVAILABLE]:
-            image = {**image, **dict.fromkeys(left_out)}
-            left_out = [field.name for name in left_out if (field := self._layout.field(name))]
-        return self._rename(image if message.types else self._decode(image, line), line, complete=complete), left_out
+def _whole(spec: Files, lines: pa.RecordBatch) -> Messages:
+    found = parse(spec, lines)
+    _refuse(found.heads[PROBLEM], found.heads[LINE])
+    return found
 
 
-def _hash(value: object, digits: int) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()[:digits]
+def _refuse(problems: pa.Array, lines: Numbers) -> None:
+    for place in np.flatnonzero(problems.is_valid())[:1]:
+        raise BadFile(problems[place].as_py(), int(np.asarray(lines)[place]))
 
 
-def _row_hash(row: dict[str, Any]) -> str:
-    return _hash(sorted(row.items()), 8)
+@dataclass(frozen=True)
+class _Side:
+    """The changed rows before or after, under their declared names."""
+
+    columns: dict[str, pa.Array]
+    key: pa.Array
+    """It is unique to a key within a message."""
+    left_out: pa.Array
+    """A JSON list of the columns whose values the message leaves out, or NULL."""
+    state: pa.Array
+    """The row's hash, where it is known."""
+
+
+def _rows(found: Messages, layout: Layout, decode: Decoder) -> pa.RecordBatch:
+    heads, owners = found.heads, found.owners
+    _refuse(pc.if_else(found.is_wanted, heads["refusal"], None), heads[LINE])
+    old, new = (_side(found, image, layout, decode) for image in (found.before, found.after))
+    is_keyed, has_after = np.asarray(_have(old, layout.key).all(axis=0)), found.after.is_there
+    _refuse(pc.if_else(found.before.is_there & ~is_keyed & ~has_after, KEYLESS, None), heads[LINE].take(owners))
+    has_values = _have(old, [name for name in old.columns if name not in layout.key]).any(axis=0)
+    was = pc.if_else(has_values, old.state, _UNKNOWN)
+
+    # A key is deleted unless another row has taken it, as in `update t set id = id + 1`.
+    upserts = np.flatnonzero(_last(new.key, new.key, has_after) == np.arange(len(owners)))
+    is_last = _last(old.key, old.key, is_keyed) == np.arange(len(owners))
+    deletes = np.flatnonzero(is_last & (_last(old.key, new.key, has_after) < 0))
+    lists_all = mask(heads["inserts"]) | (np.bincount(owners[is_keyed], minlength=len(heads)) > 0)
+    unlisted = pc.if_else(lists_all[owners], _NO_ROW, _UNKNOWN)
+    start = pc.coalesce(picked(was, _last(new.key, old.key, is_keyed)), unlisted)
+    start = pc.if_else(heads["is_snapshot"].take(owners), _NEVER, start)
+    end = pc.coalesce(concat(f"{_UNKNOWN}:", new.left_out), new.state)
+
+    truncates = np.flatnonzero(found.is_wanted & mask(heads["truncates"]))
+    of = np.concatenate([owners[deletes], owners[upserts], truncates])
+    order = np.argsort(of, kind="stable")
+
+    def column(deleted: pa.Array, upserted: pa.Array, truncated: str | None) -> pa.Array:
+        parts = [deleted.take(deletes), upserted.take(upserts), pa.array([truncated] * len(truncates), pa.string())]
+        return pa.concat_arrays(parts).take(order)
+
+    states = column(concat(was, f":{_NO_ROW}"), concat(start, ":", end), f"{_UNKNOWN}:{_NO_ROW}")
+    position = concat(heads["place"], "@", digests.of_logs(heads["log"]), "@", heads["lane"])
+    of_message = {"_row": heads[LINE], LINE: heads[LINE], "_change.position": position}
+    of_message |= {"_change.sent": heads["sent"], "_change.origin": heads["origin"]}
+    return pa.record_batch(
+        {name: column(old.columns[name], new.columns[name], None) for name in new.columns}
+        | {name: values.take(of[order]) for name, values in of_message.items()}
+        | {
+            "_change.op": column(pa.repeat("delete", len(owners)), pa.repeat("upsert", len(owners)), "truncate"),
+            "_change.digest": concat(digests.of_messages(found).take(of[order]), ":", states),
+        }
+    )
+
+
+def _side(found: Messages, image: Members, layout: Layout, decode: Decoder) -> _Side:
+    lines, is_debezium = np.asarray(found.heads[LINE])[found.owners], layout.spec.format == "debezium"
+    places, twice = declared_places(image, layout)
+    _refuse(twice, lines)
+    layout.undeclared.update(name for name in image.names if not layout.field(name))
+    lacks_a_column = (places[[layout.is_needed(field) for field in layout.fields]] < 0).any(axis=0) & image.is_there
+    for row in np.flatnonzero(lacks_a_column)[:1] if image is found.after else ():
+        layout.match(image.keys.filter(image.owners == row).to_pylist(), int(lines[row]))
+
+    is_left_out = mask(pc.is_in(image.values, UNAVAILABLE)) & is_debezium
+    values, is_bare = pc.if_else(is_left_out, None, image.values), mask(found.heads["types"].is_null())[found.owners]
+    columns = {}
+    for field, place in zip(layout.fields, places, strict=True):
+        column = picked(values, place)
+        columns[field.name] = as_text(decode(field, column, is_bare, lines) if is_debezium else column)
+
+    names = pa.array([field and as_json(field.name) for field in map(layout.field, image.names)], pa.string())
+    is_left_out &= mask(names.is_valid())[image.codes]
+    left_out = listed(names.take(image.codes[is_left_out]), image.owners[is_left_out], len(lines), ",")
+    is_partial = image.any(is_left_out)
+    is_hashed = image.any(image.owners >= 0) & ~is_partial
+    state = pa.repeat(_UNKNOWN, len(lines))
+    if is_hashed.any():
+        present = {field.name: place[is_hashed] >= 0 for field, place in zip(layout.fields, places, strict=True)}
+        hashes = digests.of_rows({name: column.filter(is_hashed) for name, column in columns.items()}, present)
+        state = pc.replace_with_mask(state, is_hashed, hashes)
+    key = concat(pa.array(found.owners).cast(pa.string()), *(digests.printed(columns[name]) for name in layout.key))
+    return _Side(columns, key, pc.if_else(is_partial, concat("[", left_out, "]"), None), state)
+
+
+def _have(side: _Side, names: list[str]) -> Mask:
+    return np.array([mask(side.columns[name].is_valid()) for name in names], bool).reshape(len(names), len(side.key))
+
+
+def _last(keys: pa.Array, among: pa.Array, counts: Mask) -> Numbers:
+    """For each key, the last place that has it and counts, or -1."""
+    places = np.flatnonzero(counts)[::-1]
+    return np.append(places, -1)[pc.index_in(keys, among.take(places)).fill_null(-1)]

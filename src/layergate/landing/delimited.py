@@ -1,222 +1,201 @@
-"""CSV. Arrow splits each block whose quotes are plainly right. Python splits any other, and says what is wrong."""
+"""CSV. Arrow splits the rows. It forgives misplaced quotes, so each line that has a quote is checked first."""
 
+import csv
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from functools import cached_property, partial
-from itertools import islice
-from operator import length_hint
+from contextlib import suppress
+from functools import cache, partial
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
+from layergate.landing.arrays import changed, concat, each_distinct, in_threads, listed, mask, matches
 from layergate.landing.folder import LandedFile
-from layergate.landing.grid import FOOTER_LINES, TOP_LINES, Body, Row, as_table, is_foreign
-from layergate.landing.lines import ROW_LIMIT, TOO_LONG, TRUNCATED, Block, Lines, open_lines
-from layergate.landing.problems import BadFile, option
-from layergate.project.files import Files
+from layergate.landing.grid import Body, Grid, Row
+from layergate.landing.lines import ROW_LIMIT, TOO_LONG, as_lines, bytes_of, flagged, read_lines, with_columns
+from layergate.landing.problems import LINE, PROBLEM, TEXT, TRUNCATED, BadFile, option
+from layergate.project.files import Area, Files
 
 SEPARATORS = (",", ";", "\t", "|")
 COLUMN_LIMIT = 100_000
-_SHORT_ROWS = " If rows leave out their last fields, set `short_rows: true` (--short-rows for `layergate new`)."
-_BACKSLASH = "'\\'"
-_BLANKS = "\ufeff" + "".join(filter(str.isspace, map(chr, range(0x3001))))
+_UNPAIRED = 'The quotes do not pair up. Write a quote inside a value as "".'
+_NEVER_CLOSES = "A quote opens here and never closes, so the file looks truncated."
+_BACKSLASH = f""" If the file writes a quote as \\", set {option("escape", chr(39) + chr(92) + chr(39))}."""
+csv.field_size_limit(max(csv.field_size_limit(), ROW_LIMIT))
 
 
 def csv_grids(file: LandedFile, spec: Files) -> Iterator["Delimited"]:
     """The file under each separator, the declared one first."""
-    return (Delimited(file, spec, separator) for separator in dict.fromkeys([spec.separator, *SEPARATORS]))
+
+    @cache
+    def few_lines(first: int, last: int) -> list[pa.RecordBatch]:
+        """Together they are no longer than one row may be."""
+        found, size = [], 0
+        for lines in _between(read_lines(file, spec.encoding, 1 << 16), first, last):
+            if (size := size + len(bytes_of(lines[TEXT]))) > ROW_LIMIT:
+                break
+            found.append(lines)
+        return found
+
+    return (Delimited(file, spec, separator, few_lines) for separator in dict.fromkeys([spec.separator, *SEPARATORS]))
 
 
-class Splitter:
-    """Python's own reader cannot tell `""` from nothing, nor let a tab follow a quote and still refuse a letter."""
+class Quoting:
+    """Where a file's quotes may stand. Blanks may follow a closing one, and in a padded file precede an opening one."""
 
     def __init__(self, separator: str, escape: str | None, *, is_padded: bool = False) -> None:
-        self._separator, escape = separator, re.escape(escape or "").strip('"')
-        blanks = " \t".replace(separator, "")
-        inside = rf'[^"{escape}]+|""|{escape}.' if escape else '[^"]+|""'
-        self._opening = re.compile(f'[{blanks}]*"' if is_padded else '"')
-        self._closing = re.compile(f'((?:{inside})*+)"[{blanks}]*', re.S)
-        self._escaped = re.compile(f'"(")|{escape}(["{escape}])' if escape else '"(")')
-        self._bare = re.compile(rf"[^{re.escape(separator)}\r\n]*")
+        self._escape = "" if escape == '"' else escape or ""
+        mark, blanks, escaping = re.escape(separator), " \t".replace(separator, ""), re.escape(self._escape)
+        inside, lead = f'(?:[^"{escaping}]|""' + (f"|{escaping}.)*" if escaping else ")*"), f"[{blanks}]*" * is_padded
+        bare = f'{lead}(?:[^"{mark}{blanks * is_padded}\r\n][^{mark}\r\n]*)?'
+        cell, plain = f'(?:{lead}"{inside}"[{blanks}]*|{bare})', f'(?:"(?:[^"{escaping}]|"")*"|{bare})'
+        self._whole, self._plain = (rf"(?s)\A{each}(?:{mark}{each})*\r?\n?\z" for each in (cell, plain))
+        self._open = rf'(?s)\A(?:{cell}{mark})*{lead}"{inside}\z'
+        self._quoted = re.compile(f'(^|{mark}){lead}"({inside}+)"[{blanks}]*', re.S)
+        self._escaped = re.compile(f'""|{escaping}(["{escaping}])' if escaping else '""')
 
-    def cells(self, line: str, more: Callable[[], str]) -> list[str | None]:
-        """`more` gives the next line, for a quoted value that goes on. A ValueError says what is wrong."""
-        if '"' not in line:
-            return [cell or None for cell in line.rstrip("\r\n").split(self._separator, COLUMN_LIMIT)]
-        cells: list[str | None] = []
-        place, size = 0, len(line)
-        while len(cells) <= COLUMN_LIMIT:
-            if opening := self._opening.match(line, place):
-                parts, place = [], opening.end()
-                while not (found := self._closing.match(line, place)):
-                    parts.append(line[place:])
-                    line, place = more(), 0
-                    if not line:
-                        raise ValueError("A quote opens here and never closes, so the file looks truncated.")
-                    if (size := size + len(line)) > ROW_LIMIT:
-                        raise ValueError(f"{TOO_LONG} A quote that never closes has the same effect.")
-                cells.append(self._escaped.sub(lambda pair: pair[0][1], "".join([*parts, found[1]])))
-            elif found := self._bare.match(line, place):
-                cells.append(found[0] or None)
-            assert found
-            after, place = line[found.end() : found.end() + 1], found.end() + 1
-            if after in "\r\n":
+    def records(self, blocks: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """Joins the lines of each row whose quoted value goes on, and writes its quotes as Arrow reads them."""
+        rest = None
+        for block in blocks:
+            whole, rest = self._joined(pa.concat_batches([rest, block]) if rest else block, is_last=False)
+            yield whole
+            if len(bytes_of(rest[TEXT])) > ROW_LIMIT:
+                raise BadFile(f"{TOO_LONG} A quote that never closes has the same effect.", rest[LINE][0].as_py())
+        if rest:
+            yield self._joined(rest, is_last=True)[0]
+
+    def _joined(self, lines: pa.RecordBatch, *, is_last: bool) -> tuple[pa.RecordBatch, pa.RecordBatch]:
+        """Also returns the lines of a last row that is still open. After a bad line, the next one starts afresh."""
+        texts, size = lines[TEXT], len(lines)
+        if ord('"') not in np.frombuffer(bytes_of(texts), np.uint8) or matches(texts, self._plain).all():
+            return lines, lines[:0]
+        opens, going_on = matches(texts, self._open), concat('"', texts)
+        stops, closes = np.flatnonzero(~matches(going_on, self._open)), matches(going_on, self._whole)
+        starts, problems = np.ones(size, bool), np.full(size, None)
+        for place in (place for place in np.flatnonzero(~matches(texts, self._whole)) if starts[place]):
+            end = next(iter(stops[np.searchsorted(stops, place, "right") :]), None) if opens[place] else None
+            if end is not None and closes[end]:
+                starts[place + 1 : end + 1] = False
+            elif opens[place] and end is None and not is_last:
+                size = int(place)
                 break
-            if after != self._separator:
-                raise ValueError('The quotes do not pair up. Write a quote inside a value as "".')
-        return cells
+            else:
+                problem = _NEVER_CLOSES if opens[place] and end is None else _UNPAIRED
+                problems[place] = problem + _BACKSLASH * ('\\"' in texts[place].as_py() and not self._escape)
+        starts, problems = starts[:size], pa.array(problems[:size][starts[:size]], pa.string())
+        texts = listed(texts[:size], starts.cumsum() - 1, len(problems), "")
+        is_odd = ~matches(texts, self._plain) & mask(problems.is_null())
+        found = as_lines(
+            changed(texts, is_odd, partial(each_distinct, self._plainly)), lines[LINE][:size].filter(starts)
+        )
+        return with_columns(found, {PROBLEM: problems}), lines[size:]
+
+    def _plainly(self, record: str) -> str:
+        def unescaped(found: re.Match[str]) -> str:
+            return '""' if found[0][1] == '"' else self._escape
+
+        return self._quoted.sub(lambda cell: f'{cell[1]}"{self._escaped.sub(unescaped, cell[2])}"', record)
 
 
-class Delimited:
-    def __init__(self, file: LandedFile, spec: Files, separator: str) -> None:
-        self._file, self._spec, self.separator = file, spec, separator
-        self._splitter = Splitter(separator, spec.escape)
+class Delimited(Grid):
+    def __init__(
+        self, file: LandedFile, spec: Files, separator: str, few_lines: Callable[[int, int], list[pa.RecordBatch]]
+    ) -> None:
+        super().__init__(spec, Area.of(spec.range) or Area())
+        self._file, self.separator, self._few_lines = file, separator, few_lines
+        self._quoting = Quoting(separator, spec.escape)
 
-    @cached_property
-    def top(self) -> Sequence[Row]:
-        """Together they are no longer than one row may be."""
-        top, size = [], 0
-        with self._lines(self._spec.skip) as lines:
-            for line in islice(lines, TOP_LINES):
-                if (size := size + len(line)) > ROW_LIMIT:
-                    break
-                top.append(line)
-        rows = list(self._leniently(top, self._spec.skip + 1))
+    def rows(self, first: int, last: int) -> Sequence[Row]:
+        rows = [row for records in self._quoting.records(self._few_lines(first, last)) for row in self._rows(records)]
         if rows and len(rows[0].cells) > COLUMN_LIMIT:
-            fix = "Check that the file has line ends."
-            raise BadFile(f"This line has over {COLUMN_LIMIT:,} fields. {fix}", rows[0].line)
+            raise BadFile(
+                f"This line has over {COLUMN_LIMIT:,} fields. Check that the file has line ends.", rows[0].line
+            )
         return rows
 
     def bottom(self, rows: int) -> Sequence[Row]:
-        with self._lines(0) as lines:
-            blocks = deque(lines.blocks(), 2)
-        numbered = [pair for block in blocks for pair in enumerate(block.lines, block.first)]
-        found = (row for number, line in reversed(numbered) for row in self._leniently([line], number))
-        return list(islice(found, rows))[::-1]
+        blocks = deque(_between(read_lines(self._file, self.spec.encoding), 1, self.area.last), 2)
+        last = (part.filter(~matches(part[TEXT], self._nothing))[-rows:] for part in blocks)
+        return [row for part in last for row in self._rows(part)][-rows:]
 
-    def rows(self, body: Body) -> Iterator[Row]:
-        with self._lines(body.after) as lines:
-            yield from self._strictly(lines, lines, body)
+    def _rows(self, records: pa.RecordBatch) -> Iterator[Row]:
+        """Only to look at. In a title or a footer, quotes need not pair up."""
+        for text, line, problem in zip(*records.to_pydict().values(), strict=True):
+            cells = (own := text.rstrip("\r\n")).split(self.separator, COLUMN_LIMIT)
+            cells = next(csv.reader([own], delimiter=self.separator)) if '"' in own and not problem else cells
+            if (row := Row(line, line + len(re.findall("\r\n?|\n", own)), cells, text)).filled:
+                yield row
 
-    def tables(self, body: Body) -> Iterator[pa.Table]:
-        spec = self._spec
+    @property
+    def _nothing(self) -> str:
+        return rf'^(?:[\s\pZ{re.escape(self.separator)}]|""|" ")*$'
+
+    def batches(self, body: Body) -> Iterator[pa.RecordBatch]:
+        spec = self.spec
         if self.separator == spec.decimal_mark != spec.separator and spec.thousands_mark:
             raise BadFile(
                 "This file is separated by commas, so its 1.250 may not mean what the source's `decimal_mark` says."
             )
-        with self._lines(body.after) as lines:
-            for block in lines.blocks('"'):
-                table = self._with_arrow(block, body)
-                if table is None:
-                    table = as_table(self._strictly(lines.again(block), lines, body), body)
-                if body.is_padded:
-                    trimmed = map(pc.utf8_trim_whitespace, table.columns)
-                    table = pa.table([pc.if_else(pc.equal(c, ""), None, c) for c in trimmed], table.column_names)
-                yield table
-                if lines.number >= body.before:
-                    return
+        lines = _between(read_lines(self._file, spec.encoding), body.first, body.last)
+        records = Quoting(self.separator, spec.escape, is_padded=body.is_padded).records(lines)
+        return in_threads(partial(self._split, body), filter(len, records))
 
-    @contextmanager
-    def _lines(self, after: int) -> Iterator[Lines]:
-        with open_lines(self._file, self._spec.encoding) as lines:
-            deque(islice(lines, after), 0)
-            yield lines
-
-    def _with_arrow(self, block: Block, body: Body) -> pa.Table | None:
-        """None unless Python would give the very same rows. Arrow forgives misplaced quotes, and drops a BOM."""
-        text, separator = block.text, self.separator
-        if block.last >= body.before or text[0] == "\ufeff" or not separator.isascii():
-            return None
-        data = pa.array([text if text[-1] == "\n" else f"{text}\n"])  # or Arrow would read a last, empty field as ""
-        if '"' in text:
-            ends = rf"\x{ord(separator):02x}\r\n"
-            bare = f'[^"{ends}]*' if body.is_padded else f'(?:[^"{ends}][^{ends}]*)?'
-            cell = f'(?:"(?:[^"]|"")*"|{bare})'
-            is_plain = pc.match_substring_regex(data.cast(pa.binary()), rf"\A{cell}(?:[{ends}]{cell})*\z")[0].as_py()
-            if not is_plain or (self._spec.escape and self._spec.escape in text):
-                return None
-        names = [str(place) for place in range(len(body.names))]
+    def _split(self, body: Body, records: pa.RecordBatch) -> pa.RecordBatch:
+        texts, width, cells = records[TEXT], len(body.names), None
         with suppress(pa.ArrowInvalid):
-            table = arrow_csv.read_csv(
-                pa.BufferReader(data[0].as_buffer()),
-                arrow_csv.ReadOptions(column_names=names),
-                arrow_csv.ParseOptions(delimiter=separator, newlines_in_values='"' in text),
-                arrow_csv.ConvertOptions(
-                    check_utf8=False,
-                    column_types=dict.fromkeys(names, pa.string()),
-                    null_values=[""],
-                    strings_can_be_null=True,
-                    quoted_strings_can_be_null=False,
-                ),
+            cells = self._cells(texts, width) if records[PROBLEM].null_count == len(records) else None
+        if cells is None or len(cells[0]) != len(records):
+            mark = re.escape(self.separator)
+            bare = pc.replace_substring_regex(texts, f'(^|{mark})"(?:[^"]|"")*"', r"\1")
+            widths = np.asarray(pc.count_substring(bare, self.separator)) + 1
+            is_short, is_empty = widths < width, matches(texts, self._nothing)
+            is_bad = ~is_empty & ((widths > width) | (is_short & (not self.spec.short_rows)))
+            problems = each_distinct(lambda has: body.misfit(int(has)), pa.array(widths).cast(pa.string()))
+            records = flagged(records, is_bad & is_short & ~matches(texts, "[\r\n]$"), TRUNCATED)
+            records = flagged(records, is_bad, problems)
+            is_read = ~is_empty & mask(records[PROBLEM].is_null())
+            padding = pc.binary_repeat(self.separator, width - np.where(is_read, widths, 1))
+            cells = self._cells(concat(pc.if_else(is_read, pc.ascii_rtrim(texts, "\r\n"), ""), padding, "\n"), width)
+        if body.is_padded:
+            cells = [pc.if_else(pc.equal(cell, ""), None, cell) for cell in map(pc.utf8_trim_whitespace, cells)]
+        return with_columns(records, {str(place): column for place, column in enumerate(cells)})
+
+    def _cells(self, texts: pa.Array, width: int) -> list[pa.Array]:
+        if not self.separator.isascii():  # which Arrow needs it to be
+            swap = partial(
+                each_distinct, lambda text: text.translate({ord(self.separator): 0x1F, 0x1F: self.separator})
             )
-            return table if _is_all_data(table, body) else None
-        return None
-
-    def _leniently(self, lines: list[str], first: int) -> Iterator[Row]:
-        """For lines that may be a title or a footer, where quotes need not pair up."""
-        place = 0
-        while place < len(lines):
-            rest = iter(lines[place + 1 :])
-            try:
-                cells = self._splitter.cells(lines[place], partial(next, rest, ""))
-                last = len(lines) - length_hint(rest) - 1
-            except ValueError:
-                cells, last = [*lines[place].rstrip("\r\n").split(self.separator, COLUMN_LIMIT)], place
-            if (row := Row(first + place, first + last, cells)).filled:
-                yield row
-            place = last + 1
-
-    def _strictly(self, part: Iterable[str], lines: Lines, body: Body) -> Iterator[Row]:
-        splitter = Splitter(self.separator, self._spec.escape, is_padded=body.is_padded)
-        more = partial(next, lines, "")
-        for line in part:
-            if (start := lines.number) >= body.before:
-                return
-            try:
-                cells = splitter.cells(line, more)
-            except ValueError as error:
-                raise BadFile(f"{error}{self._escape_advice(line)}", start) from None
-            if self._spec.short_rows:
-                cells += [None] * (len(body.names) - len(cells))
-            row = Row(start, start, cells)
-            if not any(row.texts):
-                continue
-            if not (problem := body.problem(row)):
-                yield row
-                continue
-            is_short = len(row.cells) < len(body.names)
-            if is_short and not line.endswith(("\n", "\r")):
-                problem = TRUNCATED
-            advice, data = self._escape_advice(line), [other for other in self.top if body.after < other.line < start]
-            if not advice and problem != TRUNCATED and is_short and "v" in row.kinds and not is_foreign(row, data):
-                advice = _SHORT_ROWS
-            elif not advice and row.kinds[0] != "v":
-                advice = self._footer_advice(lines)
-            raise BadFile(f"{problem}{advice}", start)
-
-    def _escape_advice(self, line: str) -> str:
-        is_likely = '\\"' in line and not self._spec.escape
-        return f' If the file writes a quote as \\", set {option("escape", _BACKSLASH)}.' if is_likely else ""
-
-    def _footer_advice(self, lines: Lines) -> str:
-        rest = list(islice(lines, FOOTER_LINES))
-        footer = 1 + sum(1 for line in rest for _ in self._leniently([line], 0))
-        return f" If it starts a footer, set {option('skip_footer', footer)}." if len(rest) < FOOTER_LINES else ""
+            return list(map(swap, _parsed(swap(texts), "\x1f", width)))
+        return _parsed(texts, self.separator, width)
 
 
-def _is_all_data(table: pa.Table, body: Body) -> bool:
-    """Whether no row is empty or repeats the header, and none has a value beyond the header's end."""
+def _parsed(texts: pa.Array, separator: str, width: int) -> list[pa.Array]:
+    """The line before them keeps Arrow from dropping a byte-order mark, and the line end from reading NULL as ""."""
+    names, end = [str(place) for place in range(width)], b"" if texts[-1].as_py().endswith(("\r", "\n")) else b"\n"
+    data = b"".join([b"-\n", bytes_of(texts), end])
+    table = arrow_csv.read_csv(
+        pa.BufferReader(data),
+        arrow_csv.ReadOptions(column_names=names, skip_rows=1, use_threads=False, block_size=len(data) + 1),
+        arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=True, ignore_empty_lines=False),
+        arrow_csv.ConvertOptions(
+            check_utf8=False,
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+            quoted_strings_can_be_null=False,
+        ),
+    )
+    return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
 
-    def texts(column: pa.ChunkedArray) -> pa.ChunkedArray:
-        return pc.utf8_trim(column, _BLANKS).fill_null("")
 
-    if any(pc.any(pc.not_equal(texts(column), "")).as_py() for column in table.columns[body.header_width :]):
-        return False
-    for place, name in enumerate(body.names):
-        table = table.filter(pc.is_in(texts(table.column(place)), pa.array(["", name])))
-        if not len(table):
-            return True
-    return False
+def _between(blocks: Iterable[pa.RecordBatch], first: int, last: int) -> Iterator[pa.RecordBatch]:
+    for lines in blocks:
+        start = lines[LINE][0].as_py()
+        if part := lines[max(first - start, 0) : max(last - start + 1, 0)]:
+            yield part
+        if start + len(lines) > last:
+            return

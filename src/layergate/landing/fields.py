@@ -1,13 +1,13 @@
 """Matches the columns of a file to those that the source declares, by name."""
 
-import re
-import unicodedata
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
+from typing import Any
 
 from layergate.errors import did_you_mean
 from layergate.landing.problems import BadFile
 from layergate.project.files import ColumnReading, Files
+from layergate.text import folded
 
 
 @dataclass(frozen=True)
@@ -17,28 +17,39 @@ class Field:
     reading: ColumnReading = field(default_factory=ColumnReading)
 
 
-def folded(name: str) -> str:
-    """`Order ID`, `order_id` and `OrderId` are one name."""
-    plain = unicodedata.normalize("NFKC", name).casefold().strip()
-    return re.sub(r"(?<=[^\s_-])[\s_-]+(?=[^\s_-])", "", plain)
-
-
 class Layout:
-    """What a source declares. It gathers the names that files hold besides."""
+    """What a source declares, and what the file that is being read holds besides."""
 
-    def __init__(self, spec: Files, fields: Sequence[Field], *, is_guessed: bool = False) -> None:
+    def __init__(self, spec: Files, fields: Sequence[Field], guessed: Set[str] | None = None) -> None:
         self.spec = spec
         self.fields = fields
-        self.is_guessed = is_guessed
-        """By `layergate new`, so no declared type stands in the way of a row that is not data."""
-        self.undeclared: set[str] = set()
-        self.from_folders: set[str] = set()
-        """The columns that the folders of the file being read give."""
+        self.guessed = guessed
+        """For `layergate new`, the columns that have no type yet."""
         names = [(name, f) for f in fields for name in f.reading.aliases] + [(f.name, f) for f in fields]
         self._known = {folded(name): f for name, f in names} | dict(names)
+        self.key = [found.name for name in spec.key if (found := self.field(name))]
+        self.some_names = ", ".join(f.name for f in fields[:4]) + "…" * (len(fields) > 4)
+        self.start_file()
+
+    def start_file(self) -> None:
+        self.from_folders: Set[str] = set()
+        """The columns that the file's folders give."""
+        self.undeclared: set[str] = set()
+        self.unreadable: list[Any] = []
+        """Batches of the lines that `bad_rows` may set aside, each with its problem."""
+        self.notes: list[str] = []
+        """Each follows the file's name."""
+        self.uses_formatting = False
+        """Whether a merged range, a number format or a named table has decided a value or a row."""
 
     def field(self, name: str) -> Field | None:
         return self._known.get(name) or self._known.get(folded(name))
+
+    def nulls(self, field: Field) -> Sequence[str]:
+        return self.spec.nulls if field.reading.nulls is None else field.reading.nulls
+
+    def is_needed(self, field: Field) -> bool:
+        return not (field.reading.optional or field.reading.json_path or field.name in self.from_folders)
 
     def path_key(self, key: str) -> str:
         """How a `json_path` spells a key that a line writes in any letter case."""
@@ -57,8 +68,7 @@ class Layout:
                 found[known.name] = name
             else:
                 strangers.append(name)
-        needed = (f.name for f in self.fields if not f.reading.optional and not f.reading.json_path)
-        missing = [name for name in needed if name not in found and name not in self.from_folders]
+        missing = [f.name for f in self.fields if self.is_needed(f) and f.name not in found]
         if missing and complete:
             hint = did_you_mean(missing[0], strangers).replace("Choose from", "It has instead")
             fix = "list the new name under its `meta.aliases`" if strangers else "mark it `meta.optional`"

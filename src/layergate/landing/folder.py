@@ -2,17 +2,19 @@
 
 import gzip
 import hashlib
-import os
 import re
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import date
 from fnmatch import fnmatch
+from os import stat_result
 from pathlib import Path
 from typing import IO
 from urllib.parse import unquote
+
+from upath import UPath
 
 from layergate.errors import Location, UserError
 from layergate.project.files import Files
@@ -38,7 +40,7 @@ _DAY_FOLDERS = re.compile(r"(?<![^/])year=(\d{4})/month=(\d\d?)/day=(\d\d?)/", r
 
 @dataclass(frozen=True)
 class LandedFile:
-    path: Path
+    path: UPath
     name: str
     """Its path below the source's folder."""
     day: date | None
@@ -46,14 +48,21 @@ class LandedFile:
     def version(self) -> str:
         """Changes whenever the content may have. The change time catches a copy that keeps size and date."""
         status = self.path.stat()
+        if not isinstance(status, stat_result):  # an object store's own account, with its tag for the content
+            return f"{status.st_size}:{status.st_mtime}:{self.path.fs.ukey(self.path.path)}"
         return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+    def has_changed(self, version: str) -> bool:
+        return not self.path.exists() or self.version() != version
 
     def digest(self) -> str:
         with self.path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:24]
+            return hashlib.file_digest(file, "sha256").hexdigest()[:24]  # type: ignore[arg-type]
 
-    def open(self) -> IO[bytes]:
-        return gzip.open(self.path) if self.name.lower().endswith(".gz") else self.path.open("rb")  # type: ignore[return-value]
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        with self.path.open("rb") as raw:
+            yield gzip.GzipFile(fileobj=raw) if self.name.lower().endswith(".gz") else raw  # type: ignore[misc]
 
 
 @dataclass
@@ -83,7 +92,7 @@ def list_files(root: Path, spec: Files) -> Listing:
     return listing
 
 
-def _marked_by(file: LandedFile) -> list[date | Path | None]:
+def _marked_by(file: LandedFile) -> list[date | UPath | None]:
     """The days and folders whose done marker says that a file is ready. One hour's marker speaks for no other hour."""
     if folders := _DAY_FOLDERS.search(file.name):
         below = file.name[folders.end() :].count("/")
@@ -91,16 +100,24 @@ def _marked_by(file: LandedFile) -> list[date | Path | None]:
     return [file.day or file.path.parent]
 
 
-def walk(root: Path, folder: str) -> list[LandedFile]:
-    def refuse(error: OSError) -> None:
-        raise UserError(f"Cannot read the folder {_printable(error.filename)}: {error.strerror}.")
+def folder_at(root: Path, folder: str) -> UPath:
+    """Every landed file is reached from here, through fsspec's file systems."""
+    return UPath(folder) if "://" in folder else UPath(root / Path(folder).expanduser())
 
-    top, found = root / Path(folder).expanduser(), []
-    for parent, folders, names in os.walk(top, onerror=refuse, followlinks=True):
-        folders[:] = [name for name in folders if not name.startswith((".", "_temporary"))]
-        below = Path(parent).relative_to(top)
-        found += [LandedFile(Path(parent, name), path := (below / name).as_posix(), day_in(path)) for name in names]
-    return sorted(found, key=lambda file: natural(file.name))
+
+def walk(root: Path, folder: str) -> list[LandedFile]:
+    def files_in(parent: UPath, below: str) -> Iterator[LandedFile]:
+        for path in parent.iterdir():
+            if not path.is_dir():
+                yield LandedFile(path, below + path.name, day_in(below + path.name))
+            elif not path.name.startswith((".", "_temporary")):
+                yield from files_in(path, f"{below}{path.name}/")
+
+    try:
+        return sorted(files_in(folder_at(root, folder), ""), key=lambda file: natural(file.name))
+    except OSError as error:
+        cause = error.strerror or "it is not there"
+        raise UserError(f"Cannot read the folder {_printable(str(error.filename or folder))}: {cause}.") from None
 
 
 def _printable(name: str) -> str:

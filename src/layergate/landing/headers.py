@@ -3,12 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import takewhile
 
 from layergate.landing.delimited import Delimited
-from layergate.landing.grid import Row, is_foreign
+from layergate.landing.grid import Row, captions
 from layergate.landing.problems import BadFile
-from layergate.project.files import Files
+from layergate.project.files import Area, Files
 
 Ask = Callable[[str, str, Sequence[str]], str]
 """Takes a question, the option that would answer it, and the choices."""
@@ -35,31 +36,40 @@ def choose_separator(grids: Sequence[Delimited], spec: Files, ask: Ask) -> Delim
     return best
 
 
-def choose_header(rows: Sequence[Row], spec: Files, ask: Ask, known: Sequence[str]) -> tuple[Row, dict[str, object]]:
+def choose_header(
+    rows: Sequence[Row], spec: Files, area: Area, ask: Ask, known: Sequence[str]
+) -> tuple[Row, dict[str, object]]:
     """The header, or without one the first row, and the settings that say so. `known` are names of columns."""
+    outside, rows = [row for row in rows if row.line < area.first], [row for row in rows if row.line >= area.first]
     if not rows:
-        raise BadFile("The file is empty, without even a header.")
+        raise BadFile("The file is empty, without even a header." if not spec.range else "The `range` holds nothing.")
     if not spec.header:
-        return rows[0], {}
+        return next((row for row in rows if not row.is_skipped), rows[0]), {}
+    if outside and not _is_words(rows[0]) and any(map(_is_words, outside)):
+        return _likeliest(outside), {}
     header, given = _likeliest(rows), spec.model_fields_set
-    above, below = rows[: rows.index(header)], rows[rows.index(header) + 1 :]
-    words = list(takewhile(_is_words, below))
-    captions = [row for row in words if is_foreign(row, below[len(words) :][:5])] if len(words) < 10 else []
+    above = [row for row in rows if row.line < header.line and not row.is_skipped]
+    below = [row for row in rows if row.line > header.line and not row.is_skipped]
+    described = captions(below)[0] if not spec.keep_rows else []
+    words = list(takewhile(_is_words, described))
     is_wide = any(row.filled >= header.filled for row in above) and len(header.cells) > 1
     if "skip" in given and is_wide:
         header, above, below = rows[0], [], rows[1:]
-    elif "skip" not in given and (is_wide or captions or sum("v" in r.kinds and r.filled > 1 for r in above) > 1):
-        last = [header, *captions][-1]
-        question = (
-            f"Line {last.line} looks like the header, but lines above it could be part of the table. (If the header "
-            f"has several lines, pass --no-header --skip {last.last_line}.) How many lines are a title?"
+    elif "skip" not in given and (is_wide or words or sum("v" in r.kinds and r.filled > 1 for r in above) > 1):
+        last = [header, *words][-1]
+        data = replace(area, first=[header, *described][-1].last_line + 1).spelled(len(header.cells))
+        question = f"Line {last.line} looks like the header, but lines above it could be part of the table. "
+        question += (
+            f"(If line {header.line} is the header, and units or the like follow it, pass --range {data}.) "
+            * bool(words)
         )
+        question += "How many lines are a title?"
         choices = dict.fromkeys(str(line - 1) for line in (last.line, header.line, 1))
         skip = int(ask(question, "--skip", list(choices)))
         rest = [row for row in rows if row.line > skip]
-        header, settings = choose_header(rest, spec.model_copy(update={"skip": skip}), ask, known)
+        header, settings = choose_header(rest, spec.model_copy(update={"skip": skip}), area, ask, known)
         return header, {"skip": skip} | settings
-    if "header" not in given and not _is_surely_a_header(header, below, known):
+    if "header" not in given and not _is_surely_a_header(header, below[len(described) :], known):
         question = f"Line {header.line} may hold values, and not the columns' names. Is it a header?"
         if ask(question, "--header", ["false", "true"]) == "false":
             return header, {"header": False} | ({"skip": header.line - 1} if above else {})

@@ -1,21 +1,25 @@
 """Chooses each column's type from every value in the files, with the very conversions that will load them."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 from itertools import permutations, product
+
+import pyarrow as pa
 
 from layergate.landing.fields import Field
 from layergate.landing.folder import LandedFile
 from layergate.landing.headers import Ask
-from layergate.landing.loader import check_date_format
-from layergate.landing.personal import personal_kind
-from layergate.landing.rows import Rows, Values, read_rows
+from layergate.landing.loader import check_date_formats
+from layergate.landing.reading import blaming, read_file
+from layergate.landing.rows import Rows, Values, own_database
 from layergate.landing.schemaless import BASE64
 from layergate.landing.sniffer import ColumnStatistics, SniffedFiles
 from layergate.landing.values import CODE, NULL_SPELLINGS, Spelling
 from layergate.project.files import GRIDS, Files
-from layergate.text import shown
+from layergate.project.personal import personal_kind
+from layergate.text import count, shown
 from layergate.warehouse.columns import NUMBERS, Column
 
 NUMBER_MARKS = [(".", None), (",", None), (".", ","), (",", "."), (".", " "), (",", " "), (".", "'")]
@@ -24,6 +28,8 @@ DATE_FORMATS = [
     *("%d.%m.%Y", "%d.%m.%y", "%Y/%m/%d", "%Y.%m.%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y"),
     *("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%Y年%m月%d日"),
 ]
+TYPED_ROWS = 250_000
+"""Files that state every type are read only this far, for hints."""
 MEASURED_SCALE = 9
 """Numbers with more decimals than these were calculated as floats."""
 
@@ -41,25 +47,72 @@ class Inferred:
 
 
 def infer(files: Sequence[LandedFile], found: SniffedFiles, ask: Ask, progress: Callable[[str], None]) -> Inferred:
-    with read_rows(files, found, progress) as rows:
-        if found.spec.date_format:
-            check_date_format(rows.database, found.spec.date_format)
-        return _Inference(rows, found, ask).run()
+    nulls = found.spec.nulls or (NULL_SPELLINGS if found.spec.format in GRIDS else [])
+    with own_database() as database:
+        check_date_formats(database, found.as_text())
+        if amounts := {c.name: c.amounts for c in found.columns.values() if c.amounts and not c.stated}:
+            typed = Rows(database, list(amounts), nulls, [])  # the sheet's own numbers are then written alike
+            typed.fill((None, pa.record_batch({name: texts})) for name, texts in amounts.items())
+            found.spec = _with_number_marks(found.spec, typed.values, ask)
+        rows = Rows(database, [column.name for column in found.columns.values()], nulls, found.spec.key)
+        rows.fill(_batches(files, found, progress))
+        return _Inference(rows, found, nulls, ask).run()
+
+
+def _batches(
+    files: Sequence[LandedFile], found: SniffedFiles, progress: Callable[[str], None]
+) -> Iterator[tuple[date | None, pa.RecordBatch]]:
+    layout, done = found.as_text(), 0
+    is_typed = found.spec.format == "parquet" and all(len(column.stated) == 1 for column in found.columns.values())
+    for number, file in enumerate(files, start=1):
+        with blaming(file, found.spec):
+            for batch in read_file(file, layout):
+                yield file.day, batch
+                done += len(batch)
+                progress(f"read {count(done, 'row')}, in file {number:,} of {len(files):,}")
+                if is_typed and done >= TYPED_ROWS:
+                    return
+        found.notes += [f"{file.name} {note}" for note in layout.notes if number == 1]
+
+
+def _with_number_marks(spec: Files, columns: Mapping[str, Values], ask: Ask) -> Files:
+    """The marks under which most columns are numbers. 1,234 can be two numbers, and then only the user knows."""
+    marked = {
+        name: values
+        for name, values in columns.items()
+        if name not in spec.key and not values.all_match(r"[+-]?\d+")
+        if values.all_match(r"[+-]?[\d.,' \x{a0}\x{202f}]+([eE][+-]?\d+)?")
+    }
+    given = spec.decimal_mark if "decimal_mark" in spec.model_fields_set else None
+    fitting = {
+        marks: [name for name, values in marked.items() if values.are_numbers(Spelling(*marks))]
+        for marks in NUMBER_MARKS
+        if given in (None, marks[0])
+    }
+    most = max(map(len, fitting.values()))
+    best = [marks for marks, numbers in fitting.items() if len(numbers) == most]
+    is_plain = spec.format == "csv" and spec.separator == "," and best[0] == (".", None)
+    if most and len({mark for mark, _ in best}) > 1 and not is_plain:
+        name = fitting[best[0]][0]
+        if example := marked[name].example(".*[.,].*"):
+            question = f"`{name}` holds numbers such as {example}. Which is the decimal mark?"
+            answer = ask(question, "--decimal-mark", [".", ","])
+            best = [marks for marks in best if marks[0] == answer]
+    return spec.model_copy(update={"decimal_mark": best[0][0], "thousands_mark": best[0][1]})
 
 
 class _Inference:
-    def __init__(self, rows: Rows, found: SniffedFiles, ask: Ask) -> None:
-        self._rows, self._ask, self._spec = rows, ask, found.spec
-        self._statistics, self._notes = list(found.columns.values()), list(found.notes)
-        self._nulls = found.spec.nulls or (NULL_SPELLINGS if found.spec.format in GRIDS else [])
-        self._values = {column.name: rows.values(column.name, self._nulls) for column in self._statistics}
+    def __init__(self, rows: Rows, found: SniffedFiles, nulls: Sequence[str], ask: Ask) -> None:
+        self._rows, self._ask, self._spec, self._nulls, self._values = rows, ask, found.spec, nulls, rows.values
+        self._statistics = [c for c in found.columns.values() if not c.is_unnamed or rows.values[c.name].sample]
+        self._notes = list(found.notes)
         self._pii = self._personal_columns()
 
     def run(self) -> Inferred:
         pii = self._pii
         unstated = [column for column in self._statistics if not column.stated and column.name not in pii]
         if self._spec.format == "csv":
-            self._choose_number_marks([column for column in unstated if column.name not in self._spec.key])
+            self._spec = _with_number_marks(self._spec, {c.name: self._values[c.name] for c in unstated}, self._ask)
         formats = self._choose_date_formats(unstated)
         types = {c.name: self._type(c, formats.get(c.name)) for c in self._statistics}
         shared = next(iter(formats.values()), self._spec.date_format)
@@ -78,14 +131,14 @@ class _Inference:
             self._notes,
             frozenset(pii),
             [name for name, kind in types.items() if re.match("date|timestamp", kind) and self._values[name].is_full],
-            self._rows.repeat_keys(self._spec.key),
+            self._rows.repeat_keys(),
         )
 
     def _personal_columns(self) -> set[str]:
         """An object holds whatever its members do."""
         pii = set()
         for column in self._statistics:
-            if kind := personal_kind(column.name, self._values[column.name].sample()):
+            if kind := personal_kind(column.name, self._values[column.name].sample):
                 self._notes.append(
                     f"`{column.name}` holds {kind}, so it is marked `pii`, and its values are not shown."
                 )
@@ -94,30 +147,6 @@ class _Inference:
 
     def _spelling(self, date_format: str | None = None) -> Spelling:
         return Spelling(self._spec.decimal_mark, self._spec.thousands_mark, date_format)
-
-    def _choose_number_marks(self, columns: Sequence[ColumnStatistics]) -> None:
-        """The marks under which most columns are numbers. 1,234 can be two numbers, and then only the user knows."""
-        marked = {
-            c.name: values
-            for c in columns
-            if not (values := self._values[c.name]).all_match(r"[+-]?\d+")
-            and values.all_match(r"[+-]?[\d.,' \x{a0}\x{202f}]+([eE][+-]?\d+)?")
-        }
-        given = self._spec.decimal_mark if "decimal_mark" in self._spec.model_fields_set else None
-        fitting = {
-            marks: [name for name, values in marked.items() if values.are_numbers(Spelling(*marks))]
-            for marks in NUMBER_MARKS
-            if given in (None, marks[0])
-        }
-        most = max(map(len, fitting.values()))
-        best = [marks for marks, numbers in fitting.items() if len(numbers) == most]
-        if most and len({mark for mark, _ in best}) > 1 and (self._spec.separator != "," or best[0] != (".", None)):
-            name = fitting[best[0]][0]
-            if example := marked[name].example(".*[.,].*"):
-                question = f"`{name}` holds numbers such as {example}. Which is the decimal mark?"
-                answer = self._ask(question, "--decimal-mark", [".", ","])
-                best = [marks for marks in best if marks[0] == answer]
-        self._spec = self._spec.model_copy(update={"decimal_mark": best[0][0], "thousands_mark": best[0][1]})
 
     def _choose_date_formats(self, columns: Sequence[ColumnStatistics]) -> dict[str, str]:
         offered = [self._spec.date_format] if self._spec.date_format else []
@@ -222,8 +251,8 @@ class _Inference:
         ):
             self._notes.append(f"{said}, since its numbers have units or unusual digits.")
             return
-        if column.is_quoted and self._spec.format == "xlsx" and values.all_match(r"[-+]?\d[\d., \x{a0}]*"):
-            self._notes.append(f"{said}, since the workbook stores its numbers as text.")
+        if column.is_quoted and self._spec.format == "xlsx" and values.all_match(r"[-+]?\d+"):
+            self._notes.append(f"{said}, since the workbook has its digits as text, or pads them with zeros.")
             return
         for kind in candidates:
             if column.stated or values.mostly_fit(kind, spelling):

@@ -1,80 +1,60 @@
-"""Reads a landed file as text, and never more of one row than a row may hold."""
+"""Reads a landed file as blocks of lines, and never more of one line than a row may hold."""
 
 import io
-import re
-from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from layergate.landing.arrays import Mask, Numbers
 from layergate.landing.folder import LandedFile
-from layergate.landing.problems import BadFile
+from layergate.landing.problems import LINE, PROBLEM, TEXT, BadFile
 
 BLOCK = 4 << 20
 ROW_LIMIT = 16 << 20
 TOO_LONG = f"This row is longer than the limit of {ROW_LIMIT >> 20} MB. Check that the file has line ends."
-TRUNCATED = "The file ends in the middle of a line, so it looks truncated. Land it again."
-_LINE = re.compile(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n")
 
 
-@dataclass(frozen=True)
-class Block:
-    text: str
-    """Whole lines."""
-    first: int
-    last: int
-
-    @property
-    def lines(self) -> list[str]:
-        return _LINE.findall(self.text)
-
-
-class Lines(Iterator[str]):
-    """A file line by line, or in blocks for a reader that is quick. A block that it cannot read is taken `again`."""
-
-    def __init__(self, text: io.TextIOWrapper) -> None:
-        self._text = text
-        self._again: deque[str] = deque()
-        self.number = 0
-        """Of the last line that was read."""
-
-    def __next__(self) -> str:
-        line = self._again.popleft() if self._again else self._text.readline(ROW_LIMIT + 1)
-        if not line:
-            raise StopIteration
-        self.number += 1
-        if len(line) > ROW_LIMIT:
-            raise BadFile(TOO_LONG, self.number)
-        return line
-
-    def blocks(self, quote: str | None = None) -> Iterator[Block]:
-        """A block takes a few more lines if it would otherwise seem to end between two quotes."""
-        while text := self._text.read(BLOCK):
-            first, rest = self.number + 1, self._text.readline(ROW_LIMIT + 1)
-            text += rest
-            self.number += text.count("\n") + ("\r" in text and text.count("\r") - text.count("\r\n"))
-            self.number += not text.endswith(("\n", "\r"))
-            if len(rest) > BLOCK and len(text) - max(text.rfind(end, 0, -2) for end in "\r\n") > ROW_LIMIT:
-                raise BadFile(TOO_LONG, self.number)
-            if quote and quote in text and text.count(quote) % 2:
-                text += "".join(self._up_to(quote))
-            yield Block(text, first, self.number)
-
-    def _up_to(self, quote: str) -> Iterator[str]:
-        size = 0
-        for line in self:
-            yield line
-            if line.count(quote) % 2 or (size := size + len(line)) > BLOCK // 64:
-                return
-
-    def again(self, block: Block) -> Iterator[str]:
-        """The block's lines. A row that goes on past them takes its further lines with `next`."""
-        self._again, self.number = deque(block.lines), block.first - 1
-        while self._again:
-            yield next(self)
+def read_lines(file: LandedFile, encoding: str, size: int | None = None) -> Iterator[pa.RecordBatch]:
+    first = 1
+    with (
+        file.open() as raw,
+        io.TextIOWrapper(raw, "utf-8-sig" if encoding == "utf-8" else encoding, newline="") as text,
+    ):
+        while block := (text.read(size or BLOCK) + text.readline(ROW_LIMIT + 1)).encode():
+            data = np.frombuffer(block, np.uint8)
+            is_end = data == ord("\n")
+            if b"\r" in block:
+                is_end[:-1] |= (data[:-1] == ord("\r")) & ~is_end[1:]
+            is_end[-1] = True
+            starts = np.append(0, np.flatnonzero(is_end) + 1).astype(np.int32)
+            for place in np.flatnonzero(np.diff(starts) > ROW_LIMIT):
+                raise BadFile(TOO_LONG, first + int(place))
+            lines = pa.StringArray.from_buffers(len(starts) - 1, pa.py_buffer(starts), pa.py_buffer(block))
+            yield as_lines(lines, np.arange(first, first + len(lines)))
+            first += len(lines)
 
 
-@contextmanager
-def open_lines(file: LandedFile, encoding: str) -> Iterator[Lines]:
-    with io.TextIOWrapper(file.open(), "utf-8-sig" if encoding == "utf-8" else encoding, newline="") as text:
-        yield Lines(text)
+def as_lines(texts: pa.Array, numbers: Numbers) -> pa.RecordBatch:
+    """Each line's text, with its line end; its number; and what is wrong with it, which is nothing yet."""
+    return pa.record_batch({TEXT: texts, LINE: numbers, PROBLEM: pa.nulls(len(texts), pa.string())})
+
+
+def bytes_of(texts: pa.StringArray) -> memoryview:
+    """One text after another."""
+    if not len(texts):
+        return memoryview(b"")
+    starts = np.frombuffer(texts.buffers()[1], np.int32)
+    return memoryview(texts.buffers()[2] or b"")[starts[texts.offset] : starts[texts.offset + len(texts)]]
+
+
+def with_columns(rows: pa.RecordBatch, columns: dict[str, pa.Array]) -> pa.RecordBatch:
+    return pa.record_batch(dict(zip(rows.column_names, rows.columns, strict=True)) | columns)
+
+
+def flagged(rows: pa.RecordBatch, where: Mask, problem: str | pa.Array) -> pa.RecordBatch:
+    """Gives these rows a problem, unless they have one."""
+    if not where.any():
+        return rows
+    return with_columns(rows, {PROBLEM: pc.coalesce(rows[PROBLEM], pc.if_else(where, problem, None))})

@@ -1,52 +1,49 @@
-"""One message of a change log, whichever tool wrote it."""
+"""A block of a change log's messages, whichever tool wrote them."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
 
-Image = Mapping[str, Any]
+import pyarrow as pa
 
+from layergate.landing.arrays import Mask, Numbers
+from layergate.landing.members import Members
 
-class Unsupported(ValueError):
-    """A kind of message that we know and cannot read. The text follows "This is", and gives the fix."""
-
-
-@dataclass(slots=True)
-class Position:
-    """Where a change stands in its log."""
-
-    place: str
-    """Text that sorts."""
-    log: tuple[Any, ...] = ()
-    """What names the log. Places in two logs cannot be compared."""
-    lane: str = ""
-    """The messages of one lane arrive in their true order, whatever their places say."""
+KAFKA_KEYS = ("_kafka_partition", "_kafka_offset")
+Wanted = Callable[[pa.Array], Mask]
+"""Says which of these tables to read."""
 
 
-@dataclass(slots=True)
-class Message:
-    table: str
-    """As `database.table` or `schema.table`."""
-    changes: Sequence[tuple[Image | None, Image | None]] = ()
-    """Each row before and after. A delete has no after; the before may be partial or absent."""
-    truncates: bool = False
-    inserts: bool = False
-    is_snapshot: bool = False
-    """It is a row as it was read, and no event in the log."""
-    position: Position | None = None
-    stamp: str | None = None
-    """With its table, time and rows, this identifies it. Buffers store a hash of them, so its form must not change."""
-    clock: tuple[Any, ...] = ()
-    """When it happened, and then whatever else grows from one message to the next."""
-    types: Mapping[str, str | None] = field(default_factory=dict)
-    """The warehouse type for each column whose type the message states."""
-    key: Sequence[str] = ()
-    refusal: str | None = None
-    """Why it cannot be applied."""
+@dataclass(frozen=True)
+class Messages:
+    heads: pa.RecordBatch
+    """For each line, its number and its problem, and:
+
+    `origin`: the table, as `database.table` or `schema.table`.
+    `truncates`, `inserts`; and `is_snapshot` for a row as it was read, which is no event in the log.
+    `refusal`: why it cannot be applied, though it is well formed.
+    `place`: where it stands in its log, as text that sorts.
+    `log`: a JSON list that names the log. Places in two logs cannot be compared.
+    `lane`: the messages of one lane arrive in their true order, whatever their places say.
+    `stamp`, `moment`: with its table and its rows, these identify it. Buffers store a hash of them.
+    `sent`: when it happened, and then whatever else grows from one message to the next, as text that sorts.
+    `types`: a JSON object with the warehouse type of each column whose type it states.
+    `key`: a JSON list of the key's columns, if it names them.
+    """
+    is_wanted: Mask
+    owners: Numbers
+    """For each changed row of the wanted messages, the place of its message."""
+    before: Members
+    """It may be partial or absent."""
+    after: Members
+    """A delete has none."""
 
 
-def sortable(*numbers: Any) -> str:
-    return ":".join([str(int(number or 0)).zfill(20) for number in numbers])
+def sortable(*numbers: str) -> str:
+    """SQL that is NULL unless each is an integer, or is left out."""
+    whole = (
+        f"if(regexp_full_match({n}, '-?[0-9]*') is not false, coalesce(nullif({n}, ''), '0'), null)" for n in numbers
+    )
+    return " || ':' || ".join(f"printf('%020d', try_cast({number} as hugeint))" for number in whole)
 
 
 def decimal_type(precision: int, scale: int) -> str:

@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
@@ -28,7 +27,7 @@ def open_parquet(file: LandedFile) -> Iterator[pq.ParquetFile]:
         if raw.read(4) == MAGIC:  # `.parquet.gz` can also mean that only its pages are compressed
             raw.seek(max(file.path.stat().st_size - 8, 0))
             _check_end(raw)
-            with _parquet(file.path) as parquet:
+            with _parquet(raw) as parquet:
                 yield parquet
             return
     with file.open() as packed:
@@ -52,7 +51,7 @@ def _check_end(stream: IO[bytes]) -> None:
         raise BadFile(f"Its Parquet footer is over the limit of {FOOTER_LIMIT >> 20} MB. Write it as several files.")
 
 
-def _parquet(source: Path | IO[bytes]) -> pq.ParquetFile:
+def _parquet(source: IO[bytes]) -> pq.ParquetFile:
     try:
         return pq.ParquetFile(source, pre_buffer=False)  # which would keep all that it has read
     except pa.ArrowInvalid:
@@ -64,8 +63,8 @@ def is_full_load(file: LandedFile) -> bool:
         return FULL_LOAD.encode() in (parquet.schema_arrow.metadata or {})
 
 
-def read_parquet(file: LandedFile, layout: Layout) -> Iterator[pa.Table]:
-    """A table that holds deletes holds nothing else."""
+def read_parquet(file: LandedFile, layout: Layout) -> Iterator[pa.RecordBatch]:
+    """A batch that holds deletes holds nothing else."""
     with open_parquet(file) as parquet:
         named, marks = layout.match(parquet.schema_arrow.names), parquet.schema_arrow.metadata or {}
         rows, is_full, deletes = 0, FULL_LOAD.encode() in marks, int(marks.get(DELETED_KEYS.encode(), 0))
@@ -77,7 +76,7 @@ def read_parquet(file: LandedFile, layout: Layout) -> Iterator[pa.Table]:
                     columns["_change.op"] = pa.repeat("delete", len(part))
                 if is_full or rows < deletes:
                     columns["_change.origin"] = pa.repeat(FULL_LOAD if is_full else DELETED_KEYS, len(part))
-                yield pa.table(columns | {"_row": np.arange(rows, rows + len(part))})
+                yield pa.record_batch(columns | {"_row": np.arange(rows, rows + len(part))})
                 rows += len(part)
         if is_full and not rows and layout.spec.key:  # there is no row to say so
-            yield pa.table({"_row": [0], "_change.op": ["truncate"]})
+            yield pa.record_batch({"_row": [0], "_change.op": ["truncate"]})

@@ -1,9 +1,13 @@
-"""What can be wrong with a landed file."""
+"""What comes of reading landed files, and what can be wrong with them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 
 from layergate.errors import Location
+
+TEXT, LINE, PROBLEM = "_change.text", "_change.line", "_change.problem"
+"""The columns in which a reader gives a row's text, its line, and why it cannot be read."""
+TRUNCATED = "The file ends in the middle of a line, so it looks truncated. Land it again."
 
 
 class BadFile(Exception):
@@ -28,3 +32,16 @@ class Problem:
     value: str | None = None
     """Kept apart from the text, so that it can be withheld."""
     rows: int = 1
+
+
+@dataclass
+class Loaded:
+    table: str = ""
+    """It has the declared columns, the day, `_file` and `_change`."""
+    problems: list[Problem] = field(default_factory=list)
+    undeclared: dict[str, str] = field(default_factory=dict)
+    """Columns that were not loaded, each with the first file that holds it."""
+    notes: list[str] = field(default_factory=list)
+    bad_rows: str | None = None
+    """A table of the lines that `bad_rows` sets aside, with `_day`, `_file`, `_line` and `_cause`."""
+    bad_row_problems: list[Problem] = field(default_factory=list)

@@ -1,82 +1,73 @@
-"""Reads any landed file as tables of its declared columns, and says plainly why one cannot be read."""
+"""Reads any landed file as batches of its declared columns, and says plainly why one cannot be read."""
 
 import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from gzip import BadGzipFile
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from layergate.errors import Location, UserError
 from layergate.landing.change_log import read_log
 from layergate.landing.delimited import csv_grids
 from layergate.landing.fields import Layout
 from layergate.landing.folder import LandedFile, folder_values
-from layergate.landing.grid import Grid, Table
 from layergate.landing.json_lines import read_jsonl
+from layergate.landing.lines import with_columns
 from layergate.landing.parquet import read_parquet
-from layergate.landing.problems import BadFile
+from layergate.landing.problems import LINE, PROBLEM, TRUNCATED, BadFile
+from layergate.landing.table import Table
 from layergate.landing.workbook import Sheet
-from layergate.project.files import GRIDS
+from layergate.project.files import GRIDS, Files
 
-BYTES_AT_ONCE = 24 << 20
-_READERS = {"jsonl": read_jsonl, "parquet": read_parquet, "canal": read_log, "debezium": read_log}
-
-
-def read_file(file: LandedFile, layout: Layout) -> Iterator[pa.Table]:
-    """Each table also has `_row`, which `line_in` turns into a line. The file's own values overrule its folders'."""
-    given, kind = _from_folders(file, layout), layout.spec.format
-    with as_bad_file(layout.spec.encoding):
-        for table in Table(grids(file, layout), layout).read() if kind in GRIDS else _READERS[kind](file, layout):
-            columns = dict(zip(table.column_names, table.columns, strict=True))
-            for name, value in given.items():
-                if name not in columns:
-                    columns[name] = pa.repeat(pa.scalar(value, pa.string()), len(table))
-                elif value and kind not in (*GRIDS, "parquet"):  # JSON's readers give every column
-                    columns[name] = columns[name].fill_null(value)
-            yield pa.table(columns)
+_READERS = {
+    "csv": lambda file, layout: Table(csv_grids(file, layout.spec), layout).read(),
+    "xlsx": lambda file, layout: Table([Sheet(file, layout)], layout).read(),
+    "jsonl": read_jsonl,
+    "parquet": read_parquet,
+    "canal": read_log,
+    "debezium": read_log,
+}
 
 
-def _from_folders(file: LandedFile, layout: Layout) -> dict[str, str | None]:
-    values = folder_values(file.name)
+def read_file(file: LandedFile, layout: Layout) -> Iterator[pa.RecordBatch]:
+    """Each batch also has `_row`, and but for Parquet `LINE`. The file's own values overrule its folders'.
+
+    A line that cannot be read raises, or under `bad_rows` is added to the layout's `unreadable`.
+    """
+    layout.start_file()
+    values, spec = folder_values(file.name), layout.spec
     given = {name: values[key] for name, key in layout.match(list(values), complete=False).items()}
     layout.from_folders = set(given)
-    return given
+    with as_bad_file(spec.encoding):
+        for rows in _READERS[spec.format](file, layout):
+            if PROBLEM in rows.column_names and (bad := rows.select([LINE, PROBLEM]).drop_null()):
+                for fatal in (bad.filter(pc.equal(bad[PROBLEM], TRUNCATED)) if spec.bad_rows else bad)[:1].to_pylist():
+                    raise BadFile(fatal[PROBLEM], fatal[LINE])
+                layout.unreadable.append(bad)
+                rows = rows.filter(rows[PROBLEM].is_null())
+            for name, value in given.items():
+                if name not in rows.column_names:
+                    rows = rows.append_column(name, pa.repeat(pa.scalar(value, pa.string()), len(rows)))
+                elif value and spec.format not in (*GRIDS, "parquet"):  # JSON's readers give every column
+                    rows = with_columns(rows, {name: rows[name].fill_null(value)})
+            yield rows
 
 
-def grids(file: LandedFile, layout: Layout) -> Iterable[Grid]:
-    """The ways in which a CSV file or a workbook may be cut into cells."""
-    return csv_grids(file, layout.spec) if layout.spec.format == "csv" else [Sheet(file, layout)]
-
-
-def line_in(file: LandedFile, layout: Layout, row: int) -> int | None:
-    if layout.spec.format not in GRIDS:
-        return None if layout.spec.format == "parquet" else row
-    _from_folders(file, layout)
-    with suppress(BadFile), as_bad_file(layout.spec.encoding):  # it has changed since it was read
-        return Table(grids(file, layout), layout).line_of(row)
-    return None
-
-
-def in_batches(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    """Joins tables of the same columns, as planning a query costs more than running it on a small one."""
-    waiting: list[pa.Table] = []
-    size = 0
-    for table in filter(len, tables):
-        if waiting and (waiting[0].schema != table.schema or size > BYTES_AT_ONCE):
-            yield pa.concat_tables(waiting)
-            waiting, size = [], 0
-        waiting.append(table)
-        size += table.nbytes
-    if waiting:
-        yield pa.concat_tables(waiting)
+@contextmanager
+def blaming(file: LandedFile, spec: Files) -> Iterator[None]:
+    try:
+        with as_bad_file(spec.encoding):
+            yield
+    except BadFile as error:
+        raise UserError(str(error), Location(f"{spec.folder}/{file.name}", error.line)) from None
 
 
 @contextmanager
 def as_bad_file(encoding: str) -> Iterator[None]:
     try:
         yield
-    except UnicodeEncodeError:
-        raise BadFile("A string holds half of a Unicode surrogate pair, which is no character.") from None
     except UnicodeError:
         raise BadFile(
             f"This is not {encoding} text. Save it so, or give its `encoding`, such as cp1252, gb18030 or utf-16 "

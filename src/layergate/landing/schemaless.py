@@ -2,113 +2,82 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Iterable, Set
+from functools import cached_property, partial
 
-from layergate.landing.debezium import UNAVAILABLE, day, decimal, moment_codec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from layergate.landing import codecs
+from layergate.landing.arrays import Mask, Numbers, changed, evaluated, mask, matches
+from layergate.landing.exact_json import as_json
 from layergate.landing.fields import Field, Layout
-from layergate.landing.json_lines import Number
-from layergate.landing.messages import Image, Message
+from layergate.landing.members import Members
 from layergate.landing.problems import BadFile
 from layergate.landing.values import NUMBER
 from layergate.warehouse.columns import Column, Kind
 
 BASE64 = r"([A-Za-z0-9+/]{4}){0,5}[A-Za-z0-9+/]{2}([A-Za-z0-9+/]{2}|[A-Za-z0-9+/]=|==)"
 """Of a number with up to 38 digits."""
-_BASE64, _NUMBER, _INTEGER = map(re.compile, (BASE64, NUMBER, r"-?\d{1,20}"))
+_INTEGER = r"^-?\d{1,20}$"
+_SCALE, _VALUE = r'"scale":(-\d\d?|\d{1,3})', f'"value":"{BASE64}"'
 _NANOSECONDS = {"TIMESTAMP_MS": 10**6, "TIMESTAMP": 10**3, "TIMESTAMP_NS": 1}
-_LAST_MILLISECOND = 253_402_300_799_999
-"""Of the year 9999. A timestamp with a larger number is in a finer unit."""
+_LEAST = {"TIMESTAMP": 253_402_300_800e3, "TIMESTAMP_NS": 253_402_300_800e6}
+"""In the next coarser unit, such a number would be after the year 9999."""
 _SCHEMAS = "or set the connector's `value.converter.schemas.enable` to true"
 
 
 class Decoder:
     """For one file. Where a value can be read in two ways, the column's other values in that file decide."""
 
-    def __init__(self, layout: Layout, messages: Callable[[], Iterable[Message]]) -> None:
-        self._layout, self._messages = layout, messages
-        self._kinds = {field.name: Column(field.name, field.type).kind for field in layout.fields}
-        self._fields: dict[str, Field | None] = {}
+    def __init__(self, layout: Layout, images: Callable[[], Iterable[Members]]) -> None:
+        self._layout, self._images = layout, images
 
-    def __call__(self, image: Image, line: int) -> Image:
-        return {
-            name: self._value(field, value, line) if (field := self._field(name)) else value
-            for name, value in image.items()
-        }
+    def __call__(self, field: Field, values: pa.Array, is_bare: Mask, lines: Numbers) -> pa.Array:
+        if Column(field.name, field.type).kind is Kind.DECIMAL:
+            return self._decimals(field, values, is_bare, lines)
+        is_digits = re.fullmatch(r"(%\w)+", field.reading.date_format or self._layout.spec.date_format or "")
+        if is_digits or field.type not in ("DATE", *_NANOSECONDS):  # 20240301 is no count of days
+            return values
+        is_number = is_bare & matches(values, _INTEGER)
+        if field.type in _LEAST:
+            is_open = is_number & mask(pc.not_equal(values, "0")) & ~_signs(field, values)["fine"]
+            if is_open.any() and "fine" not in self._signs_in_file[field.name]:
+                raise BadFile(
+                    f"The numbers in `{field.name}` may be in a coarser unit than its type, {field.type.lower()}. "
+                    f"Declare it as timestamp_ms for milliseconds or as timestamp for microseconds, {_SCHEMAS}.",
+                    int(lines[is_open][0]),
+                )
+        sql = codecs.DAY if field.type == "DATE" else codecs.timestamp(_NANOSECONDS[field.type])
+        return changed(values, is_number, partial(evaluated, sql))
 
-    def _field(self, name: str) -> Field | None:
-        """The declared column, if its values can be encoded."""
-        if name not in self._fields:
-            field = self._layout.field(name)
-            kind = field and self._kinds[field.name]
-            date_format = field and (field.reading.date_format or self._layout.spec.date_format)
-            is_digits = re.fullmatch(r"(%\w)+", date_format or "")  # as in 20240301, which is no count of days
-            is_moment = kind in (Kind.DATE, Kind.TIMESTAMP) and not is_digits
-            self._fields[name] = field if kind is Kind.DECIMAL or is_moment else None
-        return self._fields[name]
-
-    def _value(self, field: Field, value: Any, line: int) -> Any:
-        if self._kinds[field.name] is Kind.DECIMAL:
-            return self._decimal(field, value, line)
-        if not _is_integer(value):
-            return value
-        if field.type == "DATE":
-            return day(value)
-        if field.type not in _NANOSECONDS:
-            return value
-        if field.type != "TIMESTAMP_MS" and int(value) and not self._is_fine(field, value):
-            raise BadFile(
-                f"The numbers in `{field.name}` may be in a coarser unit than its type, {field.type.lower()}. "
-                f"Declare it as timestamp_ms for milliseconds or as timestamp for microseconds, {_SCHEMAS}.",
-                line,
-            )
-        return moment_codec(_NANOSECONDS[field.type], "timestamp")[1](value)
-
-    def _is_fine(self, field: Field, value: str) -> bool:
-        """Whether the column's numbers are too large to be in the next coarser unit."""
-        unit = "nanoseconds" if field.type == "TIMESTAMP_NS" else "microseconds"
-        return unit in _signs(value) or unit in self._signs_in_file[field.name]
-
-    def _decimal(self, field: Field, value: Any, line: int) -> Any:
-        if isinstance(value, dict) and value.keys() == {"scale", "value"}:  # a numeric without a fixed scale
-            is_valid = _is_integer(value["scale"]) and len(value["scale"]) < 4 and _is_base64(value["value"])
-            return decimal(value["value"], int(value["scale"])) if is_valid else value
-        nulls = self._layout.spec.nulls if field.reading.nulls is None else field.reading.nulls
-        if not _is_base64(value) or value in nulls:
-            return value
-        scale = int(re.findall(r"\d+", field.type)[-1])
-        signs = _signs(value) or self._signs_in_file[field.name]
-        if not signs & {"base64", "digits"} and scale:
-            raise BadFile(
-                f"The value of `{field.name}` reads both as digits and as base64. "
-                f"Write it as a JSON number, {_SCHEMAS}.",
-                line,
-            )
-        return decimal(value, scale) if "base64" in signs else value
+    def _decimals(self, field: Field, values: pa.Array, is_bare: Mask, lines: Numbers) -> pa.Array:
+        nulls = pa.array(map(as_json, self._layout.nulls(field)), pa.string())
+        is_base64 = is_bare & matches(values, f'^"{BASE64}"$') & ~mask(pc.is_in(values, nulls))
+        scale, is_open = int(re.findall(r"\d+", field.type)[-1]), is_base64 & ~_signs(field, values)["base64"]
+        if is_open.any() and "base64" not in self._signs_in_file[field.name]:
+            if scale and "digits" not in self._signs_in_file[field.name]:
+                problem = f"The value of `{field.name}` reads both as digits and as base64."
+                raise BadFile(f"{problem} Write it as a JSON number, {_SCHEMAS}.", int(lines[is_open][0]))
+            is_base64 &= ~is_open
+        has_own_scale = is_bare & matches(values, rf"^\{{({_SCALE},{_VALUE}|{_VALUE},{_SCALE})\}}$")
+        values = changed(values, is_base64, partial(evaluated, codecs.decimal(scale)))
+        return changed(values, has_own_scale, partial(evaluated, codecs.VARIABLE_SCALE))
 
     @cached_property
-    def _signs_in_file(self) -> dict[str, set[str]]:
-        signs: dict[str, set[str]] = defaultdict(set)
-        for image in (image for message in self._messages() for change in message.changes for image in change):
-            for name, value in (image or {}).items():
-                if (field := self._field(name)) and value not in UNAVAILABLE:
-                    signs[field.name] |= _signs(value)
+    def _signs_in_file(self) -> dict[str, Set[str]]:
+        signs: dict[str, Set[str]] = defaultdict(frozenset)
+        for image in self._images():
+            for name, field in ((name, field) for name in image.names if (field := self._layout.field(name))):
+                signs[field.name] |= {sign for sign, where in _signs(field, image[name]).items() if where.any()}
         return signs
 
 
-def _signs(value: Any) -> set[str]:
-    """What a value shows beyond doubt about how its column is written."""
-    if _is_integer(value):
-        least = {"microseconds": _LAST_MILLISECOND, "nanoseconds": _LAST_MILLISECOND * 1000}
-        return {unit for unit, bound in least.items() if abs(int(value)) > bound}
-    is_number = type(value) is str and bool(_NUMBER.fullmatch(value))
-    return set() if is_number == _is_base64(value) else {"digits" if is_number else "base64"}
-
-
-def _is_integer(value: Any) -> bool:
-    return isinstance(value, Number) and bool(_INTEGER.fullmatch(value))
-
-
-def _is_base64(value: Any) -> bool:
-    return type(value) is str and bool(_BASE64.fullmatch(value))
+def _signs(field: Field, values: pa.Array) -> dict[str, Mask]:
+    """Where a value shows beyond doubt how its column is written."""
+    if field.type in _LEAST:
+        numbers = pc.if_else(matches(values, _INTEGER), values, "0").cast(pa.float64())
+        return {"fine": np.abs(numbers) >= _LEAST[field.type]}
+    is_number, is_base64 = matches(values, f'^"{NUMBER}"$'), matches(values, f'^"{BASE64}"$')
+    return {"digits": is_number & ~is_base64, "base64": is_base64 & ~is_number}

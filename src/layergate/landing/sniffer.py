@@ -1,28 +1,32 @@
 """Looks through a folder of files to find how they are laid out: dialect, columns, tables."""
 
+import json
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import chain, count
 from typing import Any
 
-from layergate.errors import Location, UserError
+import duckdb
+import pyarrow.compute as pc
+
+from layergate.errors import UserError
+from layergate.landing.arrays import in_threads
 from layergate.landing.change_log import is_table, messages
 from layergate.landing.debezium import UNAVAILABLE
 from layergate.landing.delimited import csv_grids
-from layergate.landing.extraction import Extractor
-from layergate.landing.fields import Field, Layout, folded
+from layergate.landing.fields import Field, Layout
 from layergate.landing.folder import LandedFile, folder_values
-from layergate.landing.grid import Row
+from layergate.landing.grid import Grid, Row
 from layergate.landing.headers import Ask, choose_header, choose_separator
-from layergate.landing.json_lines import decoded
-from layergate.landing.lines import open_lines
+from layergate.landing.lines import read_lines
+from layergate.landing.members import Members, objects
 from layergate.landing.parquet import open_parquet
-from layergate.landing.problems import BadFile
-from layergate.landing.reading import as_bad_file
+from layergate.landing.reading import blaming
 from layergate.landing.workbook import SeveralSheets, Sheet
 from layergate.project.files import GRIDS, LOGS, ColumnReading, Files
+from layergate.text import folded
 
 MEMBERS_LIMIT = 100
 """An object with more members than these is a map, whose keys are data."""
@@ -41,6 +45,10 @@ class ColumnStatistics:
     optional: bool = False
     aliases: list[str] = field(default_factory=list)
     json_path: list[str] = field(default_factory=list)
+    is_unnamed: bool = False
+    """No header names it, so it is a column only if it holds values."""
+    amounts: list[str] = field(default_factory=list)
+    """Of a workbook, the numbers that were typed as text."""
 
     def reading(self, **more: Any) -> ColumnReading:
         own = ColumnReading(optional=self.optional, aliases=self.aliases, json_path=self.json_path)
@@ -64,6 +72,7 @@ class SniffedFiles:
         new = list(dict.fromkeys(key for key in map(self._key, names) if key not in self.columns))
         absent = [key for key in self.columns if key not in present]
         lost = [self.columns[key] for key in absent if not self.columns[key].optional and key not in self._renamed]
+        lost = [column for column in lost if not column.is_unnamed]
         if new and lost and self.spec.format not in LOGS:
             self._renamed.update(folded(column.name) for column in lost)
             old, added = lost[0].name, present[new[0]]
@@ -89,7 +98,7 @@ class SniffedFiles:
 
     def unused(self, name: str, others: Sequence[str] = ()) -> str:
         taken = {*self.columns, *map(folded, others)}
-        return next(n for n in (name, *(f"{name}_{i}" for i in range(2, len(taken) + 3))) if folded(n) not in taken)
+        return next(n for n in chain([name], (f"{name}_{i}" for i in count(2))) if folded(n) not in taken)
 
     def column(self, name: str) -> ColumnStatistics:
         """By the name that the files give it."""
@@ -105,7 +114,7 @@ class SniffedFiles:
     def as_text(self) -> Layout:
         """To read every column of every file, before any has a type."""
         fields = [Field(column.name, reading=column.reading(optional=True)) for column in self.columns.values()]
-        return Layout(self.spec, fields, is_guessed=True)
+        return Layout(self.spec, fields, {column.name for column in self.columns.values() if not column.stated})
 
     def _key(self, name: str) -> str:
         return folded(self._apart.get(name, name))
@@ -114,18 +123,20 @@ class SniffedFiles:
         return column.name if (column := self.columns.get(self._key(name))) else None
 
 
-@contextmanager
-def blaming(file: LandedFile, spec: Files) -> Iterator[None]:
-    try:
-        with as_bad_file(spec.encoding):
-            yield
-    except BadFile as error:
-        raise UserError(str(error), Location(f"{spec.folder}/{file.name}", error.line)) from None
+def kind_of_json(files: Sequence[LandedFile], spec: Files) -> str:
+    """By the first line."""
+    for file in files:
+        with blaming(file, spec):
+            for lines in read_lines(file, spec.encoding, 1 << 16):
+                for keys in map(set, objects(lines)[1].shapes()):
+                    is_debezium = {"op", "source", "after"} <= keys or keys == {"schema", "payload"}
+                    return "canal" if {"isDdl", "type", "es"} <= keys else "debezium" if is_debezium else "jsonl"
+    return "jsonl"
 
 
 def sniff(files: Sequence[LandedFile], spec: Files, table: str, ask: Ask) -> SniffedFiles:
     found = SniffedFiles(_with_tables(files, spec, table) if spec.format in LOGS else spec)
-    members: dict[tuple[str, ...], set[str]] = {}
+    members: dict[tuple[str, ...], set[str]] = defaultdict(set)
     for file in files:
 
         def ask_about_file(question: str, option: str, choices: Sequence[str], name: str = file.name) -> str:
@@ -156,7 +167,7 @@ def _csv(found: SniffedFiles, file: LandedFile, ask: Ask) -> None:
     grid = grids[0] if is_settled else choose_separator(grids, found.spec, ask)
     if not found.columns:
         found.settle(separator=grid.separator)
-    header = _header(found, file, grid.top, ask)
+    header = _header(found, file, grid, ask)[0]
     first = [row for row in grid.top if row.line > header.line][:2]
     if len(first) == 2 and all(len(row.cells) == len(header.cells) + 1 > row.span for row in first):
         found.settle(trailing_separator=True)
@@ -169,68 +180,60 @@ def _xlsx(found: SniffedFiles, file: LandedFile, ask: Ask) -> None:
         found.settle(sheet=ask("The workbook has several sheets. Which holds the table?", "--sheet", several.names))
         sheet = Sheet(file, Layout(found.spec, []))
     earlier = set(found.columns)
-    header = _header(found, file, sheet.top, ask)
-    numbers = sheet.numbers(header.line if found.spec.header else found.spec.skip)
-    for place, name in enumerate(_names(header, found.spec)):
-        if name and (place in numbers or folded(found.column(name).name) not in earlier):
-            found.column(name).is_quoted = place not in numbers
+    header, names = _header(found, file, sheet, ask)
+    first = max(header.line + found.spec.header, sheet.area.first)
+    for place, column in ((place, found.column(name)) for place, name in enumerate(names) if name):
+        amounts = sheet.amounts_as_text(first, place)
+        column.amounts += amounts or []
+        if amounts is not None or folded(column.name) not in earlier:
+            column.is_quoted = amounts is None
 
 
-def _header(found: SniffedFiles, file: LandedFile, rows: Sequence[Row], ask: Ask) -> Row:
+def _header(found: SniffedFiles, file: LandedFile, grid: Grid, ask: Ask) -> tuple[Row, list[str]]:
     known = [*found.spec.key, *(column.name for column in found.columns.values())]
-    header, settings = choose_header(rows, found.spec, ask, known)
+    header, settings = choose_header(grid.top, found.spec, grid.area, ask, known)
     found.settle(**settings)
-    if not found.columns and header is not rows[0] and "skip" not in settings:
+    if not found.columns and header is not grid.top[0] and "skip" not in settings and not found.spec.range:
         found.notes.append(f"The header is on line {header.line}; what stands above it is skipped.")
-    names = [name for name in _names(header, found.spec) if name]
-    if repeated := [name for name, times in Counter(names).items() if times > 1]:
-        fix = f"Rename one, or pass --no-header --skip {header.last_line} to take the columns by their places."
-        raise BadFile(f"The column `{repeated[0]}` is there twice. {fix}", header.line)
-    found.see(names, file.name)
-    return header
-
-
-def _names(header: Row, spec: Files) -> list[str]:
-    return header.names if spec.header else [f"column_{place + 1}" for place in range(len(header.cells))]
+    own = header.names if found.spec.header else [""] * len(header.cells)
+    names = grid.column_names(own)
+    found.see([name for name in names if name], file.name)
+    for name, spelled in zip(names, own, strict=True):
+        if name and not spelled and found.spec.header:
+            found.column(name).is_unnamed = True
+    return header, names
 
 
 def _jsonl(found: SniffedFiles, file: LandedFile, members: dict[tuple[str, ...], set[str]]) -> None:
-    """Adds to `members` each path into a nested object, with the types of the values there."""
-    shapes: dict[tuple[tuple[str, str], ...], None] = {}
-    with open_lines(file, found.spec.encoding) as lines, Extractor() as extractor:
-        for block in lines.blocks():
-            quick = extractor.shapes(block)
-            if quick is not None and not any("OBJECT" in shape.values() for shape in quick):
-                shapes |= dict.fromkeys(tuple(shape.items()) for shape in quick)
-                continue
-            for _, row in decoded(lines.again(block), lines):
-                shapes[tuple((name, _json_type(value)) for name, value in row.items())] = None
-                _note_members(row, (), members)
+    """Adds to `members` each path into a nested object, with the characters that start the values there."""
+
+    def look(lines: Any) -> tuple[list[list[str]], list[tuple[tuple[str, ...], str]]]:
+        top = objects(lines)[1]
+        return top.shapes(), list(_paths(top, ()))
+
+    blocks = list(in_threads(look, read_lines(file, found.spec.encoding)))
+    shapes = list(dict.fromkeys(tuple(shape) for shapes, _ in blocks for shape in shapes))
     for shape in shapes:
-        found.tell_apart([name for name, _ in shape])
-    if not (names := list(dict.fromkeys(name for shape in shapes for name, _ in shape))):
+        found.tell_apart(shape)
+    if not (names := list(dict.fromkeys(name for shape in shapes for name in shape))):
         return
     found.see(names, file.name, are_side_by_side=False)
-    every = {found.column(name).name: found.column(name) for name in names}
-    for shape in shapes:
-        for name in every.keys() - {found.column(name).name for name, _ in shape}:
-            every[name].optional = True  # some lines leave it out, so some file will
-        for name, kind in shape:
-            found.state(name, "json" if kind in ("OBJECT", "ARRAY") else None)
-            found.column(name).is_quoted |= kind == "VARCHAR"
+    times = Counter(found.column(name).name for shape in shapes for name in shape)
+    for column in map(found.column, names):
+        column.optional |= times[column.name] < len(shapes)  # some lines leave it out, so some file will
+    for path, start in (pair for _, paths in blocks for pair in paths):
+        if len(path) == 1:
+            found.state(path[0], "json" if start in "[{" else None)
+            found.column(path[0]).is_quoted |= start == '"'
+        elif start != "{" or len(path) > DEPTH_LIMIT:
+            members[path].add(start)
 
 
-def _json_type(value: object) -> str:
-    names: dict[type, str] = {dict: "OBJECT", list: "ARRAY", str: "VARCHAR"}
-    return names.get(type(value), "OTHER")
-
-
-def _note_members(found: Mapping[str, Any], path: tuple[str, ...], members: dict[tuple[str, ...], set[str]]) -> None:
-    for key, value in found.items():
-        if isinstance(value, dict) and len(path) < DEPTH_LIMIT:
-            _note_members(value, (*path, key), members)
-        elif path and value is not None and len(members) < 100 * MEMBERS_LIMIT:
-            members.setdefault((*path, key), set()).add(_json_type(value))
+def _paths(found: Members, above: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:
+    for name, start in found.starts():
+        yield (*above, name), start if len(found.names) <= MEMBERS_LIMIT or not above else ""
+        if start == "{" and len(above) < DEPTH_LIMIT and (len(found.names) <= MEMBERS_LIMIT or not above):
+            yield from _paths(Members.of(found[name]), (*above, name))
 
 
 def _add_members(found: SniffedFiles, members: Mapping[tuple[str, ...], set[str]]) -> None:
@@ -238,13 +241,11 @@ def _add_members(found: SniffedFiles, members: Mapping[tuple[str, ...], set[str]
     sizes = Counter(path[0] for path in members)
     for path, kinds in members.items():
         if sizes[path[0]] <= MEMBERS_LIMIT:
-            name, stated = found.unused("_".join(path)), ["json"] if kinds & {"OBJECT", "ARRAY"} else []
-            found.columns[folded(name)] = ColumnStatistics(name, stated, "VARCHAR" in kinds, json_path=list(path))
+            name, stated = found.unused("_".join(path)), ["json"] if kinds & {"{", "["} else []
+            found.columns[folded(name)] = ColumnStatistics(name, stated, '"' in kinds, json_path=list(path))
 
 
 def _parquet(found: SniffedFiles, file: LandedFile) -> None:
-    import duckdb
-
     with open_parquet(file) as parquet, duckdb.connect() as connection:
         schema = parquet.schema_arrow
         found.see(schema.names, file.name)
@@ -253,19 +254,20 @@ def _parquet(found: SniffedFiles, file: LandedFile) -> None:
 
 
 def _log(found: SniffedFiles, file: LandedFile) -> None:
-    last = None
-    for _, message in messages(file, found.spec):
-        if message.key and not found.spec.key:
-            found.settle(key=list(message.key))
-        for after in (after for _, after in message.changes if after):
-            shape = (tuple(after), message.types, [value in UNAVAILABLE or type(value) for value in after.values()])
-            if shape != last:
-                last = shape
-                found.see(list(after), file.name)
-                for name, value in after.items():
-                    value = None if value in UNAVAILABLE else value
-                    found.state(name, message.types.get(name) or ("json" if isinstance(value, dict | list) else None))
-                    found.column(name).is_quoted |= type(value) is str and found.spec.format == "debezium"
+    for block in messages(file, found.spec):
+        heads, after = block.heads.filter(block.is_wanted), block.after
+        for key in filter(None, heads["key"].unique().to_pylist()) if not found.spec.key else ():
+            found.settle(key=found.spec.key or json.loads(key))
+        for shape in after.shapes():
+            found.see(shape, file.name)
+        for types in filter(None, heads["types"].unique().to_pylist()):
+            for name, kind in (pair for pair in json.loads(types).items() if folded(pair[0]) in found.columns):
+                found.state(name, kind)
+        for name, start in replace(
+            after, values=pc.if_else(pc.is_in(after.values, UNAVAILABLE), None, after.values)
+        ).starts():
+            found.state(name, "json" if start in "[{" and not found.column(name).stated else None)
+            found.column(name).is_quoted |= start == '"' and found.spec.format == "debezium"
 
 
 def _with_tables(files: Sequence[LandedFile], spec: Files, wanted: str) -> Files:
@@ -273,7 +275,8 @@ def _with_tables(files: Sequence[LandedFile], spec: Files, wanted: str) -> Files
     present: set[str] = set()
     for file in files:
         with blaming(file, spec):
-            present.update(message.table for _, message in messages(file, spec) if message.changes)
+            for block in messages(file, spec):
+                present.update(block.heads["origin"].take(block.owners).unique().to_pylist())
     if spec.tables and present:
         return spec
     stems = {re.sub(r"_?\d+$", "", table) for table in present}

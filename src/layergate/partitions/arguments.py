@@ -1,8 +1,8 @@
 """Refuses a call of a layer macro that does not fit its input."""
 
 from layergate.errors import UserError, did_you_mean
+from layergate.landing.feed import Feed
 from layergate.partitions.checksums import Checksums
-from layergate.partitions.files import Landed
 from layergate.partitions.model import Model
 from layergate.partitions.sql.calls import Days, Files
 from layergate.partitions.sql.summaries import Mirror
@@ -27,7 +27,7 @@ def check_arguments(model: Model, checksums: Checksums) -> None:
             raise UserError(f"{model.node.name} calls layergate_files on a source that has no `meta.files`.")
 
 
-def check_buffer(model: Model, source: Node, landed: Landed | None) -> None:
+def check_buffer(model: Model, source: Node, landed: Feed | None) -> None:
     """Files can be archived, so a buffer must be able to build one day from that day's files alone."""
     node, reads = model.node, [read for read in model.daily if read.table.node and read.table.node.id == source.id]
     if not reads or not all(isinstance(model.template.calls[read.call], Files) for read in reads):

@@ -1,9 +1,8 @@
 """Keeps a change of columns from destroying values on the days that a build does not rewrite."""
 
 from layergate.errors import UserError
-from layergate.landing.fields import folded
 from layergate.project.nodes import Node
-from layergate.text import some
+from layergate.text import folded, some
 from layergate.warehouse.base import Warehouse
 from layergate.warehouse.columns import Columns, schema_changes
 from layergate.warehouse.sql import quote

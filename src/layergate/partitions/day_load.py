@@ -7,17 +7,16 @@ from datetime import date
 from sqlglot import exp
 
 from layergate.errors import UserError
-from layergate.landing.fields import folded
 from layergate.partitions.columns import follow_renames, refuse_lost_values
 from layergate.partitions.contents import Contents, day_contents, day_of, equal_days
-from layergate.partitions.handover import NEEDS_A_DAY, LoadQuery, ReplacedRows, Upserts
+from layergate.partitions.handover import BAD_ROWS, NEEDS_A_DAY, LoadQuery, ReplacedRows, Upserts
 from layergate.partitions.load import Load, Written
 from layergate.partitions.model import DailyInput
 from layergate.partitions.planner import accepting_loss
 from layergate.partitions.sql.calls import Call, CallInput, Files
 from layergate.partitions.state import NO_ROWS, RowCounts
 from layergate.project.nodes import Relation
-from layergate.text import day_list, digest
+from layergate.text import day_list, digest, folded
 from layergate.warehouse.base import Warehouse
 from layergate.warehouse.columns import Columns
 from layergate.warehouse.sql import among, literal, quote, table
@@ -37,9 +36,9 @@ class DayLoad(Load):
             chosen = exp.or_(self._written(day), day.is_(exp.null()))  # the gate refuses a row without a day
             query = tree("select * from $model as built where $chosen", model=raw(f"(\n{sql}\n)"), chosen=chosen)
             sql = transpiled(query, template.dialect)
-        return LoadQuery(
-            self._with_archived_rows(warehouse, sql, quarantine), warehouse.sql(self._written(column("_day")))
-        )
+        held = table(quarantine) if self._carried and quarantine and warehouse.exists(quarantine) else None
+        days = warehouse.sql(self._written(column("_day")))
+        return LoadQuery(self._with_archived_rows(warehouse, sql, held), days, self._bad_rows(warehouse, held))
 
     def unchanged_days(self, warehouse: Warehouse, batch: str) -> set[date]:
         """Checksums only choose the days to compare, since the gate skips rules on what this returns."""
@@ -126,7 +125,9 @@ class DayLoad(Load):
         model, needed = self.outlook.model, self.outlook.needed_days(position)
         if isinstance(call, Files):
             assert self.source_rows
-            return CallInput(tree("select * from $landed", landed=raw(warehouse.transpile(self.source_rows.table))))
+            return CallInput(
+                tree("select * from $landed", landed=raw(warehouse.transpile(self.source_rows.loaded.table)))
+            )
         if position not in model.direct_inputs:
             return CallInput(call.all_rows)
         columns = warehouse.columns(warehouse.raw_sql(model.direct_inputs[position].sql))
@@ -152,21 +153,36 @@ class DayLoad(Load):
             exp.or_(among_days(day, days), day.is_(exp.null())) if self.plan.checks_undated else among_days(day, days)
         )
 
-    def _with_archived_rows(self, warehouse: Warehouse, sql: str, quarantine: Relation | None) -> str:
-        """Adds the stored rows of archived files whose day is rebuilt. Their quarantined rows are judged again."""
-        landed = self.outlook.landed
-        deliveries = landed.deliveries if landed else {}
+    @property
+    def _carried(self) -> str | None:
+        """The condition for a stored row to be of an archived file whose day is rebuilt."""
+        deliveries = self.outlook.landed.deliveries if self.outlook.landed else {}
         files = [name for day, delivery in deliveries.items() if day in self.plan.redo for name in delivery.carried]
-        if not (landed and files):
+        return among("_file", map(literal, files)) if files else None
+
+    def _bad_rows(self, warehouse: Warehouse, quarantine: str | None) -> str | None:
+        """Those of archived files stay."""
+        read = self.source_rows and self.source_rows.loaded.bad_rows
+        tables = [read] if read else []
+        if quarantine and "_cause" in warehouse.columns(quarantine):
+            tables.append(f"{quarantine} where _rule = {literal(BAD_ROWS)} and {self._carried}")
+        return (
+            f"({' union all '.join(f'select _day, _file, _line, _cause from {t}' for t in tables)})" if tables else None
+        )
+
+    def _with_archived_rows(self, warehouse: Warehouse, sql: str, quarantine: str | None) -> str:
+        """Adds the stored rows of archived files whose day is rebuilt. Their quarantined rows are judged again."""
+        if not ((landed := self.outlook.landed) and self._carried):
             return sql
         declared = {found.name.lower(): found.reading.aliases for found in landed.source.columns}
         parts, wanted = (
             [f"select * from (\n{sql}\n)"],
             warehouse.columns(f"({warehouse.raw_sql(sql + chr(10))})").names,
         )
-        for holder in [self.node.in_sql, *([table(quarantine)] if quarantine and warehouse.exists(quarantine) else [])]:
+        for holder in [self.node.in_sql, *([quarantine] if quarantine else [])]:
             held = {folded(name): quote(name) for name in warehouse.columns(holder).names}
             spellings = ([name, *declared.get(name.lower(), ())] for name in wanted)
             cells = (next((held[folded(n)] for n in names if folded(n) in held), "null") for names in spellings)
-            parts.append(f"select {', '.join(cells)} from {holder} where {among('_file', map(literal, files))}")
+            is_row = f" and _rule <> {literal(BAD_ROWS)}" * (holder == quarantine)
+            parts.append(f"select {', '.join(cells)} from {holder} where {self._carried}{is_row}")
         return warehouse.dialect.assembled(" union all ".join(parts))

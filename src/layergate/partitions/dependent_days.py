@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import date
 
-from layergate.partitions.files import Landed
+from layergate.landing.feed import Feed
 from layergate.partitions.planner import Fingerprints, Plan, Reason
 from layergate.partitions.state import State
 from layergate.project.nodes import Node, Relation
@@ -15,7 +15,7 @@ LEAVES_OUT = "contains(_change.digest, '[')"
 
 
 def change_tables_of(
-    warehouse: Warehouse, node: Node, landed: Landed | None, state: State, quarantine_of: Callable[[Node], Relation]
+    warehouse: Warehouse, node: Node, landed: Feed | None, state: State, quarantine_of: Callable[[Node], Relation]
 ) -> list[str]:
     """Returns the tables that hold a Debezium buffer's changes. Quarantined changes count: they did happen."""
     if not (landed and landed.source.files and landed.source.files.format == "debezium" and state.has_table):

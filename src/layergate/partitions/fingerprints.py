@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from uuid import uuid4
 
+from layergate.landing.feed import Delivery, Feed
 from layergate.partitions.checksums import Checksums
-from layergate.partitions.files import Delivery, Landed
 from layergate.partitions.model import DailyInput, Model, Table
 from layergate.partitions.planner import DayInputs, Fingerprints
 from layergate.partitions.state import NO_ROWS, Basis
@@ -34,18 +34,18 @@ class InputDays:
         return [day - timedelta(ago) for ago in range(min(self.read.binding.before + 1, day.toordinal()))]
 
 
-def input_days(model: Model, checksums: Checksums, landed: Landed | None) -> list[InputDays]:
+def input_days(model: Model, checksums: Checksums, landed: Feed | None) -> list[InputDays]:
     return [days_of(model, read, checksums, landed) for read in model.daily]
 
 
 def days_of(
-    model: Model, read: DailyInput, checksums: Checksums, landed: Landed | None, only: Set[date] | None = None
+    model: Model, read: DailyInput, checksums: Checksums, landed: Feed | None, only: Set[date] | None = None
 ) -> InputDays:
     """With `only`, the other days may be left out."""
     binding, table = read.binding, read.table
     if _is_landed(table, landed):
         assert landed
-        delivered = {day: delivery.checksum for day, delivery in landed.deliveries.items()}
+        delivered = {day: delivery.checksum or NO_ROWS for day, delivery in landed.deliveries.items()}
         return InputDays(read, delivered, delivered.get, lambda day: None)
     if binding.until:
         versions, call = checksums.versions(table, binding), model.template.calls[read.call]
@@ -64,7 +64,7 @@ def days_of(
 
 
 def fingerprints(
-    model: Model, inputs: Collection[InputDays], checksums: Checksums, landed: Landed | None, others: Mapping[str, str]
+    model: Model, inputs: Collection[InputDays], checksums: Checksums, landed: Feed | None, others: Mapping[str, str]
 ) -> Fingerprints:
     """`others` are the fingerprints of what it depends on besides its SQL and tables."""
     tables = {*model.whole, *(each.read.table for each in inputs)}
@@ -117,11 +117,11 @@ def oldest_days_of_whole_tables(model: Model, cutoffs: Mapping[str, date]) -> di
 
 
 def _basis(
-    model: Model, inputs: Collection[InputDays], checksums: Checksums, landed: Landed | None, others: Mapping[str, str]
+    model: Model, inputs: Collection[InputDays], checksums: Checksums, landed: Feed | None, others: Mapping[str, str]
 ) -> Basis:
     def whole(table: Table) -> str:
         if landed and _is_landed(table, landed):
-            return digest([(day, delivery.checksum) for day, delivery in landed.deliveries.items()])
+            return digest([(day, delivery.checksum or NO_ROWS) for day, delivery in landed.deliveries.items()])
         return checksums.whole(table)
 
     untraced = {} if model.traces_day else {table.name: whole(table) for table in model.unproven}
@@ -152,5 +152,5 @@ def _day_inputs(
     )
 
 
-def _is_landed(table: Table, landed: Landed | None) -> bool:
+def _is_landed(table: Table, landed: Feed | None) -> bool:
     return landed is not None and table.node is not None and table.node.id == landed.source.id

@@ -7,6 +7,8 @@ from datetime import date
 from layergate.warehouse.columns import Column
 
 NEEDS_A_DAY = "This model is loaded by day, so it must select `dt`, or name its day in `meta.partition`."
+BAD_ROWS = "bad_rows"
+"""The rule under which a buffer quarantines the lines that it cannot read."""
 MASS_DELETE = "mass_delete"
 """The id of the rule that a full export or load must not delete most of a table."""
 
@@ -54,6 +56,8 @@ class LoadQuery:
     """The SELECT for this build, in the engine's own dialect."""
     days: str = "false"
     """The condition on `_day` for a quarantined row to be of a day that this build writes."""
+    bad_rows: str | None = None
+    """A buffer's unreadable lines on those days, with `_day`, `_file`, `_line` and `_cause`."""
     keys: str | None = None
     """For a replay of some changes, a table of the published rows that give way."""
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 
-from layergate.landing.problems import Problem
+from layergate.landing.feed import Problem
 from layergate.partitions.buffer import SourceRows
 from layergate.partitions.checksums import Checksums
 from layergate.partitions.columns import refuse_any_change
@@ -49,7 +49,7 @@ class Load(ABC):
 
     @property
     def problems(self) -> list[Problem]:
-        return [*self.outlook.problems, *(self.source_rows.problems if self.source_rows else ())]
+        return [*self.outlook.problems, *(self.source_rows.loaded.problems if self.source_rows else ())]
 
     @property
     def notes(self) -> list[str]:
@@ -58,7 +58,7 @@ class Load(ABC):
     @property
     def unloaded(self) -> Sequence[str]:
         """The source's columns that are not declared, and so are not loaded."""
-        return list(self.source_rows.undeclared) if self.source_rows else ()
+        return list(self.source_rows.loaded.undeclared) if self.source_rows else ()
 
     @property
     def is_no_op(self) -> bool:

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 
-from layergate.landing.problems import Problem
+from layergate.landing.feed import Feed, Problem
 from layergate.partitions.checksums import Scans
-from layergate.partitions.files import Landed
 from layergate.partitions.fingerprints import InputDays
 from layergate.partitions.model import Model
 from layergate.partitions.planner import Fingerprints, Plan, expired_inputs
@@ -29,7 +28,7 @@ class Outlook:
     current: Fingerprints
     plan: Plan
     rules: RuleChanges
-    landed: Landed | None
+    landed: Feed | None
     emptied: Sequence[date]
     """The days of the empty snapshots among its changes."""
     scans: Scans

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from layergate.landing.feed import FileRecord
 from layergate.project.nodes import Node, Relation
 from layergate.warehouse.base import Warehouse
 from layergate.warehouse.sql import all_of, among, any_of, literal, on_days, table
@@ -18,17 +19,6 @@ NO_DAY = ""
 UNDATED = date.min
 """Stands for the day of the rows that have none, where rows are counted."""
 PARTITIONS, EXPIRED = "partitions_v2", "expired_v1"
-
-
-@dataclass(frozen=True)
-class FileRecord:
-    version: str
-    digest: str
-
-    @property
-    def identity(self) -> tuple[str, str]:
-        """The file's size, modification time and content. A rename keeps them all, and a new export does not."""
-        return self.version.rpartition(":")[0], self.digest
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,8 @@
 
 import json
 
-from layergate.partitions.state import EXPIRED, PARTITION_JSON, PARTITIONS, FileRecord, Partition
+from layergate.landing.feed import FileRecord
+from layergate.partitions.state import EXPIRED, PARTITION_JSON, PARTITIONS, Partition
 from layergate.warehouse.base import Warehouse
 from layergate.warehouse.sql import table
 

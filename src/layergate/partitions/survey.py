@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from datetime import date
 
+from layergate.landing.feed import Feed, Loading
 from layergate.partitions import source_table
 from layergate.partitions.adoption import adopted, digests_v1
 from layergate.partitions.arguments import check_arguments, check_buffer
 from layergate.partitions.checksums import Checksums, table_of
 from layergate.partitions.contents import checksum_version
-from layergate.partitions.files import Landed, scan_files
 from layergate.partitions.fingerprints import InputDays, empty_snapshots, fingerprints, input_days, with_empty_snapshots
 from layergate.partitions.known import Known
 from layergate.partitions.model import Model, analyse
@@ -17,7 +17,7 @@ from layergate.partitions.planner import Fingerprints, Request
 from layergate.partitions.renaming import former_names
 from layergate.partitions.respelling import respelled
 from layergate.partitions.restamping import Taken, sql_fingerprint_v2, with_inputs, with_own_rows, with_proof_on_record
-from layergate.partitions.rule_changes import RuleChanges, rule_fingerprints
+from layergate.partitions.rule_changes import rule_fingerprints
 from layergate.partitions.rules import ProjectRules
 from layergate.partitions.sql.template import Template
 from layergate.partitions.state import (
@@ -34,6 +34,9 @@ from layergate.project.graph import Project
 from layergate.project.nodes import Node
 from layergate.warehouse.base import ENCODING, Warehouse
 
+_MISREAD = "read wrongly"
+"""Stands for the checksum of a day's files that an earlier version loaded so. It equals no other."""
+
 
 @dataclass(frozen=True)
 class Survey:
@@ -43,7 +46,7 @@ class Survey:
     checksums: Checksums
     stored: State
     state: State
-    landed: Landed | None
+    landed: Feed | None
     inputs: Sequence[InputDays]
     emptied: Sequence[date]
     current: Fingerprints
@@ -91,14 +94,19 @@ class Surveyor:
         model = with_proof_on_record(project, model, state)
         is_up_to_date = state.summary is not None and state.summary.checksum_version == self.checksum_version
         checksums.earlier_scans = state.summary.scans if state.summary and is_up_to_date else {}
-        landed = scan_files(project, source, state, request) if source and project.reads_files else None
+        landed = _feed(project, source, state, request) if source and project.reads_files else None
         if source:
             check_buffer(model, source, landed)
         inputs, emptied = input_days(model, checksums, landed), empty_snapshots(project, model, checksums)
         others, hook_writes = self._surroundings(model, landed)
         current = with_empty_snapshots(fingerprints(model, inputs, checksums, landed, others), emptied)
         found = Survey(model, checksums, stored, state, landed, inputs, emptied, current, others, hook_writes)
-        return found if is_up_to_date else replace(found, state=self._migrated(found))
+        state = state if is_up_to_date else self._migrated(found)
+        misread = landed.misread_days(state.cutoff) if landed and state.has_table and not request.full_refresh else ()
+        again = {
+            d: replace(p, inputs=dict.fromkeys(p.inputs, _MISREAD)) for d, p in state.partitions.items() if d in misread
+        }
+        return replace(found, state=replace(state, partitions={**state.partitions, **again}))
 
     def _respelled(self, stored: State, model: Model, checksums: Checksums) -> State:
         database, known = model.node.relation.database, self.known.former_names
@@ -109,7 +117,7 @@ class Surveyor:
     def _macros(self, names: Set[str]) -> list[str]:
         return [body for found in stored_functions(self.warehouse, self.known, names).values() for body in found.pasted]
 
-    def _surroundings(self, model: Model, landed: Landed | None) -> tuple[dict[str, str], bool]:
+    def _surroundings(self, model: Model, landed: Feed | None) -> tuple[dict[str, str], bool]:
         """Fingerprints what a model depends on besides its SQL and tables, and says whether a hook may write to it."""
         warehouse, used, hooks = self.warehouse, model.surroundings, model.hooks
         of_hooks = stored_functions(warehouse, self.known, hooks.calls - hooks.defines)
@@ -124,22 +132,37 @@ class Surveyor:
         return found, hooks.writes or not all(function.is_pure for function in of_hooks.values())
 
     def _migrated(self, found: Survey) -> State:
-        model, state, project = found.model, found.state, self.project
-        is_v1 = any(partition.inputs_v1 is not None for partition in state.partitions.values())
-        if not (is_v1 or (state.summary and state.has_table)):
-            return state
-        first = self._checksums(model.node, encoding=1)
-        new = Taken(found.current, rule_fingerprints(project, self.rules, model, found.checksums))
-        state = self._adopted(state, model, found.current, found.landed, first, new.rules) if is_v1 else state
-        if state.has_table:
-            state, can_compare = with_own_rows(self.warehouse, project, model, state)
-        if not is_v1:
-            then = replace(model, fingerprint=sql_fingerprint_v2(project, model))
-            was = fingerprints(then, input_days(model, first, found.landed), first, found.landed, found.others)
-            old = Taken(with_empty_snapshots(was, found.emptied), rule_fingerprints(project, self.rules, model, first))
-            state = with_inputs(state, old, new, can_compare=can_compare)
+        if any(partition.inputs_v1 is not None for partition in found.state.partitions.values()):
+            state = self._from_format_1(found)
+        elif found.state.summary and found.state.has_table:
+            state = self._from_format_2(found)
+        else:
+            return found.state
         assert state.summary
         return replace(state, summary=replace(state.summary, checksum_version=self.checksum_version))
+
+    def _from_format_1(self, found: Survey) -> State:
+        model, current, first = found.model, found.current, self._checksums(found.model.node, encoding=1)
+        rules = rule_fingerprints(self.project, self.rules, model, found.checksums)
+        if found.landed:
+            delivered = {day: delivery.checksum for day, delivery in found.landed.deliveries.items()}
+            state = adopted(found.state, model, current, lambda day: delivered.get(day) or NO_ROWS)
+        else:
+            state = adopted(found.state, model, current, digests_v1(self.project, model, first))
+        summary = Summary(
+            model.kind, current.basis, current.undated, rules.fingerprints, rules.set_aside, rules.lookups
+        )
+        state = replace(state, summary=summary)
+        return with_own_rows(self.warehouse, self.project, model, state)[0] if state.has_table else state
+
+    def _from_format_2(self, found: Survey) -> State:
+        model, project, first = found.model, self.project, self._checksums(found.model.node, encoding=1)
+        new = Taken(found.current, rule_fingerprints(project, self.rules, model, found.checksums))
+        state, can_compare = with_own_rows(self.warehouse, project, model, found.state)
+        then = replace(model, fingerprint=sql_fingerprint_v2(project, model))
+        was = fingerprints(then, input_days(model, first, found.landed), first, found.landed, found.others)
+        old = Taken(with_empty_snapshots(was, found.emptied), rule_fingerprints(project, self.rules, model, first))
+        return with_inputs(state, old, new, can_compare=can_compare)
 
     def _checksums(self, node: Node, encoding: int) -> Checksums:
         checksums = Checksums(self.warehouse, self.project, self.known, self.pending, encoding)
@@ -155,21 +178,15 @@ class Surveyor:
         own = {node.partition or "dt": "DATE", "_file": "VARCHAR", "_change": "STRUCT"}
         checksums.describe_as(table_of(source), declared | own)
 
-    def _adopted(
-        self,
-        state: State,
-        model: Model,
-        current: Fingerprints,
-        landed: Landed | None,
-        checksums: Checksums,
-        rules: RuleChanges,
-    ) -> State:
-        if landed:
-            delivered = {day: delivery.checksum for day, delivery in landed.deliveries.items()}
-            state = adopted(state, model, current, lambda day: delivered.get(day, NO_ROWS))
-        else:
-            state = adopted(state, model, current, digests_v1(self.project, model, checksums))
-        summary = Summary(
-            model.kind, current.basis, current.undated, rules.fingerprints, rules.set_aside, rules.lookups
-        )
-        return replace(state, summary=summary)
+
+def _feed(project: Project, source: Node, state: State, request: Request) -> Feed:
+    records = {day: partition.files for day, partition in state.partitions.items()}
+    loading = Loading(
+        records,
+        state.has_table,
+        state.cutoff,
+        request.business_day,
+        request.full_refresh,
+        lambda day: request.window is not None and day in request.window,
+    )
+    return Feed.scan(project, source, loading)

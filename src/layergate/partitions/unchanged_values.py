@@ -12,13 +12,14 @@ import sqlglot
 from sqlglot import exp
 
 from layergate.errors import Location
-from layergate.landing.fields import Field, Layout, folded
-from layergate.landing.problems import Problem
+from layergate.landing.feed import Problem, placeholders
 from layergate.partitions.dependent_days import LEAVES_OUT
 from layergate.partitions.outlook import Outlook
 from layergate.partitions.sql.changes import KeyedCall, Log
 from layergate.partitions.sql.template import placeholder_of
 from layergate.project.files import CHANGE_TYPE, ROWS_PER_FILE
+from layergate.project.nodes import ColumnDoc
+from layergate.text import folded
 from layergate.warehouse.base import Warehouse
 from layergate.warehouse.duck import DuckDB
 from layergate.warehouse.sql import among, literal, on_days, quote, quote_all
@@ -39,11 +40,15 @@ _ARCHIVED = (
 class UnchangedValues:
     """Fills the values in inside the embedded DuckDB, and downloads stored changes only if it needs them."""
 
-    def __init__(self, warehouse: Warehouse, embedded: DuckDB, outlook: Outlook, layout: Layout, landed: str) -> None:
+    def __init__(self, warehouse: Warehouse, embedded: DuckDB, outlook: Outlook, landed: str) -> None:
         self._stored, self._warehouse = warehouse, embedded
-        self._outlook, self._layout, self._landed = outlook, layout, landed
+        assert outlook.landed and outlook.landed.source.files
+        self._outlook, self._landed = outlook, landed
+        self._columns, self._spec = outlook.landed.source.columns, outlook.landed.source.files
         self._day = outlook.model.node.partition or "dt"
-        self._key = [field for name in layout.spec.key if (field := layout.field(name))]
+        names = [(name, column) for column in self._columns for name in (*column.reading.aliases, column.name)]
+        known = {folded(name): column for name, column in names} | dict(names)
+        self._key = [known.get(name) or known[folded(name)] for name in self._spec.key]
         self._first = min(outlook.plan.redo, default=date.max)
 
     def fill(self) -> tuple[str, list[Problem]]:
@@ -56,7 +61,7 @@ class UnchangedValues:
         lists = "select distinct substr(_change.digest, strpos(_change.digest, '[')) from {} where " + LEAVES_OUT
         places = [(warehouse, self._landed), *((self._stored, rows) for rows in later)]
         listed = "".join(found for database, rows in places for (found,) in database.rows(lists.format(rows)))
-        fields = [field for field in self._layout.fields if _as_listed(field) in listed]
+        fields = [field for field in self._columns if _as_listed(field) in listed]
         if fields:  # the loader's view cannot be updated
             self._landed = warehouse.create_temp_table(f"from {self._landed}")
         problems = []
@@ -65,7 +70,7 @@ class UnchangedValues:
                 problems += self._fill(field)
         return self._landed, sorted(problems, key=lambda problem: problem.day)
 
-    def _fill(self, field: Field) -> list[Problem]:
+    def _fill(self, field: ColumnDoc) -> list[Problem]:
         warehouse, day = self._warehouse, quote(self._day)
         if not self._is_plain():
             wanting = f"select {day} as _lg_day, _change.seq as _lg_seq, _file from {self._landed}"
@@ -83,7 +88,7 @@ class UnchangedValues:
             *self._problems(field, found, "not is_landed and is_applied and held is distinct from v", _ARCHIVED),
         ]
 
-    def _values(self, field: Field, keys: Sequence[str]) -> str:
+    def _values(self, field: ColumnDoc, keys: Sequence[str]) -> str:
         """Selects each change that leaves the column out, with the key's value at that time as `held`."""
         call, listed = KeyedCall(input="", key=list(keys), day="day"), ", ".join(keys)
         changes = call.changes(raw(f"({self._history(field)})"))
@@ -110,7 +115,7 @@ class UnchangedValues:
             window same_message as (partition by {listed}, _lg_message order by _lg_day, _lg_seq)
             qualify is_wanted"""
 
-    def _history(self, field: Field) -> str:
+    def _history(self, field: ColumnDoc) -> str:
         """The landed changes and the stored ones that stay, with the column as `v`."""
         plan, day = self._outlook.plan, quote(self._day)
         assert self._outlook.landed
@@ -134,7 +139,7 @@ class UnchangedValues:
                 parts.append(f"select * replace ({before}) from ({oldest})")
         return " union all ".join(parts)
 
-    def _fetched(self, change_table: str, field: Field) -> str:
+    def _fetched(self, change_table: str, field: ColumnDoc) -> str:
         fields = [*self._key, field]
         needed = {folded(name) for each in fields for name in (each.name, *each.reading.aliases)}
         names = [name for name in self._stored.columns(change_table).names if folded(name) in needed]
@@ -142,17 +147,14 @@ class UnchangedValues:
         rows = self._stored.download(f"(select {selected} from {change_table})", self._warehouse)
         return f"(select * replace (_change::{CHANGE_TYPE} as _change) from {rows})"
 
-    def _rows(self, change_table: str, field: Field) -> str:
+    def _rows(self, change_table: str, field: ColumnDoc) -> str:
         """Returns the select list for a table's changes. A Debezium placeholder that 0.2.0 stored becomes NULL."""
-        from layergate.landing.debezium import UNAVAILABLE
-        from layergate.landing.json_lines import as_text
-
         keys = (f"{self._cell(change_table, key)} as k{position}" for position, key in enumerate(self._key))
-        value, placeholders = self._cell(change_table, field), (literal(as_text(each)) for each in UNAVAILABLE)
-        value = f"case when not {among(f'{value}::varchar', placeholders)} then {value} end"
+        value = self._cell(change_table, field)
+        value = f"case when not {among(f'{value}::varchar', map(literal, placeholders()))} then {value} end"
         return f"select {', '.join(keys)}, {value} as v, {quote(self._day)}::date as day, _file, _change"
 
-    def _cell(self, change_table: str, field: Field) -> str:
+    def _cell(self, change_table: str, field: ColumnDoc) -> str:
         """Returns SQL for a column in its present type, whether the table has it under its present name or an alias."""
         held = {folded(name): quote(name) for name in self._warehouse.columns(change_table).names}
         name = next((held[folded(n)] for n in (field.name, *field.reading.aliases) if folded(n) in held), "null")
@@ -171,11 +173,11 @@ class UnchangedValues:
             and query.args["from_"].this.unnest().sql() == sqlglot.parse_one(placeholder_of(0)).sql()
         )
 
-    def _problems(self, field: Field, rows: str, condition: str, why: str) -> list[Problem]:
+    def _problems(self, field: ColumnDoc, rows: str, condition: str, why: str) -> list[Problem]:
         tally = f"select _lg_day, _file, min(_lg_seq) % {ROWS_PER_FILE}, count(*) from {rows} where {condition}"
         text, folder = (
             f"This update leaves out the value of `{field.name}`, {why}",
-            self._layout.spec.folder.rstrip("/"),
+            self._spec.folder.rstrip("/"),
         )
         return [
             Problem(day, Location(f"{folder}/{file}", line), text, rows=count)
@@ -183,9 +185,9 @@ class UnchangedValues:
         ]
 
 
-def _as_listed(field: Field) -> str:
+def _as_listed(field: ColumnDoc) -> str:
     return json.dumps(field.name, ensure_ascii=False)
 
 
-def _leaves_out(field: Field) -> str:
+def _leaves_out(field: ColumnDoc) -> str:
     return f"coalesce(contains(_change.digest, {literal(_as_listed(field))}), false)"

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from datetime import date, timedelta
 
+from layergate.landing.feed import FileRecord
 from layergate.partitions.checksums import Checksums, table_of
 from layergate.partitions.contents import day_contents, day_of
 from layergate.partitions.model import Model
 from layergate.partitions.state import (
-    FileRecord,
     Partition,
     State,
 )

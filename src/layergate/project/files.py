@@ -1,8 +1,11 @@
 """What a source table declares: `meta.files`, a few keys on its columns, and `meta.ingest`."""
 
 import codecs
+import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import date
+from fractions import Fraction
 from typing import Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
@@ -18,7 +21,7 @@ CHANGE_FIELDS = ("op", "position", "sent", "digest", "origin")
 CHANGE_TYPE = 'struct(seq bigint, op varchar, "position" varchar, sent varchar, digest varchar, origin varchar)'
 """Of a buffer's `_change`. The middle three are NULL unless the row is from a change log.
 
-`position` is `place@log@lane`, as `landing.messages.Position` explains. `sent` is the message's clock. `digest` is
+`position` is `place@log@lane`, as `landing.messages.Messages` explains. `sent` is the message's clock. `digest` is
 `message:before:after`, hashes of the message and of the key's row, and ends with a JSON list of any columns whose
 values the message left out. Rows from 0.2.0 have only the place, with MySQL's row number after it, and the first hash.
 """
@@ -31,9 +34,45 @@ DELETED_KEYS = "deleted keys"
 """This key of the Parquet metadata says how many of the first rows are deletes. It is also those rows' `origin`."""
 SNAPSHOT = "snapshot"
 """The `origin` of a snapshot's rows: those of one day replace all the earlier ones."""
+NO_BAD_ROWS = "for full exports or change logs, where a lost line changes other rows"
 ROWS_PER_FILE = 2**36
 """`_change.seq` is a row's place in its file, plus this much for each earlier file of its day."""
 Model = TypeVar("Model", bound=BaseModel)
+
+LAST_LINE, _LAST_COLUMN = 2**40, 2**20
+DELETE_FLAGS = ("__deleted", "__op", "_fivetran_deleted", "_ab_cdc_deleted_at", "_sdc_deleted_at")
+"""The columns by which flattened change logs mark a delete: Debezium's two, Fivetran's, Airbyte's and Singer's."""
+
+
+def column_letters(place: int) -> str:
+    return (column_letters(place // 26 - 1) if place >= 26 else "") + chr(ord("A") + place % 26)
+
+
+def column_place(letters: str) -> int:
+    return sum((ord(letter) - 64) * 26**power for power, letter in enumerate(reversed(letters.upper()))) - 1
+
+
+@dataclass(frozen=True)
+class Area:
+    """The lines of a `range`, from 1, and its columns, from 0."""
+
+    first: int = 1
+    last: int = LAST_LINE
+    left: int = 0
+    right: int = _LAST_COLUMN
+
+    @classmethod
+    def of(cls, cells: str | None) -> "Area | None":
+        """None for a table's name."""
+        if not (
+            found := re.fullmatch(r"([A-Z]{1,3})(\d*):([A-Z]{1,3})(\d*)", re.sub(r"[$ ]", "", cells or "").upper())
+        ):
+            return None
+        return cls(int(found[2] or 1), int(found[4] or LAST_LINE), column_place(found[1]), column_place(found[3]))
+
+    def spelled(self, width: int) -> str:
+        end = f"{column_letters(min(self.right, width - 1))}{self.last if self.last < LAST_LINE else ''}"
+        return f"{column_letters(self.left)}{self.first}:{end}"
 
 
 class Files(Strict):
@@ -52,6 +91,10 @@ class Files(Strict):
     header: bool = True
     skip: int = Field(default=0, ge=0)
     skip_footer: int = Field(default=0, ge=0)
+    skip_rows: str | None = Field(default=None, min_length=1)
+    keep_rows: str | None = Field(default=None, min_length=1)
+    range: str | None = None
+    bad_rows: str | None = None
     decimal_mark: Literal[".", ","] = "."
     thousands_mark: Literal[".", ",", " ", "'"] | None = None
     date_format: str | None = None
@@ -70,6 +113,16 @@ class Files(Strict):
             raise ValueError('holds NULL, which YAML reads as nothing. Write it in quotes: "NULL"')
         return values
 
+    @field_validator("bad_rows")
+    @classmethod
+    def _is_a_share(cls, share: str | None) -> str | None:
+        if share and not (re.fullmatch(r"\d*[.,]?\d+ ?%", share) and _percent(share) <= 100):
+            raise ValueError("should be a share of a file's lines, such as 1% or 0.05%")
+        return share if share and _percent(share) else None
+
+    def allows(self, bad: int, lines: int) -> bool:
+        return bad * 100 <= _percent(self.bad_rows or "0") * lines
+
     @field_validator("encoding")
     @classmethod
     def _is_an_encoding(cls, name: str) -> str:
@@ -82,11 +135,21 @@ class Files(Strict):
     @model_validator(mode="after")
     def _fits_the_format(self) -> Self:
         formats: dict[str, tuple[str, ...]] = {"escape": ("csv",), "short_rows": ("csv",), "sheet": ("xlsx",)}
-        formats |= dict.fromkeys(("header", "skip", "skip_footer"), GRIDS)
+        formats |= dict.fromkeys(("header", "skip", "skip_footer", "skip_rows", "keep_rows", "range"), GRIDS)
         for name in self.model_dump(include=set(formats), exclude_defaults=True):
             if self.format not in formats[name]:
                 raise ValueError(f"takes `{name}` only with the format {' or '.join(formats[name])}")
+        area = Area.of(self.range)
+        is_name = self.format == "xlsx" and re.fullmatch(r"[\w.\\]+", self.range or "")
+        if self.range and not (0 < area.first <= area.last and area.left <= area.right if area else is_name):
+            raise ValueError("needs a `range` such as A5:F200 or A5:F, or in a workbook the name of a table")
+        if self.bad_rows and (self.snapshot or self.format in LOGS):
+            raise ValueError(f"takes no `bad_rows` {NO_BAD_ROWS}")
         return self
+
+
+def _percent(share: str) -> Fraction:
+    return Fraction(share.rstrip("% ").replace(",", "."))
 
 
 class Ingest(Strict):

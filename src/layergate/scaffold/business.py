@@ -16,8 +16,9 @@ from layergate.landing.fields import Field
 from layergate.landing.loader import RESERVED
 from layergate.landing.values import NULL_SPELLINGS
 from layergate.project.config import Config
-from layergate.project.files import LOGS, Files, Ingest
+from layergate.project.files import DELETE_FLAGS, LOGS, Files, Ingest
 from layergate.scaffold.spelling import SUITE_HEADING, as_yaml
+from layergate.text import digest, folded
 from layergate.warehouse.sql import literal, quote
 
 if TYPE_CHECKING:
@@ -28,14 +29,9 @@ TAKEN = (*RESERVED, "_op", "_position", "_order", "_state", "_first_dt", "_origi
 _IS_TRUE = "lower(cast({} as varchar)) in ('true', 't', 'yes', 'y', '1')"
 _IS_SET = f"trim(cast({{}} as varchar)) not in ({', '.join(map(literal, ['', *NULL_SPELLINGS]))})"
 """Until its first delete the column is declared as text, where an empty string or the word NULL is a value."""
-DELETE_FLAGS = {
-    "__deleted": _IS_TRUE,  # Debezium's ExtractNewRecordState
-    "__op": "{} = 'd'",
-    "_fivetran_deleted": _IS_TRUE,
-    "_ab_cdc_deleted_at": _IS_SET,  # Airbyte
-    "_sdc_deleted_at": _IS_SET,  # Singer
-}
-"""The columns by which flattened change logs mark a delete, each with the SQL that tests it."""
+_IS_DELETE = dict(zip(DELETE_FLAGS, (_IS_TRUE, "{} = 'd'", _IS_TRUE, _IS_SET, _IS_SET), strict=True))
+LONGEST_NAME = 63
+"""In bytes, on PostgreSQL. No other warehouse has shorter ones."""
 
 
 def delete_flag(fields: Sequence[Field]) -> Field | None:
@@ -65,6 +61,7 @@ class Business:
     config: Config
     models_dir: str
     keywords: frozenset[str]
+    system_columns: frozenset[str]
     ingest: Ingest | None = None
 
     @property
@@ -74,16 +71,19 @@ class Business:
     @cached_property
     def columns(self) -> dict[str, NewColumn]:
         """By their names in the files."""
-        taken = {*TAKEN, *(["valid_from", "valid_to"] if self.history else [])}
-        columns = {}
+        unusable = {*RESERVED, *self.system_columns, ""}
+        taken = {*TAKEN, *unusable, *(["valid_from", "valid_to"] if self.history else [])}
+        in_files, columns = {folded(field.name) for field in self.inferred.fields}, {}
         for field in self.inferred.fields:
             spelled = field.name
-            name = _standard(field.name)
-            while name in taken:
-                name = f"source_{name.lstrip('_')}"
+            is_renamed = spelled.strip().lower() in unusable or len(spelled.encode()) > LONGEST_NAME
+            name = _shortened(_standard(spelled))
+            while name in taken or (is_renamed and folded(name) in in_files - {folded(spelled)}):
+                name = _shortened(f"source_{name.strip().lstrip('_')}")
             taken.add(name)
-            if field.name.lower() in RESERVED:
-                field = Field(name, field.type, field.reading.model_copy(update={"aliases": [field.name]}))
+            if is_renamed:
+                aliases = field.reading.aliases or [spelled] * (not field.reading.json_path)
+                field = Field(name, field.type, field.reading.model_copy(update={"aliases": aliases}))
             columns[spelled] = NewColumn(field, name, spelled in self.inferred.pii)
         return columns
 
@@ -116,7 +116,7 @@ class Business:
         facts = names | {"new": self, "day": day, "key": key, "is_log": self.spec.format in LOGS}
         facts |= {"columns": columns, "business_date": self.columns.get(self.date_column or "")}
         flag = delete_flag(self.inferred.fields)
-        facts["is_delete"] = flag and DELETE_FLAGS[_own_name(flag)].format(self._sql(self.columns[flag.name].standard))
+        facts["is_delete"] = flag and _IS_DELETE[_own_name(flag)].format(self._sql(self.columns[flag.name].standard))
         stated = {"separator"} if self.spec.format == "csv" else set()
         stated |= self.spec.model_fields_set & {"skip_footer"}  # 0 says that a last row like a total is data
         facts["declared"] = self.spec.model_dump(exclude_defaults=True) | self.spec.model_dump(include=stated)
@@ -160,6 +160,12 @@ class Business:
         return (
             name if re.fullmatch(r"[a-z_][a-z0-9_]*", name) and name not in self.keywords else _unrendered(quote(name))
         )
+
+
+def _shortened(name: str) -> str:
+    if len(name.encode()) <= LONGEST_NAME:
+        return name
+    return f"{name.encode()[: LONGEST_NAME - 7].decode(errors='ignore').rstrip('_')}_{digest(name)[:6]}"
 
 
 def _standard(name: str) -> str:

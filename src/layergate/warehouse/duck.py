@@ -21,6 +21,7 @@ from layergate.warehouse.sql import among, literal, quote, quote_all, table
 
 if TYPE_CHECKING:
     import pandas as pd
+    import pyarrow as pa
 
 HASHES_AT_ONCE = 32_000_000
 """Bounds the memory of the search for repeated keys, at 4 bytes a hash."""
@@ -59,6 +60,10 @@ class DuckDB(Warehouse):
             result = self._connection.execute(sql)
             while rows := result.fetchmany(10_000):
                 yield rows
+
+    def arrow(self, sql: str) -> pa.Table:
+        with _as_query_errors():
+            return self._connection.execute(sql).to_arrow_table()
 
     def frame(self, sql: str) -> pd.DataFrame:
         with _as_query_errors():

@@ -29,6 +29,7 @@ class PostgresEngine(Engine):
         {"user", "current_user", "session_user", "system_user", "current_role", "current_catalog", "current_schema"}
         | {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp", "grant"}
     )
+    system_columns = frozenset({"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"})
     _lock: BuildLock
 
     @property

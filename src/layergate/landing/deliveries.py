@@ -1,28 +1,55 @@
 """Compares a buffer's landed files, day by day, with the files that it has already loaded."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence, Set
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
+from pathlib import Path
 
 from layergate.errors import Location, UserError
 from layergate.landing.folder import LandedFile, Listing, day_in, folder_values, list_files
 from layergate.landing.problems import Problem
-from layergate.partitions.planner import Request
-from layergate.partitions.state import NO_ROWS, FileRecord, Partition, State
-from layergate.project.graph import Project
 from layergate.project.nodes import Node
 from layergate.text import day_list, digest, some
 
 FURTHEST_AHEAD = timedelta(366)
+READER = 2
+"""Raise it when a file that has not changed can block, or give other rows."""
+
+
+@dataclass(frozen=True)
+class FileRecord:
+    version: str
+    digest: str
+    reader: int = 1
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        """The file's size, modification time and content. A rename keeps them all, and a new export does not."""
+        return self.version.rpartition(":")[0], self.digest
+
+
 Records = Mapping[str, FileRecord]
+
+
+@dataclass(frozen=True)
+class Loading:
+    """What a buffer has loaded, and what is asked of its next build."""
+
+    records: Mapping[date, Records]
+    has_table: bool
+    cutoff: date
+    business_day: date
+    full_refresh: bool = False
+    is_asked_for: Callable[[date], bool] = lambda day: False
 
 
 @dataclass(frozen=True)
 class Delivery:
     """One day's files."""
 
-    checksum: str
+    checksum: str | None
+    """It is None if the day has never had a file."""
     records: Records
     """A record for each file that is present, and for each that is gone but whose rows stay."""
     files: Sequence[LandedFile] = ()
@@ -33,31 +60,30 @@ class Delivery:
     problems: Sequence[Problem] = ()
     notes: Sequence[str] = ()
     """The notes and the problems are reported only by a build that writes this day."""
+    read_earlier: Set[str] = frozenset()
+    """The files that were loaded by an earlier `READER`."""
+
+    @property
+    def is_dated(self) -> bool:
+        return any(map(day_in, self.records))
 
 
-@dataclass(frozen=True)
-class Landed:
-    source: Node
-    deliveries: Mapping[date, Delivery]
-    problems: Sequence[Problem] = ()
-    notes: Sequence[str] = field(default_factory=list)
-
-
-def scan_files(project: Project, source: Node, state: State, request: Request) -> Landed:
+def deliveries(root: Path, source: Node, loading: Loading) -> tuple[dict[date, Delivery], list[Problem], list[str]]:
+    """Also returns the problems and the notes that are about no one day."""
     assert source.files
-    listing, declaration = list_files(project.root, source.files), _declaration(source)
-    stays = {} if request.full_refresh else _loaded_on_another_day(state.partitions)
+    listing, declaration = list_files(root, source.files), _declaration(source)
+    known = loading.records
+    stays = {} if loading.full_refresh else _loaded_on_another_day(known)
     listing.files = [replace(file, day=stays.get(_plain(file.name), file.day)) for file in listing.files]
-    by_day = _by_day(listing, state.partitions, request.business_day, is_snapshot=source.files.snapshot)
+    by_day = _by_day(listing, known, loading.business_day, is_snapshot=source.files.snapshot)
     problems = [
         Problem(day, _where(source, by_day.pop(day)[0].name), "Its date is over a year ahead. Correct its name.")
         for day in [day for day in by_day if day > date.today() + FURTHEST_AHEAD]
     ]
-    known = {day: partition.files for day, partition in state.partitions.items()}
     present = {day: {f.name: _read(f, known.get(day, {}).get(f.name)) for f in files} for day, files in by_day.items()}
-    moved, loaded = _moved(known, present), known if state.has_table else {}
+    moved, loaded = _moved(known, present), known if loading.has_table else {}
     remaining = {day: {n: f for n, f in records.items() if n not in moved} for day, records in loaded.items()}
-    deliveries, notes = {}, _skipped_files(listing, present, known, state.cutoff)
+    found, notes = {}, _skipped_files(listing, present, known, loading.cutoff)
     if staying := [file.name for file in listing.files if _plain(file.name) in stays]:
         notes.append(
             f"These files keep the day on which an earlier layergate loaded them: {some(staying, 2)}. To move them to "
@@ -67,10 +93,10 @@ def scan_files(project: Project, source: Node, state: State, request: Request) -
         was, now = remaining.get(day, {}), present.get(day, {})
         replaces_all = bool(now) and source.files.snapshot and not any(map(day_in, was))
         gone = {} if replaces_all else _missing_files(was, now)
-        deliveries[day] = delivery = _delivery(source, day, by_day.get(day, []), was, now, gone, declaration, request)
-        if delivery.is_archived and now and day >= state.cutoff and not request.full_refresh:
+        found[day] = delivery = _delivery(source, day, by_day.get(day, []), was, now, gone, declaration, loading)
+        if delivery.is_archived and now and day >= loading.cutoff and not loading.full_refresh:
             notes.append(f"{some(list(gone))} is gone, but its rows stay. To drop them: layergate build --date {day}")
-    return Landed(source, deliveries, problems, notes)
+    return found, problems, notes
 
 
 def _delivery(
@@ -81,7 +107,7 @@ def _delivery(
     now: Records,
     gone: Records,
     declaration: str,
-    request: Request,
+    loading: Loading,
 ) -> Delivery:
     """Works out one day's delivery.
 
@@ -89,7 +115,7 @@ def _delivery(
     user can say so.
     """
     doubtful = [name for name in gone if day_in(name) and not source.ingest]  # other files only add to one another
-    if request.window and day in request.window and now and not request.full_refresh:
+    if loading.is_asked_for(day) and now and not loading.full_refresh:
         gone, doubtful = {name: record for name, record in gone.items() if name not in doubtful}, []
     has_news = any(name not in was or was[name].digest != record.digest for name, record in now.items())
     text = (
@@ -102,13 +128,14 @@ def _delivery(
     if len(originals) > len({digest for digest, _ in originals}):  # up to 0.3.0, one was taken for a copy of the other
         declaration += " with equal files from different folders"
     return Delivery(
-        digest(declaration, sorted((name, record.digest) for name, record in records.items())) if records else NO_ROWS,
+        digest(declaration, sorted((name, record.digest) for name, record in records.items())) if records else None,
         records,
         [file for file in files if file in originals.values()],
         list(gone),
-        is_archived=bool(gone) and (not now or request.full_refresh or (bool(doubtful) and not has_news)),
+        is_archived=bool(gone) and (not now or loading.full_refresh or (bool(doubtful) and not has_news)),
         problems=[Problem(day, _where(source, name), text) for name in doubtful],
         notes=[f"Not read, being a copy of another file of {day}: {some(copies)}."] if copies else [],
+        read_earlier={name for name, record in was.items() if record.reader < READER},
     )
 
 
@@ -130,9 +157,9 @@ def _every_day(loaded: list[date]) -> list[date]:
 
 
 def _by_day(
-    listing: Listing, partitions: Mapping[date, Partition], business_day: date, *, is_snapshot: bool
+    listing: Listing, known: Mapping[date, Records], business_day: date, *, is_snapshot: bool
 ) -> dict[date, list[LandedFile]]:
-    loaded = [(n, f, day) for day, partition in partitions.items() for n, f in partition.files.items() if not day_in(n)]
+    loaded = [(n, f, day) for day, records in known.items() for n, f in records.items() if not day_in(n)]
     by_name, by_identity = {_plain(name): day for name, _, day in loaded}, {f.identity: day for _, f, day in loaded}
     names = {file.name for file in listing.files}
     files = [
@@ -151,13 +178,13 @@ def _by_day(
     return dict(by_day)
 
 
-def _loaded_on_another_day(partitions: Mapping[date, Partition]) -> dict[str, date]:
+def _loaded_on_another_day(known: Mapping[date, Records]) -> dict[str, date]:
     """Finds the files that were loaded under a day other than the one in their path.
 
     Up to 0.3.0, `year=/month=/day=` folders gave no day. Those files keep their day until the user asks for a full
     refresh.
     """
-    return {_plain(n): day for day, p in partitions.items() for n in p.files if day_in(n) not in (None, day)}
+    return {_plain(n): day for day, records in known.items() for n in records if day_in(n) not in (None, day)}
 
 
 def _snapshot_day(files: Sequence[LandedFile], loaded: Sequence[tuple[str, FileRecord, date]], today: date) -> date:
@@ -189,7 +216,7 @@ def _read(file: LandedFile, known: FileRecord | None) -> FileRecord:
     """Returns a file's record. Its content is digested again only if its size or dates have changed."""
     try:
         version = file.version()
-        return known if known and known.version == version else FileRecord(version, file.digest())
+        return FileRecord(version, known.digest if known and known.version == version else file.digest(), READER)
     except OSError as error:
         raise UserError(f"Cannot read {file.path}: {error.strerror}.") from None
 

@@ -1,0 +1,78 @@
+"""All that a build may know of landed files: a source's days, their checksums, and their rows.
+
+Arrow and the readers are imported only when there are rows to read.
+"""
+
+from collections.abc import Callable, Mapping, Sequence, Set
+from dataclasses import dataclass
+from datetime import date
+
+from layergate.errors import UserError
+from layergate.landing.deliveries import Delivery, FileRecord, Loading, deliveries
+from layergate.landing.folder import let_settle, list_files
+from layergate.landing.problems import Loaded, Problem
+from layergate.project.graph import Project
+from layergate.project.nodes import Node
+from layergate.warehouse.duck import DuckDB
+
+__all__ = ["Delivery", "Feed", "FileRecord", "Loaded", "Loading", "Problem", "delivered_days", "placeholders"]
+
+
+@dataclass(frozen=True)
+class Feed:
+    project: Project
+    source: Node
+    deliveries: Mapping[date, Delivery]
+    problems: Sequence[Problem]
+    notes: Sequence[str]
+
+    @classmethod
+    def scan(cls, project: Project, source: Node, loading: Loading) -> "Feed":
+        return cls(project, source, *deliveries(project.root, source, loading))
+
+    def read(
+        self, database: DuckDB, days: Set[date], day_column: str, progress: Callable[[str], None], *, stores_nul: bool
+    ) -> Loaded:
+        from layergate.landing.loader import Arrival, Loader, layout_of
+
+        arrivals = [
+            Arrival(file, day, rank, delivery.records[file.name].version)
+            for day, delivery in self.deliveries.items()
+            if day in days
+            for rank, file in enumerate(delivery.files, start=len(delivery.records) - len(delivery.files))
+        ]
+        let_settle(arrival.file for arrival in arrivals)
+        layout, timezone = layout_of(database, self.source, day_column), self.project.config.timezone
+        return Loader(database, layout, day_column, timezone, stores_nul=stores_nul).load(arrivals, progress)
+
+    def misread_days(self, since: date) -> set[date]:
+        """The days with a file that an earlier version loaded, and that now blocks or gives other rows."""
+        old = [
+            (day, file)
+            for day, delivery in self.deliveries.items()
+            for file in delivery.files
+            if day >= since and file.name in delivery.read_earlier
+        ]
+        if not (old and self.source.files and self.source.files.format in ("csv", "xlsx", "jsonl")):
+            return set()
+        from layergate.landing.loader import read_differently
+
+        return read_differently(self.source, old)
+
+
+def delivered_days(project: Project, source: Node) -> set[date]:
+    """The days of the files that are ready in the source's folder, whether or not they are loaded."""
+    assert source.files
+    try:
+        files = list_files(project.root, source.files).files if project.reads_files else []
+    except UserError:  # a folder that cannot be read has delivered nothing, and the build says what is wrong with it
+        return set()
+    return {file.day for file in files if file.day}
+
+
+def placeholders() -> list[str]:
+    """What Debezium writes in place of a value that it leaves out."""
+    from layergate.landing.debezium import UNAVAILABLE
+    from layergate.landing.members import as_text
+
+    return as_text(UNAVAILABLE).to_pylist()
