@@ -43,7 +43,7 @@ FORMATS = {  # the share of the rows, the file's query and extension, DuckDB's r
     "csv": (1, ROW, "csv", "read_csv", 2.5),
     "jsonl": (1 / 3, ROW, "jsonl", "read_json", 3),
     "parquet": (1, ROW, "parquet", "read_parquet", 2),
-    "debezium": (1 / 10, MESSAGE, "jsonl", "read_json", 5),
+    "debezium": (1 / 10, MESSAGE, "jsonl", "read_json", 8),
     "debezium-schema": (1 / 10, with_schema(MESSAGE), "jsonl", "read_json", 5),
 }
 

@@ -1,10 +1,12 @@
 """Reads files as a build and as `layergate new` do, in this process."""
 
 import io
+import re
 from datetime import date, datetime, time
 
 import duckdb
 import xlsxwriter
+import yaml
 
 from layergate.errors import UserError
 from layergate.landing.fields import Field, Layout
@@ -69,3 +71,9 @@ def workbook(*, hidden=(), date_1904=False, **sheets):
                 else:
                     sheet.write(line, place, cell, formats.get(type(cell)))
     return sink.getvalue()
+
+
+def suggested(message):
+    """The first option that a message names with its value."""
+    name, value = re.search(r"`(skip|skip_footer|skip_rows|range): (.*?)` \(--", message).groups()
+    return {name: yaml.safe_load(value)}

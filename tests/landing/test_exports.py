@@ -45,7 +45,7 @@ NEEDS_AN_OPTION = {
     "a footer": (f"id,who\n{BODY}\nPrinted today\nPage 1, of 1, end\n", {"skip_footer": 2}, "`skip_footer: 2`", "--skip-footer 2"),
     "a total": (f"id,who\n{BODY}Total,2\n", {"skip_footer": 1}, "`skip_footer: 1`", "--skip-footer 1"),
     "a footer as wide as the data": (f"id,who\n{BODY}Printed,today\n", {"skip_footer": 1}, "id=Printed does not fit", "--skip-footer 1"),
-    "units under the header": (f"id,who\nnumber,text\n{BODY}", {"skip": 2, "header": False}, "id=number does not fit", "--no-header --skip 2"),
+    "units under the header": (f"id,who\nnumber,text\n{BODY}", {"range": "A3:B"}, "id=number does not fit", "--range A3:B"),
 }  # fmt: skip
 
 

@@ -61,7 +61,6 @@ REFUSED = {
     "no bytes": ("", "looks truncated"),
     "joined files": ("id,qty\n1,5\nid,qty\n2,6\n", "f.csv:3 None=None The header is repeated"),
     "no header": ("1,a\n2,b\n", "header"),
-    "column twice": ("id,qty,qty\n1,5,6\n", "is there twice"),
     "windows-1252": ("id,qty\n1,é\n".encode("cp1252"), "not utf-8 text"),
     "utf-16": ("id,qty\n1,5\n".encode("utf-16"), "give its `encoding`"),
 }

@@ -2,8 +2,6 @@
 
 import json
 
-import pytest
-
 from landing.helpers import as_declared, loaded, put
 from layergate.landing.fields import Field
 from layergate.project.files import ColumnReading
@@ -16,9 +14,8 @@ def test_a_local_time_that_the_clocks_skip_blocks_and_one_that_they_repeat_loads
     assert found == [("2024-03-31 03:30:00",), ("2024-10-27 02:30:00",)]
 
 
-@pytest.mark.parametrize("times", [1, 3000], ids=["read by Python", "large enough for DuckDB"])
-def test_a_nested_member_is_found_in_any_letter_case(tmp_path, times):
+def test_a_nested_member_is_found_in_any_letter_case(tmp_path):
     lines = [{"id": 1, "home": {"zip": "007"}}, {"id": 2, "home": {"Zip": "008"}}, {"id": 3, "HOME": {"ZIP": "009"}}]
     fields = [Field("id", "integer"), Field("zip", "varchar", ColumnReading(json_path=["home", "zip"]))]
-    files, spec = put(tmp_path, "".join(json.dumps(line) + "\n" for line in lines) * times, "f.jsonl")
-    assert loaded(files, spec, fields) == [(1, "007"), (2, "008"), (3, "009")] * times
+    files, spec = put(tmp_path, "".join(json.dumps(line) + "\n" for line in lines), "f.jsonl")
+    assert loaded(files, spec, fields) == [(1, "007"), (2, "008"), (3, "009")]

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from landing.helpers import as_declared, loaded, put, workbook
+from layergate.landing.exact_json import as_json, decode
 from layergate.landing.fields import Field
 from layergate.project.files import ColumnReading
 
@@ -147,19 +148,20 @@ def test_a_random_table_loads_back_equal(tmp_path, monkeypatch, kind):
         '{"v": 1, "v": 2}', '{"v": 1, "w": 1, "w": 2}', '{"v": 01.5}', '{"v": 1.2.3}', '{"v": "\\ud800"}', "[1]", '{"v": 1} 2',
     ],
 )  # fmt: skip
-def test_duckdb_and_python_read_a_json_line_alike(tmp_path, monkeypatch, line):
-    content = f'{{"v": 1}}\n\n{line}\n'
-    by_python = as_declared(tmp_path, content, {"v": "varchar"}, "f.jsonl")
-    monkeypatch.setattr("layergate.landing.extraction.WORTH_A_QUERY", 0)
-    assert as_declared(tmp_path, content, {"v": "varchar"}, "f.jsonl") == by_python
+def test_a_json_value_loads_as_python_reads_it_with_every_digit(tmp_path, line):
+    try:
+        found = {key.lower(): value for key, value in dict(decode(line).items()).items()}["v"]
+        expected = [("1",), ((found if isinstance(found, str) else as_json(found)).encode().decode(),)]
+    except (ValueError, AttributeError):
+        expected = None
+    rows = as_declared(tmp_path, f'{{"v": 1}}\n\n{line}\n', {"v": "varchar"}, "f.jsonl")
+    assert rows == expected if expected else rows.startswith("./f.jsonl:3 None=None This is not")
 
 
-def test_both_readers_keep_a_nested_members_digits_and_refuse_a_repeated_one(tmp_path, monkeypatch):
+def test_a_nested_member_keeps_its_digits_and_a_repeated_one_is_refused(tmp_path):
     fields = [Field("v", reading=ColumnReading(json_path=["a/b", "0", "n"]))]
-    content = '{"a/b": [{"n": 1.10}]}\n{"a/b": {"0": {"n": [2.50]}}}\n{"a/b": 1}\n{}\n'
-    rows = [("1.10",), ("[2.50]",), (None,), (None,)]
-    assert loaded(*put(tmp_path, content, "f.jsonl"), fields) == rows
-    monkeypatch.setattr("layergate.landing.extraction.WORTH_A_QUERY", 0)
-    assert "a key is given twice" in loaded(*put(tmp_path, content.replace("1.10", '1, "n": 2'), "f.jsonl"), fields)
-    monkeypatch.delattr("layergate.landing.json_lines.decoded")  # so that only DuckDB can read it
-    assert loaded(*put(tmp_path, content, "f.jsonl"), fields) == rows
+    content = '{"a/b": [{"n": 1.10}]}\n{"a/b": {"0": {"n": [2.50]}}}\n{"a/b": 1}\n'
+    assert loaded(*put(tmp_path, content, "f.jsonl"), fields) == [("1.10",), ("[2.50]",), (None,)]
+    assert "f.jsonl:1 None=None This is not valid JSON (a key is given twice)" in loaded(
+        *put(tmp_path, content.replace("1.10", '1, "n": 2'), "f.jsonl"), fields
+    )

@@ -39,7 +39,7 @@ def _database() -> duckdb.DuckDBPyConnection:
 def query(sql: str, /, **columns: Any) -> pa.RecordBatch:
     """Runs a query whose table `t` has these columns."""
     with _database().cursor() as cursor:
-        found: pa.Table = cursor.register("t", pa.table(columns)).execute(sql).to_arrow_table()
+        found: pa.Table = cursor.register("t", pa.table(columns)).sql(sql).to_arrow_table()
     return pa.record_batch([column.combine_chunks() for column in found.columns], found.column_names)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from layergate.landing.arrays import each_distinct, mask, picked, query
+from layergate.landing.arrays import concat, each_distinct, mask, picked, query
 from layergate.landing.lines import flagged, with_columns
 from layergate.landing.members import Members
 from layergate.landing.messages import KAFKA_KEYS, Messages, Wanted, decimal_type, sortable
@@ -32,13 +32,13 @@ _HEADS = rf"""select
     false as is_snapshot,
     if(upper(type) = 'ALTER' and regexp_matches(sql, '(?i)\b(truncate|drop|exchange)\s+partition\b'),
         'This removes a partition''s rows without naming them. Log their deletes instead.', null) as refusal,
-    {sortable("ts", "id", "es")} as place,
+    place,
     '[]' as log,
     -- Canal sends DDL to partition 0, so a truncate may have come another way even where the line does not say so.
     if({KAFKA_KEYS[0]} is null, if(truncates, 'ddl', 'rows'), try_cast({KAFKA_KEYS[0]} as int)::varchar) as lane,
     null::varchar as stamp,
     es as moment,
-    {sortable("es", "ts", "id")} as sent,
+    sent,
     pkNames as key,
     type is null or (has_rows or truncates) and (sent is null or lane is null) as is_malformed
 from t"""
@@ -46,7 +46,8 @@ from t"""
 
 def parse_canal(lines: pa.RecordBatch, found: Members, wanted: Wanted) -> Messages:
     named = found.texts("type", "database", "table", "es", "ts", "id", "sql", "pkNames", KAFKA_KEYS[0])
-    heads = query(_HEADS, **named)
+    es, ts, number = (sortable(named[name]) for name in ("es", "ts", "id"))
+    heads = query(_HEADS, **named, place=concat(ts, ":", number, ":", es), sent=concat(es, ":", ts, ":", number))
     heads = with_columns(heads, {LINE: lines[LINE], PROBLEM: lines[PROBLEM]})
     heads = with_columns(heads, {"types": each_distinct(_types, found["mysqlType"])})
     has_rows, truncates, is_wanted = mask(heads["has_rows"]), mask(heads["truncates"]), wanted(heads["origin"])
@@ -59,14 +60,9 @@ def parse_canal(lines: pa.RecordBatch, found: Members, wanted: Wanted) -> Messag
 
     deletes = mask(heads["deletes"])[data.owners]
     former = Members.of(pc.if_else(deletes, "{}", picked(old.values, data.places_in(old))))
-    before = _overlaid(_only(rows, deletes | former.any(former.owners >= 0)), former)
+    before = _overlaid(rows.only(deletes | former.any(former.owners >= 0)), former)
     is_wanted &= (has_rows | truncates | mask(heads["refusal"].is_valid())) & mask(heads[PROBLEM].is_null())
-    return Messages(heads, is_wanted, data.owners, before, _only(rows, ~deletes))
-
-
-def _only(rows: Members, kept: np.ndarray) -> Members:
-    own = kept[rows.owners]
-    return Members(rows.is_there & kept, rows.owners[own], rows.keys.filter(own), rows.values.filter(own))
+    return Messages(heads, is_wanted, data.owners, before, rows.only(~deletes))
 
 
 def _overlaid(rows: Members, old: Members) -> Members:

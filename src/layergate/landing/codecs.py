@@ -9,9 +9,8 @@ from typing import Any
 
 from layergate.landing.messages import decimal_type
 
-_NANOSECONDS = {"": 10**6, "Micro": 10**3, "Nano": 1}
+_DIGITS = {"": 3, "Micro": 6, "Nano": 9}
 _PLAIN = {"int": "bigint", "float": "double", "double": "double", "boolean": "boolean", "string": "varchar"}
-_INTEGER = """if(regexp_full_match(x, '"?-?[0-9]+"?'), try_cast(trim(x, '"') as hugeint), null)"""
 _BYTES = "try(from_base64(x::json ->> '$'))"
 
 
@@ -27,7 +26,7 @@ def codec(field: dict[str, Any]) -> tuple[str | None, str | None]:
         return "date", DAY
     if unit := re.fullmatch(r"(Micro|Nano|)(Timestamp|Time)", name):
         kind = "timestamp_ns" if unit[0] == "NanoTimestamp" else unit[2].lower()
-        return kind, (_time if kind == "time" else timestamp)(_NANOSECONDS[unit[1]])
+        return kind, (_time if kind == "time" else timestamp)(_DIGITS[unit[1]])
     if name == "Bits":  # the lowest byte comes first
         turned = (
             f"unhex(list_aggregate(list_reverse(regexp_extract_all(hex({_BYTES}) || '00', '..')), 'string_agg', ''))"
@@ -45,7 +44,7 @@ def _let(name: str, value: str, result: str) -> str:
 def _signed(blob: str) -> str:
     """The digits of a big-endian integer in two's complement."""
     short = "b::bit::hugeint - (get_bit(b::bit, 0)::hugeint << 8 * octet_length(b))"
-    bits = "list_transform(string_split(bin(b), ''), lambda d, i: (if(i = 1, -1, 1) * d::int)::bignum)"
+    bits = "list_transform(string_split(b::bit::varchar, ''), lambda d, i: (if(i = 1, -1, 1) * d::int)::bignum)"
     long = f"list_reduce({bits}, lambda n, d: n + n + d)"
     return _let(
         "b", blob, f"case when octet_length(b) > 15 then {long}::varchar when b <> '' then ({short})::varchar end"
@@ -59,27 +58,30 @@ def decimal(scale: object, value: str = "x") -> str:
     return f"""if({value} ^@ '"', {_let("n", _signed(_BYTES.replace("x", value)), text)}, {value})"""
 
 
-def timestamp(nanoseconds: int) -> str:
-    fraction = "((n % 1000000000) + 1000000000) % 1000000000"
-    whole = f"make_timestamp(((n - {fraction}) // 1000)::bigint)::varchar"
-    return _moment(f"{_INTEGER} * {nanoseconds}", whole, fraction)
+def timestamp(digits: int) -> str:
+    """`digits` is 3 for milliseconds, 6 for microseconds and 9 for nanoseconds."""
+    fraction = f"(n % {10**digits} + {10**digits}) % {10**digits}"
+    whole = f"make_timestamp((n - {fraction}) // {10**digits} * 1000000)::varchar"
+    return _moment(_with_fraction(whole, fraction, digits), f"n // {10**digits} between -62135596799 and 253402300799")
 
 
-def _time(nanoseconds: int) -> str:
+def _time(digits: int) -> str:
     """MySQL's TIME is also a duration."""
-    parts = "if(n < 0, '-', ''), abs(n) // 3600000000000, abs(n) // 60000000000 % 60, abs(n) // 1000000000 % 60"
-    return _moment(f"{_INTEGER} * {nanoseconds}", f"printf('%s%02d:%02d:%02d', {parts})", "abs(n) % 1000000000")
+    seconds = f"(abs(n) // {10**digits})"
+    parts = f"if(n < 0, '-', ''), {seconds} // 3600, {seconds} // 60 % 60, {seconds} % 60"
+    return _moment(
+        _with_fraction(f"printf('%s%02d:%02d:%02d', {parts})", f"abs(n) % {10**digits}", digits), "n > -9e18"
+    )
 
 
-def _moment(nanoseconds: str, whole: str, fraction: str) -> str:
-    text = f"to_json(rtrim(rtrim({whole} || printf('.%09d', {fraction}), '0'), '.'))::varchar"
-    in_calendar = "n between -62135596800000000000 and 253402300799999999999"
-    return _let("n", f"try({nanoseconds})", f"case when {in_calendar} then {text} when n is not null then x end")
+def _with_fraction(whole: str, fraction: str, digits: int) -> str:
+    return f"rtrim(rtrim({whole} || '.' || lpad(({fraction})::varchar, {digits}, '0'), '0'), '.')"
 
 
-DAY = _let(
-    "n",
-    _INTEGER,
-    "case when n between -719162 and 2932896 then to_json(date '1970-01-01' + n::int) when n is not null then x end",
-)
+def _moment(text: str, is_in_calendar: str) -> str:
+    moment = _let("n", """try_cast(trim(x, '"') as bigint)""", f"""if({is_in_calendar}, '"' || {text} || '"', x)""")
+    return f"""if(regexp_full_match(x, '"?-?[0-9]+"?'), {moment}, null)"""
+
+
+DAY = _moment("(date '1970-01-01' + n::int)", "n between -719162 and 2932896")
 VARIABLE_SCALE = decimal("try_cast(x::json ->> 'scale' as smallint)", "(x::json -> 'value')::varchar")

@@ -6,17 +6,18 @@ from collections import defaultdict
 from dataclasses import replace
 from functools import lru_cache, partial
 from hashlib import md5
+from string import digits
 from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from layergate.landing.arrays import Mask, changed, evaluated, mask, picked, query
+from layergate.landing.arrays import Mask, changed, concat, each_distinct, evaluated, mask, matches, picked, query
 from layergate.landing.codecs import codec
 from layergate.landing.exact_json import as_json
 from layergate.landing.lines import flagged, with_columns
-from layergate.landing.members import Members
+from layergate.landing.members import Members, as_text
 from layergate.landing.messages import KAFKA_KEYS, Messages, Wanted, sortable
 from layergate.landing.problems import LINE, PROBLEM, TEXT
 from layergate.warehouse.sql import literal
@@ -48,37 +49,25 @@ _UNSUPPORTED = {
         for kind in ("OLD_AND_NEW_VALUES", "NEW_VALUES")
     },
     "op is null or op not in ('c', 'r', 'u', 'd', 't') or (op in ('c', 'r', 'u') and not has_after)": _NO_MESSAGE,
-    "sent is null or (is_placed and stamp is null)": _NO_MESSAGE,
+    "sent is null or (is_placed and t.stamp is null)": _NO_MESSAGE,
 }
-_SOURCE = ("schema", "db", "table", "snapshot", "ts_ms", "file", "pos", "row", "connector", "value_capture_type")
-_HEADS = rf"""select
+_HEADS = f"""select
     concat(coalesce(nullif("schema", ''), db), '.', "table") as origin,
     op = 't' as truncates,
     op = 'c' as inserts,
     op = 'd' as deletes,
     coalesce(op = 'r' or snapshot <> 'false', false) as is_snapshot,
     null::varchar as refusal,
-    if(is_snapshot, null, position) as place,
-    case when binlog is null then printf('[%s]', name)
-        else printf('[%s,%s,%s]', name, server_id, to_json(left(file, -length(binlog)))) end as log,
+    if(is_snapshot, null, place) as place,
+    log,
     '' as lane,
-    {sortable("ts_ms")} as sent,
-    -- Only the stamp has MySQL's `row`, which restarts within a compressed transaction.
-    case when binlog is not null then position || ':' || {sortable('"row"')} when is_placed then position
-        -- Nothing else tells one reading of a row from the next.
-        when is_snapshot and sent::hugeint = 0 then read_at end as stamp,
+    sent,
+    -- Where there is no position or time, nothing else tells one reading of a row from the next.
+    coalesce(stamp, if(is_snapshot and ltrim(sent, '0') = '', read_at, null)) as stamp,
     ts_ms as moment,
     null::varchar as key,
     case {" ".join(f"when {case} then {literal(problem)}" for case, problem in _UNSUPPORTED.items())} end as problem
-from (
-    select
-        *,
-        nullif(regexp_extract(file, '\d+$'), '') as binlog,
-        binlog is not null or coalesce(lsn[1] between '-' and '9', false) as is_placed,
-        case when binlog is not null then {sortable("binlog", "pos")}
-            when is_placed then {sortable("lsn")} end as position
-    from t
-)"""
+from t"""
 
 
 def parse_debezium(lines: pa.RecordBatch, found: Members, wanted: Wanted) -> Messages:
@@ -89,8 +78,8 @@ def parse_debezium(lines: pa.RecordBatch, found: Members, wanted: Wanted) -> Mes
     op, read_at = payload.texts("op", "ts_ms").values()
     heads = query(
         _HEADS,
-        **source.texts(*_SOURCE),
-        **{name: source[name].fill_null("null") for name in ("name", "server_id", "lsn")},
+        **source.texts("schema", "db", "table", "snapshot", "ts_ms", "connector", "value_capture_type"),
+        **_place_in_log(source),
         op=op,
         read_at=read_at,
         has_after=mask(pc.starts_with(images["after"], '{"')),
@@ -102,6 +91,7 @@ def parse_debezium(lines: pa.RecordBatch, found: Members, wanted: Wanted) -> Mes
     is_other_event = lacks_op & payload.any(payload.named("ddl", "tableChanges", "event_count"))
     is_change = ~(is_tombstone | is_heartbeat | is_other_event | mask(pc.equal(op, "m")))  # m is a logical message
     heads = with_columns(heads, {LINE: lines[LINE], PROBLEM: lines[PROBLEM]})
+    heads = flagged(heads, mask(payload["source"].is_valid()) & ~source.is_there, _NO_MESSAGE)
     heads = flagged(heads, is_change & mask(heads["problem"].is_valid()), heads["problem"])
 
     is_wanted = is_change & wanted(heads["origin"]) & mask(heads[PROBLEM].is_null())
@@ -114,7 +104,10 @@ def parse_debezium(lines: pa.RecordBatch, found: Members, wanted: Wanted) -> Mes
         after = replace(after, values=pc.if_else(is_known, former, after.values))
 
     schemas, owners = found["schema"].dictionary_encode(), np.flatnonzero(has_row)
-    numbers, is_bad = np.asarray(schemas.indices.fill_null(-1)), ~before.is_there
+    numbers, is_bad = (
+        np.asarray(schemas.indices.fill_null(-1)),
+        ~before.is_there | ~(after.is_there | mask(heads["deletes"])[owners]),
+    )
     types, sides = [], [before, after]
     for number, schema in enumerate(schemas.dictionary.to_pylist()):
         stated, decoders = _read_schema(schema)
@@ -126,6 +119,22 @@ def parse_debezium(lines: pa.RecordBatch, found: Members, wanted: Wanted) -> Mes
     heads = flagged(heads, np.isin(np.arange(len(heads)), owners[is_bad]), _NO_MESSAGE)
     heads = with_columns(heads, {"types": picked(pa.array(types, pa.string()), numbers)})
     return Messages(heads, is_wanted, owners, *sides)
+
+
+def _place_in_log(source: Members) -> dict[str, pa.Array]:
+    """Only the stamp has MySQL's `row`, which restarts within a compressed transaction."""
+    file, lsn = as_text(source["file"]), source["lsn"]
+    sent, pos, row = map(sortable, source.texts("ts_ms", "pos", "row").values())
+    name, server = (source[each].fill_null("null") for each in ("name", "server_id"))
+    in_binlog, in_wal = matches(file, r"\d$"), matches(lsn, r"^-?\d")
+    number = sortable(each_distinct(lambda file: file[len(file.rstrip(digits)) :], file))
+    place = pc.if_else(in_binlog, concat(number, ":", pos), pc.if_else(in_wal, sortable(lsn), None))
+    binlog = concat(",", server, ",", each_distinct(lambda file: as_json(file.rstrip(digits)), file))
+    stamp, log = (
+        pc.if_else(in_binlog, concat(place, ":", row), place),
+        concat("[", name, pc.if_else(in_binlog, binlog, ""), "]"),
+    )
+    return {"sent": sent, "place": place, "stamp": stamp, "log": log, "is_placed": in_binlog | in_wal}
 
 
 def _decoded(image: Members, has_schema: Mask, names: list[str], sql: str) -> tuple[Members, Mask]:

@@ -16,7 +16,7 @@ from layergate.landing.members import Members, as_text
 from layergate.landing.messages import Messages
 from layergate.text import digest
 
-_NEEDS_ESCAPES = r"['\\]|[^ \pL\pM\pN\pP\pS]"
+_MAY_NEED_ESCAPES = r"['\\]|[^ -~]"
 
 
 def of_messages(messages: Messages) -> pa.Array:
@@ -37,7 +37,7 @@ def of_logs(names: pa.Array) -> pa.Array:
 
 
 def printed(texts: pa.Array) -> pa.Array:
-    is_odd = matches(texts, _NEEDS_ESCAPES)
+    is_odd = matches(texts, _MAY_NEED_ESCAPES)
     return changed(concat("'", texts, "'"), is_odd, lambda _: each_distinct(repr, texts.filter(is_odd))).fill_null(
         "None"
     )

@@ -21,7 +21,7 @@ TOP_LINES = 60
 FOOTER_LINES = 20
 """A longer footer is not recognised, though it can be skipped."""
 TOTAL = r"(?i)\b(?:sub-?|grand )?tota(?:ls?|le|al)\b|\bsum\b|summe\b|gesamt\b|итого|[合总總小][计計]"
-_SUMMARY = re.compile(rf"{TOTAL}|^(saldo|closing|end of)\b")
+_CLOSING = re.compile(r"(saldo|closing|end of)\b", re.I)
 _VALUE = re.compile(r"[+-]?[$€£¥]?\d[\d.,:/ TZ+-]*")
 
 
@@ -64,6 +64,10 @@ class Row:
     @property
     def label(self) -> str:
         return next(filter(None, self.texts), "")
+
+    @property
+    def says_total(self) -> bool:
+        return bool(re.search(TOTAL, self.text))
 
 
 @dataclass(frozen=True)
@@ -149,16 +153,17 @@ def is_foreign(row: Row, data: Sequence[Row]) -> bool:
     typed, starts = [row.kinds[place : place + 1] for place in value_columns(data)], {other.kinds[0] for other in data}
     has_no_start = not row.texts[0] and "-" not in starts and row.filled * 2 <= len(row.cells) > 2
     has_label = row.kinds[0] == "w" and starts == {"v"}
-    is_summary = bool(_SUMMARY.search(row.label)) and not any(other.label == row.label for other in data)
-    return typed.count("w") > typed.count("v") or has_no_start or has_label or is_summary
+    is_closing = bool(_CLOSING.match(row.label)) and not any(_CLOSING.match(other.label) for other in data)
+    return typed.count("w") > typed.count("v") or has_no_start or has_label or is_closing
 
 
 def captions(below: Sequence[Row]) -> tuple[Sequence[Row], int]:
-    """The rows under a header that describe the columns, as units do, and how many values the first has words for."""
+    """The rows under a header that describe the columns, as units do, and the most words that one has for values."""
     for size in range(min(len(below) - 1, FOOTER_LINES), 0, -1):
         rest = below[size : size + 5]
-        data = [row for row in rest if row.filled > 1 and not _SUMMARY.search(row.label)] or rest
-        kinds = [below[0].kinds[place : place + 1] for place in value_columns(data)]
-        if "w" in kinds and "v" not in kinds and all(is_foreign(row, data) for row in below[:size]):
-            return below[:size], kinds.count("w")
+        data = [row for row in rest if row.filled >= min(2, len(row.cells)) and not row.says_total]
+        kinds = [[row.kinds[place : place + 1] for place in value_columns(data)] for row in below[:size]]
+        words = max((each.count("w") for each in kinds if "v" not in each), default=0)
+        if words and all(is_foreign(row, data) for row in below[:size]):
+            return below[:size], words
     return (), 0

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from layergate.landing.arrays import Numbers, in_threads, picked
+from layergate.landing.arrays import Numbers, in_threads, mask, picked
 from layergate.landing.fields import Layout
 from layergate.landing.folder import LandedFile
 from layergate.landing.lines import flagged, read_lines, with_columns
@@ -45,9 +45,15 @@ def _rows(lines: pa.RecordBatch, layout: Layout) -> tuple[pa.RecordBatch, Sequen
     lines = flagged(lines, np.asarray(twice.is_valid()), twice)
     lines = flagged(lines, (places < 0).all(axis=0) & ~members.any(is_known), none)
 
+    is_unread = [np.zeros(len(lines), bool)]
+
     @cache
     def inside(*path: str) -> list[Members]:
-        return [Members.of(at(*path), are_lists=are_lists) for are_lists in (False, True)] if path else [members]
+        if not path:
+            return [members]
+        found = Members.of(values := at(*path))
+        is_unread.append(mask(pc.starts_with(values, "{")) & ~found.is_there)
+        return [found, Members.of(values, are_lists=True)]
 
     def at(*path: str) -> pa.Array:
         found = (each[n] for each in inside(*path[:-1]) for n in each.names if layout.path_key(n) == path[-1])
@@ -57,4 +63,5 @@ def _rows(lines: pa.RecordBatch, layout: Layout) -> tuple[pa.RecordBatch, Sequen
         field.name: as_text(at(*field.reading.json_path) if field.reading.json_path else picked(members.values, place))
         for field, place in zip(layout.fields, places, strict=True)
     }
+    lines = flagged(lines, np.logical_or.reduce(is_unread), "This is not valid JSON (a key is given twice).")
     return with_columns(lines.drop_columns(TEXT), columns | {"_row": lines[LINE]}), members.names

@@ -10,7 +10,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from layergate.landing.arrays import Mask, Numbers, changed, each_distinct, evaluated, listed, mask, picked
+from layergate.landing.arrays import (
+    Mask,
+    Numbers,
+    changed,
+    each_distinct,
+    evaluated,
+    listed,
+    mask,
+    matches,
+    picked,
+    query,
+)
 from layergate.landing.exact_json import as_json, decode
 from layergate.landing.lines import flagged
 from layergate.landing.problems import TEXT, TRUNCATED
@@ -19,12 +30,11 @@ from layergate.landing.problems import TEXT, TRUNCATED
 _MARK = f"n{uuid4().hex[:12]}"
 _FRACTION = r"-?(?:0|[1-9]\d*)(?:\.\d+(?:[eE][+-]?\d+)?|[eE][+-]?\d+)|-0\b"
 _MAY_CHANGE = r"[:,[]\s*(-0[^.\d]|-?(\d{8,}\.|0\.0000|\d+(\.\d+0\D|\.\d{9}|[.\d]*[eE])))"
-_MARKED = rf"""if(
-    regexp_matches(x, '{_MAY_CHANGE}'), regexp_replace(x, '("\s*:\s*|[,[]\s*)({_FRACTION})', '\1"{_MARK}\2"', 'g'), x
-)"""
-_OUTSIDE_STRINGS = re.compile(rf'("(?:[^"\\]+|\\.)*+")|(?<![\w.+-])(?:{_FRACTION})')
-_MEMBERS = """try(json_transform({}, '"map(varchar, json)"'))"""
-_ITEMS = """try(list_transform(json_transform({}, '["json"]'), lambda v, i: {{key: (i - 1)::varchar, value: v}}))"""
+_NUMBERS = rf'("\s*:\s*|[,[]\s*)({_FRACTION})'
+_NUMBERS_OUTSIDE_STRINGS = re.compile(rf'("(?:[^"\\]+|\\.)*+")|(?<![\w.+-])(?:{_FRACTION})')
+_VALID = "(select if(json_valid(x), x, null) as x from t)"
+_OBJECTS = f"select json_keys(x), json_extract(x, '$.*') from {_VALID}"
+_LISTS = f"select range(json_array_length(x)::int)::varchar[], json_extract(x, '$[*]') from {_VALID}"
 
 
 @dataclass(frozen=True)
@@ -41,17 +51,24 @@ class Members:
 
     @classmethod
     def of(cls, texts: pa.Array, *, are_lists: bool = False) -> "Members":
-        parse = _ITEMS if are_lists else f"map_entries({_MEMBERS})"
-        found = evaluated(parse.format(_MARKED), texts)
-        is_broken = mask(found.is_null()) & mask(pc.starts_with(texts, "[" if are_lists else "{"))
-        if is_broken.any():  # perhaps only by a mark inside a string
-            found = evaluated(parse.format("x"), each_distinct(_marked_with_care, pc.if_else(is_broken, texts, None)))
-            found = pc.coalesce(found, evaluated(parse.format(_MARKED), pc.if_else(is_broken, None, texts)))
-        keys, values = found.flatten().flatten()
+        texts = pc.if_else(pc.starts_with(texts, "[" if are_lists else "{"), texts, None)
+        may_change = matches(texts, _MAY_CHANGE)
+        marked = changed(texts, may_change, lambda some: pc.replace_substring_regex(some, _NUMBERS, rf'\1"{_MARK}\2"'))
+        keys, values = query(_LISTS if are_lists else _OBJECTS, x=marked).columns
+        if (is_broken := may_change & mask(keys.is_null())).any():  # perhaps only by a mark inside a string
+            marked = changed(marked, is_broken, lambda _: each_distinct(_marked_with_care, texts.filter(is_broken)))
+            keys, values = query(_LISTS if are_lists else _OBJECTS, x=marked).columns
+        owners, values = np.asarray(pc.list_parent_indices(values)), values.flatten()
         unmark = partial(pc.replace_substring_regex, pattern=f'"{_MARK}([^"]*)"', replacement=r"\1")
-        values = changed(values, mask(pc.match_substring(values, _MARK)), unmark)
-        owners = np.repeat(np.arange(len(found)), found.value_lengths().fill_null(0))
-        return cls(mask(found.is_valid()), owners, keys.dictionary_encode(), values)
+        values = changed(pc.if_else(pc.equal(values, "null"), None, values), may_change[owners], unmark)
+        found = cls(mask(keys.is_valid()), owners, keys.flatten().dictionary_encode(), values)
+        pairs = np.sort(owners * len(found.keys.dictionary) + found.codes)
+        repeats = np.append(False, pairs[1:] == pairs[:-1])[: len(pairs)]
+        return found.only(~found.any(repeats)) if repeats.any() else found
+
+    def only(self, kept: Mask) -> "Members":
+        own = kept[self.owners]
+        return Members(self.is_there & kept, self.owners[own], self.keys.filter(own), self.values.filter(own))
 
     @property
     def names(self) -> list[str]:
@@ -76,6 +93,8 @@ class Members:
         return places[:width]
 
     def __getitem__(self, name: str) -> pa.Array:
+        if name not in self.names:
+            return pa.nulls(len(self.is_there), pa.string())
         return picked(self.values, self.places([0 if each == name else -1 for each in self.names], 1)[0])
 
     def texts(self, *names: str) -> dict[str, pa.Array]:
@@ -115,6 +134,8 @@ def objects(lines: pa.RecordBatch) -> tuple[pa.RecordBatch, Members]:
 
 def as_text(values: pa.Array) -> pa.Array:
     """A string loses its quotes and escapes. Any other value stays JSON."""
+    if values.null_count == len(values):
+        return values
     is_string, is_escaped = mask(pc.starts_with(values, '"')), mask(pc.match_substring(values, "\\"))
     if is_string.any():
         values = pc.if_else(is_string & ~is_escaped, pc.ascii_trim(values, '"'), values)
@@ -126,7 +147,7 @@ def as_text(values: pa.Array) -> pa.Array:
 
 
 def _marked_with_care(text: str) -> str:
-    return _OUTSIDE_STRINGS.sub(lambda found: found[1] or f'"{_MARK}{found[0]}"', text)
+    return _NUMBERS_OUTSIDE_STRINGS.sub(lambda found: found[1] or f'"{_MARK}{found[0]}"', text)
 
 
 def _why_no_object(line: str) -> str:

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from layergate.landing.arrays import Mask, Numbers
+from layergate.landing.arrays import Mask, Numbers, matches
 from layergate.landing.members import Members
 
 KAFKA_KEYS = ("_kafka_partition", "_kafka_offset")
@@ -38,12 +39,10 @@ class Messages:
     """A delete has none."""
 
 
-def sortable(*numbers: str) -> str:
-    """SQL that is NULL unless each is an integer, or is left out."""
-    whole = (
-        f"if(regexp_full_match({n}, '-?[0-9]*') is not false, coalesce(nullif({n}, ''), '0'), null)" for n in numbers
-    )
-    return " || ':' || ".join(f"printf('%020d', try_cast({number} as hugeint))" for number in whole)
+def sortable(numbers: pa.Array) -> pa.Array:
+    """A number that is left out is 0, and one that is no integer gives NULL."""
+    numbers = numbers.fill_null("")
+    return pc.if_else(matches(numbers, "^(-?[0-9]+)?$"), pc.utf8_zero_fill(numbers, 20), None)
 
 
 def decimal_type(precision: int, scale: int) -> str:

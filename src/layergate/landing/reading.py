@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from gzip import BadGzipFile
 
+import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -79,5 +80,5 @@ def as_bad_file(encoding: str) -> Iterator[None]:
         raise BadFile("The name ends in .gz, but the file is damaged or is not gzip.") from None
     except RecursionError:
         raise BadFile("A value is nested too deep.") from None
-    except (OSError, pa.ArrowException) as error:
+    except (OSError, pa.ArrowException, duckdb.InvalidInputException) as error:
         raise BadFile(f"Cannot read the file: {getattr(error, 'strerror', None) or 'it is damaged'}.") from None

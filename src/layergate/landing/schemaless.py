@@ -22,7 +22,7 @@ BASE64 = r"([A-Za-z0-9+/]{4}){0,5}[A-Za-z0-9+/]{2}([A-Za-z0-9+/]{2}|[A-Za-z0-9+/
 """Of a number with up to 38 digits."""
 _INTEGER = r"^-?\d{1,20}$"
 _SCALE, _VALUE = r'"scale":(-\d\d?|\d{1,3})', f'"value":"{BASE64}"'
-_NANOSECONDS = {"TIMESTAMP_MS": 10**6, "TIMESTAMP": 10**3, "TIMESTAMP_NS": 1}
+_DIGITS = {"TIMESTAMP_MS": 3, "TIMESTAMP": 6, "TIMESTAMP_NS": 9}
 _LEAST = {"TIMESTAMP": 253_402_300_800e3, "TIMESTAMP_NS": 253_402_300_800e6}
 """In the next coarser unit, such a number would be after the year 9999."""
 _SCHEMAS = "or set the connector's `value.converter.schemas.enable` to true"
@@ -38,7 +38,7 @@ class Decoder:
         if Column(field.name, field.type).kind is Kind.DECIMAL:
             return self._decimals(field, values, is_bare, lines)
         is_digits = re.fullmatch(r"(%\w)+", field.reading.date_format or self._layout.spec.date_format or "")
-        if is_digits or field.type not in ("DATE", *_NANOSECONDS):  # 20240301 is no count of days
+        if is_digits or field.type not in ("DATE", *_DIGITS):  # 20240301 is no count of days
             return values
         is_number = is_bare & matches(values, _INTEGER)
         if field.type in _LEAST:
@@ -49,7 +49,7 @@ class Decoder:
                     f"Declare it as timestamp_ms for milliseconds or as timestamp for microseconds, {_SCHEMAS}.",
                     int(lines[is_open][0]),
                 )
-        sql = codecs.DAY if field.type == "DATE" else codecs.timestamp(_NANOSECONDS[field.type])
+        sql = codecs.DAY if field.type == "DATE" else codecs.timestamp(_DIGITS[field.type])
         return changed(values, is_number, partial(evaluated, sql))
 
     def _decimals(self, field: Field, values: pa.Array, is_bare: Mask, lines: Numbers) -> pa.Array:

@@ -66,7 +66,7 @@ class Strays:
         self._grid, self._layout, self._spec = grid, layout, layout.spec
         used = [p for p, name in enumerate(body.names) if name or any(any(r.texts[p : p + 1]) for r in first_rows)]
         self._places = range(used[0], used[-1] + 1)
-        usual = [r for r in first_rows if r.filled > 1 and len(r.cells) > used[-1] and not re.search(TOTAL, r.text)]
+        usual = [r for r in first_rows if r.filled > 1 and len(r.cells) > used[-1] and not r.says_total]
         self._values = [place - used[0] for place in value_columns(usual)] if len(usual) > 1 else []
         self._suspects: dict[int, _Suspect] = {}
         self._last: list[_Suspect] = []
@@ -112,12 +112,13 @@ class Strays:
         suspects = [suspect for suspect, kept in zip(suspects, is_kept, strict=True) if not kept]
         totals = [*self._marked_totals(suspects), *self._sums(suspects, again)]
         footer = [] if is_settled or self._layout.guessed is None else [s for s in self._footer() if s in suspects]
-        if strays := sorted({s.place: s for s in [*totals, *self._notes(suspects), *footer]}.items()):
-            place, first = strays[0]
+        if strays := {s.place: s for s in [*totals, *self._notes(suspects), *footer]}:
+            first = strays[place := min(strays)]
             what = "a total, which would count rows twice" if first in totals else "a heading, a note or a footer"
-            way = ways_to_skip(
-                self._grid, [s.row for _, s in strays], self._rows - place - len(strays), self._places[0]
-            )
+            rows, data = [strays[p].row for p in sorted(strays)], [s.row for s in suspects if s.place not in strays]
+            gapped = {row.kinds for row in rows if "-" in row.kinds}
+            data = [row for row in data if row.kinds not in gapped]
+            way = ways_to_skip(self._grid, rows, data, self._rows - place - len(strays), self._places[0])
             keep = f"set {option('skip_footer', 0)}" if place == self._rows - 1 and not is_settled else ""
             problem = f"This looks like {what}. To leave it out, {way}. If it is data, "
             raise BadFile(f"{problem}{keep or 'match it with `keep_rows`'}.", first.row.line)
@@ -147,9 +148,8 @@ class Strays:
         for mark in {self._spec.decimal_mark, *".," * (self._layout.guessed is not None)} if kinds else ():
             sums = _Sums(again(), self._places, mark, [s for found in kinds.values() for s in found], self._gaps)
             for kind, found in kinds.items():
-                runs = {
-                    suspect.place: sums.run(suspect, 1 if kind in ("unlabelled", "last") else 4) for suspect in found
-                }
+                edges = sorted({*self._gaps, *(suspect.place + after for suspect in found for after in (0, 1))})
+                runs = {suspect.place: sums.run(suspect, edges, 1 if suspect.label is None else 6) for suspect in found}
                 matched = [suspect for suspect in found if runs[suspect.place][0]]
                 is_usual = len(matched) >= len(found) * (0.9 if kind == "unlabelled" else 0.5) and kind != "other"
                 least = {"sure": 1, "labelled": 2}.get(kind, len(matched) + 1)
@@ -169,7 +169,7 @@ class Strays:
         """For `layergate new`, where no declared type stands in the way of a row that is not data."""
         rows = [suspect.row for suspect in self._last]
         for lines in range(min(FOOTER_LINES, len(rows) - 2), 0, -1):
-            if all(is_foreign(row, rows[:-lines]) and not _is_named_so(row, rows) for row in rows[-lines:]):
+            if all(is_foreign(row, rows[:-lines]) for row in rows[-lines:]):
                 return self._last[-lines:]
         return []
 
@@ -193,33 +193,39 @@ class _Sums:
                 totals |= {edge: running[edge - self._size - 1] for edge in [*edges, self._size + len(rows)]}
             self._size += len(rows)
 
-    def run(self, suspect: _Suspect, reach: int) -> tuple[int, int]:
-        """How many rows next to it a number of the suspect adds up, and that number's digits. A label may be on top."""
-        place, edges = suspect.place, self._edges
-        runs = [(start, place) for start in [0, *edges[: bisect_left(edges, place)][-reach:]]]
+    def run(self, suspect: _Suspect, edges: Sequence[int], reach: int) -> tuple[int, int]:
+        """How many rows next to it a number of the suspect adds up, and that number's digits.
+
+        A total with a label may be above its rows, or close a table that has subtotals and so holds each row twice.
+        """
+        place = suspect.place
+        runs = [(start, place, 1) for start in [0, *edges[: bisect_left(edges, place)][-reach:]]]
         if suspect.label is not None:
-            runs += [(place + 1, end) for end in [*edges[bisect_right(edges, place + 1) :][:reach], self._size]]
+            ends = [*edges[bisect_right(edges, place + 1) :][:reach], self._size]
+            runs += [(place + 1, end, 1) for end in ends] + [(0, place, 2)] * (self._edges[1] < place > 3)
         found = [
             (end - start, int(f"{abs(stated):.2f}".replace(".", "").rstrip("0") or 0))
             for column, totals in self._totals.items()
             if column > (-1 if suspect.label is None else suspect.label) and place + 1 in totals
             if (stated := totals[place + 1] - totals[place])
-            for start, end in runs
-            if isclose(totals[end] - totals[start], stated, abs_tol=0.011 * (stated % 1 > 1e-6 and abs(stated) > 10))
+            for start, end, times in runs
+            if isclose(
+                totals[end] - totals[start], stated * times, abs_tol=0.011 * (stated % 1 > 1e-6 and abs(stated) > 10)
+            )
         ]
         return max(found, default=(0, 0))
 
 
-def ways_to_skip(grid: Grid, rows: Sequence[Row], later_rows: int | None = None, left: int = 0) -> str:
-    """The option that leaves these lines out. `later_rows` is how many rows of data follow the first, if known."""
-    last = grid.bottom(FOOTER_LINES + 1) if not later_rows else ()
-    footer = [row for row in last if row.line >= rows[0].line]
-    if 0 < len(footer) <= FOOTER_LINES and (later_rows == 0 or all(row.kinds.count("v") == 0 for row in footer[1:])):
+def ways_to_skip(grid: Grid, rows: Sequence[Row], data: Sequence[Row], later: int | None = None, left: int = 0) -> str:
+    """The option that leaves these rows out, and none of the `data`. `later` rows of data follow the first."""
+    footer = [row for row in grid.bottom(FOOTER_LINES + 1) if row.line >= rows[0].line] if not later else []
+    if 0 < len(footer) <= FOOTER_LINES and (later == 0 or all("v" not in row.kinds for row in footer[1:])):
         return f"set {option('skip_footer', len(footer))}"
-    patterns = [grid.spec.skip_rows, *(_pattern(row, grid.separator, left) for row in rows)]
-    if not (pattern := "|".join([*dict.fromkeys(filter(None, patterns))][:4])) or pattern == grid.spec.skip_rows:
-        return "set `skip_rows` (--skip-rows for `layergate new`) to a regular expression that matches such lines"
-    return f"set {option('skip_rows', chr(39) + pattern + chr(39))}, if that matches no data"
+    patterns = [*dict.fromkeys(filter(None, (_pattern(row, grid.separator, left) for row in rows)))][:4]
+    if not patterns or matching(pa.array([row.text for row in data], pa.string()), "|".join(patterns)).any():
+        return "set `skip_rows` (--skip-rows for `layergate new`) to a regular expression that matches only such lines"
+    pattern = "|".join(filter(None, [grid.spec.skip_rows, *patterns]))
+    return f"set {option('skip_rows', chr(39) + pattern + chr(39))}"
 
 
 def _pattern(row: Row, separator: str, left: int) -> str | None:
@@ -227,19 +233,15 @@ def _pattern(row: Row, separator: str, left: int) -> str | None:
     mark = {"\t": r"\t"}.get(separator, re.escape(separator))
     parts, telling = [], len(row.cells) - 1 if row.filled == 1 else -1
     for place, cell in enumerate(text or "" for text in row.cells):
-        anything, word = ".*" if separator in cell else f"[^{mark}]*", re.search(TOTAL, cell)
+        anything, word = (
+            ".*" if separator in cell else f"[^{mark}]*",
+            re.search(rf"(?i)({TOTAL[4:]})(:| -| for | of )?", cell),
+        )
         part = anything * bool(word.start()) + word[0] + anything * (word.end() < len(cell)) if word else anything
         parts.append(part if cell else "")
         telling = max(telling, place) if word or not cell else telling
     end = "$" if telling == len(parts) - 1 else mark
     return f"^{mark * left}{mark.join(parts[: telling + 1])}{end}" if telling >= 0 else None
-
-
-def _is_named_so(row: Row, rows: Sequence[Row]) -> bool:
-    """Whether nothing but the word in its label sets a row apart."""
-    return bool(re.search(TOTAL, row.label)) and any(
-        o.kinds == row.kinds for o in rows if not re.search(TOTAL, o.label)
-    )
 
 
 def _numbers(column: pa.Array, decimal_mark: str) -> np.ndarray:

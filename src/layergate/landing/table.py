@@ -79,9 +79,9 @@ class Table:
     def _advice(self, row: Row) -> str:
         """For a line of another width."""
         data = [other for other in self._first_rows if other.line < row.line]
-        if len(row.cells) < len(self._body.names) and "v" in row.kinds and not is_foreign(row, data):
+        if len(row.cells) < len(self._body.names) and "v" in row.kinds and not self._is_other(row, data):
             return _SHORT_ROWS
-        return f" If it is no row of the table, {ways_to_skip(self._grid, [row])}." if row.kinds[0] != "v" else ""
+        return f" If it is no row of the table, {ways_to_skip(self._grid, [row], data)}." if row.kinds[0] != "v" else ""
 
     def _find_header(self, grids: Iterable[Grid]) -> tuple[Grid, Row]:
         """The first row that holds the most declared names, in any of the grids. A `range` may start below it."""
@@ -152,7 +152,10 @@ class Table:
         is_specific = row.kinds.count("v") > 1 or any(map(str.isdigit, row.texts[0]))
         starts_with_value = row.kinds[0] == "v" and row.filled > 1
         is_alike = any(other.kinds == row.kinds or (starts_with_value and other.kinds[0] == "v") for other in data)
-        return is_specific and is_alike and not is_foreign(row, data) and row.line not in self._grid.totals
+        return is_specific and is_alike and not self._is_other(row, data)
+
+    def _is_other(self, row: Row, data: Sequence[Row]) -> bool:
+        return row.says_total or row.line in self._grid.totals or is_foreign(row, data)
 
     def _refuse_title(self, header: Row) -> None:
         """Only a title may stand above the header."""
@@ -172,8 +175,8 @@ class Table:
         edges = [area.first - 1] * (area.first - 1 > header.last_line) + [area.last + 1] * (area.last < LAST_LINE)
         for row in (row for line in edges for row in self._grid.rows(line, line)):
             is_alike = "v" in row.kinds and any(row.kinds == other.kinds for other in self._first_rows)
-            is_total = row.line in self._grid.totals or is_foreign(row, self._first_rows)
-            if is_alike and not is_total and not matching(pa.array([row.text]), self._spec.skip_rows)[0]:
+            is_skipped = matching(pa.array([row.text]), self._spec.skip_rows)[0]
+            if is_alike and not is_skipped and not self._is_other(row, self._first_rows):
                 fix = "Widen that, or leave its end open. If the line is no data, match it with `skip_rows`."
                 raise BadFile(f"This looks like data, but it is just outside the source's `range`. {fix}", row.line)
 

@@ -72,7 +72,7 @@ class Sheet(Grid):
         raise BadFile(f"The `range` is neither cells, such as A5:F, nor a table of this workbook.{hint}")
 
     def _use_table(self, named: Any, tables: Sequence[Any]) -> None:
-        """A sheet's only table is read by itself, without its row of totals, unless anything lies beside or below it."""
+        """A sheet's only table is read without its row of totals, unless anything lies beside or below it."""
         is_open = not self.spec.model_fields_set & {"range", "skip", "skip_footer"} and self.spec.header
         if not (table := named or (is_open and len(tables) == 1 and tables[0])) or not table.start:
             return

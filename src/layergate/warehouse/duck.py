@@ -63,7 +63,7 @@ class DuckDB(Warehouse):
 
     def arrow(self, sql: str) -> pa.Table:
         with _as_query_errors():
-            return self._connection.execute(sql).to_arrow_table()
+            return self._connection.sql(sql).to_arrow_table()
 
     def frame(self, sql: str) -> pd.DataFrame:
         with _as_query_errors():
