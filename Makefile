@@ -4,7 +4,7 @@ BIN := .venv/bin
 WORKERS ?= 3
 TESTS := pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder --ignore tests/servers --ignore tests/site
 QUICK := tests/ledger tests/lineage tests/project tests/rules tests/seam tests/review/test_rules.py tests/gate/test_decisions.py \
-    $(addprefix tests/landing/test_,files.py exports.py later_values.py messages.py round_trip.py) \
+    $(addprefix tests/landing/test_,files.py exports.py later_values.py messages.py reports.py round_trip.py) \
     $(addprefix tests/partitions/test_,planner.py proof.py) $(addprefix tests/operations/test_,readiness.py rhythm.py) \
     --ignore tests/rules/test_against_gx.py --ignore tests/lineage/test_no_leaks.py
 SEEDS ?= 0-49

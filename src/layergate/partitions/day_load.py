@@ -38,7 +38,7 @@ class DayLoad(Load):
             sql = transpiled(query, template.dialect)
         held = table(quarantine) if self._carried and quarantine and warehouse.exists(quarantine) else None
         days = warehouse.sql(self._written(column("_day")))
-        return LoadQuery(self._with_archived_rows(warehouse, sql, held), days, self._bad_rows(warehouse, held))
+        return LoadQuery(self._with_archived_rows(warehouse, sql, held), days, bad_rows=self._bad_rows(warehouse, held))
 
     def unchanged_days(self, warehouse: Warehouse, batch: str) -> set[date]:
         """Checksums only choose the days to compare, since the gate skips rules on what this returns."""

@@ -56,10 +56,10 @@ class LoadQuery:
     """The SELECT for this build, in the engine's own dialect."""
     days: str = "false"
     """The condition on `_day` for a quarantined row to be of a day that this build writes."""
-    bad_rows: str | None = None
-    """A buffer's unreadable lines on those days, with `_day`, `_file`, `_line` and `_cause`."""
     keys: str | None = None
     """For a replay of some changes, a table of the published rows that give way."""
+    bad_rows: str | None = None
+    """A buffer's unreadable lines on those days, with `_day`, `_file`, `_line` and `_cause`."""
 
 
 @dataclass(frozen=True)
