@@ -245,7 +245,7 @@ class Loader:
                 text = f"{bad:,} of {count(lines, 'line')} cannot be read. `bad_rows` allows {self._spec.bad_rows}."
                 self._loaded.problems.append(Problem(arrival.day, self._where(arrival, None), text, rows=0))
             self._loaded.problems += problems
-        if self._loaded.bad_row_problems:
+        if self._spec.bad_rows:
             self._loaded.bad_rows = self._warehouse.create_temp_table(
                 f"select {self._of_file('date', 'day')} as _day, {self._of_file('varchar', 'file.name')} as _file, "
                 f"line as _line, coalesce('`' || name || '` ', '') || cause as _cause from {self._bad}"
