@@ -70,9 +70,9 @@ class OnPostgres:
         warehouse = Postgres(connection)
         warehouse.server.execute(f"create schema {schema}; set search_path = {schema}; set time zone '{ZONE}'")
         for (name,) in local.execute("show tables").fetchall():
-            warehouse.server.execute(
-                f"create table {quote(name)} as table {warehouse.upload(DuckDB(local), quote(name))}"
-            )
+            with warehouse.scratch():
+                uploaded = warehouse.upload(DuckDB(local), quote(name))
+                warehouse.server.execute(f"create table {quote(name)} as table {uploaded}")
         return connection
 
 
@@ -100,7 +100,7 @@ class PostgresProject(Project):
         return in_order(self.rows(f"select {columns} from {name}")) if name in self.tables() else None
 
     def tables(self):
-        own = "relkind in ('r', 'v', 'm') and nspname ~ '^main'"
+        own = "relkind in ('r', 'v', 'm') and nspname ~ '^main' and nspname != 'main__layergate'"
         found = self.rows(
             f"select nspname, relname from pg_class join pg_namespace n on n.oid = relnamespace where {own}"
         )

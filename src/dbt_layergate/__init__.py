@@ -7,7 +7,7 @@ from dbt.flags import get_flags
 from dbt.plugins import dbtPlugin
 from dbt.version import __version__ as dbt_version
 
-SUPPORTED = ("1.10.", "1.11.", "1.12.")
+SUPPORTED = ("1.10.", "1.11.", "1.12.", "1.13.")
 
 
 def is_gated(root: Path) -> bool:
@@ -25,7 +25,7 @@ class Layergate(dbtPlugin):
         if not is_gated(Path(getattr(get_flags(), "PROJECT_DIR", None) or ".")):
             return
         if not dbt_version.startswith(SUPPORTED):  # before any import of what another version may lack
-            raise RuntimeError(f"layergate cannot gate dbt-core {dbt_version}. Install dbt-core 1.10, 1.11 or 1.12.")
+            raise RuntimeError(f"layergate cannot gate dbt-core {dbt_version}. Install dbt-core 1.10 to 1.13.")
         from layergate.dbt.patches import install
 
         install()

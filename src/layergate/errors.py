@@ -26,6 +26,10 @@ class UserError(Exception):
         return cls("\n".join(dict.fromkeys(map(str, errors))))
 
 
+class Unreachable(UserError):
+    """The server that holds the ledger or the locks does not answer."""
+
+
 def did_you_mean(name: object, valid: Iterable[str]) -> str:
     """A sentence that names the nearest valid name, to follow the one that reports `name`."""
     by_lower = {candidate.lower(): candidate for candidate in valid}

@@ -103,8 +103,7 @@ def test_two_builds_at_once_and_another_process_on_the_warehouse(night, tonight)
         assert f"(PID {os.getpid()}). Close it and run again." in tonight.dbt("build").output
     assert night.state(tonight) == night.before
     both = [build.wait() for build in [tonight.start("dbt", "build") for _ in range(2)]]
-    assert 0 in [done.returncode for done in both]
-    assert all(done.returncode == 0 or "Another build of the target dev is running" in done.output for done in both)
+    assert [done.returncode for done in both] == [0, 0]
     assert night.state(tonight) == night.after
 
 

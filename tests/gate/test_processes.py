@@ -45,20 +45,22 @@ def pausing(project):
     return project
 
 
-def test_status_works_during_a_build_and_a_second_build_is_refused_in_one_line(pausing):
+def test_status_works_during_a_build_and_a_second_build_waits_its_turn(pausing):
     build = paused_build(pausing)
     status = json.loads(pausing.layergate("status", "--json").stdout)
-    second = pausing.dbt("build")
+    second = pausing.start("dbt", "build", "-s", "ods_orders")
+    while "Another process is building the target dev." not in second.printed_so_far():
+        assert second.process.is_alive()
+        time.sleep(0.05)
     site = pausing.layergate("docs")
     (pausing.root / "hold").unlink()
 
     assert build.wait().returncode == 0
     assert (status["run"]["status"], status["run"]["building"]) == ("running", ["dwd_slow"])
     assert [(model["name"], model["status"]) for model in status["models"]] == [("ods_orders", "published")]
-    assert second.returncode == 2
-    assert second.output.endswith("Another build of the target dev is running. Try again when it ends.\n")
+    assert second.wait().returncode == 0
     assert site.returncode == 0
-    assert pausing.table("ods_orders") == [(1,)]
+    assert pausing.table("ods_orders") == [(1,), (1,)]
 
 
 def test_a_killed_build_is_recorded_as_interrupted_and_the_next_finishes_the_work(pausing):

@@ -52,7 +52,7 @@ def test_a_window_that_leaves_a_day_is_unhealthy_everywhere_until_the_day_is_loa
     assert (results["buffer_shop_orders"]["missing"], results["app_other"]["incomplete"]) == (MARCH_2, False)
     assert results["app_total"]["missing_upstream"] == {"buffer_shop_orders": MARCH_2}
     assert monitor(shop, at("03:00")) == (1, ["hole"], "not ready")
-    with Ledger(shop.root, Config(), "dev") as ledger, ledger.lock.held():
+    with Ledger(shop.root, Config(), "dev") as ledger, ledger.locks.writing():
         assert monitor(shop, at("03:00"))[:2] == (0, [])
     shop.layergate("docs", env=at("03:00"))
     for page in ("index", "products/sales", "models/buffer_shop_orders", "models/app_total"):

@@ -63,7 +63,7 @@ def test_an_ordinary_night_causes_no_warning(shop, ledger, inbox):
     [deadline] = before["deadlines"]
     assert deadline["critical_path"] == ["ods_slow", "app_report"]
     assert deadline["latest_safe_starts"]["ods_slow"] == "2024-03-11 03:05:00+00:00"  # 00:45 less 10, 30 and 60 minutes
-    with ledger.lock.held():
+    with ledger.locks.running("id"), ledger.locks.writing():
         night(ledger, "2024-03-10T22:50-04:00", stuck=True)
         assert monitor(shop, "2024-03-10T23:52-04:00")["kinds"] == []
     night(ledger, "2024-03-10T22:50-04:00")
@@ -71,7 +71,7 @@ def test_an_ordinary_night_causes_no_warning(shop, ledger, inbox):
 
 
 def test_a_slow_model_warns_in_time_and_a_miss_is_told_once(shop, ledger, inbox):
-    with ledger.lock.held():
+    with ledger.locks.running("id"), ledger.locks.writing():
         night(ledger, "2024-03-10T22:50-04:00", stuck=True)
         assert monitor(shop, "2024-03-11T00:00-04:00")["code"] == 0
         warning = inbox.take()["AT RISK sales (A1), due 2024-03-11 00:45 EDT"]
@@ -150,7 +150,7 @@ def test_health_and_after_publish_rules(project):
     [deadline] = monitor(project, "2024-03-03T07:35Z")["deadlines"]
     assert (deadline["state"], deadline["waits_for"]) == ("not ready", ["the rules of ods_shop_orders to pass"])
     assert not project.rules("ods_shop_orders")["positive"]["success"]
-    with Ledger(project.root, Config(), "dev") as ledger, ledger.lock.held():
+    with Ledger(project.root, Config(), "dev") as ledger, ledger.locks.writing():
         during = monitor(project, "2024-03-03T07:40Z")
     assert during["models"][0]["deferred"] == ["expect_data_to_be_fresh:dt", "positive"]
     assert (len(during["rules"]), during["kinds"]) == (5, ["check"])

@@ -11,7 +11,7 @@ SOURCE = REPOSITORY / "src" / "layergate"
 ALLOWED = {
     "trino|iceberg": (),
     # A database to read from, to release to or to keep the ledger in, which is no warehouse.
-    "postgres|psycopg": ("ingest/", "release/", "warehouse/servers.py", "project/config.py", "landing/", "ledger/database.py", "partitions/unchanged_values.py"),
+    "postgres|psycopg": ("ingest/", "release/", "warehouse/servers.py", "project/config.py", "landing/", "ledger/", "partitions/unchanged_values.py"),
     # The embedded database, which reads files and writes releases on every engine, and whose dialect is ours.
     "duck": (
         *("warehouse/duck", "warehouse/downloads.py", "project/graph.py", "landing/", "partitions/unchanged_values.py", "partitions/buffer.py"),

@@ -1,6 +1,5 @@
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from time import monotonic
 from typing import Annotated, Literal
 
@@ -21,7 +20,7 @@ _FETCH = "To fetch the files with `layergate ingest`"
 def new(
     business: Annotated[str, typer.Argument(help="Such as `shop`. It names the source and the folders.")],
     table: Annotated[str, typer.Argument(help="Such as `orders`.")],
-    files: Annotated[Path, typer.Option(metavar="DIR", help="The folder that the files land in.")],
+    files: Annotated[str, typer.Option(metavar="DIR", help="The folder that the files land in, or its s3:// URL.")],
     key: Annotated[
         list[str] | None,
         typer.Option(metavar="COL", help="Keep one current row per key. Repeat it for a composite key."),

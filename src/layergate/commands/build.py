@@ -40,7 +40,7 @@ def forecast_build(place: Place, window: Window | None, flags: Sequence[str], *,
     project, selected = parsed.project, invoke.selected_ids(place, _only(flags, *_SELECTING), parsed)
     full_refresh = bool(_only(flags, "--full-refresh", "-f"))
     request = Request((window and window.last) or config.yesterday(), window, full_refresh, accepts_loss=accept_loss)
-    with Ledger(place.root, config, place.target_name()) as ledger, opened_warehouse() as warehouse:
+    with Ledger.of(place, config) as ledger, opened_warehouse() as warehouse:
         found = forecast(parsed.planner(warehouse, waivers_by_node(ledger)), parsed.template, selected, request)
     outlooks = [(project.nodes[node_id], outlook) for node_id, outlook in found.items()]
     changing = [node for node, outlook in outlooks if isinstance(outlook, Outlook) and outlook.plan.writes]

@@ -44,7 +44,7 @@ def diff_model(place: Place, model: str, key: Sequence[str]) -> tuple[ModelResul
         raise UserError(f"{model} is a {node.materialized}. diff compares a model with its published table or view.")
     suite = replace(load_suites(project).get(node.id, Suite()), pattern=None)
     withheld = partial(parsed.privacy.withheld, node)
-    with Ledger(place.root, config, place.target_name()) as ledger:
+    with Ledger.of(place, config) as ledger:
         past = past_of([] if ledger.database.is_absent() else ledger.history.points(node.id))
         last = ledger.latest().get(node.id)
         has_pii = any(column.pii for other in project.nodes.values() for column in other.columns)

@@ -43,7 +43,7 @@ def write_docs(place: Place) -> Path:
             lineage.as_input(node)
             parsed.privacy.withheld(node)
         compiled = compiled_sql(parsed)
-    with Ledger(place.root, config, place.target_name()) as ledger:
+    with Ledger.of(place, config) as ledger:
         record = read_record(project, lineage.suites, ledger)
         with _reading(ledger) as warehouse:
             quarantines = _quarantines(parsed, lineage.suites, record, warehouse)
@@ -70,10 +70,10 @@ def _reading(ledger: Ledger) -> Iterator[Callable[[], Warehouse | None]]:
 
         @cache
         def opened() -> Warehouse | None:
-            stack.enter_context(ledger.lock.reading())
-            return None if ledger.lock.is_held() else stack.enter_context(read_only_warehouse())
+            stack.enter_context(ledger.locks.reading())
+            return None if ledger.locks.is_building() else stack.enter_context(read_only_warehouse())
 
-        yield lambda: None if ledger.lock.is_held() else opened()
+        yield lambda: None if ledger.locks.is_building() else opened()
 
 
 def _quarantines(

@@ -20,8 +20,8 @@ def expire_all(place: Place, *, dry_run: bool) -> Iterator[Expiry]:
     parsed = parse_project(place, config)
     project = parsed.project
     with (
-        Ledger(place.root, config, place.target_name()) as ledger,
-        ledger.lock.held(),
+        Ledger.of(place, config) as ledger,
+        ledger.locks.writing(),
         parsed.engine.opened_to_write() as warehouse,
     ):
         planner = parsed.planner(warehouse, waivers_by_node(ledger))
@@ -42,6 +42,6 @@ def prune_ledger(place: Place, *, dry_run: bool) -> str | None:
     """Drops the results of old runs, and returns a description of them, or None if there are none."""
     config = load_config(place.root)
     before = now() - config.keep_results
-    with Ledger(place.root, config, place.target_name()) as ledger, ledger.lock.held():
+    with Ledger.of(place, config) as ledger, ledger.locks.writing():
         results = prune(ledger.database, ledger.target, before, dry_run=dry_run)
     return f"{count(results, 'result')} of runs before {before.date()}" if results else None

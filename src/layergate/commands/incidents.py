@@ -13,7 +13,7 @@ from layergate.text import user_name, without_secrets
 
 def list_incidents(place: Place) -> tuple[Config, list[Incident]]:
     config = load_config(place.root)
-    with Ledger(place.root, config, place.target_name()) as ledger:
+    with Ledger.of(place, config) as ledger:
         Incidents(ledger, config).mark_faults()
         return config, ledger.incidents.where()
 
@@ -24,7 +24,7 @@ def annotate(place: Place, number: int, *, acknowledge: bool, cause: str | None,
         raise UserError("Put the incident's cause in place of WHY, and how it will be prevented in place of HOW.")
     values: dict[str, Any] = {name: without_secrets(text.strip()) for name, text in notes.items() if text is not None}
     values |= {"acknowledged_by": user_name(), "acknowledged_at": now()} if acknowledge else {}
-    with Ledger(place.root, load_config(place.root), place.target_name()) as ledger:
+    with Ledger.of(place, load_config(place.root)) as ledger:
         found = ledger.incidents.where(id=number) if 0 < number < 2**31 else []
         if not found:
             raise UserError(f"There is no incident {number}. `layergate incidents --all` lists them.")

@@ -1,23 +1,27 @@
-"""`layergate ingest`. It needs no access to the warehouse, so it can run during a build."""
+"""`layergate ingest`. It reads no table of the warehouse, so it can run during a build."""
 
-import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from datetime import date
 from typing import NamedTuple
 
 from layergate.dbt.invoke import parse_project
-from layergate.errors import Location, UserError, did_you_mean
+from layergate.errors import Location, Unreachable, UserError, did_you_mean
 from layergate.health import notices
 from layergate.health.incidents import Incidents
+from layergate.health.outage import stand_in
 from layergate.health.problems import audience, problem
 from layergate.ingest.fetching import fetch
 from layergate.ingest.request import FetchRequest, FetchResult
 from layergate.landing.fields import Field, Layout
+from layergate.ledger.database import LedgerError
 from layergate.ledger.ledger import Ledger
 from layergate.project.config import load_config
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
 from layergate.project.place import Place
+from layergate.storage import located
 from layergate.text import count, some
 
 
@@ -33,17 +37,27 @@ def ingest_sources(place: Place, names: Sequence[str], *, full: bool) -> Iterato
     config = load_config(place.root, "alerts")
     project = parse_project(place, config).project
     sources = _chosen(project, names)
-    with Ledger(place.root, config, place.target_name()) as ledger:
+    with ExitStack() as stack:
+        try:
+            ledger = stack.enter_context(Ledger.of(place, config))
+            loaded = ledger.timeline.newest_days() if not ledger.database.is_absent() else {}
+        except (LedgerError, Unreachable):  # the source's rows can land while the warehouse is down
+            ledger, loaded = (
+                stack.enter_context(stand_in(project, place.target_name())),
+                dict.fromkeys(project.nodes, date.min),
+            )
         incidents = Incidents(ledger, config)
         for source in sources:
             outcome: FetchResult | UserError
             problems, key = [], f"ingest:{source.id}"
             try:
-                outcome = _fetched(project, source, incidents, full)
+                with ledger.locks.ingesting(source.name):
+                    was_loaded = any(buffer.id in loaded for buffer in project.children(source))
+                    outcome = _fetched(project, source, incidents, full=full, was_loaded=was_loaded)
             except UserError as error:
                 outcome, who = error, audience(project, [source, *project.descendants(source)])
                 problems.append(problem(key, "error", source.name, f"NOT INGESTED {source.name}", [str(error)], who))
-            with ledger.lock.incidents():
+            with ledger.locks.incidents():
                 incidents.reconcile(problems, lambda incident, key=key: incident.key == key)  # type: ignore[misc]
                 undelivered = incidents.outbox.deliver()
             yield Ingested(source, outcome, undelivered)
@@ -69,9 +83,9 @@ def _check_declaration(project: Project, source: Node) -> None:
     is_keyed = spec.cursor or spec.deletes is False or any(map(project.readers_by_key, project.children(source)))
     if spec.table and is_keyed and not files.key:
         raise UserError(f"A row of {source.name} can land again, so its `files` need a `key`.", where)
-    folder = os.path.realpath(project.root / files.folder)
+    folder = located(project.root, files.folder).resolve()
     for other in project.nodes.values():
-        is_shared = other.ingest and other.files and os.path.realpath(project.root / other.files.folder) == folder
+        is_shared = other.ingest and other.files and located(project.root, other.files.folder).resolve() == folder
         if is_shared and other.id != source.id:
             raise UserError(f"{other.name} and {source.name} are ingested into one folder. Give each its own.")
 
@@ -86,7 +100,7 @@ def _keyless_readers(project: Project, source: Node) -> list[str]:
     ]
 
 
-def _fetched(project: Project, source: Node, incidents: Incidents, full: bool) -> FetchResult:
+def _fetched(project: Project, source: Node, incidents: Incidents, *, full: bool, was_loaded: bool) -> FetchResult:
     _check_declaration(project, source)
     assert source.files and source.ingest
     notes = []
@@ -98,7 +112,9 @@ def _fetched(project: Project, source: Node, incidents: Incidents, full: bool) -
 
     layout = Layout(source.files, [Field(column.name, reading=column.reading) for column in source.columns])
     group = f"layergate.{project.name}.{source.name}"
-    request = FetchRequest(source.ingest, layout, group, full, _keyless_readers(project, source), on_schema_change)
+    request = FetchRequest(
+        source.ingest, layout, group, full, _keyless_readers(project, source), on_schema_change, was_loaded
+    )
     result = fetch(project.root, project.config, request)
     if result.set_aside:
         kept = some([f"{source.files.folder}/{name}" for name in result.set_aside_files])

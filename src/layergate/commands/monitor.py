@@ -1,6 +1,6 @@
 """`layergate monitor`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,15 +11,18 @@ from layergate.dbt.connection import opened_warehouse
 from layergate.dbt.engine import WarehouseBusy
 from layergate.dbt.invoke import parse_project
 from layergate.dbt.parsed import Parsed
+from layergate.errors import Unreachable
 from layergate.gate.job import Command, History, Job
 from layergate.gate.journal import past_of, waivers_by_node
 from layergate.gate.quarantine import QUARANTINE
 from layergate.health import checks
 from layergate.health.feeds import FEED, Feeds, late_problems
-from layergate.health.holes import Holes
+from layergate.health.holes import HOLE, Holes
 from layergate.health.incidents import Incidents
 from layergate.health.lateness import BUILD, Lateness, Outlook
+from layergate.health.outage import end_outage, report_outage
 from layergate.health.revocations import WAIVER, revoked_problems
+from layergate.ledger.database import LedgerError
 from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import Coverage, Feed, Incident, RuleResult
 from layergate.project.config import load_config
@@ -56,17 +59,26 @@ class Monitored:
 def monitor_project(place: Place) -> Monitored:
     config = load_config(place.root, "alerts")
     parsed = parse_project(place, config)
-    project = parsed.project
-    with Ledger(place.root, config, place.target_name()) as ledger:
+    try:
+        done = _monitor(place, parsed)
+    except (LedgerError, Unreachable) as error:
+        outage, notes = report_outage(parsed.project, place.target_name(), str(error))
+        return Monitored(parsed.project, {}, {}, [], [outage], notes)
+    return replace(done, notes=[*done.notes, *end_outage(parsed.project, place.target_name())])
+
+
+def _monitor(place: Place, parsed: Parsed) -> Monitored:
+    project, config = parsed.project, parsed.project.config
+    with Ledger.of(place, config) as ledger:
         results, deferred = _run_rules(parsed, ledger)
-        with ledger.lock.incidents():
+        with ledger.locks.incidents():
             earlier = ledger.checks.latest()  # a deferred rule keeps its last result, so no incident ends by it
             standing = {
                 i: [*rules, *(r for r in earlier.get(i, ()) if r.id in deferred.get(i, ()))]
                 for i, rules in results.items()
             }
             ledger.checks.replace(dict(standing))
-            is_building, coverage = ledger.lock.is_held(), ledger.coverage.latest()
+            is_building, coverage = ledger.locks.is_building(), ledger.coverage.latest()
             feeds = ledger.feeds.latest() if is_building else _watch_feeds(project, ledger, coverage)
             found = [
                 checks.check_problem(project, project.nodes[node_id], rules) for node_id, rules in standing.items()
@@ -76,12 +88,13 @@ def monitor_project(place: Place) -> Monitored:
             incidents.reconcile(problems, lambda one: one.key.startswith(("check:", FEED, WAIVER)))
             lateness = Lateness(project, ledger)  # only now, as a failed rule keeps a product from being ready
             problems += _watch_deadlines(lateness, incidents)
+            late = {problem.subject for problem in problems if problem.kind in ("at risk", "miss")}
+            urgent = {
+                node.id for product in project.products if product.name in late for node in project.ancestors(product)
+            }
+            holes = _watch_holes(Holes(project, {} if is_building else coverage), ledger, incidents, urgent)
             notes = incidents.outbox.deliver() or incidents.outbox.mistakes()
-        problems = [
-            *_failed_steps(ledger),
-            *_holes_and_causes(Holes(project, {} if is_building else coverage), ledger),
-            *problems,
-        ]
+        problems = [*_failed_steps(ledger), *holes, *problems]
     return Monitored(project, results, deferred, list(lateness.outlooks()), problems, notes)
 
 
@@ -91,14 +104,22 @@ def _failed_steps(ledger: Ledger) -> list[Incident]:
     return [one for one in failures if one.key.removeprefix("model:").partition(".")[0] not in _WATCHED_OTHERWISE]
 
 
-def _holes_and_causes(holes: Holes, ledger: Ledger) -> list[Incident]:
-    """The blocks and failures come first. The build that left the holes has opened their incidents."""
+def _watch_holes(holes: Holes, ledger: Ledger, incidents: Incidents, urgent: Set[str]) -> list[Incident]:
+    """Opens an incident for each hole that is overdue. Returns the holes that have one, after their causes."""
     if not holes.origins:
         return []
-    results = ledger.latest()
+    results, standing = ledger.latest(), {one.key: one for one in ledger.incidents.where(recovered_at=None)}
+    stops = {key: {key.partition(":")[2]} for key in standing if key.startswith(("model:", HOLE))}
+    others = {
+        key for key in stops if key.partition(":")[2].partition(".")[0] not in ("model", "seed", "snapshot", "source")
+    }
+    skipped = {i for i, result in results.items() if result.status == "skipped"} if others else set()
+    stops |= dict.fromkeys(others, skipped)  # a test or a function
+    incidents.reconcile(new := list(holes.unreported(stops, urgent)), lambda _: False)
+    stops |= {hole.key: {hole.key.removeprefix(HOLE)} for hole in new}
     keys = {f"model:{stop.id}" for node in holes.origins if (stop := holes.stopped_at(node, results))}
-    causes = [one for one in ledger.incidents.where() if one.key in keys and not one.recovered_at]
-    return [*causes, *(holes.problem(node, results) for node in holes.origins)]
+    causes = [incident for key, incident in standing.items() if key in keys]
+    return [*causes, *(holes.problem(node, results) for node in holes.origins if holes.causes(node, stops))]
 
 
 def _watch_deadlines(lateness: Lateness, incidents: Incidents) -> list[Incident]:
@@ -137,11 +158,15 @@ def _run_rules(parsed: Parsed, ledger: Ledger) -> tuple[dict[str, list[RuleResul
             on_tables += [(job, others)] if others else []
     with ExitStack() as stack:
         try:
-            stack.enter_context(ledger.lock.reading())
-            warehouse = stack.enter_context(opened_warehouse()) if on_tables and not ledger.lock.is_held() else None
+            stack.enter_context(ledger.locks.reading())
+            warehouse = (
+                stack.enter_context(opened_warehouse()) if on_tables and not ledger.locks.is_building() else None
+            )
         except WarehouseBusy:
             warehouse = None
-        while warehouse and on_tables and not ledger.lock.is_held():  # a build that starts waits for one model only
+        while (
+            warehouse and on_tables and not ledger.locks.is_building()
+        ):  # a build that starts waits for one model only
             job, rules = on_tables.pop(0)
             judged, history = checks.on_table(warehouse, job, rules)
             results[job.node.id] += judged

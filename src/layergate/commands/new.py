@@ -62,7 +62,7 @@ def add_table(
     place: Place,
     business: str,
     table: str,
-    folder: Path,
+    folder: str,
     wishes: Wishes,
     user: Dialogue,
     origin: Origin | None,
@@ -175,7 +175,7 @@ def _with_business_date(inferred: Inferred, column: str | None, user: Dialogue) 
 
 
 def _first_ingest(
-    root: Path, config: Config, source: str, folder: Path, origin: Origin, key: list[str], given: dict[str, Any]
+    root: Path, config: Config, source: str, folder: str, origin: Origin, key: list[str], given: dict[str, Any]
 ) -> tuple[Ingest, list[str]]:
     """Lands the rows to learn the columns from. Returns what to declare, and the table's primary key."""
     from layergate.ingest.fetching import address_of, fetch, is_kafka
@@ -186,16 +186,24 @@ def _first_ingest(
         raise UserError("Say what the topic holds: --format canal, debezium or jsonl.")
     values = {"connection": origin.connection, kind: origin.name, "cursor": origin.cursor}
     ingest = declared(Ingest, values | {"deletes": kind == "table" or None}, "this table", Location("the options"))
-    files = Files(folder=str(folder.absolute()), format=given.setdefault("format", "parquet"), key=key)
+    files = Files(
+        folder=folder if "://" in folder else str(Path(folder).absolute()),
+        format=given.setdefault("format", "parquet"),
+        key=key,
+    )
     request = FetchRequest(ingest, Layout(files, []), f"layergate.{project_name(root)}.{source}")
     return ingest, fetch(root, config, request).key
 
 
-def _spec(root: Path, folder: Path, given: dict[str, Any]) -> Files:
+def _from_root(root: Path, folder: Path) -> str:
     folder = Path(os.path.abspath(folder if folder.exists() or not (root / folder).exists() else root / folder))  # noqa: PTH100 - keeps symlinks
     if not folder.is_dir():
         raise UserError(f"--files takes the folder that the files land in, and {folder} is not one.")
-    given["folder"] = (folder.relative_to(root) if folder.is_relative_to(root) else folder).as_posix()
+    return (folder.relative_to(root) if folder.is_relative_to(root) else folder).as_posix()
+
+
+def _spec(root: Path, folder: str, given: dict[str, Any]) -> Files:
+    given["folder"] = folder if "://" in folder else _from_root(root, Path(folder))
     if "format" not in given:
         files = [file for file in walk(root, given["folder"]) if is_data(file)]
         kinds = ("csv", "xlsx", "jsonl", "parquet")

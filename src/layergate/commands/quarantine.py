@@ -6,7 +6,7 @@ from layergate.dbt.connection import opened_warehouse
 from layergate.dbt.invoke import parse_project
 from layergate.errors import UserError
 from layergate.gate.quarantine import QUARANTINE
-from layergate.ledger.lock import BuildLock
+from layergate.ledger.ledger import Ledger
 from layergate.project.config import Config, load_config
 from layergate.project.place import Place
 from layergate.rules.quarantined import Quarantined, read_quarantine
@@ -26,9 +26,9 @@ def list_quarantines(place: Place, model: str | None) -> tuple[Config, list[Mode
     config = load_config(place.root)
     parsed = parse_project(place, config)
     nodes = parsed.project.all_named(model) if model else parsed.project.by_layer(parsed.project.nodes.values())
-    lock, found = BuildLock(place.root, place.target_name()), []
-    with lock.reading():
-        if lock.is_held():
+    found = []
+    with Ledger.of(place, config) as ledger, ledger.locks.reading():
+        if parsed.engine.has_one_writer and ledger.locks.is_building():
             raise UserError("A build is running, and has the warehouse. Try again when it ends.")
         with opened_warehouse() as warehouse:
             for node in (node for node in nodes if node.kind == "model" and node.holds_rows):

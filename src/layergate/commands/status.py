@@ -92,7 +92,9 @@ class Status:
         return outcomes.scores((model.result for model in self.models), self.account.checks)
 
     def as_json(self) -> dict[str, Any]:
-        run = self.run and {name: value for name, value in vars(self.run).items() if name != "incomplete"}
+        run = self.run and {
+            name: value for name, value in vars(self.run).items() if name not in ("incomplete", "invocation_id")
+        }
         scores = {name: score.passed / score.total if score.total else None for name, score in self.scores.items()}
         return {
             "target": self.target,
@@ -110,13 +112,13 @@ class Status:
 
 def read_status(place: Place, model: str | None) -> Status:
     config = load_config(place.root)
-    with Ledger(place.root, config, place.target_name()) as ledger:
+    with Ledger.of(place, config) as ledger:
         run, entries, latest = ledger.last_run(), ledger.entries(), ledger.latest_with_checks()
         waivers, coverage, readers = ledger.history.waivers(), ledger.coverage.latest(), ledger.coverage.readers()
         revoked = ledger.history.revocations()
         late = {node_id: feed for node_id, feed in ledger.feeds.latest().items() if feed.late}
         checks, failed_tests = ledger.declared.latest(), [] if model else ledger.failed_elsewhere(latest)
-        unfinished = ledger.unfinished(run) if run and run.status == "running" else []
+        unfinished = ledger.building()
     building = [entry.name for entry in entries if entry.node_id in unfinished]
     missing_upstream: dict[str, dict[str, Set[date]]] = defaultdict(dict)
     for entry in entries:

@@ -34,7 +34,7 @@ def waive_rule(place: Place, model: str, rule: str, day: date, reason: str) -> W
         hint = f" Choose from: {', '.join(matching)}." if matching else did_you_mean(rule, names)
         raise UserError(f"{model} has {'several rules' if matching else 'no rule'} `{rule}` to waive.{hint}")
     waiver = Waiver(node.id, matching[0], day, without_secrets(reason.strip()), user_name())
-    with Ledger(place.root, config, place.target_name()) as ledger:
+    with Ledger.of(place, config) as ledger:
         ledger.history.waive(waiver)
     return waiver
 
@@ -43,7 +43,7 @@ def revoke_waiver(place: Place, model: str, rule: str, day: date) -> Iterator[st
     """Yields what to tell the user. The rule may have left its suite since."""
     project = parse_project(place, load_config(place.root)).project
     node = project.named(model)
-    with Ledger(place.root, project.config, place.target_name()) as ledger:
+    with Ledger.of(place, project.config) as ledger:
         given = {w.rule_id: w for w in ledger.history.waivers() if (w.node_id, w.day) == (node.id, day)}
         names = _checks(project, node)
         matching = _matching(rule, {rule_id: names.get(rule_id, rule_id) for rule_id in given})
@@ -53,7 +53,7 @@ def revoke_waiver(place: Place, model: str, rule: str, day: date) -> Iterator[st
                 f"{model} has {'several waivers' if matching else 'no waiver'} of `{rule}` for {day}. {hint}"
             )
         waiver = given[matching[0]]
-        needs_audit = ledger.lock.is_held() or ledger.history.has_let_rows_in(waiver)  # a running build may use it
+        needs_audit = ledger.locks.is_building() or ledger.history.has_let_rows_in(waiver)  # a running build may use it
         ledger.history.revoke(waiver, user_name(), needs_audit=needs_audit)
         yield f"Revoked the waiver of {waiver.rule_id} on {model} for {day}."
         if needs_audit:
@@ -66,7 +66,7 @@ def revoke_waiver(place: Place, model: str, rule: str, day: date) -> Iterator[st
 def list_waivers(place: Place, model: str | None) -> tuple[Config, list[tuple[str, Waiver]]]:
     """Each with its model's name, oldest first. It reads only the ledger."""
     config = load_config(place.root)
-    with Ledger(place.root, config, place.target_name()) as ledger:
+    with Ledger.of(place, config) as ledger:
         names = {entry.node_id: entry.name for entry in ledger.entries()}
         waivers = ledger.history.waivers(with_revoked=True)
     names = {waiver.node_id: waiver.node_id.split(".", 2)[2] for waiver in waivers} | names
@@ -92,7 +92,7 @@ def _open_incident(place: Place, project: Project, ledger: Ledger) -> list[str]:
         config = load_config(place.root, "alerts")
     except UnsetVariable:  # an incident that is opened without its alert would never send one
         return ["The variables of `alerts` are not set here, so the next build or monitor opens the incident."]
-    with ledger.lock.incidents():
+    with ledger.locks.incidents():
         incidents = Incidents(ledger, config)
         incidents.reconcile(revoked_problems(project, ledger.history.revocations()), lambda _: False)
         return incidents.outbox.deliver()

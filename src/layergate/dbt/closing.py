@@ -13,6 +13,7 @@ from layergate.dbt.coverage import coverage
 from layergate.dbt.output import inform, warn
 from layergate.dbt.session import Session
 from layergate.dbt.testing import is_reported
+from layergate.errors import UserError
 from layergate.health.closing import Build, Step, StepStatus, close
 from layergate.release.releaser import Outcome
 
@@ -31,11 +32,26 @@ def close_build(session: Session, adapter: Any, results: list[Any], *, builds_ex
     session.finish_all(results)
     if session.is_trial:
         return
+    try:
+        session.start_closing()
+    except UserError as error:
+        warn(f"{error} This build's record is incomplete.")
+        session.run.journal.is_incomplete = True
     steps = {step.id: step for step in _steps(session, results)}
     with adapter.connection_named("layergate"):
         warehouse = warehouse_of(adapter)
         covered = partial(coverage, session, warehouse)
-        build = Build(session.run, session.ledger, session.window, session.business_day, steps, covered, inform, warn)
+        build = Build(
+            session.run,
+            session.ledger,
+            session.window,
+            session.business_day,
+            steps,
+            covered,
+            session.unwritten,
+            inform,
+            warn,
+        )
         for outcome in close(build, warehouse):
             _fail(session, outcome, results, builds_exposures)
     adapter.cleanup_connections()

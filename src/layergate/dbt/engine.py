@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import cache
 from importlib.metadata import entry_points
@@ -37,6 +37,8 @@ class Engine(ABC):
     """Whether landed files can be uploaded to it. If not, a source that declares `files` is read from its table."""
     has_transactions: ClassVar[bool] = False
     """Whether its stage builds a model in one transaction."""
+    has_one_writer: ClassVar[bool] = False
+    """Whether only one process at a time can have the warehouse open."""
     longest_name: ClassVar[int | None] = None
     """The greatest length of an identifier in bytes, or None if there is no limit."""
     lowers_unquoted_names: ClassVar[bool] = False
@@ -77,7 +79,7 @@ class Engine(ABC):
         """Adjusts dbt's profile before anything connects. It can be called more than once."""
 
     def locked(self) -> AbstractContextManager[None]:
-        """Locks the warehouse while a command writes, against processes that do not share the project's lock file."""
+        """Locks the warehouse while a command writes, against processes that do not take our locks."""
         return nullcontext()
 
     @property
@@ -91,6 +93,9 @@ class Engine(ABC):
 
     def prepare(self, warehouse: Any, manifest: Any, models: Sequence[Any], gated: Sequence[Any]) -> None:  # noqa: B027
         """Called before a build's first model. Raises if one of the `gated` models cannot be gated here."""
+
+    def clean_up(self, warehouse: Any, interrupted: Callable[[], Sequence[str]]) -> None:  # noqa: B027
+        """Drops what killed builds have left behind. `interrupted` gives their invocation ids."""
 
     def building(self, context: dict[str, Any]) -> AbstractContextManager[None]:
         """Wraps the materialization of each node, gated or not. `context` is the node's Jinja context."""

@@ -11,8 +11,11 @@ from layergate.dbt.session import Session
 from layergate.dbt.sources import check_source
 from layergate.dbt.stages.materialization import Materialization, NotBuilt
 from layergate.dbt.stages.no_op import NoOp
+from layergate.dbt.suite_tests import suite_test_id
 from layergate.errors import Location, UserError
+from layergate.gate.baselines import missing_history
 from layergate.gate.job import Job
+from layergate.gate.journal import past_of
 from layergate.gate.outcomes import without_values
 from layergate.gate.pipeline import run_gate
 from layergate.gate.quarantine import QUARANTINE
@@ -33,7 +36,12 @@ def build_gated(session: Session, dbt: Materialization) -> Any:
     except UserError as error:
         is_private = isinstance(error, QueryError) and session.run.privacy.withheld(node)
         raise UserError(without_values(str(error)) if is_private else str(error), Location(node.path)) from None
+    finally:
+        if (load := session.run.loads.get(node.id)) and load.source_rows:
+            load.source_rows.close()
     session.run.add(node, report)
+    if any(rule.blocks and rule.id in {own.id for own in job.rules} for rule in report.result.rules):
+        session.run.blocking_tests.append(suite_test_id(node.package, node.name))
     if report.result.status != "published":
         raise GateError(report.result.message)
     return dbt.result
@@ -58,6 +66,9 @@ def _job(session: Session, warehouse: Warehouse, node: Node, dbt: Materializatio
     for read in {node.id, *(parent for test in job.tests for parent in test.parents)} & session.project.nodes.keys():
         # This can compile models, which must not happen inside the model's transaction.
         session.run.privacy.withheld(session.project.nodes[read])
+    if points := missing_history(warehouse, job):
+        session.run.journal.add_history(node, points)
+        job = replace(job, history=replace(job.history, past={**job.history.past, **past_of(points)}))
     has_bad_rows = job.load and job.load.source_rows and job.load.source_rows.loaded.bad_rows
     if (
         job.audit_table
@@ -93,7 +104,8 @@ def _loading(session: Session, warehouse: Warehouse, job: Job, dbt: Materializat
     if read := load.source_rows:
         run.unloaded[read.source.id] = load.unloaded
         if run.gates(read.source.id) and load.plan.redo and not load.problems:
-            check_source(session, warehouse, read.source, read.loaded.table, node, load.expected_days)
+            with warehouse.scratch():
+                check_source(session, warehouse, read.source, read.table(warehouse), node, load.expected_days)
     return job.loading(load, [run.job(other) for other in session.project.current_rows_beside(node)])
 
 

@@ -1,28 +1,60 @@
-"""Records, before a build's first model, which warehouse it runs on."""
+"""Records, before a build's first model, which warehouse it runs on, and says if that and the ledger do not match."""
 
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from layergate.dbt.connection import warehouse_of
+from layergate.dbt.output import warn
 from layergate.ledger.ledger import Ledger
+from layergate.project.copies import is_temporary
 from layergate.project.graph import Project
 from layergate.release.identity import IDENTITY, identify
 from layergate.text import digest
+from layergate.warehouse.base import QueryError
+
+NEW_LEDGER = (
+    "The ledger lacks the last build of this warehouse, so waivers, incidents and earlier releases may be unknown. "
+    "If it was deleted or moved, restore it."
+)
+_SHARING = (
+    "A ledger in a file is lost with its folder, and locks nothing across machines. To share one, set `ledger` in "
+    "layergate.yml to a PostgreSQL URL."
+)
+_NEW_WAREHOUSE = (
+    "The warehouse is new, though the ledger has builds of this target. If it was deleted or moved, restore it: this "
+    "build starts from scratch, and cannot bring back days whose files are gone."
+)
 
 
-def identify_warehouse(adapter: Any, project: Project, ledger: Ledger, run_id: int) -> None:
-    """Only releases need the warehouse's identity, so a project without releases gets no table for it."""
-    if not any(product.release_to for product in project.products) or not (run := ledger.origins.find(id=run_id)):
+def identify_warehouse(adapter: Any, project: Project, ledger: Ledger, run_id: int, *, was_built: bool) -> None:
+    """`was_built` says that the warehouse holds the state of loaded models."""
+    has_releases = any(product.release_to for product in project.products)
+    if ledger.database.file and is_temporary(ledger.database.file):
+        warn(f"This is a temporary copy of the project, so this build's record will be lost. {_SHARING}")
+    if (ledger.is_in_warehouse and not has_releases) or not (run := ledger.origins.find(id=run_id)):
         return
     credentials = adapter.config.credentials
-    if ":" in (path := getattr(credentials, "path", ":")):  # a digest, as such a path can hold a token
-        address = [getattr(credentials, name, None) for name in ("host", "port", "database", "schema")]
-        location = digest(path.partition("?")[0], address)
-    else:
-        location = ledger.origins.location_of(Path(path).expanduser())
     key = digest(project.name, ledger.target, credentials.schema)
     with adapter.connection_named("layergate"):
-        warehouse = warehouse_of(adapter)
-        relation = warehouse.own_table(credentials.database, IDENTITY)
-        identify(warehouse, relation, key, ledger.origins, replace(run, location=location))
+        warehouse, run = warehouse_of(adapter), replace(run, location=location_of(credentials, ledger))
+        relation, has_record = warehouse.own_table(credentials.database, IDENTITY), ledger.origins.has_warehouse()
+        try:
+            last = identify(warehouse, relation, key, ledger.origins, run, keeps_up=has_releases)
+        except QueryError:  # a role that may not create our schema, where only the warnings need it
+            if has_releases:
+                raise
+            return
+    if (last and not ledger.origins.find(invocation_id=last)) or (was_built and not last and run.id == 1):
+        warn(f"{NEW_LEDGER} {_SHARING}" if ledger.database.file else NEW_LEDGER)
+    elif has_record and not last:
+        warn(_NEW_WAREHOUSE)
+
+
+def location_of(credentials: Any, ledger: Ledger) -> str:
+    if ":" not in (path := getattr(credentials, "path", ":")):
+        return ledger.origins.location_of(Path(path).expanduser())
+    address = [getattr(credentials, name, None) for name in ("host", "port", "database", "schema")]
+    location = digest(path.partition("?")[0], address)  # a digest, as such a path can hold a token
+    server = ledger.database.server
+    return f"{location} {server.instance()}" if server and ledger.is_in_warehouse else location

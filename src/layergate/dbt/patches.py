@@ -12,12 +12,14 @@ from typing import TYPE_CHECKING, Any
 from dbt.adapters.factory import get_adapter
 from dbt.compilation import Compiler
 from dbt.context.context_config import ContextConfig
+from dbt.contracts.graph.manifest import Manifest
 from dbt.graph import GraphQueue
 from dbt.materializations.incremental.microbatch import MicrobatchBuilder
 from dbt.parser.manifest import ManifestLoader
 from dbt.task.base import BaseRunner
 from dbt.task.build import BuildTask
 from dbt.task.freshness import FreshnessTask
+from dbt.task.list import ListTask
 from dbt.task.run import MicrobatchBatchRunner, MicrobatchModelRunner, ModelRunner, RunTask
 from dbt.task.test import TestRunner, TestTask
 
@@ -27,7 +29,7 @@ from layergate.dbt.engine import engine_for
 from layergate.dbt.invoke import chosen_days
 from layergate.dbt.manifest import add_level_tags, order_zippers, read_project
 from layergate.dbt.output import as_dbt_errors, warn
-from layergate.dbt.priority import by_level, wait_for_a_thread, with_edges
+from layergate.dbt.priority import by_level, showing_test_order, wait_for_a_thread, with_edges
 from layergate.dbt.templates import compile_with_layer_macros, fill_in
 from layergate.project.config import load_structure
 
@@ -124,7 +126,20 @@ def _extend_manifest(load: Original, loader: Any) -> Any:
         add_level_tags(manifest, project)
         order_zippers(manifest, project)
         add_suite_tests(manifest, project)
+        manifest.layergate_project = project
     return manifest
+
+
+@_patch(Manifest, "writable_manifest", "")
+def _write_test_order(writable: Original, manifest: Any) -> Any:
+    with showing_test_order(manifest):
+        return writable(manifest)
+
+
+@_patch(ListTask, "generate_json", "")
+def _list_test_order(generate: Original, task: Any) -> Any:
+    with showing_test_order(task.manifest):
+        return list(generate(task))
 
 
 @_patch(ContextConfig, "build_config_dict", "base, rendered, patch_config_dict")
@@ -283,6 +298,7 @@ def _gate(
     from layergate.dbt.gating import build_gated
     from layergate.dbt.stages.materialization import Materialization
 
+    _session.ledger.locks.check()
     with _session.engine.building(context):
         if not _session.run.gates(model.unique_id):
             return materialize(macro)

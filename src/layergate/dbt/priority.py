@@ -1,8 +1,11 @@
 """The order of a build: what a test reads comes before the model that it gates, and higher asset levels first."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
+from layergate.dbt.data_tests import read_tests
 from layergate.project.nodes import LEVELS
 
 
@@ -26,6 +29,32 @@ def with_edges(queue: Any, edges: Sequence[tuple[str, str]]) -> Any:
         return queue
     queue.graph.add_edges_from(selected)
     return type(queue)(queue.graph, queue.manifest, queue.get_selected_nodes())
+
+
+@contextmanager
+def showing_test_order(manifest: Any) -> Iterator[None]:
+    """Lets each model depend on the others that its tests read, while dbt describes the graph to a scheduler.
+
+    A build has its own way to keep that order, which neither skips a model nor changes what `+model` selects.
+    """
+    project = getattr(manifest, "layergate_project", None)
+    has_such_tests = project and any(
+        n.resource_type == "test" and n.depends_on.nodes[1:] for n in manifest.nodes.values()
+    )
+    edges = replace(project, tests=list(read_tests(manifest))).gating.edges if project and has_such_tests else ()
+    added = [
+        (first, manifest.nodes[then].depends_on) for first, then in edges if {first, then} <= manifest.nodes.keys()
+    ]
+    added = [(first, depends_on) for first, depends_on in added if first not in getattr(depends_on, "nodes", [first])]
+    for first, depends_on in added:
+        depends_on.nodes = [*depends_on.nodes, first]
+    try:
+        yield
+    finally:
+        for first, depends_on in added:
+            depends_on.nodes = [node for node in depends_on.nodes if node != first]
+        if added:
+            manifest.build_parent_and_child_maps()
 
 
 def wait_for_a_thread(queue: Any, threads: int) -> None:

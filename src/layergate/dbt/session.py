@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Sequence, Set
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,8 +17,9 @@ from layergate.dbt.engine import engine_of
 from layergate.dbt.identity import identify_warehouse
 from layergate.dbt.invoke import accepts_loss
 from layergate.dbt.jobs import audit_table_of
+from layergate.dbt.locking import lock_names, tables_to_lock
 from layergate.dbt.manifest import read_project
-from layergate.dbt.output import warn
+from layergate.dbt.output import inform, warn
 from layergate.dbt.overrides import own_macros
 from layergate.dbt.privacy import privacy_of
 from layergate.dbt.redaction import redacting
@@ -38,7 +39,8 @@ from layergate.partitions.state import delete_state
 from layergate.partitions.state_tables import create_state_tables
 from layergate.partitions.window import Window
 from layergate.project.config import CONFIG_FILE, Config, load_config
-from layergate.project.nodes import Node
+from layergate.project.copies import home_of
+from layergate.project.nodes import Node, Product
 from layergate.project.place import Place
 from layergate.release.products import check_products
 from layergate.rules.suites.loading import load_suites
@@ -50,10 +52,6 @@ if TYPE_CHECKING:
     from layergate.partitions.sql.template import Template
 
 _STATUSES: dict[str, Status] = {"success": "published", "skipped": "skipped"}
-_NEW_LEDGER = (
-    "The ledger has no run of this target, though the warehouse has been built before. If it was deleted or moved, "
-    "restore it: until then history rules have no baseline, and waivers and earlier releases are unknown."
-)
 
 
 class Session:
@@ -66,10 +64,8 @@ class Session:
         self.dbt_config, self.manifest, self.selected, self.window = task.config, task.manifest, selected, window
         self._args, self._adapter = task.args, adapter
         self._which = "retry" if type(task).__module__.endswith(".retry") else task.args.which
-        root = Path(task.config.project_root).resolve()
-        uses = [] if task.args.which == "test" else ["alerts", "destinations"]
-        # The file is missing when only an installed package has a layergate.yml.
-        config = load_config(root, *uses) if (root / CONFIG_FILE).is_file() else Config()
+        root = home_of(task.config.project_root)
+        config = _config(root, task.config.target_name, is_test=task.args.which == "test")
         self.project = read_project(task.manifest, task.config, root, config, read_tests(task.manifest))
         self._tests = {test.id: test for test in self.project.tests}
         self._check_macros()
@@ -80,7 +76,10 @@ class Session:
         self.is_empty = bool(getattr(task.args, "EMPTY", False))
         self.is_trial = self.is_empty or bool(getattr(task.args, "SAMPLE", None))
         self.is_building = False
-        self.ledger = Ledger(root, config, task.config.target_name)
+        profile = {**vars(task.config.credentials), "type": task.config.credentials.type}
+        self.ledger = Ledger(root, config, task.config.target_name, task.config.project_name, profile)
+        self._writing, self._closing = ExitStack(), ExitStack()
+        self._shares_warehouse = self.ledger.locks.are_by_model and not self.engine.has_one_writer
         self.locks = {node_id: threading.Lock() for node_id in self.project.nodes}
         """One lock per node, held while it is audited or built, because a model's batches can run concurrently."""
         self.schema_lock = threading.Lock()
@@ -89,14 +88,15 @@ class Session:
     @contextmanager
     def building(self, results: list[Any]) -> Iterator[None]:
         """`results` is the list that dbt fills as it goes."""
-        with self.ledger, self.ledger.lock.held(), self.engine.locked():
-            self._prepare_warehouse()
-            self.run, self.is_building = self._start_run(), True
-            command = [self._which, *(self.window.flags() if self.window else []), *self.flags]
-            self.run.journal.open(get_invocation_id(), " ".join(command), self.business_day, is_trial=self.is_trial)
-            status = "failed"
+        locks = self.ledger.locks
+        with self.ledger, locks.running(get_invocation_id()), self._writing, self._closing:
+            tables, reads = tables_to_lock(self.project, self.selected) if self._shares_warehouse else (None, ())
+            self._writing.enter_context(locks.writing(tables, reads, say=inform))
+            self._writing.enter_context(self.engine.locked())
+            self.is_building, status = True, "failed"
+            with locks.starting():
+                self._open_run()
             try:
-                identify_warehouse(self._adapter, self.project, self.ledger, self.run.journal.run_id)
                 self._migrate_checksums()
                 yield
                 has_failed = any(result.status in ("error", "fail", "partial success") for result in results)
@@ -108,6 +108,31 @@ class Session:
                 self.finish_all(results)
                 self.run.save_checks()
                 self.run.journal.close(status)
+
+    def _open_run(self) -> None:
+        was_built, self.run = self._prepare_warehouse(), self._start_run()
+        journal, command = self.run.journal, [self._which, *(self.window.flags() if self.window else []), *self.flags]
+        journal.open(get_invocation_id(), " ".join(command), self.business_day, is_trial=self.is_trial)
+        try:
+            identify_warehouse(self._adapter, self.project, self.ledger, journal.run_id, was_built=was_built)
+        except UserError:
+            journal.close("failed")
+            raise
+
+    def start_closing(self) -> None:
+        """Lets other processes have the models, and waits for its turn to record holes and release products."""
+        if self._shares_warehouse:
+            self._writing.close()
+        self._closing.enter_context(self.ledger.locks.closing())
+        if self._shares_warehouse:
+            self.run.journal.catch_up()
+            self._known = Known()
+
+    def unwritten(self, product: Product) -> AbstractContextManager[bool]:
+        """Keeps the product's tables as they are. It gives False while another process is building one."""
+        if not self._shares_warehouse:
+            return nullcontext(True)
+        return self.ledger.locks.unwritten(lock_names(self.project.ancestors(product)))
 
     @contextmanager
     def testing(self) -> Iterator[None]:
@@ -182,6 +207,7 @@ class Session:
             privacy=privacy,
             resolve_deferred=self._resolve_deferred,
             invocation_of=self._invocation,
+            check_locks=self.ledger.locks.check if self.is_building else lambda: None,
         )
         revoked = {(waiver.node_id, waiver.rule_id) for waiver in journal.revoked}
         rules = ProjectRules(self.suites, journal.waivers, quarantine_of, self._resolve_deferred, revoked)
@@ -225,8 +251,11 @@ class Session:
                     with suppress(UserError, DbtRuntimeError):  # then its own build migrates it, or says why not
                         planner.migrate(node, self.template(node), Request(self.business_day))
 
-    def _prepare_warehouse(self) -> None:
-        """Prepares the warehouse before dbt's threads start, since they would race to create the same tables."""
+    def _prepare_warehouse(self) -> bool:
+        """Prepares the warehouse before dbt's threads start, since they would race to create the same tables.
+
+        Returns whether it already held the state of loaded models.
+        """
         nodes = [node for node in self.project.nodes.values() if node.id in self.selected and node.holds_rows]
         for node in nodes:
             self.project.file_source(node)  # refuses a model that reads files without the macro
@@ -234,11 +263,21 @@ class Session:
             warehouse = self.engine.warehouse()
             models = [self.manifest.nodes[node.id] for node in nodes if node.kind != "source"]
             self.engine.prepare(warehouse, self.manifest, models, [m for m in models if m.unique_id in self.suites])
-            for database in {node.relation.database for node in nodes if node.loads}:
-                if not create_state_tables(warehouse, database) and self.ledger.last_run() is None:
-                    warn(_NEW_LEDGER)
+            self.engine.clean_up(warehouse, self.ledger.interrupted)
+            are_new = [create_state_tables(warehouse, each) for each in {n.relation.database for n in nodes if n.loads}]
             audit_table = partial(audit_table_of, self.manifest, self.dbt_config)
             Renaming(self.engine, warehouse, self.project, self.ledger, audit_table).take_over(self.selected)
             others = [node for node in nodes if node.kind != "source" and not node.loads]
             for database in {node.relation.database for node in others}:
                 delete_state(warehouse, database, [node for node in others if node.relation.database == database])
+        return not all(are_new)
+
+
+def _config(root: Path, target: str, *, is_test: bool) -> Config:
+    """Only the target that releases needs the variables of `destinations`."""
+    if not (root / CONFIG_FILE).is_file():  # only an installed package has one
+        return Config()
+    if is_test:
+        return load_config(root)
+    config = load_config(root, "alerts")
+    return load_config(root, "alerts", "destinations") if config.releases.target in (None, target) else config

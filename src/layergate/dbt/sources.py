@@ -53,8 +53,9 @@ def audit_source(
 def _audited(session: Session, warehouse: Warehouse, source: Node, rows: str, days: Set[date] | None) -> Report:
     job = replace(session.run.job(source), pending=days)
     try:
-        audit = audit_table(warehouse, job, rows)
-        return report_block(warehouse, job, audit) if audit.blocks else report(warehouse, job, audit)
+        with warehouse.scratch():
+            audit = audit_table(warehouse, job, rows)
+            return report_block(warehouse, job, audit) if audit.blocks else report(warehouse, job, audit)
     except UserError as error:
         why = without_values(str(error)) if job.withheld() else error
         return Report(ModelResult(source.id, "error", message=f"Cannot check the source {source.name}. {why}"))

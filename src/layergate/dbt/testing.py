@@ -19,6 +19,7 @@ from layergate.gate.report import report
 from layergate.gate.second_audit import audit_table
 from layergate.ledger.records import ModelResult
 from layergate.project.nodes import Node
+from layergate.text import count
 from layergate.warehouse.sql import table
 
 
@@ -40,7 +41,8 @@ def is_suite_of_source(session: Session, test: Any) -> bool:
 def is_reported(session: Session, test: Any) -> bool:
     """Whether a test's failure has already been reported as a block."""
     verdict = session.run.tests.get(test.unique_id)
-    return is_suite_of_source(session, test) or (verdict is not None and verdict.blocks)
+    has_blocked = is_suite(test) and test.unique_id in session.run.blocking_tests
+    return has_blocked or is_suite_of_source(session, test) or (verdict is not None and verdict.blocks)
 
 
 def run_test(session: Session, runner: Any, test: Any, run_in_dbt: Callable[[], Any]) -> Any:
@@ -82,7 +84,9 @@ def _run_suite(session: Session, runner: Any, test: Any, node: Node) -> Any:
     result = runner.build_test_run_result(
         test, TestResultData(failures or warnings, bool(warnings), bool(failures), {})
     )
-    if failures and found.message:
+    if test.unique_id in session.run.blocking_tests:  # the model's own result has the whole message
+        result.message = f"{count(failures, 'rule')} blocked {node.name}."
+    elif failures and found.message:
         result.message = found.message
     elif failures or warnings:
         result.message = message.failing(node.name, rules)
@@ -102,6 +106,7 @@ def _suite_result(session: Session, runner: Any, node: Node) -> ModelResult:
         None if node.kind == "source" else partial(audit_table_of, session.manifest, session.dbt_config, node)
     )
     job = replace(run.job(node), tests=(), audit_table=audit_table_for)
-    result = report(warehouse, job, audit_table(warehouse, job, run.rules.resolve_deferred(node).in_sql)).result
+    with warehouse.scratch():
+        result = report(warehouse, job, audit_table(warehouse, job, run.rules.resolve_deferred(node).in_sql)).result
     run.finish_suite(node, result.rules)
     return result

@@ -73,6 +73,8 @@ class Command:
     resolve_deferred: Callable[[Node], Node] = lambda node: node
     """Returns a node as `ref` resolves it, which under --defer can be in another schema."""
     invocation_of: Callable[[Node], Invocation] = lambda node: Invocation()
+    check_locks: Callable[[], None] = lambda: None
+    """Raises if another process may have taken the model over."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import date, datetime
 from typing import Any
 
+from layergate.errors import Unreachable
 from layergate.ledger.database import LedgerError
 from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import DeclaredCheck, Entry, HistoryPoint, ModelResult, RuleResult, now
@@ -24,6 +25,9 @@ class Journal:
         self.recorded: dict[str, ModelResult] = {}
         self.revoked = ledger.history.revocations()  # Read these before the waivers, so that no waiver appears in both.
         self.waivers = waivers_by_node(ledger)
+        self.finished: set[str] = set()
+        """The nodes that this build has recorded, even if another has built them since."""
+        self._caught_up_to: int | None = None
         self.run_id = 0
         self._is_trial = False
         self.is_incomplete = False
@@ -33,6 +37,27 @@ class Journal:
         nodes = self._project.by_layer(self._project.nodes.values())
         entries = [Entry(node.id, node.name, node.layer, self._project.level(node)) for node in nodes]
         self.run_id = self._ledger.start_run(invocation_id, command, business_day, entries, is_trial=is_trial)
+
+    def catch_up(self) -> None:
+        """Learns what other processes have built since this one began. Their results take the place of its own."""
+        if not self.is_incomplete:
+            self._caught_up_to = self._ledger.timeline.last_result()
+            self.last = self._ledger.latest()
+            self.recorded = {
+                i: own for i, own in self.recorded.items() if self.last.get(i, own).started_at == own.started_at
+            }
+
+    def is_behind_on(self, nodes: Iterable[Node]) -> bool:
+        """Whether another process has built one of these since `catch_up`."""
+        newer = self._ledger.timeline.recorded_after(self._caught_up_to) if self._caught_up_to is not None else ()
+        return any(node.id in newer for node in nodes)
+
+    def add_history(self, node: Node, points: Sequence[HistoryPoint]) -> None:
+        def write(_: int, found: Sequence[HistoryPoint]) -> None:
+            with self._ledger.database.transaction(write=True) as db:
+                self._ledger.history.write(db, node.id, found)
+
+        self._write(write, points)
 
     def start(self, node: Node) -> None:
         """Records the node as interrupted. That entry remains if the build dies before the node finishes."""
@@ -46,6 +71,7 @@ class Journal:
             result, started_at=self._started.get(result.node_id) or now(), finished_at=now(), is_sample=self._is_trial
         )
         self.last[result.node_id] = self.recorded[result.node_id] = result
+        self.finished.add(result.node_id)
         (self._behind.add if _is_behind(result) else self._behind.discard)(result.node_id)
         self._write(self._ledger.record, result)
 
@@ -96,7 +122,7 @@ class Journal:
             if self._ledger.database.is_absent():
                 raise LedgerError(f"The ledger {self._ledger.database.file} was deleted during this build.")
             write(self.run_id, value)
-        except LedgerError as error:
+        except (LedgerError, Unreachable) as error:
             if not self.is_incomplete:
                 self._warn(f"{error} The gates still hold, but this build's record is incomplete.")
             self.is_incomplete = True

@@ -58,5 +58,6 @@ def _run(warehouse: Warehouse, job: Job, stage: Stage) -> Report:
         if audit.blocks:
             return blocked(audit, is_visible=outcome.is_visible)
         passed = report(warehouse, job, audit)
+        job.command.check_locks()
         outcome = stage.publish(partial(record_days, warehouse, job, audit))
     return passed

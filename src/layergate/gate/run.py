@@ -103,7 +103,7 @@ class Run:
 
     def finish(self, node: Node, status: Status, said: str) -> None:
         """Records a node's final result in the ledger. `status` and `said` are dbt's status and message."""
-        if node.id in self.journal.recorded:
+        if node.id in self.journal.finished:
             return
         result, last = self.result(node) or ModelResult(node.id, status), self.journal.last.get(node.id)
         if result.status == "published" or not result.message:  # the gate did not stop it

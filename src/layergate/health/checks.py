@@ -1,7 +1,8 @@
 """Runs a published model's health and after-publish rules."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -42,10 +43,10 @@ class Records:
         }
         self._ledger = ledger
 
-    def release_files(self, node: Node) -> dict[str, Path | None]:
+    def release_files(self, node: Node) -> dict[str, Callable[[], Path | None]]:
         """The kept copy of what each destination holds, for the products that release the model's own table."""
         return {
-            f"{product.name} at {to}": Releaser(self._project, self._ledger, product).live_file(to)
+            f"{product.name} at {to}": partial(Releaser(self._project, self._ledger, product).live_file, to)
             for product in self._project.products
             for to in (product.release_to if node.id in product.parents else ())
         }
@@ -83,7 +84,9 @@ def on_records(scratch: Warehouse, job: Job, records: Records, rules: Sequence[R
     return list(map(result, rules))
 
 
-def _on_releases(scratch: Warehouse, job: Job, blank: Verdict, files: Mapping[str, Path | None]) -> RuleResult:
+def _on_releases(
+    scratch: Warehouse, job: Job, blank: Verdict, files: Mapping[str, Callable[[], Path | None]]
+) -> RuleResult:
     """Runs the rule on each release, and returns the worst result.
 
     `blank` is the rule's verdict with no findings yet.
@@ -92,10 +95,10 @@ def _on_releases(scratch: Warehouse, job: Job, blank: Verdict, files: Mapping[st
     def without_rows(**found: Any) -> RuleResult:
         return rule_result(scratch, replace(blank, **found), disclosure_of(job))
 
-    def on_release(file: Path | None) -> RuleResult:
-        if file is None:
-            return without_rows(findings={None: Finding(False, {"note": "it has never been released"})})
+    def on_release(find: Callable[[], Path | None]) -> RuleResult:
         try:
+            if (file := find()) is None:
+                return without_rows(findings={None: Finding(False, {"note": "it has never been released"})})
             with release_file(file) as release:
                 evaluator = Evaluator(release.database, job)
                 [verdict] = evaluator.on_table(evaluator.rows(quote(job.node.relation.name)), [blank.rule])

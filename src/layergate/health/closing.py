@@ -1,7 +1,7 @@
 """Runs after a build's last model: records coverage, releases products, then updates incidents and sends alerts."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from datetime import date
 from functools import cache
@@ -12,7 +12,7 @@ from layergate.gate.run import Run
 from layergate.health import notices, revocations, wording
 from layergate.health.alerts import Outbox
 from layergate.health.feeds import FEED, Feeds, late_problems
-from layergate.health.holes import HOLE, Holes
+from layergate.health.holes import HOLE, Holes, with_age
 from layergate.health.incidents import Incidents
 from layergate.health.lateness import BUILD, Lateness
 from layergate.health.problems import audience, is_skipped, of_build, problem, skipped_below, skipped_lines, still_warns
@@ -20,7 +20,7 @@ from layergate.health.setbacks import release_key
 from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import Coverage, Feed, Incident, Waiver
 from layergate.partitions.window import Window
-from layergate.project.nodes import by_level
+from layergate.project.nodes import Product, by_level
 from layergate.release.readiness import BuildState
 from layergate.release.releaser import Outcome, Releaser
 from layergate.warehouse.base import QueryError, Warehouse
@@ -51,6 +51,7 @@ class Build:
     business_day: date
     steps: Mapping[str, Step]
     coverage: Callable[[], dict[str, Coverage]]
+    unwritten: Callable[[Product], AbstractContextManager[bool]]
     inform: Callable[[str], None]
     warn: Callable[[str], None]
 
@@ -75,7 +76,7 @@ def close(build: Build, warehouse: Warehouse) -> list[Outcome]:
     for outcome in (outcome for outcome in outcomes if outcome.state != "failed"):
         (build.inform if outcome.state == "released" else build.warn)(outcome.message)
     try:
-        with build.ledger.lock.incidents():
+        with build.ledger.locks.incidents():
             incidents = Incidents(build.ledger, build.run.project.config)
             _reconcile(build, incidents, outcomes, gaps)
             _post_notices(build, incidents.outbox, warehouse)
@@ -90,7 +91,8 @@ def _record_gaps(build: Build, warehouse: Warehouse) -> _Gaps:
     """Records the holes, late feeds and revoked waivers. A model that this build did not reach keeps its record."""
     project, ledger, journal = build.run.project, build.ledger, build.run.journal
     loaded, covered = {node.id for node in project.nodes.values() if node.loads}, build.coverage()
-    records = {node_id: record for node_id, record in ledger.coverage.latest().items() if node_id in loaded} | covered
+    records = {node_id: record for node_id, record in ledger.coverage.latest().items() if node_id in loaded}
+    records |= {node_id: with_age(record, records.get(node_id)) for node_id, record in covered.items()}
     holes = Holes(project, records)
     is_backfill = build.window is not None and build.business_day < project.config.yesterday()
     feeds = Feeds(project, records, ledger.feeds.latest()).after_build(covered, is_backfill=is_backfill)
@@ -115,15 +117,16 @@ def _release(build: Build, warehouse: Warehouse, gaps: _Gaps | None) -> Iterator
         if gaps is None or not (run := ledger.origins.find(id=journal.run_id)):
             raise UserError("This build's record in the ledger is incomplete.")
         times = ledger.timeline.published_at(), ledger.timeline.published_at(with_news=True)
-        failing = _still_failing(build)
         built, elsewhere = journal.recorded.keys(), ledger.origins.built_elsewhere(run)
-        return BuildState(
-            project, run, journal.last, *times, built, failing, gaps.holes.missing, elsewhere, gaps.revoked
-        )
+        failing, missing = _still_failing(build), gaps.holes.missing
+        return BuildState(project, run, journal.last, *times, built, failing, missing, elsewhere, gaps.revoked)
 
     for product in by_level(product for product in project.products if product.release_to):
         try:
-            yield from Releaser(project, ledger, product).release(warehouse, build_state())
+            with build.unwritten(product) as is_unwritten:
+                # A process that has built one of its models since this one looked comes here later.
+                if is_unwritten and not journal.is_behind_on(project.ancestors(product)):
+                    yield from Releaser(project, ledger, product).release(warehouse, build_state())
         except (UserError, OSError) as error:
             yield Outcome(product, product.release_to[0], f"The release of {product.name} failed. {error}", "failed")
 
@@ -146,7 +149,7 @@ def _reconcile(build: Build, incidents: Incidents, outcomes: Sequence[Outcome], 
         problems.append(problem(_release_key(outcome), "release", product.name, title, [outcome.message], who))
     stops = _stopped_nodes(build, [*build.ledger.incidents.where(recovered_at=None), *problems])
     if gaps:
-        problems += [*gaps.holes.unreported(stops), *late_problems(project, gaps.feeds)]
+        problems += [*gaps.holes.unreported(stops, recorded.keys()), *late_problems(project, gaps.feeds)]
         problems += revocations.revoked_problems(project, gaps.revoked)
     kept_open = gaps.holes.kept_open(stops) if gaps else stops.keys()
     passed = {node_id for node_id, result in recorded.items() if result.status == "published"}

@@ -1,6 +1,6 @@
 """Whether a product will be ready by its deadline. All arithmetic is in UTC, where every hour exists once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
 from graphlib import TopologicalSorter
@@ -21,7 +21,8 @@ DAYS_REMEMBERED = 7
 class Past:
     runs: Sequence[Run]
     spans: Mapping[str, Sequence[Span]]
-    running: Run | None
+    running: Set[int]
+    """The ids of the runs that are under way."""
     released: Mapping[str, Sequence[Sequence[datetime]]]
     """By product, for each of its destinations, when a release was made or found to be current."""
     setbacks: Mapping[str, Sequence[Setback]] = field(default_factory=dict)
@@ -41,7 +42,7 @@ class Past:
 
     def running_since(self, node: Node) -> datetime | None:
         last = self.spans.get(node.id, ())[-1:]
-        is_running = last and self.running and last[0].run_id == self.running.id and not last[0].finished_at
+        is_running = last and last[0].run_id in self.running and not last[0].finished_at
         return last[0].started_at if is_running else None
 
 
@@ -75,9 +76,7 @@ class Cycle:
 
     @property
     def has_started(self) -> bool:
-        return self._past.running is not None or any(
-            (r.finished_at or r.started_at) >= self.opens for r in self._past.runs
-        )
+        return bool(self._past.running) or any((r.finished_at or r.started_at) >= self.opens for r in self._past.runs)
 
     def ready_at(self) -> datetime | None:
         moments = [self._past.done_at(node, self.opens) for node in self._needs(self.product)]

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Set
+from dataclasses import replace
 
 from layergate.health import wording
 from layergate.health.problems import LISTED, audience, is_skipped, problem
-from layergate.ledger.records import Coverage, Incident, ModelResult
+from layergate.ledger.records import Coverage, Incident, ModelResult, now
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
 from layergate.text import some
@@ -20,9 +21,16 @@ def why_not_loaded(result: ModelResult, subject: str = "it") -> str:
     return {"blocked": f"{subject} is blocked", "error": f"{subject} failed to build"}.get(result.status, "")
 
 
+def with_age(found: Coverage, earlier: Coverage | None) -> Coverage:
+    is_same = earlier and earlier.missing & found.missing
+    return replace(
+        found, missing_since=earlier.missing_since if earlier and is_same else now() if found.missing else None
+    )
+
+
 class Holes:
     def __init__(self, project: Project, coverage: Mapping[str, Coverage]) -> None:
-        self._project = project
+        self._project, self._coverage = project, coverage
         self.missing = {i: record.missing for i, record in coverage.items() if record.missing and i in project.nodes}
         nodes = [project.nodes[node_id] for node_id in self.missing]
         below = {node.id for node in project.downstream(nodes)}
@@ -53,16 +61,24 @@ class Holes:
         title, who = f"MISSING DAYS {node.name} ({project.level(node)})", audience(project, [node, *readers])
         return problem(HOLE + node.id, "hole", node.name, title, lines, who)
 
-    def unreported(self, incidents: Mapping[str, Set[str]]) -> Iterator[Incident]:
-        """`incidents` has, by key, the ids of the nodes at which each open block, failure or hole stopped a build."""
-        return (self.problem(node, {}) for node in self.origins if not self._causes(node, incidents))
+    def unreported(self, incidents: Mapping[str, Set[str]], urgent: Set[str]) -> Iterator[Incident]:
+        """`incidents` has, by key, the ids of the nodes at which each open block, failure or hole stopped a build.
+
+        A new hole is normal while a scheduler builds one model at a time, unless its model is among the `urgent`.
+        """
+        due = (node for node in self.origins if node.id in urgent or self._is_overdue(node))
+        return (self.problem(node, {}) for node in due if not self.causes(node, incidents))
+
+    def _is_overdue(self, node: Node) -> bool:
+        since = self._coverage[node.id].missing_since
+        return since is None or now() - since >= self._project.config.monitor.hole_after
 
     def kept_open(self, incidents: Mapping[str, Set[str]]) -> set[str]:
         """The keys of the incidents that must stay open, because a hole that they caused remains."""
         own = {key for key, node_ids in incidents.items() if node_ids & self.missing.keys()}
-        return own.union(*(self._causes(node, incidents) for node in self.origins))
+        return own.union(*(self.causes(node, incidents) for node in self.origins))
 
-    def _causes(self, origin: Node, incidents: Mapping[str, Set[str]]) -> set[str]:
+    def causes(self, origin: Node, incidents: Mapping[str, Set[str]]) -> set[str]:
         """The incident keys of the nearest node that has any, searching upstream from the hole."""
         for node in [origin, *self._project.ancestors(origin)]:
             if keys := {key for key, node_ids in incidents.items() if node.id in node_ids}:

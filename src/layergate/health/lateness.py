@@ -1,6 +1,6 @@
 """Finds deadlines that are at risk or missed, and builds that never started or finished."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from typing import Literal
@@ -11,7 +11,7 @@ from layergate.health.holes import Holes
 from layergate.health.incidents import FAULT_LEVELS
 from layergate.health.problems import audience, problem
 from layergate.ledger.ledger import Ledger
-from layergate.ledger.records import Feed, Incident, Run, now
+from layergate.ledger.records import Feed, Incident, now
 from layergate.project.durations import in_words
 from layergate.project.graph import Project
 from layergate.project.nodes import Product
@@ -45,13 +45,13 @@ class Lateness:
         """If `feeds` is given, it is used in place of the feed states in the ledger."""
         self._project, self._config, self._now = project, project.config, now()
         since, self._last_run = self._now - timedelta(days), ledger.last_run()
-        running = self._last_run if self._last_run and self._last_run.status == "running" else None
+        running = {run.id for run in ledger.running()}
         self._products = {product.name: product for product in project.products if product.deadline}
         self.past = self._read_past(ledger, since, running)
         self._holes = Holes(project, ledger.coverage.latest())
         self._feeds = ledger.feeds.latest() if feeds is None else feeds
 
-    def _read_past(self, ledger: Ledger, since: datetime, running: Run | None) -> Past:
+    def _read_past(self, ledger: Ledger, since: datetime, running: Set[int]) -> Past:
         spans, incidents = ledger.timeline.spans(since), ledger.incidents.where()
         released, found = {}, {}
         for name, product in self._products.items():

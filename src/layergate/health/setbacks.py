@@ -1,6 +1,6 @@
 """The times during which a product was not ready, though it may have been earlier that night."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -17,12 +17,12 @@ class Setback:
     """What would end the setback, in words. It is empty if the setback only follows from another one."""
 
 
-def of_builds(pipeline: Sequence[Node], spans: Mapping[str, Sequence[Span]], running: Run | None) -> Iterator[Setback]:
+def of_builds(pipeline: Sequence[Node], spans: Mapping[str, Sequence[Span]], running: Set[int]) -> Iterator[Setback]:
     """A setback lasts from each build that did not publish, or read stale inputs, until the model's next good build."""
     for node in (node for node in pipeline if node.holds_rows and node.kind != "source"):
         repaired_at, is_last = None, True
         for span in reversed(spans.get(node.id, ())):
-            if running and span.run_id == running.id and not span.finished_at:
+            if span.run_id in running and not span.finished_at:
                 continue
             if span.is_good:
                 repaired_at = span.finished_at
@@ -36,7 +36,7 @@ def of_builds(pipeline: Sequence[Node], spans: Mapping[str, Sequence[Span]], run
 def of_gaps(pipeline: Sequence[Node], runs: Sequence[Run], since: datetime) -> Iterator[Setback]:
     """A setback lasts from each build that ended with a hole or a late feed, until a build ends with neither."""
     ids, filled_at = {node.id for node in pipeline}, None
-    for run in reversed(runs):
+    for run in sorted(runs, key=lambda run: (run.finished_at or now(), run.id), reverse=True):
         ended_at = run.finished_at or now()  # it is closing
         if run.incomplete is None or ended_at < since:
             continue

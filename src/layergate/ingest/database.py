@@ -37,7 +37,9 @@ def fetch_table(url: sa.URL, request: FetchRequest, writer: LandingWriter) -> Fe
         key_names = [column.name for column in key]
 
         # A full load replaces all the earlier rows, unless the source's purged rows are to stay.
-        is_full = request.full or not spec.cursor
+        is_full = request.full or not spec.cursor or (writer.is_blank and bool(spec.deletes))
+        if writer.is_blank and request.was_loaded and key and not is_full:
+            refuse_unknown_keys(request)
         has_every_key = (
             (is_full and spec.deletes is not False) or not key or restore_keys(writer, request.layout, key_names)
         )

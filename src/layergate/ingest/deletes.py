@@ -45,8 +45,8 @@ def restore_keys(writer: LandingWriter, layout: Layout, key: Sequence[str]) -> b
 def refuse_unknown_keys(request: FetchRequest) -> None:
     if request.spec.deletes is None:
         raise UserError(
-            f"Some landed files are archived, so ingest cannot tell whether keys have left {request.spec.table}. "
-            f"{_CHOICE}"
+            f"Some landed files are archived or lost, so ingest cannot tell whether keys have left "
+            f"{request.spec.table}. {_CHOICE}"
         )
 
 

@@ -14,6 +14,7 @@ from layergate.ingest.writer import landing_writer
 from layergate.project.config import CONFIG_FILE, Config, with_env_vars
 from layergate.project.files import LOGS
 from layergate.project.yaml_file import read_document
+from layergate.storage import located
 from layergate.warehouse.servers import parsed_url
 
 _SECRET_SETTING = re.compile(r"[?&][^=&]*(?:password|passwd|secret|token|jaas|pem)[^=&]*=([^&]+)", re.I)
@@ -44,7 +45,9 @@ def fetch(root: Path, config: Config, request: FetchRequest) -> FetchResult:
         raise UserError(
             "ingest writes these files itself. Remove their `done_marker`, `pattern`, `snapshot` and `encoding`."
         )
-    with _as_user_error(address), landing_writer(root / Path(files.folder).expanduser(), config.yesterday()) as writer:
+    with _as_user_error(address), landing_writer(located(root, files.folder), config.yesterday()) as writer:
+        if writer.is_blank and request.was_loaded:
+            writer.start_afresh()
         if not spec.topic:
             return fetch_table(parsed_url(address, "kafka"), request, writer)
         with needs_extra("kafka", "Reading from Kafka"):

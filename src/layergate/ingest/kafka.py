@@ -56,7 +56,9 @@ class Batch:
 def fetch_topic(address: str, request: FetchRequest, writer: LandingWriter) -> FetchResult:
     files, result = request.layout.spec, FetchResult()
     with open_topic(address, str(request.spec.topic), request.spec.group or request.group) as topic:
-        offsets, bookmarks = starting_point(topic, writer, files, accepts_loss=request.full)
+        offsets, bookmarks = starting_point(
+            topic, writer, files, accepts_loss=request.full, was_loaded=request.was_loaded
+        )
         messages = topic.messages(offsets)
         while True:
             batch = _write(islice(messages, MESSAGES_A_FILE), files, writer)

@@ -35,14 +35,14 @@ class Bookmark(NamedTuple):
 
 
 def starting_point(
-    topic: Topic, writer: LandingWriter, files: Files, *, accepts_loss: bool
+    topic: Topic, writer: LandingWriter, files: Files, *, accepts_loss: bool, was_loaded: bool = False
 ) -> tuple[dict[int, int], dict[int, Bookmark]]:
     """Returns the offsets to read from, and the bookmarks.
 
     The landing folder's record decides, as the consumer group's offsets can lag.
     """
     reached = {int(p): offset for p, offset in writer.position.get(f"offsets of {topic.name}", {}).items()}
-    if not writer.position and writer.has_files:  # that record was lost
+    if (not writer.position and writer.has_files) or (writer.is_blank and was_loaded):  # that record was lost
         reached = topic.committed()
     if (stored := writer.position.get(f"bookmarks of {topic.name}")) is not None:
         bookmarks = {int(partition): Bookmark(*bookmark) for partition, bookmark in stored.items()}

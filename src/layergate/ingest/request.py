@@ -18,6 +18,8 @@ class FetchRequest:
     keyless_readers: Sequence[str] = ()
     """The models that would mistake a delete marker for a row of data."""
     on_schema_change: Callable[[Sequence[str]], None] = lambda changes: None
+    was_loaded: bool = False
+    """Whether the ledger shows that a buffer has loaded rows of this source."""
 
 
 @dataclass

@@ -6,22 +6,27 @@ are renamed. After a kill, the next run finishes the renames that were committed
 
 import json
 import os
+import shutil
 import sqlite3
+import time
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from datetime import date
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
 
 from filelock import FileLock, Timeout
+from upath import UPath
 
+from layergate import storage
 from layergate.errors import UserError
 from layergate.ingest.keys import LandedKeys
-from layergate.landing.folder import LandedFile, day_in, list_files
+from layergate.landing.folder import LandedFile, day_in, list_files, walk
 from layergate.project.files import Files
 
-_DRAFT = ".draft-"
+_DRAFT, _POSITION = ".draft-", ".ingest.db"
 _MIGRATIONS = (
     """create table if not exists position (json text);
     create table if not exists seen (digest blob primary key, times integer) without rowid;""",
@@ -31,8 +36,8 @@ _MIGRATIONS = (
 
 
 class LandingWriter:
-    def __init__(self, folder: Path, database: sqlite3.Connection, business_day: date) -> None:
-        self._folder, self._database = folder, database
+    def __init__(self, folder: UPath, desk: Path, database: sqlite3.Connection, business_day: date) -> None:
+        self._folder, self._desk, self._database, self._is_remote = folder, desk, database, storage.is_remote(folder)
         self._migrate()
         database.execute("create temp table seeing (digest blob primary key, times integer) without rowid")
         self.keys = LandedKeys(database)
@@ -40,8 +45,10 @@ class LandingWriter:
         self.position: dict[str, Any] = json.loads(stored)
         self._rename()
         self.discard_drafts()
-        landed = [day for path in folder.iterdir() if (day := day_in(path.name))]
+        landed = [day for name in self._names() if (day := day_in(name.partition("/")[0]))]
         self.has_files = bool(landed)
+        self.is_blank = not (landed or self.position)
+        """Whether the folder shows no sign of an earlier load."""
         last = date.fromisoformat(self.position.get("day", str(date.min)))
         self.day = max(business_day, last, *landed)
         """The day of new files.
@@ -58,24 +65,30 @@ class LandingWriter:
 
     def landed_files(self, spec: Files) -> list[LandedFile]:
         """The landed files, oldest first. A file and its compressed copy count as one."""
-        files = list_files(self._folder, spec.model_copy(update={"folder": "."})).files
+        files = list_files(self._desk, spec.model_copy(update={"folder": str(self._folder)})).files
         return list({file.name.removesuffix(".gz"): file for file in files}.values())
+
+    def _names(self) -> list[str]:
+        """The paths of the folder's files, below it."""
+        return [file.name for file in walk(self._desk, str(self._folder))]
 
     def discard_drafts(self) -> None:
         """Deletes the draft files, except those that are committed and wait to be renamed."""
-        for draft in self._folder.glob(f"{_DRAFT}*"):
-            if draft.name not in self.position.get("renames", {}):
-                draft.unlink()
+        for name in self._names():
+            if name.startswith(_DRAFT) and name not in self.position.get("renames", {}):
+                with storage.reaching(self._folder):
+                    (self._folder / name).unlink()
 
     def draft(self) -> Path:
-        return self._folder / f"{_DRAFT}{uuid4().hex}"
+        return self._desk / f"{_DRAFT}{uuid4().hex}"
+
+    def start_afresh(self) -> None:
+        """For a folder that has lost its files and its position. No new file gets the name of one that was loaded."""
+        self.position["number"] = int(time.time())
 
     def next_name(self, extension: str) -> str:
-        taken = [
-            int(file.stem.lstrip("_"))
-            for file in self._folder.glob(f"{self.day}/*")
-            if file.stem.lstrip("_").isdecimal()
-        ]
+        stems = (Path(name).stem.lstrip("_") for name in self._names() if name.startswith(f"{self.day}/"))
+        taken = [int(stem) for stem in stems if stem.isdecimal()]
         return f"{self.day}/{max([self.position.get('number', 0), *taken]) + 1:06}.{extension}"
 
     def is_landed(self, digest: bytes) -> bool:
@@ -95,7 +108,9 @@ class LandingWriter:
     def land(self, drafts: Mapping[Path, str], **position: Any) -> None:
         for draft in drafts:
             _sync(draft)
-        _sync(self._folder)
+            if self._is_remote:
+                storage.put(draft, self._folder / draft.name)
+        _sync(self._desk)
         numbers = [int(Path(name).stem.lstrip("_")) for name in drafts.values()]
         self.position |= position | {"day": str(self.day), "number": max([self.position.get("number", 0), *numbers])}
         self.position["renames"] = {draft.name: name for draft, name in drafts.items()}
@@ -103,33 +118,41 @@ class LandingWriter:
             self._database.execute(statement)
         self._database.execute("insert into position values (?)", [json.dumps(self.position)])
         self._database.commit()
+        if self._is_remote:
+            storage.put(self._desk / _POSITION, self._folder / _POSITION)
         self._rename()
 
     def _rename(self) -> None:
-        for draft, name in self.position.get("renames", {}).items():
-            if (self._folder / draft).exists():
-                (self._folder / name).parent.mkdir(exist_ok=True)
-                (self._folder / draft).replace(self._folder / name)
-                _sync((self._folder / name).parent)
+        renames, folder = self.position.get("renames", {}), self._folder
+        for draft in renames.keys() & self._names():
+            if self._is_remote:
+                with storage.reaching(folder):
+                    folder.fs.mv((folder / draft).path, (folder / renames[draft]).path)
+                continue
+            (file := self._desk / renames[draft]).parent.mkdir(exist_ok=True)
+            (self._desk / draft).replace(file)
+            _sync(file.parent)
 
 
 @contextmanager
-def landing_writer(folder: Path, business_day: date) -> Iterator[LandingWriter]:
+def landing_writer(folder: UPath, business_day: date) -> Iterator[LandingWriter]:
+    """For a folder in object storage, the drafts and the position are worked on in a temporary one."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with (
-            FileLock(folder / ".ingest.lock").acquire(timeout=0),
-            closing(sqlite3.connect(folder / ".ingest.db")) as db,
-        ):
-            writer = LandingWriter(folder, db, business_day)
-            try:
-                yield writer
-            finally:
-                writer.discard_drafts()
+        with ExitStack() as stack:
+            desk = Path(stack.enter_context(TemporaryDirectory()) if storage.is_remote(folder) else str(folder))
+            desk.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(FileLock(desk / ".ingest.lock").acquire(timeout=0))
+            if storage.is_remote(folder) and (version := storage.objects_in(folder).get(_POSITION)):
+                shutil.move(storage.fetched(folder / _POSITION, version), desk / _POSITION)
+            writer = LandingWriter(
+                folder, desk, stack.enter_context(closing(sqlite3.connect(desk / _POSITION))), business_day
+            )
+            stack.callback(writer.discard_drafts)
+            yield writer
     except Timeout:
         raise UserError(f"Another ingest is writing to {folder}. Try again when it ends.") from None
     except sqlite3.Error as error:
-        raise UserError(f"Cannot use {folder / '.ingest.db'}, which holds the position reached: {error}.") from None
+        raise UserError(f"Cannot use {folder / _POSITION}, which holds the position reached: {error}.") from None
     except OSError as error:
         raise UserError(f"Cannot write to {folder}: {error.strerror or error}.") from None
 

@@ -239,6 +239,8 @@ def _skipped_files(
         return {record.digest for record in records.values()}
 
     notes = []
+    if known and not (listing.files or listing.waiting):
+        notes.append("The folder holds no file. The rows that were loaded from it stay.")
     if listing.ignored:
         notes.append(f"Not read, for their extension: {some(listing.ignored)}. Set `pattern` to choose files.")
     if days := [file.day for file in listing.waiting if file.day]:

@@ -5,21 +5,22 @@ import hashlib
 import re
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
 from fnmatch import fnmatch
-from os import stat_result
 from pathlib import Path
 from typing import IO
 from urllib.parse import unquote
 
 from upath import UPath
 
+from layergate import storage
 from layergate.errors import Location, UserError
 from layergate.project.files import Files
 
 SETTLE_SECONDS = 1
+_HIDDEN = (".", "_temporary")
 _JSON = (".jsonl", ".ndjson", ".json")
 EXTENSIONS = {
     "csv": (".csv", ".tsv", ".psv", ".txt"),
@@ -44,25 +45,29 @@ class LandedFile:
     name: str
     """Its path below the source's folder."""
     day: date | None
+    listed_as: str | None = None
+    """An object's version. Unlike a file, an object is never seen half written."""
 
     def version(self) -> str:
         """Changes whenever the content may have. The change time catches a copy that keeps size and date."""
-        status = self.path.stat()
-        if not isinstance(status, stat_result):  # an object store's own account, with its tag for the content
-            return f"{status.st_size}:{status.st_mtime}:{self.path.fs.ukey(self.path.path)}"
+        if self.listed_as:
+            return self.listed_as
+        status = self.local.stat()
         return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
     def has_changed(self, version: str) -> bool:
-        return not self.path.exists() or self.version() != version
+        return not self.listed_as and (not self.path.exists() or self.version() != version)
+
+    @property
+    def local(self) -> Path:
+        return storage.fetched(self.path, self.listed_as or "")
 
     def digest(self) -> str:
-        with self.path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:24]  # type: ignore[arg-type]
+        with self.local.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:24]
 
-    @contextmanager
-    def open(self) -> Iterator[IO[bytes]]:
-        with self.path.open("rb") as raw:
-            yield gzip.GzipFile(fileobj=raw) if self.name.lower().endswith(".gz") else raw  # type: ignore[misc]
+    def open(self) -> IO[bytes]:
+        return gzip.open(self.local) if self.name.lower().endswith(".gz") else self.local.open("rb")  # type: ignore[return-value]
 
 
 @dataclass
@@ -100,24 +105,24 @@ def _marked_by(file: LandedFile) -> list[date | UPath | None]:
     return [file.day or file.path.parent]
 
 
-def folder_at(root: Path, folder: str) -> UPath:
-    """Every landed file is reached from here, through fsspec's file systems."""
-    return UPath(folder) if "://" in folder else UPath(root / Path(folder).expanduser())
-
-
 def walk(root: Path, folder: str) -> list[LandedFile]:
     def files_in(parent: UPath, below: str) -> Iterator[LandedFile]:
         for path in parent.iterdir():
             if not path.is_dir():
                 yield LandedFile(path, below + path.name, day_in(below + path.name))
-            elif not path.name.startswith((".", "_temporary")):
+            elif not path.name.startswith(_HIDDEN):
                 yield from files_in(path, f"{below}{path.name}/")
 
+    top = storage.located(root, folder)
+    objects = (
+        LandedFile(top / name, name, day_in(name), version)
+        for name, version in (storage.objects_in(top) if storage.is_remote(top) else {}).items()
+        if not any(part.startswith(_HIDDEN) for part in name.split("/")[:-1])
+    )
     try:
-        return sorted(files_in(folder_at(root, folder), ""), key=lambda file: natural(file.name))
+        return sorted(objects if storage.is_remote(top) else files_in(top, ""), key=lambda file: natural(file.name))
     except OSError as error:
-        cause = error.strerror or "it is not there"
-        raise UserError(f"Cannot read the folder {_printable(str(error.filename or folder))}: {cause}.") from None
+        raise UserError(f"Cannot read the folder {_printable(str(error.filename))}: {error.strerror}.") from None
 
 
 def _printable(name: str) -> str:
@@ -128,7 +133,7 @@ def _printable(name: str) -> str:
 def let_settle(files: Iterable[LandedFile]) -> None:
     """Waits until a file that was written a moment ago would have grown, if it were still being written."""
     with suppress(OSError):  # reading it will say what is wrong
-        ages = [time.time() - file.path.stat().st_mtime for file in files]
+        ages = [time.time() - file.local.stat().st_mtime for file in files if not file.listed_as]
         time.sleep(max([SETTLE_SECONDS - age for age in ages if 0 <= age < SETTLE_SECONDS], default=0))
 
 

@@ -23,9 +23,9 @@ _NO_FOOTER = "The file has no Parquet footer, so it looks truncated. Land it aga
 
 @contextmanager
 def open_parquet(file: LandedFile) -> Iterator[pq.ParquetFile]:
-    with file.path.open("rb") as raw:
+    with file.local.open("rb") as raw:
         if raw.read(4) == MAGIC:  # `.parquet.gz` can also mean that only its pages are compressed
-            raw.seek(max(file.path.stat().st_size - 8, 0))
+            raw.seek(max(file.local.stat().st_size - 8, 0))
             _check_end(raw)
             with _parquet(raw) as parquet:
                 yield parquet

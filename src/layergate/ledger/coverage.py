@@ -39,6 +39,7 @@ class CoverageStore(_RowPerNode):
                 {reason: _days(stored) for reason, stored in row.frozen.items()},
                 {rule_id: date.fromisoformat(since) for rule_id, since in row.spared.items()},
                 _days(row.delivered),
+                row.missing_since,
             )
             for row in self._read(coverage)
         }
@@ -55,6 +56,7 @@ class CoverageStore(_RowPerNode):
                 "frozen": {reason: as_spans(days) for reason, days in record.frozen.items() if days},
                 "spared": {rule_id: str(since) for rule_id, since in record.spared.items()},
                 "delivered": as_spans(record.delivered),
+                "missing_since": record.missing_since,
                 "readers": readers.get(node_id, []),
             }
             for node_id, record in records.items()

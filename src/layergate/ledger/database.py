@@ -10,10 +10,12 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from layergate.errors import Location, UserError
+from layergate.errors import Location, Unreachable, UserError
+from layergate.ledger.postgresql import Server, in_schema, one_at_a_time, run
 from layergate.ledger.tables import REVISION
 from layergate.project.config import CONFIG_FILE
 from layergate.text import without_secrets
+from layergate.warehouse.sql import literal, quote
 
 _FIXES = {
     "malformed|not a database": "Restore it, or move it away to start a new one.",
@@ -27,24 +29,26 @@ class LedgerError(UserError):
 
 
 class Database:
-    def __init__(self, address: str, root: Path) -> None:
+    def __init__(self, address: str | Server, root: Path, schema: str | None = None, project: str = "") -> None:
+        """With a `schema`, it is the project's own in the warehouse."""
+        self.file, self.schema, self._project = None, schema, project
         try:
-            url = sa.make_url(address)
-            is_file = url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:")
-            self.file = root / Path(str(url.database)).expanduser() if is_file else None
+            url = address.url if isinstance(address, Server) else sa.make_url(address)
             if "@" in (url.host or ""):  # the rest of the password would be taken for the host, and printed
                 raise UserError("`ledger` has an @ in its password. Write that as %40.", Location(CONFIG_FILE))
-            url = url.set(drivername="postgresql+psycopg") if url.drivername in ("postgres", "postgresql") else url
-            self._engine = sa.create_engine(
-                url.set(database=str(self.file)) if self.file else url, pool_pre_ping=not is_file
-            )
+            if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+                self.file = root / Path(str(url.database)).expanduser()
+                url = url.set(database=str(self.file))
+            is_on_server = url.get_backend_name() in ("postgres", "postgresql")
+            self.server = address if isinstance(address, Server) else Server(url) if is_on_server else None
+            self._engine = self.server.engine if self.server else sa.create_engine(url, pool_pre_ping=not self.file)
         except ImportError as error:
             raise UserError(f"The ledger needs a driver: pip install {error.name}", Location(CONFIG_FILE)) from None
         except (ArgumentError, ValueError):
             problem = "`ledger` should be a SQLAlchemy URL such as sqlite:///.layergate/ledger.db."
             raise UserError(problem, Location(CONFIG_FILE)) from None
-        self._name = str(self.file or url.set(query={}).render_as_string(hide_password=True))
-        self._is_current = False
+        self._name = str(schema or self.file or url.set(query={}).render_as_string(hide_password=True))
+        self._is_current = self._exists = False
         if self.file:
             sa.event.listen(self._engine, "connect", _configure_sqlite)
 
@@ -55,6 +59,8 @@ class Database:
                 self._migrate()
             with self._begin(write) as connection:
                 yield connection
+        except Unreachable as error:
+            raise LedgerError(f"Cannot use the ledger {self._name}. {error}") from None
         except (DBAPIError, OSError) as error:
             cause = without_secrets(str(getattr(error, "orig", error)).strip().splitlines()[0])
             fix = next(
@@ -66,6 +72,11 @@ class Database:
 
     def is_absent(self) -> bool:
         """Reading a ledger that does not exist yet should not create it."""
+        if self.schema and self.server and not (self._exists or self._is_current):
+            self._exists = self.server.row(f"select to_regclass({literal(f'{quote(self.schema)}.runs')}) is not null")[
+                0
+            ]
+            return not self._exists
         return self.file is not None and not self.file.exists()
 
     def close(self) -> None:
@@ -73,7 +84,11 @@ class Database:
 
     @contextmanager
     def _begin(self, write: bool) -> Iterator[sa.Connection]:
-        with self._engine.begin() as connection:
+        with (
+            self.server.transaction(*in_schema(self.schema, write=write))
+            if self.server
+            else self._engine.begin() as connection
+        ):
             if self.file:  # the driver's own BEGIN comes too late for reads and for DDL
                 connection.exec_driver_sql("begin immediate" if write else "begin")
             yield connection
@@ -92,8 +107,12 @@ class Database:
             settings = config.Config()
             settings.set_main_option("script_location", "layergate.ledger:migrations")
             with self._begin(write=True) as connection:
+                if self.schema and not sa.inspect(connection).has_schema(self.schema):
+                    run(connection, f"{one_at_a_time(self.schema)}; create schema if not exists {quote(self.schema)}")
                 settings.attributes["connection"] = connection
                 command.upgrade(settings, "head")
+                if self.schema:
+                    run(connection, f"comment on table layergate_version is {literal(self._project)}")
         self._is_current = True
 
 

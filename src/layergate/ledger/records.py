@@ -149,6 +149,7 @@ class Entry:
 @dataclass(frozen=True)
 class Run:
     id: int
+    invocation_id: str
     command: str
     business_day: date
     started_at: datetime
@@ -160,7 +161,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Origin:
-    """A run, and the warehouse that it built. The warehouse is recorded only in a project that has releases."""
+    """A run, and the warehouse that it built. A ledger in the warehouse records that only for releases."""
 
     id: int
     invocation_id: str
@@ -168,7 +169,10 @@ class Origin:
     warehouse: str | None
     """A random id, which the warehouse holds too."""
     location: str | None
-    """Where the warehouse was: a path, or a digest of a server's address."""
+    """Where the warehouse was: a path, or a digest of a server's address.
+
+    If it holds the ledger, a digest of the running database follows after a space.
+    """
 
 
 @dataclass(frozen=True)
@@ -183,6 +187,8 @@ class Coverage:
     """By rule id, its `meta.since`: the rule does not judge earlier days."""
     delivered: Set[date] = frozenset()
     """For a buffer, the days on which a dated file came, whether or not it is loaded or still there."""
+    missing_since: datetime | None = None
+    """When a build first found the hole."""
 
 
 @dataclass(frozen=True)

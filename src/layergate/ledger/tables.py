@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-REVISION = "0006"
+REVISION = "0007"
 metadata = sa.MetaData()
 
 
@@ -154,6 +154,7 @@ coverage = sa.Table(
     sa.Column("target", sa.String(200), primary_key=True),
     sa.Column("node_id", sa.String(500), primary_key=True),
     *(sa.Column(name, sa.JSON, nullable=False) for name in ("missing", "frozen", "spared", "delivered", "readers")),
+    sa.Column("missing_since", UtcDateTime),
 )
 
 feeds = sa.Table(

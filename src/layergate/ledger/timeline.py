@@ -59,6 +59,16 @@ class Timeline:
                 for row in db.execute((query.where(~c.is_idle) if with_news else query).group_by(c.node_id))
             }
 
+    def last_result(self) -> int:
+        with self._database.transaction() as db:
+            return db.scalar(sa.select(sa.func.max(model_results.c.id))) or 0
+
+    def recorded_after(self, result: int) -> set[str]:
+        """The nodes that have a later result."""
+        query = sa.select(model_results.c.node_id).join(runs).where(runs.c.target == self._target)
+        with self._database.transaction() as db:
+            return set(db.scalars(query.where(model_results.c.id > result)))
+
     def newest_days(self) -> dict[str, date]:
         c = model_results.c
         query = sa.select(c.node_id, sa.func.max(c.last_day)).join(runs).group_by(c.node_id)

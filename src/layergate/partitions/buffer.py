@@ -1,7 +1,8 @@
 """Reads the rows of a buffer's source, for the days that a build writes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from contextlib import ExitStack
+from dataclasses import dataclass
 from datetime import date
 
 from layergate.landing.feed import Loaded
@@ -20,6 +21,16 @@ NOTES_SHOWN = 5
 class SourceRows:
     source: Node
     loaded: Loaded
+    embedded: Warehouse | None = None
+    """For files, the database that holds their rows until `close` is called."""
+    close: Callable[[], None] = lambda: None
+
+    def table(self, warehouse: Warehouse) -> str:
+        """Call it in the transaction that reads the rows, since a scratch table need not outlast that."""
+        return warehouse.upload(self.embedded, self.loaded.table) if self.embedded else self.loaded.table
+
+    def bad_rows(self, warehouse: Warehouse) -> str | None:
+        return warehouse.upload(self.embedded, self.loaded.bad_rows) if self.embedded and self.loaded.bad_rows else None
 
     @property
     def notes(self) -> list[str]:
@@ -52,12 +63,9 @@ def _days_to_read(outlook: Outlook, source: Node) -> set[date]:
 def _read_files(warehouse: Warehouse, outlook: Outlook, days: set[date], progress: Callable[[str], None]) -> SourceRows:
     feed, day_column = outlook.landed, outlook.model.node.partition or "dt"
     assert feed and feed.source.files
-    with embedded_beside(warehouse) as embedded:
+    with ExitStack() as stack:
+        embedded = stack.enter_context(embedded_beside(warehouse))
         loaded = feed.read(embedded, days, day_column, progress, stores_nul=warehouse.stores_nul)
-        rows, problems = loaded.table, loaded.problems
-        if feed.source.files.format == "debezium" and not problems:
-            rows, problems = UnchangedValues(warehouse, embedded, outlook, rows).fill()
-        bad_rows = loaded.bad_rows and warehouse.upload(embedded, loaded.bad_rows)
-        return SourceRows(
-            feed.source, replace(loaded, table=warehouse.upload(embedded, rows), problems=problems, bad_rows=bad_rows)
-        )
+        if feed.source.files.format == "debezium" and not loaded.problems:
+            loaded.table, loaded.problems = UnchangedValues(warehouse, embedded, outlook, loaded.table).fill()
+        return SourceRows(feed.source, loaded, embedded, stack.pop_all().close)

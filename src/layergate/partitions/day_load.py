@@ -126,7 +126,7 @@ class DayLoad(Load):
         if isinstance(call, Files):
             assert self.source_rows
             return CallInput(
-                tree("select * from $landed", landed=raw(warehouse.transpile(self.source_rows.loaded.table)))
+                tree("select * from $landed", landed=raw(warehouse.transpile(self.source_rows.table(warehouse))))
             )
         if position not in model.direct_inputs:
             return CallInput(call.all_rows)
@@ -162,7 +162,7 @@ class DayLoad(Load):
 
     def _bad_rows(self, warehouse: Warehouse, quarantine: str | None) -> str | None:
         """Those of archived files stay."""
-        read = self.source_rows and self.source_rows.loaded.bad_rows
+        read = self.source_rows and self.source_rows.bad_rows(warehouse)
         tables = [read] if read else []
         if quarantine and "_cause" in warehouse.columns(quarantine):
             tables.append(f"{quarantine} where _rule = {literal(BAD_ROWS)} and {self._carried}")

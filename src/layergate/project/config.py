@@ -21,6 +21,8 @@ FILE = "file"
 """The destination that needs no entry under `destinations`."""
 INPUTS = ("source", "seed", "snapshot")
 """What a layer can read besides other layers."""
+HOLD_THE_LEDGER = ("postgres",)
+"""The types of target whose warehouse is the default place of the ledger."""
 _SECRET = ("alerts", "destinations", "connections")
 
 
@@ -94,6 +96,8 @@ class ReleaseSettings(Strict):
 
 class MonitorSettings(Strict):
     warn_before: Duration = timedelta(minutes=30)
+    hole_after: Duration = timedelta(hours=1)
+    """How long a model may wait for a scheduler to load its input."""
     build_every: Duration | None = timedelta(hours=26)
 
 

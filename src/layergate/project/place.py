@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from layergate.errors import UserError, did_you_mean
-from layergate.project.config import with_env_vars
+from layergate.project.config import HOLD_THE_LEDGER, with_env_vars
+from layergate.project.copies import home_of
 from layergate.project.yaml_file import read_document
 
 DBT_PROJECT_FILE = "dbt_project.yml"
@@ -25,7 +26,7 @@ class Place:
         given = self.project_dir or _env("PROJECT_DIR")
         for folder in [Path(given).resolve()] if given else [Path.cwd(), *Path.cwd().parents]:
             if (folder / DBT_PROJECT_FILE).is_file():
-                return folder
+                return home_of(folder)
         where = given or "this folder or above it"
         raise UserError(f"There is no {DBT_PROJECT_FILE} in {where}. Pass --project-dir, or run `layergate init`.")
 
@@ -37,9 +38,21 @@ class Place:
         nearby = (folder for folder in (self.root, Path.cwd()) if (folder / "profiles.yml").is_file())
         return next(nearby, Path.home() / ".dbt")
 
+    def project_name(self) -> str:
+        return str(_setting(self.root / DBT_PROJECT_FILE, self.root, "name"))
+
+    def profile(self) -> dict[str, Any]:
+        """The target's settings, if its warehouse is one that can hold the ledger. No other's variables need be set."""
+        file, keys = self.profiles / "profiles.yml", (self._profile_name(), "outputs", self.target_name())
+        if not file.is_file() or _setting(file, self.root, *keys, "type") not in HOLD_THE_LEDGER:
+            return {}
+        return {name: _setting(file, self.root, *keys, name) for name in _setting(file, self.root, *keys)}
+
+    def _profile_name(self) -> str:
+        return _env("PROFILE") or _setting(self.root / DBT_PROJECT_FILE, self.root, "profile") or ""
+
     def target_name(self) -> str:
-        given = self.target or _env("TARGET")
-        profile = _env("PROFILE") or _setting(self.root / DBT_PROJECT_FILE, self.root, "profile") or ""
+        given, profile = self.target or _env("TARGET"), self._profile_name()
         file = self.profiles / "profiles.yml"
         if not file.is_file():
             if given:

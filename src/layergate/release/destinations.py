@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from layergate.errors import needs_extra
 from layergate.project.config import FILE, Config
 from layergate.release.destination import Destination
-from layergate.release.file import File
+from layergate.release.file import File, RemoteFile
 from layergate.release.mysql import MySQL
 from layergate.release.postgresql import PostgreSQL
 from layergate.release.store import ReleaseStore
@@ -18,7 +18,7 @@ SEARCH = ("opensearch", "opensearch+http")
 @contextmanager
 def opened(config: Config, store: ReleaseStore, destination: str, tables: Sequence[str]) -> Iterator[Destination]:
     if destination == FILE:
-        yield File(store, tables)
+        yield (RemoteFile if store.is_remote else File)(store, tables)
         return
     url = parsed_url(config.destinations[destination], *SEARCH)
     if url.drivername in SEARCH:

@@ -56,18 +56,18 @@ class Ownership:
 
     def check_warehouse(self, owner: Origin, run: Origin) -> None:
         """A warehouse that was rebuilt in place counts as the same. Among targets, `releases.target` decides."""
-        if owner.target != run.target or owner.warehouse in (None, run.warehouse):
-            return
-        last_seen = self.ledger.origins.find(warehouse=owner.warehouse) or owner
-        if last_seen.location != run.location:
-            raise self._refusal("another warehouse than the one that this build used")
+        if owner.target == run.target and owner.warehouse and owner.warehouse != run.warehouse:
+            last_seen = self.ledger.origins.find(warehouse=owner.warehouse) or owner
+            is_copy = self.ledger.origins.is_copy_of(owner.warehouse, run.location)
+            if is_copy if self.ledger.is_in_warehouse else last_seen.location != run.location:
+                raise self._refusal("another warehouse than the one that this build used")
 
     def _owner_of_unstamped(self, place: Destination, names: list[str]) -> Origin | None:
         """0.2.0 left no stamp. Its tables belong to a ledger that released there, if they match its last release."""
         if not self.last_release:
             return None
-        if (kept := self.store.kept(self.last_release.version)).exists():
-            with release_file(kept) as release:
+        if self.store.has(self.last_release.version):
+            with release_file(self.store.kept(self.last_release.version)) as release:
                 if not place.holds(release, names):
                     return None
         elif self.store.versions() - own_versions(self.ledger, self.store, self.product):

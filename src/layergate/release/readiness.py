@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from datetime import date, datetime
 
-from layergate.ledger.records import ModelResult, Origin, Waiver
+from layergate.ledger.records import ModelResult, Origin, Waiver, now
 from layergate.project.graph import Project
 from layergate.project.nodes import Node, Product
 from layergate.text import day_list
@@ -37,6 +37,15 @@ class BuildState:
     def is_built_since(self, node: Node, moment: datetime | None) -> bool:
         return node.id in self.built_at and (moment is None or self.built_at[node.id] > moment)
 
+    @property
+    def _is_one_step(self) -> bool:
+        """Whether this build is of one model, as each of a scheduler's is."""
+        return sum(self.project.nodes[i].kind != "source" for i in self.built_now if i in self.project.nodes) <= 1
+
+    def _is_built_by_an_earlier_step(self, node: Node, released_at: datetime | None) -> bool:
+        lately = now() - self.project.config.monitor.hole_after
+        return self._is_one_step and self.is_built_since(node, max(lately, released_at or lately))
+
     def obstacle(self, product: Product, released_at: datetime | None) -> str | None:
         pipeline = self.pipeline(product)[::-1]
         for node in pipeline:
@@ -52,7 +61,7 @@ class BuildState:
             if (
                 node.materialized == "view"
                 and node.id in product.parents
-                and node.id not in self.built_now
+                and not (node.id in self.built_now or self._is_built_by_an_earlier_step(node, released_at))
                 and any(parent.kind == "source" for parent in self._reads(node))
             ):
                 return f"{node.name} is a view of a source, and this build has not built it"
@@ -78,14 +87,15 @@ class BuildState:
         """Finds a source of which only some readers were rebuilt since the last release.
 
         We cannot tell when a source table changed, so its readers must be rebuilt together. So must those of the
-        product's own tables that read any source.
+        product's own tables that read any source. Where a scheduler builds one model at a time, so must all of them,
+        or the product would be released with half of the night's data.
         """
         groups = defaultdict(list)
         for node in (node for node in pipeline if not node.loads):
             if node.materialized == "view" and node.id not in product.parents:
                 continue
             for source in (parent for parent in self._reads(node) if parent.kind == "source"):
-                for group in [source.id, *([product.id] if node.id in product.parents else [])]:
+                for group in [source.id, *([product.id] if node.id in product.parents or self._is_one_step else [])]:
                     groups[group].append(node)
         for readers in groups.values():
             fresh = [node for node in readers if self.is_built_since(node, released_at)]

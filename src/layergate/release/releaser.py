@@ -9,6 +9,7 @@ from layergate.errors import UserError, did_you_mean
 from layergate.gate.outcomes import without_values
 from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import Origin, Release, now
+from layergate.project.config import FILE
 from layergate.project.graph import Project
 from layergate.project.nodes import Product
 from layergate.release.contents import DataDates, data_dates, newest_day, write_contents
@@ -19,7 +20,10 @@ from layergate.release.products import tables_of
 from layergate.release.readiness import BuildState
 from layergate.release.store import ReleaseStore, fingerprint
 from layergate.warehouse.base import QueryError, Warehouse
+from layergate.warehouse.downloads import export
 from layergate.warehouse.sql import quote
+
+_KEEPING = "Set `releases.folder` to a place that every machine shares, such as an s3:// URL."
 
 
 @dataclass(frozen=True)
@@ -32,8 +36,9 @@ class Outcome:
 
 
 class Releaser:
-    def __init__(self, project: Project, ledger: Ledger, product: Product) -> None:
-        self._project, self._ledger, self._product = project, ledger, product
+    def __init__(self, project: Project, ledger: Ledger, product: Product, location: str | None = None) -> None:
+        """Outside a build, `location` says where the warehouse is if it holds the ledger, as a copy of it would too."""
+        self._project, self._ledger, self._product, self._location = project, ledger, product, location
         self._store = ReleaseStore(project, product)
 
     def history(self, destination: str) -> list[Release]:
@@ -85,8 +90,10 @@ class Releaser:
             raise UserError(f"Cannot roll {product.name} back: {why}.")
         live = {name: _not_rolled_back(self.history(name)) for name in product.release_to}
         versions = sorted({release.version for releases in live.values() for release in releases})
-        if len(versions) < 2 or not self._store.kept(versions[-2]).exists():
-            raise UserError(f"No earlier release of {product.name} is kept.")
+        if len(versions) < 2 or not self._store.has(versions[-2]):
+            is_lost = len(versions) > 1 and not self._store.has(versions[-1])
+            why = f" The ledger has one, but {config.releases.folder} does not. {_KEEPING}" if is_lost else ""
+            raise UserError(f"No earlier release of {product.name} is kept.{why}")
         earlier = next(r for releases in live.values() for r in releases if r.version == versions[-2])
         self._add_contents(earlier)
         for name, releases in live.items():
@@ -126,9 +133,11 @@ class Releaser:
 
     def live_file(self, destination: str) -> Path | None:
         """The kept copy of the destination's live release."""
-        return next(
-            (self._store.kept(release.version) for release in _not_rolled_back(self.history(destination))[::-1]), None
-        )
+        for release in _not_rolled_back(self.history(destination))[-1:]:
+            if not self._store.has(release.version):
+                raise UserError(f"The copy of its release is not in {self._project.config.releases.folder}. {_KEEPING}")
+            return self._store.kept(release.version)
+        return None
 
     def _other_target(self) -> str | None:
         """Says why this target may not release, if it may not.
@@ -151,12 +160,13 @@ class Releaser:
             version = same.version
         else:
             version = version_of(run)
-            self._store.write(warehouse, tables, version)
-            write_contents(self._store.kept(version), self._product.name, dates, now(), run.invocation_id)
+            with self._store.writing(version) as file:
+                export(warehouse, tables, file)
+                write_contents(file, self._product.name, dates, now(), run.invocation_id)
         return Release(self._product.name, "", version, content, run.id, gate)
 
     def _kept_dates(self, version: str) -> DataDates | None:
-        if not self._store.kept(version).exists():
+        if not self._store.has(version):
             return None
         with release_file(self._store.kept(version)) as release:
             return release.data_dates()
@@ -191,6 +201,8 @@ class Releaser:
             if is_there
             else f"Released {product.name} to {name}."
         )
+        if name == FILE and self._store.is_temporary:
+            said += f" It will be lost, since this is a temporary copy of the project. {_KEEPING}"
         return Outcome(product, name, said, "released")
 
     def _deliver(self, name: str, version: str, run: Origin | None) -> bool:
@@ -203,9 +215,8 @@ class Releaser:
         ):
             stamps = place.stamps()
             owners = ownership.owners(place, stamps)
-            if run:
-                for owner in owners:
-                    ownership.check_warehouse(owner, run)
+            for owner in owners if run or self._location else ():
+                ownership.check_warehouse(owner, run or replace(owner, warehouse=None, location=self._location))
             if [stamp and stamp.version for stamp in stamps.values()] == [version] * len(release.tables):
                 return False
             by = run or max(owners, key=lambda one: one.id, default=None)

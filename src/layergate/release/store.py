@@ -1,14 +1,19 @@
 """A product's release files: the one that dashboards read, and the last few."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
+from upath import UPath
+
+from layergate import storage
+from layergate.project.copies import is_temporary
 from layergate.project.graph import Project
 from layergate.project.nodes import Product
 from layergate.release.permissions import restrict_to_readers_of
 from layergate.text import digest
 from layergate.warehouse.base import ENCODING, Warehouse
-from layergate.warehouse.downloads import export
 
 
 def fingerprint(warehouse: Warehouse, tables: Mapping[str, str], encoding: int = ENCODING) -> str:
@@ -23,26 +28,52 @@ def fingerprint(warehouse: Warehouse, tables: Mapping[str, str], encoding: int =
 
 class ReleaseStore:
     def __init__(self, project: Project, product: Product) -> None:
-        releases = project.root / project.config.releases.folder
-        self.current = releases / f"{product.name}.duckdb"
-        self.folder = releases / ".kept" / product.name
+        self._root, self._place, self._name = project.root, project.config.releases.folder, product.name
+
+    @cached_property
+    def current(self) -> UPath:
+        return storage.located(self._root, self._place) / f"{self._name}.duckdb"
+
+    @cached_property
+    def folder(self) -> UPath:
+        return self.current.parent / ".kept" / self._name
+
+    @property
+    def is_remote(self) -> bool:
+        return storage.is_remote(self.current)
+
+    @property
+    def is_temporary(self) -> bool:
+        return not self.is_remote and is_temporary(Path(str(self.current)).resolve())
+
+    def has(self, version: str) -> bool:
+        return f"{version}.duckdb" in self._names()
 
     def kept(self, version: str) -> Path:
-        return self.folder / f"{version}.duckdb"
+        return storage.fetched(self.folder / f"{version}.duckdb")
 
     def prepare(self) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        if self.current.exists():
-            restrict_to_readers_of(self.current, self.folder)
+        if not self.is_remote:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            if self.current.exists():
+                restrict_to_readers_of(storage.local_copy(self.current), storage.local_copy(self.folder))
 
-    def write(self, warehouse: Warehouse, tables: Mapping[str, str], version: str) -> None:
+    @contextmanager
+    def writing(self, version: str) -> Iterator[Path]:
         """The ledger records a release only once its file is complete, so nothing reads what a killed build leaves."""
         self.prepare()
-        export(warehouse, tables, self.kept(version))
+        yield (file := storage.local_copy(path := self.folder / f"{version}.duckdb"))
+        if self.is_remote:
+            storage.put(file, path)
 
     def versions(self) -> set[str]:
-        return {file.name.partition(".")[0] for file in self.folder.glob("*.duckdb*")}
+        return {name.partition(".")[0] for name in self._names()}
 
     def discard(self, version: str) -> None:
-        for file in self.folder.glob(f"{version}.duckdb*"):
-            file.unlink()
+        for name in (name for name in self._names() if name.startswith(f"{version}.")):
+            with storage.reaching(self.folder):
+                (self.folder / name).unlink()
+
+    def _names(self) -> list[str]:
+        names = storage.objects_in(self.folder) if self.is_remote else [file.name for file in self.folder.glob("*")]
+        return [name for name in names if ".duckdb" in name]

@@ -59,6 +59,7 @@ def _open(url: sa.URL, settings: dict[str, Any]) -> sa.Connection:
         options["charset"] = "utf8mb4"
     else:  # without an encoding, a SQL_ASCII database gives bytes in place of text
         options = {"client_encoding": url.query.get("client_encoding", "utf8")}
+        options["prepare_threshold"] = None  # a pooler may give the next transaction another session
     url, options = url.set(drivername=_DRIVERS[url.drivername]), options | {"connect_timeout": 10}
     try:
         return sa.create_engine(url, poolclass=sa.NullPool, connect_args=options, **settings).connect()

@@ -4,7 +4,6 @@ import shutil
 
 import pytest
 
-from layergate.engines.postgres.lock import BuildLock
 from support import Project, between, not_null
 
 INCREMENTAL = {"materialized": "incremental", "on_schema_change": "sync_all_columns", "unique_key": "id"}
@@ -191,15 +190,7 @@ def test_a_swap_that_waits_for_a_long_reader_lets_other_readers_by(project):
     assert project.table("dwd_orders") == [(2,)]
 
 
-def test_a_build_from_another_machine_is_refused_and_a_lost_lock_stops_this_one(project):
-    project.model("dwd_orders", "select 1 as id", not_null("id"))
-    elsewhere = project.connect()
-    BuildLock(elsewhere, "shop", "main")
-    done = project.dbt("build")
-    elsewhere.close()
-    assert (done.returncode, project.tables()) == (2, set())
-    assert "Another build of shop is running in the schema main" in done.output
-
+def test_a_lost_lock_stops_the_build(project):
     own_lock = "locktype = 'advisory' and database = (select oid from pg_database where datname = current_database())"
     project.model("dwd_orders", "select 1 as id", pre_hook=f"select pg_terminate_backend(pid, 5000) from pg_locks where {own_lock}")  # fmt: skip
     assert "The connection that kept other builds out was lost" in project.build(passes=False)

@@ -32,6 +32,7 @@ WAIT_SECONDS = 5
 class DuckDBEngine(Engine):
     name = DuckDB.name
     has_transactions = True
+    has_one_writer = True
     _index_lock: IndexLock
 
     @property

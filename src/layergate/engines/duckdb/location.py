@@ -4,12 +4,13 @@ from pathlib import Path
 from typing import Any
 
 from layergate.errors import UserError
+from layergate.project.copies import home_of
 from layergate.project.place import DBT_PROJECT_FILE
 
 
 def anchor_paths(config: Any) -> None:
     """Resolves a relative `path` from the project root. dbt-duckdb would create a warehouse in each working folder."""
-    credentials, root = config.credentials, Path(config.project_root).resolve()
+    credentials, root = config.credentials, home_of(config.project_root)
     for database in [credentials, *(credentials.attach or ())]:
         if ":" in database.path or database.path.startswith("~") or not database.path:
             continue

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from layergate.dbt.engine import Engine
@@ -12,12 +12,13 @@ from layergate.text import without_secrets
 
 if TYPE_CHECKING:
     from layergate.dbt.stages.materialization import Materialization
-    from layergate.engines.postgres.lock import BuildLock
     from layergate.engines.postgres.warehouse import Postgres
     from layergate.gate.job import Job
     from layergate.gate.stage import Stage
     from layergate.warehouse.base import QueryError, Warehouse
     from layergate.warehouse.dialect import Dialect
+
+OLDEST_VERSION = 14
 
 
 class PostgresEngine(Engine):
@@ -30,7 +31,6 @@ class PostgresEngine(Engine):
         | {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp", "grant"}
     )
     system_columns = frozenset({"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"})
-    _lock: BuildLock
 
     @property
     def dialect(self) -> Dialect:
@@ -54,7 +54,7 @@ class PostgresEngine(Engine):
         from layergate.dbt.stages.transaction import Transaction
         from layergate.engines.postgres.interceptor import PostgresInterceptor
 
-        return Transaction(PostgresInterceptor(warehouse, job, dbt, self._lock))
+        return Transaction(PostgresInterceptor(warehouse, job, dbt))
 
     def replace_table(self, context: dict[str, Any], staged: Any) -> None:
         from layergate.engines.postgres.swapping import Swapper
@@ -75,20 +75,19 @@ class PostgresEngine(Engine):
 
         return (postgres := Postgres(connection)), postgres.value("select current_setting('TimeZone')")
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        from layergate.engines.postgres.lock import BuildLock
-
-        config = self.adapter.config
-        with closing(self._connect()) as connection:
-            self._lock = BuildLock(connection, config.project_name, config.credentials.schema)
-            yield
+    def prepare(self, warehouse: Postgres, manifest: Any, models: Sequence[Any], gated: Sequence[Any]) -> None:
+        asking = "select current_setting('server_version_num')::int / 10000, current_setting('server_encoding')"
+        [(version, encoding)] = warehouse.server.execute(asking)
+        if version < OLDEST_VERSION or encoding != "UTF8":
+            raise UserError(
+                f"layergate needs PostgreSQL {OLDEST_VERSION} or newer, and a database in UTF8. "
+                f"This is version {version}, in {encoding}."
+            )
 
     @contextmanager
     def building(self, context: dict[str, Any]) -> Iterator[None]:
         from layergate.engines.postgres.swapping import Swapper
 
-        self._lock.check()
         Swapper(self.adapter, context).install()
         yield
 

@@ -22,6 +22,15 @@ _NUMBERS = extensions.new_type(
 _EXACT_TEXT = {"extra_float_digits": "1", "DateStyle": "ISO", "IntervalStyle": "postgres", "bytea_output": "hex"}
 """Values reach us as text, which other settings would round, or write in a way that we cannot read."""
 _IN_STORED_ORDER = {"max_parallel_workers_per_gather": "0", "synchronize_seqscans": "off"}
+_DROP_TEMPORARY = """
+do $$ declare own record; begin
+    for own in
+        select type, identity from pg_depend, pg_identify_object(classid, objid, 0)
+        where refclassid = 'pg_namespace'::regclass and refobjid = pg_my_temp_schema() and refobjid <> 0
+            and type in ('table', 'view', 'function') and identity ~ '^[^.]+[.]"?(layergate_|.*__dbt_tmp)'
+    loop execute format('drop %s if exists %s cascade', own.type, own.identity); end loop;
+end $$"""
+"""Drops our temporary objects and dbt's, which a pooler would hand to its next client."""
 _KINDS_OF_ERROR = {"22": "Data", "23": "Constraint", "40": "Transaction", "53": "Resource", "55P03": "Lock"}
 
 
@@ -111,6 +120,18 @@ class Connection:
         if self.is_idle:
             self._connection.cursor().execute("begin isolation level repeatable read" if in_one_snapshot else "begin")
 
+    @contextmanager
+    def pinned(self) -> Iterator[None]:
+        """A transaction that only keeps a pooler from changing the session. psycopg2 is left as it was found."""
+        was_ready = self._connection.status == extensions.STATUS_READY
+        self.begin()
+        try:
+            yield
+        finally:
+            self.end("commit")
+            if was_ready and not self._connection.closed:
+                self._connection.commit()
+
     def savepoint(self) -> None:
         """Starts a subtransaction that lasts as long as the transaction."""
         self._connection.cursor().execute("savepoint layergate_hook")
@@ -119,6 +140,6 @@ class Connection:
         """Ends the open transaction, if there is one. `how` is `commit` or `rollback`."""
         if not (self._connection.closed or self.is_idle):
             try:
-                self._connection.cursor().execute(how)
+                self._connection.cursor().execute(f"{_DROP_TEMPORARY}; commit" if how == "commit" else how)
             except psycopg2.Error as error:
                 raise query_error(error) or UserError("Lost the connection to PostgreSQL.") from error

@@ -8,7 +8,6 @@ from typing import Any
 from layergate.dbt.stages.interceptor import NOT_PASSED, Hooks, Interceptor
 from layergate.dbt.stages.materialization import Materialization, MethodOverrides
 from layergate.engines.postgres.columns import alterations
-from layergate.engines.postgres.lock import BuildLock
 from layergate.engines.postgres.postponing import PostponingAdapter
 from layergate.engines.postgres.reach import stays_in_named_tables
 from layergate.engines.postgres.statements import locks_readers
@@ -50,7 +49,7 @@ _NEEDS_OWN_TRANSACTION = ("25001", "2D000")
 class PostgresInterceptor(Interceptor):
     warehouse: Postgres
 
-    def __init__(self, warehouse: Postgres, job: Job, dbt: Materialization, lock: BuildLock) -> None:
+    def __init__(self, warehouse: Postgres, job: Job, dbt: Materialization) -> None:
         super().__init__(warehouse, job, dbt)
         self._has_logic = any(
             found for (found,) in warehouse.server.execute(_HAS_LOGIC.format(literal(table(job.target))))
@@ -63,7 +62,6 @@ class PostgresInterceptor(Interceptor):
             )
             self._postponing = PostponingAdapter(warehouse, dbt.context, self._audit_early, may_rehearse=may_rehearse)
             dbt.context["adapter"] = self._original["adapter"] = self._postponing
-        self._lock = lock
         self._hooks_ahead = [hook.sql for hook in dbt.model.config.post_hook if hook.transaction]
         """The post-hooks that have not yet run to their end."""
         self._audits_early = self._is_builtin
@@ -83,7 +81,6 @@ class PostgresInterceptor(Interceptor):
 
     def after_audit_passed(self) -> None:
         super().after_audit_passed()
-        self._lock.check()
         self.warehouse.after_audit_passed()
 
     def _open_transaction(self) -> None:

@@ -25,7 +25,8 @@ def upload(server: Connection, name: str, embedded: Warehouse, source: str) -> N
             f"PostgreSQL would cut the name `{column.name}` to {LONGEST_NAME} bytes. "
             "Declare the column under a shorter one, with this one in its `meta.aliases`."
         )
-    server.execute(f"create temp table {name} ({', '.join(f'{quote(c.name)} {stored_type(c)}' for c in columns)})")
+    definitions = ", ".join(f"{quote(column.name)} {stored_type(column)}" for column in columns)
+    server.execute(f"create temp table {name} ({definitions}) on commit drop")
     texts = ", ".join(for_upload(column, quote(column.name)) for column in columns)
     with TemporaryDirectory() as folder:
         path = Path(folder, "rows.csv")

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from tempfile import TemporaryFile
 from typing import Any, Self
 from uuid import uuid4
@@ -13,6 +13,7 @@ from layergate.engines.postgres.connection import Connection
 from layergate.engines.postgres.dialect import CREATE_TRY_CAST, POSTGRES, TRY_CAST
 from layergate.engines.postgres.encoding import encoded_row
 from layergate.engines.postgres.types import enum_type, our_type
+from layergate.ledger.postgresql import one_at_a_time
 from layergate.project.nodes import Relation
 from layergate.warehouse.base import ENCODING, ROW, Function, Warehouse
 from layergate.warehouse.columns import Column, Columns, Kind
@@ -69,16 +70,19 @@ class Postgres(Warehouse):
         self._type_names: dict[int, str] = {}
         self._text_only: set[str] = set()
         self._waiting: list[Callable[[], None]] = []
+        self._pins: list[ExitStack] = [ExitStack()]
 
     # Statements and transactions
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
-        return self.server.execute(self.native(sql))
+        with self.scratch():
+            return self.server.execute(self.native(sql))
 
     def native(self, sql: str) -> str:
         """Transpiles one of our statements, and first creates the `try_cast` helper function if it needs that."""
         sql = POSTGRES.assembled(POSTGRES.transpile(sql))
         if TRY_CAST in sql:
+            self._pin()
             self.server.execute(CREATE_TRY_CAST)
         return sql
 
@@ -121,7 +125,8 @@ class Postgres(Warehouse):
     # The catalog
 
     def columns(self, source: str) -> Columns:
-        found = self.server.describe(self.native(f"select * from {source} limit 0"))
+        with self.scratch():
+            found = self.server.describe(self.native(f"select * from {source} limit 0"))
         if unknown := ", ".join(str(column.type_code) for column in found if column.type_code not in self._type_names):
             for oid, name, is_enum, is_text_only in self.server.execute(_TYPES.format(unknown)):
                 self._type_names[oid] = enum_type(name) if is_enum else name
@@ -177,8 +182,8 @@ class Postgres(Warehouse):
         """
         if not self.server.execute(f"select 1 from pg_namespace where nspname = {literal(relation.schema)}"):
             with self._second_connection() as other:
-                one_at_a_time = f"select pg_advisory_xact_lock(hashtextextended({literal(relation.schema)}, 0))"
-                other.server.execute(f"{one_at_a_time}; create schema if not exists {quote(str(relation.schema))}")
+                name = str(relation.schema)
+                other.server.execute(f"{one_at_a_time(name)}; create schema if not exists {quote(name)}")
 
     # Values
 
@@ -205,17 +210,34 @@ class Postgres(Warehouse):
 
     # Scratch tables
 
+    @contextmanager
+    def scratch(self) -> Iterator[None]:
+        with ExitStack() as pin:
+            self._pins.append(pin)
+            try:
+                with super().scratch():
+                    yield
+            finally:
+                self._pins.pop()
+
+    def _pin(self) -> None:
+        """A temporary object ends with its transaction. Outside one, that lasts for the innermost `scratch` block."""
+        if self.server.is_idle:
+            self._pins[-1].enter_context(self.server.pinned())
+
     def create_temp_table(self, select: str) -> str:
         name = self.scratch_table()
-        self.server.execute(f"create temp table {name} as {self.native(select)}; analyze {name}")
+        self.server.execute(f"create temp table {name} on commit drop as {self.native(select)}; analyze {name}")
         return name
 
     def scratch_table(self) -> str:
+        self._pin()
         name = quote(f"layergate_{uuid4().hex}")
         self._scratch.append(f"drop table if exists {name}")
         return name
 
     def view_of(self, source: str) -> Relation:
+        self._pin()
         name = f"layergate_{uuid4().hex}"
         creating = f"create temp view {name} as {self.native(f'select * from {source}')}"
         [(database, schema)] = self.server.execute(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from layergate.dbt.engine import Engine
@@ -29,10 +29,12 @@ class TrinoEngine(Engine):
         return TRINO
 
     def warehouse(self) -> Trino:
+        from dbt_common.invocation import get_invocation_id
+
         from layergate.engines.trino.warehouse import Trino
 
         config, handle = self.adapter.config, self.adapter.connections.get_thread_connection().handle
-        return Trino(handle.handle, digest(config.project_name, config.target_name)[:8])
+        return Trino(handle.handle, digest(config.project_name, config.target_name)[:8], get_invocation_id())
 
     def stage(self, warehouse: Trino, job: Job, dbt: Materialization) -> Stage:
         from layergate.engines.trino.building import Builder
@@ -65,6 +67,9 @@ class TrinoEngine(Engine):
 
         self._manifest = manifest
         prepare(self.adapter, warehouse, manifest, gated)
+
+    def clean_up(self, warehouse: Trino, interrupted: Callable[[], Sequence[str]]) -> None:
+        warehouse.drop_leftover_scratch_tables(interrupted())
 
     def query_error(self, error: BaseException) -> QueryError | None:
         from layergate.engines.trino.warehouse import query_error

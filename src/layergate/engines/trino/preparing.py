@@ -1,4 +1,4 @@
-"""Before any model runs: refuses the configurations that cannot keep the promise, and clears the staging schema."""
+"""Before any model runs: refuses the configurations that cannot keep the promise."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -32,7 +32,6 @@ def prepare(adapter: Any, warehouse: Trino, manifest: Any, gated: Sequence[Any])
     errors += (UserError(f"{reason} {EXEMPT}") for reason in not_iceberg(warehouse, home, tables))
     if errors:
         raise UserError.of_all([*errors, UserError("Nothing was built.")])
-    warehouse.drop_leftover_scratch_tables()
     adapter.cache.add_schema(home.database, home.schema)  # or dbt would list it while threads drop its tables
 
 

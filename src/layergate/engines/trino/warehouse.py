@@ -1,8 +1,10 @@
 """One connection to Trino. Every statement commits by itself, and a scratch table is a real one in our own schema."""
 
 import json
+import random
 import re
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
@@ -23,6 +25,8 @@ from layergate.warehouse.sql import all_of, literal, quote, quote_all, table
 
 CHARACTERS_PER_STATEMENT = 400_000
 """The most characters of data to put in one statement. Trino accepts statements of up to a million."""
+LONGEST_BUILD_SECONDS = 2 * 24 * 3600
+COMMIT_ATTEMPTS = 8
 _NOT_FOUND = ("TABLE_NOT_FOUND", "SCHEMA_NOT_FOUND", "CATALOG_NOT_FOUND")
 _ONE_WRITER = threading.Lock()  # Iceberg fails one of two commits that may concern the same rows
 _VIEW = "_view"
@@ -57,12 +61,13 @@ class Trino(Warehouse):
     is_distributed = True
     lowers_names = True
 
-    def __init__(self, connection: Any, owner: str = "adhoc") -> None:
-        """`owner` marks our scratch tables, so that we never drop those of another project as leftovers."""
+    def __init__(self, connection: Any, owner: str = "adhoc", run: str = "") -> None:
+        """The project's `owner` and the `run` mark our scratch tables, so that we drop nobody's that are in use."""
         super().__init__()
         self._connection = connection
         self._schema = f"{connection.schema}__layergate".lower()
-        self._prefix = f"tmp_{owner}_"
+        self._owner = f"tmp_{owner}_"
+        self._prefix = f"{self._owner}{run[:8]}_{int(time.time())}_"
         self._columns: dict[str, Columns] = {}
         self._waiting: list[Callable[[], None]] = []
 
@@ -141,13 +146,15 @@ class Trino(Warehouse):
         self._scratch.append(f"drop table if exists {table(relation)}")
         return relation
 
-    def drop_leftover_scratch_tables(self) -> None:
-        """Drops the scratch tables that a killed build left."""
+    def drop_leftover_scratch_tables(self, interrupted: Sequence[str]) -> None:
+        """Drops those of the interrupted runs, and those of any other that are too old to be in use."""
         home = self.own_table(self._connection.catalog, "")
         self.create_schema(home)
         listing = f"select table_name from {quote(str(home.database))}.information_schema.tables"
         for (name,) in self.rows(f"{listing} where table_schema = {literal(home.schema)}"):
-            if name.startswith(self._prefix):
+            run, made = f"{name.removeprefix(self._owner)}_".split("_")[:2]
+            is_old = not made.isdecimal() or time.time() - int(made) > LONGEST_BUILD_SECONDS
+            if name.startswith(self._owner) and (is_old or (run and any(each.startswith(run) for each in interrupted))):
                 kind = "view" if name.endswith(_VIEW) else "table"
                 self.run(f"drop {kind} if exists {table(self.own_table(home.database, name))}")
 
@@ -193,8 +200,16 @@ class Trino(Warehouse):
         self.run(f"create or replace table {source} as select {names} from {copy} where {ROW} not in ({numbers})")
 
     def replace_rows(self, target: str, condition: str, rows: str) -> None:
-        with _ONE_WRITER:
-            self.merge_where(target, condition, rows)
+        """Another process may write our tables at the same time. A commit that loses changes nothing."""
+        for attempt in range(1, COMMIT_ATTEMPTS + 1):
+            try:
+                with _ONE_WRITER:
+                    return self.merge_where(target, condition, rows)
+            except QueryError as error:
+                if attempt == COMMIT_ATTEMPTS or not str(error).startswith("IcebergCommit"):
+                    raise
+                time.sleep(random.uniform(0, attempt))
+        return None
 
     def merge_where(self, target: str, condition: str, rows: str) -> None:
         """Replaces the rows that meet a condition, which is both the join key and a filter that prunes partitions."""

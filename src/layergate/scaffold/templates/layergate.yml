@@ -19,4 +19,5 @@ timezone: UTC  # where a business day starts and ends, such as America/New_York
 #   dws:    {reads: [dwd, dim, dws, tmp]}
 #   app:    {reads: [dws, dwd, dim, tmp]}
 
+# Where runs, waivers and incidents are kept. Default: in a PostgreSQL warehouse itself, and otherwise in this file.
 # ledger: sqlite:///.layergate/ledger.db
