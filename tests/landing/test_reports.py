@@ -65,7 +65,7 @@ def test_subtotals_block_by_line_and_load_with_the_option_that_is_named(tmp_path
     assert "cannot be used" in as_declared(tmp_path, SUBTOTALS, TYPES, skip_rows="(")
 
 
-@pytest.mark.parametrize("formula", ["=SUBTOTAL(9,B2:B3)", "=SUM(B2:B3)"])
+@pytest.mark.parametrize("formula", ["=SUBTOTAL(9,B2:B3)", "=SUM(B2:B3)", "=B2+B3", "=AVERAGE(B2:B3)"])
 def test_a_formula_shows_a_subtotal_whatever_its_label(tmp_path, formula):
     content = sheet([["who", "n"], ["a", 1], ["b", 2], ["North", (formula, 3)], ["c", ("=SUM(A2:A3)", 4)]])
     assert re.match(r"./f.xlsx:4 .*`skip_rows", as_declared(tmp_path, content, TYPES, "f.xlsx"))
@@ -83,6 +83,13 @@ def test_a_formula_shows_a_subtotal_whatever_its_label(tmp_path, formula):
         pytest.param("who;n\na;1.000,50\nb;2,25\nSumme Nord;1.002,75\nc;4\n", 4, id="in German"),
         pytest.param("who,n\na,1\nb,2\n小计,3\nc,4\n", 4, id="in Chinese"),
         pytest.param("who,city,n\na,x,1\nb,y,2\nTotal,,1.5\nc,z,4\n", 4, id="a mean"),
+        pytest.param("who,n\na,10.1\nb,2000.1\nc,30.1\nTotal EU,2040.4\n", 5, id="rounded"),
+        pytest.param("who,n\nTotal,60001\na,10000\nb,20000\nc,30000\n", 2, id="rounded, on top"),
+        pytest.param("who,n\na,7:30\nb,8:15\nc,6:00\nTotal hours,21:45\n", 5, id="of hours"),
+        pytest.param("who,n\na,50%\nb,30%\nc,20%\nTotal sales,100%\n", 5, id="of shares"),
+        pytest.param("who,x,All\na,10,30\nb,15,40\nAll,25,70\n", 4, id="a margin of pandas"),
+        pytest.param("who,n\na,120\nb,140\nc,190\nAverage,150\n", 5, id="an average"),
+        pytest.param("Tag;Text;n\n21.12.2026;a;1200\n22.12.2026;b;30\n;Gesamtbetrag;1230\n", 4, id="in one word"),
     ],
 )  # fmt: skip
 def test_other_totals_block_too(tmp_path, content, line):
@@ -98,12 +105,59 @@ def test_other_totals_block_too(tmp_path, content, line):
         "who,n\na,1\nb,5\nColgate Total,9\n",
         "id,who,n\n1,a,1\n2,b,2\n3,Total hip replacement,3\n4,c,\n",
         "who,note,n\na,x,1\nb,y,2\nc,the total was paid,3\n",
+        "grade,n\nGood,10\nPoor,3\nBad,5\nAverage,20\n",
+        "who,x,y\na,,\nb,1,2\nc,3,4\nd,5,\n",
         "who,total\na,1\nb,2\nc,3\nd,\n",
         "who,n\nnorth,1\n,1\n,2\nsouth,7\n,3\n",
     ],
 )
 def test_an_ordinary_row_loads_though_it_has_the_word_or_adds_up(tmp_path, content):
     assert len(as_found(tmp_path, content)[1]) == content.count("\n") - 1
+
+
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        pytest.param("who,x,y\nFruit,,\na,1,2\nb,3,4\nVeg,,\nc,5,6\nd,7,8\n", 4, id="headings"),
+        pytest.param("who\nAnn\nBob\n(2 rows)\n", 2, id="a count of rows"),
+        pytest.param("day,who,x,y\n,Opening balance,,9\n2024-01-02,a,1,8\n2024-01-03,b,2,6\n", 2, id="a balance"),
+        pytest.param("who,x\na,1\nb,2\n\nDate downloaded 12/03/2025 3:00 pm", 2, id="a note without a line end"),
+    ],
+)
+def test_other_lines_that_are_no_rows_block_until_the_named_option_is_set(tmp_path, content, rows):
+    kinds = dict.fromkeys(content.partition("\n")[0].split(","), "varchar")
+    assert len(as_declared(tmp_path, content, kinds, **suggested(as_declared(tmp_path, content, kinds)))) == rows
+
+
+@pytest.mark.parametrize(
+    ("rows", "last"),
+    [("a,$1.00\nb,$2.50", "Gym,$20.00"), ("a,1,2\nb,3,4", "West,35,"), ("Ann,Rome\nBo,Oslo", "Di,Graz")],
+)
+def test_a_file_that_comes_without_its_footer_keeps_its_last_row(tmp_path, rows, last):
+    header = ",".join(["who", "n", "m"][: last.count(",") + 1])
+    said = as_declared(tmp_path, f"{header}\n{rows}\n{last}\n", {"who": "varchar"}, skip_footer=1)
+    assert "f.csv:4 None=None This looks like data, but it would be skipped" in said
+    for footer in ("Records,2", "Exported by CRM,", "Checked:,yes"):
+        assert len(as_declared(tmp_path, f"{header}\n{rows}\n{footer}\n", {"who": "varchar"}, skip_footer=1)) == 2
+
+
+def test_an_unreadable_line_does_not_hide_the_total(tmp_path):
+    lines = [f"n{i},{100 + i}{',x' * (i == 7)}" for i in range(100)]
+    content = "\n".join(["who,n", *lines, "Total units,14950", ""])
+    assert "f.csv:102 None=None This looks like a total" in as_declared(tmp_path, content, TYPES, bad_rows="5%")
+
+
+def test_two_stray_quotes_do_not_swallow_the_rows_between_them(tmp_path):
+    content = 'id,who,n\n1,"Big pipe,10\n2,nut,20\n3,pipe 5",30\n4,bolt,1\n'
+    assert "f.csv:2 None=None A quote opens here, and the lines" in as_declared(tmp_path, content, TYPES)
+    assert len(as_declared(tmp_path, content, TYPES, keep_rows="Big pipe")) == 2
+    assert len(as_declared(tmp_path, 'id,who,n\n1,"Smith, J\n12 Main St, Town",30\n', TYPES)) == 1
+
+
+def test_a_bare_word_above_footnotes_is_one_of_them(tmp_path):
+    content = "who,a,b,c\nx,1,2,3\ny,4,5,6\nz,7,8,1\nSome,,,\n,also write,,\n,,down,here\n"
+    with pytest.raises(UserError, match=r"f.csv:5: .*--skip-footer 3"):
+        as_found(tmp_path, content)
 
 
 def test_a_brokers_closing_total_is_no_transaction(tmp_path):
@@ -156,6 +210,7 @@ def test_a_range_or_a_named_table_is_read_alone(tmp_path):
     for cells in ("sales", "B2:C4"):
         inferred, found = as_found(tmp_path, content, "f.xlsx", range=cells)
         assert (types(inferred), found) == (TYPES, ROWS[:2])
+    assert suggested(as_declared(tmp_path, content, TYPES, "f.xlsx")) == {"range": "Sales"}
     assert "Did you mean `Sales`" in as_declared(tmp_path, content, TYPES, "f.xlsx", range="Sale")
     alone = sheet([row[:3] for row in rows[:4]], table=("B2:C5", {"total_row": True, "columns": columns}))
     assert as_declared(tmp_path, rewritten(alone, lambda xml: xml.replace("</f><v>0", "</f><v>3")), TYPES, "f.xlsx") == ROWS[:2]  # fmt: skip

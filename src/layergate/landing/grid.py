@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -20,9 +20,14 @@ TOP_LINES = 60
 """The header must be within these, after any that are skipped."""
 FOOTER_LINES = 20
 """A longer footer is not recognised, though it can be skipped."""
-TOTAL = r"(?i)\b(?:sub-?|grand )?tota(?:ls?|le|al)\b|\bsum\b|summe\b|gesamt\b|итого|[合总總小][计計]"
+TOTAL = r"(?i)\b(?:sub-?|grand )?tota(?:ls?|le|al)\b|\bsum\b|summe\b|gesamt(?:betrag)?\b|итого|[合总總小][计計]"
 _CLOSING = re.compile(r"(saldo|closing|end of)\b", re.I)
-_VALUE = re.compile(r"[+-]?[$€£¥]?\d[\d.,:/ TZ+-]*")
+_VALUE = re.compile(r"[+-]?[$€£¥]?\d[\d.,:/ TZ+-]*%?")
+NOTE = re.compile(
+    r"[*†‡©]|[(\[]\w{1,2}[)\]] |\d\d?\) |(sources?|notes?|footnotes?|quelle|copyright|generated|printed|exported)\b"
+    r"|end of |page \d|.*\w: |\S+( \S+){2,}\.$|\S+( \S+){6}|注|备注",
+    re.I,
+)
 
 
 @dataclass(frozen=True)
@@ -96,6 +101,8 @@ class Grid(ABC):
     totals: Set[int] = frozenset()
     headings: Set[int] = frozenset()
     """The lines that the file itself shows to be so."""
+    tables: Mapping[int, str] = {}
+    """The name of each of a sheet's tables, by the line below its data."""
 
     def __init__(self, spec: Files, area: Area) -> None:
         self.spec, self.area = spec, area

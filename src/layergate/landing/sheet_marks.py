@@ -18,7 +18,7 @@ class Marks:
     uncalculated: list[Address] = field(default_factory=list)
     """Formulas that a program wrote without their values."""
     totals: set[int] = field(default_factory=set)
-    """The lines with a formula that adds up other cells of its own column."""
+    """The lines with a formula that adds up or averages other cells of its own column."""
     paddings: dict[Address, str] = field(default_factory=dict)
     """Such as 00000 or 000-00-0000."""
 
@@ -44,7 +44,8 @@ def read_marks(package: ZipFile, sheet: str) -> Marks:
             zeros += [(line, place)] if value in ("", "0") and kind != "b" else []
             has_results |= value not in (None, "", "0")
             own = rf"\$?{column_letters(place)}\$?\d+"
-            if re.fullmatch(rf"=?(SUM\({own}:{own}\)|SUBTOTAL\(\d+,\s*({own}:{own}|\w*\[.*\])\))", formula, re.I):
+            sums = rf"(SUM|AVERAGE)\({own}([:,]{own})+\)|{own}(\+{own})+|SUBTOTAL\(\d+,\s*({own}:{own}|\w*\[.*\])\)"
+            if re.fullmatch(rf"=?({sums})", formula, re.I):
                 marks.totals.add(line)
         row.clear()
     # Some programs store 0 in every formula, and ask Excel to calculate them on opening.

@@ -150,7 +150,8 @@ def sniff(files: Sequence[LandedFile], spec: Files, table: str, ask: Ask) -> Sni
             else:
                 (_log if spec.format in LOGS else _parquet)(found, file)
     if not found.columns:
-        raise UserError(f"The files in {spec.folder} hold no rows to take the columns from.")
+        hint = " JSON Lines has one whole object on each line." * (spec.format == "jsonl")
+        raise UserError(f"The files in {spec.folder} hold no rows to take the columns from.{hint}")
     _add_members(found, members)
     given = [{folded(key): key for key in folder_values(file.name)} for file in files]
     for key, name in {key: name for names in given for key, name in names.items()}.items():

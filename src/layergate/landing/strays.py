@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 from layergate.landing.arrays import matches
 from layergate.landing.fields import Layout
-from layergate.landing.grid import FOOTER_LINES, TOTAL, Body, Grid, Row, is_foreign, matching, value_columns
+from layergate.landing.grid import FOOTER_LINES, NOTE, TOTAL, Body, Grid, Row, is_foreign, matching, value_columns
 from layergate.landing.lines import bytes_of
 from layergate.landing.problems import LINE, PROBLEM, TEXT, BadFile, option
 
@@ -25,11 +25,12 @@ LOOKED_AT = 2_000
 """Of a file's rows with the word, and of those with gaps. Its last rows are always looked at."""
 _BARE_TOTAL = r"(?i)(grand |sub)?totals?:?|summe|[合总總小][计計]"
 _SURE_TOTAL = r"(?i)sub-?total|grand total|zwischensumme|小[计計]"
-_NOTE = re.compile(
-    r"[*†‡©]|[(\[]\w{1,2}[)\]] |\d\d?\) |(sources?|notes?|footnotes?|quelle|copyright|generated|printed|exported)\b"
-    r"|end of |page \d|.*\w: |\S+( \S+){2,}\.$|\S+( \S+){6}|注|备注",
-    re.I,
-)
+_MEAN = r"(?i)average|avg|mean"
+_MARGIN = rf"{_MEAN}|all|overall"
+_BALANCE = re.compile(r"(opening|closing) balance|balance (brought|carried) forward", re.I)
+_ROW_COUNT = re.compile(r"\(\d+ rows?( affected)?\)")
+ROUNDING = 0.002
+"""The share by which the total of a whole table may miss its sum."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,8 @@ class _Suspect:
     @cached_property
     def label(self) -> int | None:
         """The place of the cell that says total."""
-        return next((p for p, text in enumerate(self.row.texts) if len(text) < 80 and re.search(TOTAL, text)), None)
+        places = (p for p, text in enumerate(self.row.texts) if len(text) < 80 and re.search(TOTAL, text))
+        return next(places, 0 if re.fullmatch(_MARGIN, self.row.texts[0]) else None)
 
     @property
     def is_sure(self) -> bool:
@@ -73,9 +75,10 @@ class Strays:
         self._gaps: set[int] = set()
         """The places of the rows that follow an empty or a skipped line."""
         self._rows, self._line, self._looked_at = 0, body.first - 1, Counter[int]()
-        self._blanks = np.zeros(len(self._places), int)
+        self._blanks, self._unreadable = np.zeros(len(self._places), int), 0
 
     def watch(self, rows: pa.RecordBatch) -> None:
+        self._unreadable += len(rows) - rows[PROBLEM].null_count
         if not len(rows := _readable(rows)):
             return
         lines, texts = np.asarray(rows[LINE]), rows[TEXT]
@@ -85,7 +88,7 @@ class Strays:
         has_word = matches(texts, TOTAL) if matches(at_once, TOTAL)[0] else np.zeros(len(rows), bool)
         kinds = [has_word, blank[words].any(axis=0) | ((~blank).sum(axis=0) == 1)]
         kinds += [matches(texts, _SURE_TOTAL) if has_word.any() else has_word]
-        kinds += [np.isin(lines, [*self._grid.totals, *self._grid.headings])]
+        kinds += [np.isin(lines, [*self._grid.totals, *self._grid.headings]), np.diff(lines, append=lines[-1]) > 1]
         for number, kind in enumerate(kinds):
             found = np.flatnonzero(kind)[: LOOKED_AT - self._looked_at[number]]
             self._looked_at[number] += len(found)
@@ -110,6 +113,9 @@ class Strays:
         is_kept = matching(pa.array([suspect.row.text for suspect in suspects], pa.string()), self._spec.keep_rows)
         is_kept[-1:] |= is_settled and not self._spec.skip_footer
         suspects = [suspect for suspect, kept in zip(suspects, is_kept, strict=True) if not kept]
+        for suspect in (suspect for suspect in suspects if _holds_rows(suspect.row, self._grid.separator)):
+            problem = "A quote opens here, and the lines until the next one look like rows."
+            raise BadFile(f"{problem} Repair it. If they are one value, match it with `keep_rows`.", suspect.row.line)
         totals = [*self._marked_totals(suspects), *self._sums(suspects, again)]
         footer = [] if is_settled or self._layout.guessed is None else [s for s in self._footer() if s in suspects]
         if strays := {s.place: s for s in [*totals, *self._notes(suspects), *footer]}:
@@ -147,9 +153,12 @@ class Strays:
                 kinds["last"].append(suspect)
         for mark in {self._spec.decimal_mark, *".," * (self._layout.guessed is not None)} if kinds else ():
             sums = _Sums(again(), self._places, mark, [s for found in kinds.values() for s in found], self._gaps)
+            slack = ROUNDING + 3 * self._unreadable / self._rows
             for kind, found in kinds.items():
                 edges = sorted({*self._gaps, *(suspect.place + after for suspect in found for after in (0, 1))})
                 runs = {suspect.place: sums.run(suspect, edges, 1 if suspect.label is None else 6) for suspect in found}
+                if kind in ("sure", "labelled"):
+                    yield from (suspect for suspect in found if sums.is_near_all_others(suspect, slack))
                 matched = [suspect for suspect in found if runs[suspect.place][0]]
                 is_usual = len(matched) >= len(found) * (0.9 if kind == "unlabelled" else 0.5) and kind != "other"
                 least = {"sure": 1, "labelled": 2}.get(kind, len(matched) + 1)
@@ -161,15 +170,25 @@ class Strays:
         """Rows with one text and nothing else, where that is not how the table's rows are."""
         lone = [s for s in suspects if s.row.filled == 1 < len(self._places) and "w" in s.row.kinds]
         gaps = self._gaps if len(self._gaps) * 2 < self._rows else ()
-        notes = [s for s in lone if _NOTE.match(s.row.label) or (s.place in gaps and len(self._places) > 2)]
-        is_unusual = len(notes) * 2 >= len(lone) < self._rows
-        return [s for s in suspects if s.row.line in self._grid.headings] + (lone if is_unusual else [])
+        notes = [s for s in lone if NOTE.match(s.row.label) or (s.place in gaps and len(self._places) > 2)]
+        is_unusual = len(notes) * 2 >= len(lone) < self._rows or self._head_groups(lone)
+        marked = [s for s in suspects if s.row.line in self._grid.headings or _ROW_COUNT.fullmatch(s.row.label)]
+        balances = [s for s in suspects if not s.row.texts[0] and _BALANCE.match(s.row.label)]
+        return marked + (lone if is_unusual else []) + (balances if len(balances) == self._blanks[0] else [])
+
+    def _head_groups(self, lone: Sequence[_Suspect]) -> bool:
+        """Whether the table starts with one of these, and each is followed by rows that lack no number."""
+        places = [suspect.place for suspect in lone]
+        are_spaced = len(places) > 1 and not places[0] and min(np.diff([*places, self._rows])) > 2
+        return are_spaced and len(self._values) > 1 and all(self._blanks[self._values] == len(lone))
 
     def _footer(self) -> list[_Suspect]:
         """For `layergate new`, where no declared type stands in the way of a row that is not data."""
         rows = [suspect.row for suspect in self._last]
         for lines in range(min(FOOTER_LINES, len(rows) - 2), 0, -1):
-            if all(is_foreign(row, rows[:-lines]) for row in rows[-lines:]):
+            odd = [is_foreign(row, rows[:-lines]) for row in rows[-lines:]]
+            is_bare = rows[-lines].filled == 1 and all(row.filled > 3 for row in rows[:-lines])
+            if all(odd[1:]) and (odd[0] or (is_bare and lines > 1)):
                 return self._last[-lines:]
         return []
 
@@ -215,9 +234,28 @@ class _Sums:
         ]
         return max(found, default=(0, 0))
 
+    def is_near_all_others(self, suspect: _Suspect, slack: float) -> bool:
+        """Whether a first or last row has about the sum, or if it says so the mean, of at least three others."""
+        place, others = suspect.place, self._size - 1
+        times = others if re.fullmatch(_MEAN, suspect.row.label) else 1
+        return place in (0, others) and others > 2 and any(
+            isclose(totals[self._size] - stated, stated * times, rel_tol=slack)
+            for column, totals in self._totals.items()
+            if column > (suspect.label or 0) and (stated := totals[place + 1] - totals[place])
+        )  # fmt: skip
+
+
+def _holds_rows(row: Row, separator: str) -> bool:
+    """Two stray quotes make one valid row of all the lines from the first to the second."""
+    lines = [Row(0, 0, line.replace('"', "").split(separator)).kinds for line in row.text.splitlines()]
+    is_alike = len(lines) > 1 and len(set(lines)) == 1 and len(lines[0]) >= len(row.cells)
+    return is_alike and "v" in lines[0] and '"' in row.text
+
 
 def ways_to_skip(grid: Grid, rows: Sequence[Row], data: Sequence[Row], later: int | None = None, left: int = 0) -> str:
     """The option that leaves these rows out, and none of the `data`. `later` rows of data follow the first."""
+    if name := grid.tables.get(rows[0].line):
+        return f"set {option('range', name)}"
     footer = [row for row in grid.bottom(FOOTER_LINES + 1) if row.line >= rows[0].line] if not later else []
     if 0 < len(footer) <= FOOTER_LINES and (later == 0 or all("v" not in row.kinds for row in footer[1:])):
         return f"set {option('skip_footer', len(footer))}"
@@ -245,11 +283,16 @@ def _pattern(row: Row, separator: str, left: int) -> str | None:
 
 
 def _numbers(column: pa.Array, decimal_mark: str) -> np.ndarray:
-    """0 for anything else."""
+    """Hours such as 7:30 give their minutes, and anything else gives 0."""
     other = "." if decimal_mark == "," else ","
-    plain = pc.replace_substring_regex(column, rf"[\pZ\p{{Sc}}'){other}+]", "")
+    plain = pc.replace_substring_regex(column, rf"[\pZ\p{{Sc}}'){other}+%]", "")
     plain = pc.replace_substring(pc.replace_substring(plain, "(", "-"), decimal_mark, ".")
-    return np.asarray(pc.if_else(matches(plain, r"^-?\d{1,30}(\.\d+)?$"), plain, "0").cast(pa.float64()))
+    whole, minutes = (pc.replace_substring_regex(plain, r"^(\d+):(\d\d)$", part) for part in (r"\1", r"\2"))
+    first, second = (
+        np.asarray(pc.if_else(matches(part, r"^-?\d{1,30}(\.\d+)?$"), part, "0").cast(pa.float64()))
+        for part in (whole, minutes)
+    )
+    return np.where(matches(plain, ":"), first * 60 + second, first)
 
 
 def _readable(rows: pa.RecordBatch) -> pa.RecordBatch:

@@ -10,14 +10,15 @@ import pyarrow.compute as pc
 
 from layergate.landing.arrays import Mask, mask
 from layergate.landing.fields import Layout
-from layergate.landing.grid import Body, Grid, Row, captions, is_foreign, matching
+from layergate.landing.grid import NOTE, Body, Grid, Row, captions, is_foreign, matching
 from layergate.landing.lines import flagged
-from layergate.landing.problems import LINE, PROBLEM, TEXT, BadFile, option
+from layergate.landing.problems import LINE, PROBLEM, TEXT, TRUNCATED, BadFile, option
 from layergate.landing.strays import Strays, ways_to_skip
 from layergate.project.files import LAST_LINE
 from layergate.text import count, folded, some
 
 _BLANKS = "\ufeff" + "".join(filter(str.isspace, map(chr, range(0x3001))))
+_FOOTER = re.compile(r"(all|overall|average|avg|mean|count|(rows?|records?|lines?)( count)?|trailer|eof)$|.*:$", re.I)
 _REPEATED = "The header is repeated here, as if two files were joined. Remove the line."
 _SHORT_ROWS = " If rows leave out their last fields, set `short_rows: true` (--short-rows for `layergate new`)."
 
@@ -72,8 +73,9 @@ class Table:
     def _refuse_first_problem(self, rows: pa.RecordBatch) -> None:
         for found in rows.select([LINE, PROBLEM]).drop_null()[:1].to_pylist():
             problem, line = found[PROBLEM], found[LINE]
-            if "Repair or remove the line" in problem or "the separator" in problem:
-                problem += self._advice(self._grid.rows(line, line + 9)[0])
+            if problem == TRUNCATED or "Repair or remove the line" in problem or "the separator" in problem:
+                row = self._grid.rows(line, line + 9)[0]
+                problem += self._advice(row) if problem != TRUNCATED or len(row.label.split()) > 2 else ""
             raise BadFile(problem, line)
 
     def _advice(self, row: Row) -> str:
@@ -144,15 +146,17 @@ class Table:
             raise BadFile(f"The file lacks its footer of {count(lines, 'line')}, so it looks truncated. Land it again.")
         start = last[-lines]
         if self._is_data(start, [row for row in [*self._first_rows, *last] if row.line < start.line]):
-            fix = "Check that the file is whole, and the source's `skip_footer`."
+            fix = "Check that the file is whole. If this is its footer, replace `skip_footer` with `skip_rows`."
             raise BadFile(f"This looks like data, but it would be skipped as the footer. {fix}", start.line)
         return start.line - 1
 
     def _is_data(self, row: Row, data: Sequence[Row]) -> bool:
-        is_specific = row.kinds.count("v") > 1 or any(map(str.isdigit, row.texts[0]))
-        starts_with_value = row.kinds[0] == "v" and row.filled > 1
-        is_alike = any(other.kinds == row.kinds or (starts_with_value and other.kinds[0] == "v") for other in data)
-        return is_specific and is_alike and not self._is_other(row, data)
+        """Whether it has the shape of another row, even with gaps, and no word that a footer would have."""
+        shape = re.sub("(?<=.)-", ".", row.kinds) if row.filled > 1 else row.kinds
+        shape = "v.*" if row.kinds[0] == "v" and row.filled > 1 else shape
+        says_so = _FOOTER.match(row.label) or NOTE.match(row.label) or (row.filled == 1 and "v" not in row.kinds)
+        is_alike = any(re.fullmatch(shape, other.kinds) for other in data)
+        return is_alike and not says_so and not self._is_other(row, data)
 
     def _is_other(self, row: Row, data: Sequence[Row]) -> bool:
         return row.says_total or row.line in self._grid.totals or is_foreign(row, data)

@@ -73,6 +73,7 @@ class Sheet(Grid):
 
     def _use_table(self, named: Any, tables: Sequence[Any]) -> None:
         """A sheet's only table is read without its row of totals, unless anything lies beside or below it."""
+        self.tables = {table.end[0] + 2: table.name for table in tables if table.end and not self.spec.range}
         is_open = not self.spec.model_fields_set & {"range", "skip", "skip_footer"} and self.spec.header
         if not (table := named or (is_open and len(tables) == 1 and tables[0])) or not table.start:
             return

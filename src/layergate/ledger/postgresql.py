@@ -132,7 +132,9 @@ class AdvisoryLocks(Keeper):
     def is_held(self, name: str) -> bool:
         here = "database = (select oid from pg_database where datname = current_database())"
         same = f"objsubid = 1 and (classid::bigint << 32 | objid::bigint) = {self._key(name)}"
-        return self._server.row(f"select count(*) > 0 from pg_locks where locktype = 'advisory' and {here} and {same}")[0]
+        return self._server.row(f"select count(*) > 0 from pg_locks where locktype = 'advisory' and {here} and {same}")[
+            0
+        ]
 
     def check(self) -> None:
         self._send("select 1")
