@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 # One more than two cores can run, as some tests wait for a lock or a timeout.
 WORKERS ?= 3
-TESTS := pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder --ignore tests/servers --ignore tests/site
+TESTS := pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder --ignore tests/servers --ignore tests/site --ignore tests/schedulers
 QUICK := tests/ledger tests/lineage tests/project tests/rules tests/seam tests/review/test_rules.py tests/gate/test_decisions.py \
     $(addprefix tests/landing/test_,files.py exports.py later_values.py messages.py reports.py round_trip.py) \
     $(addprefix tests/partitions/test_,planner.py proof.py) $(addprefix tests/operations/test_,readiness.py rhythm.py) \
@@ -11,10 +11,11 @@ SEEDS ?= 0-49
 DUCKDB_QUERIES ?= 70000
 POSTGRES_QUERIES ?= 30000
 NEWEST ?= tests/gate
+DBT ?= 1.13
 export DO_NOT_TRACK := 1
 test test-oldest test-newest nights: export ENGINES ?= duckdb
 
-.PHONY: demo test test-quick test-oldest test-newest servers test-servers faults nights queries lint bench bench-all constraints
+.PHONY: demo test test-quick test-oldest test-newest servers test-servers test-schedulers faults nights queries lint bench bench-all constraints
 
 demo: .venv/installed  ## build the example in demo/, spoil a day, repair it
 	$(BIN)/python scripts/demo.py demo
@@ -33,10 +34,10 @@ test-oldest:  ## the same tests on the lowest version that pyproject.toml allows
 	.venv/oldest/bin/uv pip install --quiet --python .venv/oldest -r .venv/oldest/versions.txt -e .
 	.venv/oldest/bin/$(TESTS)
 
-test-newest:  ## the gate's tests on dbt-core 1.12, without the parser whose install needs GitHub
+test-newest:  ## the gate's tests on dbt-core 1.13, or with DBT=1.12 on that, without the parser whose install needs GitHub
 	$(PYTHON) -m venv --clear .venv/newest
 	.venv/newest/bin/pip install --quiet uv
-	.venv/newest/bin/uv pip install --quiet --python .venv/newest --override dbt-1.12.txt -e . pytest pytest-xdist time-machine
+	.venv/newest/bin/uv pip install --quiet --python .venv/newest --override dbt-$(DBT).txt -e . pytest pytest-xdist time-machine
 	.venv/newest/bin/pytest -n 2 --dist loadfile $(NEWEST) tests/conformance/test_matrix.py tests/conformance/test_against_dbt.py
 
 servers: .servers/trino .servers/opensearch  ## needs micromamba; about 1.2 GB
@@ -47,8 +48,18 @@ servers: .servers/trino .servers/opensearch  ## needs micromamba; about 1.2 GB
 .servers/opensearch:
 	scripts/fetch_server.sh opensearch=2.19.1 $@
 
-test-servers:  ## needs .venv, `make servers`, Java 17, PostgreSQL, MariaDB, Chromium and Firefox; installs nothing, and fails on any skip
+test-servers:  ## needs .venv, `make servers`, Java 17, PostgreSQL, PgBouncer, MariaDB, Chromium and Firefox; installs nothing, and fails on any skip
 	REQUIRE_SERVERS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder tests/conformance tests/servers tests/site
+
+test-schedulers: .venv/installed .venv/dagster .venv/airflow  ## the example under Dagster, and under Airflow with Cosmos; needs PostgreSQL
+	REQUIRE_SERVERS=1 $(BIN)/pytest -n 2 tests/schedulers
+
+.venv/dagster: SCHEDULER := dagster-dbt
+.venv/airflow: SCHEDULER := apache-airflow astronomer-cosmos
+.venv/dagster .venv/airflow:
+	$(PYTHON) -m venv --clear $@
+	$@/bin/pip install --quiet uv
+	$@/bin/uv pip install --quiet --python $@ -e ".[postgres]" $(SCHEDULER) || (rm -r $@; false)
 
 faults: .venv/installed  ## the whole fault run, of which `make test` has a sample; the full disks need root
 	FAULT_MOMENTS=100 FAULT_FREE_KB="0 100 400 800 1100 1500 1800" $(BIN)/pytest -n 2 tests/faults

@@ -4,7 +4,7 @@ import pytest
 
 from support import Project
 
-pytest_plugins = ["serving"]
+pytest_plugins = ["alerting", "serving"]
 
 os.environ.update(DO_NOT_TRACK="1", DBT_SEND_ANONYMOUS_USAGE_STATS="false", GX_ANALYTICS_ENABLED="false")
 

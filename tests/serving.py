@@ -4,7 +4,9 @@ import getpass
 import os
 import shutil
 import signal
+import socket
 import subprocess
+import sys
 import tempfile
 import time
 import urllib.request
@@ -15,6 +17,7 @@ from uuid import uuid4
 import pytest
 import sqlalchemy as sa
 
+from containers import Bucket
 from nightly import free_port
 from support import REPOSITORY
 
@@ -83,6 +86,47 @@ def postgresql_server():
 def postgresql():
     with postgresql_server() as engine:
         yield engine
+
+
+@pytest.fixture
+def pgbouncer(postgresql):
+    """The port of a pooler in transaction mode, which hands out its connections in turn."""
+    port, user = free_port(), "nobody" if os.geteuid() == 0 else None
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.chown(folder, user or getpass.getuser())
+        Path(folder, "users").write_text('"etl" ""\n')
+        settings = {"listen_addr": "127.0.0.1", "listen_port": port, "unix_socket_dir": "", "pool_mode": "transaction"}
+        settings |= {"auth_type": "trust", "auth_file": "users", "server_round_robin": 1, "min_pool_size": 8}
+        lines = ["[databases]", f"* = host=127.0.0.1 port={postgresql.url.port}", "[pgbouncer]"]
+        Path(folder, "ini").write_text("\n".join([*lines, *(f"{name} = {value}" for name, value in settings.items())]))
+        with running(
+            [program("pgbouncer"), "-q", "ini"], lambda: _listens(port), signal.SIGQUIT, user=user, cwd=folder
+        ):
+            yield port
+
+
+def _listens(port):
+    with socket.socket() as probe:
+        return not probe.connect_ex(("127.0.0.1", port))
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    """The port and the request log of moto, which stands in for S3."""
+    port, log = free_port(), tmp_path_factory.mktemp("s3") / "requests"
+    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
+    with log.open("w") as sink, running(command, lambda: _listens(port), stdout=sink, stderr=sink):
+        yield port, log
+
+
+@pytest.fixture
+def bucket(s3, monkeypatch):
+    """A new bucket. Every command of the test has the stand-in's address, and keys that are made up."""
+    made = Bucket(f"b{uuid4().hex}", *s3)
+    for name, value in made.environment.items():
+        monkeypatch.setenv(name, value)
+    made.client().create_bucket(Bucket=made.name)
+    return made
 
 
 @pytest.fixture(scope="session")

@@ -29,18 +29,32 @@ def listed(seeds):
 def totals(pytestconfig):
     counts, started = Counter(), perf_counter()
     yield counts
-    summary = ", ".join(f"{counts[name]} {name}" for name in ("nights", "green comparisons", "blocks", "expiries"))
+    summary = ", ".join(f"{number} {name}" for name, number in counts.most_common())
     with pytestconfig.pluginmanager.getplugin("capturemanager").global_and_fixture_disabled():
         print(f"\n{summary}; {(perf_counter() - started) / max(counts['nights'], 1):.2f} s a night")
 
 
-@pytest.mark.parametrize("asked", listed(os.environ["NIGHTS_SEEDS"]) if "NIGHTS_SEEDS" in os.environ else [None])
+ASKED = listed(os.environ["NIGHTS_SEEDS"]) if "NIGHTS_SEEDS" in os.environ else [None]
+
+
+@pytest.mark.parametrize("asked", ASKED)
 def test_every_green_build_equals_a_build_from_scratch(engine, asked, tmp_path, totals):
-    seeds, nights = SAMPLES[engine.name] if asked is None else (str(asked), 20)
+    check(engine, SAMPLES[engine.name], asked, tmp_path, totals)
+
+
+@pytest.mark.engines("postgres")
+@pytest.mark.parametrize("asked", ASKED)
+def test_so_it_does_in_new_folders_with_a_bucket_and_a_scheduler(engine, asked, tmp_path, totals, bucket):
+    check(engine, ("5", 5), asked, tmp_path, totals, bucket)
+    assert totals["scheduled nights"]
+
+
+def check(engine, sample, asked, tmp_path, totals, bucket=None):
+    seeds, nights = sample if asked is None else (str(asked), 20)
     nights = int(os.environ.get("NIGHTS_PER_SEED", nights))
     for seed in listed(seeds):
         with ProcessPoolExecutor(1, PROCESSES) as process:
-            counts, failure = process.submit(play, engine, seed, nights, tmp_path / str(seed) / "shop").result()
+            counts, failure = process.submit(play, engine, seed, nights, tmp_path / str(seed) / "shop", bucket).result()
         totals.update(counts)
         if failure:
             pytest.fail(failure, pytrace=False)

@@ -1,25 +1,27 @@
 """Plays one seed's nights. It changes the folder and the clock, and loads dbt, so it needs a process of its own."""
 
-from collections import Counter
 from datetime import UTC, datetime, time
+from functools import partial
 from random import Random
 
 import time_machine
 
 from nights import checks
+from nights.scheduled import ShopInContainers
 from nights.shop import Shop, ShopWithoutFiles
 from nights.story import Story, new_world
 from nights.world import DAY, FIRST_DAY, days_from
 
 
 class Player:
-    def __init__(self, engine, seed, folder):
+    def __init__(self, engine, seed, folder, bucket):
         random = Random(seed)
         self.world = new_world(random, has_files=engine.reads_files)
-        self.shop = (Shop if engine.reads_files else ShopWithoutFiles)(folder, self.world, engine)
+        kind = partial(ShopInContainers, bucket=bucket, seed=seed) if bucket else Shop
+        self.shop = (kind if engine.reads_files else ShopWithoutFiles)(folder, self.world, engine)
         self.story = Story(random, self.world, self.shop)
         self.comparison = checks.Comparison(self.world)
-        self.tables, self.counts = {}, Counter()
+        self.tables, self.counts = {}, self.shop.counts
 
     def night(self):
         self.story.day(checks.blocking_rows(self.world) if self.tables else {})
@@ -65,9 +67,9 @@ class Player:
         return status
 
 
-def play(engine, seed, nights, folder):
+def play(engine, seed, nights, folder, bucket=None):
     """Counts of what happened, and an account of the first failure if there was one."""
-    player = Player(engine, seed, folder)
+    player = Player(engine, seed, folder, bucket)
     for night in range(nights):
         player.world.today = FIRST_DAY + night * DAY
         try:

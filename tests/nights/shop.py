@@ -6,6 +6,7 @@ import re
 import sys
 import textwrap
 import time
+from collections import Counter
 from contextlib import redirect_stderr, redirect_stdout
 from decimal import Decimal
 from unittest.mock import patch
@@ -28,7 +29,7 @@ class SharedWithDbt(Project):
 class Shop(Project):
     def __init__(self, root, world, engine):
         super().__init__(root)
-        self.world, self.output = world, ""
+        self.world, self.output, self.counts = world, "", Counter()
         self.root.mkdir(parents=True)
         os.chdir(self.root)
         assert self.command("layergate", "init") == 0, self.output
@@ -49,13 +50,10 @@ class Shop(Project):
 
     def write_project(self):
         world = self.world
+        sources = [_source(feed, self.folder_of(feed)) for feed in world.feeds.values()]
         self.write(
             "models/sources.yml",
-            {
-                "sources": [
-                    {"name": "shop", "schema": self.warehouse.schema, "tables": [*map(_source, world.feeds.values())]}
-                ]
-            },
+            {"sources": [{"name": "shop", "schema": self.warehouse.schema, "tables": sources}]},
         )
         lifecycles = [
             {"name": name, "config": {"meta": {"lifecycle": f"{days}d"}}} for name, days in world.lifecycles.items()
@@ -76,11 +74,16 @@ class Shop(Project):
                 name, between("qty", limits.lowest), between("qty", None, limits.highest, **SET_ASIDE), known[name]
             )
 
+    def folder_of(self, feed):
+        return f"landing/{feed.name}"
+
     def deliver(self, feed, day, files):
         for number, rows in enumerate(files, 1):
             name = f"{day}_{number}.csv" if day else "export.csv"
-            file = self.land(f"{feed.name}/{name}", _csv(COLUMNS[feed.name], rows))
-            os.utime(file, (time.time() - 10,) * 2)  # the loader waits for a file that is under a second old
+            self.put(f"{feed.name}/{name}", _csv(COLUMNS[feed.name], rows))
+
+    def put(self, name, text):
+        os.utime(self.land(name, text), (time.time() - 10,) * 2)  # the loader waits for a file under a second old
 
     def archive(self, feed, day):
         for file in self.root.glob(f"landing/{feed.name}/{day}_*"):
@@ -124,8 +127,8 @@ def _rows(warehouse, table):
     return [{columns[i]: int(row[i]) if isinstance(row[i], Decimal) else row[i] for i in kept} for row in rows]
 
 
-def _source(feed):
-    files = {"folder": f"landing/{feed.name}", "format": "csv"}
+def _source(feed, folder):
+    files = {"folder": folder, "format": "csv"}
     files |= {"snapshot": True, "key": ["id"]} if feed.name == "customers" else {}
     columns = [{"name": name, "data_type": kind} for name, kind in COLUMNS[feed.name].items()]
     return {"name": feed.name, "config": {"meta": {"files": files}}, "columns": columns}

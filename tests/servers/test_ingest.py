@@ -7,7 +7,6 @@ from decimal import Decimal
 import pytest
 
 from ingesting import killed_and_rerun
-from operations.conftest import inbox  # noqa: F401
 from servers.test_servers import address, execute
 
 
@@ -127,7 +126,7 @@ def test_a_full_load_and_a_cursor_both_carry_deletes(shop, database):
     ]  # fmt: skip
 
 
-def test_a_change_of_ddl_is_told_once_and_undeclared_columns_stay_behind(shop, database, inbox):  # noqa: F811
+def test_a_change_of_ddl_is_told_once_and_undeclared_columns_stay_behind(shop, database, inbox):
     execute(database, "create table orders (id int primary key, qty int)")
     execute(database, "insert into orders values (1, 1)")
     shop.new("orders", "--from", "db")

@@ -32,22 +32,26 @@ def identify_warehouse(adapter: Any, project: Project, ledger: Ledger, run_id: i
     has_releases = any(product.release_to for product in project.products)
     if ledger.database.file and is_temporary(ledger.database.file):
         warn(f"This is a temporary copy of the project, so this build's record will be lost. {_SHARING}")
-    if (ledger.is_in_warehouse and not has_releases) or not (run := ledger.origins.find(id=run_id)):
+    if not (run := ledger.origins.find(id=run_id)):
         return
-    credentials = adapter.config.credentials
-    key = digest(project.name, ledger.target, credentials.schema)
-    with adapter.connection_named("layergate"):
-        warehouse, run = warehouse_of(adapter), replace(run, location=location_of(credentials, ledger))
-        relation, has_record = warehouse.own_table(credentials.database, IDENTITY), ledger.origins.has_warehouse()
-        try:
-            last = identify(warehouse, relation, key, ledger.origins, run, keeps_up=has_releases)
-        except QueryError:  # a role that may not create our schema, where only the warnings need it
-            if has_releases:
-                raise
-            return
+    has_record, last = ledger.origins.has_warehouse(), None
+    if has_releases or not ledger.is_in_warehouse:
+        credentials = adapter.config.credentials
+        key, run = (
+            digest(project.name, ledger.target, credentials.schema),
+            replace(run, location=location_of(credentials, ledger)),
+        )
+        with adapter.connection_named("layergate"):
+            relation = (warehouse := warehouse_of(adapter)).own_table(credentials.database, IDENTITY)
+            try:
+                last = identify(warehouse, relation, key, ledger.origins, run, keeps_up=has_releases)
+            except QueryError:  # a role that may not create our schema, where only the warnings need it
+                if has_releases:
+                    raise
+                return
     if (last and not ledger.origins.find(invocation_id=last)) or (was_built and not last and run.id == 1):
         warn(f"{NEW_LEDGER} {_SHARING}" if ledger.database.file else NEW_LEDGER)
-    elif has_record and not last:
+    elif has_record and not last and not ledger.is_in_warehouse:
         warn(_NEW_WAREHOUSE)
 
 

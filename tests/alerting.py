@@ -1,10 +1,11 @@
+"""Where alerts arrive."""
+
 import json
 import threading
 from email import message_from_bytes, policy
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from aiosmtpd.controller import Controller
 
 from nightly import free_port
 
@@ -19,6 +20,8 @@ class Inbox:
         self.email = f"mailto://127.0.0.1:{self._mail_port}?from=gate@example.com&to=team@example.com&mode=insecure"
 
     def start(self):
+        from aiosmtpd.controller import Controller
+
         inbox, self._stopped = self, threading.Event()
 
         class Hook(BaseHTTPRequestHandler):
