@@ -244,7 +244,10 @@ class Project:
             return {name: connection.execute(f"from {name} order by all").fetchall() for name in names}
 
     def tables(self):
-        found = self.rows("select table_schema, table_name from information_schema.tables")
+        """Without the one by which every build knows its warehouse."""
+        found = self.rows(
+            "select table_schema, table_name from information_schema.tables where table_name != 'identity_v1'"
+        )
         return {name if schema == "main" else f"{schema}.{name}" for schema, name in found}
 
     def results(self, *arguments):

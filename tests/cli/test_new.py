@@ -184,7 +184,7 @@ class User:
 
 def test_full_exports_and_business_dates_are_offered_and_never_assumed(project):
     def new(table, user, folder="full", **wishes):
-        files = project.root / "landing" / folder
+        files = str(project.root / "landing" / folder)
         return add_table(Place(project.root), "shop", table, files, Wishes(["id"], **wishes), user, None)
 
     for day, keys in enumerate(["123", "1234", "124"], start=1):

@@ -74,7 +74,7 @@ def test_a_ledger_that_is_read_only_or_damaged_stops_the_build(night, tonight):
     ledger.write_bytes(whole[:4096] + b"\xff" * (len(whole) - 4096))
     refused(night, tonight, "malformed. Restore it, or move it away")
     ledger.rename(ledger.with_name("damaged"))
-    assert "The ledger has no run of this target" in take_the_release_over(night, tonight)
+    assert "The ledger lacks the last build of this warehouse" in take_the_release_over(night, tonight)
     night.check_recovers(tonight)
 
 
@@ -142,8 +142,8 @@ def test_stale_macros_and_an_unsupported_dbt(night, tonight):
     refused(
         night,
         tonight,
-        "cannot gate dbt-core 1.13.0. Install dbt-core 1.10, 1.11 or 1.12",
-        env={"TEST_DBT_VERSION": "1.13.0"},
+        "cannot gate dbt-core 1.14.0. Install dbt-core 1.10",
+        env={"TEST_DBT_VERSION": "1.14.0"},
     )
     stamp(__version__, "99.0.0")
     refused(night, tonight, "Upgrade layergate.")

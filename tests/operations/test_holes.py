@@ -110,7 +110,8 @@ def test_a_partial_selection_leaves_a_hole_but_not_in_a_model_that_was_never_bui
     with Ledger(shop.root, Config(), "dev") as ledger:
         holes = {node_id: len(record.missing) for node_id, record in ledger.coverage.latest().items() if record.missing}
     assert holes == {"model.shop.ods_shop_orders": 2}
-    assert monitor(shop, at("10:20", day=3)) == (1, ["hole"], "not ready")  # the deadline that it had met stays met
+    assert monitor(shop, at("10:20", day=3))[:2] == (0, [])
+    assert monitor(shop, at("11:20", day=3)) == (1, ["hole"], "not ready")  # the deadline that it had met stays met
 
 
 def test_a_backfill_of_an_earlier_day_does_not_clear_a_warning(shop, inbox):

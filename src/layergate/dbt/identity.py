@@ -6,6 +6,7 @@ from typing import Any
 
 from layergate.dbt.connection import warehouse_of
 from layergate.dbt.output import warn
+from layergate.ledger.database import SHARING
 from layergate.ledger.ledger import Ledger
 from layergate.project.copies import is_temporary
 from layergate.project.graph import Project
@@ -17,10 +18,6 @@ NEW_LEDGER = (
     "The ledger lacks the last build of this warehouse, so waivers, incidents and earlier releases may be unknown. "
     "If it was deleted or moved, restore it."
 )
-_SHARING = (
-    "A ledger in a file is lost with its folder, and locks nothing across machines. To share one, set `ledger` in "
-    "layergate.yml to a PostgreSQL URL."
-)
 _NEW_WAREHOUSE = (
     "The warehouse is new, though the ledger has builds of this target. If it was deleted or moved, restore it: this "
     "build starts from scratch, and cannot bring back days whose files are gone."
@@ -31,7 +28,7 @@ def identify_warehouse(adapter: Any, project: Project, ledger: Ledger, run_id: i
     """`was_built` says that the warehouse holds the state of loaded models."""
     has_releases = any(product.release_to for product in project.products)
     if ledger.database.file and is_temporary(ledger.database.file):
-        warn(f"This is a temporary copy of the project, so this build's record will be lost. {_SHARING}")
+        warn(f"This is a temporary copy of the project, so this build's record will be lost. {SHARING}")
     if not (run := ledger.origins.find(id=run_id)):
         return
     has_record, last = ledger.origins.has_warehouse(), None
@@ -50,7 +47,7 @@ def identify_warehouse(adapter: Any, project: Project, ledger: Ledger, run_id: i
                     raise
                 return
     if (last and not ledger.origins.find(invocation_id=last)) or (was_built and not last and run.id == 1):
-        warn(f"{NEW_LEDGER} {_SHARING}" if ledger.database.file else NEW_LEDGER)
+        warn(f"{NEW_LEDGER} {SHARING}" if ledger.database.file else NEW_LEDGER)
     elif has_record and not last and not ledger.is_in_warehouse:
         warn(_NEW_WAREHOUSE)
 

@@ -17,6 +17,10 @@ from layergate.project.config import CONFIG_FILE
 from layergate.text import without_secrets
 from layergate.warehouse.sql import literal, quote
 
+SHARING = (
+    "A ledger in a file is lost with its folder, and locks nothing across machines. To share one, set `ledger` in "
+    "layergate.yml to a PostgreSQL URL."
+)
 _FIXES = {
     "malformed|not a database": "Restore it, or move it away to start a new one.",
     "is locked": "Close the program that is writing to it.",

@@ -1,7 +1,10 @@
 """Finds a project and its dbt target as dbt would, without importing dbt."""
 
 import os
+from collections import UserDict
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -41,12 +44,14 @@ class Place:
     def project_name(self) -> str:
         return str(_setting(self.root / DBT_PROJECT_FILE, self.root, "name"))
 
-    def profile(self) -> dict[str, Any]:
+    def profile(self) -> Mapping[str, Any]:
         """The target's settings, if its warehouse is one that can hold the ledger. No other's variables need be set."""
         file, keys = self.profiles / "profiles.yml", (self._profile_name(), "outputs", self.target_name())
         if not file.is_file() or _setting(file, self.root, *keys, "type") not in HOLD_THE_LEDGER:
             return {}
-        return {name: _setting(file, self.root, *keys, name) for name in _setting(file, self.root, *keys)}
+        return _Settings(
+            {name: partial(_setting, file, self.root, *keys, name) for name in _setting(file, self.root, *keys)}
+        )
 
     def _profile_name(self) -> str:
         return _env("PROFILE") or _setting(self.root / DBT_PROJECT_FILE, self.root, "profile") or ""
@@ -71,6 +76,13 @@ class Place:
 
 def _env(name: str) -> str | None:
     return os.environ.get(f"DBT_ENGINE_{name}") or os.environ.get(f"DBT_{name}")
+
+
+class _Settings(UserDict[str, Any]):
+    """Fills in only those that are read, since the others may use Jinja that only dbt knows."""
+
+    def __getitem__(self, name: str) -> Any:
+        return self.data[name]()
 
 
 def _setting(file: Path, root: Path, *keys: str) -> Any:

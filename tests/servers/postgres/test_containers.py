@@ -150,8 +150,9 @@ def test_a_schedulers_temporary_folder_loses_nothing_in_silence(project, kind):
 
 def test_a_developers_target_needs_no_destination(project):
     with_product(project, "bi", releases={"target": "prod"}, destinations={"bi": "{{ env_var('UNSET_BI_URL') }}"})
+    project.set_target("dev", project.target("dev") | {"threads": "{{ var('threads', 2) | as_number }}"})
     project.build()
-    assert project.table("app_total") == [(1,)]
+    assert (project.table("app_total"), project.status()) == ([(1,)], {"app_total": "published"})
 
 
 def test_a_copy_of_the_warehouse_is_refused_at_its_destinations(project, postgresql):

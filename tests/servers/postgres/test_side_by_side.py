@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 import pytest
 
 from containers import InContainers
+from layergate.ledger.postgresql import AdvisoryLocks, Server
 from support import between, given, not_null, rule
 
 
@@ -62,15 +63,16 @@ def test_a_killed_process_blocks_nobody(shop):
     assert (second.wait().returncode, shop.table("ods_a")) == (0, [(1,)])
 
 
-def test_the_servers_timeouts_do_not_end_a_lock(shop):
+def test_the_servers_timeouts_do_not_end_a_lock(project):
     """PostgreSQL 17 has `transaction_timeout`, which this sets too where the server knows it."""
-    names = shop.rows("select name from pg_settings where name ~ '^(idle_in_transaction_session|transaction)_timeout'")
-    shop.write("macros/slow.sql", "{% macro slow() %}{% for _ in range(8) if execute %}{% do run_query('select pg_sleep(0.4)') %}{% endfor %}{% endmacro %}")  # fmt: skip
-    shop.model("ods_b", "{{ slow() }} select 2 as id", not_null("id"))
-    for (name,) in names:
-        shop.rows(f"alter database {shop.database} set {name} = '2500ms'")
-    shop.build("-s", "ods_b", "--threads", "1")
-    assert shop.table("ods_b") == [(2,)]
+    for (name,) in project.rows("select name from pg_settings where name ~ 'transaction(_session)?_timeout'"):
+        project.rows(f"alter database {project.database} set {name} = '2s'")
+    server = Server.of(project.target("dev"))
+    with (locks := AdvisoryLocks(server, "shop")).attempt(["orders"]) as is_taken:
+        time.sleep(2.5)
+        assert (is_taken, locks.is_held("orders")) == (True, True)
+    assert not locks.is_held("orders")
+    server.engine.dispose()
 
 
 @pytest.fixture
