@@ -6,7 +6,7 @@
     {%- if not dbt_version.startswith('1.') -%}
       {{ exceptions.raise_compiler_error(
         "This project is gated by layergate, and dbt " ~ dbt_version ~ " cannot be gated: it loads no Python plugins. "
-        ~ "Run it with dbt-core 1.10, 1.11 or 1.12."
+        ~ "Run it with dbt-core 1.10 to 1.13."
       ) }}
     {%- endif -%}
     {{ exceptions.raise_compiler_error(

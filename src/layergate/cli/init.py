@@ -66,6 +66,6 @@ def _differences(report: "InitReport") -> Iterator[str]:
     yield from report.account.lines()
     yield "What will differ from plain dbt:"
     yield from as_lines(report.differences)
-    yield "- The project: a build is refused while another runs, and records its results in the ledger."
-    yield "  Let one dbt process build the models, and keep `.layergate/` between builds."
+    yield "- The project: a build waits for another that has its models, and records its results in the ledger."
+    yield "  If the ledger is the file in `.layergate/`, keep that folder between builds."
     yield "To exempt a whole package, put this in dbt_project.yml: `models: {PACKAGE: {+meta: {gate: false}}}`"
