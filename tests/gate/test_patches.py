@@ -15,7 +15,7 @@ def test_a_patched_method_with_other_parameters_is_noticed(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("version", "advice"), [("2.0.0a4", "cannot be gated.*dbt-core 1.10, 1.11 or 1.12"), ("1.11.2", "Install it")]
+    ("version", "advice"), [("2.0.0a4", "cannot be gated.*dbt-core 1.10 to 1.13"), ("1.11.2", "Install it")]
 )
 def test_the_hook_says_what_to_do_where_layergate_is_not_active(version, advice):
     def refuse(message):
