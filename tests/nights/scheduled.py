@@ -48,7 +48,7 @@ class ShopInContainers(Shop):
 
     def _one_model_at_a_time(self):
         """As a scheduler does: it takes the order from the manifest, and tries a killed process again."""
-        running, folder = self._start("dbt", "parse")
+        running, folder = self._start("dbt", "parse", "--write-json")
         assert running.wait().returncode == 0
         manifest = json.loads((folder / "target/manifest.json").read_text())
         nodes = {i: node for i, node in manifest["nodes"].items() if node["resource_type"] in ("model", "seed")}

@@ -78,7 +78,7 @@ def test_a_key_of_any_type_is_deleted_by_its_exact_value(project, database):
     ingest()
     execute(database, f"update orders set {', '.join(f'{n} = {t[2]}' for n, t in key.items())} where version = 1")
     ingest()
-    first, _, deleted, changed = landed(project, *key)
+    first, _, deleted, changed = landed(project, *key)[1:]
     assert deleted == ("delete", *first[1:])
     assert (changed[0], changed[7]) == ("upsert", "007")
 

@@ -16,6 +16,7 @@ def ingest(
             "--full", help="Load whole tables. Go on with a topic that has expired, new or unreadable messages."
         ),
     ] = False,
+    take_over: Annotated[bool, typer.Option("--take-over", help="Ingest into another target's bucket.")] = False,
     project_dir: ProjectDir = None,
     profiles_dir: ProfilesDir = None,
     target: Target = None,
@@ -28,7 +29,7 @@ def ingest(
 
     has_failed = False
     place = Place(project_dir, profiles_dir, target)
-    for source, result, notes in ingest_sources(place, sources or [], full=full):
+    for source, result, notes in ingest_sources(place, sources or [], full=full, take_over=take_over):
         if isinstance(result, UserError):
             has_failed = True
             typer.echo(f"{source.name}: FAILED. {shown(result, 600)}", err=True)

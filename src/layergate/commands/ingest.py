@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from datetime import date
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from layergate.dbt.invoke import parse_project
 from layergate.errors import Location, Unreachable, UserError, did_you_mean
@@ -32,7 +32,7 @@ class Ingested(NamedTuple):
     """A sentence for each alert that could not be sent."""
 
 
-def ingest_sources(place: Place, names: Sequence[str], *, full: bool) -> Iterator[Ingested]:
+def ingest_sources(place: Place, names: Sequence[str], *, full: bool, take_over: bool = False) -> Iterator[Ingested]:
     """A source that fails does not stop the others."""
     config = load_config(place.root, "alerts")
     project = parse_project(place, config).project
@@ -53,7 +53,15 @@ def ingest_sources(place: Place, names: Sequence[str], *, full: bool) -> Iterato
             try:
                 with ledger.locks.ingesting(source.name):
                     was_loaded = any(buffer.id in loaded for buffer in project.children(source))
-                    outcome = _fetched(project, source, incidents, full=full, was_loaded=was_loaded)
+                    outcome = _fetched(
+                        project,
+                        source,
+                        incidents,
+                        full=full,
+                        was_loaded=was_loaded,
+                        target=ledger.target,
+                        takes_over=take_over,
+                    )
             except UserError as error:
                 outcome, who = error, audience(project, [source, *project.descendants(source)])
                 problems.append(problem(key, "error", source.name, f"NOT INGESTED {source.name}", [str(error)], who))
@@ -100,7 +108,7 @@ def _keyless_readers(project: Project, source: Node) -> list[str]:
     ]
 
 
-def _fetched(project: Project, source: Node, incidents: Incidents, *, full: bool, was_loaded: bool) -> FetchResult:
+def _fetched(project: Project, source: Node, incidents: Incidents, **asked: Any) -> FetchResult:
     _check_declaration(project, source)
     assert source.files and source.ingest
     notes = []
@@ -113,7 +121,12 @@ def _fetched(project: Project, source: Node, incidents: Incidents, *, full: bool
     layout = Layout(source.files, [Field(column.name, reading=column.reading) for column in source.columns])
     group = f"layergate.{project.name}.{source.name}"
     request = FetchRequest(
-        source.ingest, layout, group, full, _keyless_readers(project, source), on_schema_change, was_loaded
+        source.ingest,
+        layout,
+        group,
+        keyless_readers=_keyless_readers(project, source),
+        on_schema_change=on_schema_change,
+        **asked,
     )
     result = fetch(project.root, project.config, request)
     if result.set_aside:

@@ -35,6 +35,7 @@ class Outbox:
     def __init__(self, ledger: Ledger, config: Config) -> None:
         self._ledger = ledger
         self._routes = dict(_named(config.alerts))
+        self._label = f"[{ledger.target}] " if config.releases.target not in (None, ledger.target) else ""
 
     def post(
         self,
@@ -49,7 +50,7 @@ class Outbox:
 
         `kind` defaults to a warning, because Opsgenie and Jira open nothing for Apprise's `info`.
         """
-        title, body = (_MENTION.sub("\\g<0>\u200b", without_secrets(text)) for text in (title, body))
+        title, body = (_MENTION.sub("\\g<0>\u200b", without_secrets(text)) for text in (self._label + title, body))
         urls = set()
         for name, route in self._routes.items():
             if route.takes(levels, owners) and route.url not in urls:

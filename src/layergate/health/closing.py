@@ -176,7 +176,9 @@ def _reconcile(build: Build, incidents: Incidents, outcomes: Sequence[Outcome], 
             return node_id in passed or not (node_id in build.steps or _can_fail(build, node_id))
         if family == "release":
             return incident.key in released or incident.key not in destinations
-        return incident.key == BUILD or (family not in ("check", "ingest") and lateness().is_over(incident))
+        if incident.key == BUILD:
+            return not lateness().unfinished()
+        return family not in ("check", "ingest") and lateness().is_over(incident)
 
     incidents.reconcile(problems, is_settled)
 

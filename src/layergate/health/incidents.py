@@ -25,7 +25,7 @@ class Incidents:
         """Opens or updates an incident for each problem, and closes each other one for which `is_settled` is true."""
         self.mark_faults()
         open_ = {incident.key: incident for incident in self._incidents.where(recovered_at=None)}
-        for problem in problems:
+        for problem in _first_of_each_key(problems):
             known = open_.pop(problem.key, None)
             if known is None:
                 self._alert(problem)  # first, so that a kill between the two repeats an alert and loses none
@@ -69,6 +69,13 @@ class Incidents:
     def _alert(self, problem: Incident) -> None:
         kind = "warning" if problem.kind in WARNING_KINDS else "failure"
         self.outbox.post(problem.title, problem.body, problem.levels, problem.owners, kind, [_name(problem)])
+
+
+def _first_of_each_key(problems: Iterable[Incident]) -> Iterable[Incident]:
+    first: dict[str, Incident] = {}
+    for problem in problems:
+        first.setdefault(problem.key, problem)
+    return first.values()
 
 
 def _name(incident: Incident) -> str:

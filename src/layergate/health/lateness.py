@@ -123,11 +123,19 @@ class Lateness:
         day = date.fromisoformat(incident.key.rpartition(":")[2])
         return product is None or Cycle(self._project, product, self.past, day).ready_at() is not None
 
+    def unfinished(self) -> list[str]:
+        """The models whose last build died, whatever has been built since."""
+        last = {i: spans[-1] for i, spans in self.past.spans.items() if spans and i in self._project.nodes}
+        dead = (i for i, span in last.items() if not span.finished_at and span.run_id not in self.past.running)
+        return [self._project.nodes[i].name for i in dead]
+
     def _build_problems(self) -> Iterator[Incident]:
         last, limit = self._last_run, self._config.monitor.build_every
         started = max((run.started_at for run in self.past.runs), default=None)
         if last and last.status == "interrupted":
             line = f"The build that started at {self._config.local(last.started_at)} did not finish. Run it again."
+        elif names := self.unfinished():
+            line = f"A build of {some(names)} did not finish. Run it again."
         elif limit and not self.past.running and (started is None or self._now - started > limit):
             line = f"No build has started since {self._config.local(started)}." if started else "No build has ever run."
         else:

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from layergate.errors import UserError, did_you_mean, needs_extra
 from layergate.ingest.database import fetch_table
 from layergate.ingest.request import FetchRequest, FetchResult
-from layergate.ingest.writer import landing_writer
+from layergate.ingest.writer import LandingWriter, landing_writer
 from layergate.project.config import CONFIG_FILE, Config, with_env_vars
 from layergate.project.files import LOGS
 from layergate.project.yaml_file import read_document
@@ -46,6 +46,8 @@ def fetch(root: Path, config: Config, request: FetchRequest) -> FetchResult:
             "ingest writes these files itself. Remove their `done_marker`, `pattern`, `snapshot` and `encoding`."
         )
     with _as_user_error(address), landing_writer(located(root, files.folder), config.yesterday()) as writer:
+        if writer.is_remote and request.target:
+            _claim(writer, request)
         if writer.is_blank and request.was_loaded:
             writer.start_afresh()
         if not spec.topic:
@@ -53,6 +55,16 @@ def fetch(root: Path, config: Config, request: FetchRequest) -> FetchResult:
         with needs_extra("kafka", "Reading from Kafka"):
             from layergate.ingest.kafka import fetch_topic
         return fetch_topic(address, request, writer)
+
+
+def _claim(writer: LandingWriter, request: FetchRequest) -> None:
+    """Every checkout can reach a bucket, and another target may well read another database."""
+    if (owner := writer.position.get("target", request.target)) != request.target and not request.takes_over:
+        raise UserError(
+            f"The target {owner} ingests into {request.layout.spec.folder}, and every target's builds read that. "
+            f"Give {request.target} a folder of its own, or pass --take-over if it is to ingest there from now on."
+        )
+    writer.target = request.target
 
 
 @contextmanager

@@ -20,6 +20,8 @@ class FetchRequest:
     on_schema_change: Callable[[Sequence[str]], None] = lambda changes: None
     was_loaded: bool = False
     """Whether the ledger shows that a buffer has loaded rows of this source."""
+    target: str = ""
+    takes_over: bool = False
 
 
 @dataclass

@@ -37,7 +37,9 @@ _MIGRATIONS = (
 
 class LandingWriter:
     def __init__(self, folder: UPath, desk: Path, database: sqlite3.Connection, business_day: date) -> None:
-        self._folder, self._desk, self._database, self._is_remote = folder, desk, database, storage.is_remote(folder)
+        self._folder, self._desk, self._database, self.is_remote = folder, desk, database, storage.is_remote(folder)
+        self.target = ""
+        """The one that ingests into this folder, if only one may."""
         self._migrate()
         database.execute("create temp table seeing (digest blob primary key, times integer) without rowid")
         self.keys = LandedKeys(database)
@@ -108,24 +110,25 @@ class LandingWriter:
     def land(self, drafts: Mapping[Path, str], **position: Any) -> None:
         for draft in drafts:
             _sync(draft)
-            if self._is_remote:
+            if self.is_remote:
                 storage.put(draft, self._folder / draft.name)
         _sync(self._desk)
         numbers = [int(Path(name).stem.lstrip("_")) for name in drafts.values()]
         self.position |= position | {"day": str(self.day), "number": max([self.position.get("number", 0), *numbers])}
+        self.position |= {"target": self.target} if self.target else {}
         self.position["renames"] = {draft.name: name for draft, name in drafts.items()}
         for statement in ("delete from seen", "insert into seen select * from seeing", "delete from position"):
             self._database.execute(statement)
         self._database.execute("insert into position values (?)", [json.dumps(self.position)])
         self._database.commit()
-        if self._is_remote:
+        if self.is_remote:
             storage.put(self._desk / _POSITION, self._folder / _POSITION)
         self._rename()
 
     def _rename(self) -> None:
         renames, folder = self.position.get("renames", {}), self._folder
         for draft in renames.keys() & self._names():
-            if self._is_remote:
+            if self.is_remote:
                 with storage.reaching(folder):
                     folder.fs.mv((folder / draft).path, (folder / renames[draft]).path)
                 continue

@@ -10,6 +10,7 @@ from layergate.errors import Location, UserError
 from layergate.landing.folder import LandedFile, Listing, day_in, folder_values, list_files
 from layergate.landing.problems import Problem
 from layergate.project.nodes import Node
+from layergate.storage import is_remote, located
 from layergate.text import day_list, digest, some
 
 FURTHEST_AHEAD = timedelta(366)
@@ -71,8 +72,9 @@ class Delivery:
 def deliveries(root: Path, source: Node, loading: Loading) -> tuple[dict[date, Delivery], list[Problem], list[str]]:
     """Also returns the problems and the notes that are about no one day."""
     assert source.files
-    listing, declaration = list_files(root, source.files), _declaration(source)
-    known = loading.records
+    known, declaration, folder = loading.records, _declaration(source), located(root, source.files.folder)
+    is_archived = source.ingest and known and not is_remote(folder) and not folder.exists()  # as in a new checkout
+    listing = Listing() if is_archived else list_files(root, source.files)
     stays = {} if loading.full_refresh else _loaded_on_another_day(known)
     listing.files = [replace(file, day=stays.get(_plain(file.name), file.day)) for file in listing.files]
     by_day = _by_day(listing, known, loading.business_day, is_snapshot=source.files.snapshot)
@@ -92,11 +94,18 @@ def deliveries(root: Path, source: Node, loading: Loading) -> tuple[dict[date, D
     for day in _every_day([*present, *(day for day, records in remaining.items() if records)]):
         was, now = remaining.get(day, {}), present.get(day, {})
         replaces_all = bool(now) and source.files.snapshot and not any(map(day_in, was))
+        replaces_all |= _loads_in_full(source) and bool(now.keys() - was.keys())
         gone = {} if replaces_all else _missing_files(was, now)
         found[day] = delivery = _delivery(source, day, by_day.get(day, []), was, now, gone, declaration, loading)
         if delivery.is_archived and now and day >= loading.cutoff and not loading.full_refresh:
             notes.append(f"{some(list(gone))} is gone, but its rows stay. To drop them: layergate build --date {day}")
     return found, problems, notes
+
+
+def _loads_in_full(source: Node) -> bool:
+    """Whether a second load of a day takes the place of the first, even if that was written to another checkout."""
+    ingest = source.ingest
+    return bool(ingest and ingest.table and not ingest.cursor and ingest.deletes is not False)
 
 
 def _delivery(

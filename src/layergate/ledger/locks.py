@@ -123,7 +123,7 @@ class Locks:
         return self._held(self._ledger, ["closing"])
 
     def ingesting(self, source: str) -> AbstractContextManager[None]:
-        return self._held(self._ledger, [f"ingest-{source}"], seconds=0, holder=f"Another ingest of {source}")
+        return self._held(self._ledger, [f"ingest-{source}"])
 
     def reading(self) -> AbstractContextManager[None]:
         """A monitor holds this lock while it has the warehouse open."""

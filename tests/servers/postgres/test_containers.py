@@ -63,6 +63,45 @@ def test_a_deleted_source_row_goes(project, bucket, where):
         assert project.table("ods_shop_orders", "id") == project.table("orders", "id")
 
 
+def test_a_second_full_load_of_a_day_replaces_the_first_though_its_folder_is_lost(project):
+    project.rows("create table visits as select generate_series(1, 2) as x")
+    project.write("layergate.yml", {"connections": {"db": url_of(project, project.database)}})
+    arguments = ["shop", "visits", "--files", "landing/visits", "--from", "db", "--read", "main.visits"]
+    assert project.layergate("new", *arguments, env=at(2)).returncode == 0
+    project.build(env=at(2))
+    for gone in (1, 2):
+        project.rows(f"delete from visits where x = {gone}")
+        here = PostgresProject(checkout(project.root))
+        assert here.layergate("ingest", env=at(2, f"0{gone + 2}:00")).returncode == 0
+        here.build(env=at(2, "05:00"))
+        InContainers(project).build(env=at(2, "05:00"))
+        assert project.table("ods_shop_visits", "x") == project.table("visits")
+
+
+def test_only_one_target_ingests_into_a_bucket(project, bucket, inbox):
+    project.rows("create table orders as select 1 as id")
+    settings = {"connections": {"db": url_of(project, project.database)}, "alerts": [{"url": inbox.webhook}]}
+    project.write("layergate.yml", settings | {"releases": {"target": "prod"}})
+    project.set_target("prod", project.target("dev") | {"schema": "wh"})
+    arguments = ["shop", "orders", "--files", bucket.url("orders"), "--from", "db", "--read", "main.orders"]
+    assert project.layergate("new", *arguments).returncode == 0
+    assert [one.wait().returncode for one in [project.start("layergate", "ingest") for _ in range(2)]] == [0, 0]
+    refused = project.layergate("ingest", "--target", "dev")
+    assert (refused.returncode, "The target prod ingests into" in refused.output) == (1, True)
+    assert list(inbox.take()) == ["[dev] NOT INGESTED shop.orders"]
+    assert project.layergate("ingest", "--target", "dev", "--take-over").returncode == 0
+    assert project.layergate("ingest").returncode == 1
+
+
+def test_a_wrong_bucket_for_releases_opens_one_incident_for_each_destination(project, bucket):
+    with_product(project, "file", releases={"folder": "s3://no-such-bucket/releases"})
+    project.build(passes=False)
+    assert [one["kind"] for one in project.incidents()] == ["release"]
+    project.write("layergate.yml", {"releases": {"folder": bucket.url("releases")}})
+    project.build()
+    assert project.incidents() == []
+
+
 def test_status_waivers_the_monitor_releases_and_rollback_need_no_folder(project, bucket, tmp_path):
     shop, served = InContainers(project), project.engine.new_database()
     with_product(shop, "file", "bi", releases={"folder": bucket.url("releases")}, destinations={"bi": url_of(shop, served)})  # fmt: skip

@@ -192,7 +192,7 @@ def test_a_swap_that_waits_for_a_long_reader_lets_other_readers_by(project):
 
 def test_a_lost_lock_stops_the_build(project):
     own_lock = "locktype = 'advisory' and database = (select oid from pg_database where datname = current_database())"
-    project.model("dwd_orders", "select 1 as id", pre_hook=f"select pg_terminate_backend(pid, 5000) from pg_locks where {own_lock}")  # fmt: skip
+    project.model("dwd_orders", "select 1 as id", not_null("id"), pre_hook=f"select pg_terminate_backend(pid, 5000) from pg_locks where {own_lock}")  # fmt: skip
     assert "The connection that kept other builds out was lost" in project.build(passes=False)
     assert project.tables() == set()
 

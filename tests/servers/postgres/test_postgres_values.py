@@ -84,8 +84,8 @@ def test_nul_blocks_its_file_and_a_change_of_type_that_would_round_is_refused(pr
     project.build()
     land(project, "orders/2024-03-02.jsonl", '{"id": 2, "note": "b"}\n{"id": 3, "note": "a\\u0000b"}\n')
     output = project.build(passes=False)
-    assert "2024-03-02.jsonl" in output
-    assert "In row 2, `note` holds the character NUL" in output
+    assert "2024-03-02.jsonl, line 2" in output
+    assert "`note` holds the character NUL" in output
     land(project, "orders/2024-03-02.jsonl", '{"id": 2, "note": "b"}\n')
     project.model("dwd_halves", "select dt, id / 2 as half from {{ layergate_days(ref('ods_shop_orders')) }}", meta={"restate": "none"})  # fmt: skip
     assert "This change to `half` would round or erase its values" in project.build(passes=False)
@@ -103,10 +103,11 @@ def test_errors_show_no_pii_and_no_password(project):
     assert "Data Error (the details are withheld" in output
     assert 'column "male" does not exist' in output
     assert project.rules("dwd_rule")["expect_column_values_to_not_be_null:mail"]["success"]  # the error aborts nothing
-    project.set_target("dev", project.target("dev") | {"port": free_port(), "retries": 0})
-    unreachable = project.dbt("build").output + project.layergate("profile", "dwd_rule").output
-    assert unreachable.count("Cannot reach PostgreSQL") == 2
     assert project.layergate("docs").returncode == 0
+    project.set_target("dev", project.target("dev") | {"port": free_port(), "retries": 0})
+    commands = [("dbt", "build"), ("layergate", "profile", "dwd_rule"), ("layergate", "docs")]
+    unreachable = "".join(project.start(*command).wait().output for command in commands)
+    assert unreachable.count("Cannot reach PostgreSQL") == 3
     stored = [file.read_bytes() for file in project.root.rglob("*") if file.is_file() and file.name != "profiles.yml"]
     assert not [text for text in [(output + unreachable).encode(), *stored] if b"ada@" in text or b"s3cret" in text]
 

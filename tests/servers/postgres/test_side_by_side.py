@@ -63,6 +63,16 @@ def test_a_killed_process_blocks_nobody(shop):
     assert (second.wait().returncode, shop.table("ods_a")) == (0, [(1,)])
 
 
+def test_a_killed_task_is_reported_until_its_model_is_built_whatever_else_is(shop):
+    with paused(shop, "dbt", "run", "-s", "ods_a") as killed:
+        killed.process.kill()
+        killed.wait()
+    for model, status in [("ods_b", 1), ("ods_b", 1), ("ods_a", 0)]:
+        assert shop.dbt("run", "-s", model).returncode == 0
+        assert shop.layergate("monitor").returncode == status
+    assert [one["state"] for one in shop.incidents("--all")] == ["closed"]
+
+
 def test_the_servers_timeouts_do_not_end_a_lock(project):
     """PostgreSQL 17 has `transaction_timeout`, which this sets too where the server knows it."""
     for (name,) in project.rows("select name from pg_settings where name ~ 'transaction(_session)?_timeout'"):
