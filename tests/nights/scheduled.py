@@ -38,7 +38,7 @@ class ShopInContainers(Shop):
 
     def _start(self, *command):
         folder = checkout(self.root)
-        return Running(command, folder, {"TEST_CLOCK": datetime.now(UTC).isoformat()}), folder
+        return Running(command, folder, self.bucket.environment | {"TEST_CLOCK": datetime.now(UTC).isoformat()}), folder
 
     def _wait(self, running, folder):
         done = running.wait()
