@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -14,6 +15,7 @@ from layergate.errors import UserError, needs_extra
 from layergate.text import digest, without_secrets
 
 _EXTRAS = {"s3": "s3", "gs": "gcs", "az": "azure", "memory": ""}
+_FIRST_USE = threading.Lock()
 
 
 def located(root: Path, folder: str) -> UPath:
@@ -80,7 +82,9 @@ def local_copy(path: UPath, version: str = "") -> Path:
     """Where this process keeps a copy of an object. A file on a disk is its own."""
     if not is_remote(path):
         return Path(str(path))
-    return Path(_downloads(os.getpid()).name, f"{digest(str(path), version)}{path.suffix}")
+    with _FIRST_USE:  # or two threads would each make a folder, and the one that is not cached would be deleted
+        folder = _downloads(os.getpid())
+    return Path(folder.name, f"{digest(str(path), version)}{path.suffix}")
 
 
 def fetched(path: UPath, version: str = "") -> Path:

@@ -3,7 +3,9 @@
 import io
 import json
 import re
+import threading
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from decimal import Decimal
 
@@ -12,6 +14,7 @@ import xlsxwriter
 from upath import UPath
 
 from landing.helpers import as_declared, as_found, loaded, put, suggested, workbook
+from layergate import storage
 from layergate.errors import UserError
 from layergate.landing.fields import Field
 from layergate.landing.folder import list_files
@@ -305,6 +308,14 @@ def test_new_asks_about_a_wide_file_no_more_often_than_about_a_narrow_one(tmp_pa
         return len(asked)
 
     assert queries(2000) == queries(4)
+
+
+def test_threads_that_start_to_download_at_once_share_one_folder(monkeypatch):
+    made, waiting = storage.TemporaryDirectory, threading.Event()
+    monkeypatch.setattr(storage, "TemporaryDirectory", lambda **named: waiting.wait(0.05) or made(**named))
+    storage._downloads.cache_clear()
+    with ThreadPoolExecutor(4) as threads:
+        assert len(set(threads.map(storage.local_copy, [UPath("memory://bucket/f.csv")] * 4))) == 1
 
 
 def test_files_are_reached_through_fsspec(tmp_path):
