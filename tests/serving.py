@@ -99,13 +99,11 @@ def pgbouncer(postgresql):
         settings |= {"auth_type": "trust", "auth_file": "users", "server_round_robin": 1, "min_pool_size": 8}
         lines = ["[databases]", f"* = host=127.0.0.1 port={postgresql.url.port}", "[pgbouncer]"]
         Path(folder, "ini").write_text("\n".join([*lines, *(f"{name} = {value}" for name, value in settings.items())]))
-        with running(
-            [program("pgbouncer"), "-q", "ini"], lambda: _listens(port), signal.SIGQUIT, user=user, cwd=folder
-        ):
+        with running([program("pgbouncer"), "-q", "ini"], lambda: listens(port), signal.SIGQUIT, user=user, cwd=folder):
             yield port
 
 
-def _listens(port):
+def listens(port):
     with socket.socket() as probe:
         return not probe.connect_ex(("127.0.0.1", port))
 
@@ -115,7 +113,7 @@ def s3(tmp_path_factory):
     """The port and the request log of moto, which stands in for S3."""
     port, log = free_port(), tmp_path_factory.mktemp("s3") / "requests"
     command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
-    with log.open("w") as sink, running(command, lambda: _listens(port), stdout=sink, stderr=sink):
+    with log.open("w") as sink, running(command, lambda: listens(port), stdout=sink, stderr=sink):
         yield port, log
 
 

@@ -60,6 +60,8 @@ def _run_entry_point(command, folder, environment, out, err):
         time_machine.travel(datetime.fromisoformat(environment["TEST_CLOCK"])).start()
     if "TEST_INSTALLED" in environment:  # a folder of further packages
         sys.path.append(environment["TEST_INSTALLED"])
+    if "TEST_IMPORT" in environment:
+        import_module(environment["TEST_IMPORT"])
     if "TEST_SOURCE" in environment:
         _use_other_version(environment["TEST_SOURCE"])
     if "TEST_HIDE" in environment:  # a package that is not to be installed

@@ -52,9 +52,9 @@ def _findings(report: "InitReport") -> Iterator[str]:
             f"`meta.lifecycle` of {some(report.expiring)} is a number of days, after which `layergate expire` deletes "
             "rows. If it means something else, put `meta_keys: {lifecycle: layergate_lifecycle}` in layergate.yml."
         )
-    if report.unsupported:
-        yield f"{report.unsupported} Every build will be refused."
-    elif report.account.checks or report.differences:
+    if report.limits:
+        yield report.limits
+    if report.account.checks or report.differences:
         yield from _differences(report)
 
 

@@ -22,6 +22,7 @@ from layergate.cli import (
     quarantine,
     review,
     rollback,
+    selftest,
     status,
     waive,
 )
@@ -49,6 +50,7 @@ for command in (
     incidents.incidents,
     rollback.rollback,
     rollback.take_over,
+    selftest.selftest,
 ):
     app.command(cls=Command)(command)
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 
 from layergate.dbt.invoke import parse_project
+from layergate.dbt.levels import lacks
+from layergate.errors import UserError
 from layergate.gate.journal import waivers_by_node
 from layergate.ledger.ledger import Ledger
 from layergate.ledger.pruning import prune
@@ -19,6 +21,10 @@ def expire_all(place: Place, *, dry_run: bool) -> Iterator[Expiry]:
     config = load_config(place.root)
     parsed = parse_project(place, config)
     project = parsed.project
+    if not project.runs_rules:
+        if any(node.lifecycle_days for node in project.nodes.values()):
+            raise UserError(f"{lacks(parsed.engine.adapter.type(), 'expire rows')} Remove each `meta.lifecycle`.")
+        return
     with (
         Ledger.of(place, config) as ledger,
         ledger.locks.writing(),

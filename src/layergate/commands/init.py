@@ -28,8 +28,8 @@ class InitReport:
     tests: int = 0
     """The number of data tests that dbt finds."""
     differences: Sequence[Difference] = ()
-    unsupported: str = ""
-    """Why nothing can be built with this target's adapter."""
+    limits: str = ""
+    """What layergate cannot do with this target's adapter."""
     expiring: Sequence[str] = ()
     """The models of a project that is new to layergate whose `meta.lifecycle` is a number of days."""
     unreadable: str | None = None
@@ -55,8 +55,8 @@ def initialise(place: Place, *, example: bool) -> InitReport:
         fitted,
         Account(declared_checks(project, suites)),
         len(project.tests),
-        [*_of_engine(parsed, suites), *differences(project, suites)],
-        parsed.engine.unsupported,
+        [*_of_engine(parsed, suites), *differences(project, suites, in_transactions=parsed.engine.has_transactions)],
+        parsed.engine.limits,
         sorted(node.name for node in project.nodes.values() if is_new and node.lifecycle_days),
     )
 

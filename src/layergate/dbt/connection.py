@@ -6,6 +6,8 @@ from typing import Any
 from dbt.adapters.factory import FACTORY
 
 from layergate.dbt.engine import Engine, engine_of
+from layergate.dbt.levels import lacks
+from layergate.errors import UserError
 from layergate.warehouse.base import Warehouse
 
 
@@ -19,7 +21,10 @@ def warehouse_of(adapter: Any) -> Warehouse:
 
 
 def opened_warehouse() -> AbstractContextManager[Warehouse]:
-    return last_engine().opened()
+    """For a command that sends SQL of our own."""
+    if not (engine := last_engine()).runs_rules:
+        raise UserError(lacks(engine.adapter.type(), "run this command"))
+    return engine.opened()
 
 
 def read_only_warehouse() -> AbstractContextManager[Warehouse | None]:

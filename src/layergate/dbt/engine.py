@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import cache
 from importlib.metadata import entry_points
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from layergate.errors import UserError
 from layergate.project.nodes import Relation
 from layergate.text import digest
 from layergate.warehouse.dialect import Dialect
+from layergate.warehouse.scratch_names import ScratchNames
 
 if TYPE_CHECKING:
     from layergate.dbt.stages.materialization import Materialization
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 ENTRY_POINTS = "layergate.engines"
 """The entry point group for engines. Each entry has a dbt adapter's name, and loads a subclass of `Engine`."""
+ANY_ADAPTER = "default"
+"""The entry of the engine for an adapter that has none of its own."""
 _ATTRIBUTE = "layergate_engine"
 
 
@@ -35,6 +38,8 @@ class Engine(ABC):
     name: ClassVar[str]
     reads_files: ClassVar[bool] = True
     """Whether landed files can be uploaded to it. If not, a source that declares `files` is read from its table."""
+    runs_rules: ClassVar[bool] = True
+    """Whether our own SQL runs on it. If not, only dbt's tests hold rows back."""
     has_transactions: ClassVar[bool] = False
     """Whether its stage builds a model in one transaction."""
     has_one_writer: ClassVar[bool] = False
@@ -83,8 +88,8 @@ class Engine(ABC):
         return nullcontext()
 
     @property
-    def unsupported(self) -> str:
-        """Why nothing can be built with this adapter. It is empty for an engine."""
+    def limits(self) -> str:
+        """What `init` says that layergate cannot do on this warehouse."""
         return ""
 
     def refusals(self, manifest: Any, model: Any) -> Iterator[str]:
@@ -100,6 +105,9 @@ class Engine(ABC):
     def building(self, context: dict[str, Any]) -> AbstractContextManager[None]:
         """Wraps the materialization of each node, gated or not. `context` is the node's Jinja context."""
         return nullcontext()
+
+    def set_aside(self, model: Any) -> None:  # noqa: B027
+        """Takes from a renamed copy of a node whatever would still make it write the node's own table."""
 
     def query_error(self, error: BaseException) -> QueryError | None:
         """Converts a driver's error to the `QueryError` that the `Warehouse` would raise, or returns None."""
@@ -146,6 +154,12 @@ class Engine(ABC):
         finally:
             self.adapter.cleanup_connections()
 
+    def scratch_names(self) -> ScratchNames:
+        from dbt_common.invocation import get_invocation_id
+
+        config = self.adapter.config
+        return ScratchNames(digest(config.project_name, config.target_name)[:8], get_invocation_id())
+
     def stored_as(self, relation: Any) -> Relation:
         """Returns a dbt relation's name as the engine stores it. Under `quoting: false` its case can differ."""
         parts, written = (relation.database, relation.schema, relation.identifier), relation.render()
@@ -160,38 +174,14 @@ class Engine(ABC):
         return name.encode()[: self.longest_name - len(ending)].decode(errors="ignore") + ending
 
 
-class _Unsupported(Engine):
-    """Stands in for an adapter with no engine. Parsing and review work, and using the warehouse is refused."""
-
-    @property
-    def dialect(self) -> Dialect:
-        dialect = Dialect()
-        dialect.name = self.adapter.type()
-        return dialect
-
-    @property
-    def unsupported(self) -> str:
-        names = ", ".join(engine.name for engine in installed_engines())
-        return f"layergate works on {names}, and this target uses {self.adapter.type()}."
-
-    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise UserError(f"{self.unsupported} Nothing was built, as nothing could be held back.")
-
-    warehouse = stage = replace_table = locked = opened = _refuse
-
-    @staticmethod
-    def on_connection(connection: Any) -> None:
-        return None
-
-
 def installed_engines() -> list[type[Engine]]:
-    return [entry.load() for _, entry in sorted(_entry_points().items())]
+    return [entry.load() for name, entry in sorted(_entry_points().items()) if name != ANY_ADAPTER]
 
 
 def engine_of(adapter: Any) -> Engine:
     if not hasattr(adapter, _ATTRIBUTE):
-        entry = _entry_points().get(adapter.type())
-        setattr(adapter, _ATTRIBUTE, (entry.load() if entry else _Unsupported)(adapter))
+        entry = _entry_points().get(adapter.type()) or _entry_points()[ANY_ADAPTER]
+        setattr(adapter, _ATTRIBUTE, entry.load()(adapter))
     return getattr(adapter, _ATTRIBUTE)
 
 

@@ -32,7 +32,7 @@ def identify_warehouse(adapter: Any, project: Project, ledger: Ledger, run_id: i
     if not (run := ledger.origins.find(id=run_id)):
         return
     has_record, last = ledger.origins.has_warehouse(), None
-    if has_releases or not ledger.is_in_warehouse:
+    if has_releases or (project.runs_rules and not ledger.is_in_warehouse):
         credentials = adapter.config.credentials
         key, run = (
             digest(project.name, ledger.target, credentials.schema),

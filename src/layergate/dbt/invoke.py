@@ -21,7 +21,7 @@ chosen_days: ContextVar[Window | None] = ContextVar("chosen_days", default=None)
 """The days to build. Passing them as --vars would make dbt parse the whole project again."""
 
 accepts_loss: ContextVar[bool] = ContextVar("accepts_loss", default=False)
-_QUIET = ["--log-level", "none", "--log-level-file", "none", "--no-write-json"]
+QUIET = ["--log-level", "none", "--log-level-file", "none", "--no-write-json"]
 
 
 def run_dbt(place: Place, arguments: Sequence[str], window: Window | None = None, manifest: Any = None) -> Any:
@@ -78,7 +78,7 @@ def selected_ids(place: Place, flags: Sequence[str], parsed: "Parsed") -> set[st
 
 
 def _quietly(place: Place, *arguments: str, manifest: Any = None) -> Any:
-    outcome = run_dbt(place, [*arguments, *_QUIET], manifest=manifest)
+    outcome = run_dbt(place, [*arguments, *QUIET], manifest=manifest)
     if not outcome.success:
         raise UserError(f"dbt cannot read the project. {outcome.exception}")
     return outcome.result

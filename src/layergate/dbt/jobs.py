@@ -12,13 +12,25 @@ from layergate.gate.job import Snapshot, Write
 from layergate.project.nodes import Node, Relation
 
 AUDIT_SCHEMA = "audit"
-_COPYING_STRATEGIES = (None, "default", "append", "delete+insert", "merge", "microbatch", "days", "keys")
+_COPYING_STRATEGIES = (
+    None,
+    "default",
+    "append",
+    "delete+insert",
+    "merge",
+    "insert_overwrite",
+    "microbatch",
+    "days",
+    "keys",
+)
 
 
 def write_of(engine: Engine, node: Node, model: Any, own_macros: OwnMacros) -> Write:
     config = model.config
     return Write(
         copies_batch=config.materialized == "incremental" and writes_its_select(config, own_macros),
+        stores_select=config.materialized in ("table", "incremental")
+        and config.materialized in own_macros.materializations,
         syncs_columns=bool(node.loads) or config.on_schema_change == "sync_all_columns",
         has_post_hooks=bool(config.post_hook),
         is_published_separately=bool(getattr(model, "batch", None)) and not model.alias.endswith(REFRESH_SUFFIX),

@@ -38,6 +38,7 @@ def read_project(
         config=config,
         dialect=engine.dialect.name,
         reads_files=engine.reads_files,
+        runs_rules=engine.runs_rules,
         nodes={node.id: node for node in nodes},
         products=[_product(exposure, config) for exposure in manifest.exposures.values()],
         tests=list(tests),

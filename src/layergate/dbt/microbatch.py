@@ -24,6 +24,7 @@ def refresh_in_staging_table(runner: Any, model: Any, manifest: Any, build: Call
     aside = copy.deepcopy(model)
     aside.alias = engine.suffixed(model.alias, REFRESH_SUFFIX)
     aside.previous_batch_results = None
+    engine.set_aside(aside)
     staged = adapter.Relation.create_from(runner.config, aside, type="table")
     old = adapter.get_relation(model.database, model.schema, model.alias)
     _drop(engine, staged)

@@ -17,6 +17,7 @@ from layergate.dbt.engine import engine_of
 from layergate.dbt.identity import identify_warehouse
 from layergate.dbt.invoke import accepts_loss
 from layergate.dbt.jobs import audit_table_of
+from layergate.dbt.levels import check_level
 from layergate.dbt.locking import lock_names, tables_to_lock
 from layergate.dbt.manifest import read_project
 from layergate.dbt.output import inform, warn
@@ -70,6 +71,7 @@ class Session:
         self._tests = {test.id: test for test in self.project.tests}
         self._check_macros()
         check_products(self.project)
+        check_level(self.project, adapter.type())
         self.suites = load_suites(self.project)
         self.own_macros = own_macros(task.manifest)
         self.business_day = (window and window.last) or config.yesterday()

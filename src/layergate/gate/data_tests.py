@@ -81,7 +81,7 @@ def judge_tests(
             continue
         verdict = TestVerdict(test, name)
         try:
-            if written and test in known and _needs_only_written_rows(test):
+            if written and test in known and needs_only_written_rows(test):
                 rows = _rows_for(warehouse, test, whole, written)
                 verdict = verdict if job.is_no_op else _run(warehouse, job, verdict, rows)
             else:
@@ -93,7 +93,7 @@ def judge_tests(
     return verdicts
 
 
-def _needs_only_written_rows(test: DataTest) -> bool:
+def needs_only_written_rows(test: DataTest) -> bool:
     return test.kind in OF_WRITTEN_ROWS and test.is_strict and test.column is not None
 
 
@@ -105,10 +105,10 @@ def _rows_for(warehouse: Warehouse, test: DataTest, whole: str, written: str) ->
     return warehouse.transpile(f"(select * from {written})") + " as written_rows"
 
 
-def _as_relation(warehouse: Warehouse, job: Job, source: str) -> Relation:
+def _as_relation(warehouse: Warehouse, job: Job, source: str) -> Relation | str:
     """Returns `source` as a named table or view, because some tests ask the engine for its columns."""
     is_itself = source in (table(job.target), job.node.in_sql) and not job.node.files
-    return job.target if is_itself else warehouse.view_of(source)
+    return job.target if is_itself else warehouse.for_tests(source)
 
 
 def _run(warehouse: Warehouse, job: Job, verdict: TestVerdict, rows: Relation | str) -> TestVerdict:
@@ -117,9 +117,10 @@ def _run(warehouse: Warehouse, job: Job, verdict: TestVerdict, rows: Relation | 
     found = warehouse.rows(warehouse.raw_sql(compiled.verdict))
     if len(found) != 1 or None in found[0]:
         raise UserError("Its `fail_calc` must give one number, and that must not be NULL.")
-    [(failures, warns, fails)] = found
-    fails = bool(fails or (warns and job.command.fails_on_warnings))
-    return replace(verdict, failures=int(failures), fails=fails, warns=bool(warns), compiled=compiled, rows=rows)
+    [(failures, *flags)] = found
+    warns, fails = (str(flag).lower() not in ("false", "0") for flag in flags)  # some engines have no booleans
+    fails |= warns and job.command.fails_on_warnings
+    return replace(verdict, failures=int(failures), fails=fails, warns=warns, compiled=compiled, rows=rows)
 
 
 def _with_waiver(warehouse: Warehouse, job: Job, verdict: TestVerdict, whole: str) -> TestVerdict:
@@ -131,8 +132,9 @@ def _with_waiver(warehouse: Warehouse, job: Job, verdict: TestVerdict, whole: st
     if not waivers:
         return verdict
     evaluator = Evaluator(warehouse, job)
-    if day := evaluator.day(evaluator.rows(whole)):
-        others = warehouse.view_of(f"(select * from {whole} where not coalesce({on_days(day, waivers)}, false))")
+    day, whole = evaluator.day(evaluator.rows(whole)), warehouse.raw_sql(whole) if whole == job.node.in_sql else whole
+    if day:
+        others = warehouse.for_tests(f"(select * from {whole} where not coalesce({on_days(day, waivers)}, false))")
         if not _run(warehouse, job, verdict, others).fails:
             return replace(verdict, waiver="; ".join(dict.fromkeys(waivers.values())))
         if verdict.test.judges_single_rows:

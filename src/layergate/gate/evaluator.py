@@ -15,7 +15,7 @@ from layergate.rules.queries import models_read
 from layergate.rules.rule import Rule
 from layergate.rules.verdict import Verdict, missing_column
 from layergate.warehouse.base import Warehouse
-from layergate.warehouse.columns import Columns
+from layergate.warehouse.columns import Columns, Kind
 from layergate.warehouse.sql import literal, on_days
 
 _PII_HISTORY = "Its history would put values of a pii column in the ledger. Use null_share or distinct_count."
@@ -59,6 +59,9 @@ class Evaluator:
     def day(self, rows: Rows) -> str | None:
         """Returns SQL for each row's day. Days are printed and recorded, so a `pii` column cannot supply them."""
         node = self._job.node
+        declared = rows.columns.get(node.partition or "")
+        if not self._job.project.runs_rules and not (declared and declared.kind is Kind.DATE) and node.partition:
+            return None  # only a date is a day without SQL of our own
         column = rows.columns.partition(node.partition)
         if column and column.name.lower() in self._job.withheld().names:
             if self._job.pending is None:
@@ -68,8 +71,7 @@ class Evaluator:
         return column.day(rows.timezone) if column else None
 
     def count_days(self, rows: Rows) -> dict[Day, int]:
-        counting = f"select {self.day(rows) or 'null::date'}, count(*) from {rows.source} group by 1 order by 1"
-        return dict(self._warehouse.rows(counting))
+        return self._warehouse.count_by(self.day(rows), rows.source)
 
     def on_batch(self, rows: Rows, rules: Sequence[Rule], days: Days | None = None) -> list[Verdict]:
         """Judges a batch. An incremental model is judged day by day, so that a backfill and nightly loads agree."""

@@ -17,6 +17,8 @@ from layergate.rules.history.baselines import Past
 from layergate.rules.history.health import Health
 from layergate.rules.queries import models_read
 from layergate.rules.rule import Rule, Suite
+from layergate.text import digest
+from layergate.warehouse.columns import Columns
 
 if TYPE_CHECKING:
     from layergate.partitions.load import Load
@@ -95,6 +97,8 @@ class Write:
 
     copies_batch: bool = False
     """Whether the incremental strategy writes the batch's rows as they are, and changes no others."""
+    stores_select: bool = False
+    """Whether a table that is replaced holds just what the SELECT returned."""
     syncs_columns: bool = False
     has_post_hooks: bool = False
     is_published_separately: bool = False
@@ -125,6 +129,20 @@ class Job:
 
     def loading(self, load: Load, current_rows_jobs: Sequence[Job]) -> Job:
         return replace(self, load=load, pending=load.expected_days, current_rows_jobs=current_rows_jobs)
+
+    def fingerprints(self, columns: Columns) -> dict[Rule | DataTest, str]:
+        """Of the checks that can be known to have passed, on a table with these columns."""
+        shape = sorted(columns.types.items())
+        return {check: digest(check.fingerprint, shape) for check in self._checks_of_values if check.fingerprint}
+
+    def known_checks(self, columns: Columns) -> set[Rule | DataTest]:
+        """Those that the whole table has passed with these columns, and so may need to judge only new rows."""
+        own, checks = self.fingerprints(columns), self._checks_of_values
+        return {check for check in checks if self.write.microbatch or own.get(check) in self.history.passed}
+
+    @property
+    def _checks_of_values(self) -> list[Rule | DataTest]:
+        return [*(rule for rule in self.rules if rule.judges_values), *self.tests]
 
     @property
     def project(self) -> Project:

@@ -36,8 +36,15 @@ def cells(warehouse: Warehouse, columns: Sequence[Column], disclosure: Disclosur
 def fetched(warehouse: Warehouse, names: Sequence[str], query: str, disclosure: Disclosure) -> list[list[str]]:
     """Makes the sample from a query that selects these columns as text."""
     found = warehouse.rows(f"{query} limit {SAMPLE_ROWS}") if names else []
-    rows = [[shown(disclosure.cell(*cell), 40) for cell in zip(names, row, strict=True)] for row in found]
+    rows = [
+        [shown(disclosure.cell(name, _text(value)), 40) for name, value in zip(names, row, strict=True)]
+        for row in found
+    ]
     return [[shown(name.strip()) for name in names], *rows] if rows else []
+
+
+def _text(value: object) -> str | None:
+    return None if value is None else str(value)
 
 
 def _evidence(warehouse: Warehouse, verdict: Verdict, disclosure: Disclosure) -> list[list[str]]:

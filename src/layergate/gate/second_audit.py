@@ -11,11 +11,8 @@ from layergate.gate.null_keys import judge_null_keys
 from layergate.gate.quarantine import QUARANTINE
 from layergate.gate.stage import Outcome
 from layergate.gate.written import sharing_a_key
-from layergate.project.data_tests import DataTest
 from layergate.rules.metrics.domain import Domain
-from layergate.rules.rule import Rule
 from layergate.rules.verdict import Verdict, missing_column
-from layergate.text import digest
 from layergate.warehouse.base import Warehouse
 from layergate.warehouse.columns import Columns
 from layergate.warehouse.sql import table
@@ -37,15 +34,12 @@ def audit_outcome(warehouse: Warehouse, job: Job, audit: Audit, outcome: Outcome
     if job.node.materialized != "incremental":
         return replace(audit, tests=judge_tests(warehouse, job, outcome.table))
 
-    # A check that the whole table has passed needs to judge only new rows, unless the columns have changed.
-    shape = sorted(warehouse.columns(outcome.table).types.items())
-    checks: list[Rule | DataTest] = [*(rule for rule in job.rules if rule.judges_values), *job.tests]
-    fingerprints = {check: digest(check.fingerprint, shape) for check in checks if check.fingerprint}
-    known = {check for check in checks if job.write.microbatch or fingerprints.get(check) in job.history.passed}
+    columns = warehouse.columns(outcome.table)
+    fingerprints, known = job.fingerprints(columns), job.known_checks(columns)
     written = None
     if is_no_op:
         written = f"(select * from {outcome.table} where false)"
-    elif is_addition and audit.batch:
+    elif is_addition and audit.batch and not outcome.is_rehearsed:
         written = outcome.written or audit.batch.source
         audit = _judge_old_rows(warehouse, job, audit, outcome, known)
     tests = () if audit.blocks else judge_tests(warehouse, job, outcome.table, written, known)

@@ -118,6 +118,8 @@ class Config(Strict):
     """What a failure shows of its rows: the checked columns with the key and the day, whole rows, or nothing."""
     meta_keys: dict[MetaKey, str] = {}
     """Other names for our keys in dbt's `meta`, for a project in which ours already mean something."""
+    staging: dict[str, Literal["copy", "omit"]] = {}
+    """Whether the tables in which a model is rehearsed get a config of dbt's that layergate does not know."""
     ledger: str = Field(default=f"sqlite:///{STATE_DIR}/ledger.db", repr=False)
     keep_results: Duration = timedelta(days=400)
     """How long `expire` leaves the results of a run in the ledger."""
@@ -178,7 +180,7 @@ def load_structure(root: Path) -> Config:
     document = read_document(root / CONFIG_FILE, root) if (root / CONFIG_FILE).is_file() else None
     if document is None or not isinstance(document.data, dict):
         return Config()
-    given = (key for key in ("layers", "views", "meta_keys") if document.data.get(key) is not None)
+    given = (key for key in ("layers", "views", "meta_keys", "staging") if document.data.get(key) is not None)
     data = {key: with_env_vars(document, document.data[key], key) for key in given}
     return document.parse(Config, data, known=list(Layer.model_fields))
 

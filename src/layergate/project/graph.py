@@ -31,6 +31,8 @@ class Project:
     """sqlglot's name for the dialect of the models' SQL."""
     reads_files: bool = True
     """Whether the engine can read landed files. Where it cannot, a source with `files` is read from its table."""
+    runs_rules: bool = True
+    """Whether our own SQL runs on the engine. Where it does not, only dbt's tests hold rows back."""
     tests: Sequence[DataTest] = ()
     packages: Mapping[str, Path] = field(default_factory=dict)
     latest_versions: frozenset[str] = frozenset()

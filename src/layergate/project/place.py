@@ -46,18 +46,18 @@ class Place:
 
     def profile(self) -> Mapping[str, Any]:
         """The target's settings, if its warehouse is one that can hold the ledger. No other's variables need be set."""
-        file, keys = self.profiles / "profiles.yml", (self._profile_name(), "outputs", self.target_name())
+        file, keys = self.profiles / "profiles.yml", (self.profile_name(), "outputs", self.target_name())
         if not file.is_file() or _setting(file, self.root, *keys, "type") not in HOLD_THE_LEDGER:
             return {}
         return _Settings(
             {name: partial(_setting, file, self.root, *keys, name) for name in _setting(file, self.root, *keys)}
         )
 
-    def _profile_name(self) -> str:
+    def profile_name(self) -> str:
         return _env("PROFILE") or _setting(self.root / DBT_PROJECT_FILE, self.root, "profile") or ""
 
     def target_name(self) -> str:
-        given, profile = self.target or _env("TARGET"), self._profile_name()
+        given, profile = self.target or _env("TARGET"), self.profile_name()
         file = self.profiles / "profiles.yml"
         if not file.is_file():
             if given:

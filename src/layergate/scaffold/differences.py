@@ -25,13 +25,13 @@ class Difference:
     cure: str
 
 
-def differences(project: Project, suites: Mapping[str, Suite]) -> list[Difference]:
+def differences(project: Project, suites: Mapping[str, Suite], *, in_transactions: bool = True) -> list[Difference]:
     gated = [project.nodes[node_id] for node_id in suites]
     built = [node for node in gated if node.kind != "source" and not node.loads]
     found = [
         *_of_checks(project, gated, suites),
         *_of_writes(built, suites),
-        *_of_hooks(project, built),
+        *_of_hooks(project, built if in_transactions else []),
         *_of_meta(project),
     ]
     return [difference for difference in found if difference.nodes]

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
+from datetime import date
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from layergate.errors import UserError
@@ -64,6 +65,10 @@ class Warehouse(ABC):
 
     def value(self, sql: str) -> Any:
         return self.rows(sql)[0][0]
+
+    def count_by(self, day: str | None, source: str) -> dict[date | None, int]:
+        """The number of rows on each day that has any, in order. Without a `day`, they are all on None."""
+        return dict(self.rows(f"select {day or 'null::date'}, count(*) from {source} group by 1 order by 1"))
 
     def run(self, sql: str) -> None:
         self.rows(sql)
@@ -156,6 +161,10 @@ class Warehouse(ABC):
     @abstractmethod
     def view_of(self, source: str) -> Relation:
         """A scratch view of a table or of a query in brackets, for code that needs a name with a schema."""
+
+    def for_tests(self, source: str) -> Relation | str:
+        """What a dbt test reads in the place of its model: a relation, or a subquery in the engine's dialect."""
+        return self.view_of(source)
 
     def cache(self, select: str) -> str:
         """Makes a query's rows readable until the audit's result has been built, even if its tables are renamed."""

@@ -16,7 +16,7 @@ _TEXT = (TokenType.STRING, TokenType.BYTE_STRING, TokenType.HEREDOC_STRING, Toke
 _INERT = (
     *("grant", "revoke", "comment", "analyze", "analyse", "vacuum", "checkpoint", "force checkpoint", "reindex"),
     *("cluster", "lock", "notify", "begin", "start transaction", "commit", "end", "create schema", "show"),
-    *("describe", "savepoint", "release", "deny", "security label"),
+    *("describe", "savepoint", "release", "deny", "security label", "refresh table"),
     *("create index", "create unique index", "alter index", "drop index", "create statistics", "drop statistics"),
     *("create policy", "alter policy", "drop policy", "alter default privileges", "alter publication"),
 )
@@ -26,10 +26,10 @@ _INERT_ALTERATIONS = (
     *("validate constraint", "enable row", "disable row", "force row", "no force row", "owner to", "replica identity"),
     *("cluster on", "set (", "reset (", "set tablespace", "set logged", "set unlogged", "set properties"),
     *("set authorization", "execute optimize", "execute expire_snapshots", "execute remove_orphan_files"),
-    "execute drop_extended_stats",
+    *("execute drop_extended_stats", "cluster by", "set tag", "set tags", "set tblproperties"),
 )
 _INERT_FOR_A_COLUMN = ("set not null", "drop not null", "set statistics", "set storage", "set compression")
-_SETS_UP = ("set", "reset", "use", "install", "load", "attach", "detach")
+_SETS_UP = ("set", "reset", "use", "install", "load", "attach", "detach", "alter session", "alter warehouse")
 _BEFORE_A_KIND = ("or", "replace", "temp", "temporary", "persistent")
 _DEFINITIONS = ("macro", "function", "procedure", "type", "sequence", "secret", "extension")
 _GIVES_UP = ("rollback", "abort", "prepare transaction", "?")

@@ -11,7 +11,7 @@ from layergate.warehouse.dialect import Dialect
 Rewrite = Callable[..., exp.Expr | None]
 """Returns the node's replacement, or None to keep the node."""
 
-_RAW = "layergate_raw_"
+RAW = "layergate_raw_"
 
 
 class Transpiler(Dialect):
@@ -34,7 +34,7 @@ class Transpiler(Dialect):
 
     def raw(self, sql: str) -> str:
         """Encodes the SQL as an unquoted identifier. Users' names are always quoted, so none is mistaken for one."""
-        return _RAW + sql.encode().hex()
+        return RAW + sql.encode().hex()
 
     def transpile(self, sql: str) -> str:
         root = exp.Paren(this=sqlglot.parse_one(sql, dialect=OUR_DIALECT))
@@ -45,6 +45,6 @@ class Transpiler(Dialect):
 
 
 def _unpacked(name: exp.Identifier) -> exp.Expr | None:
-    if name.quoted or not name.name.startswith(_RAW):
+    if name.quoted or not name.name.startswith(RAW):
         return None
-    return exp.Var(this=bytes.fromhex(name.name.removeprefix(_RAW)).decode())
+    return exp.Var(this=bytes.fromhex(name.name.removeprefix(RAW)).decode())

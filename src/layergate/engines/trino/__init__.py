@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from layergate.dbt.engine import Engine
-from layergate.text import digest
 
 if TYPE_CHECKING:
     from layergate.dbt.stages.materialization import Materialization
@@ -29,20 +28,18 @@ class TrinoEngine(Engine):
         return TRINO
 
     def warehouse(self) -> Trino:
-        from dbt_common.invocation import get_invocation_id
-
         from layergate.engines.trino.warehouse import Trino
 
-        config, handle = self.adapter.config, self.adapter.connections.get_thread_connection().handle
-        return Trino(handle.handle, digest(config.project_name, config.target_name)[:8], get_invocation_id())
+        return Trino(self.adapter.connections.get_thread_connection().handle.handle, self.scratch_names())
 
     def stage(self, warehouse: Trino, job: Job, dbt: Materialization) -> Stage:
+        from layergate.dbt.stages.aside import Materializer
         from layergate.engines.trino.building import Builder
         from layergate.engines.trino.stage import Table, View
 
         if job.node.materialized == "view":
             return View(warehouse, dbt)
-        return Table(warehouse, job, dbt, Builder(dbt.model, self.adapter.config, self._manifest))
+        return Table(warehouse, job, dbt, Builder(dbt.model, Materializer(self.adapter.config, self._manifest)))
 
     def replace_table(self, context: dict[str, Any], staged: Any) -> None:
         from layergate.engines.trino.building import replace_table
@@ -60,7 +57,7 @@ class TrinoEngine(Engine):
     def refusals(self, manifest: Any, model: Any) -> Iterator[str]:
         from layergate.engines.trino.preparing import reasons
 
-        return reasons(model, manifest, self.adapter.config.project_name)
+        return reasons(model, manifest, self.adapter.config)
 
     def prepare(self, warehouse: Trino, manifest: Any, models: Sequence[Any], gated: Sequence[Any]) -> None:
         from layergate.engines.trino.preparing import prepare

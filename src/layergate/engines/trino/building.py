@@ -1,36 +1,24 @@
-"""Runs dbt's own materializations under another name, so that contracts, seeds and snapshots are dbt's work."""
+"""Builds a model under another name, and puts rows in the place of its table."""
 
-import copy
 from typing import Any
 
-from dbt.clients.jinja import MacroGenerator
-from dbt.context.providers import generate_runtime_model_context
-
+from layergate.dbt.stages.aside import Materializer, aside
 from layergate.project.nodes import Relation
 
 _OF_THE_TARGET = ("properties", "on_table_exists", "file_format", "table_format")
 
 
 class Builder:
-    def __init__(self, model: Any, runtime_config: Any, manifest: Any) -> None:
-        self.model, self._config, self._manifest = model, runtime_config, manifest
+    def __init__(self, model: Any, materializer: Materializer) -> None:
+        self._model, self._materializer = model, materializer
 
     def build(self, relation: Relation, sql: str | None, *, exists: bool = False) -> dict[str, Any]:
-        """Builds the model as `relation`, without its hooks, grants and docs, and returns the Jinja context used."""
-        aside = copy.deepcopy(self.model)
-        aside.database, aside.schema, aside.alias = relation.database, relation.schema, relation.name
-        config = aside.config
-        config.pre_hook, config.post_hook, config.grants, config.persist_docs = [], [], {}, {}
-        for key in _OF_THE_TARGET:
-            config._extra.pop(key, None)
-        if sql is not None:
-            aside.compiled_code = sql
-        context = generate_runtime_model_context(aside, self._config, self._manifest)
+        """Returns the Jinja context used."""
+        context = self._materializer.context(aside(self._model, relation, lambda key: key not in _OF_THE_TARGET), sql)
         if exists:
             context["adapter"].cache_added(context["this"].incorporate(type="table"))
-        kind = "table" if config.materialized == "incremental" else config.materialized
-        macro = self._manifest.find_materialization_macro_by_name(self._config.project_name, kind, "trino")
-        MacroGenerator(macro, context, stack=context["context_macro_stack"])()
+        kind = self._model.config.materialized
+        self._materializer.run("table" if kind == "incremental" else kind, context)
         return context
 
 

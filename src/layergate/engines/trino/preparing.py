@@ -4,15 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from layergate.dbt.data_tests import is_builtin_package
+from layergate.dbt.stages.aside import NOT_DBTS_OWN, Materializer
+from layergate.dbt.stages.committed_hooks import WRITING_HOOK, has_writing_hook
 from layergate.dbt.stages.guard import EXEMPT
-from layergate.dbt.stages.hooks import outline
-from layergate.engines.trino.hooks import WRITING_HOOK
 from layergate.engines.trino.warehouse import Trino
 from layergate.errors import Location, UserError
 from layergate.project.nodes import Relation
 
-MATERIALIZATIONS = ("table", "incremental", "view", "seed", "snapshot")
 STRATEGIES = ("default", "append", "merge", "delete+insert", "microbatch", "days", "keys")
 _ON_TABLE_EXISTS = {
     "rename": "leaves readers without a table between two renames",
@@ -26,7 +24,7 @@ def prepare(adapter: Any, warehouse: Trino, manifest: Any, gated: Sequence[Any])
     errors = [
         UserError(f"{model.name} cannot be gated on Trino. {reason} {EXEMPT}", Location(model.original_file_path))
         for model in gated
-        for reason in reasons(model, manifest, adapter.config.project_name)
+        for reason in reasons(model, manifest, adapter.config)
     ]
     tables = [Relation(m.database, m.schema, m.alias) for m in gated if m.config.materialized != "view"]
     errors += (UserError(f"{reason} {EXEMPT}") for reason in not_iceberg(warehouse, home, tables))
@@ -49,15 +47,10 @@ def not_iceberg(warehouse: Trino, home: Relation, tables: Sequence[Relation]) ->
             yield from (f"{each} is not an Iceberg table. Drop it, so that it is built as one." for each in others)
 
 
-def reasons(model: Any, manifest: Any, project_name: str) -> Iterator[str]:
+def reasons(model: Any, manifest: Any, runtime_config: Any) -> Iterator[str]:
     config, kind = model.config, model.config.materialized
-    macro = manifest.find_materialization_macro_by_name(project_name, kind, "trino")
-    if (
-        kind not in MATERIALIZATIONS
-        or not is_builtin_package(macro.package_name)
-        or getattr(model, "language", "sql") != "sql"
-    ):
-        yield "Only SQL in dbt's own table, incremental, view, seed or snapshot can. Set `materialized: table`."
+    if not Materializer(runtime_config, manifest).is_dbts_own(model):
+        yield NOT_DBTS_OWN
     if kind != "view" and (harm := _ON_TABLE_EXISTS.get(config.get("on_table_exists"))):
         yield f"`on_table_exists: {config.get('on_table_exists')}` {harm}. Set `on_table_exists: replace`."
     if str((config.get("properties") or {}).get("type", "iceberg")).strip("'").lower() != "iceberg":
@@ -67,6 +60,5 @@ def reasons(model: Any, manifest: Any, project_name: str) -> Iterator[str]:
     for key in ("incremental_predicates", "predicates"):
         if kind == "incremental" and config.get(key):
             yield f"With `{key}`, the table that results cannot be audited first. Remove that setting."
-    hooks = (outline(hook.sql, model.relation_name, "trino") for hook in [*config.pre_hook, *config.post_hook])
-    if any(hook.is_known_to_be_unsafe(Relation(model.database, model.schema, model.alias)) for hook in hooks):
+    if has_writing_hook(model, "trino"):
         yield WRITING_HOOK

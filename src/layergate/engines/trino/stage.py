@@ -4,9 +4,9 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
+from layergate.dbt.stages.committed_hooks import run_hooks
 from layergate.dbt.stages.materialization import Materialization, NotBuilt
 from layergate.engines.trino.building import Builder, replace_table
-from layergate.engines.trino.hooks import run_hooks
 from layergate.engines.trino.increment import Increment
 from layergate.engines.trino.warehouse import Trino
 from layergate.gate.job import Job
@@ -53,7 +53,7 @@ class Table(Stage):
 
     def open(self) -> None:
         self._scratch.enter_context(self._warehouse.scratch())
-        run_hooks(self._context, "pre_hooks")
+        run_hooks(self._context, "trino", "pre_hooks")
         self._warehouse.clear_column_cache()
 
     def build(self, select: str | None) -> Candidate:
@@ -92,7 +92,7 @@ class Table(Stage):
             record(self._target)
             context["persist_docs"](target, context["model"])
             context["apply_grants"](target, context["config"].get("grants"), should_revoke=self._exists)
-            run_hooks(context, "post_hooks")
+            run_hooks(context, "trino", "post_hooks")
             return self._dbt.finished("PUBLISH")
 
         self._dbt.run_instead(materialize)

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import Any, Self
-from uuid import uuid4
 
 import duckdb
 from trino import exceptions
@@ -21,11 +20,11 @@ from layergate.text import without_secrets
 from layergate.warehouse.base import ENCODING, ROW, QueryError, Warehouse
 from layergate.warehouse.columns import FLOATS, Column, Columns
 from layergate.warehouse.duck import DuckDB
+from layergate.warehouse.scratch_names import ScratchNames
 from layergate.warehouse.sql import all_of, literal, quote, quote_all, table
 
 CHARACTERS_PER_STATEMENT = 400_000
 """The most characters of data to put in one statement. Trino accepts statements of up to a million."""
-LONGEST_BUILD_SECONDS = 2 * 24 * 3600
 COMMIT_ATTEMPTS = 8
 _NOT_FOUND = ("TABLE_NOT_FOUND", "SCHEMA_NOT_FOUND", "CATALOG_NOT_FOUND")
 _ONE_WRITER = threading.Lock()  # Iceberg fails one of two commits that may concern the same rows
@@ -61,13 +60,11 @@ class Trino(Warehouse):
     is_distributed = True
     lowers_names = True
 
-    def __init__(self, connection: Any, owner: str = "adhoc", run: str = "") -> None:
-        """The project's `owner` and the `run` mark our scratch tables, so that we drop nobody's that are in use."""
+    def __init__(self, connection: Any, names: ScratchNames | None = None) -> None:
         super().__init__()
         self._connection = connection
         self._schema = f"{connection.schema}__layergate".lower()
-        self._owner = f"tmp_{owner}_"
-        self._prefix = f"{self._owner}{run[:8]}_{int(time.time())}_"
+        self._names = names or ScratchNames()
         self._columns: dict[str, Columns] = {}
         self._waiting: list[Callable[[], None]] = []
 
@@ -142,19 +139,16 @@ class Trino(Warehouse):
 
     def scratch_table(self) -> Relation:
         """Returns a new table name. The table is dropped when the enclosing `scratch` block ends."""
-        relation = self.own_table(self._connection.catalog, self._prefix + uuid4().hex)
+        relation = self.own_table(self._connection.catalog, self._names.new())
         self._scratch.append(f"drop table if exists {table(relation)}")
         return relation
 
     def drop_leftover_scratch_tables(self, interrupted: Sequence[str]) -> None:
-        """Drops those of the interrupted runs, and those of any other that are too old to be in use."""
         home = self.own_table(self._connection.catalog, "")
         self.create_schema(home)
         listing = f"select table_name from {quote(str(home.database))}.information_schema.tables"
         for (name,) in self.rows(f"{listing} where table_schema = {literal(home.schema)}"):
-            run, made = f"{name.removeprefix(self._owner)}_".split("_")[:2]
-            is_old = not made.isdecimal() or time.time() - int(made) > LONGEST_BUILD_SECONDS
-            if name.startswith(self._owner) and (is_old or (run and any(each.startswith(run) for each in interrupted))):
+            if self._names.is_left_over(name, interrupted):
                 kind = "view" if name.endswith(_VIEW) else "table"
                 self.run(f"drop {kind} if exists {table(self.own_table(home.database, name))}")
 
@@ -165,7 +159,7 @@ class Trino(Warehouse):
         return table(relation)
 
     def view_of(self, source: str) -> Relation:
-        view = self.own_table(self._connection.catalog, f"{self._prefix}{uuid4().hex}{_VIEW}")
+        view = self.own_table(self._connection.catalog, self._names.new() + _VIEW)
         self.create_schema(view)
         self.run(self.raw_sql(f"create view {table(view)} as {self.transpile(f'select * from {source}')}"))
         self._scratch.append(f"drop view if exists {table(view)}")

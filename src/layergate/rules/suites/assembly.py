@@ -19,7 +19,8 @@ def assemble(project: Project, node: Node, suites: Sequence[Suite]) -> Suite:
         rules = {i: rule for i, rule in rules.items() if i not in shared} | {rule.id: rule for rule in suite.rules}
     if errors := [error for rule in rules.values() for error in _mistakes(project, node, rule)]:
         raise UserError.of_all(errors)
-    for key in node.unique_key if rules or node.loads or node.id in project.gating.tests else ():
+    is_gated = rules or node.loads or node.id in project.gating.tests
+    for key in node.unique_key if is_gated and project.runs_rules else ():
         rule = required_key(key, node)
         twin = rules.get(rule.id)
         if not (twin and _is_strict(twin)):

@@ -1,0 +1,53 @@
+"""Runs dbt's own materializations under another name, so that contracts, seeds and snapshots are dbt's work."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+from dbt.clients.jinja import MacroGenerator
+from dbt.context.providers import generate_runtime_model_context
+
+from layergate.dbt.data_tests import is_builtin_package
+from layergate.project.nodes import Relation
+
+MATERIALIZATIONS = ("table", "incremental", "view", "seed", "snapshot")
+NOT_DBTS_OWN = "Only SQL in dbt's own table, incremental, view, seed or snapshot can. Set `materialized: table`."
+
+
+class Materializer:
+    def __init__(self, runtime_config: Any, manifest: Any) -> None:
+        self._config, self.manifest = runtime_config, manifest
+
+    def is_dbts_own(self, model: Any) -> bool:
+        kind = model.config.materialized
+        is_sql = kind in MATERIALIZATIONS and getattr(model, "language", "sql") == "sql"
+        return is_sql and all(is_builtin_package(self._macro(each).package_name) for each in (kind, "table"))
+
+    def context(self, model: Any, sql: str | None = None) -> dict[str, Any]:
+        context = generate_runtime_model_context(model, self._config, self.manifest)
+        if sql is not None:
+            use_sql(model, context, sql)
+        return context
+
+    def run(self, kind: str, context: dict[str, Any]) -> None:
+        MacroGenerator(self._macro(kind), context, stack=context["context_macro_stack"])()
+
+    def _macro(self, kind: str) -> Any:
+        config = self._config
+        return self.manifest.find_materialization_macro_by_name(config.project_name, kind, config.credentials.type)
+
+
+def aside(model: Any, relation: Relation, keeps: Callable[[str], bool]) -> Any:
+    """The node as `relation`, without its hooks, grants and docs, and with those other configs that it `keeps`."""
+    other = copy.deepcopy(model)
+    other.database, other.schema, other.alias = relation.database, relation.schema, relation.name
+    config = other.config
+    config.pre_hook, config.post_hook, config.grants, config.persist_docs = [], [], {}, {}
+    config._extra = {key: value for key, value in config._extra.items() if keeps(key)}
+    return other
+
+
+def use_sql(model: Any, context: dict[str, Any], sql: str) -> None:
+    """Puts a query in each place where a materialization may look for the node's own."""
+    model.compiled_code = context["sql"] = context["compiled_code"] = sql
+    context["model"] = {**context["model"], "compiled_code": sql, "compiled_sql": sql, "language": "sql"}

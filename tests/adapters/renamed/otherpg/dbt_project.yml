@@ -1,0 +1,1 @@
+name: dbt_otherpg

@@ -1,0 +1,26 @@
+"""fakesnow on loopback, in an environment of its own. It is DuckDB underneath, and lacks a few things that dbt sends."""
+
+import sys
+
+import uvicorn
+from fakesnow.cursor import FakeSnowflakeCursor
+from fakesnow.server import app
+from sqlglot import exp
+
+transform = FakeSnowflakeCursor._transform
+
+
+def adapted(cursor, statement, *args, **kwargs):
+    if isinstance(statement, exp.Transaction | exp.Commit):
+        statement = exp.select("1")
+    for temporary in list(statement.find_all(exp.TemporaryProperty)):
+        temporary.pop()
+    if isinstance(statement, exp.Merge):
+        for insert in statement.find_all(exp.Insert):
+            for column in insert.expression.find_all(exp.Column):
+                column.set("table", column.args.get("table") or exp.to_identifier(statement.args["using"].alias))
+    return transform(cursor, statement, *args, **kwargs)
+
+
+FakeSnowflakeCursor._transform = adapted
+uvicorn.run(app, host="127.0.0.1", port=int(sys.argv[1]), log_level="error")
