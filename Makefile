@@ -15,7 +15,7 @@ DBT ?= 1.13
 export DO_NOT_TRACK := 1
 test test-oldest test-newest nights: export ENGINES ?= duckdb
 
-.PHONY: demo test test-quick test-oldest test-newest servers test-servers test-schedulers faults nights queries lint bench bench-all constraints
+.PHONY: demo test test-quick test-oldest test-newest servers test-servers test-schedulers test-adapters faults nights queries lint bench bench-all constraints
 
 demo: .venv/installed  ## build the example in demo/, spoil a day, repair it
 	$(BIN)/python scripts/demo.py demo
@@ -49,17 +49,23 @@ servers: .servers/trino .servers/opensearch  ## needs micromamba; about 1.2 GB
 	scripts/fetch_server.sh opensearch=2.19.1 $@
 
 test-servers:  ## needs .venv, `make servers`, Java 17, PostgreSQL, PgBouncer, MariaDB, Chromium and Firefox; installs nothing, and fails on any skip
-	REQUIRE_SERVERS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder tests/conformance tests/servers tests/site
+	REQUIRE_SERVERS=1 ADAPTERS=otherpg $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder tests/conformance tests/servers tests/site tests/adapters
+
+test-adapters: .venv/adapters .venv/servers  ## dbt's tests as the gate on Spark, ClickHouse and a Snowflake emulator; needs Java 17
+	REQUIRE_SERVERS=1 ADAPTERS="$(or $(ADAPTERS),spark clickhouse snowflake)" .venv/adapters/bin/pytest tests/adapters
+
+.venv/adapters: PACKAGES := -c constraints.txt -e . pytest time-machine aiosmtpd "dbt-spark[PyHive]" dbt-clickhouse chdb-core dbt-snowflake
+.venv/servers: PACKAGES := "pyspark>=4,<5" "fakesnow[server]>=0.12" "snowflake-connector-python<5"
 
 test-schedulers: .venv/installed .venv/dagster .venv/airflow  ## the example under Dagster, and under Airflow with Cosmos; needs PostgreSQL
 	REQUIRE_SERVERS=1 $(BIN)/pytest -n 2 tests/schedulers
 
-.venv/dagster: SCHEDULER := dagster-dbt
-.venv/airflow: SCHEDULER := apache-airflow astronomer-cosmos
-.venv/dagster .venv/airflow:
+.venv/dagster: PACKAGES := -e ".[postgres]" dagster-dbt
+.venv/airflow: PACKAGES := -e ".[postgres]" apache-airflow astronomer-cosmos
+.venv/dagster .venv/airflow .venv/adapters .venv/servers:
 	$(PYTHON) -m venv --clear $@
 	$@/bin/pip install --quiet uv
-	$@/bin/uv pip install --quiet --python $@ -e ".[postgres]" $(SCHEDULER) || (rm -r $@; false)
+	$@/bin/uv pip install --quiet --python $@ $(PACKAGES) || (rm -r $@; false)
 
 faults: .venv/installed  ## the whole fault run, of which `make test` has a sample; the full disks need root
 	FAULT_MOMENTS=100 FAULT_FREE_KB="0 100 400 800 1100 1500 1800" $(BIN)/pytest -n 2 tests/faults

@@ -30,12 +30,14 @@ class OnAnyAdapter(Project):
 
     def listed(self, suffix=""):
         """The names of the tables in the target's schema, or in the one with this suffix."""
-        schema = f"api.Relation.create(target.database, target.schema ~ '{suffix}').quote(false, false)"
+        schema = f"api.Relation.create(target.database or none, target.schema ~ '{suffix}').quote(false, false)"
         macro = f"{{% macro listed() %}}{{% for row in list_relations_without_caching({schema}) %}}{{{{ print('listed ' ~ row[1]) }}}}{{% endfor %}}{{% endmacro %}}"
         self.write("macros/listed.sql", macro)
         done = self.dbt("run-operation", "listed", "--quiet")
         assert done.returncode == 0, done.output
-        return {line.split()[1].lower() for line in done.stdout.splitlines() if line.startswith("listed ")}
+        names = {line.split()[1].lower() for line in done.stdout.splitlines() if line.startswith("listed ")}
+        # The emulator keeps temporary tables.
+        return {name for name in names if self.adapter != "snowflake" or not name.endswith("__dbt_tmp")}
 
 
 @pytest.fixture(params=ADAPTERS)

@@ -7,7 +7,7 @@ from fakesnow.cursor import FakeSnowflakeCursor
 from fakesnow.server import app
 from sqlglot import exp
 
-transform = FakeSnowflakeCursor._transform
+transform = FakeSnowflakeCursor._transform_explode
 
 
 def adapted(cursor, statement, *args, **kwargs):
@@ -22,5 +22,5 @@ def adapted(cursor, statement, *args, **kwargs):
     return transform(cursor, statement, *args, **kwargs)
 
 
-FakeSnowflakeCursor._transform = adapted
+FakeSnowflakeCursor._transform_explode = adapted
 uvicorn.run(app, host="127.0.0.1", port=int(sys.argv[1]), log_level="error")

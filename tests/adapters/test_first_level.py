@@ -10,7 +10,7 @@ NOT_IN_DBT = {
     "otherduck": {"a microbatch by key"},
     "otherpg": {"a microbatch by partition"},
     "spark": {"a snapshot", "a microbatch by key"},
-    "clickhouse": set(),
+    "clickhouse": {"a microbatch by partition"},
     "snowflake": set(),
 }
 

@@ -47,7 +47,7 @@ def write_docs(place: Place) -> Path:
         record = read_record(project, lineage.suites, ledger)
         with _reading(ledger) as warehouse:
             quarantines = _quarantines(parsed, lineage.suites, record, warehouse)
-            profiles = _profiles(parsed, lineage.suites, record, warehouse) if record.run else {}
+            profiles = _profiles(parsed, lineage.suites, record, warehouse) if record.run and project.runs_rules else {}
     site = Site(
         project,
         record,

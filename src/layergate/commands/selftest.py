@@ -74,6 +74,8 @@ def _play(root: Path, trial: Trial, progress: Callable[[str], None]) -> Iterator
             said, expected = errors.get(kind, ""), published[kind] if step.spoils else rows[f"plain_{kind}"]
             if lacking := errors.get(f"plain_{kind}"):
                 yield Finding(kind, lacking=lacking)
+            elif expected and len(set(expected)) < len(expected):
+                yield Finding(kind, lacking="Plain dbt repeats its rows.")
             elif rows[kind] != expected:
                 yield Finding(kind, f"After {step.name}, it has {rows[kind]}, and should have {expected}. {said}")
             elif not said if step.spoils else said:

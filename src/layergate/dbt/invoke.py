@@ -24,13 +24,19 @@ accepts_loss: ContextVar[bool] = ContextVar("accepts_loss", default=False)
 QUIET = ["--log-level", "none", "--log-level-file", "none", "--no-write-json"]
 
 
-def run_dbt(place: Place, arguments: Sequence[str], window: Window | None = None, manifest: Any = None) -> Any:
+def run_dbt(
+    place: Place,
+    arguments: Sequence[str],
+    window: Window | None = None,
+    manifest: Any = None,
+    listeners: Sequence[Any] = (),
+) -> Any:
     os.environ.setdefault("DBT_SEND_ANONYMOUS_USAGE_STATS", "false")
     from dbt.cli.main import dbtRunner
 
     token = chosen_days.set(window)
     try:
-        return dbtRunner(manifest).invoke([*arguments, *place.dbt_flags()])
+        return dbtRunner(manifest, list(listeners)).invoke([*arguments, *place.dbt_flags()])
     finally:
         chosen_days.reset(token)
 

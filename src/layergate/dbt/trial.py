@@ -18,12 +18,20 @@ class Trial:
 
     def build(self, names: Sequence[str], flags: Sequence[str]) -> dict[str, str]:
         """What dbt said of each of these nodes that it did not build."""
-        outcome = run_dbt(self._place, ["build", "--select", *names, *flags, *QUIET])
+        causes: dict[str, str] = {}
+
+        def listen(event: Any) -> None:
+            """A microbatch's result says only that it failed."""
+            if event.info.name == "GenericExceptionOnRun":
+                causes[event.data.unique_id] = event.data.exc
+
+        outcome = run_dbt(self._place, ["build", "--select", *names, *flags, *QUIET], listeners=[listen])
         if outcome.exception:
             raise UserError(f"dbt cannot run on this target. {without_secrets(str(outcome.exception))}")
         self._has_connected = True
         failed = (each for each in outcome.result if each.node.name in names and each.status != "success")
-        return {each.node.name: without_secrets(" ".join(str(each.message).split())) for each in failed}
+        said = {each.node.name: f"{each.message} {causes.get(each.node.unique_id, '')}" for each in failed}
+        return {name: without_secrets(" ".join(text.split())) for name, text in said.items()}
 
     def read(self, names: Sequence[str]) -> dict[str, Rows]:
         """The id and amount of each row, or None for a table that is not there."""

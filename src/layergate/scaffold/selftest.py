@@ -55,7 +55,7 @@ def write_rows(root: Path, rows: Sequence[tuple[int, float]]) -> None:
     """All are on one day."""
     select = " union all ".join(
         f"select cast({key} as {{{{ dbt.type_int() }}}}) as id, cast({amount} as decimal(12, 3)) as amount, "
-        f"cast('2024-01-01' as date) as dt"
+        f"cast('2024-01-01 00:00:00' as {{{{ dbt.type_timestamp() }}}}) as dt"
         for key, amount in rows
     )
     _write(root / "models/input.sql", f"{{{{ config(materialized='table', event_time='dt') }}}}\n{select}")

@@ -10,6 +10,7 @@ from urllib.parse import urlparse
 import duckdb
 import pytest
 
+import cluster
 from layergate.engines.trino.preparing import not_iceberg
 from layergate.engines.trino.warehouse import Trino
 from layergate.project.nodes import Relation
@@ -231,3 +232,12 @@ def test_a_lakehouse_catalog_is_accepted_only_for_iceberg_tables(default, existi
     tables = [Relation("lake", "wh", name) for name in ("orders", "not_built_yet")]
     problems = list(not_iceberg(Lakehouse(SimpleNamespace(schema="wh")), Relation("lake", "wh__layergate", ""), tables))
     assert [says in problem for problem in problems] == [True] * bool(says)
+
+
+def test_a_row_of_300_columns_has_a_hash_that_its_last_column_changes(trino_port):
+    warehouse = Trino(cluster.connect(trino_port, cluster.new_schema(trino_port), "UTC"))
+    tables = [f"(select {', '.join(f'{i} as c{i}' for i in range(299))}, {last} as z)" for last in (1, 1, 2)]
+    first, same, other = (
+        warehouse.value(f"select {warehouse.checksum(warehouse.columns(t))} from {t}") for t in tables
+    )
+    assert first == same != other

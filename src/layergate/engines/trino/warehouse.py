@@ -26,6 +26,7 @@ from layergate.warehouse.sql import all_of, literal, quote, quote_all, table
 CHARACTERS_PER_STATEMENT = 400_000
 """The most characters of data to put in one statement. Trino accepts statements of up to a million."""
 COMMIT_ATTEMPTS = 8
+LONGEST_ARRAY = 254
 _NOT_FOUND = ("TABLE_NOT_FOUND", "SCHEMA_NOT_FOUND", "CATALOG_NOT_FOUND")
 _ONE_WRITER = threading.Lock()  # Iceberg fails one of two commits that may concern the same rows
 _VIEW = "_view"
@@ -134,7 +135,9 @@ class Trino(Warehouse):
         return self.raw_sql(f"cast(from_big_endian_64({self._hashed(columns)}) as decimal(38, 0))")
 
     def _hashed(self, columns: Columns) -> str:
-        cells = self.transpile(f"[{', '.join(map(self.text, columns))}]")
+        texts = list(map(self.text, columns))
+        parts = (texts[start : start + LONGEST_ARRAY] for start in range(0, len(texts), LONGEST_ARRAY))
+        cells = " || ".join(self.transpile(f"[{', '.join(part)}]") for part in parts)
         return f"xxhash64(to_utf8(json_format(cast({cells} as json))))"
 
     def scratch_table(self) -> Relation:
