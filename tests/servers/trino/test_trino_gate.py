@@ -11,6 +11,7 @@ import duckdb
 import pytest
 
 import cluster
+from engines import OnPostgres
 from layergate.engines.trino.preparing import not_iceberg
 from layergate.engines.trino.warehouse import Trino
 from layergate.project.nodes import Relation
@@ -241,3 +242,19 @@ def test_a_row_of_300_columns_has_a_hash_that_its_last_column_changes(trino_port
         warehouse.value(f"select {warehouse.checksum(warehouse.columns(t))} from {t}") for t in tables
     )
     assert first == same != other
+
+
+def test_a_build_beside_another_leaves_its_staged_table_alone(lake, postgresql):
+    ledger = f"postgresql://etl@127.0.0.1:{postgresql.url.port}/{OnPostgres(postgresql.url.port).new_database()}"
+    lake.write("layergate.yml", {"ledger": ledger})
+    for name in ("ods_a", "ods_b"):
+        lake.model(name, "select 1 as id")
+    waiting = "{% if execute %}{{ log('testing', true) }}{% set seen = [] %}{% for _ in range(9999) if not seen %}"
+    waiting += "{% do seen.extend(run_query('show tables in ' ~ target.schema ~ \" like 'ods_b'\").rows) %}{% endfor %}{% endif %}"
+    lake.write("tests/slow.sql", f"{waiting} select * from {{{{ ref('ods_a') }}}} where id < 0")
+    first = lake.start("dbt", "run", "-s", "ods_a")
+    while "testing" not in first.printed_so_far():
+        assert first.process.is_alive(), first.wait().output
+        time.sleep(0.05)
+    assert lake.dbt("run", "-s", "ods_b", "--target-path", "other").returncode == 0
+    assert (first.wait().returncode, lake.table("ods_a")) == (0, [(1,)])
