@@ -100,3 +100,9 @@ def snowflake_port():
         absent("fakesnow")
     with running([python, Path(__file__).with_name("snowflake_emulator.py"), str(port)], lambda: listens(port)):
         yield port
+
+
+def pytest_collection_modifyitems(items):
+    """A test that is marked `adapter(...)` concerns only that one."""
+    marked = ((item, item.get_closest_marker("adapter")) for item in items)
+    items[:] = [item for item, marker in marked if not marker or item.callspec.params["project"] in marker.args]

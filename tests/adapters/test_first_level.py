@@ -3,6 +3,8 @@
 import json
 import time
 
+import pytest
+
 from support import between
 
 APPEND = "select {{ var('id', 1) }} as id, {{ var('amount', 5) }} as amount, cast('2024-01-0{{ var('id', 1) }}' as date) as dt"
@@ -126,3 +128,17 @@ def test_the_next_build_drops_what_a_killed_one_staged(project):
     assert (project.listed(), len(project.listed("__layergate"))) == (set(), 1)
     project.build()
     assert (project.listed(), project.listed("__layergate")) == ({"ods_orders"}, set())
+
+
+@pytest.mark.adapter("clickhouse")
+def test_a_table_whose_engine_is_not_its_configs_is_not_written(project):
+    batch = "select 3 as id, 5 as amount from numbers({{ var('rows', 1) }})"
+    project.model("ods_sums", batch, materialized="incremental", engine="SummingMergeTree()", order_by="id", post_hook="alter table {{ this }} modify comment 'sums'")  # fmt: skip
+    with_tests(project, "ods_sums", allowing(5))
+    build(project, rows=1)
+    assert "BLOCKED" in build(project, rows=3, passes=False)
+    project.edit("models/ods/ods_sums.sql", "SummingMergeTree", "MergeTree")
+    assert "but its config gives MergeTree ORDER BY" in build(project, rows=3, passes=False)
+    assert project.table("ods_sums") == [(3, 5)]
+    project.edit("models/ods/ods_sums.sql", "order_by=", "query_settings={'offset': 1}, order_by=")
+    assert "`offset` in its `query_settings` would apply in each step" in project.dbt("build").output

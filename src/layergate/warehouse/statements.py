@@ -26,7 +26,15 @@ _INERT_ALTERATIONS = (
     *("validate constraint", "enable row", "disable row", "force row", "no force row", "owner to", "replica identity"),
     *("cluster on", "set (", "reset (", "set tablespace", "set logged", "set unlogged", "set properties"),
     *("set authorization", "execute optimize", "execute expire_snapshots", "execute remove_orphan_files"),
-    *("execute drop_extended_stats", "cluster by", "set tag", "set tags", "set tblproperties"),
+    *(
+        "execute drop_extended_stats",
+        "cluster by",
+        "set tag",
+        "set tags",
+        "set tblproperties",
+        "modify comment",
+        "comment column",
+    ),
 )
 _INERT_FOR_A_COLUMN = ("set not null", "drop not null", "set statistics", "set storage", "set compression")
 _SETS_UP = ("set", "reset", "use", "install", "load", "attach", "detach", "alter session", "alter warehouse")

@@ -21,6 +21,7 @@ OMITTED = {
     *("hours_to_expiration", "partition_expiration_days", "snowflake_warehouse", "databricks_compute"),
     *("static_analysis", "elementary"),
 }
+_CUT_ROWS = {"limit", "offset", "additional_result_filter", "additional_table_filters"}
 _OF_DBT_ITSELF = "__dbt_internal_"
 
 
@@ -34,6 +35,8 @@ class Configs:
 
     def refusals(self, model: Any) -> Iterator[str]:
         for key, value in model.config._extra.items():
+            if key == "query_settings" and (cutting := _CUT_ROWS.intersection(value or ())):
+                yield f"`{min(cutting)}` in its `query_settings` would apply in each step. Put that in its SELECT."
             is_known = (self.keeps(key) or key in OMITTED) and (key != "engine" or _is_local(str(value)))
             if value is not None and not is_known and key not in self.chosen:
                 yield (

@@ -10,6 +10,7 @@ from layergate.dbt.stages.committed_hooks import run_hooks
 from layergate.dbt.stages.materialization import Materialization, NotBuilt
 from layergate.engines.generic.configs import Configs
 from layergate.engines.generic.warehouse import OnAdapter
+from layergate.errors import UserError
 from layergate.gate.data_tests import needs_only_written_rows
 from layergate.gate.job import Job
 from layergate.gate.stage import Candidate, Outcome, Stage
@@ -52,6 +53,7 @@ class Rehearsal(Stage):
             self._run(
                 "table", twin, f"select * from {self._dbt.context['this']} where {self._rows_to_copy()}", is_copy=True
             )
+            self._check_copy(twin)
             self._warehouse.announce(twin)
         self._run(self._kind, twin, self._from_candidate(), with_pre_hooks=self._kind == "seed")
         return Outcome(table(twin), is_rehearsed=True)
@@ -73,6 +75,15 @@ class Rehearsal(Stage):
 
     def discard(self) -> None:
         self._scratch.close()
+
+    def _check_copy(self, twin: Relation) -> None:
+        """The copy is made from the model's config, which may have changed since the table was."""
+        own, configured = map(self._warehouse.definition, (self._job.target, twin))
+        if own != configured:
+            raise UserError(
+                f"The table is {own}, but its config gives {configured}, so its write cannot be rehearsed. "
+                "Make the config match the table, or build it with --full-refresh."
+            )
 
     def _from_candidate(self) -> str | None:
         return self._warehouse.transpile(f"select * from {table(self._candidate)}") if self._candidate else None

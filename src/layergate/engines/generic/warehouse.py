@@ -9,6 +9,7 @@ from datetime import date
 from typing import Any, NoReturn, Self
 
 from dbt_common.exceptions import DbtRuntimeError
+from sqlglot import exp
 
 from layergate.dbt.levels import lacks
 from layergate.dbt.stages.aside import Materializer
@@ -22,6 +23,11 @@ from layergate.warehouse.scratch_names import ScratchNames
 from layergate.warehouse.sql import quote, table
 
 _DATES = ("date", "date32", "nullable(date)", "nullable(date32)")
+_DEFINITIONS = {
+    "clickhouse": "select splitByString(' SETTINGS ', engine_full)[1] from system.tables "
+    "where database = {} and name = {}"
+}
+"""Where a table's own definition can change the rows that it is given, the query for that."""
 _LISTING = threading.Lock()  # some engines fail to list a schema while a table leaves it
 
 
@@ -69,6 +75,11 @@ class OnAdapter(Warehouse):
 
     def exists(self, relation: Relation) -> bool:
         return self._adapter.get_relation(relation.database, relation.schema, relation.name) is not None
+
+    def definition(self, relation: Relation) -> str | None:
+        query = _DEFINITIONS.get(self._adapter.type())
+        names = (exp.Literal.string(part).sql(self._dialect.name) for part in (relation.schema, relation.name))
+        return self.value(self.raw_sql(query.format(*names))) if query else None
 
     def text(self, column: Column, of: str = "") -> str:
         """It is only shown, so Python can make the text."""
