@@ -31,7 +31,7 @@ class OnAnyAdapter(Project):
     def listed(self, suffix=""):
         """The names of the tables in the target's schema, or in the one with this suffix."""
         schema = f"api.Relation.create(target.database or none, target.schema ~ '{suffix}').quote(false, false)"
-        macro = f"{{% macro listed() %}}{{% for row in list_relations_without_caching({schema}) %}}{{{{ print('listed ' ~ row[1]) }}}}{{% endfor %}}{{% endmacro %}}"
+        macro = f"{{% macro listed() %}}{{% for row in list_relations_without_caching({schema}) %}}{{{{ print('listed ' ~ row[0 if target.type == 'clickhouse' else 1]) }}}}{{% endfor %}}{{% endmacro %}}"
         self.write("macros/listed.sql", macro)
         done = self.dbt("run-operation", "listed", "--quiet")
         assert done.returncode == 0, done.output

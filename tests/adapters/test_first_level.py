@@ -49,7 +49,9 @@ def test_a_block_is_shown_stored_alerted_and_can_be_waived(project, inbox):
     [result] = project.rules("ods_orders").values()
     assert (result["sample"][1][0], list(inbox.take())) == ("7", ["BLOCKED ods_orders (Ax)"])
     assert (project.table("ods_orders", "id"), project.listed("_dbt_test__audit")) == ([(1,)], {"odd"})
-    assert json.loads(project.layergate("monitor", "--json").stdout)["deadlines"][0]["state"] == "not ready"
+    assert json.loads(project.layergate("monitor", "--json").stdout)["deadlines"][0]["waits_for"] == [
+        "a build of ods_orders that publishes"
+    ]
     assert [project.layergate(command).returncode for command in ("docs", "expire")] == [0, 0]
 
     assert project.layergate("waive", "ods_orders", result["id"], "--date", "2024-01-02", "--reason", "a sale").returncode == 0  # fmt: skip
