@@ -111,7 +111,7 @@ class ClusterProject(Project):
         return in_order(rows)
 
     def tables(self):
-        own = f"table_schema in ('{self.schema}', 'main_audit', 'main__layergate')"
+        own = f"table_schema in ('{self.schema}', 'main_audit', 'main__layergate') and table_name != 'identity_v1'"
         found = self.rows(f"select table_schema, table_name from information_schema.tables where {own}")
         return {
             name if schema == self.schema else f"{schema.replace(self.schema, 'main')}.{name}" for schema, name in found

@@ -47,6 +47,8 @@ def _use_other_version(source):
         if expectation.__module__.startswith("layergate."):
             del registry._registered_expectations[kind], registry._registered_renderers[kind]
     assert import_module("layergate").__file__.startswith(source)
+    if Path(source, "layergate/engines").is_dir() and not Path(source, "layergate/engines/generic").is_dir():
+        import_module("layergate.dbt.engine")._entry_points().pop("default")  # which this version has installed
 
 
 def _run_entry_point(command, folder, environment, out, err):

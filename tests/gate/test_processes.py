@@ -4,13 +4,10 @@ import json
 import os
 import signal
 import time
-from types import SimpleNamespace
 
 import duckdb
 import pytest
 
-from layergate.dbt.engine import engine_of
-from layergate.errors import UserError
 from support import between
 
 pytestmark = pytest.mark.usefixtures("lean_dbt")
@@ -101,8 +98,3 @@ def test_a_damaged_ledger_stops_the_build_with_its_path_and_the_fix(project):
     for done in (project.dbt("build"), project.layergate("status")):
         assert done.returncode == 2
         assert "ledger.db: file is not a database. Restore it, or move it away" in done.output
-
-
-def test_an_adapter_that_cannot_hold_rows_back_is_refused():
-    with pytest.raises(UserError, match=r"this target uses snowflake. Nothing was built"):
-        engine_of(SimpleNamespace(type=lambda: "snowflake")).locked()

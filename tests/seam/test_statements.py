@@ -6,8 +6,8 @@ from unittest.mock import Mock
 import pytest
 from dbt.adapters.base import BaseRelation
 
+from layergate.dbt.stages.committed_hooks import run_hooks
 from layergate.dbt.stages.hooks import outline
-from layergate.engines.trino.hooks import run_hooks
 from layergate.errors import UserError
 from layergate.project.nodes import Relation
 from layergate.warehouse.statements import called_names, statements
@@ -107,7 +107,7 @@ def test_trino_refuses_a_hook_that_may_write_both_beforehand_and_when_it_is_sent
     context = {"this": this, "adapter": adapter, "post_hooks": sql.replace("{{ this }}", str(this))}
     context["run_hooks"] = lambda hook: context["adapter"].execute(hook)
     with pytest.raises(UserError, match="gate: false") if is_refused else nullcontext():
-        run_hooks(context, "post_hooks")
+        run_hooks(context, "trino", "post_hooks")
     assert (
         (not sent) == outline(sql, this, "trino").is_known_to_be_unsafe(Relation("lake", "wh", "orders")) == is_refused
     )

@@ -23,7 +23,7 @@ def expire_all(place: Place, *, dry_run: bool) -> Iterator[Expiry]:
     project = parsed.project
     if not project.runs_rules:
         if any(node.lifecycle_days for node in project.nodes.values()):
-            raise UserError(f"{lacks(parsed.engine.adapter.type(), 'expire rows')} Remove each `meta.lifecycle`.")
+            raise UserError(f"{lacks('expire rows')} Remove each `meta.lifecycle`.")
         return
     with (
         Ledger.of(place, config) as ledger,

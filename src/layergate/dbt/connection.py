@@ -23,7 +23,7 @@ def warehouse_of(adapter: Any) -> Warehouse:
 def opened_warehouse() -> AbstractContextManager[Warehouse]:
     """For a command that sends SQL of our own."""
     if not (engine := last_engine()).runs_rules:
-        raise UserError(lacks(engine.adapter.type(), "run this command"))
+        raise UserError(lacks("run this command"))
     return engine.opened()
 
 

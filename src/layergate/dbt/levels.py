@@ -5,11 +5,11 @@ from layergate.project.graph import Project
 from layergate.rules.suites.loading import suite_files
 
 
-def lacks(adapter: str, feature: str) -> str:
-    return f"On {adapter}, layergate runs dbt's tests only, so it cannot {feature}."
+def lacks(feature: str) -> str:
+    return f"On this warehouse, layergate runs dbt's tests only, so it cannot {feature}."
 
 
-def check_level(project: Project, adapter: str) -> None:
+def check_level(project: Project) -> None:
     if project.runs_rules:
         return
     suites = {project.relative(file) for files in suite_files(project).values() for file in files}
@@ -19,8 +19,8 @@ def check_level(project: Project, adapter: str) -> None:
             found.append((node.path, "load a model by day or by key", "Make it an incremental model"))
         if node.renamed_from:
             found.append((node.path, "rename a table", "Rename it yourself, and remove `renamed_from`"))
-    errors = [UserError(f"{lacks(adapter, feature)} {cure}.", Location(path)) for path, feature, cure in found]
+    errors = [UserError(f"{lacks(feature)} {cure}.", Location(path)) for path, feature, cure in found]
     for product in (product for product in project.products if product.release_to):
-        errors.append(UserError(f"{lacks(adapter, f'release {product.name}')} Remove its `release_to`."))
+        errors.append(UserError(f"{lacks(f'release {product.name}')} Remove its `release_to`."))
     if errors:
         raise UserError.of_all([*errors, UserError("Nothing was built.")])

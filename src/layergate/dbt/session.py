@@ -71,7 +71,7 @@ class Session:
         self._tests = {test.id: test for test in self.project.tests}
         self._check_macros()
         check_products(self.project)
-        check_level(self.project, adapter.type())
+        check_level(self.project)
         self.suites = load_suites(self.project)
         self.own_macros = own_macros(task.manifest)
         self.business_day = (window and window.last) or config.yesterday()

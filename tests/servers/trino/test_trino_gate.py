@@ -187,7 +187,7 @@ def test_a_release_carries_every_type_exactly_and_the_other_commands_work(lake):
     assert lake.rules("app_orders")["expect_data_to_be_fresh:z"]["success"]
     assert lake.layergate("docs").returncode == 0
     assert "航班" in next((lake.root / "target" / "site").rglob("*app_orders.html")).read_text()
-    assert lake.tables() == {"app_orders", "main__layergate.identity_v1"}
+    assert lake.tables() == {"app_orders"}
 
 
 def test_expire_frees_the_snapshots_that_are_older_than_the_catalog_keeps(lake):

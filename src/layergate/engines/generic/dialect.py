@@ -30,7 +30,7 @@ class AdapterDialect(Transpiler):
 
     def transpile(self, sql: str) -> str:
         if not all(isinstance(node, _PLAIN) for node in sqlglot.parse_one(sql, dialect=OUR_DIALECT).walk()):
-            raise UserError(lacks(self._adapter.type(), "do this"))
+            raise UserError(lacks("do this"))
         return super().transpile(sql)
 
     def relation(self, ours: Relation, kind: str | None = None) -> Any:

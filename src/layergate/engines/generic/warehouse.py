@@ -174,7 +174,7 @@ class OnAdapter(Warehouse):
             connections.commit()
 
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise UserError(lacks(self._adapter.type(), "do this"))
+        raise UserError(lacks("do this"))
 
     type_name = row_hash = create_temp_table = view_of = sample = register = numbered = remove = _refuse
     replace_rows = unless_blocked = download = transaction = _refuse
