@@ -79,3 +79,11 @@ def folded(name: str) -> str:
     """`Order ID`, `order_id` and `OrderId` are one name."""
     plain = unicodedata.normalize("NFKC", name).casefold().strip()
     return re.sub(r"(?<=[^\s_-])[\s_-]+(?=[^\s_-])", "", plain)
+
+
+def suffixed(name: str, suffix: str, longest: int | None) -> str:
+    """Appends a suffix to a name. If that is over `longest` bytes, the name is cut and gets a digest to stay unique."""
+    if longest is None or len((name + suffix).encode()) <= longest:
+        return name + suffix
+    ending = f"_{digest(name)[:8]}{suffix}"
+    return name.encode()[: longest - len(ending)].decode(errors="ignore") + ending

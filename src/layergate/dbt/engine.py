@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from layergate.errors import UserError
 from layergate.project.nodes import Relation
-from layergate.text import digest
+from layergate.text import digest, suffixed
 from layergate.warehouse.dialect import Dialect
 from layergate.warehouse.scratch_names import ScratchNames
 
@@ -167,11 +167,7 @@ class Engine(ABC):
         return Relation(*(p.lower() if p and is_lowered and relation.quoted(p) not in written else p for p in parts))
 
     def suffixed(self, name: str, suffix: str) -> str:
-        """Appends a suffix to a name. If that is too long, the name is cut and given a digest to keep it unique."""
-        if self.longest_name is None or len((name + suffix).encode()) <= self.longest_name:
-            return name + suffix
-        ending = f"_{digest(name)[:8]}{suffix}"
-        return name.encode()[: self.longest_name - len(ending)].decode(errors="ignore") + ending
+        return suffixed(name, suffix, self.longest_name)
 
 
 def installed_engines() -> list[type[Engine]]:

@@ -135,10 +135,10 @@ class Job:
         shape = sorted(columns.types.items())
         return {check: digest(check.fingerprint, shape) for check in self._checks_of_values if check.fingerprint}
 
-    def known_checks(self, columns: Columns) -> set[Rule | DataTest]:
-        """Those that the whole table has passed with these columns, and so may need to judge only new rows."""
-        own, checks = self.fingerprints(columns), self._checks_of_values
-        return {check for check in checks if self.write.microbatch or own.get(check) in self.history.passed}
+    def known_checks(self, fingerprints: Mapping[Rule | DataTest, str]) -> set[Rule | DataTest]:
+        """Those that the whole table has passed under these fingerprints, and so may need to judge only new rows."""
+        checks = self._checks_of_values
+        return {check for check in checks if self.write.microbatch or fingerprints.get(check) in self.history.passed}
 
     @property
     def _checks_of_values(self) -> list[Rule | DataTest]:

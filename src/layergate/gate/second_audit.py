@@ -34,8 +34,8 @@ def audit_outcome(warehouse: Warehouse, job: Job, audit: Audit, outcome: Outcome
     if job.node.materialized != "incremental":
         return replace(audit, tests=judge_tests(warehouse, job, outcome.table))
 
-    columns = warehouse.columns(outcome.table)
-    fingerprints, known = job.fingerprints(columns), job.known_checks(columns)
+    fingerprints = job.fingerprints(warehouse.columns(outcome.table))
+    known = job.known_checks(fingerprints)
     written = None
     if is_no_op:
         written = f"(select * from {outcome.table} where false)"

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from layergate.errors import Unreachable, UserError
 from layergate.ledger.locks import Keeper
-from layergate.text import digest, without_secrets
+from layergate.text import digest, suffixed, without_secrets
 from layergate.warehouse.sql import literal, quote
 
 LONGEST_NAME = 63
@@ -74,7 +74,7 @@ class Server:
     def own_schema(self, schema: str, project: str) -> str | None:
         """The schema for a project's ledger, or None if this role cannot have one. Two projects never share one."""
         for suffix in ("__layergate", f"__layergate_{digest(project)[:8]}"):
-            name = _suffixed(schema, suffix)
+            name = suffixed(schema, suffix, LONGEST_NAME)
             exists, is_allowed, owner = self.row(
                 f"""select
                     version.oid is not null,
@@ -164,10 +164,3 @@ class AdvisoryLocks(Keeper):
 
 def _key(name: str) -> str:
     return f"hashtextextended({literal(f'layergate {name}')}, 0)"
-
-
-def _suffixed(name: str, suffix: str) -> str:
-    if len((name + suffix).encode()) <= LONGEST_NAME:
-        return name + suffix
-    ending = f"_{digest(name)[:8]}{suffix}"
-    return name.encode()[: LONGEST_NAME - len(ending)].decode(errors="ignore") + ending

@@ -1,13 +1,15 @@
 """Runs dbt's own materializations under another name, so that contracts, seeds and snapshots are dbt's work."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from dbt.clients.jinja import MacroGenerator
 from dbt.context.providers import generate_runtime_model_context
 
 from layergate.dbt.data_tests import is_builtin_package
+from layergate.dbt.stages.guard import EXEMPT
+from layergate.errors import Location, UserError
 from layergate.project.nodes import Relation
 
 MATERIALIZATIONS = ("table", "incremental", "view", "seed", "snapshot")
@@ -16,7 +18,7 @@ NOT_DBTS_OWN = "Only SQL in dbt's own table, incremental, view, seed or snapshot
 
 class Materializer:
     def __init__(self, runtime_config: Any, manifest: Any) -> None:
-        self._config, self.manifest = runtime_config, manifest
+        self._config, self._manifest = runtime_config, manifest
 
     def is_dbts_own(self, model: Any) -> bool:
         kind = model.config.materialized
@@ -24,7 +26,7 @@ class Materializer:
         return is_sql and all(is_builtin_package(self._macro(each).package_name) for each in (kind, "table"))
 
     def context(self, model: Any, sql: str | None = None) -> dict[str, Any]:
-        context = generate_runtime_model_context(model, self._config, self.manifest)
+        context = generate_runtime_model_context(model, self._config, self._manifest)
         if sql is not None:
             use_sql(model, context, sql)
         return context
@@ -34,7 +36,15 @@ class Materializer:
 
     def _macro(self, kind: str) -> Any:
         config = self._config
-        return self.manifest.find_materialization_macro_by_name(config.project_name, kind, config.credentials.type)
+        return self._manifest.find_materialization_macro_by_name(config.project_name, kind, config.credentials.type)
+
+
+def refused(gated: Sequence[Any], engine: str, reasons: Callable[[Any], Iterable[str]]) -> list[UserError]:
+    return [
+        UserError(f"{model.name} cannot be gated on {engine}. {reason} {EXEMPT}", Location(model.original_file_path))
+        for model in gated
+        for reason in reasons(model)
+    ]
 
 
 def aside(model: Any, relation: Relation, keeps: Callable[[str], bool]) -> Any:
@@ -43,8 +53,13 @@ def aside(model: Any, relation: Relation, keeps: Callable[[str], bool]) -> Any:
     other.database, other.schema, other.alias = relation.database, relation.schema, relation.name
     config = other.config
     config.pre_hook, config.post_hook, config.grants, config.persist_docs = [], [], {}, {}
-    config._extra = {key: value for key, value in config._extra.items() if keeps(key)}
+    keep_configs(other, keeps)
     return other
+
+
+def keep_configs(model: Any, keeps: Callable[[str], bool]) -> None:
+    """Drops those of the adapter's own configs that it does not keep."""
+    model.config._extra = {key: value for key, value in model.config._extra.items() if keeps(key)}
 
 
 def use_sql(model: Any, context: dict[str, Any], sql: str) -> None:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from layergate.dbt.engine import Engine
-from layergate.errors import Location, UserError
+from layergate.errors import UserError
 from layergate.project.config import load_structure
 from layergate.project.nodes import Relation
 
@@ -84,15 +84,10 @@ class GenericEngine(Engine):
         yield from self._configs.refusals(model)
 
     def prepare(self, warehouse: OnAdapter, manifest: Any, models: Sequence[Any], gated: Sequence[Any]) -> None:
-        from layergate.dbt.stages.guard import EXEMPT
+        from layergate.dbt.stages.aside import refused
 
-        self._manifest, kind = manifest, self.adapter.type()
-        errors = [
-            UserError(f"{model.name} cannot be gated on {kind}. {reason} {EXEMPT}", Location(model.original_file_path))
-            for model in gated
-            for reason in self.refusals(manifest, model)
-        ]
-        if errors:
+        self._manifest = manifest
+        if errors := refused(gated, self.adapter.type(), partial(self.refusals, manifest)):
             raise UserError.of_all([*errors, UserError("Nothing was built.")])
         self._homes = [warehouse.own_table(database, "") for database in {model.database for model in gated}]
         for home in self._homes:
@@ -103,7 +98,9 @@ class GenericEngine(Engine):
             warehouse.drop_leftover_scratch_tables(home, interrupted())
 
     def set_aside(self, model: Any) -> None:
-        model.config._extra = {key: value for key, value in model.config._extra.items() if self._configs.keeps(key)}
+        from layergate.dbt.stages.aside import keep_configs
+
+        keep_configs(model, self._configs.keeps)
 
     @cached_property
     def _configs(self) -> Configs:

@@ -94,7 +94,8 @@ class Rehearsal(Stage):
         if not self._candidate:  # a seed replaces them, and only their types matter
             return "1 = 0"
         held = warehouse.columns(table(job.target))
-        are_settled = job.known_checks(held).issuperset(job.tests) and all(map(needs_only_written_rows, job.tests))
+        known = job.known_checks(job.fingerprints(held))
+        are_settled = known.issuperset(job.tests) and all(map(needs_only_written_rows, job.tests))
         if not (
             job.write.copies_batch and are_settled and warehouse.columns(table(self._candidate)).types == held.types
         ):

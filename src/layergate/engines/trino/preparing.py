@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from layergate.dbt.stages.aside import NOT_DBTS_OWN, Materializer
+from layergate.dbt.stages.aside import NOT_DBTS_OWN, Materializer, refused
 from layergate.dbt.stages.committed_hooks import WRITING_HOOK, has_writing_hook
 from layergate.dbt.stages.guard import EXEMPT
 from layergate.engines.trino.warehouse import Trino
-from layergate.errors import Location, UserError
+from layergate.errors import UserError
 from layergate.project.nodes import Relation
 
 STRATEGIES = ("default", "append", "merge", "delete+insert", "microbatch", "days", "keys")
@@ -21,11 +21,7 @@ _ON_TABLE_EXISTS = {
 
 def prepare(adapter: Any, warehouse: Trino, manifest: Any, gated: Sequence[Any]) -> None:
     home = warehouse.own_table(adapter.config.credentials.database, "")
-    errors = [
-        UserError(f"{model.name} cannot be gated on Trino. {reason} {EXEMPT}", Location(model.original_file_path))
-        for model in gated
-        for reason in reasons(model, manifest, adapter.config)
-    ]
+    errors = refused(gated, "Trino", lambda model: reasons(model, manifest, adapter.config))
     tables = [Relation(m.database, m.schema, m.alias) for m in gated if m.config.materialized != "view"]
     errors += (UserError(f"{reason} {EXEMPT}") for reason in not_iceberg(warehouse, home, tables))
     if errors:
