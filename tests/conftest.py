@@ -8,6 +8,7 @@ pytest_plugins = ["alerting", "serving"]
 
 os.environ.update(DO_NOT_TRACK="1", DBT_SEND_ANONYMOUS_USAGE_STATS="false", GX_ANALYTICS_ENABLED="false")
 # A command that misses the stand-in's settings must not look for credentials or buckets beyond this machine.
+os.environ.update(SNOWFLAKE_DISABLE_PLATFORM_DETECTION="true")
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", AWS_ENDPOINT_URL="http://127.0.0.1:1")
 
 

@@ -22,6 +22,8 @@ from nightly import free_port
 from support import REPOSITORY
 
 PLACES = os.pathsep.join([os.environ["PATH"], "/usr/sbin", *map(str, Path("/usr/lib/postgresql").glob("*/bin"))])
+SERVERS = REPOSITORY / ".venv" / "servers"
+"""An environment with Spark and fakesnow, whose versions of pandas and sqlglot need not be ours."""
 
 
 def absent(what):
@@ -183,3 +185,46 @@ def _is_up(url):
     with suppress(OSError), urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url):
         return True
     return False
+
+
+@pytest.fixture(scope="session")
+def spark_port(tmp_path_factory):
+    """With SPARK_PORT, the tests use a server that already listens there on loopback."""
+    if "SPARK_PORT" in os.environ:
+        yield int(os.environ["SPARK_PORT"])
+        return
+    home = next(SERVERS.glob("lib/*/site-packages/pyspark"), None) or absent("pyspark")
+    folder, port = tmp_path_factory.mktemp("spark"), free_port()
+    settings = ["sql.shuffle.partitions=1", "ui.enabled=false", "sql.session.timeZone=UTC", f"sql.warehouse.dir={folder}/tables"]  # fmt: skip
+    settings += ["driver.bindAddress=127.0.0.1", "driver.host=127.0.0.1"]
+    settings += ["sql.adaptive.enabled=false", "sql.codegen.wholeStage=false"]  # which pay only on large tables
+    command = [home / "bin/spark-submit", "--master", "local[2]", "--driver-memory", "2g"]
+    command += ["--driver-java-options", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=400M"]
+    command += [part for setting in settings for part in ("--conf", f"spark.{setting}")]
+    command += ["--class", "org.apache.spark.sql.hive.thriftserver.HiveThriftServer2", "spark-internal"]
+    command += [
+        "--hiveconf",
+        "hive.server2.thrift.bind.host=127.0.0.1",
+        "--hiveconf",
+        f"hive.server2.thrift.port={port}",
+    ]
+    environment = {
+        "SPARK_HOME": str(home),
+        "SPARK_LOCAL_IP": "127.0.0.1",
+        "PYSPARK_PYTHON": str(SERVERS / "bin/python"),
+    }
+    program("java")
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with running(command, lambda: listens(port), cwd=folder, env=os.environ | environment, **quiet):
+        yield port
+
+
+@pytest.fixture(scope="session")
+def snowflake_port():
+    python, port = SERVERS / "bin/python", free_port()
+    if not python.exists():
+        absent("fakesnow")
+    with running(
+        [python, Path(__file__).with_name("adapters") / "snowflake_emulator.py", str(port)], lambda: listens(port)
+    ):
+        yield port

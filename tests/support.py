@@ -234,6 +234,9 @@ class Project:
     def replace(self, name, select):
         self.rows(f"create or replace table {name} as {select}")
 
+    def delete(self, name, condition):
+        self.rows(f"delete from {name} where {condition}")
+
     def wait_for_statements(self):
         """Until the engine has ended those of a build that was killed."""
 

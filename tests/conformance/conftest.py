@@ -3,10 +3,12 @@
 import os
 
 import pytest
+from warehouses import on_adapter
 
 from engines import OnDuckDB, OnPostgres, OnTrino
 
-ENGINES = os.environ.get("ENGINES", "duckdb postgres trino").split()
+ENGINES = os.environ.get("ENGINES", "duckdb postgres trino spark clickhouse snowflake").split()
+SECOND_LEVEL = ("clickhouse", "snowflake")
 
 
 def pytest_generate_tests(metafunc):
@@ -16,6 +18,8 @@ def pytest_generate_tests(metafunc):
 
 @pytest.fixture(scope="module")
 def engine(request):
+    if request.param in ("spark", *SECOND_LEVEL):
+        return on_adapter(request.param, request)
     if request.param == "postgres":
         return OnPostgres(request.getfixturevalue("postgresql").url.port)
     return OnTrino(request.getfixturevalue("trino_port")) if request.param == "trino" else OnDuckDB()
@@ -27,10 +31,12 @@ def project(project, engine):
 
 
 def pytest_collection_modifyitems(items):
-    """A test that is marked `engines(...)` concerns only those."""
+    """A test that is marked `engines(...)` concerns only those, and one that is marked `loads` the third level."""
 
     def applies(item):
         marker = item.get_closest_marker("engines")
+        if item.get_closest_marker("loads") and item.callspec.params["engine"] in SECOND_LEVEL:
+            return False
         return not marker or item.callspec.params["engine"] in marker.args
 
     items[:] = filter(applies, items)

@@ -9,7 +9,7 @@ import pytest
 
 from support import Project, given
 
-MODELS = {"duckdb": 24, "postgres": 24, "trino": 10}
+MODELS = {"duckdb": 24, "postgres": 24, "trino": 10, "spark": 6, "clickhouse": 10, "snowflake": 10}
 TOO_BIG = "{% test too_big(model, column_name, top) %} select * from {{ model }} where {{ column_name }} > {{ top }} {% endtest %}"
 
 

@@ -1,12 +1,17 @@
 """Quarantine, history, waivers, source suites and dbt's tests, in whole builds."""
 
+from datetime import date
+from decimal import Decimal
+
+import duckdb
 import pytest
 
-from support import between, given, rule
+from support import between, given, rule, unique
 
 pytestmark = pytest.mark.usefixtures("lean_dbt")
 INCREMENTAL = {"materialized": "incremental"}
 MERGE = INCREMENTAL | {"incremental_strategy": "merge", "unique_key": "id"}
+BY_KEY = {"spark": {"incremental_strategy": "insert_overwrite", "partition_by": "id"}, "clickhouse": {"incremental_strategy": "delete+insert"}}  # fmt: skip
 ASIDE = {"meta": {"quarantine": True}}
 
 
@@ -14,8 +19,8 @@ def values(rows, columns="id, amount"):
     return f"select * from (values {rows}) t({columns})"
 
 
-def test_quarantine_holds_each_row_once_and_nothing_of_a_blocked_batch(project):
-    configs = {"table": {}, "merge": MERGE, "append": INCREMENTAL}
+def test_quarantine_holds_each_row_once_and_nothing_of_a_blocked_batch(engine, project):
+    configs = {"table": {}, "merge": MERGE | BY_KEY.get(engine.name, {}), "append": INCREMENTAL}
 
     def build(rows, passes=True):
         for name, config in configs.items():
@@ -59,17 +64,18 @@ def test_history_waivers_dbt_tests_source_suites_and_pii(engine, project):
         rule("metric_change_to_be_within", max_drop=0.3),
         rule("rows_to_satisfy", condition="id / 2 * 2 = id - id % 2", severity="warning"),
     ]
-    project.model(
-        "dwd_orders",
-        "select * from {{ layergate_days(source('raw', 'input')) }}",
-        *rules,
-        between("id", 2, mostly=1, severity="warning"),
-    )
+    select, config = "select * from {{ layergate_days(source('raw', 'input')) }}", {}
+    if engine.name in ("clickhouse", "snowflake"):
+        later = "{% if is_incremental() %} where dt > (select max(dt) from {{ this }}) {% endif %}"
+        select, config = f"select * from {{{{ source('raw', 'input') }}}} {later}", INCREMENTAL
+    project.model("dwd_orders", select, *rules, between("id", 2, mostly=1, severity="warning"), **config)
     project.write("layergate.yml", {"samples": "rows"})
     land(100, 101)
     project.build()
-    assert project.rules("dwd_orders")["expect_rows_to_satisfy"]["success"] == (engine.name != "duckdb")  # 7 / 2 is 3
-    assert project.rules("dwd_orders")["expect_column_values_to_be_between:id"]["sample"][1][2] == "<pii>"
+    assert project.rules("dwd_orders")["expect_rows_to_satisfy"]["success"] == (
+        engine.name in ("postgres", "trino")
+    )  # 7 / 2 is 3
+    assert "<pii>" in project.rules("dwd_orders")["expect_column_values_to_be_between:id"]["sample"][1]
     land(100, 101, 10)
     assert "10 against 101, from 2024-01-02" in project.build(passes=False)
     project.layergate(
@@ -127,3 +133,45 @@ def test_a_loaded_model_follows_the_stored_functions_that_it_calls(engine, proje
     assert "the function pure changed" in night(10)
     assert [project.table(f"dwd_{name}", "n") for name in ("reading", "pure")] == [[(10,)], [(10,)]]
     assert "dwd_pure builds" not in night(10)
+
+
+@pytest.mark.engines("spark", "clickhouse", "snowflake")
+def test_rows_that_turn_bad_on_their_way_into_the_table_are_blocked(project):
+    typed = "select cast(id as integer) as id, cast(amount as decimal(9, {})) as amount from (values {}) t(id, amount)"
+    cases = {
+        "rounded": (between("amount", 0, strict_min=True), typed.format(3, "(2, 0.004)")),
+        "repeated": (unique("id"), typed.format(2, "(1, 7)")),
+        "compound": (rule("compound_columns_to_be_unique", column_list=["id", "amount"]), typed.format(2, "(1, 5)")),
+        "total": (rule("column_sum_to_be_between", column="amount", max_value=9, meta={"scope": "table"}), typed.format(2, "(2, 5)")),
+    }  # fmt: skip
+    for name, (check, _) in cases.items():
+        project.model(f"dwd_{name}", typed.format(2, "(1, 5)"), check, **INCREMENTAL)
+    project.build()
+    for name, (_, batch) in cases.items():
+        project.model(f"dwd_{name}", batch, **INCREMENTAL)
+    project.build(passes=False)
+    assert set(project.status().values()) == {"blocked"}
+    assert [project.table(f"dwd_{name}") for name in cases] == [[(1, 5)]] * len(cases)
+
+
+@pytest.mark.engines("spark", "clickhouse", "snowflake")
+def test_a_release_is_exact_and_profile_diff_and_the_site_work(project):
+    cells = {
+        "1": 1, "cast('12345678901234567890.50' as decimal(22, 2))": Decimal("12345678901234567890.50"), "cast(0.1 as double) + cast(0.2 as double)": 0.1 + 0.2,
+        "cast(null as double)": None, "''": "", "'it''s 航班'": "it's 航班", "date '2024-02-29'": date(2024, 2, 29), "true": True,
+    }  # fmt: skip
+    select = "select " + ", ".join(f"{sql} as c{i}" for i, sql in enumerate(cells))
+    sized = rule("metric_change_to_be_within", metric="size", max_drop=0.5)
+    project.model("app_orders", select, unique("c0"), rule("data_to_be_fresh", column="c6", within="99999d"), sized)
+    project.products(sales=("app_orders", {"release_to": ["file"]}))
+    assert "Released sales to file" in project.build()
+    with duckdb.connect(project.root / "releases" / "sales.duckdb", read_only=True) as release:
+        assert release.execute("from app_orders").fetchall() == [tuple(cells.values())]
+    project.model("app_orders", select.replace("true as", "false as"))
+    assert "true" in project.layergate("diff", "app_orders").stdout
+    assert "it's 航班" in project.layergate("profile", "app_orders", "--suggest").stdout
+    assert project.layergate("monitor").returncode == 0
+    assert project.rules("app_orders")["expect_data_to_be_fresh:c6"]["success"]
+    assert project.layergate("docs").returncode == 0
+    assert "航班" in next((project.root / "target" / "site").rglob("*app_orders.html")).read_text()
+    assert project.tables() == {"app_orders"}

@@ -3,8 +3,11 @@
 import random
 import time
 
+import pytest
+
 from support import between
 
+pytestmark = pytest.mark.loads
 ROUNDS = 3
 MODELS = ("dwd_orders", "dws_orders")
 

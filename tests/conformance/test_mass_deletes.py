@@ -7,7 +7,7 @@ import pytest
 
 from partitions.feeds import D1, D2, D3, D4, OPEN, land
 
-pytestmark = pytest.mark.usefixtures("lean_dbt")
+pytestmark = [pytest.mark.usefixtures("lean_dbt"), pytest.mark.loads]
 
 
 class Exports:

@@ -15,7 +15,8 @@ import pytest
 from nights.player import play
 from support import PROCESSES
 
-SAMPLES = {"duckdb": ("0", 12), "postgres": ("3-4", 12), "trino": ("12", 4)}
+pytestmark = pytest.mark.loads
+SAMPLES = {"duckdb": ("0", 12), "postgres": ("3-4", 12), "trino": ("12", 4), "spark": ("12", 4)}
 """The seeds, and the nights of each, that an engine plays unless others are asked for."""
 
 

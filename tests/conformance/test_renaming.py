@@ -5,7 +5,7 @@ import pytest
 from partitions.feeds import D1, D2, D3, days, land
 from support import between, rule
 
-pytestmark = pytest.mark.usefixtures("lean_dbt")
+pytestmark = [pytest.mark.usefixtures("lean_dbt"), pytest.mark.loads]
 SETS_ASIDE = between("n", 0, mostly=0.5, meta={"quarantine": True})
 STEADY = rule("metric_change_to_be_within", max_drop=0.3, days_ago=1)
 
@@ -42,7 +42,7 @@ class Shop:
         if self._engine.reads_files:
             (self.project.root / f"landing/orders/{day}.csv").unlink()
         else:
-            self.project.rows(f"delete from orders where dt = date '{day}'")
+            self.project.delete("orders", f"dt = date '{day}'")
 
     def totals(self):
         return self.project.table("dws_total", "dt, n")

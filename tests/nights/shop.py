@@ -99,7 +99,7 @@ class ShopWithoutFiles(Shop):
         cells = [[(row | {"dt": day, "_seq": i})[name] for name in columns] for i, row in enumerate(rows)]
         typed = [", ".join(f"cast('{v}' as {t})" for v, t in zip(row, columns.values(), strict=True)) for row in cells]
         self.warehouse.rows(f"create table if not exists {feed.name} ({', '.join(map(' '.join, columns.items()))})")
-        self.warehouse.rows(f"delete from {feed.name} where dt = date '{day}'")
+        self.warehouse.delete(feed.name, f"dt = date '{day}'")
         if typed:
             self.warehouse.rows(f"insert into {feed.name} values ({'), ('.join(typed)})")
 

@@ -12,6 +12,7 @@ from layergate.ledger.records import now
 from layergate.partitions.expiry import Expirer, Expiry
 from layergate.partitions.forecast import forecast
 from layergate.partitions.planner import Request
+from layergate.partitions.state import PARTITIONS
 from layergate.project.config import load_config
 from layergate.project.place import Place
 from layergate.text import count
@@ -21,7 +22,7 @@ def expire_all(place: Place, *, dry_run: bool) -> Iterator[Expiry]:
     config = load_config(place.root)
     parsed = parse_project(place, config)
     project = parsed.project
-    if not project.runs_rules:
+    if not project.loads_models:
         if any(node.lifecycle_days for node in project.nodes.values()):
             raise UserError(f"{lacks('expire rows')} Remove each `meta.lifecycle`.")
         return
@@ -30,6 +31,7 @@ def expire_all(place: Place, *, dry_run: bool) -> Iterator[Expiry]:
         ledger.locks.writing(),
         parsed.engine.opened_to_write() as warehouse,
     ):
+        warehouse.finish_writes(lambda relation: True)
         planner = parsed.planner(warehouse, waivers_by_node(ledger))
         expiring = [node for node in project.nodes.values() if node.lifecycle_days]
         readers = {node.id for node in project.downstream(expiring) if node.loads}
@@ -42,6 +44,9 @@ def expire_all(place: Place, *, dry_run: bool) -> Iterator[Expiry]:
             if values := ledger.history.expire(expiry.node.id, expiry.history_before, dry_run=dry_run):
                 expiry.dropped.append(f"{count(values, 'value')} of metric history before {expiry.history_before}")
             yield expiry
+        for database in () if dry_run else {node.relation.database for node in project.nodes.values() if node.loads}:
+            if warehouse.exists(state := warehouse.own_table(database, PARTITIONS)):
+                warehouse.free_storage(state)
 
 
 def prune_ledger(place: Place, *, dry_run: bool) -> str | None:

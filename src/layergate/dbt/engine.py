@@ -38,8 +38,10 @@ class Engine(ABC):
     name: ClassVar[str]
     reads_files: ClassVar[bool] = True
     """Whether landed files can be uploaded to it. If not, a source that declares `files` is read from its table."""
-    runs_rules: ClassVar[bool] = True
-    """Whether our own SQL runs on it. If not, only dbt's tests hold rows back."""
+    runs_rules = True
+    """Whether it has the second level, on which our own SQL runs. If not, only dbt's tests hold rows back."""
+    loads_models = True
+    """Whether it has the third level, on which models are loaded by day and by key."""
     has_transactions: ClassVar[bool] = False
     """Whether its stage builds a model in one transaction."""
     has_one_writer: ClassVar[bool] = False
@@ -91,6 +93,10 @@ class Engine(ABC):
     def limits(self) -> str:
         """What `init` says that layergate cannot do on this warehouse."""
         return ""
+
+    def unproven(self) -> list[str]:
+        """What this warehouse answers wrongly, so that a rule which needs it blocks."""
+        return []
 
     def refusals(self, manifest: Any, model: Any) -> Iterator[str]:
         """Why `prepare` would refuse to gate a model, each with its cure. It needs no connection."""

@@ -79,5 +79,5 @@ def _snapshot(model: Any) -> Snapshot:
     if config.dbt_valid_to_current:
         current = f"({current} or {names['dbt_valid_to']} = {config.dbt_valid_to_current})"
     if config.get("hard_deletes") == "new_record":
-        current += f" and {names['dbt_is_deleted']} is distinct from 'True'"
+        current += f" and coalesce({names['dbt_is_deleted']}, '') <> 'True'"
     return Snapshot(f"select * from (\n{model.compiled_code}\n)", current)

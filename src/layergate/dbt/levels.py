@@ -1,4 +1,6 @@
-"""Refuses what needs SQL of our own, on a warehouse where only dbt's tests run."""
+"""Refuses what needs a higher level than the warehouse has."""
+
+from collections.abc import Iterator
 
 from layergate.errors import Location, UserError
 from layergate.project.graph import Project
@@ -6,21 +8,32 @@ from layergate.rules.suites.loading import suite_files
 
 
 def lacks(feature: str) -> str:
-    return f"On this warehouse, layergate runs dbt's tests only, so it cannot {feature}."
+    return f"On this warehouse, layergate cannot {feature}."
 
 
 def check_level(project: Project) -> None:
-    if project.runs_rules:
-        return
-    suites = {project.relative(file) for files in suite_files(project).values() for file in files}
-    found = [(path, "run a suite", "Write its rules as dbt tests") for path in sorted(suites)]
-    for node in project.nodes.values():
-        if node.loads:
-            found.append((node.path, "load a model by day or by key", "Make it an incremental model"))
-        if node.renamed_from:
-            found.append((node.path, "rename a table", "Rename it yourself, and remove `renamed_from`"))
-    errors = [UserError(f"{lacks(feature)} {cure}.", Location(path)) for path, feature, cure in found]
-    for product in (product for product in project.products if product.release_to):
-        errors.append(UserError(f"{lacks(f'release {product.name}')} Remove its `release_to`."))
+    errors = [
+        *(() if project.runs_rules else _need_rules(project)),
+        *(() if project.loads_models else _need_loading(project)),
+    ]
     if errors:
         raise UserError.of_all([*errors, UserError("Nothing was built.")])
+
+
+def _need_rules(project: Project) -> Iterator[UserError]:
+    for path in sorted({project.relative(file) for files in suite_files(project).values() for file in files}):
+        yield UserError(f"{lacks('run a suite')} Write its rules as dbt tests.", Location(path))
+    for product in (product for product in project.products if product.release_to):
+        yield UserError(f"{lacks(f'release {product.name}')} Remove its `release_to`.")
+
+
+def _need_loading(project: Project) -> Iterator[UserError]:
+    for node in project.nodes.values():
+        if node.loads:
+            yield UserError(
+                f"{lacks('load a model by day or by key')} Make it an incremental model.", Location(node.path)
+            )
+        if node.renamed_from:
+            yield UserError(
+                f"{lacks('rename a table')} Rename it yourself, and remove `renamed_from`.", Location(node.path)
+            )

@@ -39,6 +39,7 @@ def read_project(
         dialect=engine.dialect.name,
         reads_files=engine.reads_files,
         runs_rules=engine.runs_rules,
+        loads_models=engine.loads_models,
         nodes={node.id: node for node in nodes},
         products=[_product(exposure, config) for exposure in manifest.exposures.values()],
         tests=list(tests),

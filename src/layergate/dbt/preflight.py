@@ -10,7 +10,7 @@ from layergate.dbt.sources import check_source
 def preflight(session: Session, adapter: Any, model: Any) -> None:
     node = session.project.nodes[model.unique_id]
     with adapter.connection_named(node.id, model):
-        is_plain = node.materialized == "incremental" and not node.loads and session.project.runs_rules
+        is_plain = node.materialized == "incremental" and not node.loads and session.project.loads_models
         if is_plain and session.request(model).full_refresh:
             from layergate.partitions.expiry import refuse_lossy_refresh  # imports sqlglot
 

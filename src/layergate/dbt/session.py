@@ -30,6 +30,7 @@ from layergate.errors import UserError
 from layergate.gate.job import Command, Invocation
 from layergate.gate.journal import Journal
 from layergate.gate.quarantine import QUARANTINE
+from layergate.gate.report import REJECTED
 from layergate.gate.run import Run
 from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import Status
@@ -41,7 +42,7 @@ from layergate.partitions.state_tables import create_state_tables
 from layergate.partitions.window import Window
 from layergate.project.config import CONFIG_FILE, Config, load_config
 from layergate.project.copies import home_of
-from layergate.project.nodes import Node, Product
+from layergate.project.nodes import Node, Product, Relation
 from layergate.project.place import Place
 from layergate.release.products import check_products
 from layergate.rules.suites.loading import load_suites
@@ -253,6 +254,15 @@ class Session:
                     with suppress(UserError, DbtRuntimeError):  # then its own build migrates it, or says why not
                         planner.migrate(node, self.template(node), Request(self.business_day))
 
+    def _is_locked(self, relation: Relation) -> bool:
+        """Whether it is a table of a node that this build writes or reads, so that no other process is writing it."""
+        own = [node for node in self.project.nodes.values() if node.id in self.selected]
+        nodes = (each for node in own for each in (node, *self.project.inputs(node)) if each.kind != "source")
+        audit_table = partial(audit_table_of, self.manifest, self.dbt_config)
+        return any(
+            relation in (node.relation, audit_table(node, QUARANTINE), audit_table(node, REJECTED)) for node in nodes
+        )
+
     def _prepare_warehouse(self) -> bool:
         """Prepares the warehouse before dbt's threads start, since they would race to create the same tables.
 
@@ -265,6 +275,7 @@ class Session:
             warehouse = self.engine.warehouse()
             models = [self.manifest.nodes[node.id] for node in nodes if node.kind != "source"]
             self.engine.prepare(warehouse, self.manifest, models, [m for m in models if m.unique_id in self.suites])
+            warehouse.finish_writes(self._is_locked)
             self.engine.clean_up(warehouse, self.ledger.interrupted)
             are_new = [create_state_tables(warehouse, each) for each in {n.relation.database for n in nodes if n.loads}]
             audit_table = partial(audit_table_of, self.manifest, self.dbt_config)

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, replace
+from functools import cache
 
 from layergate.errors import UserError
 from layergate.gate.evaluator import Evaluator
 from layergate.gate.job import CompiledTest, Job
 from layergate.gate.written import sharing_a_key
-from layergate.project.data_tests import OF_WRITTEN_ROWS, DataTest
+from layergate.project.data_tests import OF_DBT, OF_WRITTEN_ROWS, DataTest
 from layergate.project.nodes import Relation
 from layergate.rules.metrics.domain import key_sql
 from layergate.rules.rule import Rule
@@ -75,7 +76,7 @@ def judge_tests(
     `written` holds the rows that this build adds. A test in `known` has passed on the older rows, so it may need to
     read only the written ones.
     """
-    verdicts, relation = [], None
+    verdicts, in_place_of_model = [], _StandIns(warehouse, job)
     for test, name in test_ids(job.tests, job.suite.rules).items():
         if only not in (None, test.id):
             continue
@@ -85,8 +86,7 @@ def judge_tests(
                 rows = _rows_for(warehouse, test, whole, written)
                 verdict = verdict if job.is_no_op else _run(warehouse, job, verdict, rows)
             else:
-                relation = relation or _as_relation(warehouse, job, whole)
-                verdict = _run(warehouse, job, verdict, relation)
+                verdict = _run(warehouse, job, verdict, in_place_of_model(test, whole))
             verdicts.append(_with_waiver(warehouse, job, verdict, whole) if verdict.fails else verdict)
         except UserError as error:
             verdicts.append(replace(verdict, error=error))
@@ -102,13 +102,24 @@ def _rows_for(warehouse: Warehouse, test: DataTest, whole: str, written: str) ->
     assert test.column
     if test.kind == "unique":
         written = sharing_a_key(whole, written, [key_sql(warehouse, warehouse.columns(whole), test.column)])
-    return warehouse.transpile(f"(select * from {written})") + " as written_rows"
+    return _as_subquery(warehouse, written)
 
 
-def _as_relation(warehouse: Warehouse, job: Job, source: str) -> Relation | str:
-    """Returns `source` as a named table or view, because some tests ask the engine for its columns."""
-    is_itself = source in (table(job.target), job.node.in_sql) and not job.node.files
-    return job.target if is_itself else warehouse.for_tests(source)
+def _as_subquery(warehouse: Warehouse, source: str) -> str:
+    return warehouse.transpile(f"(select * from {source})") + " tested_rows"
+
+
+class _StandIns:
+    """What a test reads in the place of its model. One that is not dbt's may ask the engine for its columns."""
+
+    def __init__(self, warehouse: Warehouse, job: Job) -> None:
+        self._warehouse, self._job, self._view_of = warehouse, job, cache(warehouse.view_of)
+
+    def __call__(self, test: DataTest, source: str) -> Relation | str:
+        job = self._job
+        if source in (table(job.target), job.node.in_sql) and not job.node.files:
+            return job.target
+        return _as_subquery(self._warehouse, source) if test.kind in OF_DBT else self._view_of(source)
 
 
 def _run(warehouse: Warehouse, job: Job, verdict: TestVerdict, rows: Relation | str) -> TestVerdict:
@@ -134,8 +145,8 @@ def _with_waiver(warehouse: Warehouse, job: Job, verdict: TestVerdict, whole: st
     evaluator = Evaluator(warehouse, job)
     day, whole = evaluator.day(evaluator.rows(whole)), warehouse.raw_sql(whole) if whole == job.node.in_sql else whole
     if day:
-        others = warehouse.for_tests(f"(select * from {whole} where not coalesce({on_days(day, waivers)}, false))")
-        if not _run(warehouse, job, verdict, others).fails:
+        others = f"(select * from {whole} where not coalesce({on_days(day, waivers)}, false))"
+        if not _run(warehouse, job, verdict, _StandIns(warehouse, job)(verdict.test, others)).fails:
             return replace(verdict, waiver="; ".join(dict.fromkeys(waivers.values())))
         if verdict.test.judges_single_rows:
             return verdict

@@ -15,7 +15,7 @@ from layergate.rules.queries import models_read
 from layergate.rules.rule import Rule
 from layergate.rules.verdict import Verdict, missing_column
 from layergate.warehouse.base import Warehouse
-from layergate.warehouse.columns import Columns, Kind
+from layergate.warehouse.columns import Columns
 from layergate.warehouse.sql import literal, on_days
 
 _PII_HISTORY = "Its history would put values of a pii column in the ledger. Use null_share or distinct_count."
@@ -59,10 +59,7 @@ class Evaluator:
     def day(self, rows: Rows) -> str | None:
         """Returns SQL for each row's day. Days are printed and recorded, so a `pii` column cannot supply them."""
         node = self._job.node
-        declared = rows.columns.get(node.partition or "")
-        if not self._job.project.runs_rules and not (declared and declared.kind is Kind.DATE) and node.partition:
-            return None  # only a date is a day without SQL of our own
-        column = rows.columns.partition(node.partition)
+        column = self._warehouse.partition(rows.columns, node.partition)
         if column and column.name.lower() in self._job.withheld().names:
             if self._job.pending is None:
                 return None

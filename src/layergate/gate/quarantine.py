@@ -6,12 +6,13 @@ from datetime import date
 
 from layergate.errors import UserError
 from layergate.gate.job import Job
+from layergate.gate.written import has_key_in
 from layergate.partitions.handover import BAD_ROWS, LoadQuery
 from layergate.rules.metrics.domain import Rows, key_sql
 from layergate.rules.verdict import Verdict
 from layergate.warehouse.base import ROW, Warehouse
 from layergate.warehouse.columns import MOMENTS, NUMBERS, Columns, Kind
-from layergate.warehouse.sql import all_of, literal, quote, quote_all, table
+from layergate.warehouse.sql import literal, quote, quote_all, table
 
 QUARANTINE = "__quarantine"
 _NEW, _UNSEEN = quote("layergate new"), quote("layergate unseen")
@@ -101,7 +102,9 @@ class Quarantine:
         earlier = f"select {hashed} as {_HASH}, min(_quarantined_at) as {_FIRST} from {held} group by 1"
         first = f"coalesce({_FIRST}, _quarantined_at) as _quarantined_at"
         cells = (first if name == "_quarantined_at" else quote(name) for name in warehouse.columns(rows).names)
-        joined = f"{rows} left join ({earlier}) as earlier on {hashed} = {_HASH}"
+        joined = (
+            f"(select *, {hashed} as {_HASH} from {rows}) as again left join ({earlier}) as earlier using ({_HASH})"
+        )
         return warehouse.create_temp_table(f"select {', '.join(cells)} from {joined}")
 
     def _afterwards(self, rows: str, batch: str, replaces: bool) -> str:
@@ -122,23 +125,24 @@ class Quarantine:
             return
         new, old = warehouse.columns(rows), warehouse.columns(held)
         if not new.types.items() <= old.types.items():
-            names = [*old.names, *(name for name in new.names if name not in old)]
-            before, after = _union_select_lists(names, old, new)
+            every = [*old.names, *(name for name in new.names if name not in old)]
+            before, after = _union_select_lists(every, old, new)
             widened = f"select {before} from {held} union all select {after} from {rows} where false"
             warehouse.replace_table(self._relation, f"({widened})")
             rows = f"(select {_union_select_lists(new.names, new, old)[0]} from {rows})"
+        names = quote_all(new.names)
         if replaced := self._replaced(batch):
-            warehouse.run(f"delete from {held} where {replaced}")
-        else:  # An append has no key, so a row that comes again is recognised by its values.
-            values = ", ".join(column.comparable for column in self._candidate.columns)
-            numbered = f"select *, row_number() over (partition by {values}) as {ROW}"
-            both = " union all ".join(
-                f"select {quote_all(new.names)}, {ROW}, {is_new} as {_NEW} from ({numbered} from {side})"
-                for side, is_new in ((rows, "true"), (held, "false"))
-            )
-            unseen = f"select *, bool_and({_NEW}) over (partition by {values}, {ROW}) as {_UNSEEN} from ({both})"
-            rows = f"(select * from ({unseen}) where {_UNSEEN})"
-        warehouse.run(f"insert into {held} ({quote_all(new.names)}) select {quote_all(new.names)} from {rows}")
+            warehouse.replace_rows(held, replaced, rows)
+            return
+        # An append has no key, so a row that comes again is recognised by its values.
+        values = ", ".join(column.comparable for column in self._candidate.columns)
+        numbered = f"select *, row_number() over (partition by {values} order by _run) as {ROW}"
+        both = " union all ".join(
+            f"select {names}, {ROW}, {is_new} as {_NEW} from ({numbered} from {side})"
+            for side, is_new in ((rows, 1), (held, 0))
+        )
+        unseen = f"select *, min({_NEW}) over (partition by {values}, {ROW}) as {_UNSEEN} from ({both})"
+        warehouse.run(f"insert into {held} ({names}) select {names} from ({unseen}) where {_UNSEEN} = 1")
 
     def _replaced(self, batch: str) -> str | None:
         job = self._job
@@ -147,11 +151,7 @@ class Quarantine:
         if job.write.microbatch:
             return self._warehouse.raw_sql(job.write.microbatch)
         keys = [key_sql(self._warehouse, self._candidate.columns, key) for key in job.node.unique_key]
-        if not keys:
-            return None
-        sent = ", ".join(f'{key} as "layergate key {i}"' for i, key in enumerate(keys))
-        same = all_of(*(f'{key} is not distinct from "layergate key {i}"' for i, key in enumerate(keys)))
-        return f"exists (select 1 from (select {sent} from {batch}) where {same})"
+        return has_key_in(batch, keys) if keys else None
 
 
 def _union_select_lists(names: Sequence[str], one: Columns, other: Columns) -> tuple[str, str]:

@@ -132,7 +132,7 @@ def _what_is_kept(warehouse: Warehouse, job: Job, rejected: Relation | None) -> 
 def _newest_day(warehouse: Warehouse, job: Job) -> str:
     published = table(job.node.relation)
     with suppress(UserError):
-        if column := warehouse.columns(published).partition(job.node.partition):
+        if column := warehouse.partition(warehouse.columns(published), job.node.partition):
             day = warehouse.value(f"select max({column.day(job.project.config.timezone)}) from {published}")
             return f", with data up to {day}" if day and column.name not in job.withheld() else ""
     return ""

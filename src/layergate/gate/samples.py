@@ -82,9 +82,9 @@ def _offending_rows(warehouse: Warehouse, verdict: Verdict, disclosure: Disclosu
     rows, own = verdict.rows, [name.lower() for name in verdict.rule.columns]
     names = disclosure.sampled(rows.columns.names, lambda identifying: identifying | _checked(warehouse, verdict))
     names.sort(key=lambda name: own.index(name.lower()) if name.lower() in own else len(own))
-    selected = cells(warehouse, [rows.columns[name] for name in names], disclosure)
-    aliases = ", ".join(f"c{i}" for i in range(len(names)))
-    failing = f"(select {selected}, {rows.day_or_null} {verdict.offending}) as failing ({aliases}, day)"
+    selected = {f"layergate_c{i}": cells(warehouse, [rows.columns[name]], disclosure) for i, name in enumerate(names)}
+    aliases, named = ", ".join(selected), (f"{cell} as {alias}" for alias, cell in selected.items())
+    failing = f"(select {', '.join([*named, rows.day_or_null])} as day {verdict.offending}) as failing"
     days = verdict.days_to_report
     on_failed_day = any_of(on_days("day", filter(None, days)), "day is null" if None in days else "false")
     order = f" order by {aliases}" if verdict.rule.judges == "unique" else ""  # This shows duplicates together.

@@ -39,7 +39,7 @@ def audit_outcome(warehouse: Warehouse, job: Job, audit: Audit, outcome: Outcome
     written = None
     if is_no_op:
         written = f"(select * from {outcome.table} where false)"
-    elif is_addition and audit.batch and not outcome.is_rehearsed:
+    elif is_addition and audit.batch:
         written = outcome.written or audit.batch.source
         audit = _judge_old_rows(warehouse, job, audit, outcome, known)
     tests = () if audit.blocks else judge_tests(warehouse, job, outcome.table, written, known)

@@ -28,8 +28,6 @@ class Outcome:
     """Whether something besides the candidate, such as a hook, may have changed its rows."""
     is_visible: bool = False
     """Whether readers already see the rows of an earlier outcome, as they do once a file is written."""
-    is_rehearsed: bool = False
-    """Whether `table` is a copy on which the write has run. It may lack old rows that cannot make a test fail."""
     is_provisional: bool = False
     """Whether hooks that could repair it have yet to run. If so, a failure does not block until they have."""
 

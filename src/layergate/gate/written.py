@@ -107,9 +107,14 @@ def sharing_a_key(whole: str, written: str, keys: Sequence[str]) -> str:
 
     They are far cheaper to judge than the whole table, and old duplicates of other keys do not fail the check.
     """
-    named = {f'"layergate key {i}"': key for i, key in enumerate(keys)}
-    same = "=" if len(named) == 1 else "is not distinct from"
+    if len(keys) == 1:
+        return f"(select * from {whole} where {keys[0]} in (select {keys[0]} from {written}))"
+    return f"(select * from {whole} where {has_key_in(written, keys)})"
+
+
+def has_key_in(rows: str, keys: Sequence[str]) -> str:
+    """The condition for a row to have the key of one of `rows`. A NULL matches a NULL."""
+    named = {quote(f"layergate key {i}"): key for i, key in enumerate(keys)}
     selected = ", ".join(f"{key} as {alias}" for alias, key in named.items())
-    matched = all_of(*(f"{key} {same} {alias}" for alias, key in named.items()))
-    same_key = f"select 1 from (select distinct {selected} from {written}) where {matched}"
-    return f"(select * from {whole} where exists ({same_key}))"
+    matched = all_of(*(f"{key} is not distinct from {alias}" for alias, key in named.items()))
+    return f"exists (select 1 from (select distinct {selected} from {rows}) where {matched})"

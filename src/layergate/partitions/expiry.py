@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from datetime import date, timedelta
+from functools import partial
 
 from layergate.errors import UserError
 from layergate.partitions.checksums import Checksums, table_of
@@ -29,7 +30,7 @@ class Expiry:
     history_before: date = date.min
     dropped: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    statements: list[str] = field(default_factory=list)
+    deletes: list[Callable[[], None]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -62,14 +63,14 @@ class Expirer:
 
     def apply(self, expiry: Expiry) -> None:
         store = StateStore(self.warehouse, expiry.node)
-        if expiry.statements:
+        if expiry.deletes:
             create_state_tables(self.warehouse, expiry.node.relation.database)
             with self.warehouse.transaction():
                 if expiry.before and expiry.before > store.cutoff():
                     # Record the cutoff first, or models downstream could empty the days that are deleted here.
                     store.expire(expiry.before)
-                for statement in expiry.statements:
-                    self.warehouse.run(statement)
+                for delete in expiry.deletes:
+                    delete()
         if expiry.node.materialized in ("table", "incremental"):
             self._free_storage(expiry)
 
@@ -99,7 +100,7 @@ class Expirer:
         if not (layer and layer.temporary):
             expiry.notes.append("keeps every row: it has no partition column")
         elif self._is_old(node, self.published_on):
-            expiry.statements.append(f"drop table {table(node.relation)}")
+            expiry.deletes.append(partial(self.warehouse.drop, node.relation))
             expiry.dropped.append(f"the whole table, last built for {self.published_on[node.id]}")
 
     def _audit_rows(self, expiry: Expiry) -> None:
@@ -115,16 +116,18 @@ class Expirer:
             if column and (day := column.day(self.project.config.timezone)):
                 self._delete(expiry, relation, day)
             elif self._is_old(node, self.blocked_on):
-                expiry.statements.append(f"drop table {table(relation)}")
+                expiry.deletes.append(partial(self.warehouse.drop, relation))
                 expiry.dropped.append(str(relation))
 
     def _delete(self, expiry: Expiry, relation: Relation, day: str) -> bool:
         before = expiry.before or self._first_kept(expiry.node, self._newest_business_day)
-        past = f"from {table(relation)} where {day} < {literal(before)}"
-        [(rows, days)] = self.warehouse.rows(f"select count(*), count(distinct {day}) {past}")
+        past = f"{day} < {literal(before)}"
+        [(rows, days)] = self.warehouse.rows(
+            f"select count(*), count(distinct {day}) from {table(relation)} where {past}"
+        )
         if rows:
             place = "" if relation == expiry.node.relation else f" in {relation}"
-            expiry.statements.append(f"delete {past}")
+            expiry.deletes.append(partial(self.warehouse.delete, table(relation), past))
             expiry.dropped.append(f"{count(days, 'day')} before {before} ({count(rows, 'row')}){place}")
         return bool(rows)
 

@@ -32,7 +32,9 @@ def create_renames_table(warehouse: Warehouse, database: str | None) -> None:
 def add_former_name(warehouse: Warehouse, node: Node, name: str) -> None:
     turn = len(former_names(warehouse, node.relation.database).get(model_key(node), ()))
     renames = table(warehouse.own_table(node.relation.database, RENAMES))
-    warehouse.run(f"insert into {renames} values ({literal(model_key(node))}, {literal(name)}, {turn})")
+    warehouse.run(
+        f"insert into {renames} (model, former, turn) values ({literal(model_key(node))}, {literal(name)}, {turn})"
+    )
 
 
 def move_record(warehouse: Warehouse, old: Relation, node: Node) -> None:

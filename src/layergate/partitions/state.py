@@ -178,4 +178,4 @@ def delete_state(warehouse: Warehouse, database: str | None, nodes: Collection[N
     if nodes and warehouse.exists(partitions):
         recorded = {model for (model,) in warehouse.rows(f"select distinct model from {table(partitions)}")}
         if gone := recorded & set(map(model_key, nodes)):
-            warehouse.run(f"delete from {table(partitions)} where {among('model', map(literal, gone))}")
+            warehouse.delete(table(partitions), among("model", map(literal, gone)))

@@ -9,9 +9,9 @@ from layergate.project.nodes import Node
 
 OF_WRITTEN_ROWS = ("not_null", "unique", "accepted_values")
 """On an incremental build, these tests need to check only the rows that the build writes."""
+OF_DBT = (*OF_WRITTEN_ROWS, "relationships")
 _OF_SINGLE_ROWS = (
-    *OF_WRITTEN_ROWS,
-    "relationships",
+    *OF_DBT,
     *("dbt_utils.accepted_range", "dbt_utils.expression_is_true", "dbt_utils.not_accepted_values"),
     *("dbt_utils.not_empty_string", "dbt_utils.relationships_where"),
 )

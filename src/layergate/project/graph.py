@@ -33,6 +33,8 @@ class Project:
     """Whether the engine can read landed files. Where it cannot, a source with `files` is read from its table."""
     runs_rules: bool = True
     """Whether our own SQL runs on the engine. Where it does not, only dbt's tests hold rows back."""
+    loads_models: bool = True
+    """Whether the layer macros work on the engine."""
     tests: Sequence[DataTest] = ()
     packages: Mapping[str, Path] = field(default_factory=dict)
     latest_versions: frozenset[str] = frozenset()

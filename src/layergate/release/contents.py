@@ -11,7 +11,7 @@ import duckdb
 from layergate.errors import UserError
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
-from layergate.warehouse.base import Warehouse
+from layergate.warehouse.base import ForRules
 from layergate.warehouse.duck import DuckDB
 from layergate.warehouse.sql import literal
 
@@ -22,7 +22,7 @@ DataDates = Mapping[str, date | None]
 """The date of the newest data, by the name of each table in a release."""
 
 
-def data_dates(warehouse: Warehouse, project: Project, tables: Mapping[str, Node]) -> DataDates:
+def data_dates(warehouse: ForRules, project: Project, tables: Mapping[str, Node]) -> DataDates:
     """Finds each table's newest day. A table without days takes the day of its input that is furthest behind."""
 
     @cache
@@ -37,7 +37,7 @@ def data_dates(warehouse: Warehouse, project: Project, tables: Mapping[str, Node
     return {name: of(node.id) for name, node in tables.items()}
 
 
-def newest_day(warehouse: Warehouse, source: str, partition: str | None, timezone: str) -> date | None:
+def newest_day(warehouse: ForRules, source: str, partition: str | None, timezone: str) -> date | None:
     with suppress(UserError):  # an input that is gone, or a table that lacks its partition column
         if column := warehouse.columns(source).partition(partition):
             return warehouse.value(f"select max({column.day(timezone)}) from {source}")

@@ -6,14 +6,14 @@ from uuid import uuid4
 from layergate.ledger.origins import Origins
 from layergate.ledger.records import Origin
 from layergate.project.nodes import Relation
-from layergate.warehouse.base import Warehouse
+from layergate.warehouse.base import ForRules
 from layergate.warehouse.sql import literal, table
 
 IDENTITY = "identity_v1"
 
 
 def identify(
-    warehouse: Warehouse, relation: Relation, key: str, origins: Origins, run: Origin, *, keeps_up: bool
+    warehouse: ForRules, relation: Relation, key: str, origins: Origins, run: Origin, *, keeps_up: bool
 ) -> str | None:
     """The warehouse holds an id and its last run. It keeps the id only if the ledger has seen nothing else of it since.
 

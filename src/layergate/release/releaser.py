@@ -19,7 +19,7 @@ from layergate.release.ownership import ForeignRelease, Ownership, own_versions,
 from layergate.release.products import tables_of
 from layergate.release.readiness import BuildState
 from layergate.release.store import ReleaseStore, fingerprint
-from layergate.warehouse.base import QueryError, Warehouse
+from layergate.warehouse.base import ForRules, QueryError
 from layergate.warehouse.downloads import export
 from layergate.warehouse.sql import quote
 
@@ -44,7 +44,7 @@ class Releaser:
     def history(self, destination: str) -> list[Release]:
         return self._ledger.releases.where(product=self._product.name, destination=destination)
 
-    def release(self, warehouse: Warehouse, state: BuildState) -> Iterator[Outcome]:
+    def release(self, warehouse: ForRules, state: BuildState) -> Iterator[Outcome]:
         """Releases to each destination that has had no release since one of the product's models was built.
 
         A failed release is therefore retried.
@@ -147,7 +147,7 @@ class Releaser:
         own = self._project.config.releases.target or self._ledger.releases.first_target(product=self._product.name)
         return f"only the target {own} releases it (`releases.target`)" if own and own != self._ledger.target else None
 
-    def _make_release(self, warehouse: Warehouse, run: Origin, gate: dict[str, list[str]]) -> Release:
+    def _make_release(self, warehouse: ForRules, run: Origin, gate: dict[str, list[str]]) -> Release:
         nodes = tables_of(self._project, self._product)
         tables = {name: node.in_sql for name, node in nodes.items()}
         content, dates = fingerprint(warehouse, tables), data_dates(warehouse, self._project, nodes)

@@ -13,10 +13,10 @@ from layergate.project.graph import Project
 from layergate.project.nodes import Product
 from layergate.release.permissions import restrict_to_readers_of
 from layergate.text import digest
-from layergate.warehouse.base import ENCODING, Warehouse
+from layergate.warehouse.base import ENCODING, ForRules
 
 
-def fingerprint(warehouse: Warehouse, tables: Mapping[str, str], encoding: int = ENCODING) -> str:
+def fingerprint(warehouse: ForRules, tables: Mapping[str, str], encoding: int = ENCODING) -> str:
     """A digest of the tables' columns and rows. `tables` maps each name in the release to its SQL."""
     parts = []
     for name, source in sorted(tables.items()):

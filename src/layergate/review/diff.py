@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from layergate.gate.disclosure import HIDDEN, LEFT_OUT, Disclosure
-from layergate.warehouse.base import Warehouse
+from layergate.warehouse.base import ForRules
 from layergate.warehouse.columns import FLOATS, Columns, Kind, schema_changes
-from layergate.warehouse.sql import all_of, any_of, literal, quote, quote_all
+from layergate.warehouse.sql import all_of, any_of, differences, literal, quote, quote_all
 
 EXAMPLES = 3
 
@@ -33,7 +33,7 @@ class Diff:
     columns: Sequence[ColumnDiff] = field(default_factory=list)
 
 
-def compare(warehouse: Warehouse, old: str | None, new: str, key: Sequence[str], disclosure: Disclosure) -> Diff:
+def compare(warehouse: ForRules, old: str | None, new: str, key: Sequence[str], disclosure: Disclosure) -> Diff:
     new_rows = warehouse.value(f"select count(*) from {new}")
     if old is None:
         return Diff(None, new_rows, added=new_rows)
@@ -56,24 +56,22 @@ def compare(warehouse: Warehouse, old: str | None, new: str, key: Sequence[str],
         and all(_is_unique(warehouse, side, key) for side in (old, new))
     ):
         return _by_key(warehouse, replace(diff, key=key), old, new, shared, disclosure)
-    added, removed = (
-        warehouse.value(f"select count(*) from (from {a} except all from {b})") for a, b in ((new, old), (old, new))
-    )
+    added, removed = map(int, warehouse.rows(differences(new, old, shared))[0])
     return replace(diff, added=added, removed=removed)
 
 
-def _loses(warehouse: Warehouse, table: str, name: str, before: Columns, after: Columns) -> bool:
+def _loses(warehouse: ForRules, table: str, name: str, before: Columns, after: Columns) -> bool:
     if Kind.OTHER in (before[name].kind, after[name].kind):  # where even `try_cast` can be an error
         return True
     back = f"try_cast(try_cast({quote(name)} as {after[name].type}) as {before[name].type})"
     return bool(warehouse.rows(f"select 1 from {table} where {back} is distinct from {quote(name)} limit 1"))
 
 
-def _is_unique(warehouse: Warehouse, table: str, key: Sequence[str]) -> bool:
+def _is_unique(warehouse: ForRules, table: str, key: Sequence[str]) -> bool:
     return not warehouse.rows(f"select 1 from {table} group by {quote_all(key)} having count(*) > 1 limit 1")
 
 
-def _by_key(warehouse: Warehouse, diff: Diff, old: str, new: str, shared: list[str], disclosure: Disclosure) -> Diff:
+def _by_key(warehouse: ForRules, diff: Diff, old: str, new: str, shared: list[str], disclosure: Disclosure) -> Diff:
     same_key = all_of(*(f"a.{quote(name)} is not distinct from b.{quote(name)}" for name in diff.key))
     pairs = f"from {old} as a join {new} as b on {same_key}"
     types = warehouse.columns(new)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 
 from layergate.project.nodes import Relation
-from layergate.warehouse.base import Warehouse
+from layergate.warehouse.base import ForRules
 from layergate.warehouse.sql import table
 
 
@@ -19,7 +19,7 @@ class Quarantined:
     """A row that failed two rules counts under both."""
 
 
-def read_quarantine(warehouse: Warehouse, relation: Relation | None) -> Quarantined:
+def read_quarantine(warehouse: ForRules, relation: Relation | None) -> Quarantined:
     if relation is None or not warehouse.exists(relation):
         return Quarantined()
     groups = warehouse.rows(

@@ -6,13 +6,13 @@ from typing import Any
 
 from layergate.project.words import words
 from layergate.rules.metrics.domain import Rows
-from layergate.warehouse.base import Warehouse
+from layergate.warehouse.base import ForRules
 
 ARGUMENTS = ("unexpected_rows_query", "base_query", "comparison_query", "condition")
 _PLACE = re.compile(r"""'(?:[^']|'')*'|"(?:[^"]|"")*"|--[^\n]*|\{([^\W\d][\w.]*)\}""")
 
 
-def filled(sql: str, rows: Rows, warehouse: Warehouse) -> str:
+def filled(sql: str, rows: Rows, warehouse: ForRules) -> str:
     """The user's SQL with its placeholders filled in, in brackets."""
 
     def fill(found: re.Match[str]) -> str:

@@ -14,7 +14,7 @@ from layergate.rules.metrics.domain import Domain, Rows
 from layergate.rules.profiling.columns import ColumnProfile, profile_table
 from layergate.site.charts import scaled
 from layergate.text import shown
-from layergate.warehouse.base import QueryError, Warehouse
+from layergate.warehouse.base import ForRules, QueryError
 from layergate.warehouse.columns import NUMBERS, Column
 from layergate.warehouse.sql import literal
 
@@ -36,7 +36,7 @@ class Sketch:
 def sketches(
     cache: Path,
     wanted: Iterable[tuple[Node, str, Disclosure]],
-    warehouse: Callable[[], Warehouse | None],
+    warehouse: Callable[[], ForRules | None],
 ) -> dict[str, Sketch]:
     """`wanted` has each node's version, most important first. `warehouse` gives None while a build needs it."""
     kept: dict[str, Sketch] = {}
@@ -56,7 +56,7 @@ def sketches(
     return found
 
 
-def _sketch(warehouse: Warehouse, node: Node, version: str, disclosure: Disclosure) -> Sketch:
+def _sketch(warehouse: ForRules, node: Node, version: str, disclosure: Disclosure) -> Sketch:
     total, source = warehouse.value(f"select count(*) from {node.in_sql}"), node.in_sql
     if total > SAMPLE_ROWS or node.materialized == "view":
         source = warehouse.sample(source, SAMPLE_ROWS)

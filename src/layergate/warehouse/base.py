@@ -1,4 +1,4 @@
-"""What the rest of layergate asks of an engine. Every method takes SQL in DuckDB's dialect."""
+"""What the rest of layergate asks of an engine, level by level. Every method takes SQL in DuckDB's dialect."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from layergate.errors import UserError
 from layergate.project.nodes import Relation
@@ -47,31 +47,17 @@ class QueryError(UserError):
         return "transaction is aborted" in str(self)
 
 
-class Warehouse(ABC):
-    name: ClassVar[str]
-    dialect: ClassVar[Dialect]
-    is_distributed: ClassVar[bool] = False
-    """Whether it is a cluster, whose rows have no stored order and can be too many to fetch."""
-    lowers_names: ClassVar[bool] = False
-    """Whether a model that selects `Id` gets the column `id`."""
-    stores_nul: ClassVar[bool] = True
-    """Whether its text can hold the character NUL."""
+class ForTests(ABC):
+    """The first level: what it takes for dbt's tests to hold rows back."""
+
+    name: str
+    dialect: Dialect
 
     def __init__(self) -> None:
         self._scratch: list[str] = []
 
     @abstractmethod
     def rows(self, sql: str) -> list[tuple[Any, ...]]: ...
-
-    def value(self, sql: str) -> Any:
-        return self.rows(sql)[0][0]
-
-    def count_by(self, day: str | None, source: str) -> dict[date | None, int]:
-        """The number of rows on each day that has any, in order. Without a `day`, they are all on None."""
-        return dict(self.rows(f"select {day or 'null::date'}, count(*) from {source} group by 1 order by 1"))
-
-    def run(self, sql: str) -> None:
-        self.rows(sql)
 
     @abstractmethod
     def columns(self, source: str) -> Columns:
@@ -81,8 +67,37 @@ class Warehouse(ABC):
     def exists(self, relation: Relation) -> bool: ...
 
     @abstractmethod
-    def type_name(self, spelling: str) -> str | None:
-        """The name that `columns` gives a type (`int` is INTEGER), or None if there is no such type."""
+    def view_of(self, source: str) -> Relation:
+        """A scratch view of a table or of a query in brackets, for code that needs a name with a schema."""
+
+    @abstractmethod
+    def own_table(self, database: str | None, name: str) -> Relation:
+        """Where layergate keeps a table of its own."""
+
+    @abstractmethod
+    def create_schema(self, relation: Relation) -> None: ...
+
+    @abstractmethod
+    def copy_out(self, source: str, destination: Relation) -> None:
+        """Stores rows in `destination` so that they survive the rollback of a blocked build."""
+
+    @abstractmethod
+    def new_connection(self) -> AbstractContextManager[Self]:
+        """Opens a connection outside this one's transaction, which sees what other readers see."""
+
+    def value(self, sql: str) -> Any:
+        return self.rows(sql)[0][0]
+
+    def run(self, sql: str) -> None:
+        self.rows(sql)
+
+    def count_by(self, day: str | None, source: str) -> dict[date | None, int]:
+        """The number of rows on each day that has any, in order. Without a `day`, they are all on None."""
+        return dict(self.rows(f"select {day or 'null::date'}, count(*) from {source} group by 1 order by 1"))
+
+    def partition(self, columns: Columns, declared: str | None) -> Column | None:
+        """The column from which the engine can tell each row's day."""
+        return columns.partition(declared)
 
     def raw_sql(self, sql: str) -> str:
         """Wraps a user's SQL, which is already in the engine's dialect, so that it can be embedded in ours."""
@@ -92,35 +107,88 @@ class Warehouse(ABC):
         """Translates our SQL into the engine's dialect, so that it can be embedded in a user's."""
         return self.dialect.transpile(sql)
 
-    def functions(self, names: Collection[str]) -> dict[str, Function]:
-        """The functions among `names` that users have stored, by their names in lower case."""
-        return {}
+    def text(self, column: Column, of: str = "") -> str:
+        """SQL for a column as text, whatever its type. `of` is its table's alias."""
+        return f"{of and f'{of}.'}{quote(column.name)}::varchar"
 
-    def settings(self) -> Sequence[Any]:
-        """The values of the connection's settings that can change a query's result, with the time zone first."""
-        return ["UTC"]
+    @contextmanager
+    def scratch(self) -> Iterator[None]:
+        """On exit, drops the scratch tables and views that were created inside the block."""
+        earlier = len(self._scratch)
+        try:
+            yield
+        finally:
+            while len(self._scratch) > earlier:
+                with suppress(QueryError):  # a rollback drops them, or else a later build
+                    self._drop_scratch(self._scratch.pop())
 
-    def can_be_replaced(self, relation: Relation) -> bool:
-        """Whether replacing a table is proven to lose nothing, such as an index or a policy."""
-        return False
+    def _drop_scratch(self, entry: str) -> None:
+        self.run(entry)
 
-    def free_columns(self, relation: Relation, wanted: Columns) -> None:
-        """Lets a table take the `wanted` types whatever it holds. Call it only if every row is about to be replaced."""
-        self.run(f"delete from {table(relation)}")
+    def drop_view(self, relation: Relation) -> None:
+        """Drops a view if there is one. A table with that name is left alone."""
+        with suppress(QueryError):
+            self.run(f"drop view if exists {table(relation)}")
+
+    def drop(self, relation: Relation) -> None:
+        self.run(f"drop table if exists {table(relation)}")
+
+
+class ForRules(ForTests):
+    """The second level: suites, quarantine, history, releases, `profile` and `diff`."""
+
+    is_distributed = False
+    """Whether it is a cluster, whose rows have no stored order and can be too many to fetch."""
+    folds_names = False
+    """Whether a model that selects `Id` can get a column in another letter case."""
+    knows_python_regexes = False
+    """Whether a regex that RE2 lacks, such as a lookaround, can go to it as written. Otherwise pandas runs that."""
+
+    @abstractmethod
+    def type_name(self, spelling: str) -> str | None:
+        """The name that `columns` gives a type (`int` is INTEGER), or None if there is no such type."""
+
+    @abstractmethod
+    def row_hash(self, columns: Columns, encoding: int = ENCODING) -> str:
+        """Returns SQL for an integer hash of each encoded row, in a type whose sums are exact.
+
+        An earlier `encoding` is asked for only to migrate the checksums that were stored in it.
+        """
+
+    @abstractmethod
+    def create_temp_table(self, select: str) -> str:
+        """Store a query's rows in a scratch table, and return the table to read them from."""
+
+    @abstractmethod
+    def register(self, /, **columns: Any) -> str:
+        """Make arrays readable as a table."""
+
+    @abstractmethod
+    def numbered(self, source: str) -> str:
+        """Copies a table, and adds the column `ROW`, which is unique to each row."""
+
+    @abstractmethod
+    def remove(self, source: str, copy: str, numbers: str) -> None:
+        """Deletes the rows of `source` whose `ROW` in its numbered `copy` is returned by the query `numbers`."""
+
+    @abstractmethod
+    def replace_rows(self, target: str, condition: str, rows: str) -> None:
+        """Deletes the rows that meet a condition and inserts others, by name, in one commit if the engine can."""
+
+    @abstractmethod
+    def unless_blocked(self, write: Callable[[], None]) -> None:
+        """Runs `write`, now or after the audit, so that its effect lasts only if the model is published."""
+
+    @abstractmethod
+    def download(self, source: str, embedded: ForRules) -> str:
+        """Makes rows readable in the embedded database."""
+
+    @abstractmethod
+    def transaction(self, *, commit: bool = True) -> AbstractContextManager[None]: ...
 
     def set_up(self, header: str) -> None:
         """Runs a model's `sql_header`, if a rollback on this engine can undo it."""
         self.run(self.raw_sql(f"{header}\n;select 1"))
-
-    def sql(self, query: Expr) -> str:
-        """Renders a sqlglot tree as the SQL text that the other methods take."""
-        from layergate.warehouse.tree import as_text  # imports sqlglot
-
-        return as_text(query, self.raw_sql)
-
-    @abstractmethod
-    def text(self, column: Column, of: str = "") -> str:
-        """SQL for a column as text, whatever its type. `of` is its table's alias."""
 
     def as_judged(self, column: Column) -> str:
         """SQL for a column as GX would see it: NaN is missing, and enums and UUIDs are text."""
@@ -139,13 +207,6 @@ class Warehouse(ABC):
         """Returns a SQL aggregate that changes when any row changes, whatever the order of the rows."""
         return f"sum({self.row_hash(columns, encoding)})"
 
-    @abstractmethod
-    def row_hash(self, columns: Columns, encoding: int = ENCODING) -> str:
-        """Returns SQL for an integer hash of each encoded row, in a type whose sums are exact.
-
-        An earlier `encoding` is asked for only to migrate the checksums that were stored in it.
-        """
-
     def maybe_repeated(self, source: str, where: str, keys: Sequence[str]) -> str:
         """Returns a cheap filter that keeps every row with a duplicate key, and as few other rows as possible."""
         return "true"
@@ -154,74 +215,55 @@ class Warehouse(ABC):
         """Whether a test of a column is cheaper on each of its values than on each row."""
         return False
 
-    @abstractmethod
-    def create_temp_table(self, select: str) -> str:
-        """Store a query's rows in a scratch table, and return the table to read them from."""
-
-    @abstractmethod
-    def view_of(self, source: str) -> Relation:
-        """A scratch view of a table or of a query in brackets, for code that needs a name with a schema."""
-
-    def for_tests(self, source: str) -> Relation | str:
-        """What a dbt test reads in the place of its model: a relation, or a subquery in the engine's dialect."""
-        return self.view_of(source)
-
     def cache(self, select: str) -> str:
         """Makes a query's rows readable until the audit's result has been built, even if its tables are renamed."""
         return self.create_temp_table(select)
 
-    @abstractmethod
     def sample(self, source: str, rows: int) -> str:
         """Returns a table of at most `rows` rows, which stay the same from one query to the next."""
+        return self.create_temp_table(f"select * from {source} limit {rows}")
 
-    @abstractmethod
-    def register(self, /, **columns: Any) -> str:
-        """Make arrays readable as a table."""
-
-    @abstractmethod
-    def numbered(self, source: str) -> str:
-        """Copies a table, and adds the column `ROW`, which is unique to each row."""
-
-    @abstractmethod
-    def remove(self, source: str, copy: str, numbers: str) -> None:
-        """Deletes the rows of `source` whose `ROW` in its numbered `copy` is returned by the query `numbers`."""
-
-    @contextmanager
-    def scratch(self) -> Iterator[None]:
-        """On exit, drops the scratch tables and views that were created inside the block."""
-        earlier = len(self._scratch)
-        try:
-            yield
-        finally:
-            while len(self._scratch) > earlier:
-                with suppress(QueryError):  # in a failed transaction, where the rollback drops them
-                    self.run(self._scratch.pop())
-
-    @abstractmethod
-    def replace_rows(self, target: str, condition: str, rows: str) -> None:
-        """Delete the rows that meet a condition and insert others, by name. No reader sees a state in between."""
-
-    @abstractmethod
-    def unless_blocked(self, write: Callable[[], None]) -> None:
-        """Runs `write`, now or after the audit, so that its effect lasts only if the model is published."""
-
-    @abstractmethod
-    def copy_out(self, source: str, destination: Relation) -> None:
-        """Stores rows in `destination` so that they survive the rollback of a blocked build."""
+    def delete(self, target: str, condition: str) -> None:
+        self.run(f"delete from {target} where {condition}")
 
     def create_table(self, relation: Relation, columns: str) -> None:
-        """Creates one of layergate's own tables, unless it exists."""
+        """Creates one of layergate's own tables, unless it exists. The first column says whose each row is."""
         self.run(f"create table if not exists {table(relation)} ({columns})")
 
     def replace_table(self, relation: Relation, source: str) -> None:
         """Creates or replaces one of layergate's own tables. `source` may read the table that it replaces."""
         self.run(f"create or replace table {table(relation)} as select * from {source}")
 
-    @abstractmethod
-    def download(self, source: str, embedded: Warehouse) -> str:
-        """Makes rows readable in the embedded database."""
 
-    def upload(self, embedded: Warehouse, source: str) -> str:
+class Warehouse(ForRules):
+    """The third level: loading by day and by key. Every method has a default."""
+
+    stores_nul = True
+    """Whether its text can hold the character NUL."""
+
+    def sql(self, query: Expr) -> str:
+        """Renders a sqlglot tree as the SQL text that the other methods take."""
+        from layergate.warehouse.tree import as_text  # imports sqlglot
+
+        return as_text(query, self.raw_sql)
+
+    def functions(self, names: Collection[str]) -> dict[str, Function]:
+        """The functions among `names` that users have stored, by their names in lower case."""
+        return {}
+
+    def settings(self) -> Sequence[Any]:
+        """The values of the connection's settings that can change a query's result, with the time zone first."""
+        return ["UTC"]
+
+    def can_be_replaced(self, relation: Relation) -> bool:
+        """Whether replacing a table is proven to lose nothing, such as an index or a policy."""
+        return False
+
+    def free_columns(self, relation: Relation, wanted: Columns) -> None:
+        """Lets a table take the `wanted` types whatever it holds. Call it only if every row is about to be replaced."""
+        self.delete(table(relation), "true")
+
+    def upload(self, embedded: ForRules, source: str) -> str:
         """Makes rows of the embedded database readable here. Only an engine that reads files needs it."""
         raise NotImplementedError
 
@@ -229,28 +271,9 @@ class Warehouse(ABC):
         """Drops the old versions that the engine keeps of a table. Returns how many there were."""
         return 0
 
-    @abstractmethod
-    def transaction(self, *, commit: bool = True) -> AbstractContextManager[None]: ...
-
-    @abstractmethod
-    def new_connection(self) -> AbstractContextManager[Self]:
-        """Opens a connection outside this one's transaction, which sees what other readers see."""
-
-    @abstractmethod
-    def own_table(self, database: str | None, name: str) -> Relation:
-        """Where layergate keeps a table of its own."""
-
-    @abstractmethod
-    def create_schema(self, relation: Relation) -> None: ...
+    def finish_writes(self, is_locked: Callable[[Relation], bool]) -> None:
+        """Completes what a killed command had begun to write to the tables that this one has locked."""
 
     def move(self, source: Relation, target: Relation) -> None:
         """Renames a table, which may take it to another schema of its database. Call it inside a transaction."""
         self.run(self.raw_sql(f"alter table {table(source)} rename to {table(target)}"))
-
-    def drop_view(self, relation: Relation) -> None:
-        """Drops a view if there is one. A table with that name is left alone."""
-        with suppress(QueryError):
-            self.run(f"drop view if exists {table(relation)}")
-
-    def drop(self, relation: Relation) -> None:
-        self.run(f"drop table if exists {table(relation)}")

@@ -13,7 +13,7 @@ from uuid import uuid4
 import duckdb
 
 from layergate.project.nodes import Relation
-from layergate.warehouse.base import ENCODING, ROW, Function, QueryError, Warehouse
+from layergate.warehouse.base import ENCODING, ROW, ForRules, Function, QueryError, Warehouse
 from layergate.warehouse.columns import Column, Columns, Kind
 from layergate.warehouse.dialect import Dialect
 from layergate.warehouse.duck_encoding import parts
@@ -145,9 +145,6 @@ class DuckDB(Warehouse):
         except duckdb.Error:
             return None
 
-    def text(self, column: Column, of: str = "") -> str:
-        return f"{of and f'{of}.'}{quote(column.name)}::varchar"
-
     def encoded(self, column: Column) -> str:
         found = self._parts(column)
         return found[0] if len(found) == 1 else f"struct_pack({', '.join(f'p{i} := {p}' for i, p in enumerate(found))})"
@@ -234,10 +231,10 @@ class DuckDB(Warehouse):
             other._connection.register("batch", batch)
             other.run(f"create or replace table {table(destination)} as select {typed} from batch")
 
-    def download(self, source: str, embedded: Warehouse) -> str:
+    def download(self, source: str, embedded: ForRules) -> str:
         return source
 
-    def upload(self, embedded: Warehouse, source: str) -> str:
+    def upload(self, embedded: ForRules, source: str) -> str:
         return source
 
     def export(self, tables: Mapping[str, str], file: Path) -> None:
@@ -299,7 +296,7 @@ class DuckDB(Warehouse):
 
 
 @contextmanager
-def embedded_beside(engine: Warehouse) -> Iterator[DuckDB]:
+def embedded_beside(engine: ForRules) -> Iterator[DuckDB]:
     """A DuckDB database in this process, for reading and writing files. A DuckDB warehouse is its own."""
     if isinstance(engine, DuckDB):
         yield engine

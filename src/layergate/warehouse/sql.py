@@ -1,11 +1,13 @@
 """Every name and value reaches SQL through these functions, so a user's text stays text."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
 
 from layergate.project.nodes import Relation
 from layergate.text import spans
+
+SURPLUS = '"layergate surplus"'
 
 
 def quote(name: str) -> str:
@@ -81,3 +83,27 @@ def local_time(moment: str, timezone: str) -> str:
 def instant(local: str, timezone: str) -> str:
     """Returns SQL that converts a zone's local time to an instant."""
     return f"timezone({literal(timezone)}, ({local})::timestamp)"
+
+
+def numbers(count: int) -> str:
+    """A query of `layergate_n` from 0 up to `count` and a little beyond. Engines differ in how they make a series."""
+    places = range(len(str(max(count - 1, 1))))
+    digits = " union all ".join(f"select {digit} as digit" for digit in range(10))
+    total = " + ".join(f"{10**place} * place_{place}.digit" for place in places)
+    return f"select {total} as layergate_n from {' cross join '.join(f'({digits}) as place_{p}' for p in places)}"
+
+
+def surplus(one: str, other: str, names: Sequence[str]) -> str:
+    """A query of the distinct rows of two tables, whose columns line up by position and are `names` in the first.
+
+    `SURPLUS` is how many times more the first has the row. Few engines have `except all`.
+    """
+    both = f"select *, 1 as {SURPLUS} from {one} union all select *, -1 from {other}"
+    grouping = f" group by {quote_all(names)}" if names else ""
+    return f"select {', '.join([*map(quote, names), f'sum({SURPLUS}) as {SURPLUS}'])} from ({both}){grouping}"
+
+
+def differences(one: str, other: str, names: Sequence[str]) -> str:
+    """A query of two numbers: the rows that only the first table has, and those that only the second has."""
+    sides = (f"coalesce(sum(greatest({sign}{SURPLUS}, 0)), 0)" for sign in ("", "-"))
+    return f"select {', '.join(sides)} from ({surplus(one, other, names)})"

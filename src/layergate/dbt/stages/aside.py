@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from dbt.adapters.factory import get_adapter_package_names, get_adapter_type_names
 from dbt.clients.jinja import MacroGenerator
 from dbt.context.providers import generate_runtime_model_context
 
@@ -23,7 +24,9 @@ class Materializer:
     def is_dbts_own(self, model: Any) -> bool:
         kind = model.config.materialized
         is_sql = kind in MATERIALIZATIONS and getattr(model, "language", "sql") == "sql"
-        return is_sql and all(is_builtin_package(self._macro(each).package_name) for each in (kind, "table"))
+        config = self._config
+        used = self._manifest.find_materialization_macro_by_name(config.project_name, kind, config.credentials.type)
+        return is_sql and is_builtin_package(used.package_name)
 
     def context(self, model: Any, sql: str | None = None) -> dict[str, Any]:
         context = generate_runtime_model_context(model, self._config, self._manifest)
@@ -35,8 +38,11 @@ class Materializer:
         MacroGenerator(self._macro(kind), context, stack=context["context_macro_stack"])()
 
     def _macro(self, kind: str) -> Any:
-        config = self._config
-        return self._manifest.find_materialization_macro_by_name(config.project_name, kind, config.credentials.type)
+        """The adapter's, even where the project has one of its own."""
+        adapters = [*get_adapter_type_names(self._config.credentials.type), "default"]
+        packages = get_adapter_package_names(self._config.credentials.type)
+        ids = (f"macro.{package}.materialization_{kind}_{adapter}" for adapter in adapters for package in packages)
+        return next(self._manifest.macros[each] for each in ids if each in self._manifest.macros)
 
 
 def refused(gated: Sequence[Any], engine: str, reasons: Callable[[Any], Iterable[str]]) -> list[UserError]:

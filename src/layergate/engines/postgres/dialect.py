@@ -2,9 +2,9 @@
 
 from sqlglot import exp
 
-from layergate.engines.postgres.regex import from_re2
 from layergate.engines.postgres.statements import with_aliases
 from layergate.project.files import CHANGE_FIELDS
+from layergate.warehouse.regex import spelled_out
 from layergate.warehouse.transpiler import Transpiler
 
 Type = exp.DataType.Type
@@ -30,7 +30,7 @@ class _Postgres(Transpiler):
         return with_aliases(sql)
 
 
-POSTGRES = _Postgres("postgres")
+POSTGRES = _Postgres("postgres", same={"now", "row", "timezone", "current_setting"})
 _native = POSTGRES.native
 
 
@@ -109,19 +109,13 @@ def _selected_series(unnest: exp.Explode) -> exp.Expr | None:
     return unnest.this if isinstance(unnest.this, exp.GenerateSeries) else None
 
 
-@POSTGRES.rewrites(exp.CountIf)
-def _count_if(count: exp.CountIf) -> exp.Expr:
-    return _native("count(*) filter (where {})", count.this)
-
-
-@POSTGRES.rewrites(exp.ArraySort)
-def _sorted(sort: exp.ArraySort) -> exp.Expr:
-    return _native("(array(select unnest({}) order by 1))", sort.this)
+def _escaped(code: int) -> str:
+    return rf"\U{code:08x}"
 
 
 @POSTGRES.rewrites(exp.RegexpLike, exp.RegexpReplace)
 def _regex(call: exp.Expr) -> None:
-    call.set("expression", exp.Literal.string(from_re2(call.expression.name)))
+    call.set("expression", exp.Literal.string(spelled_out(call.expression.name, _escaped, {r"\z": r"\Z"})))
 
 
 @POSTGRES.rewrites(exp.Like)
@@ -130,22 +124,22 @@ def _no_escape(like: exp.Like) -> exp.Expr | None:
     return None if isinstance(like.parent, exp.Escape) else _native("({} escape '')", like)
 
 
-_FUNCTIONS: dict[type | str, str] = {
-    exp.IsInf: "(abs({}) = 'Infinity'::float8)",
-    exp.Typeof: "split_part(pg_typeof({})::text, ' ', 1)",
-    exp.Minute: "extract(minute from {})",
-    exp.Second: "floor(extract(second from {}))",
-    exp.Contains: "(strpos({}, {}) > 0)",
-    "isfinite": "(abs({}) < 'Infinity'::float8)",  # NaN sorts above it
-    "strlen": "octet_length({})",
-    "list_position": "array_position({}, {})",
-}
+POSTGRES.spells(
+    {
+        "isinf": "(abs({}) = 'Infinity'::float8)",
+        "isfinite": "(abs({}) < 'Infinity'::float8)",  # NaN sorts above it
+        "minute": "extract(minute from {})",
+        "second": "floor(extract(second from {}))",
+        "contains": "(strpos({}, {}) > 0)",
+        "countif": "count(*) filter (where {})",
+        "arraysort": "(array(select unnest({}) order by 1))",
+        "strlen": "octet_length({})",
+    }
+)
 
 
-@POSTGRES.rewrites(exp.Anonymous, *(kind for kind in _FUNCTIONS if isinstance(kind, type)))
-def _function(call: exp.Func) -> exp.Expr | None:
-    if not isinstance(call, exp.Anonymous):
-        return _native(_FUNCTIONS[type(call)], *call.iter_expressions())
-    if call.name.lower() == "try_strptime":  # only ever of a day written like 20240301
-        return _date_if_valid(call.expressions[0], _DATE.replace("_", "") + "$")
-    return _native(template, *call.expressions) if (template := _FUNCTIONS.get(call.name.lower())) else None
+@POSTGRES.rewrites(exp.Anonymous)
+def _compact_day(call: exp.Anonymous) -> exp.Expr | None:
+    """`try_strptime` is only ever of a day written like 20240301."""
+    is_parse = call.name.lower() == "try_strptime"
+    return _date_if_valid(call.expressions[0], _DATE.replace("_", "") + "$") if is_parse else None

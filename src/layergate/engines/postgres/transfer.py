@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from layergate.engines.postgres.connection import Connection
 from layergate.engines.postgres.types import ANY_DECIMAL, for_download, for_upload, from_download, stored_type
 from layergate.errors import UserError
-from layergate.warehouse.base import Warehouse
+from layergate.warehouse.base import ForRules, Warehouse
 from layergate.warehouse.columns import Column, Kind
 from layergate.warehouse.sql import literal, quote
 
@@ -17,7 +17,7 @@ MOST_DIGITS = 38
 _LONGEST_ROW = 2**24
 
 
-def upload(server: Connection, name: str, embedded: Warehouse, source: str) -> None:
+def upload(server: Connection, name: str, embedded: ForRules, source: str) -> None:
     """Copies the rows to a new temporary table, `name`."""
     columns = list(embedded.columns(source))
     for column in (column for column in columns if len(column.name.encode()) > LONGEST_NAME):
@@ -38,7 +38,7 @@ def upload(server: Connection, name: str, embedded: Warehouse, source: str) -> N
 
 
 def download(
-    warehouse: Warehouse, server: Connection, native: Callable[[str], str], embedded: Warehouse, source: str
+    warehouse: Warehouse, server: Connection, native: Callable[[str], str], embedded: ForRules, source: str
 ) -> str:
     """`native` translates one of our statements for the server."""
     columns = [_with_precision(warehouse, source, column) for column in warehouse.columns(source)]

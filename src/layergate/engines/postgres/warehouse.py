@@ -15,7 +15,7 @@ from layergate.engines.postgres.encoding import encoded_row
 from layergate.engines.postgres.types import enum_type, our_type
 from layergate.ledger.postgresql import one_at_a_time
 from layergate.project.nodes import Relation
-from layergate.warehouse.base import ENCODING, ROW, Function, Warehouse
+from layergate.warehouse.base import ENCODING, ROW, ForRules, Function, Warehouse
 from layergate.warehouse.columns import Column, Columns, Kind
 from layergate.warehouse.duck import embedded_beside
 from layergate.warehouse.sql import among, literal, quote, quote_all, table
@@ -60,7 +60,7 @@ _SIZE = re.compile(r"^(character varying|time|timestamp)\(\d+\)")
 class Postgres(Warehouse):
     name = "PostgreSQL"
     dialect = POSTGRES
-    lowers_names = True
+    folds_names = True
     stores_nul = False
 
     def __init__(self, connection: Any, own_schema: str = "", connect: Callable[[], Any] | None = None) -> None:
@@ -187,9 +187,6 @@ class Postgres(Warehouse):
 
     # Values
 
-    def text(self, column: Column, of: str = "") -> str:
-        return f"{of and f'{of}.'}{quote(column.name)}::varchar"
-
     def as_judged(self, column: Column) -> str:
         """Text compares by code point, whatever its collation. A `numeric` can be NaN too."""
         if column.kind is Kind.TEXT:
@@ -299,9 +296,9 @@ class Postgres(Warehouse):
             other.server.execute(other._empty_table_sql(destination, self.exact_types(rows)))
             other.server.copy(f"copy {table(destination)} from stdin", file)
 
-    def upload(self, embedded: Warehouse, source: str) -> str:
+    def upload(self, embedded: ForRules, source: str) -> str:
         transfer.upload(self.server, name := self.scratch_table(), embedded, source)
         return name
 
-    def download(self, source: str, embedded: Warehouse) -> str:
+    def download(self, source: str, embedded: ForRules) -> str:
         return transfer.download(self, self.server, self.native, embedded, source)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from layergate.dbt.engine import Engine
+from layergate.project.nodes import Relation
 
 if TYPE_CHECKING:
     from layergate.dbt.stages.materialization import Materialization
@@ -21,6 +22,10 @@ class TrinoEngine(Engine):
     reads_files = False
     _manifest: Any
 
+    def __init__(self, adapter: Any) -> None:
+        super().__init__(adapter)
+        self._schemas: set[Relation] = set()
+
     @property
     def dialect(self) -> Dialect:
         from layergate.engines.trino.dialect import TRINO
@@ -30,19 +35,20 @@ class TrinoEngine(Engine):
     def warehouse(self) -> Trino:
         from layergate.engines.trino.warehouse import Trino
 
-        return Trino(self.adapter.connections.get_thread_connection().handle.handle, self.scratch_names())
+        return Trino(
+            self.adapter.connections.get_thread_connection().handle.handle, self.scratch_names(), self._schemas
+        )
 
     def stage(self, warehouse: Trino, job: Job, dbt: Materialization) -> Stage:
         from layergate.dbt.stages.aside import Materializer
-        from layergate.engines.trino.building import Builder
-        from layergate.engines.trino.stage import Table, View
+        from layergate.engines.generic.stage import Rehearsal
+        from layergate.engines.trino.stage import IcebergCommit, keeps
 
-        if job.node.materialized == "view":
-            return View(warehouse, dbt)
-        return Table(warehouse, job, dbt, Builder(dbt.model, Materializer(self.adapter.config, self._manifest)))
+        kind = Rehearsal if job.node.materialized == "view" else IcebergCommit
+        return kind(warehouse, job, dbt, Materializer(self.adapter.config, self._manifest), keeps)
 
     def replace_table(self, context: dict[str, Any], staged: Any) -> None:
-        from layergate.engines.trino.building import replace_table
+        from layergate.engines.trino.stage import replace_table
 
         replace_table(context, staged.render())
 

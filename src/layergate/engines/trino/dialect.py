@@ -1,18 +1,23 @@
 """Turns our SQL, which is DuckDB's, into Trino's. sqlglot does most of it; here is what it leaves or gets wrong."""
 
 import math
-from functools import cache
 
-import duckdb
-import sqlglot
 from sqlglot import exp
 
+from layergate.engines.generic.types import duckdb_type
 from layergate.warehouse.transpiler import Transpiler
 
-TRINO = Transpiler("trino")
+TRINO = Transpiler("trino", same={"now", "row"})
 Type = exp.DataType.Type
 
-_RENAMED = {"isfinite": "is_finite", "list_position": "array_position"}
+TRINO.spells(
+    {
+        "isinf": "is_infinite({})",
+        "isfinite": "is_finite({})",
+        "strlen": "length(to_utf8({}))",
+        "try_strptime": "try(date_parse({}, {}))",
+    }
+)
 _TYPES = {  # Trino's default precision is milliseconds, and Iceberg's is microseconds
     Type.TIMESTAMP: "timestamp(6)",
     Type.TIMESTAMPNTZ: "timestamp(6)",
@@ -22,17 +27,9 @@ _TYPES = {  # Trino's default precision is milliseconds, and Iceberg's is micros
 }
 
 
-@cache
 def our_type(trino_type: str) -> str:
     """Returns DuckDB's name for a type, or Trino's own name if there is no equivalent."""
-    try:
-        kind = exp.DataType.build(trino_type, dialect="trino")
-        for moment in (part for part in kind.find_all(exp.DataType) if part.this in _TYPES):
-            moment.set("expressions", None)
-        with duckdb.connect() as connection:
-            return str(connection.sqltype(kind.sql("duckdb")))
-    except (sqlglot.errors.SqlglotError, duckdb.Error):
-        return trino_type.upper()
+    return duckdb_type(trino_type, "trino") or trino_type.upper()
 
 
 def with_text_leaves(nested_type: str) -> str:
@@ -66,11 +63,6 @@ def _without_nan(nullif: exp.Nullif) -> exp.Expr | None:
     return TRINO.native("if(is_nan({0}), null, {0})", nullif.this) if nullif.expression.name == "NaN" else None
 
 
-@TRINO.rewrites(exp.IsInf)
-def _infinite(test: exp.IsInf) -> exp.Expr:
-    return TRINO.native("is_infinite({})", test.this)
-
-
 @TRINO.rewrites(exp.Avg)
 def _unrounded(mean: exp.Avg) -> None:
     """Trino's mean of decimals is rounded to their scale."""
@@ -82,12 +74,6 @@ def _everywhere(replace: exp.RegexpReplace) -> None:
     replace.set("modifiers", None)  # we always pass 'g', and Trino always does that
 
 
-@TRINO.rewrites(exp.Bracket)
-def _first_members(bracket: exp.Bracket) -> exp.Expr | None:
-    [part] = bracket.expressions
-    return TRINO.native("slice({}, 1, {})", bracket.this, part.expression) if isinstance(part, exp.Slice) else None
-
-
 @TRINO.rewrites(exp.NullSafeEQ)
 def _joinable(same: exp.NullSafeEQ) -> exp.Expr:
     """Without an `=` to join on, Trino compares every row with every other. Both sides must have one type."""
@@ -97,16 +83,10 @@ def _joinable(same: exp.NullSafeEQ) -> exp.Expr:
 
 
 @TRINO.rewrites(exp.Anonymous)
-def _function(call: exp.Anonymous) -> exp.Expr | None:
+def _in_zone(call: exp.Anonymous) -> exp.Expr | None:
     match call.name.lower(), call.expressions:
         case "timezone", [zone, exp.Cast() as moment] if moment.is_type(Type.TIMESTAMPTZ):
             return TRINO.native("cast(at_timezone({}, {}) as timestamp(6))", moment, zone)
         case "timezone", [zone, local]:
             return TRINO.native("with_timezone({}, {})", local, zone)
-        case "strlen", [text]:
-            return TRINO.native("length(to_utf8({}))", text)
-        case "try_strptime", [text, form]:
-            return TRINO.native("try(date_parse({}, {}))", text, form)
-        case name, _ if name in _RENAMED:
-            call.set("this", _RENAMED[name])
     return None

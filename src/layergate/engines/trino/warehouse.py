@@ -1,23 +1,24 @@
-"""One connection to Trino. Every statement commits by itself, and a scratch table is a real one in our own schema."""
+"""One connection to Trino."""
 
 import json
 import random
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import duckdb
 from trino import exceptions
 
+from layergate.engines.generic.autocommit import VIEW, Autocommit, Home
 from layergate.engines.trino.dialect import TRINO, our_type, with_text_leaves
 from layergate.errors import UserError
 from layergate.project.nodes import Relation
 from layergate.text import without_secrets
-from layergate.warehouse.base import ENCODING, ROW, QueryError, Warehouse
+from layergate.warehouse.base import ENCODING, ROW, QueryError
 from layergate.warehouse.columns import FLOATS, Column, Columns
 from layergate.warehouse.duck import DuckDB
 from layergate.warehouse.scratch_names import ScratchNames
@@ -29,7 +30,6 @@ COMMIT_ATTEMPTS = 8
 LONGEST_ARRAY = 254
 _NOT_FOUND = ("TABLE_NOT_FOUND", "SCHEMA_NOT_FOUND", "CATALOG_NOT_FOUND")
 _ONE_WRITER = threading.Lock()  # Iceberg fails one of two commits that may concern the same rows
-_VIEW = "_view"
 _GONE = quote("layergate gone")
 
 
@@ -55,19 +55,21 @@ def _as_query_errors() -> Iterator[None]:
         raise UserError(f"Cannot reach Trino: {without_secrets(str(error))}") from None
 
 
-class Trino(Warehouse):
+class Trino(Autocommit):
     name = "Trino"
     dialect = TRINO
-    is_distributed = True
-    lowers_names = True
+    folds_names = True
+    knows_python_regexes = True
 
-    def __init__(self, connection: Any, names: ScratchNames | None = None) -> None:
-        super().__init__()
+    def __init__(
+        self, connection: Any, names: ScratchNames | None = None, schemas: set[Relation] | None = None
+    ) -> None:
+        """`schemas` are those that the command knows to exist."""
+        schema = f"{connection.schema}__layergate".lower()
+        super().__init__(
+            Home(connection.catalog, schema, names or ScratchNames(), set() if schemas is None else schemas)
+        )
         self._connection = connection
-        self._schema = f"{connection.schema}__layergate".lower()
-        self._names = names or ScratchNames()
-        self._columns: dict[str, Columns] = {}
-        self._waiting: list[Callable[[], None]] = []
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         return [row for batch in self.batches(sql) for row in batch]
@@ -79,20 +81,14 @@ class Trino(Warehouse):
                 yield list(map(tuple, rows))
 
     def run(self, sql: str) -> None:
-        self.clear_column_cache()
+        self.forget_columns()
         super().run(sql)
 
-    def clear_column_cache(self) -> None:
-        """Clears the cached columns. Call it when tables may have been changed through another connection."""
-        self._columns.clear()
-
-    def columns(self, source: str) -> Columns:
-        if source not in self._columns:
-            with _as_query_errors():
-                cursor = self._connection.cursor().execute(self.transpile(f"select * from {source} where false"))
-                cursor.fetchall()
-            self._columns[source] = Columns(Column(name, our_type(kind)) for name, kind, *_ in cursor.description)
-        return self._columns[source]
+    def _describe(self, source: str) -> Columns:
+        with _as_query_errors():
+            cursor = self._connection.cursor().execute(self.transpile(f"select * from {source} where false"))
+            cursor.fetchall()
+        return Columns(Column(name, our_type(kind)) for name, kind, *_ in cursor.description)
 
     def exists(self, relation: Relation) -> bool:
         with suppress(Missing):
@@ -113,9 +109,6 @@ class Trino(Warehouse):
     def can_be_replaced(self, relation: Relation) -> bool:
         """`create or replace` keeps the table, with its history and grants."""
         return True
-
-    def set_up(self, header: str) -> None:
-        """Skips the header, because Trino has no rollback that could undo it."""
 
     def text(self, column: Column, of: str = "") -> str:
         name = f"{of and f'{of}.'}{quote(column.name)}"
@@ -140,39 +133,21 @@ class Trino(Warehouse):
         cells = " || ".join(self.transpile(f"[{', '.join(part)}]") for part in parts)
         return f"xxhash64(to_utf8(json_format(cast({cells} as json))))"
 
-    def scratch_table(self) -> Relation:
-        """Returns a new table name. The table is dropped when the enclosing `scratch` block ends."""
-        relation = self.own_table(self._connection.catalog, self._names.new())
-        self._scratch.append(f"drop table if exists {table(relation)}")
-        return relation
+    def scratch_table(self, database: str | None = None, kind: str = "table") -> Relation:
+        """Always in the target's catalog, which is known to be one of Iceberg."""
+        return super().scratch_table(None, kind)
 
     def drop_leftover_scratch_tables(self, interrupted: Sequence[str]) -> None:
         home = self.own_table(self._connection.catalog, "")
         self.create_schema(home)
         listing = f"select table_name from {quote(str(home.database))}.information_schema.tables"
         for (name,) in self.rows(f"{listing} where table_schema = {literal(home.schema)}"):
-            if self._names.is_left_over(name, interrupted):
-                kind = "view" if name.endswith(_VIEW) else "table"
+            if self._home.names.is_left_over(name, interrupted):
+                kind = "view" if name.endswith(VIEW) else "table"
                 self.run(f"drop {kind} if exists {table(self.own_table(home.database, name))}")
 
-    def create_temp_table(self, select: str) -> str:
-        relation = self.scratch_table()
-        self.create_schema(relation)
+    def _create(self, relation: Relation, select: str) -> None:
         self.run(f"create table {table(relation)} as {select}")
-        return table(relation)
-
-    def view_of(self, source: str) -> Relation:
-        view = self.own_table(self._connection.catalog, self._names.new() + _VIEW)
-        self.create_schema(view)
-        self.run(self.raw_sql(f"create view {table(view)} as {self.transpile(f'select * from {source}')}"))
-        self._scratch.append(f"drop view if exists {table(view)}")
-        return view
-
-    def cache(self, select: str) -> str:
-        return f"({select})"  # nothing is written before the result is taken
-
-    def sample(self, source: str, rows: int) -> str:
-        return self.create_temp_table(f"select * from {source} limit {rows}")
 
     def register(self, /, **columns: Any) -> str:
         """Every value becomes text. One JSON string is planned far faster than a list of values."""
@@ -188,9 +163,6 @@ class Trino(Warehouse):
         selected = ", ".join(f"cells[{i}] as {quote(name)}" for i, name in enumerate(columns, start=1))
         unpacked = f"unnest(cast(json_parse({literal(rows)}) as array(array(varchar)))) as held (cells)"
         return "(" + self.raw_sql(f"select {selected} from {unpacked}") + ")"
-
-    def numbered(self, source: str) -> str:
-        return self.create_temp_table(f"select *, uuid()::varchar as {ROW} from {source}")
 
     def remove(self, source: str, copy: str, numbers: str) -> None:
         names = quote_all(self.columns(source).names)
@@ -227,40 +199,20 @@ class Trino(Warehouse):
             )
         )
 
-    def unless_blocked(self, write: Callable[[], None]) -> None:
-        self._waiting.append(write)
-
-    def after_audit_passed(self) -> None:
-        """Runs the writes that were waiting for the audits to pass."""
-        while self._waiting:
-            self._waiting.pop(0)()
-
-    def copy_out(self, source: str, destination: Relation) -> None:
-        self.create_schema(destination)
-        self.replace_table(destination, source)
-
-    def download(self, source: str, embedded: Warehouse) -> str:
-        """Values travel as text, which loses nothing and needs no Python type for each."""
-        columns = list(self.columns(source))
-        copy = embedded.create_temp_table(
-            f"select {', '.join(f'null::{c.type} as {quote(c.name)}' for c in columns)} where false"
-        )
-        typed = ", ".join(_from_text(f"c{i}::varchar", column) for i, column in enumerate(columns))
-        for rows in self.batches(f"select {', '.join(map(self.text, columns))} from {source}"):
-            with embedded.scratch():
-                held = embedded.register(**{f"c{i}": cells for i, cells in enumerate(zip(*rows, strict=True))})
-                embedded.run(f"insert into {copy} select {typed} from {held}")
-        return copy
+    def _travelling(self, columns: Columns, source: str) -> Iterator[list[tuple[Any, ...]]]:
+        return self.batches(f"select {', '.join(map(self.text, columns))} from {source}")
 
     def free_storage(self, relation: Relation) -> int:
         """Expires the snapshots older than the catalog's minimum retention, which is 7 days by default."""
         setting = literal(f"{relation.database}.expire_snapshots_min_retention".lower())
         counting = f"select count(*) from {table(replace(relation, name=f'{relation.name}$snapshots'))}"
         before = self.value(counting)
+        if relation.schema == self._home.schema:  # each build adds a small file to our own tables
+            self.run(self.raw_sql(f"alter table {table(relation)} execute optimize"))
         for _, retention, *_ in self.rows(self.raw_sql(f"show session like {setting}")):
             expiry = f"expire_snapshots(retention_threshold => {literal(retention)})"
             self.run(self.raw_sql(f"alter table {table(relation)} execute {expiry}"))
-        return before - self.value(counting)
+        return max(before - self.value(counting), 0)
 
     def is_iceberg(self, relation: Relation) -> bool:
         """Whether a table in a `lakehouse` catalog is an Iceberg table, or would be created as one."""
@@ -270,19 +222,5 @@ class Trino(Warehouse):
         own = f"catalog_name = {literal(str(relation.database).lower())} and property_name = 'type'"
         return self.rows(f"select default_value from system.metadata.table_properties where {own}") == [("ICEBERG",)]
 
-    def transaction(self, *, commit: bool = True) -> AbstractContextManager[None]:
-        """Trino has no transactions, so callers order their writes such that stopping after any of them is safe."""
-        return self.scratch()
-
-    def new_connection(self) -> AbstractContextManager[Self]:
-        return nullcontext(self)
-
-    def own_table(self, database: str | None, name: str) -> Relation:
-        return Relation(database, self._schema, name)
-
-    def create_schema(self, relation: Relation) -> None:
-        super().run(f"create schema if not exists {quote(str(relation.database))}.{quote(str(relation.schema))}")
-
-
-def _from_text(text: str, column: Column) -> str:
-    return f"from_hex({text})" if column.type == "BLOB" else f"{text}{'::json' * column.is_nested}::{column.type}"
+    def _create_schema(self, schema: Relation) -> None:
+        self.rows(f"create schema if not exists {quote(str(schema.database))}.{quote(str(schema.schema))}")

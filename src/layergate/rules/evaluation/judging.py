@@ -9,11 +9,11 @@ from layergate.rules.evaluation.keys import is_implicit, judge_key
 from layergate.rules.metrics.domain import Rows
 from layergate.rules.rule import Rule
 from layergate.rules.verdict import Verdict
-from layergate.warehouse.base import Warehouse
+from layergate.warehouse.base import ForRules
 from layergate.warehouse.sql import literal
 
 
-def judge(warehouse: Warehouse, rows: Rows, rules: Sequence[Rule], *, with_values: bool = False) -> list[Verdict]:
+def judge(warehouse: ForRules, rows: Rows, rules: Sequence[Rule], *, with_values: bool = False) -> list[Verdict]:
     """One verdict per rule, in order. `with_values` fills GX's lists of unexpected values."""
     verdicts: dict[Rule, Verdict] = {}
     for rule in filter(is_implicit, rules):

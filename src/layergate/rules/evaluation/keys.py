@@ -9,7 +9,7 @@ from layergate.project.nodes import Node
 from layergate.rules.metrics.domain import Rows, key_sql, sql_column
 from layergate.rules.rule import Rule
 from layergate.rules.verdict import Finding, Verdict
-from layergate.warehouse.base import Warehouse
+from layergate.warehouse.base import ForRules
 
 _MUST = "must not be null (a NULL never matches its row)"
 _SHOULD = "should not be null (a NULL may not match its row, and a build that repeats a row is blocked)"
@@ -59,7 +59,7 @@ def against_repeats(rule: Rule) -> Rule:
     return replace(rule, expectation=replace(rule.expectation, demand=_REPEATS))
 
 
-def judge_key(warehouse: Warehouse, rows: Rows, rule: Rule) -> Verdict:
+def judge_key(warehouse: ForRules, rows: Rows, rule: Rule) -> Verdict:
     is_null = f"{key_sql(warehouse, rows.columns, rule.expectation.key)} is null"
     counting = f"select {rows.day_or_null}, count(*), count_if({is_null}) from {rows.source} group by 1"
     counts = {day: rest for day, *rest in warehouse.rows(counting)}

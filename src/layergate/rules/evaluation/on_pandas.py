@@ -15,7 +15,7 @@ from layergate.rules.metrics.conditions import condition_query, condition_sql
 from layergate.rules.metrics.domain import POSITION, Day, Domain, Rows, Unsupported
 from layergate.rules.rule import columns_of
 from layergate.rules.verdict import Finding
-from layergate.warehouse.base import Warehouse
+from layergate.warehouse.base import ForRules
 from layergate.warehouse.columns import Kind
 from layergate.warehouse.downloads import frame_of
 from layergate.warehouse.sql import quote
@@ -35,7 +35,7 @@ class _QuietValidator(Validator):
 
 
 def judge_on_pandas(
-    warehouse: Warehouse, rows: Rows, expectation: Expectation, days: Sequence[Day]
+    warehouse: ForRules, rows: Rows, expectation: Expectation, days: Sequence[Day]
 ) -> tuple[dict[Day, Finding], str | None]:
     """The findings, and the unexpected rows as the part of a query from `from` on."""
     frame, expectation = _within_condition(warehouse, rows, expectation)
@@ -57,7 +57,7 @@ def judge_on_pandas(
     )
 
 
-def _within_condition(warehouse: Warehouse, rows: Rows, expectation: Expectation) -> tuple[Any, Expectation]:
+def _within_condition(warehouse: ForRules, rows: Rows, expectation: Expectation) -> tuple[Any, Expectation]:
     """The rows to judge, and the rule for them. We apply its condition, as GX would find no date equal to a string."""
     domain, condition = Domain(warehouse, rows), getattr(expectation, "row_condition", None)
     try:

@@ -9,7 +9,7 @@ from layergate.rules.evaluation.on_pandas import judge_on_pandas
 from layergate.rules.evaluation.query_rules import judge_query
 from layergate.rules.evaluation.type_rules import judge_type
 from layergate.rules.history.baselines import Point, State
-from layergate.rules.metrics.coercion import coerced, in_lower_case
+from layergate.rules.metrics.coercion import coerced, in_stored_case
 from layergate.rules.metrics.domain import Day, Rows, Unsupported
 from layergate.rules.metrics.measuring import MetricValues
 from layergate.rules.metrics.plan import Plan, plan
@@ -17,10 +17,10 @@ from layergate.rules.ours.base import LayergateExpectation
 from layergate.rules.rule import Rule
 from layergate.rules.suites.instances import time_bounds
 from layergate.rules.verdict import Finding, Verdict, missing_column
-from layergate.warehouse.base import Warehouse
+from layergate.warehouse.base import ForRules
 
 
-def judge_with_gx(warehouse: Warehouse, rows: Rows, rules: Sequence[Rule], with_values: bool) -> dict[Rule, Verdict]:
+def judge_with_gx(warehouse: ForRules, rows: Rows, rules: Sequence[Rule], with_values: bool) -> dict[Rule, Verdict]:
     verdicts: dict[Rule, Verdict] = {}
     plans: dict[Rule, Plan] = {}
     for rule in rules:
@@ -48,7 +48,7 @@ def _days_to_judge(rows: Rows, rule: Rule) -> list[Day]:
     return sorted(day for day in days if day) if rule.judges_whole_days else days  # type: ignore[return-value]
 
 
-def _prepare(warehouse: Warehouse, rows: Rows, rule: Rule) -> Plan | Verdict:
+def _prepare(warehouse: ForRules, rows: Rows, rule: Rule) -> Plan | Verdict:
     if error := missing_column(rows, rule):
         raise error
     if rule.judges == "type":
@@ -57,8 +57,8 @@ def _prepare(warehouse: Warehouse, rows: Rows, rule: Rule) -> Plan | Verdict:
         finding, evidence = judge_query(warehouse, rows, rule.expectation)
         return Verdict(rule, rows, {None: finding}, evidence=evidence)
     expectation = coerced(rule, rows)
-    if rule.judges == "schema" and warehouse.lowers_names:
-        expectation = in_lower_case(expectation, rows.columns)
+    if rule.judges == "schema" and warehouse.folds_names:
+        expectation = in_stored_case(expectation, rows.columns)
     try:
         return plan(warehouse, rows, expectation)
     except Unsupported:

@@ -7,7 +7,7 @@ from great_expectations.expectations import Expectation
 from layergate.errors import UserError
 from layergate.rules.metrics.domain import Rows
 from layergate.rules.verdict import Finding
-from layergate.warehouse.base import Warehouse
+from layergate.warehouse.base import ForRules
 from layergate.warehouse.columns import Column, Kind
 
 _OTHER_NAMES: dict[str, tuple[Kind | str, ...]] = {
@@ -32,7 +32,7 @@ _OTHER_NAMES: dict[str, tuple[Kind | str, ...]] = {
 """The column types that each name matches. pandas reads a decimal as `float64`, so that name matches decimals too."""
 
 
-def judge_type(warehouse: Warehouse, rows: Rows, expectation: Expectation) -> Finding:
+def judge_type(warehouse: ForRules, rows: Rows, expectation: Expectation) -> Finding:
     column = rows.columns[expectation.column]
     wanted = expectation.type_list if hasattr(expectation, "type_list") else [expectation.type_]
     answers = [_matches(warehouse, column, spelling) for spelling in wanted or ()]
@@ -41,7 +41,7 @@ def judge_type(warehouse: Warehouse, rows: Rows, expectation: Expectation) -> Fi
     return Finding(wanted is None or any(answers), {"observed_value": column.type})
 
 
-def _matches(warehouse: Warehouse, column: Column, spelling: str) -> bool | None:
+def _matches(warehouse: ForRules, column: Column, spelling: str) -> bool | None:
     """Whether the column has this type, or None for an unknown name.
 
     In capitals, a name that the engine knows has only the engine's meaning.

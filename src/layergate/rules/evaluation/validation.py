@@ -12,14 +12,14 @@ from layergate.rules.evaluation.judging import judge
 from layergate.rules.metrics.domain import OtherTable, Rows, sql_column
 from layergate.rules.rule import Rule, default_id
 from layergate.rules.verdict import Verdict
-from layergate.warehouse.base import QueryError, Warehouse
+from layergate.warehouse.base import ForRules, QueryError
 from layergate.warehouse.sql import quote
 
 _USAGE = "validate(connection, table, suite)"
 
 
 def validate_table(
-    warehouse: Warehouse, timezone: str, name: str, suite: ExpectationSuite
+    warehouse: ForRules, timezone: str, name: str, suite: ExpectationSuite
 ) -> ExpectationSuiteValidationResult:
     for given, kind in ((name, str), (suite, ExpectationSuite)):
         if not isinstance(given, kind):
@@ -39,7 +39,7 @@ def validate_table(
     )
 
 
-def _table(warehouse: Warehouse, name: str) -> str:
+def _table(warehouse: ForRules, name: str) -> str:
     """`name` is a table's own name, or a dotted one whose parts may be quoted."""
     parts = [sql_column(part) or part for part in re.findall(r'(?:"(?:[^"]|"")*"|[^."])+', name)]
     for source in dict.fromkeys([".".join(map(quote, parts)), quote(name)]):

@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 from layergate.rules.metrics.coercion import member_of
-from layergate.rules.metrics.domain import Domain, Measure, Unsupported, Value, counted, known
+from layergate.rules.metrics.domain import Domain, Measure, Unsupported, Value, counted, known, listed
 from layergate.rules.metrics.quantiles import between, nearest, quantiles_of
 from layergate.warehouse.columns import MOMENTS, NUMBERS, Kind
 from layergate.warehouse.sql import all_of
@@ -151,7 +151,11 @@ def most_common(domain: Domain, *, column: str, **_: Any) -> Measure:
     pairs = f"select {domain.rows.day_or_null} as day, {_as_stored(value.sql, value)} as v from {domain.rows.source}"
     tallies = f"select day, v, count(*) as n from ({pairs}) where v is not null group by day, v"
     top = f"select day, v from (select *, max(n) over (partition by day) as most from ({tallies})) where n = most"
-    return Measure(f"select day, list(v order by v) from ({top}) group by day", lambda v: plain(v or []), is_query=True)
+    return listed(top, plain)
+
+
+def _distinct(domain: Domain, value: str, condition: str) -> str:
+    return f"select distinct {domain.rows.day_or_null} as day, {value} as v from {domain.rows.source} where {condition}"
 
 
 def _outside_set(domain: Domain, column: str, value_set: Sequence[Any] | None) -> tuple[Value, str]:
@@ -168,17 +172,17 @@ def outside_set_count(domain: Domain, *, column: str, value_set: Sequence[Any] |
 @aggregate("column.distinct_values.not_in_set")
 def values_outside_set(domain: Domain, *, column: str, value_set: Sequence[Any] | None, **_: Any) -> Measure:
     value, is_outside = _outside_set(domain, column, value_set)
-    return Measure(
-        f"list_sort(list(distinct {value}) filter ({is_outside}))[:{LISTED}]", lambda found: plain(found or [])
-    )
+    place = "row_number() over (partition by day order by v) as place"
+    ranked = f"select *, {place} from ({_distinct(domain, value.sql, is_outside)})"
+    return listed(f"select day, v from ({ranked}) where place <= {LISTED}", plain)
 
 
 def _absent(
     domain: Domain, column: str, value_set: Sequence[Any] | None, finish: Callable[[list[Any]], Any]
 ) -> Measure:
     value, members = judged(domain, column), list(dict.fromkeys(value_set or []))
-    seen = f"list(distinct {_as_stored(value.sql, value)}) filter ({member_of(value, members)})"
-    return Measure(seen, lambda found: finish([m for m in members if m not in set(plain(found or []))]))
+    seen = _distinct(domain, _as_stored(value.sql, value), member_of(value, members))
+    return listed(seen, lambda found: finish([m for m in members if m not in set(plain(found))]))
 
 
 @aggregate("column.distinct_values.missing_from_column.count")

@@ -54,17 +54,17 @@ def _check_types(rule: Rule, columns: Columns) -> None:
         raise UserError("A time of day can only bound the values, the minimum or the maximum of a TIME column.")
 
 
-def in_lower_case(expectation: Expectation, columns: Columns) -> Expectation:
-    """Lowers the case of the rule's column names, except those that the table spells exactly as the rule does."""
+def in_stored_case(expectation: Expectation, columns: Columns) -> Expectation:
+    """Spells the rule's column names as the table does."""
 
-    def lowered(name: str) -> str:
-        return name if name in columns.names else name.lower()
+    def stored(name: str) -> str:
+        return columns[name].name if name in columns else name
 
     names = {
         key: given for key in ("column", "column_list", "column_set") if (given := getattr(expectation, key, None))
     }
     return expectation.copy(
-        update={key: lowered(given) if key == "column" else list(map(lowered, given)) for key, given in names.items()}
+        update={key: stored(given) if key == "column" else list(map(stored, given)) for key, given in names.items()}
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from layergate.rules.history.baselines import Past
 from layergate.rules.history.health import Health
-from layergate.warehouse.base import Warehouse
+from layergate.warehouse.base import ForRules
 from layergate.warehouse.columns import Columns, Kind
 from layergate.warehouse.sql import quote
 
@@ -83,7 +83,7 @@ class Value:
 
 @dataclass(frozen=True)
 class Domain:
-    warehouse: Warehouse
+    warehouse: ForRules
     rows: Rows
     within: str = "true"
     """The rule's row condition."""
@@ -106,10 +106,17 @@ class Measure:
     finish: Callable[[Any], Any] = lambda value: value
     """Turns the engine's value, which is None for a day without rows, into GX's."""
     is_query: bool = False
+    is_list: bool = False
+    """Whether the query has a row for each member of a day's list. `finish` gets the members in order."""
 
 
 def known(value: Any) -> Measure:
     return Measure(None, lambda _: value)
+
+
+def listed(query: str, finish: Callable[[list[Any]], Any]) -> Measure:
+    """Drivers differ in how they return an array, so a list comes as (day, member) rows."""
+    return Measure(query, lambda members: finish(members or []), is_query=True, is_list=True)
 
 
 def counted(condition: str) -> Measure:
@@ -122,7 +129,7 @@ def sql_column(sql: str) -> str | None:
     return match and (match[1] or match[2].replace('""', '"'))
 
 
-def key_sql(warehouse: Warehouse, columns: Columns, sql: str) -> str:
+def key_sql(warehouse: ForRules, columns: Columns, sql: str) -> str:
     """A key as dbt takes it, which is a column's name or any expression, as a piece of our SQL."""
     name = sql_column(sql)
     return f"({warehouse.raw_sql(sql)})" if name is None else quote(columns[name].name)

@@ -11,7 +11,7 @@ from layergate.rules.metrics.domain import Domain, Rows, Unsupported, counted, k
 from layergate.rules.metrics.row_metrics import ROW_METRICS, considered_rows, row_test
 from layergate.rules.ours.base import LayergateExpectation, Needs
 from layergate.rules.suites.instances import as_timestamps, time_bounds
-from layergate.warehouse.base import Warehouse
+from layergate.warehouse.base import ForRules
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Plan:
     runtime: dict[str, Any]
 
 
-def plan(warehouse: Warehouse, rows: Rows, expectation: Expectation) -> Plan:
+def plan(warehouse: ForRules, rows: Rows, expectation: Expectation) -> Plan:
     """Raises `Unsupported` if any of the metrics has no SQL."""
     runtime = {"result_format": expectation.result_format}
     times = time_bounds(expectation)

@@ -131,7 +131,7 @@ def _regex(domain: Domain, regex: str) -> str:
     try:
         return to_re2(regex)
     except Unsupported:
-        if domain.warehouse.is_distributed:  # pandas is no way out there, and Trino knows lookarounds and flags
+        if domain.warehouse.knows_python_regexes:
             return regex
         raise
 

@@ -13,7 +13,7 @@ from layergate.rules.metrics.row_tests import RowTest
 from layergate.rules.ours.base import LayergateExpectation, Metrics, Needs, Share, listed
 from layergate.rules.ours.values import ColumnRule
 from layergate.text import count
-from layergate.warehouse.columns import NUMBERS, Kind
+from layergate.warehouse.columns import FLOATS, NUMBERS, Kind
 from layergate.warehouse.sql import all_of, literal, on_days, quote, quote_all
 
 
@@ -99,7 +99,8 @@ class ExpectTotalsToMatch(LayergateExpectation):
         )
         gap = "abs(total_here - total_there)"
         # Sums of floats depend on the order of addition, so their last digits do not count.
-        noise = f"if(lower(typeof({gap})) in ('double', 'real'), 1e-12 * abs(total_there), 0)"
+        sums = [each.value(name) for each, name in ((domain, self.column), (other, theirs)) if name and name != "*"]
+        noise = "1e-12 * abs(total_there)" if any(value.kind in FLOATS for value in sums) else "0"
         allowed = (literal(float(self.absolute_tolerance)), f"{literal(float(self.tolerance))} * abs(total_there)")
         differs = all_of(*(f"{gap} > {allowance} + {noise}" for allowance in allowed))
         tallies = f"select {names[0]}, count_if({differs}), count(*) from {groups} group by 1"

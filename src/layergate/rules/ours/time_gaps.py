@@ -1,15 +1,16 @@
 """The rule that finds missing hours and days."""
 
 from collections.abc import Mapping
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import Any, Literal
+from zoneinfo import ZoneInfo
 
 from layergate.errors import UserError
 from layergate.rules.metrics.domain import Domain, Measure
 from layergate.rules.ours.base import LayergateExpectation, Metrics, Needs, listed
 from layergate.text import count
 from layergate.warehouse.columns import MOMENTS, Kind
-from layergate.warehouse.sql import all_of, days_after, instant, literal, local_time, on_days, quote
+from layergate.warehouse.sql import all_of, days_after, instant, literal, local_time, numbers, on_days, quote
 
 MAX_DAYS = 40_000
 _DAY, _SLOT = quote("layergate day"), quote("layergate slot")
@@ -40,7 +41,7 @@ class ExpectNoTimeGaps(LayergateExpectation):
         days = self._whole_days(seen, groups, judged) if rows.day else self._first_to_last(domain, seen, groups)
         expected = self._slots(domain, days)
         in_range = (
-            f"{_SLOT} + interval 1 {self.interval} <= {self._now(domain)}"
+            f"{_SLOT} <= {literal(self._last_ended(domain))}"
             if rows.day
             else f"{_SLOT} between layergate_first and layergate_last"
         )
@@ -65,8 +66,12 @@ class ExpectNoTimeGaps(LayergateExpectation):
     def _is_zoned(self, domain: Domain) -> bool:
         return self.interval == "hour" and domain.rows.columns[self.column].kind is Kind.ZONED
 
-    def _now(self, domain: Domain) -> str:
-        return "now()" if self._is_zoned(domain) else local_time("now()", domain.rows.timezone)
+    def _last_ended(self, domain: Domain) -> date:
+        """The latest start that a slot can have, if it is over by now."""
+        local = datetime.now(ZoneInfo(domain.rows.timezone))
+        if self.interval == "day":
+            return local.date() - timedelta(1)
+        return (local.astimezone(UTC) if self._is_zoned(domain) else local.replace(tzinfo=None)) - timedelta(hours=1)
 
     def _slot(self, domain: Domain, day: str) -> str:
         """The start of each row's hour or day. For a zoned column an instant, so the repeated hour counts twice."""
@@ -82,16 +87,20 @@ class ExpectNoTimeGaps(LayergateExpectation):
         """A query of days, with a row for each of their slots."""
         if self.interval == "day":
             return f"select *, {_DAY} as {_SLOT} from ({days})"
-        zone, start = domain.rows.timezone, "to_timestamp(layergate_second)"
+        zone = domain.rows.timezone
         first, end = (f"epoch({instant(day, zone)})::bigint" for day in (_DAY, days_after(_DAY, 1)))
-        hours = f"unnest(generate_series({first}, {end} - 1, 3600)) as hours (layergate_second)"
-        slot = start if self._is_zoned(domain) else local_time(start, zone)
-        return f"select *, {slot} as {_SLOT} from ({days}) cross join {hours}"
+        second = f"{first} + 3600 * layergate_hour"
+        slot = f"to_timestamp({second})" if self._is_zoned(domain) else local_time(f"to_timestamp({second})", zone)
+        hours = f"(select layergate_n as layergate_hour from ({numbers(25)}) where layergate_n < 25)"
+        return f"select *, {slot} as {_SLOT} from ({days}) cross join {hours} where {second} < {end}"
 
     def _whole_days(self, seen: str, groups: list[str], judged: list[Any]) -> str:
         """Judged day by day, a group is due all day if it has rows on that day or on the one before."""
         if not groups:
-            return f"select * from unnest([{', '.join(map(literal, judged))}]::date[]) as days ({_DAY})"
+            first, last = min(judged, default=date.min), max(judged, default=date.min)
+            length = (last - first).days
+            span = f"select {days_after(literal(first), 'layergate_n')} as {_DAY} from ({numbers(length + 1)})"
+            return f"select * from ({span} where layergate_n <= {length}) where {on_days(_DAY, judged)}"
         both = " union ".join(
             f"select {', '.join(groups)}, {days_after(_DAY, n)} as {_DAY} from {seen}" for n in (0, 1)
         )
@@ -99,16 +108,14 @@ class ExpectNoTimeGaps(LayergateExpectation):
 
     def _first_to_last(self, domain: Domain, seen: str, groups: list[str]) -> str:
         length = f"date_diff('day', min({_DAY}), max({_DAY}))"
-        if (domain.warehouse.value(f"select {length} from {seen}") or 0) > MAX_DAYS:
+        if (longest := domain.warehouse.value(f"select {length} from {seen}") or 0) > MAX_DAYS:
             raise UserError(
                 f"`{self.column}` spans over {MAX_DAYS:,} days. Leave placeholder dates out with a `row_condition`."
             )
         ends = [f"min({_DAY}) as layergate_start", f"{length} as layergate_length"]
         ends += [f"min({_SLOT}) as layergate_first", f"max({_SLOT}) as layergate_last"]
         spans = f"select {', '.join([*groups, *ends])} from {seen}" + (f" group by {', '.join(groups)}" * bool(groups))
-        return (  # in two steps, as a series on Trino has at most 10,000 members
+        return (
             f"select *, {days_after('layergate_start', 'layergate_n')} as {_DAY} from ({spans}) "
-            "cross join unnest(generate_series(0, layergate_length, 100)) as hundreds (layergate_h) "
-            "cross join unnest(generate_series(layergate_h, layergate_h + 99)) as ones (layergate_n) "
-            "where layergate_n <= layergate_length"
+            f"cross join ({numbers(int(longest) + 1)}) where layergate_n <= layergate_length"
         )

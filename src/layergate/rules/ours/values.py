@@ -96,7 +96,7 @@ class ExpectRowsToSatisfy(RowRule):
     def test(self, domain: Domain) -> RowTest:
         condition = filled(self.condition, domain.rows, domain.warehouse)
         probe = f"(select {condition} as holds from {domain.rows.source})"
-        if domain.warehouse.columns(probe)["holds"].kind is not Kind.BOOLEAN:
+        if domain.warehouse.columns(probe)["holds"].type not in ("BOOLEAN", "UTINYINT"):  # ClickHouse's comparisons
             raise UserError("Its condition must be true or false, such as `pv >= uv`.")
         # As a window it gets a query of its own, so an error in it is put down to this rule.
         return RowTest(domain, [], domain.within, fails(condition), window=True)

@@ -7,7 +7,7 @@ from typing import Any
 from layergate.project.pii import Withheld
 from layergate.rules.metrics.domain import Domain, Rows
 from layergate.rules.metrics.quantiles import quantiles_of
-from layergate.warehouse.base import Warehouse
+from layergate.warehouse.base import ForRules
 from layergate.warehouse.columns import MOMENTS, NUMBERS, Column, Kind
 
 TOP = 12
@@ -36,7 +36,7 @@ class Profile:
     columns: list[ColumnProfile] = field(default_factory=list)
 
 
-def profile_table(warehouse: Warehouse, rows: Rows, withheld: Withheld) -> Profile:
+def profile_table(warehouse: ForRules, rows: Rows, withheld: Withheld) -> Profile:
     count = warehouse.value(f"select count(*) from {rows.source}")
     return Profile(
         count, [_column(Domain(warehouse, rows), column, count, column.name in withheld) for column in rows.columns]

@@ -8,7 +8,7 @@ from typing import Any
 
 from layergate.rules.metrics.domain import Domain, Rows
 from layergate.rules.profiling.columns import ColumnProfile, Profile
-from layergate.warehouse.base import Warehouse
+from layergate.warehouse.base import ForRules
 from layergate.warehouse.columns import NUMBERS, Kind
 
 ENOUGH_ROWS = 100
@@ -26,7 +26,7 @@ class Suggestion:
 
 
 def suggest(
-    warehouse: Warehouse, rows: Rows, profile: Profile, key: Sequence[str], day: str | None
+    warehouse: ForRules, rows: Rows, profile: Profile, key: Sequence[str], day: str | None
 ) -> Iterator[Suggestion]:
     """`key` is the model's unique_key, and `day` the SQL for its rows' days."""
     yield Suggestion("A column that is added, dropped or retyped.", "expect_schema_to_be_unchanged", {})

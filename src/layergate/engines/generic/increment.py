@@ -1,38 +1,35 @@
-"""What an incremental build would make of its table, as queries to audit, and then as one commit."""
+"""What an incremental build would make of its table, as queries."""
 
-from contextlib import suppress
 from typing import Any
 
-from layergate.engines.trino.warehouse import Trino
+from layergate.engines.generic.autocommit import Autocommit
 from layergate.errors import UserError
 from layergate.gate.job import Job
 from layergate.partitions.handover import ReplacedRows
 from layergate.rules.metrics.domain import key_sql
 from layergate.text import some
-from layergate.warehouse.base import QueryError
 from layergate.warehouse.columns import Column, Columns, schema_changes
 from layergate.warehouse.sql import all_of, quote, table
 
-_FIX = "Set `on_schema_change: sync_all_columns`, or build it with --full-refresh."
+FIX = "Set `on_schema_change: sync_all_columns`, or build it with --full-refresh."
 
 
 class Increment:
-    def __init__(self, warehouse: Trino, job: Job, config: Any, batch: str, replaced: ReplacedRows) -> None:
+    def __init__(self, warehouse: Autocommit, job: Job, config: Any, batch: str, replaced: ReplacedRows) -> None:
         target = table(job.target)
-        self._warehouse, self._target, self._batch, self._replaced = warehouse, target, batch, replaced
+        self._target, self._replaced = target, replaced
         self._held, self._brought = warehouse.columns(target), warehouse.columns(batch)
         self._columns = _columns_after(
             self._held, self._brought, "sync_all_columns" if job.write.syncs_columns else config.on_schema_change
         )
-        self._keys = [key_sql(warehouse, self._columns, key) for key in replaced.keys]
+        self.keys = [key_sql(warehouse, self._columns, key) for key in replaced.keys]
         self.rows = self._typed(batch, self._brought)
         """The batch as it would be stored."""
-        self._gone = f"select {self._key_list} from {replaced.keys_from or self.rows}"
-        unchanged = _not_updated(config, self._columns) if self._keys else []
+        self.gone = f"select {self._key_list} from {replaced.keys_from or self.rows}"
+        unchanged = _not_updated(config, self._columns) if self.keys else []
         if unchanged:
             self.rows = self._keeping(unchanged)
         self._is_as_it_came = self._brought.types == self._columns.types and not unchanged
-        self._is_merge = config.incremental_strategy == "merge"
         self.changes_columns = self._held.types != self._columns.types
 
     @property
@@ -45,51 +42,27 @@ class Increment:
     @property
     def outcome(self) -> str:
         """A query for the whole table as it would be after the commit."""
-        leaves = f"coalesce({self._replaced.condition}, false)"
-        if self._keys:
-            leaves = f"exists (select 1 from ({self._gone}) where {self._same_key})"
+        leaves = self.leaves if self.keys else f"coalesce({self.leaves}, false)"
         staying = f"select * from {self._typed(self._target, self._held)} where not {leaves}"
         return f"({staying} union all select * from {self.rows})"
 
-    def check_types(self) -> None:
-        """Asks Trino whether the batch can be inserted, since our casts accept more, such as text for a number."""
-        warehouse = self._warehouse
-        for name in _retyped(self._brought, self._columns):
-            column, kept = quote(name), self._columns[name].type
-            insert = f"insert into {self._target} ({column}) select {column} from {self._batch}"
-            lost = f"select 1 from {self._batch} where {column} is not null and try_cast({column} as {kept}) is null"
-            with suppress(QueryError):
-                if warehouse.rows(warehouse.raw_sql(f"explain (type validate) {insert}")) and not warehouse.rows(
-                    f"{lost} limit 1"
-                ):
-                    continue
-            raise UserError(f"`{name}` is now {self._brought[name].type}, and does not fit the table's {kept}. {_FIX}")
+    @property
+    def leaves(self) -> str:
+        """The condition for a published row to give way."""
+        return f"exists (select 1 from ({self.gone}) where {self.same_key})" if self.keys else self._replaced.condition
 
-    def check_keys(self) -> None:
-        """Refuses a batch that has several rows for one published key, as Trino's own MERGE would."""
-        if self._is_merge and self._keys:
-            keys = ", ".join(f"layergate_k{i}" for i in range(len(self._keys)))
-            repeated = f"select {keys} from ({self._gone}) group by {keys} having count(*) > 1"
-            if self._warehouse.rows(f"select 1 from {self._target} join ({repeated}) on {self._same_key} limit 1"):
-                raise UserError("The batch has several rows for one published row's `unique_key`. Select one of them.")
-
-    def commit(self) -> None:
-        """Writes the batch in one commit. Call it only if the table's columns stay the same."""
-        warehouse, condition = self._warehouse, self._replaced.condition
-        if self._keys:
-            warehouse.merge(self._target, self.rows, self._gone, self._keys)
-        elif condition != "false":
-            warehouse.merge_where(self._target, condition, self.rows)
-        else:
-            warehouse.run(f"insert into {self._target} select * from {self.rows}")
+    @property
+    def narrowed(self) -> list[tuple[Column, Column]]:
+        """Each column of the batch that is cast on its way in, with the table's."""
+        return [(self._brought[name], self._columns[name]) for name in _retyped(self._brought, self._columns)]
 
     @property
     def _key_list(self) -> str:
-        return ", ".join(f"{key} as layergate_k{i}" for i, key in enumerate(self._keys))
+        return ", ".join(f"{key} as layergate_k{i}" for i, key in enumerate(self.keys))
 
     @property
-    def _same_key(self) -> str:
-        return all_of(*(f"{key} = layergate_k{i}" for i, key in enumerate(self._keys)))
+    def same_key(self) -> str:
+        return all_of(*(f"{key} = layergate_k{i}" for i, key in enumerate(self.keys)))
 
     def _typed(self, source: str, own: Columns) -> str:
         def cell(column: Column) -> str:
@@ -109,7 +82,7 @@ class Increment:
             f"if(layergate_k0 is null, {quote(name)}, {old[name]}) as {quote(name)}" if name in old else quote(name)
             for name in self._columns.names
         )
-        return f"(select {', '.join(cells)} from {self.rows} left join {published} on {self._same_key})"
+        return f"(select {', '.join(cells)} from {self.rows} left join {published} on {self.same_key})"
 
 
 def _retyped(before: Columns, after: Columns) -> list[str]:
@@ -124,7 +97,7 @@ def _columns_after(held: Columns, brought: Columns, on_schema_change: str | None
         return Columns([*held, *added])
     changes = schema_changes(held.types, brought.types)
     if (on_schema_change == "fail" and changes) or any(name not in brought for name in held.names):
-        raise UserError(f"Its columns differ from the table's: {some(changes)}. {_FIX}")
+        raise UserError(f"Its columns differ from the table's: {some(changes)}. {FIX}")
     return held
 
 
