@@ -17,7 +17,7 @@ from layergate.landing.exact_json import as_json
 from layergate.landing.fields import Layout
 from layergate.landing.folder import LandedFile
 from layergate.landing.json_lines import declared_places
-from layergate.landing.lines import read_lines
+from layergate.landing.lines import read_lines, refuse
 from layergate.landing.members import Members, as_text, objects
 from layergate.landing.messages import KAFKA_KEYS, Messages
 from layergate.landing.problems import LINE, PROBLEM, BadFile
@@ -76,13 +76,8 @@ def read_log(file: LandedFile, layout: Layout) -> Iterator[pa.RecordBatch]:
 
 def _whole(spec: Files, lines: pa.RecordBatch) -> Messages:
     found = parse(spec, lines)
-    _refuse(found.heads[PROBLEM], found.heads[LINE])
+    refuse(found.heads[PROBLEM], found.heads[LINE])
     return found
-
-
-def _refuse(problems: pa.Array, lines: Numbers) -> None:
-    for place in np.flatnonzero(problems.is_valid())[:1]:
-        raise BadFile(problems[place].as_py(), int(np.asarray(lines)[place]))
 
 
 @dataclass(frozen=True)
@@ -100,10 +95,10 @@ class _Side:
 
 def _rows(found: Messages, layout: Layout, decode: Decoder) -> pa.RecordBatch:
     heads, owners = found.heads, found.owners
-    _refuse(pc.if_else(found.is_wanted, heads["refusal"], None), heads[LINE])
+    refuse(pc.if_else(found.is_wanted, heads["refusal"], None), heads[LINE])
     old, new = (_side(found, image, layout, decode) for image in (found.before, found.after))
     is_keyed, has_after = np.asarray(_have(old, layout.key).all(axis=0)), found.after.is_there
-    _refuse(pc.if_else(found.before.is_there & ~is_keyed & ~has_after, KEYLESS, None), heads[LINE].take(owners))
+    refuse(pc.if_else(found.before.is_there & ~is_keyed & ~has_after, KEYLESS, None), heads[LINE].take(owners))
     has_values = _have(old, [name for name in old.columns if name not in layout.key]).any(axis=0)
     was = pc.if_else(has_values, old.state, _UNKNOWN)
 
@@ -142,7 +137,7 @@ def _rows(found: Messages, layout: Layout, decode: Decoder) -> pa.RecordBatch:
 def _side(found: Messages, image: Members, layout: Layout, decode: Decoder) -> _Side:
     lines, is_debezium = np.asarray(found.heads[LINE])[found.owners], layout.spec.format == "debezium"
     places, twice = declared_places(image, layout)
-    _refuse(twice, lines)
+    refuse(twice, lines)
     layout.undeclared.update(name for name in image.names if not layout.field(name))
     lacks_a_column = (places[[layout.is_needed(field) for field in layout.fields]] < 0).any(axis=0) & image.is_there
     for row in np.flatnonzero(lacks_a_column)[:1] if image is found.after else ():

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
-from typing import Any
 
 from layergate.errors import did_you_mean
 from layergate.landing.problems import BadFile
 from layergate.project.files import ColumnReading, Files
 from layergate.text import folded
+from layergate.warehouse.columns import Column
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,10 @@ class Field:
     name: str
     type: str = "VARCHAR"
     reading: ColumnReading = field(default_factory=ColumnReading)
+
+    @property
+    def column(self) -> Column:
+        return Column(self.name, self.type)
 
 
 class Layout:
@@ -35,8 +39,6 @@ class Layout:
         self.from_folders: Set[str] = set()
         """The columns that the file's folders give."""
         self.undeclared: set[str] = set()
-        self.unreadable: list[Any] = []
-        """Batches of the lines that `bad_rows` may set aside, each with its problem."""
         self.notes: list[str] = []
         """Each follows the file's name."""
         self.uses_formatting = False

@@ -11,6 +11,7 @@ import pyarrow as pa
 from layergate.landing.fields import Field
 from layergate.landing.folder import LandedFile
 from layergate.landing.headers import Ask
+from layergate.landing.lines import readable
 from layergate.landing.loader import check_date_formats
 from layergate.landing.reading import blaming, read_file
 from layergate.landing.rows import Rows, Values, own_database
@@ -66,7 +67,7 @@ def _batches(
     is_typed = found.spec.format == "parquet" and all(len(column.stated) == 1 for column in found.columns.values())
     for number, file in enumerate(files, start=1):
         with blaming(file, found.spec):
-            for batch in read_file(file, layout):
+            for batch in map(readable, read_file(file, layout)):
                 yield file.day, batch
                 done += len(batch)
                 progress(f"read {count(done, 'row')}, in file {number:,} of {len(files):,}")

@@ -53,6 +53,17 @@ def with_columns(rows: pa.RecordBatch, columns: dict[str, pa.Array]) -> pa.Recor
     return pa.record_batch(dict(zip(rows.column_names, rows.columns, strict=True)) | columns)
 
 
+def refuse(problems: pa.Array, lines: Numbers) -> None:
+    """Raises the first of these problems, if there is one."""
+    for place in np.flatnonzero(problems.is_valid())[:1]:
+        raise BadFile(problems[place].as_py(), int(np.asarray(lines)[place]))
+
+
+def readable(rows: pa.RecordBatch) -> pa.RecordBatch:
+    has_problems = PROBLEM in rows.column_names and rows[PROBLEM].null_count < len(rows)
+    return rows.filter(rows[PROBLEM].is_null()) if has_problems else rows
+
+
 def flagged(rows: pa.RecordBatch, where: Mask, problem: str | pa.Array) -> pa.RecordBatch:
     """Gives these rows a problem, unless they have one."""
     if not where.any():

@@ -166,23 +166,18 @@ class Loader:
                 fault = BadFile(STILL_WRITTEN)
             if fault:
                 self._loaded.problems.append(Problem(arrival.day, self._where(arrival, fault.line), str(fault)))
-            for bad in layout.unreadable:
-                self._lines[number] += len(bad)
-                with self._warehouse.scratch():
-                    lines = self._warehouse.register(line=bad[LINE], cause=bad[PROBLEM])
-                    self._warehouse.run(f"insert into {self._bad} by name select *, {number} as _file from {lines}")
             self._loaded.notes += [f"{arrival.file.name} {note}" for note in layout.notes]
             for name in sorted(layout.undeclared):
                 self._loaded.undeclared.setdefault(name, arrival.file.name)
 
     def _insert(self, batch: pa.Table) -> None:
-        warehouse, fields = self._warehouse, self._layout.fields
+        warehouse = self._warehouse
         change = [name for name in batch.column_names if name in CHANGE_COLUMNS]
         for name in change:
             warehouse.run(f"alter table {self._read} add column if not exists {quote(name)} varchar")
         with warehouse.scratch():
             typed = self._typed(batch)
-            misfits = dict(misfit for i, field in enumerate(fields) for misfit in self._misfits(i, field))
+            misfits = dict(self._misfits(batch))
             warehouse.run(
                 f"insert into {self._read} by name select columns('^v[0-9]+$'), _file, {quote_all(['_row', *change])}, "
                 f"coalesce({' or '.join(misfits)}, false) as has_misfit from {typed}"
@@ -194,17 +189,19 @@ class Loader:
                 warehouse.run(f"insert into {self._bad} select _file, line, m[1], m[2], m[3] from ({found})")
                 warehouse.run(f"delete from {self._read} where has_misfit")
 
-    def _misfits(self, i: int, declared: Field) -> Iterator[tuple[str, str]]:
-        """Each way in which a value can fail: the condition, and a row of the cause, the column and the value."""
-        column, cause = Column(declared.name, declared.type), f"does not fit {declared.type} exactly."
-        yield f"t{i} is not null and v{i} is null", f"({literal(cause)}, {literal(column.name)}, t{i}::varchar)"
-        if not self._stores_nul and (column.kind is Kind.TEXT or column.is_nested or column.type == "JSON"):
+    def _misfits(self, batch: pa.Table) -> Iterator[tuple[str, str]]:
+        """Each way in which a line can fail: the condition, and a row of the cause, the column and the value."""
+        if self._spec.bad_rows and PROBLEM in batch.column_names:
+            yield f"{quote(PROBLEM)} is not null", f"({quote(PROBLEM)}, null::varchar, null::varchar)"
+        for i, column in enumerate(field.column for field in self._layout.fields):
+            cause = f"does not fit {column.type} exactly."
+            yield f"t{i} is not null and v{i} is null", f"({literal(cause)}, {literal(column.name)}, t{i}::varchar)"
             is_json = column.type == "JSON" or column.is_nested
-            has_nul = (
-                f"regexp_matches(to_json(v{i})::varchar, '{_NUL}')" if is_json else f"contains(v{i}::varchar, chr(0))"
-            )
-            cause = f"`{column.name}` holds the character NUL, which this warehouse cannot store. Remove it."
-            yield has_nul, f"({literal(cause)}, null::varchar, null::varchar)"
+            if not self._stores_nul and (is_json or column.kind is Kind.TEXT):
+                in_json = f"regexp_matches(to_json(v{i})::varchar, '{_NUL}')"
+                has_nul = in_json if is_json else f"contains(v{i}::varchar, chr(0))"
+                cause = f"`{column.name}` holds the character NUL, which this warehouse cannot store. Remove it."
+                yield has_nul, f"({literal(cause)}, null::varchar, null::varchar)"
 
     def _typed(self, batch: pa.Table) -> str:
         """A query that has the batch's own columns, and for each declared one its `t<i>` and `v<i>`."""
@@ -217,7 +214,7 @@ class Loader:
         return query
 
     def _conversion(self, i: int, declared: Field, found: Column | None) -> tuple[str, str, str]:
-        column, spec, own = Column(declared.name, declared.type), self._spec, declared.reading
+        column, spec, own = declared.column, self._spec, declared.reading
         if found is None or (found.type == column.type and spec.format == "parquet"):
             return f"{found.name if found else 'null'}::{column.type} as q{i}", f"null as t{i}", f"q{i} as v{i}"
         spelling = Spelling(timezone=self._timezone)

@@ -15,7 +15,7 @@ from layergate.landing.delimited import csv_grids
 from layergate.landing.fields import Layout
 from layergate.landing.folder import LandedFile, folder_values
 from layergate.landing.json_lines import read_jsonl
-from layergate.landing.lines import with_columns
+from layergate.landing.lines import refuse, with_columns
 from layergate.landing.parquet import read_parquet
 from layergate.landing.problems import LINE, PROBLEM, TRUNCATED, BadFile
 from layergate.landing.table import Table
@@ -35,7 +35,7 @@ _READERS = {
 def read_file(file: LandedFile, layout: Layout) -> Iterator[pa.RecordBatch]:
     """Each batch also has `_row`, and but for Parquet `LINE`. The file's own values overrule its folders'.
 
-    A line that cannot be read raises, or under `bad_rows` is added to the layout's `unreadable`.
+    A line that cannot be read raises, or under `bad_rows` stays, with its `PROBLEM`.
     """
     layout.start_file()
     values, spec = folder_values(file.name), layout.spec
@@ -43,11 +43,8 @@ def read_file(file: LandedFile, layout: Layout) -> Iterator[pa.RecordBatch]:
     layout.from_folders = set(given)
     with as_bad_file(spec.encoding):
         for rows in _READERS[spec.format](file, layout):
-            if PROBLEM in rows.column_names and (bad := rows.select([LINE, PROBLEM]).drop_null()):
-                for fatal in (bad.filter(pc.equal(bad[PROBLEM], TRUNCATED)) if spec.bad_rows else bad)[:1].to_pylist():
-                    raise BadFile(fatal[PROBLEM], fatal[LINE])
-                layout.unreadable.append(bad)
-                rows = rows.filter(rows[PROBLEM].is_null())
+            if PROBLEM in rows.column_names and (bad := rows.select([PROBLEM, LINE]).drop_null()):
+                refuse(*(bad.filter(pc.equal(bad[PROBLEM], TRUNCATED)) if spec.bad_rows else bad).columns)
             for name, value in given.items():
                 if name not in rows.column_names:
                     rows = rows.append_column(name, pa.repeat(pa.scalar(value, pa.string()), len(rows)))

@@ -16,7 +16,7 @@ from layergate.landing.fields import Field, Layout
 from layergate.landing.members import Members
 from layergate.landing.problems import BadFile
 from layergate.landing.values import NUMBER
-from layergate.warehouse.columns import Column, Kind
+from layergate.warehouse.columns import Kind
 
 BASE64 = r"([A-Za-z0-9+/]{4}){0,5}[A-Za-z0-9+/]{2}([A-Za-z0-9+/]{2}|[A-Za-z0-9+/]=|==)"
 """Of a number with up to 38 digits."""
@@ -35,7 +35,7 @@ class Decoder:
         self._layout, self._images = layout, images
 
     def __call__(self, field: Field, values: pa.Array, is_bare: Mask, lines: Numbers) -> pa.Array:
-        if Column(field.name, field.type).kind is Kind.DECIMAL:
+        if field.column.kind is Kind.DECIMAL:
             return self._decimals(field, values, is_bare, lines)
         is_digits = re.fullmatch(r"(%\w)+", field.reading.date_format or self._layout.spec.date_format or "")
         if is_digits or field.type not in ("DATE", *_DIGITS):  # 20240301 is no count of days

@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from layergate.landing.arrays import matches
 from layergate.landing.fields import Layout
 from layergate.landing.grid import FOOTER_LINES, NOTE, TOTAL, Body, Grid, Row, is_foreign, matching, value_columns
-from layergate.landing.lines import bytes_of
+from layergate.landing.lines import bytes_of, readable
 from layergate.landing.problems import LINE, PROBLEM, TEXT, BadFile, option
 
 LOOKED_AT = 2_000
@@ -79,7 +79,7 @@ class Strays:
 
     def watch(self, rows: pa.RecordBatch) -> None:
         self._unreadable += len(rows) - rows[PROBLEM].null_count
-        if not len(rows := _readable(rows)):
+        if not len(rows := readable(rows)):
             return
         lines, texts = np.asarray(rows[LINE]), rows[TEXT]
         blank = np.array([pc.binary_length(rows[str(place)]).fill_null(0) for place in self._places]) == 0
@@ -203,7 +203,7 @@ class _Sums:
         columns = {place for s in suspects for place, text in enumerate(s.row.texts) if re.search(r"\d", text)}
         self._totals: Mapping[int, dict[int, float]] = {column: {0: 0.0} for column in columns}
         self._size = 0
-        for rows in map(_readable, batches):
+        for rows in map(readable, batches):
             edges = self._edges[
                 bisect_right(self._edges, self._size) : bisect_left(self._edges, self._size + len(rows))
             ]
@@ -293,7 +293,3 @@ def _numbers(column: pa.Array, decimal_mark: str) -> np.ndarray:
         for part in (whole, minutes)
     )
     return np.where(matches(plain, ":"), first * 60 + second, first)
-
-
-def _readable(rows: pa.RecordBatch) -> pa.RecordBatch:
-    return rows.filter(rows[PROBLEM].is_null()) if rows[PROBLEM].null_count < len(rows) else rows

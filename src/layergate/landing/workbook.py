@@ -22,7 +22,7 @@ from layergate.landing.lines import as_lines, with_columns
 from layergate.landing.problems import PROBLEM, BadFile
 from layergate.landing.sheet_marks import Address, Marks, padded, read_marks
 from layergate.project.files import Area, column_letters
-from layergate.warehouse.columns import FLOATS, NUMBERS, Column
+from layergate.warehouse.columns import FLOATS, NUMBERS
 
 SIZE_LIMIT = 1 << 30
 ROWS_AT_ONCE = 50_000
@@ -129,7 +129,7 @@ class Sheet(Grid):
         return found if found or any(type(cell) in (int, float, bool) for cell in cells) else None
 
     def _rows(self, lines: range, fields: Sequence[Field | None] = ()) -> Iterator[Row]:
-        floats = {place for place, f in enumerate(fields) if f and Column(f.name, f.type).kind in FLOATS}
+        floats = {place for place, f in enumerate(fields) if f and f.column.kind in FLOATS}
         texts = {place for place, f in enumerate(fields) if f and f.type == "VARCHAR" and self._marks.paddings}
         mark, left, right = self.spec.decimal_mark, self.area.left, self.area.right
         for line in lines:
@@ -157,7 +157,7 @@ class Sheet(Grid):
         if isinstance(cell, CellError) and cell.value not in self._layout.nulls(field):
             fix = "Repair it, or list the error in the source's `nulls` (--null for `layergate new`)."
             return f"holds the error {cell.value}. {fix}"
-        kind, is_number = Column(field.name, field.type).kind, type(cell) in (int, float)
+        kind, is_number = field.column.kind, type(cell) in (int, float)
         if is_number and 2**53 <= abs(cell) < 1e20 and (kind not in FLOATS or field.name in self._layout.key):
             fix = "Export the column as text. If it is a measurement, declare it as double."
             return f"holds a number with more digits than a workbook keeps, so two ids can become one. {fix}"
