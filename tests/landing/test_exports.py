@@ -9,7 +9,6 @@ import pytest
 
 from landing.helpers import as_declared, as_found, loaded, put, workbook
 from layergate.errors import UserError
-from layergate.landing import loader
 from layergate.landing.fields import Field
 from layergate.landing.folder import day_in, folder_values, list_files
 from layergate.project.files import ColumnReading, Files
@@ -251,7 +250,7 @@ def test_one_hours_done_marker_speaks_for_no_other_hour(tmp_path):
 
 def test_a_long_file_reports_its_progress_and_the_line_of_a_late_misfit(tmp_path, monkeypatch):
     monkeypatch.setattr("layergate.landing.lines.BLOCK", 400)
-    monkeypatch.setattr(loader, "BYTES_AT_ONCE", 1)
+    monkeypatch.setattr("layergate.landing.arrays.BYTES_AT_ONCE", 1)
     said = []
     files, spec = put(tmp_path, "id\n\n" + "1234567\n" * 120 + "x\ny\n", "f.csv")
     assert loaded(files, spec, [Field("id", "bigint")], progress=said.append).startswith(

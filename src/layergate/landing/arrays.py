@@ -17,6 +17,7 @@ Result = TypeVar("Result")
 Mask = np.ndarray[Any, np.dtype[np.bool_]]
 Numbers = np.ndarray[Any, np.dtype[np.int64]]
 THREADS = min(os.cpu_count() or 1, 8)
+BYTES_AT_ONCE = 24 << 20
 
 
 def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -28,6 +29,20 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
             if len(ahead) > THREADS:
                 yield ahead.popleft().result()
         yield from (future.result() for future in ahead)
+
+
+def joined(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    """Joins batches of the same columns, as planning a query costs more than running it on a small one."""
+    waiting: list[pa.RecordBatch] = []
+    size = 0
+    for batch in filter(len, batches):
+        if waiting and (waiting[0].schema != batch.schema or size > BYTES_AT_ONCE):
+            yield pa.Table.from_batches(waiting)
+            waiting, size = [], 0
+        waiting.append(batch)
+        size += batch.nbytes
+    if waiting:
+        yield pa.Table.from_batches(waiting)
 
 
 @cache

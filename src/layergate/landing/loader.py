@@ -1,7 +1,7 @@
 """Loads files into a temporary relation of the declared types, and gathers everything that is wrong with them."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from itertools import groupby
@@ -10,6 +10,7 @@ from operator import attrgetter, itemgetter
 import pyarrow as pa
 
 from layergate.errors import Location, UserError, did_you_mean
+from layergate.landing.arrays import joined
 from layergate.landing.fields import Field, Layout
 from layergate.landing.folder import LandedFile
 from layergate.landing.problems import LINE, PROBLEM, BadFile, Loaded, Problem
@@ -33,7 +34,6 @@ from layergate.warehouse.columns import NUMBERS, Column, Kind
 from layergate.warehouse.duck import DuckDB
 from layergate.warehouse.sql import literal, quote, quote_all, table
 
-BYTES_AT_ONCE = 24 << 20
 STILL_WRITTEN = "The file is still being written. Land it under a name that ends in .tmp, then rename it."
 CHANGE_COLUMNS = [f"_change.{name}" for name in CHANGE_FIELDS]
 """The columns in which a reader gives the fields of `_change`."""
@@ -130,7 +130,7 @@ class Loader:
 
     def load(self, arrivals: Sequence[Arrival], progress: Callable[[str], None]) -> Loaded:
         self._arrivals, rows = arrivals, 0
-        for batch in _joined(self._batches()):
+        for batch in joined(self._batches()):
             self._insert(batch)
             rows += len(batch)
             progress(f"read {count(rows, 'row')}, in file {batch['_file'][-1].as_py() + 1:,} of {len(arrivals):,}")
@@ -269,17 +269,3 @@ class Loader:
 
     def _where(self, arrival: Arrival, line: int | None) -> Location:
         return Location(f"{self._spec.folder.rstrip('/')}/{arrival.file.name}", line)
-
-
-def _joined(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
-    """Joins batches of the same columns, as planning a query costs more than running it on a small one."""
-    waiting: list[pa.RecordBatch] = []
-    size = 0
-    for batch in filter(len, batches):
-        if waiting and (waiting[0].schema != batch.schema or size > BYTES_AT_ONCE):
-            yield pa.Table.from_batches(waiting)
-            waiting, size = [], 0
-        waiting.append(batch)
-        size += batch.nbytes
-    if waiting:
-        yield pa.Table.from_batches(waiting)

@@ -1,6 +1,5 @@
 """The values of files that nobody has declared yet, as text in a DuckDB of our own, and the questions to ask."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from layergate.landing.arrays import evaluated, joined
 from layergate.landing.values import BLANKS, Spelling, conversion
 from layergate.warehouse.columns import Column
 from layergate.warehouse.duck import DuckDB
@@ -21,7 +21,6 @@ from layergate.warehouse.sql import literal
 SAMPLE = 2_000
 VALUES_AT_ONCE = 20_000
 """Neighbouring columns with no more values than these are asked each question together, as a query costs more."""
-_WAITING_BYTES = 24 << 20
 
 
 @dataclass
@@ -96,18 +95,8 @@ class Rows:
         self._answers: dict[str, dict[int, Any]] = {}
 
     def fill(self, batches: Iterable[tuple[date | None, pa.RecordBatch]]) -> None:
-        waiting: dict[str, list[pa.Array]] = defaultdict(list)
-        size = 0
-        for day, batch in batches:
-            self.size += len(batch)
-            for name in self.values.keys() & set(batch.column_names):
-                waiting[name].append(self._texts(batch[name]))
-            if day and self._key and set(self._key) <= set(batch.column_names):
-                self._insert(self._keys, f"hash(*columns(*)), {literal(day)}", batch.select(self._key))
-            if (size := size + batch.nbytes) > _WAITING_BYTES:
-                self._store(waiting)
-                size = 0
-        self._store(waiting)
+        for texts in joined(self._noted(day, batch) for day, batch in batches):
+            self._store(texts)
         group: list[Values] = []
         for values in self.values.values():
             group = [*group, values] if sum(each.size for each in group) + values.size <= VALUES_AT_ONCE else [values]
@@ -115,16 +104,18 @@ class Rows:
             for each in group:
                 each.group = places
 
-    def _texts(self, column: pa.Array) -> pa.Array:
-        if column.type == pa.string():
-            return column
-        with self.database.scratch():
-            return self.database.arrow(f"select x::varchar from {self.database.register(x=column)}")[0].combine_chunks()
+    def _noted(self, day: date | None, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """Notes the batch's keys, and gives every column as text."""
+        present, nulls = set(batch.column_names), pa.nulls(len(batch), pa.string())
+        if day and self._key and present.issuperset(self._key):
+            self._insert(self._keys, f"hash(*columns(*)), {literal(day)}", batch.select(self._key))
+        return pa.record_batch({name: _texts(batch[name]) if name in present else nulls for name in self.values})
 
-    def _store(self, waiting: dict[str, list[pa.Array]]) -> None:
+    def _store(self, rows: pa.Table) -> None:
         parts = []
-        for name, values in ((name, values) for name, values in self.values.items() if name in waiting):
-            texts = pc.utf8_trim(pa.concat_arrays(waiting.pop(name)).drop_null(), BLANKS)
+        self.size += len(rows)
+        for name, values in self.values.items():
+            texts = pc.utf8_trim(rows[name].combine_chunks().drop_null(), BLANKS)
             if (is_null := pc.is_in(texts, self._nulls)).true_count:
                 values.nulls |= set(texts.filter(is_null).unique().to_pylist())
                 texts = texts.filter(pc.invert(is_null))
@@ -134,8 +125,7 @@ class Rows:
             values.sample = (values.sample or start[:SAMPLE].to_pylist())[:SAMPLE]
             values.size += len(texts)
             parts.append(pa.record_batch({"place": np.full(len(texts), values.place, np.int32), "x": texts}))
-        if parts:
-            self._insert(self.table, "*", pa.Table.from_batches(parts).combine_chunks())
+        self._insert(self.table, "*", pa.Table.from_batches(parts).combine_chunks())
 
     def _insert(self, table: str, selected: str, rows: pa.Table) -> None:
         with self.database.scratch():
@@ -161,6 +151,10 @@ class Rows:
 def own_database() -> Iterator[DuckDB]:
     with TemporaryDirectory() as spill, duckdb.connect(config={"temp_directory": spill}) as connection:
         yield DuckDB(connection)
+
+
+def _texts(column: pa.Array) -> pa.Array:
+    return column if column.type == pa.string() else evaluated("x::varchar", column)
 
 
 def _matches(pattern: str) -> str:
