@@ -3,9 +3,9 @@
 import csv
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -29,18 +29,7 @@ csv.field_size_limit(max(csv.field_size_limit(), ROW_LIMIT))
 
 def csv_grids(file: LandedFile, spec: Files) -> Iterator["Delimited"]:
     """The file under each separator, the declared one first."""
-
-    @cache
-    def few_lines(first: int, last: int) -> list[pa.RecordBatch]:
-        """Together they are no longer than one row may be."""
-        found, size = [], 0
-        for lines in _between(read_lines(file, spec.encoding, 1 << 16), first, last):
-            if (size := size + len(bytes_of(lines[TEXT]))) > ROW_LIMIT:
-                break
-            found.append(lines)
-        return found
-
-    return (Delimited(file, spec, separator, few_lines) for separator in dict.fromkeys([spec.separator, *SEPARATORS]))
+    return (Delimited(file, spec, separator) for separator in dict.fromkeys([spec.separator, *SEPARATORS]))
 
 
 class Quoting:
@@ -102,20 +91,26 @@ class Quoting:
 
 
 class Delimited(Grid):
-    def __init__(
-        self, file: LandedFile, spec: Files, separator: str, few_lines: Callable[[int, int], list[pa.RecordBatch]]
-    ) -> None:
+    def __init__(self, file: LandedFile, spec: Files, separator: str) -> None:
         super().__init__(spec, Area.of(spec.range) or Area())
-        self._file, self.separator, self._few_lines = file, separator, few_lines
-        self._quoting = Quoting(separator, spec.escape)
+        self._file, self.separator = file, separator
 
     def rows(self, first: int, last: int) -> Sequence[Row]:
-        rows = [row for records in self._quoting.records(self._few_lines(first, last)) for row in self._rows(records)]
+        records = Quoting(self.separator, self.spec.escape).records(self._few_lines(first, last))
+        rows = [row for part in records for row in self._rows(part)]
         if rows and len(rows[0].cells) > COLUMN_LIMIT:
             raise BadFile(
                 f"This line has over {COLUMN_LIMIT:,} fields. Check that the file has line ends.", rows[0].line
             )
         return rows
+
+    def _few_lines(self, first: int, last: int) -> Iterator[pa.RecordBatch]:
+        """Together they are no longer than one row may be."""
+        size = 0
+        for lines in _between(read_lines(self._file, self.spec.encoding, 1 << 16), first, last):
+            if (size := size + len(bytes_of(lines[TEXT]))) > ROW_LIMIT:
+                return
+            yield lines
 
     def bottom(self, rows: int) -> Sequence[Row]:
         blocks = deque(_between(read_lines(self._file, self.spec.encoding), 1, self.area.last), 2)

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from layergate.landing.arrays import Mask, matches
-from layergate.landing.problems import BadFile
+from layergate.landing.problems import TEXT, BadFile
 from layergate.landing.values import NULL_SPELLINGS
 from layergate.project.files import Area, Files
 from layergate.text import count
@@ -122,7 +122,7 @@ class Grid(ABC):
         """Where the header may be, which is also above a `range`."""
         start = max(self.spec.skip + 1, self.area.first)
         rows = self.rows(max(self.spec.skip + 1, start - TOP_LINES), min(start + TOP_LINES - 1, self.area.last))
-        skipped = matching(pa.array([row.text for row in rows], pa.string()), self.spec.skip_rows)
+        skipped = matching(rows, self.spec.skip_rows)
         return [replace(row, is_skipped=bool(is_skipped)) for row, is_skipped in zip(rows, skipped, strict=True)]
 
     def column_names(self, header: Sequence[str]) -> list[str]:
@@ -138,10 +138,11 @@ class Grid(ABC):
         return names
 
 
-def matching(lines: pa.Array, pattern: str | None) -> Mask:
+def matching(rows: pa.RecordBatch | Sequence[Row], pattern: str | None) -> Mask:
     """For `skip_rows` and `keep_rows`, which see a line without its quotes."""
     if pattern is None:
-        return np.zeros(len(lines), bool)
+        return np.zeros(len(rows), bool)
+    lines = rows[TEXT] if isinstance(rows, pa.RecordBatch) else pa.array([row.text for row in rows], pa.string())
     try:
         return matches(pc.ascii_rtrim(pc.replace_substring(lines, '"', ""), "\r\n"), pattern)
     except pa.ArrowInvalid as error:

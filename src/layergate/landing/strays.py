@@ -110,7 +110,7 @@ class Strays:
         """Call it after the last row. It reads the rows `again` only if one may be a sum."""
         is_settled = "skip_footer" in self._spec.model_fields_set
         suspects = [suspect for _, suspect in sorted((self._suspects | {s.place: s for s in self._last}).items())]
-        is_kept = matching(pa.array([suspect.row.text for suspect in suspects], pa.string()), self._spec.keep_rows)
+        is_kept = matching([suspect.row for suspect in suspects], self._spec.keep_rows)
         is_kept[-1:] |= is_settled and not self._spec.skip_footer
         suspects = [suspect for suspect, kept in zip(suspects, is_kept, strict=True) if not kept]
         for suspect in (suspect for suspect in suspects if _holds_rows(suspect.row, self._grid.separator)):
@@ -199,18 +199,16 @@ class _Sums:
     def __init__(
         self, batches: Iterable[pa.RecordBatch], places: range, mark: str, suspects: Sequence[_Suspect], gaps: set[int]
     ) -> None:
-        self._mark, self._edges = mark, sorted({0, *gaps, *(s.place + after for s in suspects for after in (0, 1))})
+        self._edges = sorted({0, *gaps, *(s.place + after for s in suspects for after in (0, 1))})
         columns = {place for s in suspects for place, text in enumerate(s.row.texts) if re.search(r"\d", text)}
         self._totals: Mapping[int, dict[int, float]] = {column: {0: 0.0} for column in columns}
         self._size = 0
-        for rows in map(readable, batches):
-            edges = self._edges[
-                bisect_right(self._edges, self._size) : bisect_left(self._edges, self._size + len(rows))
-            ]
-            for column, totals in self._totals.items() if len(rows) else ():
-                running = _numbers(rows[str(places[column])], mark).cumsum() + totals[self._size]
-                totals |= {edge: running[edge - self._size - 1] for edge in [*edges, self._size + len(rows)]}
-            self._size += len(rows)
+        for rows in filter(len, map(readable, batches)):
+            start, self._size = self._size, self._size + len(rows)
+            edges = [*self._edges[bisect_right(self._edges, start) : bisect_left(self._edges, self._size)], self._size]
+            for column, totals in self._totals.items():
+                running = _numbers(rows[str(places[column])], mark).cumsum() + totals[start]
+                totals |= {edge: running[edge - start - 1] for edge in edges}
 
     def run(self, suspect: _Suspect, edges: Sequence[int], reach: int) -> tuple[int, int]:
         """How many rows next to it a number of the suspect adds up, and that number's digits.
@@ -260,7 +258,7 @@ def ways_to_skip(grid: Grid, rows: Sequence[Row], data: Sequence[Row], later: in
     if 0 < len(footer) <= FOOTER_LINES and (later == 0 or all("v" not in row.kinds for row in footer[1:])):
         return f"set {option('skip_footer', len(footer))}"
     patterns = [*dict.fromkeys(filter(None, (_pattern(row, grid.separator, left) for row in rows)))][:4]
-    if not patterns or matching(pa.array([row.text for row in data], pa.string()), "|".join(patterns)).any():
+    if not patterns or matching(data, "|".join(patterns)).any():
         return "set `skip_rows` (--skip-rows for `layergate new`) to a regular expression that matches only such lines"
     pattern = "|".join(filter(None, [grid.spec.skip_rows, *patterns]))
     return f"set {option('skip_rows', chr(39) + pattern + chr(39))}"
@@ -287,9 +285,7 @@ def _numbers(column: pa.Array, decimal_mark: str) -> np.ndarray:
     other = "." if decimal_mark == "," else ","
     plain = pc.replace_substring_regex(column, rf"[\pZ\p{{Sc}}'){other}+%]", "")
     plain = pc.replace_substring(pc.replace_substring(plain, "(", "-"), decimal_mark, ".")
-    whole, minutes = (pc.replace_substring_regex(plain, r"^(\d+):(\d\d)$", part) for part in (r"\1", r"\2"))
-    first, second = (
-        np.asarray(pc.if_else(matches(part, r"^-?\d{1,30}(\.\d+)?$"), part, "0").cast(pa.float64()))
-        for part in (whole, minutes)
-    )
-    return np.where(matches(plain, ":"), first * 60 + second, first)
+    parts = pc.extract_regex(plain, r"^(?:(?P<number>-?\d{1,30}(?:\.\d+)?)|(?P<hours>\d{1,30}):(?P<minutes>\d\d))$")
+    found = (pc.if_else(matches(part, "."), part, "0").cast(pa.float64()) for part in parts.flatten())
+    number, hours, minutes = map(np.asarray, found)
+    return number + hours * 60 + minutes

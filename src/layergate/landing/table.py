@@ -12,7 +12,7 @@ from layergate.landing.arrays import Mask, mask
 from layergate.landing.fields import Layout
 from layergate.landing.grid import NOTE, Body, Grid, Row, captions, is_foreign, matching
 from layergate.landing.lines import flagged
-from layergate.landing.problems import LINE, PROBLEM, TEXT, TRUNCATED, BadFile, option
+from layergate.landing.problems import LINE, PROBLEM, TRUNCATED, BadFile, option
 from layergate.landing.strays import Strays, ways_to_skip
 from layergate.project.files import LAST_LINE
 from layergate.text import count, folded, some
@@ -61,7 +61,7 @@ class Table:
         """The rows that hold anything, and are not to be skipped."""
         body = self._body
         for rows in self._grid.batches(body):
-            is_skipped = matching(rows[TEXT], self._spec.skip_rows)
+            is_skipped = matching(rows, self._spec.skip_rows)
             self._skipped += np.asarray(rows[LINE])[is_skipped].tolist()
             is_empty, is_header = _are(rows, [""] * len(body.names), body.names)
             if (is_left_out := is_skipped | (is_empty & mask(rows[PROBLEM].is_null()))).any():
@@ -179,7 +179,7 @@ class Table:
         edges = [area.first - 1] * (area.first - 1 > header.last_line) + [area.last + 1] * (area.last < LAST_LINE)
         for row in (row for line in edges for row in self._grid.rows(line, line)):
             is_alike = "v" in row.kinds and any(row.kinds == other.kinds for other in self._first_rows)
-            is_skipped = matching(pa.array([row.text]), self._spec.skip_rows)[0]
+            is_skipped = matching([row], self._spec.skip_rows).any()
             if is_alike and not is_skipped and not self._is_other(row, self._first_rows):
                 fix = "Widen that, or leave its end open. If the line is no data, match it with `skip_rows`."
                 raise BadFile(f"This looks like data, but it is just outside the source's `range`. {fix}", row.line)
@@ -193,7 +193,7 @@ class Table:
         is_caught = self._spec.bad_rows and any(field.type != "VARCHAR" for field in layout.fields)
         if words < 1 + (layout.guessed is None) or is_caught:
             return
-        if not matching(pa.array([found[0].text]), self._spec.keep_rows)[0]:
+        if not matching(found[:1], self._spec.keep_rows).any():
             cells = replace(self._grid.area, first=found[-1].last_line + 1).spelled(len(self._body.names))
             fix = f"Set {option('range', cells)} to leave such lines out. If it is data, match it with `keep_rows`."
             raise BadFile(f"This looks like a caption or units, and not like the rows below it. {fix}", found[0].line)
