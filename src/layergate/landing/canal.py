@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 from layergate.landing.arrays import concat, each_distinct, mask, picked, query
 from layergate.landing.lines import flagged, with_columns
 from layergate.landing.members import Members
-from layergate.landing.messages import KAFKA_KEYS, Messages, Wanted, decimal_type, sortable
+from layergate.landing.messages import KAFKA_KEYS, Messages, decimal_type, sortable, wanted
 from layergate.landing.problems import LINE, PROBLEM
 
 _TYPES = {
@@ -44,23 +45,22 @@ _HEADS = rf"""select
 from t"""
 
 
-def parse_canal(lines: pa.RecordBatch, found: Members, wanted: Wanted) -> Messages:
+def parse_canal(lines: pa.RecordBatch, found: Members, tables: Sequence[str]) -> Messages:
     named = found.texts("type", "database", "table", "es", "ts", "id", "sql", "pkNames", KAFKA_KEYS[0])
     es, ts, number = (sortable(named[name]) for name in ("es", "ts", "id"))
     heads = query(_HEADS, **named, place=concat(ts, ":", number, ":", es), sent=concat(es, ":", ts, ":", number))
-    heads = with_columns(heads, {LINE: lines[LINE], PROBLEM: lines[PROBLEM]})
-    heads = with_columns(heads, {"types": each_distinct(_types, found["mysqlType"])})
-    has_rows, truncates, is_wanted = mask(heads["has_rows"]), mask(heads["truncates"]), wanted(heads["origin"])
+    types = each_distinct(_types, found["mysqlType"])
+    heads = with_columns(heads, {LINE: lines[LINE], PROBLEM: lines[PROBLEM], "types": types})
+    has_rows, truncates, is_wanted = mask(heads["has_rows"]), mask(heads["truncates"]), wanted(heads["origin"], tables)
     data, old = (Members.of(pc.if_else(is_wanted, found[name], None), are_lists=True) for name in ("data", "old"))
-    rows, size = Members.of(pc.if_else(has_rows[data.owners], data.values, None)), len(lines)
-    counts, olds = (np.bincount(each.owners, minlength=size) for each in (data, old))
-    is_malformed = (is_wanted & has_rows & ~data.is_there) | (has_rows & (olds > 0) & (olds != counts))
+    rows = Members.of(pc.if_else(has_rows[data.owners], data.values, None))
+    is_malformed = (is_wanted & has_rows & ~data.is_there) | (has_rows & (old.sizes > 0) & (old.sizes != data.sizes))
     is_malformed |= (data.any(~rows.is_there) & ~truncates) | mask(heads["is_malformed"])
     heads = flagged(heads, is_malformed, _NO_MESSAGE)
 
     deletes = mask(heads["deletes"])[data.owners]
     former = Members.of(pc.if_else(deletes, "{}", picked(old.values, data.places_in(old))))
-    before = _overlaid(rows.only(deletes | former.any(former.owners >= 0)), former)
+    before = _overlaid(rows.only(deletes | (former.sizes > 0)), former)
     is_wanted &= (has_rows | truncates | mask(heads["refusal"].is_valid())) & mask(heads[PROBLEM].is_null())
     return Messages(heads, is_wanted, data.owners, before, rows.only(~deletes))
 

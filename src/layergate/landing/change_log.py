@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from functools import partial
 
 import numpy as np
@@ -38,17 +37,7 @@ _NO_ROW, _UNKNOWN, _NEVER = "-", "", "!"
 
 
 def parse(spec: Files, lines: pa.RecordBatch) -> Messages:
-    """It wants the declared tables, or all tables if none is declared."""
-
-    def wanted(origins: pa.Array) -> Mask:
-        found = (t for t in origins.unique().to_pylist() if not spec.tables or any(is_table(t, p) for p in spec.tables))
-        return mask(pc.is_in(origins, pa.array(found, pa.string())))
-
-    return (parse_canal if spec.format == "canal" else parse_debezium)(*objects(lines), wanted)
-
-
-def is_table(table: str, pattern: str) -> bool:
-    return fnmatchcase((table if "." in pattern else table.rpartition(".")[2]).lower(), pattern.lower())
+    return (parse_canal if spec.format == "canal" else parse_debezium)(*objects(lines), spec.tables)
 
 
 def messages(file: LandedFile, spec: Files) -> Iterator[Messages]:
@@ -103,12 +92,14 @@ def _rows(found: Messages, layout: Layout, decode: Decoder) -> pa.RecordBatch:
     was = pc.if_else(has_values, old.state, _UNKNOWN)
 
     # A key is deleted unless another row has taken it, as in `update t set id = id + 1`.
-    upserts = np.flatnonzero(_last(new.key, new.key, has_after) == np.arange(len(owners)))
-    is_last = _last(old.key, old.key, is_keyed) == np.arange(len(owners))
-    deletes = np.flatnonzero(is_last & (_last(old.key, new.key, has_after) < 0))
+    keys = pa.concat_arrays([old.key, new.key]).dictionary_encode()
+    old_keys, new_keys = np.split(np.asarray(keys.indices), 2)
+    last_old, last_new = _last(old_keys, is_keyed), _last(new_keys, has_after)
+    upserts = np.sort(last_new[last_new >= 0])
+    deletes = np.sort(last_old[(last_old >= 0) & (last_new < 0)])
     lists_all = mask(heads["inserts"]) | (np.bincount(owners[is_keyed], minlength=len(heads)) > 0)
     unlisted = pc.if_else(lists_all[owners], _NO_ROW, _UNKNOWN)
-    start = pc.coalesce(picked(was, _last(new.key, old.key, is_keyed)), unlisted)
+    start = pc.coalesce(picked(was, last_old[new_keys]), unlisted)
     start = pc.if_else(heads["is_snapshot"].take(owners), _NEVER, start)
     end = pc.coalesce(concat(f"{_UNKNOWN}:", new.left_out), new.state)
 
@@ -154,7 +145,7 @@ def _side(found: Messages, image: Members, layout: Layout, decode: Decoder) -> _
     is_left_out &= mask(names.is_valid())[image.codes]
     left_out = listed(names.take(image.codes[is_left_out]), image.owners[is_left_out], len(lines), ",")
     is_partial = image.any(is_left_out)
-    is_hashed = image.any(image.owners >= 0) & ~is_partial
+    is_hashed = (image.sizes > 0) & ~is_partial
     state = pa.repeat(_UNKNOWN, len(lines))
     if is_hashed.any():
         present = {field.name: place[is_hashed] >= 0 for field, place in zip(layout.fields, places, strict=True)}
@@ -168,7 +159,8 @@ def _have(side: _Side, names: list[str]) -> Mask:
     return np.array([mask(side.columns[name].is_valid()) for name in names], bool).reshape(len(names), len(side.key))
 
 
-def _last(keys: pa.Array, among: pa.Array, counts: Mask) -> Numbers:
-    """For each key, the last place that has it and counts, or -1."""
-    places = np.flatnonzero(counts)[::-1]
-    return np.append(places, -1)[pc.index_in(keys, among.take(places)).fill_null(-1)]
+def _last(keys: Numbers, counts: Mask) -> Numbers:
+    """For each key's number, the last row that has it and counts, or -1. Each row has up to two keys."""
+    last = np.full(2 * len(keys), -1)
+    np.maximum.at(last, keys[counts], np.flatnonzero(counts))
+    return last

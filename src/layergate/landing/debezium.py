@@ -3,6 +3,7 @@
 import json
 from base64 import b64encode
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from hashlib import md5
@@ -18,7 +19,7 @@ from layergate.landing.codecs import codec
 from layergate.landing.exact_json import as_json
 from layergate.landing.lines import flagged, with_columns
 from layergate.landing.members import Members, as_text
-from layergate.landing.messages import KAFKA_KEYS, Messages, Wanted, sortable
+from layergate.landing.messages import KAFKA_KEYS, Messages, sortable, wanted
 from layergate.landing.problems import LINE, PROBLEM, TEXT
 from layergate.warehouse.sql import literal
 
@@ -70,10 +71,10 @@ _HEADS = f"""select
 from t"""
 
 
-def parse_debezium(lines: pa.RecordBatch, found: Members, wanted: Wanted) -> Messages:
-    is_wrapped = found.any(found.named("payload"))
+def parse_debezium(lines: pa.RecordBatch, found: Members, tables: Sequence[str]) -> Messages:
+    is_wrapped = found.has("payload")
     payload = Members.of(pc.if_else(is_wrapped, found["payload"], lines[TEXT])) if is_wrapped.any() else found
-    source, lacks_op = Members.of(payload["source"]), ~payload.any(payload.named("op"))
+    source, lacks_op = Members.of(payload["source"]), ~payload.has("op")
     images = {name: payload[name] for name in ("before", "after")}
     op, read_at = payload.texts("op", "ts_ms").values()
     heads = query(
@@ -83,18 +84,18 @@ def parse_debezium(lines: pa.RecordBatch, found: Members, wanted: Wanted) -> Mes
         op=op,
         read_at=read_at,
         has_after=mask(pc.starts_with(images["after"], '{"')),
-        is_cloud_event=payload.any(payload.named("specversion")),
-        is_flattened=lacks_op & payload.any(payload.named("__deleted", "__op")),
+        is_cloud_event=payload.has("specversion"),
+        is_flattened=lacks_op & payload.has("__deleted", "__op"),
     )
     is_tombstone = is_wrapped & mask(found["payload"].is_null())
     is_heartbeat = payload.is_there & ~payload.any(~payload.named("ts_ms", *KAFKA_KEYS))
-    is_other_event = lacks_op & payload.any(payload.named("ddl", "tableChanges", "event_count"))
+    is_other_event = lacks_op & payload.has("ddl", "tableChanges", "event_count")
     is_change = ~(is_tombstone | is_heartbeat | is_other_event | mask(pc.equal(op, "m")))  # m is a logical message
     heads = with_columns(heads, {LINE: lines[LINE], PROBLEM: lines[PROBLEM]})
     heads = flagged(heads, mask(payload["source"].is_valid()) & ~source.is_there, _NO_MESSAGE)
     heads = flagged(heads, is_change & mask(heads["problem"].is_valid()), heads["problem"])
 
-    is_wanted = is_change & wanted(heads["origin"]) & mask(heads[PROBLEM].is_null())
+    is_wanted = is_change & wanted(heads["origin"], tables) & mask(heads[PROBLEM].is_null())
     has_row = is_wanted & ~mask(heads["truncates"])
     before = Members.of(images["before"].fill_null("{}").filter(has_row))
     after = Members.of(pc.if_else(heads["deletes"], None, images["after"]).filter(has_row))
@@ -103,22 +104,20 @@ def parse_debezium(lines: pa.RecordBatch, found: Members, wanted: Wanted) -> Mes
         is_known = is_left_out & mask(former.is_valid()) & ~mask(pc.is_in(former, UNAVAILABLE))
         after = replace(after, values=pc.if_else(is_known, former, after.values))
 
-    schemas, owners = found["schema"].dictionary_encode(), np.flatnonzero(has_row)
-    numbers, is_bad = (
-        np.asarray(schemas.indices.fill_null(-1)),
-        ~before.is_there | ~(after.is_there | mask(heads["deletes"])[owners]),
-    )
-    types, sides = [], [before, after]
-    for number, schema in enumerate(schemas.dictionary.to_pylist()):
-        stated, decoders = _read_schema(schema)
+    owners, schemas = np.flatnonzero(has_row), found["schema"].dictionary_encode()
+    numbers, types = np.asarray(schemas.indices.fill_null(-1)), []
+    is_bad = ~before.is_there | ~(after.is_there | mask(heads["deletes"])[owners])
+    for number, (stated, decoders) in enumerate(map(_read_schema, schemas.dictionary.to_pylist())):
+        has_schema = numbers[owners] == number
         types.append(stated)
-        is_bad |= (numbers[owners] == number) & (decoders is None)
-        for side, (sql, names) in ((side, pair) for side in (0, 1) for pair in (decoders or {}).items()):
-            sides[side], has_failed = _decoded(sides[side], numbers[owners] == number, names, sql)
-            is_bad |= has_failed
+        is_bad |= has_schema & (decoders is None)
+        for sql, names in (decoders or {}).items():
+            before, fails_before = _decoded(before, has_schema, names, sql)
+            after, fails_after = _decoded(after, has_schema, names, sql)
+            is_bad |= fails_before | fails_after
     heads = flagged(heads, np.isin(np.arange(len(heads)), owners[is_bad]), _NO_MESSAGE)
     heads = with_columns(heads, {"types": picked(pa.array(types, pa.string()), numbers)})
-    return Messages(heads, is_wanted, owners, *sides)
+    return Messages(heads, is_wanted, owners, before, after)
 
 
 def _place_in_log(source: Members) -> dict[str, pa.Array]:
@@ -130,10 +129,8 @@ def _place_in_log(source: Members) -> dict[str, pa.Array]:
     number = sortable(each_distinct(lambda file: file[len(file.rstrip(digits)) :], file))
     place = pc.if_else(in_binlog, concat(number, ":", pos), pc.if_else(in_wal, sortable(lsn), None))
     binlog = concat(",", server, ",", each_distinct(lambda file: as_json(file.rstrip(digits)), file))
-    stamp, log = (
-        pc.if_else(in_binlog, concat(place, ":", row), place),
-        concat("[", name, pc.if_else(in_binlog, binlog, ""), "]"),
-    )
+    stamp = pc.if_else(in_binlog, concat(place, ":", row), place)
+    log = concat("[", name, pc.if_else(in_binlog, binlog, ""), "]")
     return {"sent": sent, "place": place, "stamp": stamp, "log": log, "is_placed": in_binlog | in_wal}
 
 

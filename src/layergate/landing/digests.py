@@ -5,7 +5,6 @@ strings.
 """
 
 from collections.abc import Mapping
-from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -38,17 +37,14 @@ def of_logs(names: pa.Array) -> pa.Array:
 
 def printed(texts: pa.Array) -> pa.Array:
     is_odd = matches(texts, _MAY_NEED_ESCAPES)
-    return changed(concat("'", texts, "'"), is_odd, lambda _: each_distinct(repr, texts.filter(is_odd))).fill_null(
-        "None"
-    )
+    quoted = changed(concat("'", texts, "'"), is_odd, lambda _: each_distinct(repr, texts.filter(is_odd)))
+    return quoted.fill_null("None")
 
 
 def _image(image: Members) -> pa.Array:
     is_other = matches(image.values, r"^[tf[{]")  # than a string or a number
     values = printed(as_text(changed(image.values, is_other, lambda others: pa.nulls(len(others), pa.string()))))
-    values = changed(values, is_other, lambda _: _AS_PYTHON(image.values.filter(is_other)))
+    others = each_distinct(lambda value: repr(decode(value)), image.values.filter(is_other))
+    values = changed(values, is_other, lambda _: others)
     items = concat(printed(image.keys.dictionary).take(image.keys.indices), ": ", values)
     return pc.if_else(image.is_there, concat("{", listed(items, image.owners, len(image.is_there), ", "), "}"), "None")
-
-
-_AS_PYTHON = partial(each_distinct, lambda value: repr(decode(value)))

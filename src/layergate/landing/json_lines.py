@@ -40,10 +40,10 @@ def _rows(lines: pa.RecordBatch, layout: Layout) -> tuple[pa.RecordBatch, Sequen
     lines, members = objects(lines)
     places, twice = declared_places(members, layout)
     roots = {key for field in layout.fields for key in field.reading.json_path[:1]}
-    is_known = members.named(*(name for name in members.names if layout.path_key(name) in roots))
+    has_root = members.has(*(name for name in members.names if layout.path_key(name) in roots))
     none = f"This line has none of the declared keys ({layout.some_names}). Repair or remove it."
     lines = flagged(lines, np.asarray(twice.is_valid()), twice)
-    lines = flagged(lines, (places < 0).all(axis=0) & ~members.any(is_known), none)
+    lines = flagged(lines, (places < 0).all(axis=0) & ~has_root, none)
 
     is_unread = [np.zeros(len(lines), bool)]
 

@@ -79,12 +79,20 @@ class Members:
         """For each member, the place of its key in `names`."""
         return np.asarray(self.keys.indices)
 
+    @property
+    def sizes(self) -> Numbers:
+        return np.bincount(self.owners, minlength=len(self.is_there))
+
     def named(self, *names: str) -> Mask:
         return np.array([name in names for name in self.names], bool)[self.codes]
 
     def any(self, members: Mask) -> Mask:
         """For each object, whether it has one of these members."""
         return np.bincount(self.owners[members], minlength=len(self.is_there)) > 0
+
+    def has(self, *names: str) -> Mask:
+        """For each object, whether it has one of these keys."""
+        return self.any(self.named(*names))
 
     def places(self, columns: Sequence[int], width: int) -> Numbers:
         """For each column and object, the place of the member, or -1. `columns` has each name's column, or -1."""

@@ -1,17 +1,16 @@
 """A block of a change log's messages, whichever tool wrote them."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from layergate.landing.arrays import Mask, Numbers, matches
+from layergate.landing.arrays import Mask, Numbers, mask, matches
 from layergate.landing.members import Members
 
 KAFKA_KEYS = ("_kafka_partition", "_kafka_offset")
-Wanted = Callable[[pa.Array], Mask]
-"""Says which of these tables to read."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,16 @@ class Messages:
     """It may be partial or absent."""
     after: Members
     """A delete has none."""
+
+
+def is_table(table: str, pattern: str) -> bool:
+    return fnmatchcase((table if "." in pattern else table.rpartition(".")[2]).lower(), pattern.lower())
+
+
+def wanted(origins: pa.Array, tables: Sequence[str]) -> Mask:
+    """The declared tables, or all tables if none is declared."""
+    found = (t for t in origins.unique().to_pylist() if not tables or any(is_table(t, p) for p in tables))
+    return mask(pc.is_in(origins, pa.array(found, pa.string())))
 
 
 def sortable(numbers: pa.Array) -> pa.Array:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from layergate.errors import UserError
 from layergate.landing.arrays import in_threads
-from layergate.landing.change_log import is_table, messages
+from layergate.landing.change_log import messages
 from layergate.landing.debezium import UNAVAILABLE
 from layergate.landing.delimited import csv_grids
 from layergate.landing.fields import Field, Layout
@@ -22,6 +22,7 @@ from layergate.landing.grid import Grid, Row
 from layergate.landing.headers import Ask, choose_header, choose_separator
 from layergate.landing.lines import read_lines
 from layergate.landing.members import Members, objects
+from layergate.landing.messages import is_table
 from layergate.landing.parquet import open_parquet
 from layergate.landing.reading import blaming
 from layergate.landing.workbook import SeveralSheets, Sheet
