@@ -33,6 +33,7 @@ TYPED_ROWS = 250_000
 """Files that state every type are read only this far, for hints."""
 MEASURED_SCALE = 9
 """Numbers with more decimals than these were calculated as floats."""
+_WIDEST = ("double", "float", "decimal", "hugeint", "bigint", "integer", "timestamp_ns", "timestamp")
 
 
 @dataclass(frozen=True)
@@ -269,10 +270,7 @@ def _widest_first(stated: Sequence[str]) -> list[str]:
         return []
 
     def width(kind: str) -> tuple[int, int]:
-        order = ["double", "float", "decimal", "hugeint", "bigint", "integer", "timestamp_ns", "timestamp"]
-        scale = re.search(r"(\d+)\)", kind)
-        return next((i for i, name in enumerate(order) if kind.partition("(")[0] == name), len(order)), -int(
-            scale[1] if scale else 0
-        )
+        name, scale = kind.partition("(")[0], re.search(r"(\d+)\)", kind)
+        return [*_WIDEST, name].index(name), -int(scale[1] if scale else 0)
 
     return sorted(stated, key=width)

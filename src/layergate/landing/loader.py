@@ -258,7 +258,7 @@ class Loader:
         self, arrival: Arrival, line: int, text: str, name: str | None, value: str | None, rows: int
     ) -> Problem:
         if name and value is not None and (declared := self._layout.field(name)):
-            column, mark = Column(name, declared.type), self._spec.decimal_mark
+            column, mark = declared.column, self._spec.decimal_mark
             if mark == "," and column.kind in NUMBERS:
                 value = value.translate(str.maketrans(",.", ".,"))  # back to the file's spelling
             text += f" {advice(column, value, mark)}"

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from tempfile import TemporaryFile
 from typing import IO
 
@@ -23,22 +23,24 @@ _NO_FOOTER = "The file has no Parquet footer, so it looks truncated. Land it aga
 
 @contextmanager
 def open_parquet(file: LandedFile) -> Iterator[pq.ParquetFile]:
-    with file.local.open("rb") as raw:
-        if raw.read(4) == MAGIC:  # `.parquet.gz` can also mean that only its pages are compressed
-            raw.seek(max(file.local.stat().st_size - 8, 0))
-            _check_end(raw)
-            with _parquet(raw) as parquet:
-                yield parquet
-            return
-    with file.open() as packed:
-        if not MAGIC.startswith(packed.read(4)):
-            raise BadFile("This is not a Parquet file. Check the source's `format`.")
-        _check_end(packed)  # before any disk is spent on it
-        packed.seek(0)
-        with TemporaryFile() as unpacked:  # Parquet is not read from front to back, as gzip must be
-            shutil.copyfileobj(packed, unpacked)
-            with _parquet(unpacked) as parquet:
-                yield parquet
+    with file.local.open("rb") as source, ExitStack() as stack:
+        if source.read(4) == MAGIC:  # `.parquet.gz` can also mean that only its pages are compressed
+            source.seek(max(file.local.stat().st_size - 8, 0))
+            _check_end(source)
+            whole: IO[bytes] = source
+        else:
+            packed = stack.enter_context(file.open())
+            if not MAGIC.startswith(packed.read(4)):
+                raise BadFile("This is not a Parquet file. Check the source's `format`.")
+            _check_end(packed)  # before any disk is spent on it
+            packed.seek(0)
+            whole = stack.enter_context(TemporaryFile())  # Parquet is not read from front to back, as gzip must be
+            shutil.copyfileobj(packed, whole)
+        try:
+            parquet = pq.ParquetFile(whole, pre_buffer=False)  # which would keep all that it has read
+        except pa.ArrowInvalid:
+            raise BadFile(_NO_FOOTER) from None
+        yield stack.enter_context(parquet)
 
 
 def _check_end(stream: IO[bytes]) -> None:
@@ -49,13 +51,6 @@ def _check_end(stream: IO[bytes]) -> None:
         raise BadFile(_NO_FOOTER)
     if int.from_bytes(end[:4], "little") > FOOTER_LIMIT:
         raise BadFile(f"Its Parquet footer is over the limit of {FOOTER_LIMIT >> 20} MB. Write it as several files.")
-
-
-def _parquet(source: IO[bytes]) -> pq.ParquetFile:
-    try:
-        return pq.ParquetFile(source, pre_buffer=False)  # which would keep all that it has read
-    except pa.ArrowInvalid:
-        raise BadFile(_NO_FOOTER) from None
 
 
 def is_full_load(file: LandedFile) -> bool:

@@ -269,10 +269,8 @@ def _pattern(row: Row, separator: str, left: int) -> str | None:
     mark = {"\t": r"\t"}.get(separator, re.escape(separator))
     parts, telling = [], len(row.cells) - 1 if row.filled == 1 else -1
     for place, cell in enumerate(text or "" for text in row.cells):
-        anything, word = (
-            ".*" if separator in cell else f"[^{mark}]*",
-            re.search(rf"(?i)({TOTAL[4:]})(:| -| for | of )?", cell),
-        )
+        anything = ".*" if separator in cell else f"[^{mark}]*"
+        word = re.search(rf"(?i)({TOTAL[4:]})(:| -| for | of )?", cell)
         part = anything * bool(word.start()) + word[0] + anything * (word.end() < len(cell)) if word else anything
         parts.append(part if cell else "")
         telling = max(telling, place) if word or not cell else telling

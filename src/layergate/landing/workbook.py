@@ -164,9 +164,7 @@ class Sheet(Grid):
         if address in self._repeated:
             self._layout.uses_formatting = True
             is_summed = kind in NUMBERS or field.name in (self._layout.guessed or ())
-            is_amount = type(cell) in (int, float) or (
-                isinstance(cell, str) and re.fullmatch(rf"{AMOUNT}[.,]\d*", cell)
-            )
+            is_amount = is_number or (isinstance(cell, str) and re.fullmatch(rf"{AMOUNT}[.,]\d*", cell))
             if is_summed and (is_amount or field.type != "VARCHAR") and address not in self._marks.paddings:
                 fix = "Unmerge it. If it is a label, declare its column as varchar (--text for `layergate new`)."
                 return f"is merged with the number above it, which would count twice. {fix}"
