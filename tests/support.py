@@ -47,8 +47,10 @@ def _use_other_version(source):
         if expectation.__module__.startswith("layergate."):
             del registry._registered_expectations[kind], registry._registered_renderers[kind]
     assert import_module("layergate").__file__.startswith(source)
-    if Path(source, "layergate/engines").is_dir() and not Path(source, "layergate/engines/generic").is_dir():
-        import_module("layergate.dbt.engine")._entry_points().pop("default")  # which this version has installed
+    if (engines := Path(source, "layergate/engines")).is_dir():
+        installed = import_module("layergate.dbt.engine")._entry_points()  # by this version
+        for name in [name for name, entry in installed.items() if not (engines / entry.module.split(".")[2]).is_dir()]:
+            del installed[name]
 
 
 def _run_entry_point(command, folder, environment, out, err):

@@ -46,6 +46,7 @@ class OnAdapter:
             monkeypatch.setenv(name, value)
         import_module("adapters.stand_ins")
         with parse_project(Place(project.root), load_config(project.root)).engine.opened() as self._warehouse:
+            self._warehouse.create_schema(self._warehouse.own_table(project.target("dev").get("database"), ""))
             self._warehouse.run(
                 self._warehouse.raw_sql(f"use {'schema' * (self.name == 'snowflake')} {project.schema}")
             )

@@ -2,7 +2,9 @@
 
 import sys
 
+import pyarrow as pa
 import uvicorn
+from fakesnow import arrow, transforms
 from fakesnow.cursor import FakeSnowflakeCursor
 from fakesnow.server import app
 from sqlglot import exp
@@ -15,6 +17,8 @@ def adapted(cursor, statement, *args, **kwargs):
         statement = exp.select("1")
     for temporary in list(statement.find_all(exp.TemporaryProperty)):
         temporary.pop()
+    for size in list(statement.find_all(exp.ByteLength)):
+        size.replace(exp.Anonymous(this="strlen", expressions=[size.this]))
     if isinstance(statement, exp.Merge):
         for insert in statement.find_all(exp.Insert):
             for column in insert.expression.find_all(exp.Column):
@@ -22,5 +26,14 @@ def adapted(cursor, statement, *args, **kwargs):
     return transform(cursor, statement, *args, **kwargs)
 
 
+def with_nulls(moments):
+    parts = as_parts(moments)
+    return pa.StructArray.from_arrays(
+        parts.flatten(), fields=list(parts.type), mask=pa.array(moments.is_null().to_pylist(), pa.bool_())
+    )
+
+
+as_parts, arrow.timestamp_to_sf_struct = arrow.timestamp_to_sf_struct, with_nulls
+transforms.numeric_agg_implicit_cast = lambda node: node  # which would sum decimals as floats
 FakeSnowflakeCursor._transform_explode = adapted
 uvicorn.run(app, host="127.0.0.1", port=int(sys.argv[1]), log_level="error")

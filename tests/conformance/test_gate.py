@@ -37,9 +37,9 @@ def test_quarantine_holds_each_row_once_and_nothing_of_a_blocked_batch(engine, p
 
     for _ in range(2):
         assert build("(1, 5), (2, -1)") == [[(2, -1)]] * 3
-    assert [project.table(f"dwd_{name}") for name in configs] == [[(1, 5)], [(1, 5)], [(1, 5), (1, 5)]]
+    assert [project.table(f"dwd_{name}", "id, amount") for name in configs] == [[(1, 5)], [(1, 5)], [(1, 5), (1, 5)]]
     assert build("(-1, 5), (3, -1)", passes=False) == [[(2, -1)]] * 3
-    assert project.table("main_audit.dwd_merge__rejected") == [(-1, 5), (3, -1)]
+    assert project.table("main_audit.dwd_merge__rejected", "id, amount") == [(-1, 5), (3, -1)]
     assert build("(1, 5), (2, 6)") == [[], [], [(2, -1)]]
 
 

@@ -108,11 +108,18 @@ def test_a_text_or_a_number_gives_a_day_only_if_it_is_one(engine_for):
     assert days == dict.fromkeys(texts[3:]) | dict.fromkeys(["2024-02-29", "20240229"], date(2024, 2, 29))
 
 
-def test_types_have_the_names_that_they_have_on_duckdb(engine_for):
+def test_types_have_the_names_that_they_have_on_duckdb(engine, engine_for):
     types = {"varchar": "'a'", "int": "1", "timestamptz": "now()", "timestamp": "now()::timestamp", "decimal": "1.5", "real": "1::float"}  # fmt: skip
+    if engine.name == "snowflake":  # which has one size of integers, and one of floats
+        types = {name: value for name, value in types.items() if name != "real"} | {"int": "1::bigint"}
     select = "select " + ", ".join(f"{value} as c_{name}" for name, value in types.items())
     rules = [gxe.ExpectColumnValuesToBeOfType(column=f"c_{name}", type_=name) for name in types]
-    found = judged(engine_for, select, *rules, gxe.ExpectColumnValuesToBeOfType(column="c_int", type_="bigint"))
+    found = judged(
+        engine_for,
+        select,
+        *rules,
+        gxe.ExpectColumnValuesToBeOfType(column="c_int", type_="date" if engine.name == "snowflake" else "bigint"),
+    )
     assert [one.success for one in found] == [True] * len(types) + [False]
 
 

@@ -32,6 +32,7 @@ def close_build(session: Session, adapter: Any, results: list[Any], *, builds_ex
     session.finish_all(results)
     if session.is_trial:
         return
+    columns = session.known.columns
     try:
         session.start_closing()
     except UserError as error:
@@ -48,6 +49,7 @@ def close_build(session: Session, adapter: Any, results: list[Any], *, builds_ex
             session.business_day,
             steps,
             covered,
+            columns,
             session.unwritten,
             inform,
             warn,

@@ -19,6 +19,7 @@ from layergate.gate.journal import past_of
 from layergate.gate.outcomes import without_values
 from layergate.gate.pipeline import run_gate
 from layergate.gate.quarantine import QUARANTINE
+from layergate.gate.report import Report
 from layergate.gate.stage import Stage
 from layergate.project.data_tests import DataTest
 from layergate.project.nodes import Node
@@ -44,7 +45,19 @@ def build_gated(session: Session, dbt: Materialization) -> Any:
         session.run.blocking_tests.append(suite_test_id(node.package, node.name))
     if report.result.status != "published":
         raise GateError(report.result.message)
+    _remember(session, job, report)
     return dbt.result
+
+
+def _remember(session: Session, job: Job, report: Report) -> None:
+    """Spares the model's readers from asking. Without a transaction, the outcome was not the table itself."""
+    node, load = job.node, job.load
+    if node.hooks or node.is_microbatch or job.command.is_trial:
+        return
+    if report.columns and (session.engine.has_transactions or job.is_no_op):
+        session.known.columns[node.in_sql] = report.columns
+    if load and not load.outlook.current.altered:
+        session.known.intact.add(node.in_sql)
 
 
 def _job(session: Session, warehouse: Warehouse, node: Node, dbt: Materialization) -> Job:

@@ -37,7 +37,7 @@ from layergate.ledger.records import Status
 from layergate.partitions.known import Known
 from layergate.partitions.planner import Request
 from layergate.partitions.rules import ProjectRules
-from layergate.partitions.state import delete_state
+from layergate.partitions.state import delete_state, read_states
 from layergate.partitions.state_tables import create_state_tables
 from layergate.partitions.window import Window
 from layergate.project.config import CONFIG_FILE, Config, load_config
@@ -86,7 +86,9 @@ class Session:
         self.locks = {node_id: threading.Lock() for node_id in self.project.nodes}
         """One lock per node, held while it is audited or built, because a model's batches can run concurrently."""
         self.schema_lock = threading.Lock()
-        self._known, self._accepts_loss = Known(), accepts_loss.get()
+        self._accepts_loss, nodes = accepts_loss.get(), map(self.manifest.nodes.get, selected)
+        has_settings = any(n.config.get(key) for n in nodes if n for key in ("pre_hook", "post_hook", "sql_header"))
+        self.known = Known(settings=None if has_settings else [])
 
     @contextmanager
     def building(self, results: list[Any]) -> Iterator[None]:
@@ -100,7 +102,7 @@ class Session:
             with locks.starting():
                 self._open_run()
             try:
-                self._migrate_checksums()
+                self._read_records()
                 yield
                 has_failed = any(result.status in ("error", "fail", "partial success") for result in results)
                 status = "failed" if has_failed else "passed"
@@ -129,7 +131,7 @@ class Session:
         self._closing.enter_context(self.ledger.locks.closing())
         if self._shares_warehouse:
             self.run.journal.catch_up()
-            self._known = Known()
+            self.known = Known()
 
     def unwritten(self, product: Product) -> AbstractContextManager[bool]:
         """Keeps the product's tables as they are. It gives False while another process is building one."""
@@ -155,7 +157,7 @@ class Session:
     def finished(self, result: Any) -> None:
         node = self.project.nodes.get(result.node.unique_id)
         if result.node.resource_type == "function" or (node and node.hooks):
-            self._known.not_functions.clear()
+            self.known.after_hooks()
         if node and node.materialized != "ephemeral":
             self.run.finish(node, _STATUSES.get(str(result.status), "error"), result.message or "")
         elif (test := self._tests.get(result.node.unique_id)) and result.status != "skipped":
@@ -173,7 +175,7 @@ class Session:
     def planner(self, warehouse: Warehouse) -> "Planner":
         from layergate.partitions.planning import Planner  # imports sqlglot
 
-        return Planner(warehouse, self.project, self.run.rules, self._known)
+        return Planner(warehouse, self.project, self.run.rules, self.known)
 
     def template(self, node: Node) -> "Template":
         """The template of a loaded model, whether or not this build has compiled it."""
@@ -245,14 +247,16 @@ class Session:
             if warning := check_macros(folder, project.root, needs_newest=needs_newest):
                 warn(warning)
 
-    def _migrate_checksums(self) -> None:
-        """Comes before any model is built, since each is compared with its inputs as they are now."""
-        if any(node.loads and node.id in self.selected for node in self.project.nodes.values()):
+    def _read_records(self) -> None:
+        """Old checksums are migrated before any model is built, since each is compared with its inputs as they are."""
+        if loaded := [node for node in self.project.nodes.values() if node.loads and node.id in self.selected]:
             with self._adapter.connection_named("layergate"), redacting(self._adapter, lambda message: False):
-                planner = replace(self.planner(self.engine.warehouse()), known=Known())  # the inputs may yet change
-                for node in planner.outdated():
+                planner = self.planner(self.engine.warehouse())
+                outdated, planner = planner.outdated(), replace(planner, known=Known())  # the inputs may yet change
+                for node in outdated:
                     with suppress(UserError, DbtRuntimeError):  # then its own build migrates it, or says why not
                         planner.migrate(node, self.template(node), Request(self.business_day))
+                self.known.states |= read_states(planner.warehouse, loaded, self.known.own_tables)
 
     def _is_locked(self, relation: Relation) -> bool:
         """Whether it is a table of a node that this build writes or reads, so that no other process is writing it."""

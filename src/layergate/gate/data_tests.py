@@ -1,8 +1,10 @@
 """Runs dbt's own tests on a table that is not published yet."""
 
 from collections.abc import Iterable, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Any
 
 from layergate.errors import UserError
 from layergate.gate.evaluator import Evaluator
@@ -15,6 +17,8 @@ from layergate.rules.rule import Rule
 from layergate.warehouse.base import QueryError, Warehouse
 from layergate.warehouse.sql import on_days, table
 
+TESTS_AT_ONCE = 10
+Answer = Sequence[Sequence[Any]]
 AS_RULES = {
     "not_null": "expect_column_values_to_not_be_null",
     "unique": "expect_column_values_to_be_unique",
@@ -76,21 +80,44 @@ def judge_tests(
     `written` holds the rows that this build adds. A test in `known` has passed on the older rows, so it may need to
     read only the written ones.
     """
-    verdicts, in_place_of_model = [], _StandIns(warehouse, job)
+    in_place_of_model, verdicts = _StandIns(warehouse, job), []
     for test, name in test_ids(job.tests, job.suite.rules).items():
         if only not in (None, test.id):
             continue
         verdict = TestVerdict(test, name)
         try:
-            if written and test in known and needs_only_written_rows(test):
-                rows = _rows_for(warehouse, test, whole, written)
-                verdict = verdict if job.is_no_op else _run(warehouse, job, verdict, rows)
-            else:
-                verdict = _run(warehouse, job, verdict, in_place_of_model(test, whole))
-            verdicts.append(_with_waiver(warehouse, job, verdict, whole) if verdict.fails else verdict)
+            if not (written and test in known and needs_only_written_rows(test)):
+                verdict = _compiled(job, verdict, in_place_of_model(test, whole))
+            elif not job.is_no_op:
+                verdict = _compiled(job, verdict, _rows_for(warehouse, test, whole, written))
         except UserError as error:
-            verdicts.append(replace(verdict, error=error))
-    return verdicts
+            verdict = replace(verdict, error=error)
+        verdicts.append(verdict)
+    answers = _asked_together(warehouse, verdicts)
+    return [_judged(warehouse, job, verdict, answers.get(verdict.id), whole) for verdict in verdicts]
+
+
+def _asked_together(warehouse: Warehouse, verdicts: Sequence[TestVerdict]) -> dict[str, Answer]:
+    """Runs dbt's own tests several to a statement. If that fails, each is run again by itself, to tell which."""
+    plain = [v for v in verdicts if v.compiled and v.test.kind in OF_DBT and v.test.is_strict and warehouse.is_remote]
+    answers: dict[str, Answer] = {}
+    for group in (plain[start : start + TESTS_AT_ONCE] for start in range(0, len(plain), TESTS_AT_ONCE)):
+        queries = (
+            f"select {n} as layergate_n, t.* from ({warehouse.raw_sql(each.compiled.verdict + chr(10))}) as t"
+            for n, each in enumerate(group)
+            if each.compiled
+        )
+        with suppress(UserError):
+            answers |= {group[n].id: [rest] for n, *rest in warehouse.rows(" union all ".join(queries))}
+    return answers
+
+
+def _judged(warehouse: Warehouse, job: Job, verdict: TestVerdict, answer: Answer | None, whole: str) -> TestVerdict:
+    try:
+        found = _run(warehouse, job, verdict, answer) if verdict.compiled else verdict
+        return _with_waiver(warehouse, job, found, whole) if found.fails else found
+    except UserError as error:
+        return TestVerdict(verdict.test, verdict.id, error=error)
 
 
 def needs_only_written_rows(test: DataTest) -> bool:
@@ -122,16 +149,20 @@ class _StandIns:
         return _as_subquery(self._warehouse, source) if test.kind in OF_DBT else self._view_of(source)
 
 
-def _run(warehouse: Warehouse, job: Job, verdict: TestVerdict, rows: Relation | str) -> TestVerdict:
+def _compiled(job: Job, verdict: TestVerdict, rows: Relation | str) -> TestVerdict:
     assert job.command.compile_test
-    compiled = job.command.compile_test(verdict.test, job.node, rows)
-    found = warehouse.rows(warehouse.raw_sql(compiled.verdict))
+    return replace(verdict, compiled=job.command.compile_test(verdict.test, job.node, rows), rows=rows)
+
+
+def _run(warehouse: Warehouse, job: Job, verdict: TestVerdict, answer: Answer | None = None) -> TestVerdict:
+    assert verdict.compiled
+    found = answer or warehouse.rows(warehouse.raw_sql(verdict.compiled.verdict))
     if len(found) != 1 or None in found[0]:
         raise UserError("Its `fail_calc` must give one number, and that must not be NULL.")
     [(failures, *flags)] = found
     warns, fails = (str(flag).lower() not in ("false", "0") for flag in flags)  # some engines have no booleans
     fails |= warns and job.command.fails_on_warnings
-    return replace(verdict, failures=int(failures), fails=fails, warns=warns, compiled=compiled, rows=rows)
+    return replace(verdict, failures=int(failures), fails=fails, warns=warns)
 
 
 def _with_waiver(warehouse: Warehouse, job: Job, verdict: TestVerdict, whole: str) -> TestVerdict:
@@ -146,7 +177,7 @@ def _with_waiver(warehouse: Warehouse, job: Job, verdict: TestVerdict, whole: st
     day, whole = evaluator.day(evaluator.rows(whole)), warehouse.raw_sql(whole) if whole == job.node.in_sql else whole
     if day:
         others = f"(select * from {whole} where not coalesce({on_days(day, waivers)}, false))"
-        if not _run(warehouse, job, verdict, _StandIns(warehouse, job)(verdict.test, others)).fails:
+        if not _run(warehouse, job, _compiled(job, verdict, _StandIns(warehouse, job)(verdict.test, others))).fails:
             return replace(verdict, waiver="; ".join(dict.fromkeys(waivers.values())))
         if verdict.test.judges_single_rows:
             return verdict

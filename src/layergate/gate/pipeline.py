@@ -57,7 +57,7 @@ def _run(warehouse: Warehouse, job: Job, stage: Stage) -> Report:
         audit = audited
         if audit.blocks:
             return blocked(audit, is_visible=outcome.is_visible)
-        passed = report(warehouse, job, audit)
+        passed = replace(report(warehouse, job, audit), columns=warehouse.columns(outcome.table))
         job.command.check_locks()
         outcome = stage.publish(partial(record_days, warehouse, job, audit))
     return passed

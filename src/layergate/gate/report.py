@@ -22,6 +22,7 @@ from layergate.project.nodes import Relation
 from layergate.rules.verdict import Verdict
 from layergate.text import spans
 from layergate.warehouse.base import QueryError, Warehouse
+from layergate.warehouse.columns import Columns
 from layergate.warehouse.sql import table
 
 REJECTED = "__rejected"
@@ -31,6 +32,8 @@ REJECTED = "__rejected"
 class Report:
     result: ModelResult
     tests: Sequence[TestVerdict] = ()
+    columns: Columns | None = None
+    """Those of the outcome that was published."""
 
 
 def report(warehouse: Warehouse, job: Job, audit: Audit) -> Report:

@@ -24,6 +24,7 @@ from layergate.project.nodes import Product, by_level
 from layergate.release.readiness import BuildState
 from layergate.release.releaser import Outcome, Releaser
 from layergate.warehouse.base import QueryError, Warehouse
+from layergate.warehouse.columns import Columns
 
 StepStatus = Literal["passed", "failed", "reported", "not run"]
 """`reported` means that the step failed and blocked a model, so that model's incident already covers it."""
@@ -51,6 +52,8 @@ class Build:
     business_day: date
     steps: Mapping[str, Step]
     coverage: Callable[[], dict[str, Coverage]]
+    columns: Mapping[str, Columns]
+    """Those of the tables that need not be asked for."""
     unwritten: Callable[[Product], AbstractContextManager[bool]]
     inform: Callable[[str], None]
     warn: Callable[[str], None]
@@ -243,6 +246,7 @@ def _post_notices(build: Build, outbox: Outbox, warehouse: Warehouse) -> None:
             node.id in recorded and "*" in recorded[node.id].pii
         )  # names can be values
         with suppress(QueryError):  # a source whose readers have failed, and say why
-            types = {} if is_unread else {column.name: column.type for column in warehouse.columns(node.in_sql)}
+            columns = () if is_unread else build.columns.get(node.in_sql) or warehouse.columns(node.in_sql)
+            types = {column.name: column.type for column in columns}
             seen[node.id] = types | dict.fromkeys(build.run.unloaded.get(node.id, ()), "in the files, and not loaded")
     notices.record_schemas(outbox, build.ledger, project, seen)

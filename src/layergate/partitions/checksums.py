@@ -17,7 +17,7 @@ from layergate.partitions.contents import altered_days, count_rows, day_contents
 from layergate.partitions.known import Known
 from layergate.partitions.model import Table
 from layergate.partitions.sql.calls import Binding
-from layergate.partitions.state import NO_DAY, NO_ROWS, Partition, State, StateStore
+from layergate.partitions.state import NO_DAY, NO_ROWS, Partition, State, read_states
 from layergate.partitions.window import missing_days
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
@@ -68,7 +68,6 @@ class Checksums:
         self._known = known or Known()
         self._pending = {} if pending is None else pending
         self._columns: dict[str, Columns | None] = {}
-        self._states: dict[str, State] = {}
         self.earlier_scans: Mapping[str, Any] = {}
         self.scans: Scans = {}
         """The scans of loaded tables. The model records them, and the next build passes them as `earlier_scans`."""
@@ -77,7 +76,8 @@ class Checksums:
         """Returns the table's columns, or None if it cannot be read."""
         if table.sql not in self._columns:
             try:
-                self._columns[table.sql] = self._warehouse.columns(self._warehouse.raw_sql(table.sql))
+                known = self._known.columns.get(table.sql)
+                self._columns[table.sql] = known or self._warehouse.columns(self._warehouse.raw_sql(table.sql))
             except QueryError:
                 self._columns[table.sql] = None
         return self._columns[table.sql]
@@ -91,15 +91,16 @@ class Checksums:
         return columns.partition(table.declared_partition) if columns else None
 
     def state(self, node: Node) -> State:
-        if node.in_sql not in self._states:
-            self._states[node.in_sql] = StateStore(self._warehouse, node).read()
-        return self._states[node.in_sql]
+        known = self._known
+        if (state := known.states.get(node.in_sql)) is None:
+            state = known.states[node.in_sql] = read_states(self._warehouse, [node], known.own_tables)[node.in_sql]
+        return state
 
     def altered_days(self, node: Node, state: State) -> set[date]:
         """The days of a loaded table on which something other than its builds has added or deleted rows."""
-        columns = self.columns(table_of(node))
-        if not (state.summary and (counts := state.summary.rows)):
+        if node.in_sql in self._known.intact or not (state.summary and (counts := state.summary.rows)):
             return set()
+        columns = self.columns(table_of(node))
         counted = columns.get(counts.column) if columns else None
         day, key = counted and counted.day(self._project.config.timezone), (node.in_sql, state.summary.revision)
         if day and key not in self._known.rows:

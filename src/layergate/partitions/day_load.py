@@ -130,7 +130,8 @@ class DayLoad(Load):
             )
         if position not in model.direct_inputs:
             return CallInput(call.all_rows)
-        columns = warehouse.columns(warehouse.raw_sql(model.direct_inputs[position].sql))
+        known = None if model.hooks.is_active else self.outlook.columns[position]
+        columns = known or warehouse.columns(warehouse.raw_sql(model.direct_inputs[position].sql))
         days = {day for each in self.outlook.inputs if each.read.call == position for day in each.days}
         if needed is None:
             return CallInput(call.all_rows, sorted(days) or None, columns.names)

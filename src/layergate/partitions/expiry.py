@@ -66,7 +66,7 @@ class Expirer:
         if expiry.deletes:
             create_state_tables(self.warehouse, expiry.node.relation.database)
             with self.warehouse.transaction():
-                if expiry.before and expiry.before > store.cutoff():
+                if expiry.before and expiry.before > store.read().cutoff:
                     # Record the cutoff first, or models downstream could empty the days that are deleted here.
                     store.expire(expiry.before)
                 for delete in expiry.deletes:

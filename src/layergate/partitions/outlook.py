@@ -1,6 +1,6 @@
 """One model's plan, with everything that it was made from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 
@@ -13,6 +13,7 @@ from layergate.partitions.rule_changes import RuleChanges
 from layergate.partitions.sql.obstacles import explained
 from layergate.partitions.state import Partition, State
 from layergate.text import day_list
+from layergate.warehouse.columns import Columns
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,10 @@ class Outlook:
     """Whether there is no row to write or to audit, and nothing else for dbt to do to the table."""
     checksum_version: str
     accepts_loss: bool
+    forget_state: Callable[[], object]
+    """Call it before writing the model's record, which the build remembers."""
+    columns: Mapping[int, Columns | None]
+    """Those of each macro call's input table, by the call's position."""
 
     @property
     def rewritten(self) -> set[date]:

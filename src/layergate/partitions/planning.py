@@ -3,6 +3,7 @@
 from collections.abc import Set
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import partial
 
 from layergate.partitions.dependent_days import change_tables_of, with_dependent_days
 from layergate.partitions.mass_deletes import with_days_set_aside
@@ -53,6 +54,8 @@ class Planner(Surveyor):
             is_no_op=is_no_op,
             checksum_version=self.checksum_version,
             accepts_loss=request.accepts_loss,
+            forget_state=partial(self.known.states.pop, node.in_sql, None),
+            columns={position: checksums.columns(table) for position, table in model.direct_inputs.items()},
         )
 
     def _altered(self, found: Survey, request: Request) -> Set[date]:

@@ -25,6 +25,7 @@ def mark_dirty(warehouse: Warehouse, load: Load) -> None:
         dirty = {day: replace(state.partitions.get(day, Partition()), is_dirty=True) for day in days}
         summary = state.summary or Summary(outlook.model.kind)
         summary = replace(summary, basis=None, revision="", checksum_version=outlook.checksum_version)
+        outlook.forget_state()
         StateStore(warehouse, load.node).write(_changed(outlook, state.partitions) | dirty, summary)
 
 
@@ -39,8 +40,10 @@ def record(warehouse: Warehouse, load: Load, table: str, set_aside: SetAside, mo
     changed, dropped = _changed(outlook, kept), outlook.stored.partitions.keys() - kept.keys()
     summary = replace(_summary(load, moved), rows=found.rows, checksum_version=outlook.checksum_version)
     if plan.writes or changed or dropped or summary != outlook.stored.summary:
+        outlook.forget_state()
         store.write(changed | written, summary, dropping={*dropped, *plan.redo})
     if plan.new_cutoff:
+        outlook.forget_state()
         store.expire(plan.new_cutoff)
 
 

@@ -1,6 +1,7 @@
 """What each day of a model was built from. It is kept in the warehouse, and written together with the rows."""
 
-from collections.abc import Collection, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any
@@ -129,20 +130,14 @@ class StateStore:
     """Reads and writes one model's partition state. The row that has no day holds the model's summary."""
 
     def __init__(self, warehouse: Warehouse, node: Node) -> None:
-        self._warehouse = warehouse
+        self._warehouse, self._node = warehouse, node
         self._partitions, self._expired = (
             warehouse.own_table(node.relation.database, n) for n in (PARTITIONS, EXPIRED)
         )
         self._model = literal(model_key(node))
 
     def read(self) -> State:
-        found = dict(self._select("day, state", self._partitions))
-        summary = found.pop(None, None)
-        partitions = {day: PARTITION_JSON.validate_json(found[day]) for day in sorted(found)}
-        return State(partitions, _SUMMARY_JSON.validate_json(summary) if summary else None, self.cutoff())
-
-    def cutoff(self) -> date:
-        return max((before for (before,) in self._select("before", self._expired)), default=date.min)
+        return read_states(self._warehouse, [self._node], set())[self._node.in_sql]
 
     def write(self, partitions: Mapping[date, Partition], summary: Summary, *, dropping: Collection[date] = ()) -> None:
         states = [PARTITION_JSON.dump_json(partition, exclude_defaults=True) for partition in partitions.values()]
@@ -156,10 +151,30 @@ class StateStore:
         row = f"(select {self._model} as model, {literal(before)} as before)"
         self._warehouse.replace_rows(table(self._expired), f"model = {self._model}", row)
 
-    def _select(self, columns: str, relation: Relation) -> list[tuple[Any, ...]]:
-        if not self._warehouse.exists(relation):
-            return []
-        return self._warehouse.rows(f"select {columns} from {table(relation)} where model = {self._model}")
+
+def read_states(warehouse: Warehouse, nodes: Sequence[Node], existing: set[Relation]) -> dict[str, State]:
+    """The records of these models, by their tables, in one statement for each database.
+
+    `existing` holds those of our tables that are known to exist, and gets those that are found to.
+    """
+    rows = defaultdict(list)
+    for database in {node.relation.database for node in nodes}:
+        partitions, expired = (warehouse.own_table(database, name) for name in (PARTITIONS, EXPIRED))
+        cells = {partitions: "day, state", expired: "before, null::varchar"}
+        existing |= {each for each in cells.keys() - existing if warehouse.exists(each)}
+        own = among("model", (literal(model_key(node)) for node in nodes if node.relation.database == database))
+        queries = [f"select model, {cells[each]} from {table(each)} where {own}" for each in cells if each in existing]
+        for model, *rest in warehouse.rows(" union all ".join(queries)) if queries else ():
+            rows[database, model].append(rest)
+    return {node.in_sql: _state(rows[node.relation.database, model_key(node)]) for node in nodes}
+
+
+def _state(rows: Sequence[Sequence[Any]]) -> State:
+    """A row without a state is a cutoff."""
+    found = {day: state for day, state in rows if state is not None}
+    summary, cutoff = found.pop(None, None), max((day for day, state in rows if state is None), default=date.min)
+    partitions = {day: PARTITION_JSON.validate_json(found[day]) for day in sorted(found)}
+    return State(partitions, _SUMMARY_JSON.validate_json(summary) if summary else None, cutoff)
 
 
 def models_with_other_checksums(warehouse: Warehouse, database: str | None, version: str) -> set[str]:

@@ -71,8 +71,9 @@ def function_fingerprints(functions: dict[str, Function]) -> Iterator[tuple[str,
             yield f"what the function {name} reads may have", uuid4().hex
 
 
-def settings_fingerprint(warehouse: Warehouse, asked: Set[str]) -> str:
-    zone, *others = warehouse.settings()
+def settings_fingerprint(warehouse: Warehouse, known: Known, asked: Set[str]) -> str:
+    zone, *others = known.settings or warehouse.settings()
+    known.settings = None if known.settings is None else [zone, *others]
     for call in sorted(asked):
         with suppress(QueryError):  # a pre-hook sets it, and is part of the fingerprint itself
             others.append(warehouse.value(f"select {warehouse.raw_sql(call)}"))

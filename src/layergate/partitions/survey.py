@@ -78,6 +78,7 @@ class Surveyor:
         if found.state.summary and found.state.has_table and all(map(found.checksums.columns, found.model.tables)):
             with self.warehouse.scratch(), self.warehouse.transaction():
                 StateStore(self.warehouse, node).write(found.state.partitions, found.state.summary)
+            del self.known.states[node.in_sql]
 
     @property
     def checksum_version(self) -> str:
@@ -89,7 +90,8 @@ class Surveyor:
         checksums = self._checksums(node, ENCODING)
         model = analyse(project, node, template, checksums.columns, self._macros)
         check_arguments(model, checksums)
-        stored = replace(checksums.state(node), has_table=not from_scratch and warehouse.exists(node.relation))
+        has_table = not from_scratch and bool(checksums.columns(table_of(node)) or warehouse.exists(node.relation))
+        stored = replace(checksums.state(node), has_table=has_table)
         state = completed(warehouse, project, self._respelled(stored, model, checksums), model, checksums)
         model = with_proof_on_record(project, model, state)
         is_up_to_date = state.summary is not None and state.summary.checksum_version == self.checksum_version
@@ -125,7 +127,7 @@ class Surveyor:
             function_fingerprints(stored_functions(warehouse, self.known, used.calls - hooks.defines) | of_hooks)
         )
         if used.computes:
-            found[SETTINGS] = settings_fingerprint(warehouse, used.asked)
+            found[SETTINGS] = settings_fingerprint(warehouse, self.known, used.asked)
         declared = {(column.type or "").upper() for column in (landed.source.columns if landed else ())}
         if any("TIMESTAMPTZ" in kind or "WITH TIME ZONE" in kind for kind in declared):  # local times are read in it
             found[f"{SETTINGS} of layergate.yml"] = self.project.config.timezone

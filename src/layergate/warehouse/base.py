@@ -52,6 +52,8 @@ class ForTests(ABC):
 
     name: str
     dialect: Dialect
+    is_remote = True
+    """Whether each statement costs a trip to a server, and a failed one leaves the transaction usable."""
 
     def __init__(self) -> None:
         self._scratch: list[str] = []

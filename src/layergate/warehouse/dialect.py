@@ -1,5 +1,7 @@
 """How our SQL, which is written once in DuckDB's dialect, becomes an engine's."""
 
+from typing import Self
+
 from layergate.project.graph import OUR_DIALECT
 
 
@@ -8,6 +10,10 @@ class Dialect:
 
     name = OUR_DIALECT
     """sqlglot's name for the dialect, with which users' SQL is parsed."""
+
+    def __deepcopy__(self, memo: object) -> Self:
+        """A copy of a compiled node shares it."""
+        return self
 
     def raw(self, sql: str) -> str:
         """Wraps a user's SQL, which is already in the engine's dialect, so that `transpile` leaves it unchanged."""

@@ -46,6 +46,7 @@ def _as_query_errors() -> Iterator[None]:
 class DuckDB(Warehouse):
     name = "DuckDB"
     dialect = Dialect()
+    is_remote = False
 
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
         super().__init__()

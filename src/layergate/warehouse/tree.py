@@ -77,6 +77,8 @@ def as_text(query: exp.Expr, protect: Callable[[str], str] = str) -> str:
     for node in root.find_all(exp.Var):
         if node.meta.get("raw"):
             node.set("this", protect(node.name))
+    for day in root.find_all(exp.DateStrToDate):  # sqlglot writes the year 1 as `1`, which PostgreSQL takes for 2001
+        day.this.set("this", day.name.zfill(10))
     return root.this.sql(OUR_DIALECT, copy=False)
 
 

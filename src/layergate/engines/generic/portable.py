@@ -29,6 +29,8 @@ def _call(name: str, *arguments: exp.Expr) -> exp.Expr:
 
 def _reduced(node: exp.Expr) -> exp.Expr | None:
     match node:
+        case exp.Paren(this=exp.Paren() | exp.Literal() as inner):  # ClickHouse casts ((1.5)) to NULL
+            return inner
         case exp.Filter(this=aggregate, expression=where):
             return _filtered(aggregate, where.this)
         case exp.CountIf(this=condition):

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
-from decimal import Decimal
 from typing import Any
 
 from layergate.engines.generic.capabilities import Rows
@@ -72,7 +71,7 @@ _QUESTIONS = [
     _Question("NaN", "isinf isfinite", _of("10 * count_if(isinf(v)) + count_if(isfinite(v))", *_FLOATS), 11),
     _Question("NaN", "stddevsamp", _of("stddev_samp(v)", "'1'::double", "'3'::double", "'5'::double"), 2),
     _Question("decimals", "avg", _of("avg(v)", "0.1::decimal(3, 1)", "0.4::decimal(3, 1)"), 0.25),
-    _Question("decimals", "sum", _of("sum(v)", "0.1::decimal(3, 1)", "0.2::decimal(3, 1)"), Decimal("0.3")),
+    _Question("decimals", "sum", _of("(10 * sum(v))::double", "0.1::decimal(3, 1)", "0.2::decimal(3, 1)"), 3),
     _Question("decimals", "div", _of("1 / max(v)", "1024"), 1 / 1024),
     _Question("decimals", "trycast", _of("count(try_cast(v as integer))", "'1'", "'one'"), 1),
     _Question(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from layergate.dbt.engine import Engine
@@ -12,7 +13,7 @@ from layergate.text import without_secrets
 
 if TYPE_CHECKING:
     from layergate.dbt.stages.materialization import Materialization
-    from layergate.engines.postgres.warehouse import Postgres
+    from layergate.engines.postgres.warehouse import Postgres, Types
     from layergate.gate.job import Job
     from layergate.gate.stage import Stage
     from layergate.warehouse.base import QueryError, Warehouse
@@ -48,7 +49,14 @@ class PostgresEngine(Engine):
             connection = unguarded(dbts.handle)
         if not dbts.transaction_open and not Connection(connection).is_idle:
             dbts.handle.commit()  # psycopg2 began it unasked, as for dbt's `set role`
-        return Postgres(connection, self.suffixed(self.adapter.config.credentials.schema, "__layergate"), self._connect)
+        own_schema = self.suffixed(self.adapter.config.credentials.schema, "__layergate")
+        return Postgres(connection, own_schema, self._connect, self._types)
+
+    @cached_property
+    def _types(self) -> Types:
+        from layergate.engines.postgres.warehouse import Types
+
+        return Types()
 
     def stage(self, warehouse: Postgres, job: Job, dbt: Materialization) -> Stage:
         from layergate.dbt.stages.transaction import Transaction

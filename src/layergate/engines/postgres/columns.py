@@ -24,7 +24,7 @@ def alterations(warehouse: Postgres, table: str, batch: str, staying: str | None
 
     `staying` is the condition for the rows that are kept, or None if none is. All three are in PostgreSQL's dialect.
     """
-    held, brought = warehouse.exact_types(table), warehouse.exact_types(batch)
+    held, brought = warehouse.exact_types(table, batch)
     for name in _misplaced(warehouse, table, list(held), list(brought)) if staying is None else ():
         yield f"alter table {table} drop column {quote(name)}"
         del held[name]

@@ -136,10 +136,11 @@ class Connection:
         """Starts a subtransaction that lasts as long as the transaction."""
         self._connection.cursor().execute("savepoint layergate_hook")
 
-    def end(self, how: str) -> None:
+    def end(self, how: str, *, has_temporary_objects: bool = True) -> None:
         """Ends the open transaction, if there is one. `how` is `commit` or `rollback`."""
         if not (self._connection.closed or self.is_idle):
             try:
-                self._connection.cursor().execute(f"{_DROP_TEMPORARY}; commit" if how == "commit" else how)
+                drops = how == "commit" and has_temporary_objects
+                self._connection.cursor().execute(f"{_DROP_TEMPORARY}; commit" if drops else how)
             except psycopg2.Error as error:
                 raise query_error(error) or UserError("Lost the connection to PostgreSQL.") from error

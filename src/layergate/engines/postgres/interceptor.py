@@ -1,7 +1,7 @@
 """Adapts the gate's transaction to PostgreSQL, where readers must not wait for an audit and triggers can write."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -43,6 +43,9 @@ _NO_COMMIT = f"""
 declare layergate_no_commit cursor with hold for select concat('{_NO_COMMIT_ERROR}', left(random()::text, 0))::int
 """
 """A COMMIT has to run this cursor's query, and so fails, until we close it. It stops any that the guard has missed."""
+_FIRE_TRIGGERS = "set constraints all immediate"
+"""Or a deferred trigger would fire at the commit, after the audit."""
+_KEEPS_COLUMNS = ("create table", "create temporary table", "insert", "delete")
 _NEEDS_OWN_TRANSACTION = ("25001", "2D000")
 
 
@@ -51,12 +54,16 @@ class PostgresInterceptor(Interceptor):
 
     def __init__(self, warehouse: Postgres, job: Job, dbt: Materialization) -> None:
         super().__init__(warehouse, job, dbt)
-        self._has_logic = any(
-            found for (found,) in warehouse.server.execute(_HAS_LOGIC.format(literal(table(job.target))))
-        )
+        is_kept = job.node.materialized in ("incremental", "snapshot") or not self._is_builtin
+        found = warehouse.server.execute(_HAS_LOGIC.format(literal(table(job.target)))) if is_kept else []
+        self._has_logic = any(has_logic for (has_logic,) in found)
         """Whether the table has triggers, rules, partitions or defaults, which can change a row as it is written."""
+        has_users_sql = job.node.hooks or dbt.context["config"].get("sql_header") or self._guard.is_holding
+        is_usual = self._is_builtin and job.node.materialized in ("table", "incremental")
+        self._is_plain = is_usual and not (has_users_sql or self._has_logic)
+        """Whether only its SELECT can do anything that dbt's own statements do not show."""
         self._postponing: PostponingAdapter | None = None
-        if warehouse.exists(job.target):
+        if found if is_kept else dbt.context["load_cached_relation"](dbt.context["this"]):
             may_rehearse = (
                 self._is_builtin and bool(job.write.copies_batch or job.write.snapshot) and not self._has_logic
             )
@@ -89,12 +96,21 @@ class PostgresInterceptor(Interceptor):
         self.warehouse.server.execute(_NO_COMMIT)
 
     def _current_transaction(self) -> int:
-        return self.warehouse.server.execute("select txid_current()")[0][0]
+        server = self.warehouse.server
+        return server.is_idle if self._is_plain else server.execute("select txid_current()")[0][0]
 
     def _end_transaction(self, how: str) -> None:
         if how == "commit":
             self.warehouse.server.execute("close layergate_no_commit")
-        self.warehouse.server.end(how)
+        is_bare = self._is_plain and self.job.node.materialized == "table" and not self.warehouse.has_temporary_objects
+        self.warehouse.server.end(how, has_temporary_objects=not is_bare)
+        if how == "rollback":
+            self.warehouse.forget_columns()
+
+    def _before_adapters_statement(self, sql: str) -> None:
+        super()._before_adapters_statement(sql)
+        if not (self._is_plain and all(each.starts_with(*_KEEPS_COLUMNS) for each in statements(sql, "postgres"))):
+            self.warehouse.forget_columns()
 
     def _needs_own_transaction(self, error: BaseException) -> bool:
         return getattr(error.__cause__, "pgcode", None) in _NEEDS_OWN_TRANSACTION or _NO_COMMIT_ERROR in str(error)
@@ -112,7 +128,7 @@ class PostgresInterceptor(Interceptor):
             warehouse.server.execute(f"alter table {built} replica identity full")  # we delete from it
         super()._pause_at_candidate()
         if is_batch:  # The batch's exact types may differ from the table's where our names for them do not.
-            brought, held = (warehouse.exact_types(each) for each in (built, table(self.job.target)))
+            brought, held = warehouse.exact_types(built, table(self.job.target))
             if self._has_logic or not brought.items() <= held.items():
                 self.writes.before_write()
 
@@ -120,12 +136,13 @@ class PostgresInterceptor(Interceptor):
         staying = None if self.replaced == ReplacedRows("true") else f"not coalesce({self._replaced()}, false)"
         for statement in list(alterations(self.warehouse, target.render(), batch.render(), staying)):
             self._send("execute", statement)
-        return []
+        return self.warehouse.columns(batch.render()).names  # or dbt would look the table's up
 
     def _pause_at_outcome(self, *, is_provisional: bool = False) -> None:
-        with self._watching():  # or a deferred trigger would fire at the commit
-            self.warehouse.server.execute("set constraints all immediate")
-        if self._has_begun and self.writes.are_unaudited and self._version():
+        if not self._is_plain:
+            with self._watching():
+                self.warehouse.server.execute(_FIRE_TRIGGERS)
+        if self._has_begun and self.writes.are_unaudited and (self._is_plain or self._version()):
             outcome = replace(self._outcome(), is_provisional=is_provisional)
             self._audits_early &= self._pause(outcome) is not NOT_PASSED
 
@@ -162,6 +179,7 @@ class PostgresInterceptor(Interceptor):
         yield
         if self._version() != before:
             self.writes.has_changed()
+            self.warehouse.forget_columns()
 
     def _version(self) -> list[Any]:
         return self.warehouse.server.execute(_VERSION.format(literal(self.pending_table)))
@@ -169,10 +187,11 @@ class PostgresInterceptor(Interceptor):
     def _build_candidate(self, send: Callable[[], Any]) -> Any:
         """A function in an increment's SELECT can write to the table."""
         assert self._creating
-        if self._creating[1].schema is not None:
-            return send()
-        with self._watching():
-            return send()
+        with nullcontext() if self._creating[1].schema is not None else self._watching():
+            response = send()
+            if self._is_plain:
+                self.warehouse.server.execute(_FIRE_TRIGGERS)
+            return response
 
     def _run_dbts(self, sql: str, send: Callable[[], Any]) -> Any:
         if not self._postponing:

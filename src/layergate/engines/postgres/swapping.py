@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from layergate.dbt.data_tests import is_builtin_package
 from layergate.dbt.stages.guard import unguarded
 from layergate.dbt.stages.materialization import MethodOverrides
 from layergate.engines.postgres.connection import Connection
@@ -60,6 +61,8 @@ class Swapper:
         self._definitions: list[str] = []
         self._has_begun = False
         self._old_seed: Any = None
+        self._dropped: Any = None
+        """The name under which dbt believes that it has kept the old table."""
         self._replacement: tuple[str, Any, Any] | None = None
 
     def install(self) -> None:
@@ -72,6 +75,9 @@ class Swapper:
         if is_same(from_relation, self._this):
             self._has_begun = self._server.is_idle
             self._server.begin()
+            if self._drop_if_unused(from_relation):
+                self._dropped = to_relation
+                return ""
             self._lock_and_read_views()
         self._adapter.rename_relation(from_relation, to_relation)
         if is_same(to_relation, self._this):
@@ -117,6 +123,9 @@ class Swapper:
             self._old_seed = self._context["make_backup_relation"](relation, relation.type)
             self._adapter.drop_relation(self._old_seed)
             return self.rename_relation(relation, self._old_seed)
+        if self._dropped and is_same(relation, self._dropped):
+            self._dropped = None
+            return ""
         self._adapter.drop_relation(relation)
         self._correct_relation_cache()
         return ""
@@ -146,6 +155,26 @@ class Swapper:
         found = self._server.execute(_DEPENDENTS.format(table=literal(self._this.render())))
         *self._readers, table = (_Relation(*row) for row in found)
         return table
+
+    def _drop_if_unused(self, relation: Any) -> bool:
+        """Nothing depends on most tables, and nobody is reading them. Then one statement does, and needs no backup."""
+        config, server = self._context["model"]["config"], self._server
+        has_hooks = any(config.get(key) for key in ("pre-hook", "post-hook"))
+        if has_hooks or not relation.is_table or config["materialized"] != "table" or not self._is_dbts_table:
+            return False
+        server.settings["lock_timeout"] = str(FIRST_WAIT_MS)
+        try:
+            server.execute(f"drop table {relation.render()} restrict")
+        except QueryError:
+            return False
+        self._adapter.cache_dropped(relation)
+        return True
+
+    @property
+    def _is_dbts_table(self) -> bool:
+        """Whether every macro that is running comes with dbt. Another could read the backup."""
+        callers = (name.split(".")[1] for name in self._context["context_macro_stack"].call_stack)
+        return all(map(is_builtin_package, callers))
 
     def _lock_and_read_views(self) -> None:
         """Takes all its locks or none, and waits only briefly, so that readers neither deadlock with it nor queue."""

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
 from tempfile import TemporaryFile
 from typing import Any, Self
 from uuid import uuid4
@@ -52,9 +53,22 @@ _TYPES = """
 select t.oid, format_type(t.oid, null), t.typtype = 'e', 0 in (t.typsend::oid, member.typsend::oid)
 from pg_type as t left join pg_type as member on member.oid = t.typelem where t.oid in ({})
 """
+_EXACT_TYPES = """
+select source, attname, format_type(atttypid, atttypmod) from unnest(array[{}]) as source
+join pg_attribute on attrelid = source::regclass and attnum > 0 and not attisdropped order by attnum
+"""
 _PLACE = "(tableoid::text || ctid::text)"
 """Where a row is stored. Each partition of a table numbers its own rows."""
 _SIZE = re.compile(r"^(character varying|time|timestamp)\(\d+\)")
+
+
+@dataclass(frozen=True)
+class Types:
+    """What a command has found out about a database's types."""
+
+    names: dict[int, str] = field(default_factory=dict)
+    text_only: set[str] = field(default_factory=set)
+    """Those that have no binary form."""
 
 
 class Postgres(Warehouse):
@@ -63,12 +77,20 @@ class Postgres(Warehouse):
     folds_names = True
     stores_nul = False
 
-    def __init__(self, connection: Any, own_schema: str = "", connect: Callable[[], Any] | None = None) -> None:
+    def __init__(
+        self,
+        connection: Any,
+        own_schema: str = "",
+        connect: Callable[[], Any] | None = None,
+        types: Types | None = None,
+    ) -> None:
         """`connect` opens another connection like this one."""
         super().__init__()
         self.server, self._own_schema, self._connect = Connection(connection), own_schema, connect
-        self._type_names: dict[int, str] = {}
-        self._text_only: set[str] = set()
+        self._types = types or Types()
+        self._columns: dict[str, Columns] = {}
+        self._exact_types: dict[str, dict[str, str]] = {}
+        self.has_temporary_objects = False
         self._waiting: list[Callable[[], None]] = []
         self._pins: list[ExitStack] = [ExitStack()]
 
@@ -77,6 +99,10 @@ class Postgres(Warehouse):
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         with self.scratch():
             return self.server.execute(self.native(sql))
+
+    def run(self, sql: str) -> None:
+        self.forget_columns()
+        super().run(sql)
 
     def native(self, sql: str) -> str:
         """Transpiles one of our statements, and first creates the `try_cast` helper function if it needs that."""
@@ -91,6 +117,7 @@ class Postgres(Warehouse):
         self.server.begin()
         try:
             yield
+            self.forget_columns()
             self.server.end("commit" if commit else "rollback")
         finally:
             self.server.end("rollback")
@@ -109,7 +136,7 @@ class Postgres(Warehouse):
     def _second_connection(self) -> Iterator[Self]:
         assert self._connect
         with closing(self._connect()) as connection:
-            yield type(self)(connection, self._own_schema, self._connect)
+            yield type(self)(connection, self._own_schema, self._connect, self._types)
 
     def unless_blocked(self, write: Callable[[], None]) -> None:
         self._waiting.append(write)  # The write can take a lock that readers would wait for.
@@ -124,21 +151,30 @@ class Postgres(Warehouse):
 
     # The catalog
 
+    def forget_columns(self) -> None:
+        """Call it whenever a table's columns may have changed."""
+        self._columns, self._exact_types = {}, {}
+
     def columns(self, source: str) -> Columns:
         with self.scratch():
-            found = self.server.describe(self.native(f"select * from {source} limit 0"))
-        if unknown := ", ".join(str(column.type_code) for column in found if column.type_code not in self._type_names):
-            for oid, name, is_enum, is_text_only in self.server.execute(_TYPES.format(unknown)):
-                self._type_names[oid] = enum_type(name) if is_enum else name
-                self._text_only |= {name} if is_text_only else set()
-        return Columns(Column(c.name, our_type(self._type_names[c.type_code], c.precision, c.scale)) for c in found)
+            query = self.native(f"select * from {source} limit 0")
+            if query not in self._columns:
+                self._columns[query] = self._named(self.server.describe(query))
+        return self._columns[query]
 
-    def exact_types(self, source: str) -> dict[str, str]:
-        """Returns the type of each column of a stored table, as `create table` would declare it."""
-        own = f"attrelid = {literal(source)}::regclass and attnum > 0 and not attisdropped order by attnum"
-        return dict(
-            self.server.execute(f"select attname, format_type(atttypid, atttypmod) from pg_attribute where {own}")
-        )
+    def _named(self, found: Sequence[Any]) -> Columns:
+        if unknown := ", ".join(str(column.type_code) for column in found if column.type_code not in self._types.names):
+            for oid, name, is_enum, is_text_only in self.server.execute(_TYPES.format(unknown)):
+                self._types.text_only.update([name] if is_text_only else ())
+                self._types.names[oid] = enum_type(name) if is_enum else name
+        return Columns(Column(c.name, our_type(self._types.names[c.type_code], c.precision, c.scale)) for c in found)
+
+    def exact_types(self, *sources: str) -> list[dict[str, str]]:
+        """For each stored table, the type of each column as `create table` would declare it."""
+        if unknown := [source for source in sources if source not in self._exact_types]:
+            found = self.server.execute(_EXACT_TYPES.format(", ".join(map(literal, unknown))))
+            self._exact_types |= {each: {name: kind for of, name, kind in found if of == each} for each in unknown}
+        return [dict(self._exact_types[source]) for source in sources]
 
     def functions(self, names: Collection[str]) -> dict[str, Function]:
         """Only an immutable function promises to read no table."""
@@ -166,6 +202,7 @@ class Postgres(Warehouse):
             )
 
     def move(self, source: Relation, target: Relation) -> None:
+        self.forget_columns()
         if source.name != target.name:
             self.server.execute(f"alter table {table(source)} rename to {quote(target.name)}")
         if source.schema != target.schema:
@@ -196,10 +233,12 @@ class Postgres(Warehouse):
         return super().as_judged(column)
 
     def encoded(self, column: Column) -> str:
-        return self.raw_sql(encoded_row([column], self._text_only))
+        return self.raw_sql(encoded_row([column], self._types.text_only))
 
     def row_hash(self, columns: Columns, encoding: int = ENCODING) -> str:
-        text = f"row({quote_all(columns.names)})::text" if encoding == 1 else encoded_row(columns, self._text_only)
+        text = (
+            f"row({quote_all(columns.names)})::text" if encoding == 1 else encoded_row(columns, self._types.text_only)
+        )
         return self.raw_sql(f"hashtextextended({text}, 0)::numeric")
 
     def maybe_repeated(self, source: str, where: str, keys: Sequence[str]) -> str:
@@ -219,6 +258,7 @@ class Postgres(Warehouse):
 
     def _pin(self) -> None:
         """A temporary object ends with its transaction. Outside one, that lasts for the innermost `scratch` block."""
+        self.has_temporary_objects = True
         if self.server.is_idle:
             self._pins[-1].enter_context(self.server.pinned())
 
@@ -262,7 +302,9 @@ class Postgres(Warehouse):
 
     def replace_rows(self, target: str, condition: str, rows: str) -> None:
         insert = f"insert into {target} ({quote_all(self.columns(rows).names)}) select * from {rows}"
-        self.server.execute(f"{self.native(f'delete from {target} where {condition}')}; {self.native(insert)}")
+        self.server.execute(
+            f"with gone as ({self.native(f'delete from {target} where {condition}')}) {self.native(insert)}"
+        )
 
     def create_table(self, relation: Relation, columns: str) -> None:
         super().create_table(relation, columns)
@@ -271,7 +313,7 @@ class Postgres(Warehouse):
     def replace_table(self, relation: Relation, source: str) -> None:
         with self.scratch():
             rows = self.create_temp_table(f"select * from {source}")
-            emptying = self._empty_table_sql(relation, self.exact_types(rows))
+            emptying = self._empty_table_sql(relation, *self.exact_types(rows))
             self.server.execute(f"{emptying}; insert into {table(relation)} table {rows}")
 
     def _empty_table_sql(self, relation: Relation, types: dict[str, str]) -> str:
@@ -281,8 +323,9 @@ class Postgres(Warehouse):
         """
         name = table(relation)
         types = {c: "bpchar" if t.startswith("character(") else _SIZE.sub(r"\1", t) for c, t in types.items()}
-        if self.exists(relation) and list(self.exact_types(name).items()) == list(types.items()):
+        if self.exists(relation) and list(self.exact_types(name)[0].items()) == list(types.items()):
             return f"delete from {name}"
+        self.forget_columns()
         creating = f"create table {name} ({', '.join(f'{quote(column)} {kind}' for column, kind in types.items())})"
         return f"drop table if exists {name} cascade; {creating}; alter table {name} replica identity full"
 
@@ -293,7 +336,7 @@ class Postgres(Warehouse):
             rows = self.create_temp_table(f"select * from {source}")
             self.server.copy(f"copy {rows} to stdout", file)
             file.seek(0)
-            other.server.execute(other._empty_table_sql(destination, self.exact_types(rows)))
+            other.server.execute(other._empty_table_sql(destination, *self.exact_types(rows)))
             other.server.copy(f"copy {table(destination)} from stdin", file)
 
     def upload(self, embedded: ForRules, source: str) -> str:

@@ -5,6 +5,9 @@ import re
 from layergate.engines.generic.capabilities import Capabilities
 from layergate.warehouse.regex import spelled_out
 
+_IN_UTC = "convert_timezone({1}, 'UTC', {0})"
+_EPOCH = "'1970-01-01 00:00:00+00:00'::timestamp_tz"
+
 
 def _char(code: int) -> str:
     return rf"\x{code:02x}" if code < 32 else re.escape(chr(code))
@@ -33,9 +36,9 @@ SNOWFLAKE = Capabilities(
         "days_after": "dateadd(day, {1}, {0})::date",
         "now": "current_timestamp()",
         "local_time": "convert_timezone({1}, {0})::timestamp_ntz",
-        "instant": "(convert_timezone({1}, 'UTC', {0})::varchar || ' +00:00')::timestamp_tz",
+        "instant": f"dateadd(microsecond, date_part(epoch_microsecond, {_IN_UTC}), {_EPOCH})",
         "timetounix": "(date_part(epoch_microsecond, {}) / 1000000)",
-        "unixtotime": "to_timestamp_tz(({})::bigint)",
+        "unixtotime": f"dateadd(second, ({{}})::bigint, {_EPOCH})",
         "start_of_hour": "date_trunc('hour', {})",
         "joined_in_order": "listagg({0}, ', ') within group (order by {0})",
         "as_json": "to_json({})",

@@ -1,4 +1,4 @@
-"""Spark 3.5 or newer, and Databricks, which shares its SQL."""
+"""Spark 4, and Databricks, which shares its SQL."""
 
 from dataclasses import replace
 from datetime import date, datetime, tzinfo
