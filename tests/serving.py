@@ -187,35 +187,33 @@ def _is_up(url):
     return False
 
 
-@pytest.fixture(scope="session")
-def spark_port(tmp_path_factory):
-    """With SPARK_PORT, the tests use a server that already listens there on loopback."""
-    if "SPARK_PORT" in os.environ:
-        yield int(os.environ["SPARK_PORT"])
-        return
-    home = next(SERVERS.glob("lib/*/site-packages/pyspark"), None) or absent("pyspark")
-    folder, port = tmp_path_factory.mktemp("spark"), free_port()
-    settings = ["sql.shuffle.partitions=1", "ui.enabled=false", "sql.session.timeZone=UTC", f"sql.warehouse.dir={folder}/tables"]  # fmt: skip
+@contextmanager
+def spark_server(folder, *, for_small_tables=False):
+    """A Thrift server with Hive tables. Yields its port."""
+    home, port = next(SERVERS.glob("lib/*/site-packages/pyspark"), None) or absent("pyspark"), free_port()
+    settings = ["ui.enabled=false", "sql.session.timeZone=UTC", f"sql.warehouse.dir={folder}/tables"]
     settings += ["driver.bindAddress=127.0.0.1", "driver.host=127.0.0.1"]
-    settings += ["sql.adaptive.enabled=false", "sql.codegen.wholeStage=false"]  # which pay only on large tables
-    command = [home / "bin/spark-submit", "--master", "local[2]", "--driver-memory", "2g"]
-    command += ["--driver-java-options", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=400M"]
+    if for_small_tables:  # where compiling takes longer than running
+        settings += ["sql.shuffle.partitions=1", "sql.adaptive.enabled=false", "sql.codegen.wholeStage=false", "sql.codegen.factoryMode=NO_CODEGEN"]  # fmt: skip
+        settings += ["driver.extraJavaOptions=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=400M"]
+    command = [home / "bin/spark-submit", "--master", "local[2]", "--driver-memory", "3g"]
     command += [part for setting in settings for part in ("--conf", f"spark.{setting}")]
     command += ["--class", "org.apache.spark.sql.hive.thriftserver.HiveThriftServer2", "spark-internal"]
-    command += [
-        "--hiveconf",
-        "hive.server2.thrift.bind.host=127.0.0.1",
-        "--hiveconf",
-        f"hive.server2.thrift.port={port}",
-    ]
-    environment = {
-        "SPARK_HOME": str(home),
-        "SPARK_LOCAL_IP": "127.0.0.1",
-        "PYSPARK_PYTHON": str(SERVERS / "bin/python"),
-    }
+    command += ["--hiveconf", "hive.server2.thrift.bind.host=127.0.0.1", "--hiveconf", f"hive.server2.thrift.port={port}"]  # fmt: skip
+    environment = {"SPARK_HOME": str(home), "SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": str(SERVERS / "bin/python")}  # fmt: skip
     program("java")
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with running(command, lambda: listens(port), cwd=folder, env=os.environ | environment, **quiet):
+        yield port
+
+
+@pytest.fixture(scope="session")
+def spark_port(tmp_path_factory):
+    """With SPARK_PORT, the tests use a server that you have started there on loopback."""
+    if "SPARK_PORT" in os.environ:
+        yield int(os.environ["SPARK_PORT"])
+        return
+    with spark_server(tmp_path_factory.mktemp("spark"), for_small_tables=True) as port:
         yield port
 
 

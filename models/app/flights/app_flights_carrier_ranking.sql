@@ -2,7 +2,7 @@ with latest as (
     select
         carrier,
         cast(flights_30d as bigint) as flights,
-        cast(late_flights_30d as double precision) / nullif(flights_30d, 0) as late_share
+        cast(late_flights_30d as {{ type_double() }}) / nullif(flights_30d, 0) as late_share
     from {{ ref('dws_flights_carrier_rolling') }}
     where dt = (select max(dt) from {{ ref('dws_flights_carrier_rolling') }}) and flights_30d > 0
 )

@@ -14,6 +14,6 @@ select
     days.flights,
     days.cancelled_flights,
     days.late_flights,
-    cast(days.cancelled_flights as double precision) / nullif(days.flights, 0) as cancelled_share
+    cast(days.cancelled_flights as {{ type_double() }}) / nullif(days.flights, 0) as cancelled_share
 from days
 left join {{ ref('dim_common_dates') }} as dates on days.dt = dates.calendar_date

@@ -1,5 +1,6 @@
 select
-    replace(cast(dt as varchar), '-', '') || '-' || carrier || cast(flight as varchar) || '-' || origin as flight_id,
+    replace(cast(dt as {{ dbt.type_string() }}), '-', '')
+        || '-' || carrier || cast(flight as {{ dbt.type_string() }}) || '-' || origin as flight_id,
     dt,
     carrier,
     flight as flight_number,
