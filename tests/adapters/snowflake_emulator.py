@@ -7,6 +7,7 @@ import uvicorn
 from fakesnow import arrow, transforms
 from fakesnow.cursor import FakeSnowflakeCursor
 from fakesnow.server import app
+from snowflake.connector import ProgrammingError
 from sqlglot import exp
 
 transform = FakeSnowflakeCursor._transform_explode
@@ -34,6 +35,17 @@ def with_nulls(moments):
 
 
 as_parts, arrow.timestamp_to_sf_struct = arrow.timestamp_to_sf_struct, with_nulls
+
+
+def as_snowflake_says(cursor, *args, **kwargs):
+    try:
+        return execute(cursor, *args, **kwargs)
+    except ProgrammingError as error:
+        error.msg = error.msg.replace("does not exist", "does not exist or not authorized")
+        raise
+
+
+execute, FakeSnowflakeCursor.execute = FakeSnowflakeCursor.execute, as_snowflake_says
 transforms.numeric_agg_implicit_cast = lambda node: node  # which would sum decimals as floats
 FakeSnowflakeCursor._transform_explode = adapted
 uvicorn.run(app, host="127.0.0.1", port=int(sys.argv[1]), log_level="error")

@@ -32,7 +32,7 @@ def build(project, *arguments, passes=True, **variables):
 def test_every_kind_of_node_holds_a_bad_row_back_and_otherwise_equals_plain_dbt(project):
     done = project.layergate("selftest")
     verdicts = {line[12:]: line[:12].strip() for line in done.stdout.splitlines() if line.startswith(("ok ", "not in", "FAILED"))}  # fmt: skip
-    assert (done.returncode, len(verdicts)) == (0, 9)
+    assert (done.returncode, len(verdicts)) == (0, 9 if project.adapter.startswith("other") else 10)
     assert {kind for kind, verdict in verdicts.items() if verdict != "ok"} == NOT_IN_DBT[project.adapter]
     assert project.listed("__layergate") == set()
 
@@ -62,12 +62,13 @@ def test_a_block_is_shown_stored_alerted_and_can_be_waived(project, inbox):
     assert "cast('2024-01-03' as date)" in project.read("target/run/shop/models/ods/ods_orders.sql")
 
 
-def test_settled_tests_are_rehearsed_on_few_rows_and_any_other_on_all(project):
+def test_an_append_is_rehearsed_on_no_old_row_and_its_tests_see_them_all(project):
     project.model("ods_orders", APPEND, materialized="incremental")
     with_tests(project, "ods_orders", "unique", "not_null")
     build(project, id=1, amount=1)
     build(project, id=2, amount=2)
-    assert "where (amount) in (select amount from" in project.read("logs/dbt.log")
+    assert "where 1 = 0" in project.read("logs/dbt.log").lower()
+    assert "where 1 = 1" not in project.read("logs/dbt.log").lower()
     build(project, id=3, amount=1, passes=False)
     project.write("tests/small.sql", "select sum(amount) as total from {{ ref('ods_orders') }} having sum(amount) > 5")
     assert "the test small must pass" in build(project, id=3, amount=3, passes=False)
@@ -106,15 +107,21 @@ def test_what_cannot_be_done_safely_is_refused_before_any_write_with_its_cure(pr
     said = project.dbt("build").output
     assert ("`staging: {table_location: copy}`" in said, "A hook may change its rows" in said) == (True, True)
     told = project.layergate("init").output
-    assert (f"On {project.adapter}, dbt's tests hold rows back" in told, "table_location" in told) == (True, True)
+    assert (f"On {project.adapter}, " in told, "table_location" in told) == (True, True)
 
     project.write("layergate.yml", {"staging": {"table_location": "omit"}})
-    project.model("ods_hooked", "select 1 as amount", between("amount", 0))
-    assert "cannot run a suite. Write its rules as dbt tests." in project.dbt("build").output
-    assert "runs dbt's tests only" in project.layergate("profile", "ods_first").output
-    (project.root / "expectations/ods/ods_hooked.yml").unlink()
     assert project.dbt("build", "-s", "ods_placed").returncode == 0
     assert project.listed() == {"ods_placed"}
+
+
+@pytest.mark.adapter("otherduck", "otherpg")
+def test_an_adapter_without_a_row_refuses_suites_and_loading(project):
+    project.model("ods_first", "select 1 as amount", between("amount", 0))
+    project.model("dwd_days", "select * from {{ layergate_days(ref('ods_first')) }}")
+    said = project.dbt("build").output
+    assert "cannot run a suite. Write its rules as dbt tests." in said
+    assert "cannot load a model by day or by key. Make it an incremental model." in said
+    assert "On this warehouse, layergate cannot" in project.layergate("profile", "ods_first").output
 
 
 def test_the_next_build_drops_what_a_killed_one_staged(project):

@@ -63,7 +63,11 @@ def land(project, rows):
     dated = [(*row, {1: "2024-01-01", 2: "2024-01-03"}.get(row[0], "2024-01-02")) for row in rows]
     values = ", ".join(f"(cast({key} as integer), cast({amount} as integer), date '{dt}')" for key, amount, dt in dated)
     select = f"select * from (values {values}) t(id, amount, dt)"
-    project.replace("input", select)
+    stored = (
+        "select assumeNotNull(id) as id, assumeNotNull(amount) as amount, toDateTime(assumeNotNull(dt)) as dt from ({})"
+    )
+    is_clickhouse = project.target("dev")["type"] == "clickhouse"  # whose adapter needs these types
+    project.replace("input", stored.format(select) if is_clickhouse else select)
     project.model("dwd_view", select, materialized="view")
     project.write("seeds/dwd_seed.csv", "id,amount,dt\n" + "".join(f"{a},{b},{c}\n" for a, b, c in dated))
 
@@ -85,7 +89,8 @@ def observe(project, kinds, rows, flags):
 
 def write_models(engine, project, kinds):
     project.source({"name": "input", "config": {"event_time": "dt"}})
-    typed = [{"name": n, "data_type": t} for n, t in [("id", "integer"), ("amount", "integer"), ("dt", "date")]]
+    types = ["Int32", "Int32", "DateTime"] if engine.name == "clickhouse" else ["integer", "integer", "date"]
+    typed = [{"name": name, "data_type": kind} for name, kind in zip(["id", "amount", "dt"], types, strict=True)]
     project.write("models/schema.yml", {"models": [{"name": "dwd_contract", "columns": typed}]})
     snapshot = "{{ config(unique_key='id', strategy='check', check_cols='all') }}"
     for kind in kinds:

@@ -52,10 +52,13 @@ def selftest(place: Place, progress: Callable[[str], None]) -> list[Finding]:
         progress(f"Building in the schema {schema}, which is dropped afterwards.")
         try:
             found = {finding.kind: finding for finding in _play(root, trial, progress)}
+            wrong = trial.unproven()
         finally:
             with suppress(UserError):  # as when the warehouse cannot be reached
                 trial.drop_schema()
-    return [found.get(kind, Finding(kind)) for kind in KINDS]
+    blocks = f"It answers wrongly about {', '.join(wrong or ())}. A rule that needs one of those blocks."
+    probe = [] if wrong is None else [Finding("the SQL of rules", blocks if wrong else "")]
+    return [*(found.get(kind, Finding(kind)) for kind in KINDS), *probe]
 
 
 def _play(root: Path, trial: Trial, progress: Callable[[str], None]) -> Iterator[Finding]:

@@ -94,9 +94,9 @@ class Engine(ABC):
         """What `init` says that layergate cannot do on this warehouse."""
         return ""
 
-    def unproven(self) -> list[str]:
-        """What this warehouse answers wrongly, so that a rule which needs it blocks."""
-        return []
+    def unproven(self) -> list[str] | None:
+        """What this warehouse answers wrongly, so that a rule which needs it blocks. None if it is not probed."""
+        return None
 
     def refusals(self, manifest: Any, model: Any) -> Iterator[str]:
         """Why `prepare` would refuse to gate a model, each with its cure. It needs no connection."""
@@ -177,7 +177,12 @@ class Engine(ABC):
 
 
 def installed_engines() -> list[type[Engine]]:
-    return [entry.load() for name, entry in sorted(_entry_points().items()) if name != ANY_ADAPTER]
+    """Those that `layergate.validate` can use. One that builds on the engine for any adapter takes no connection."""
+    engines, generic = (
+        (entry.load() for _, entry in sorted(_entry_points().items())),
+        _entry_points()[ANY_ADAPTER].load(),
+    )
+    return [engine for engine in engines if engine.on_connection is not generic.on_connection]
 
 
 def engine_of(adapter: Any) -> Engine:

@@ -284,7 +284,7 @@ class Session:
             are_new = [create_state_tables(warehouse, each) for each in {n.relation.database for n in nodes if n.loads}]
             audit_table = partial(audit_table_of, self.manifest, self.dbt_config)
             Renaming(self.engine, warehouse, self.project, self.ledger, audit_table).take_over(self.selected)
-            others = [node for node in nodes if node.kind != "source" and not node.loads]
+            others = [node for node in nodes if node.kind != "source" and not node.loads and self.project.loads_models]
             for database in {node.relation.database for node in others}:
                 delete_state(warehouse, database, [node for node in others if node.relation.database == database])
         return not all(are_new)

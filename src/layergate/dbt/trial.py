@@ -41,6 +41,9 @@ class Trial:
             found = {each.identifier.lower(): each for each in listed}
             return {name: _rows(engine.adapter, found[name]) if name in found else None for name in names}
 
+    def unproven(self) -> list[str] | None:
+        return last_engine().unproven()
+
     def drop_schema(self) -> None:
         if self._has_connected:
             with (engine := last_engine()).opened():

@@ -76,9 +76,9 @@ class GenericEngine(Engine):
     def timestamp_literal(self, text: str) -> str:
         return self.dialect.transpile(literal(datetime.fromisoformat(text))) if self.runs_rules else f"'{text}'"
 
-    def unproven(self) -> list[str]:
+    def unproven(self) -> list[str] | None:
         if not self.runs_rules:
-            return []
+            return None
         with self.opened() as warehouse:
             return [f"{each.topic} ({each.constructs})" for each in self.probe.failed(warehouse.ask)]  # type: ignore[attr-defined]
 

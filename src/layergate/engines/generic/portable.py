@@ -45,6 +45,8 @@ def _reduced(node: exp.Expr) -> exp.Expr | None:
                 if moment.is_type(Type.TIMESTAMPTZ)
                 else _call("instant", moment, zone)
             )
+        case exp.Anonymous(expressions=values) if construct_of(node) == "row":
+            return exp.Struct(expressions=values)
         case exp.TimestampTrunc(this=moment) if node.text("unit").lower() == "hour":
             return _call("start_of_hour", moment)
         case exp.ArrayToString(this=exp.ArraySort(this=exp.ArrayAgg(this=text))):
@@ -64,13 +66,11 @@ def _converted(cast: exp.Cast) -> exp.Expr | None:
     match cast.this.unnest(), cast.to.this:
         case exp.Cast() as text, Type.DATE if isinstance(cast, exp.TryCast) and text.is_type(*exp.DataType.TEXT_TYPES):
             return _call("text_to_date", text)
-        case exp.Anonymous(name="try_strptime", expressions=[text, _]), Type.DATE:  # only ever of a day like 20240301
-            return _call("digits_to_date", text)
+        case exp.Anonymous(expressions=[text, _]) as call, Type.DATE if construct_of(call) == "try_strptime":
+            return _call("digits_to_date", text)  # its format is only ever that of 20240301
         case exp.Add(this=day, expression=exp.Mul(this=days, expression=exp.Interval())), Type.DATE:
             return _call("days_after", day, days)
         case exp.Literal(name=text), Type.TIMESTAMPTZ:
             in_utc = datetime.fromisoformat(text).astimezone(UTC).replace(tzinfo=None)
             return _call("instant", tree("$moment::timestamp", moment=str(in_utc)), exp.convert("UTC"))
-        case exp.Anonymous(name="row", expressions=values), Type.STRUCT:
-            cast.set("this", exp.Struct(expressions=values))
     return None
