@@ -12,10 +12,12 @@ DUCKDB_QUERIES ?= 70000
 POSTGRES_QUERIES ?= 30000
 NEWEST ?= tests/gate
 DBT ?= 1.13
+SERVER_TESTS ?= tests/conformance tests/servers tests/site tests/adapters
+test-servers: ADAPTERS ?= otherpg spark clickhouse snowflake
 export DO_NOT_TRACK := 1
 test test-oldest test-newest nights: export ENGINES ?= duckdb
 
-.PHONY: demo test test-quick test-oldest test-newest servers test-servers test-schedulers test-adapters faults nights queries lint bench bench-all constraints
+.PHONY: demo test test-quick test-oldest test-newest servers test-servers test-schedulers faults nights queries lint bench bench-all constraints
 
 demo: .venv/installed  ## build the example in demo/, spoil a day, repair it
 	$(BIN)/python scripts/demo.py demo
@@ -48,13 +50,9 @@ servers: .servers/trino .servers/opensearch  ## needs micromamba; about 1.2 GB
 .servers/opensearch:
 	scripts/fetch_server.sh opensearch=2.19.1 $@
 
-test-servers:  ## needs .venv, `make servers`, Java 17, PostgreSQL, PgBouncer, MariaDB, Chromium and Firefox; installs nothing, and fails on any skip
-	REQUIRE_SERVERS=1 ADAPTERS=otherpg $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder tests/conformance tests/servers tests/site tests/adapters
+test-servers: .venv/servers  ## needs .venv, `make servers`, Java 17, PostgreSQL, PgBouncer, MariaDB, Redis, Chromium and Firefox; fails on any skip
+	REQUIRE_SERVERS=1 ADAPTERS="$(ADAPTERS)" $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(SERVER_TESTS)
 
-test-adapters: .venv/adapters .venv/servers  ## dbt's tests as the gate on Spark, ClickHouse and a Snowflake emulator; needs Java 17
-	REQUIRE_SERVERS=1 ADAPTERS="$(or $(ADAPTERS),spark clickhouse snowflake)" .venv/adapters/bin/pytest tests/adapters
-
-.venv/adapters: PACKAGES := -c constraints.txt -e . pytest time-machine aiosmtpd "dbt-spark[PyHive]" dbt-clickhouse chdb-core dbt-snowflake
 .venv/servers: PACKAGES := "pyspark>=4,<5" "fakesnow[server]>=0.12" "snowflake-connector-python<5"
 
 test-schedulers: .venv/installed .venv/dagster .venv/airflow  ## the example under Dagster, and under Airflow with Cosmos; needs PostgreSQL
@@ -62,7 +60,7 @@ test-schedulers: .venv/installed .venv/dagster .venv/airflow  ## the example und
 
 .venv/dagster: PACKAGES := -e ".[postgres]" dagster-dbt
 .venv/airflow: PACKAGES := -e ".[postgres]" apache-airflow astronomer-cosmos
-.venv/dagster .venv/airflow .venv/adapters .venv/servers:
+.venv/dagster .venv/airflow .venv/servers:
 	$(PYTHON) -m venv --clear $@
 	$@/bin/pip install --quiet uv
 	$@/bin/uv pip install --quiet --python $@ $(PACKAGES) || (rm -r $@; false)
@@ -83,8 +81,8 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/bench  ## every figure that has a target; about half an hour
-	for name in rules gate scaling nights postgres loading; do $(BIN)/python benchmarks/$$name.py || exit; done
+bench: .venv/bench .venv/servers  ## every figure that has a target; about half an hour
+	for name in rules gate scaling nights postgres spark loading; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 bench-all: bench  ## every figure in docs/performance.md; about 50 minutes
 	for name in review large_site one_day detection; do $(BIN)/python benchmarks/$$name.py || exit; done

@@ -1,4 +1,4 @@
-{# layergate 0.6.0. Written by `layergate init`; do not edit. #}
+{# layergate 0.7.0. Written by `layergate init`; do not edit. #}
 
 {# One row per key, as the changes so far leave it. `changes` needs the buffer's day column and `_change`. #}
 {% macro layergate_current_rows(changes, key, day='dt', is_delete=none, order_by=none) -%}

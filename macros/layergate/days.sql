@@ -1,4 +1,4 @@
-{# layergate 0.6.0. Written by `layergate init`; do not edit. #}
+{# layergate 0.7.0. Written by `layergate init`; do not edit. #}
 
 {# The rows of a source's files, with `dt`, `_file` and `_change`. Makes the model load by day. #}
 {% macro layergate_files(source) -%}

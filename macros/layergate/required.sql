@@ -1,4 +1,4 @@
-{# layergate 0.6.0. Written by `layergate init`; do not edit. #}
+{# layergate 0.7.0. Written by `layergate init`; do not edit. #}
 
 {# The on-run-start hook. Without the package nothing would be audited, so dbt must not go on. #}
 {% macro layergate_required() %}

@@ -1,4 +1,4 @@
-{# layergate 0.6.0. Written by `layergate init`; do not edit. #}
+{# layergate 0.7.0. Written by `layergate init`; do not edit. #}
 
 {# The whole of a zipper table as it stood at the end of each day, week (Sunday), month or year, with that day as `dt`. #}
 {% macro layergate_mirror(zipper, every) -%}

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from great_expectations.core import ExpectationSuite, ExpectationSuiteValidationResult
 
-__version__ = "0.6.0"
+__version__ = "0.7.0"
 __all__ = ["validate"]
 
 
