@@ -23,7 +23,7 @@ from dbt_common.tests import enable_test_caching
 import layergate
 
 NEEDING_EXTRAS = ("engines.postgres.", "engines.trino.", "ingest.broker", "ingest.kafka", "ingest.offsets")
-NEEDING_EXTRAS += ("release.opensearch",)
+NEEDING_EXTRAS += ("release.opensearch", "release.redis")
 IMPORTED_LATE = ["support", "alembic.command", "alembic.config", "pyarrow.pandas_compat", "pygments.lexers.sql"]
 IMPORTED_LATE += ["pygments.lexers.templates", "sqlalchemy.dialects.sqlite", "sqlglot.dialects.duckdb"]
 FLAGS = ["--log-level", "none", "--log-level-file", "none", "--no-static-parser"]  # that parser starts native threads

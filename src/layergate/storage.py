@@ -78,6 +78,11 @@ def _downloads(process: int) -> TemporaryDirectory[str]:
     return TemporaryDirectory(prefix="layergate-")
 
 
+def forget_copies() -> None:
+    """Deletes this process's copies of objects."""
+    _downloads.cache_clear()
+
+
 def local_copy(path: UPath, version: str = "") -> Path:
     """Where this process keeps a copy of an object. A file on a disk is its own."""
     if not is_remote(path):

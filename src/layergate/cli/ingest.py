@@ -3,9 +3,7 @@ from typing import Annotated
 import typer
 
 from layergate.cli.options import ProfilesDir, ProjectDir, Target
-from layergate.errors import UserError
 from layergate.project.place import Place
-from layergate.text import count, shown, some
 
 
 def ingest(
@@ -29,15 +27,7 @@ def ingest(
 
     has_failed = False
     place = Place(project_dir, profiles_dir, target)
-    for source, result, notes in ingest_sources(place, sources or [], full=full, take_over=take_over):
-        if isinstance(result, UserError):
-            has_failed = True
-            typer.echo(f"{source.name}: FAILED. {shown(result, 600)}", err=True)
-        else:
-            deletes = f" and {count(result.deletes, 'delete')}" if result.deletes else ""
-            brought = f"{count(result.rows, 'row')}{deletes} in {some(result.files)}" if result.files else "nothing new"
-            typer.echo(f"{source.name}: {brought}")
-            notes = [*result.notes, *notes]
-        for note in notes:
-            typer.echo(f"  {shown(note, 600)}", err=isinstance(result, UserError))
+    for done in ingest_sources(place, sources or [], full=full, take_over=take_over):
+        has_failed |= done.has_failed
+        typer.echo(done.text(), err=done.has_failed)
     raise typer.Exit(int(has_failed))

@@ -22,6 +22,7 @@ from layergate.cli import (
     quarantine,
     review,
     rollback,
+    run,
     selftest,
     status,
     waive,
@@ -32,7 +33,10 @@ from layergate.errors import UserError
 app = typer.Typer(
     cls=Group, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown"
 )
-app.command(cls=Command, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(build.build)
+for with_dbt_flags in (build.build, run.run):
+    app.command(cls=Command, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(
+        with_dbt_flags
+    )
 for command in (
     status.status,
     docs.docs,
@@ -49,6 +53,7 @@ for command in (
     monitor.monitor,
     incidents.incidents,
     rollback.rollback,
+    rollback.resume,
     rollback.take_over,
     selftest.selftest,
 ):

@@ -42,12 +42,15 @@ def status(
     Example: `layergate status dwd_flights_departures`
     """
     from layergate.commands.status import read_status
+    from layergate.release.history import held_message
 
     found = read_status(Place(project_dir, profiles_dir, target), model)
     if json:
         print_json(found.as_json())
     else:
         _print_run(found)
+        for product, since in found.held.items():
+            typer.echo(f"HELD  {held_message(product, since, found.config)}")
         for check in found.failed_tests:
             typer.echo(f"FAILED  {check.name}: {check.result and check.result.detail}")
         if model:

@@ -17,7 +17,7 @@ from layergate.project.config import load_config
 from layergate.project.nodes import Node, Product, by_level
 from layergate.project.place import Place
 
-_SELECTING = ("-s", "--select", "-m", "--models", "--model", "--exclude", "--selector", "--state", "--vars")
+SELECTING = ("-s", "--select", "-m", "--models", "--model", "--exclude", "--selector", "--state", "--vars")
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Forecast:
 
 def run_build(place: Place, window: Window | None, flags: Sequence[str], *, accept_loss: bool) -> int:
     config = load_config(place.root)
-    if window and not _only(flags, "--event-time-start", "--event-time-end", "--sample"):  # for microbatch models
+    if window and not only(flags, "--event-time-start", "--event-time-end", "--sample"):  # for microbatch models
         end = max(window.last or config.yesterday(), window.first) + timedelta(1)
         flags = [*flags, "--event-time-start", str(window.first), "--event-time-end", str(end)]
     return invoke.build(place, flags, window, accept_loss=accept_loss)
@@ -36,9 +36,9 @@ def run_build(place: Place, window: Window | None, flags: Sequence[str], *, acce
 
 def forecast_build(place: Place, window: Window | None, flags: Sequence[str], *, accept_loss: bool) -> Forecast:
     config = load_config(place.root)
-    parsed = invoke.parse_project(place, config, _only(flags, "--vars"))
-    project, selected = parsed.project, invoke.selected_ids(place, _only(flags, *_SELECTING), parsed)
-    full_refresh = bool(_only(flags, "--full-refresh", "-f"))
+    parsed = invoke.parse_project(place, config, only(flags, "--vars"))
+    project, selected = parsed.project, invoke.selected_ids(place, only(flags, *SELECTING), parsed)
+    full_refresh = bool(only(flags, "--full-refresh", "-f"))
     request = Request((window and window.last) or config.yesterday(), window, full_refresh, accepts_loss=accept_loss)
     with Ledger.of(place, config) as ledger, opened_warehouse() as warehouse:
         found = forecast(parsed.planner(warehouse, waivers_by_node(ledger)), parsed.template, selected, request)
@@ -47,7 +47,7 @@ def forecast_build(place: Place, window: Window | None, flags: Sequence[str], *,
     return Forecast(outlooks, by_level(product for node in changing for product in project.products_of(node)))
 
 
-def _only(flags: Sequence[str], *wanted: str) -> list[str]:
+def only(flags: Sequence[str], *wanted: str) -> list[str]:
     """The wanted options, each with its values."""
     kept, keeping = [], False
     for flag in flags:

@@ -22,7 +22,9 @@ from layergate.project.graph import Project
 from layergate.project.nodes import Node
 from layergate.project.place import Place
 from layergate.storage import located
-from layergate.text import count, some
+from layergate.text import count, shown, some
+
+NOTHING_NEW = "nothing new"
 
 
 class Ingested(NamedTuple):
@@ -31,12 +33,29 @@ class Ingested(NamedTuple):
     undelivered: Sequence[str]
     """A sentence for each alert that could not be sent."""
 
+    @property
+    def has_failed(self) -> bool:
+        return isinstance(self.outcome, UserError)
+
+    def text(self) -> str:
+        result, notes = self.outcome, self.undelivered
+        if isinstance(result, UserError):
+            said = f"FAILED. {shown(result, 600)}"
+        else:
+            deletes = f" and {count(result.deletes, 'delete')}" if result.deletes else ""
+            said = f"{count(result.rows, 'row')}{deletes} in {some(result.files)}" if result.files else NOTHING_NEW
+            notes = [*result.notes, *notes]
+        return "\n".join([f"{self.source.name}: {said}", *(f"  {shown(note, 600)}" for note in notes)])
+
 
 def ingest_sources(place: Place, names: Sequence[str], *, full: bool, take_over: bool = False) -> Iterator[Ingested]:
-    """A source that fails does not stop the others."""
-    config = load_config(place.root, "alerts")
-    project = parse_project(place, config).project
-    sources = _chosen(project, names)
+    project = parse_project(place, load_config(place.root, "alerts")).project
+    return ingest(place, project, _chosen(project, names), full=full, takes_over=take_over)
+
+
+def ingest(place: Place, project: Project, sources: Sequence[Node], **asked: bool) -> Iterator[Ingested]:
+    """A source that fails does not stop the others. `asked` are fields of `FetchRequest`."""
+    config = project.config
     with ExitStack() as stack:
         try:
             ledger = stack.enter_context(Ledger.of(place, config))
@@ -53,15 +72,7 @@ def ingest_sources(place: Place, names: Sequence[str], *, full: bool, take_over:
             try:
                 with ledger.locks.ingesting(source.name):
                     was_loaded = any(buffer.id in loaded for buffer in project.children(source))
-                    outcome = _fetched(
-                        project,
-                        source,
-                        incidents,
-                        full=full,
-                        was_loaded=was_loaded,
-                        target=ledger.target,
-                        takes_over=take_over,
-                    )
+                    outcome = _fetched(project, source, incidents, was_loaded=was_loaded, target=ledger.target, **asked)
             except UserError as error:
                 outcome, who = error, audience(project, [source, *project.descendants(source)])
                 problems.append(problem(key, "error", source.name, f"NOT INGESTED {source.name}", [str(error)], who))

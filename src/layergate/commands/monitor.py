@@ -57,8 +57,10 @@ class Monitored:
 
 
 def monitor_project(place: Place) -> Monitored:
-    config = load_config(place.root, "alerts")
-    parsed = parse_project(place, config)
+    return monitor(place, parse_project(place, load_config(place.root, "alerts")))
+
+
+def monitor(place: Place, parsed: Parsed) -> Monitored:
     try:
         done = _monitor(place, parsed)
     except (LedgerError, Unreachable) as error:
@@ -153,6 +155,7 @@ def _run_rules(parsed: Parsed, ledger: Ledger) -> tuple[dict[str, list[RuleResul
                 health = replace(health, quarantine=parsed.audit_table(node, QUARANTINE))
             known = History(past, waivers.get(node_id, {}), health=health)
             job = Job(Command(project, "monitor", day), node, node.relation, withheld, history=known)
+            job = replace(job, complete_before=project.config.today())
             others = list(filter(checks.needs_warehouse, rules))
             results[node_id] = checks.on_records(DuckDB(scratch), job, records, [r for r in rules if r not in others])
             on_tables += [(job, others)] if others else []

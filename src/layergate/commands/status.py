@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
 from typing import Any
 
 from layergate.gate import outcomes
@@ -16,6 +16,7 @@ from layergate.ledger.records import Coverage, DeclaredCheck, Entry, Feed, Model
 from layergate.project.config import Config, load_config
 from layergate.project.names import known_ids
 from layergate.project.place import Place
+from layergate.release.history import held_since
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,8 @@ class Status:
     account: Account
     failed_tests: Sequence[DeclaredCheck]
     """The failed tests that belong to none of `models`."""
+    held: Mapping[str, datetime]
+    """Since when a rollback has held each product."""
 
     @property
     def is_healthy(self) -> bool:
@@ -106,6 +109,7 @@ class Status:
                 "others": {reason: [c.name for c in checks] for reason, checks in self.account.others.items()},
             },
             "failed_tests": [check.name for check in self.failed_tests],
+            "held": self.held,
             "models": [model.as_json() for model in self.models],
         }
 
@@ -118,7 +122,7 @@ def read_status(place: Place, model: str | None) -> Status:
         revoked = ledger.history.revocations()
         late = {node_id: feed for node_id, feed in ledger.feeds.latest().items() if feed.late}
         checks, failed_tests = ledger.declared.latest(), [] if model else ledger.failed_elsewhere(latest)
-        unfinished = ledger.building()
+        unfinished, releases = ledger.building(), [] if model else ledger.releases.where()
     building = [entry.name for entry in entries if entry.node_id in unfinished]
     missing_upstream: dict[str, dict[str, Set[date]]] = defaultdict(dict)
     for entry in entries:
@@ -143,4 +147,6 @@ def read_status(place: Place, model: str | None) -> Status:
         if entry.node_id in latest
     ]
     checks = [check for check in checks if not model or check.node_id in {entry.node_id for entry in entries}]
-    return Status(ledger.target, config, run, building, models, Account(checks), failed_tests)
+    products = sorted({release.product for release in releases})
+    held = {name: since for name in products if (since := held_since([r for r in releases if r.product == name]))}
+    return Status(ledger.target, config, run, building, models, Account(checks), failed_tests, held)

@@ -10,6 +10,7 @@ from dbt.artifacts.schemas.run import RunResult
 
 from layergate.dbt.connection import warehouse_of
 from layergate.dbt.coverage import coverage
+from layergate.dbt.invoke import resumed
 from layergate.dbt.output import inform, warn
 from layergate.dbt.session import Session
 from layergate.dbt.testing import is_reported
@@ -53,6 +54,7 @@ def close_build(session: Session, adapter: Any, results: list[Any], *, builds_ex
             session.unwritten,
             inform,
             warn,
+            resumed.get(),
         )
         for outcome in close(build, warehouse):
             _fail(session, outcome, results, builds_exposures)

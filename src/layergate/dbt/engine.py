@@ -89,6 +89,9 @@ class Engine(ABC):
         """Locks the warehouse while a command writes, against processes that do not take our locks."""
         return nullcontext()
 
+    def disconnect(self) -> None:  # noqa: B027
+        """Gives up what dbt holds on to after a build, so that other processes can use the warehouse."""
+
     @property
     def limits(self) -> str:
         """What `init` says that layergate cannot do on this warehouse."""

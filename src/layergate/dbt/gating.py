@@ -1,6 +1,8 @@
 """Hands one node of dbt's to the gate: makes its `Job` and its `Stage`, and turns the report into dbt's result."""
 
 from dataclasses import replace
+from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from layergate.dbt.connection import warehouse_of
@@ -21,6 +23,7 @@ from layergate.gate.pipeline import run_gate
 from layergate.gate.quarantine import QUARANTINE
 from layergate.gate.report import Report
 from layergate.gate.stage import Stage
+from layergate.partitions import watermarks
 from layergate.project.data_tests import DataTest
 from layergate.project.nodes import Node
 from layergate.text import some
@@ -75,7 +78,7 @@ def _job(session: Session, warehouse: Warehouse, node: Node, dbt: Materializatio
             if names
         ],
     )
-    job = _loading(session, warehouse, job, dbt) if node.loads else job
+    job = _loading(session, warehouse, job, dbt) if node.loads else _with_watermark(session, warehouse, job)
     for read in {node.id, *(parent for test in job.tests for parent in test.parents)} & session.project.nodes.keys():
         # This can compile models, which must not happen inside the model's transaction.
         session.run.privacy.withheld(session.project.nodes[read])
@@ -92,6 +95,15 @@ def _job(session: Session, warehouse: Warehouse, node: Node, dbt: Materializatio
         with session.schema_lock:
             warehouse.create_schema(job.audit_table(QUARANTINE))
     return job
+
+
+def _with_watermark(session: Session, warehouse: Warehouse, job: Job) -> Job:
+    project, last = session.project, session.run.journal.last.get(job.node.id)
+    if job.command.is_trial:
+        return job
+    now = watermarks.of_table(project, job.node, partial(session.known.state, warehouse)) or project.config.today()
+    was = (last and last.complete_before) or now
+    return replace(job, complete_before=now, completed={was + timedelta(n) for n in range((now - was).days)})
 
 
 def _unbuilt(session: Session, warehouse: Warehouse, node: Node, test: DataTest) -> list[str]:
@@ -118,7 +130,7 @@ def _loading(session: Session, warehouse: Warehouse, job: Job, dbt: Materializat
         run.unloaded[read.source.id] = load.unloaded
         if run.gates(read.source.id) and load.plan.redo and not load.problems:
             with warehouse.scratch():
-                check_source(session, warehouse, read.source, read.table(warehouse), node, load.expected_days)
+                check_source(session, warehouse, read.source, read.table(warehouse), node, load)
     return job.loading(load, [run.job(other) for other in session.project.current_rows_beside(node)])
 
 

@@ -21,6 +21,8 @@ chosen_days: ContextVar[Window | None] = ContextVar("chosen_days", default=None)
 """The days to build. Passing them as --vars would make dbt parse the whole project again."""
 
 accepts_loss: ContextVar[bool] = ContextVar("accepts_loss", default=False)
+resumed: ContextVar[str | None] = ContextVar("resumed", default=None)
+"""The held product that this build is to release."""
 QUIET = ["--log-level", "none", "--log-level-file", "none", "--no-write-json"]
 
 
@@ -41,13 +43,22 @@ def run_dbt(
         chosen_days.reset(token)
 
 
-def build(place: Place, flags: Sequence[str], window: Window | None, *, accept_loss: bool) -> int:
+def build(
+    place: Place,
+    flags: Sequence[str],
+    window: Window | None = None,
+    *,
+    accept_loss: bool = False,
+    resuming: str | None = None,
+    manifest: Any = None,
+) -> int:
     """Runs `dbt build`, and returns its exit status."""
     from dbt.cli.exceptions import DbtUsageException
 
     context = copy_context()
     context.run(accepts_loss.set, accept_loss)
-    outcome = context.run(run_dbt, place, ["build", *flags], window)
+    context.run(resumed.set, resuming)
+    outcome = context.run(run_dbt, place, ["build", *flags], window, manifest)
     if isinstance(outcome.exception, DbtUsageException):  # dbt has printed any other
         raise UserError(str(outcome.exception))
     return 0 if outcome.success else 2 if outcome.exception else 1

@@ -121,6 +121,7 @@ def _node(engine: Engine, node: Any, root: Path, config: Config, *, locate: bool
         and isinstance(meta.values.get("ingest"), dict)
         and (has_files or "connection" in meta.values["ingest"])
     )
+    key = () if is_source else _unique_key(node.config)
     strategy: Any = not is_source and node.config.materialized == "incremental" and node.config.incremental_strategy
     return Node(
         id=node.unique_id,
@@ -146,7 +147,8 @@ def _node(engine: Engine, node: Any, root: Path, config: Config, *, locate: bool
         own_level=meta.level(),
         columns=tuple(_column(column, meta if has_files else None) for column in node.columns.values()),
         all_columns=None if is_source else _all_columns(node),
-        unique_key=() if is_source else _unique_key(node.config),
+        unique_key=key if not is_source and node.config.materialized in ("incremental", "snapshot") else (),
+        row_key=key,
         unversioned_name=None if is_source else node.name,
         in_sql=node.relation_name or "",
         files=declared(Files, meta.values["files"], meta.name, meta.where) if has_files else None,
@@ -205,7 +207,7 @@ def _all_columns(node: Any) -> tuple[str, ...] | None:
 
 
 def _unique_key(config: Any) -> tuple[str, ...]:
-    key = config.unique_key if config.materialized in ("incremental", "snapshot") else None
+    key = config.get("unique_key")
     if isinstance(key, str):
         is_list = re.fullmatch(rf"\s*\(?\s*{_NAME}(\s*,\s*{_NAME})*\s*\)?\s*", key)
         return tuple(re.findall(_NAME, key)) if is_list else (key,)

@@ -1,8 +1,9 @@
 """A source's suite and tests run before it is read, and a failure blocks every reader."""
 
-from collections.abc import Set
+from __future__ import annotations
+
 from dataclasses import replace
-from datetime import date
+from typing import TYPE_CHECKING
 
 from layergate.dbt.output import GateError, warn
 from layergate.dbt.session import Session
@@ -15,12 +16,15 @@ from layergate.ledger.records import ModelResult
 from layergate.project.nodes import Node
 from layergate.warehouse.base import Warehouse
 
+if TYPE_CHECKING:
+    from layergate.partitions.load import Load
+
 
 def check_source(
-    session: Session, warehouse: Warehouse, source: Node, rows: str, reader: Node, days: Set[date] | None = None
+    session: Session, warehouse: Warehouse, source: Node, rows: str, reader: Node, load: Load | None = None
 ) -> None:
-    """Audits a source, and blocks `reader` if it fails. For a buffer, `days` are the days of the landed rows."""
-    result, is_new = audit_source(session, warehouse, source, rows, days)
+    """Audits a source, and blocks `reader` if it fails. For a buffer, `rows` are those of its `load`."""
+    result, is_new = audit_source(session, warehouse, source, rows, load)
     if result.status != "published":
         said = result.message if is_new else f"BLOCKED  {reader.name}: its source {source.name} failed its checks."
         session.run.add(reader, Report(ModelResult(reader.id, "blocked", message=said)))
@@ -28,7 +32,7 @@ def check_source(
 
 
 def audit_source(
-    session: Session, warehouse: Warehouse, source: Node, rows: str, days: Set[date] | None = None
+    session: Session, warehouse: Warehouse, source: Node, rows: str, load: Load | None = None
 ) -> tuple[ModelResult, bool]:
     """Returns a source's result, and whether this call audited it.
 
@@ -37,11 +41,11 @@ def audit_source(
     run = session.run
     with session.locks[source.id]:
         earlier = run.journal.recorded.get(source.id)
-        if earlier and days is None:
+        if earlier and not load:
             return earlier, False
         if not earlier:
             run.journal.start(source)
-        found = _audited(session, warehouse, source, rows, days)
+        found = _audited(session, warehouse, source, rows, load)
         run.add(source, found)
         if not earlier or (earlier.status == "published" and found.result.status != "published"):
             run.journal.record(replace(found.result, pii=run.privacy.withheld(source).listed))
@@ -50,8 +54,10 @@ def audit_source(
     return found.result, True
 
 
-def _audited(session: Session, warehouse: Warehouse, source: Node, rows: str, days: Set[date] | None) -> Report:
-    job = replace(session.run.job(source), pending=days)
+def _audited(session: Session, warehouse: Warehouse, source: Node, rows: str, load: Load | None) -> Report:
+    job = replace(session.run.job(source), complete_before=session.project.config.today())
+    if load:
+        job = replace(job, pending=load.expected_days, complete_before=load.outlook.completion.before)
     try:
         with warehouse.scratch():
             audit = audit_table(warehouse, job, rows)

@@ -92,13 +92,26 @@ class Evaluator:
         day = self.day(table) if rules else None
         if not day:
             return self._judge(table, rules)
-        if self._job.has_no_days_to_write:
+        completed = self._completed_days(table, day) if written is not None else {}
+        if self._job.has_no_days_to_write and not completed:
             return _skipped(table, rules)
         by_day = [rule for rule in rules if rule.judges == "history" or (self._is_incremental and not rule.table_scope)]
-        days = self._days_with_gaps(table, day, written)
-        part = f"(select * from {table.source} where {on_days(day, [d for d in days if d])})"
-        verdicts = self._judge(replace(table, source=part, whole=table.source, day=day, days=days), by_day)
+        days = {} if self._job.has_no_days_to_write else self._days_with_gaps(table, day, written)
+        verdicts = self._judge(_of_days(table, day, {**completed, **days}), by_day)
         return verdicts + self._judge(table, [rule for rule in rules if rule not in by_day])
+
+    def on_completed_days(self, table: Rows, rules: Sequence[Rule]) -> list[Verdict]:
+        day = self.day(table) if rules and self._job.completed else None
+        completed = self._completed_days(table, day) if day else {}
+        return self._judge(_of_days(table, day, completed), rules) if day and completed else []
+
+    def _completed_days(self, table: Rows, day: str) -> Days:
+        """Only a loaded model knows that a day without rows is one of its days."""
+        job = self._job
+        if not (job.completed and any(rule.waits for rule in job.rules)):
+            return {}
+        held = self.count_days(_of_days(table, day, dict.fromkeys(job.completed, 0)))
+        return {d: held.get(d, 0) for d in sorted(job.completed) if d in held or job.node.loads == "days"}
 
     def on_table(self, rows: Rows, rules: Sequence[Rule]) -> list[Verdict]:
         return self._judge(rows, rules)
@@ -130,25 +143,36 @@ class Evaluator:
         if not rules:
             return []
         refused = [Verdict(rule, rows, error=UserError(_PII_HISTORY)) for rule in rules if self._would_store_pii(rule)]
-        by_spared: dict[frozenset[date], list[Rule]] = defaultdict(list)
+        by_spared: dict[frozenset[Day], list[Rule]] = defaultdict(list)
         for rule in (rule for rule in rules if not self._would_store_pii(rule)):
-            by_spared[self._skippable_days(rule) if rows.day else frozenset()].append(rule)
+            by_spared[self._skippable_days(rule, rows) if rows.day else frozenset()].append(rule)
         verdicts = []
         for spared, alike in by_spared.items():
             days = {day: count for day, count in rows.days.items() if day not in spared}
             verdicts += judge(self._warehouse, replace(rows, days=days), alike)
-        return refused + [self._with_waivers(verdict) for verdict in verdicts]
+        return refused + [self._with_waivers(self._without_shortfalls(verdict)) for verdict in verdicts]
 
-    def _skippable_days(self, rule: Rule) -> frozenset[date]:
-        """Returns the unchanged days that a rule need not judge again.
+    def _is_unfinished(self, day: Day) -> bool:
+        return day is not None and day >= self._job.complete_before
+
+    def _without_shortfalls(self, verdict: Verdict) -> Verdict:
+        """An unfinished day can already have too many rows, but not yet too few."""
+        failed = ((day, found.result.get("observed_value")) for day, found in verdict.failed.items())
+        short = {day for day, observed in failed if self._is_unfinished(day) and verdict.rule.falls_short(observed)}
+        return replace(verdict, findings={d: f for d, f in verdict.findings.items() if d not in short})
+
+    def _skippable_days(self, rule: Rule, rows: Rows) -> frozenset[Day]:
+        """Returns the days that a rule cannot judge yet, and the unchanged ones that it need not judge again.
 
         A rule that reads another table skips fewer days, because a change to that table can make the same rows fail.
         """
-        if not self._unchanged or rule in self._job.to_audit or rule.judges == "unique":
-            return frozenset()
-        return frozenset(
-            self._unchanged & self._job.restated if any(models_read(rule.expectation)) else self._unchanged
-        )
+        job, unchanged = self._job, frozenset[Day](self._unchanged)
+        if not unchanged or rule in job.to_audit or rule.judges == "unique":
+            unchanged = frozenset()
+        elif any(models_read(rule.expectation)):
+            unchanged &= job.restated
+        unfinished = filter(self._is_unfinished, rows.days) if rule.judges == "history" else ()
+        return (unchanged - job.completed if rule.waits else unchanged).union(unfinished)
 
     def _would_store_pii(self, rule: Rule) -> bool:
         if rule.judges != "history" or not rule.columns:
@@ -181,6 +205,11 @@ class Evaluator:
     def _other_table(self, name: str) -> OtherTable:
         other = self._job.command.resolve_deferred(self._job.project.named(name))
         return OtherTable(other.in_sql, other.partition)
+
+
+def _of_days(table: Rows, day: str, days: Days) -> Rows:
+    part = f"(select * from {table.source} where {on_days(day, [d for d in days if d])})"
+    return replace(table, source=part, whole=table.source, day=day, days=days)
 
 
 def _skipped(rows: Rows, rules: Sequence[Rule]) -> list[Verdict]:

@@ -126,9 +126,15 @@ class Job:
     current_rows_jobs: Sequence[Job] = ()
     """For a zipper, the jobs of the current-rows models that are built from the same changes."""
     notes: Sequence[str] = ()
+    complete_before: date = date.max
+    """From this day on, the rules that wait for a complete day do not judge."""
+    completed: Set[date] = frozenset()
+    """The days that those rules have waited for until this build."""
 
     def loading(self, load: Load, current_rows_jobs: Sequence[Job]) -> Job:
-        return replace(self, load=load, pending=load.expected_days, current_rows_jobs=current_rows_jobs)
+        completion = load.outlook.completion
+        job = replace(self, complete_before=completion.before, completed=completion.completed)
+        return replace(job, load=load, pending=load.expected_days, current_rows_jobs=current_rows_jobs)
 
     def fingerprints(self, columns: Columns) -> dict[Rule | DataTest, str]:
         """Of the checks that can be known to have passed, on a table with these columns."""

@@ -62,8 +62,9 @@ class Journal:
     def start(self, node: Node) -> None:
         """Records the node as interrupted. That entry remains if the build dies before the node finishes."""
         self._started[node.id] = now()
-        pii = self.last[node.id].pii if node.id in self.last else ()
-        self._write(self._ledger.record, ModelResult(node.id, "interrupted", pii=pii))
+        last = self.last.get(node.id) or ModelResult(node.id, "interrupted")
+        begun = ModelResult(node.id, "interrupted", pii=last.pii, complete_before=last.complete_before)
+        self._write(self._ledger.record, begun)
 
     def record(self, result: ModelResult) -> None:
         result = self._with_earlier_verdicts(result)

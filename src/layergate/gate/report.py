@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import date
 
 from layergate.errors import UserError
 from layergate.gate import message
@@ -67,6 +68,7 @@ def report(warehouse: Warehouse, job: Job, audit: Audit) -> Report:
         notes=list(dict.fromkeys([*job.notes, *load_notes(job, audit)])),
         guarded=job.stores_rows and bool(rules or job.rules or job.tests),
         passed=audit.passed,
+        complete_before=job.complete_before if job.complete_before < date.max else None,
         is_idle=job.has_no_days_to_write,
         gate_seconds=audit.seconds,
         history=[point for point in points if point.state == "blocked" or not is_blocked],

@@ -121,6 +121,7 @@ class Run:
                 result,
                 pii=(pii | self.privacy.withheld(node) if status != "skipped" else pii).listed,
                 passed=last.passed if last and is_unchanged else result.passed if status == "published" else (),
+                complete_before=(last if last and status != "published" else result).complete_before,
                 stale_from=self.journal.stale_from(node) if status == "published" else (),
             )
         )

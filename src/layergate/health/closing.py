@@ -57,6 +57,8 @@ class Build:
     unwritten: Callable[[Product], AbstractContextManager[bool]]
     inform: Callable[[str], None]
     warn: Callable[[str], None]
+    resumed: str | None = None
+    """The held product to release."""
 
 
 @dataclass(frozen=True)
@@ -129,7 +131,8 @@ def _release(build: Build, warehouse: Warehouse, gaps: _Gaps | None) -> Iterator
             with build.unwritten(product) as is_unwritten:
                 # A process that has built one of its models since this one looked comes here later.
                 if is_unwritten and not journal.is_behind_on(project.ancestors(product)):
-                    yield from Releaser(project, ledger, product).release(warehouse, build_state())
+                    releaser = Releaser(project, ledger, product)
+                    yield from releaser.release(warehouse, build_state(), resumes=product.name == build.resumed)
         except (UserError, OSError) as error:
             yield Outcome(product, product.release_to[0], f"The release of {product.name} failed. {error}", "failed")
 

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator, Mapping, Set
 from dataclasses import replace
 from datetime import date, datetime, timedelta
-from zoneinfo import ZoneInfo
 
 from layergate.health import rhythm, wording
 from layergate.health.problems import audience, problem
@@ -75,7 +74,7 @@ class Feeds:
         return max((day for day in delivered if day <= business_day), default=None)
 
     def _business_day(self, moment: datetime) -> date:
-        return moment.astimezone(ZoneInfo(self._project.config.timezone)).date() - timedelta(1)
+        return self._project.config.day_of(moment) - timedelta(1)
 
 
 def late_problems(project: Project, feeds: Mapping[str, Feed]) -> Iterator[Incident]:

@@ -4,13 +4,15 @@ It starts a little before the highest value that it has seen, because rows share
 transaction commits rows behind it. The rows that it gets twice are told by their digests.
 """
 
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.dialects import mysql
 
 from layergate.errors import UserError
+from layergate.ingest.days import OpenDays
 from layergate.project.durations import parse_duration
 
 LOOKBACK = {datetime: "2h", date: "1d", int: "10000"}
@@ -44,6 +46,22 @@ class Cursor:
     @property
     def read_again_next_time(self) -> sa.ColumnElement[bool]:
         return self._from(self.next_start)
+
+    def day(self, days: OpenDays, value: Any = None) -> sa.ColumnElement[int]:
+        """The ordinal of the day of each row's change, or of one whose cursor has this value."""
+        value, kind = self.column if value is None else value, self.column.type
+        if self._kind is int:
+            return sa.literal(days.undated.toordinal())
+
+        def comparable(midnight: datetime) -> Any:
+            if self._kind is date:
+                return midnight.date()
+            if isinstance(kind, mysql.TIMESTAMP):  # which the session gives in UTC
+                return midnight.astimezone(UTC).replace(tzinfo=None)
+            return midnight if getattr(kind, "timezone", False) else midnight.replace(tzinfo=None)
+
+        later = [(value >= comparable(midnight), day.toordinal()) for day, midnight in days.midnights().items()]
+        return sa.case((value.is_(None), days.undated.toordinal()), *later, else_=days.first.toordinal())
 
     def _from(self, start: Any) -> sa.ColumnElement[bool]:
         return sa.true() if start is None else (self.column >= start) | self.column.is_(None)

@@ -2,22 +2,23 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from itertools import chain, compress
+from datetime import date
+from itertools import chain, compress, groupby
+from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 import sqlalchemy as sa
 
 from layergate.errors import UserError, did_you_mean
 from layergate.ingest.cursor import Cursor
 from layergate.ingest.deletes import KeyComparison, refuse_unknown_keys, restore_keys
+from layergate.ingest.drafts import changes, full_load
 from layergate.ingest.request import FetchRequest, FetchResult
 from layergate.ingest.snapshot import snapshot_of
 from layergate.ingest.types import ColumnReader, column_reader
 from layergate.ingest.writer import LandingWriter
 from layergate.landing.fields import Field, Layout
-from layergate.project.files import DELETED_KEYS, FULL_LOAD
 from layergate.text import digest
 from layergate.warehouse.columns import schema_changes
 
@@ -30,8 +31,8 @@ def fetch_table(url: sa.URL, request: FetchRequest, writer: LandingWriter) -> Fe
     with snapshot_of(url, str(spec.table)) as (connection, table):
         result.key = [column.name for column in table.primary_key]
         types = {c.name: _type_name(connection, c) for c in table.columns}
-        if changes := schema_changes(position.get("columns", types), types):
-            request.on_schema_change(changes)  # before they are recorded, so that a kill repeats the news
+        if changed := schema_changes(position.get("columns", types), types):
+            request.on_schema_change(changed)  # before they are recorded, so that a kill repeats the news
         columns = _declared_columns(table, request.layout)
         key = _key_columns(table, columns, request.layout) if spec.cursor else []
         key_names = [column.name for column in key]
@@ -66,29 +67,31 @@ def fetch_table(url: sa.URL, request: FetchRequest, writer: LandingWriter) -> Fe
                 wanted |= comparison.behind_cursor()
         readers = [key_readers.get(column.name) or column_reader(connection, column, wanted) for column in columns]
 
-        last = position.get("full")
-        # A second full load of one day takes the place of the first.
-        name = last if replaces_all and last and last.startswith(str(writer.day)) else writer.next_name("parquet")
-        marks = {"file": name}  # which keeps equal files apart
-        marks |= {FULL_LOAD: "true"} if replaces_all else {DELETED_KEYS: str(result.deletes)}
-        draft, schema = writer.draft(), pa.schema([(one.name, one.arrow) for one in readers], marks)
-        deletes = comparison.deletes(schema) if comparison and result.deletes else ()
+        schema, days, full = pa.schema([(one.name, one.arrow) for one in readers]), writer.days, position.get("full")
         rows = _new_rows(connection, readers, wanted, cursor, comparison, writer, skips_landed=is_incremental)
-        with pq.ParquetWriter(draft, schema, compression="zstd") as file:
-            written = 0
-            for batch in chain(deletes, rows):
-                file.write_table(batch)
-                written += len(batch)
+        rows = _counted(rows, result)
+        if replaces_all:  # it shows the table as its newest change left it
+            newest = cursor and connection.scalar(sa.select(cursor.day(days, sa.func.max(cursor.column))))
+            day = date.fromordinal(newest) if newest else days.undated
+            drafts, full = full_load(writer, day, schema, (batch for _, batch in rows))
+        else:
+            deletes = comparison.deletes(schema) if comparison and result.deletes else ()
+            batches = chain(((days.undated, batch) for batch in deletes), rows)
+            first = next(batches, None if is_incremental else (days.undated, schema.empty_table()))
+            drafts = changes(
+                writer, schema, chain([first] if first else [], batches), result.deletes, appends=request.appends
+            )
+            full = None if drafts else full
 
-    result.rows, result.files = written - result.deletes, [name] if written or not is_incremental else []
+    result.files = list(drafts.values())
     if comparison:
         writer.keys.record(deletes=spec.deletes is not False)
     writer.land(
-        dict.fromkeys([draft] if result.files else [], name),
+        drafts,
         columns=types,
         shape=shape,
         floor=None if not cursor or cursor.next_start is None else str(cursor.next_start),
-        full=name if replaces_all else None if result.files else last,
+        full=full,
         key=key_names,
         has_every_key=has_every_key,
     )
@@ -104,27 +107,34 @@ def _new_rows(
     writer: LandingWriter,
     *,
     skips_landed: bool,
-) -> Iterator[pa.Table]:
-    """Yields the wanted rows, except those that are landed already."""
+) -> Iterator[tuple[date, pa.Table]]:
+    """Yields the wanted rows with their days, except those that are landed already."""
 
     def is_new(row: Sequence[Any]) -> bool:
         if not (skips_landed or row[-1]):
             return True
-        digest = hashlib.blake2b(repr(tuple(row[:-2])).encode(), digest_size=16).digest()
+        digest = hashlib.blake2b(repr(tuple(row[:-3])).encode(), digest_size=16).digest()
         if row[-1]:
             writer.remember(digest)
         return not (skips_landed and writer.is_landed(digest))
 
     values = [one.value.label(f"c{i}") for i, one in enumerate(readers)]
     reached, again = (cursor.wanted, cursor.read_again_next_time) if cursor else (sa.true(), sa.false())
-    query = sa.select(*values, reached.label("reached"), again.label("again")).where(wanted)
+    day = cursor.day(writer.days) if cursor else sa.literal(writer.days.undated.toordinal())
+    query = sa.select(*values, day.label("day"), reached.label("reached"), again.label("again")).where(wanted)
     with connection.execute(query, execution_options={"yield_per": ROWS_AT_ONCE}) as found:
         for batch in found.partitions():
             rows = [row for row in batch if row[-2] and is_new(row)]
             if comparison and (behind := [row for row in batch if not row[-2]]):
                 rows += compress(behind, comparison.are_unlanded(_arrays(readers, behind)))
-            if rows:
-                yield pa.table(_arrays(readers, rows))
+            for ordinal, of_day in groupby(sorted(rows, key=itemgetter(-3)), itemgetter(-3)):
+                yield date.fromordinal(ordinal), pa.table(_arrays(readers, list(of_day)))
+
+
+def _counted(rows: Iterator[tuple[date, pa.Table]], result: FetchResult) -> Iterator[tuple[date, pa.Table]]:
+    for day, batch in rows:
+        result.rows += len(batch)
+        yield day, batch
 
 
 def _arrays(readers: Sequence[ColumnReader], rows: Sequence[Sequence[Any]]) -> dict[str, pa.Array]:

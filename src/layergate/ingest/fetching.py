@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import unquote
+from zoneinfo import ZoneInfo
 
 from layergate.errors import UserError, did_you_mean, needs_extra
 from layergate.ingest.database import fetch_table
@@ -45,7 +46,7 @@ def fetch(root: Path, config: Config, request: FetchRequest) -> FetchResult:
         raise UserError(
             "ingest writes these files itself. Remove their `done_marker`, `pattern`, `snapshot` and `encoding`."
         )
-    with _as_user_error(address), landing_writer(located(root, files.folder), config.yesterday()) as writer:
+    with _as_user_error(address), landing_writer(located(root, files.folder), ZoneInfo(config.timezone)) as writer:
         if writer.is_remote and request.target:
             _claim(writer, request)
         if writer.is_blank and request.was_loaded:

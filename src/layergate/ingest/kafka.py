@@ -3,8 +3,12 @@
 import base64
 import json
 import re
+import shutil
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from datetime import date
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -39,10 +43,10 @@ _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 
 @dataclass
 class Batch:
-    """The messages of one file, written as drafts."""
+    """The messages that land together, written as drafts."""
 
-    lines: Path
     malformed: Path
+    lines: dict[date, Path] = field(default_factory=dict)
     rows: int = 0
     set_aside: int = 0
     binary: int = 0
@@ -59,16 +63,17 @@ def fetch_topic(address: str, request: FetchRequest, writer: LandingWriter) -> F
         offsets, bookmarks = starting_point(
             topic, writer, files, accepts_loss=request.full, was_loaded=request.was_loaded
         )
-        messages = topic.messages(offsets)
+        messages, days = topic.messages(offsets), defaultdict[int, date](lambda: writer.days.first)
         while True:
-            batch = _write(islice(messages, MESSAGES_A_FILE), files, writer)
+            batch = _write(islice(messages, MESSAGES_A_FILE), files, writer, days)
             if not request.full:
                 is_first = not (writer.has_files or writer.position.get("number"))
                 _refuse_other_format(batch, topic.name, files.format, is_first=is_first)
             for partition, message in batch.last.items():
                 earlier = bookmarks[partition].newest if partition in bookmarks else None
                 bookmarks[partition] = Bookmark.of(message, max(batch.newest[partition], earlier or 0))
-            _land(batch, writer, result, {f"offsets of {topic.name}": offsets, f"bookmarks of {topic.name}": bookmarks})
+            position = {f"offsets of {topic.name}": offsets, f"bookmarks of {topic.name}": bookmarks}
+            _land(batch, writer, result, position, appends=request.appends)
             try:
                 topic.commit(offsets)
                 result.notes.clear()
@@ -79,11 +84,13 @@ def fetch_topic(address: str, request: FetchRequest, writer: LandingWriter) -> F
                 return result
 
 
-def _write(messages: Iterator[Any], spec: Files, writer: LandingWriter) -> Batch:
-    batch = Batch(writer.draft(), writer.draft())
-    with batch.lines.open("w", encoding="utf-8") as lines, batch.malformed.open("w", encoding="utf-8") as malformed:
+def _write(messages: Iterator[Any], spec: Files, writer: LandingWriter, days: dict[int, date]) -> Batch:
+    """`days` has the day that each partition has reached. It never goes back, so a key's changes keep their order."""
+    batch, files = Batch(writer.draft()), {}
+    with ExitStack() as stack:
+        malformed = stack.enter_context(batch.malformed.open("w", encoding="utf-8"))
         while some := list(islice(messages, MESSAGES_AT_ONCE)):
-            for message, line, why in _checked(some, spec):
+            for message, line, time, why in _checked(some, spec):
                 partition, value = message.partition(), message.value() or b""
                 batch.last[partition] = message
                 batch.newest[partition] = max(batch.newest.get(partition, 0), message.timestamp()[1])
@@ -96,23 +103,29 @@ def _write(messages: Iterator[Any], spec: Files, writer: LandingWriter) -> Batch
                     for name in (name for header, name in _BINARY_FORMATS.items() if header.match(value)):
                         batch.other_format = name
                 elif line:
-                    lines.write(line + "\n")
+                    own = writer.days.of_epoch(time) if time else writer.days.undated
+                    day = days[partition] = max(days[partition], own)
+                    if day not in files:
+                        draft = batch.lines[day] = writer.draft()
+                        files[day] = stack.enter_context(draft.open("w", encoding="utf-8"))
+                    files[day].write(line + "\n")
                     batch.rows += 1
     return batch
 
 
-def _checked(messages: Sequence[Any], spec: Files) -> Iterator[tuple[Any, str | None, str | None]]:
-    """Each message, with its line or why it has none. A change message is read as the build will read it."""
-    lines, whys = zip(*(_line(message, spec.format) for message in messages), strict=True)
+def _checked(messages: Sequence[Any], spec: Files) -> Iterator[tuple[Any, str | None, int | None, str | None]]:
+    """Each message, with its line and time, or why it has none. A change message is read as the build will read it."""
+    lines, times, whys = zip(*(_line(message, spec.format) for message in messages), strict=True)
     problems: Iterator[str | None] = iter(())
     if spec.format in LOGS and (texts := [line for line in lines if line]):
         every_table = spec.model_copy(update={"tables": []})
         problems = iter(parse(every_table, as_lines(pa.array(texts), np.arange(len(texts)))).heads[PROBLEM].to_pylist())
-    for message, line, why in zip(messages, lines, whys, strict=True):
+    for message, line, time, why in zip(messages, lines, times, whys, strict=True):
         problem = next(problems, None) if line else None
         yield (
             message,
             line,
+            time,
             problem.removeprefix("This is ").removesuffix(" Check the source's `format`.").rstrip(".")
             if problem
             else why,
@@ -134,15 +147,20 @@ def _refuse_other_format(batch: Batch, topic: str, kind: str, *, is_first: bool)
     )
 
 
-def _land(batch: Batch, writer: LandingWriter, result: FetchResult, position: dict[str, Any]) -> None:
-    name, drafts = writer.next_name("jsonl"), {}
-    if batch.rows:
-        drafts[batch.lines] = name
-        result.files.append(name)
+def _land(batch: Batch, writer: LandingWriter, result: FetchResult, position: dict[str, Any], *, appends: bool) -> None:
+    new, drafts = dict(batch.lines), {}
+    if appends and new and not batch.set_aside and (last := writer.small_last_file(min(new), "jsonl")):
+        with (joined := writer.draft()).open("wb") as file, new.pop(min(new)).open("rb") as lines:
+            file.write(last[1].read_bytes().removesuffix(b"\n") + b"\n")
+            shutil.copyfileobj(lines, file)
+        drafts[joined] = last[0]
+    names = writer.new_names(new or [writer.days.undated], "jsonl")
+    drafts |= {draft: names[day] for day, draft in new.items()}
+    result.files += sorted(drafts.values())
     if batch.set_aside:
-        drafts[batch.malformed] = name.replace("/", "/_")  # the buffer passes over a name that starts with _
+        drafts[batch.malformed] = max(names.values()).replace("/", "/_")  # the buffer passes over such a name
         result.set_aside_files.append(drafts[batch.malformed])
-    writer.land(drafts, **position)
+    writer.land(drafts, is_last=not batch.last, **position)
     result.rows += batch.rows
     result.set_aside += batch.set_aside
 
@@ -151,16 +169,26 @@ def _place(message: Any) -> dict[str, int]:
     return dict(zip(KAFKA_KEYS, (message.partition(), message.offset()), strict=True))
 
 
-def _line(message: Any, kind: str) -> tuple[str | None, str | None]:
-    """The message as a JSON line with its partition and offset, or why it is none. Numbers keep all their digits."""
+def _line(message: Any, kind: str) -> tuple[str | None, int | None, str | None]:
+    """The message as a JSON line with its partition and offset, and its time, or why it is none."""
     try:
         found = decode(message.value().decode("utf-8-sig")) if message.value() else None
         if found is None and kind == "debezium":  # the tombstone that follows each delete
-            return None, None
+            return None, None, None
         if not isinstance(found, dict) or not found:
             raise ValueError("not a JSON object with members")
         line = as_json(found | _place(message))
         line.encode()  # half a surrogate pair is valid JSON, but no text
     except (ValueError, RecursionError) as error:
-        return None, _NO_TEXT if isinstance(error, UnicodeError) else getattr(error, "msg", str(error))
-    return line, None
+        return None, None, _NO_TEXT if isinstance(error, UnicodeError) else getattr(error, "msg", str(error))
+    return line, _source_time(found, kind) or max(message.timestamp()[1], 0), None
+
+
+def _source_time(message: dict[str, Any], kind: str) -> int | None:
+    """When the change was made in the database, in milliseconds."""
+    with suppress(KeyError, TypeError, ValueError):
+        if kind == "debezium":
+            return int(message.get("payload", message)["source"]["ts_ms"])
+        if kind == "canal":
+            return int(message["es"])
+    return None

@@ -22,6 +22,8 @@ class FetchRequest:
     """Whether the ledger shows that a buffer has loaded rows of this source."""
     target: str = ""
     takes_over: bool = False
+    appends: bool = False
+    """Whether new rows are added to the last file while that is small, so that frequent loads leave few files."""
 
 
 @dataclass

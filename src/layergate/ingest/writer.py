@@ -9,23 +9,26 @@ import os
 import shutil
 import sqlite3
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
-from datetime import date
+from datetime import date, datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
+from zoneinfo import ZoneInfo
 
 from filelock import FileLock, Timeout
 from upath import UPath
 
 from layergate import storage
 from layergate.errors import UserError
+from layergate.ingest.days import OpenDays
 from layergate.ingest.keys import LandedKeys
 from layergate.landing.folder import LandedFile, day_in, list_files, walk
-from layergate.project.files import Files
+from layergate.project.files import WATERMARK, Files
 
+SMALL_FILE = 1 << 20
 _DRAFT, _POSITION = ".draft-", ".ingest.db"
 _MIGRATIONS = (
     """create table if not exists position (json text);
@@ -36,7 +39,7 @@ _MIGRATIONS = (
 
 
 class LandingWriter:
-    def __init__(self, folder: UPath, desk: Path, database: sqlite3.Connection, business_day: date) -> None:
+    def __init__(self, folder: UPath, desk: Path, database: sqlite3.Connection, zone: ZoneInfo) -> None:
         self._folder, self._desk, self._database, self.is_remote = folder, desk, database, storage.is_remote(folder)
         self.target = ""
         """The one that ingests into this folder, if only one may."""
@@ -45,18 +48,17 @@ class LandingWriter:
         self.keys = LandedKeys(database)
         [(stored,)] = database.execute("select json from position").fetchall() or [("{}",)]
         self.position: dict[str, Any] = json.loads(stored)
+        self._started = datetime.now(zone)
         self._rename()
         self.discard_drafts()
         landed = [day for name in self._names() if (day := day_in(name.partition("/")[0]))]
         self.has_files = bool(landed)
         self.is_blank = not (landed or self.position)
         """Whether the folder shows no sign of an earlier load."""
-        last = date.fromisoformat(self.position.get("day", str(date.min)))
-        self.day = max(business_day, last, *landed)
-        """The day of new files.
-
-        It is never before an earlier file's, as changes are applied in the order of their days.
-        """
+        today, reached = self._started.date(), self.position.get("day")
+        first = max([date.fromisoformat(reached) if reached else today - timedelta(1), *landed])
+        self.days = OpenDays(first, today, zone)
+        """None is before an earlier file's, as changes are applied in the order of their days."""
 
     def _migrate(self) -> None:
         [(applied,)] = self._database.execute("pragma user_version")
@@ -88,10 +90,20 @@ class LandingWriter:
         """For a folder that has lost its files and its position. No new file gets the name of one that was loaded."""
         self.position["number"] = int(time.time())
 
-    def next_name(self, extension: str) -> str:
-        stems = (Path(name).stem.lstrip("_") for name in self._names() if name.startswith(f"{self.day}/"))
-        taken = [int(stem) for stem in stems if stem.isdecimal()]
-        return f"{self.day}/{max([self.position.get('number', 0), *taken]) + 1:06}.{extension}"
+    def new_names(self, days: Iterable[date], extension: str) -> dict[date, str]:
+        """A name for a file of each day. Their numbers go on from the last without a gap, in the order of the days."""
+        stems = (Path(name).stem.lstrip("_") for name in self._names() if name >= str(self.days.first))
+        last = max([self.position.get("number", 0), *(int(stem) for stem in stems if stem.isdecimal())])
+        return {day: f"{day}/{number:06}.{extension}" for number, day in enumerate(sorted(days), last + 1)}
+
+    def landed(self, name: str | None) -> Path | None:
+        """A landed file, on this machine, if it is still there."""
+        return next((file.local for file in walk(self._desk, str(self._folder)) if file.name == name), None)
+
+    def small_last_file(self, day: date, extension: str) -> tuple[str, Path] | None:
+        """The newest file, if it is of this day and can take more rows."""
+        file = self.landed(name := f"{day}/{self.position.get('number', 0):06}.{extension}")
+        return (name, file) if file and file.stat().st_size < SMALL_FILE else None
 
     def is_landed(self, digest: bytes) -> bool:
         """Whether the last load landed this row.
@@ -107,14 +119,16 @@ class LandingWriter:
         """Records the digest of a row that the next load will read again."""
         self._database.execute("insert into seeing values (?, 1) on conflict do update set times = times + 1", [digest])
 
-    def land(self, drafts: Mapping[Path, str], **position: Any) -> None:
+    def land(self, drafts: Mapping[Path, str], *, is_last: bool = True, **position: Any) -> None:
+        """`is_last` says that the source is now read up to the moment when this load began."""
         for draft in drafts:
             _sync(draft)
             if self.is_remote:
                 storage.put(draft, self._folder / draft.name)
         _sync(self._desk)
         numbers = [int(Path(name).stem.lstrip("_")) for name in drafts.values()]
-        self.position |= position | {"day": str(self.day), "number": max([self.position.get("number", 0), *numbers])}
+        reached = self.days.last if is_last else self.days.first
+        self.position |= position | {"day": str(reached), "number": max([self.position.get("number", 0), *numbers])}
         self.position |= {"target": self.target} if self.target else {}
         self.position["renames"] = {draft.name: name for draft, name in drafts.items()}
         for statement in ("delete from seen", "insert into seen select * from seeing", "delete from position"):
@@ -124,10 +138,21 @@ class LandingWriter:
         if self.is_remote:
             storage.put(self._desk / _POSITION, self._folder / _POSITION)
         self._rename()
+        if is_last:
+            self._move_watermark()
+
+    def _move_watermark(self) -> None:
+        """A build reads it before it lists the files, so it never counts on a file that it does not see."""
+        (draft := self.draft()).write_text(self._started.isoformat(timespec="seconds"))
+        if self.is_remote:
+            storage.put(draft, self._folder / WATERMARK)
+        else:
+            _sync(draft)
+            draft.replace(self._desk / WATERMARK)
 
     def _rename(self) -> None:
         renames, folder = self.position.get("renames", {}), self._folder
-        for draft in renames.keys() & self._names():
+        for draft in sorted(renames.keys() & self._names(), key=renames.get):
             if self.is_remote:
                 with storage.reaching(folder):
                     folder.fs.mv((folder / draft).path, (folder / renames[draft]).path)
@@ -138,7 +163,7 @@ class LandingWriter:
 
 
 @contextmanager
-def landing_writer(folder: UPath, business_day: date) -> Iterator[LandingWriter]:
+def landing_writer(folder: UPath, zone: ZoneInfo) -> Iterator[LandingWriter]:
     """For a folder in object storage, the drafts and the position are worked on in a temporary one."""
     try:
         with ExitStack() as stack:
@@ -147,9 +172,7 @@ def landing_writer(folder: UPath, business_day: date) -> Iterator[LandingWriter]
             stack.enter_context(FileLock(desk / ".ingest.lock").acquire(timeout=0))
             if storage.is_remote(folder) and (version := storage.objects_in(folder).get(_POSITION)):
                 shutil.move(storage.fetched(folder / _POSITION, version), desk / _POSITION)
-            writer = LandingWriter(
-                folder, desk, stack.enter_context(closing(sqlite3.connect(desk / _POSITION))), business_day
-            )
+            writer = LandingWriter(folder, desk, stack.enter_context(closing(sqlite3.connect(desk / _POSITION))), zone)
             stack.callback(writer.discard_drafts)
             yield writer
     except Timeout:

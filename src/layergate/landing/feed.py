@@ -4,18 +4,31 @@ Arrow and the readers are imported only when there are rows to read.
 """
 
 from collections.abc import Callable, Mapping, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime, timedelta
 
+from layergate import storage
 from layergate.errors import UserError
 from layergate.landing.deliveries import Delivery, FileRecord, Loading, deliveries
 from layergate.landing.folder import let_settle, list_files
 from layergate.landing.problems import Loaded, Problem
+from layergate.project.files import WATERMARK
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
 from layergate.warehouse.duck import DuckDB
 
-__all__ = ["Delivery", "Feed", "FileRecord", "Loaded", "Loading", "Problem", "delivered_days", "placeholders"]
+__all__ = [
+    "Delivery",
+    "Feed",
+    "FileRecord",
+    "Loaded",
+    "Loading",
+    "Problem",
+    "delivered_days",
+    "placeholders",
+    "revision",
+]
 
 
 @dataclass(frozen=True)
@@ -25,10 +38,13 @@ class Feed:
     deliveries: Mapping[date, Delivery]
     problems: Sequence[Problem]
     notes: Sequence[str]
+    watermark: date | None
+    """The day of the last complete ingest, as it stood before the files were listed."""
 
     @classmethod
     def scan(cls, project: Project, source: Node, loading: Loading) -> "Feed":
-        return cls(project, source, *deliveries(project.root, source, loading))
+        watermark = watermark_day(project, source)
+        return cls(project, source, *deliveries(project.root, source, loading), watermark)
 
     def read(
         self, database: DuckDB, days: Set[date], day_column: str, progress: Callable[[str], None], *, stores_nul: bool
@@ -41,7 +57,7 @@ class Feed:
             if day in days
             for rank, file in enumerate(delivery.files, start=len(delivery.records) - len(delivery.files))
         ]
-        let_settle(arrival.file for arrival in arrivals)
+        let_settle(arrival.file for arrival in arrivals if not self.watermark)  # an ingest's files appear whole
         layout, timezone = layout_of(database, self.source, day_column), self.project.config.timezone
         return Loader(database, layout, day_column, timezone, stores_nul=stores_nul).load(arrivals, progress)
 
@@ -61,13 +77,33 @@ class Feed:
 
 
 def delivered_days(project: Project, source: Node) -> set[date]:
-    """The days of the files that are ready in the source's folder, whether or not they are loaded."""
+    """The days of the files that are ready, loaded or not, and the last day that an ingest has closed."""
     assert source.files
     try:
         files = list_files(project.root, source.files).files if project.reads_files else []
+        watermark = watermark_day(project, source)
     except UserError:  # a folder that cannot be read has delivered nothing, and the build says what is wrong with it
         return set()
-    return {file.day for file in files if file.day}
+    return {file.day for file in files if file.day} | ({watermark - timedelta(1)} if watermark else set())
+
+
+def revision(project: Project, source: Node) -> object:
+    """It stays equal only while a build would find the same files and the same complete days."""
+    assert source.files
+    try:
+        watermark, files = watermark_day(project, source), list_files(project.root, source.files).files
+        return watermark, [(file.name, file.version()) for file in files]
+    except (UserError, OSError) as error:
+        return str(error)
+
+
+def watermark_day(project: Project, source: Node) -> date | None:
+    if not (source.ingest and source.files and project.reads_files):
+        return None
+    file = storage.located(project.root, source.files.folder) / WATERMARK
+    with storage.reaching(file), suppress(FileNotFoundError, NotADirectoryError, ValueError):
+        return project.config.day_of(datetime.fromisoformat(file.read_text().strip()))
+    return None
 
 
 def placeholders() -> list[str]:

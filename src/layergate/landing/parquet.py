@@ -1,8 +1,10 @@
 """Parquet, whose columns arrive with types of their own."""
 
 import shutil
+from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import accumulate, pairwise
 from tempfile import TemporaryFile
 from typing import IO
 
@@ -62,14 +64,15 @@ def read_parquet(file: LandedFile, layout: Layout) -> Iterator[pa.RecordBatch]:
     """A batch that holds deletes holds nothing else."""
     with open_parquet(file) as parquet:
         named, marks = layout.match(parquet.schema_arrow.names), parquet.schema_arrow.metadata or {}
-        rows, is_full, deletes = 0, FULL_LOAD.encode() in marks, int(marks.get(DELETED_KEYS.encode(), 0))
+        rows, is_full = 0, FULL_LOAD.encode() in marks
+        turns = list(accumulate(map(int, marks.get(DELETED_KEYS.encode(), b"0").split(b","))))
         for batch in parquet.iter_batches(batch_size=250_000):
-            split = max(deletes - rows, 0)
-            for part in filter(len, (batch[:split], batch[split:])):
+            splits = sorted({0, len(batch), *(turn - rows for turn in turns if 0 < turn - rows < len(batch))})
+            for part in (batch[start:end] for start, end in pairwise(splits)):
                 columns = {name: part.column(spelled) for name, spelled in named.items()}
-                if rows < deletes:
+                if are_deletes := bisect_right(turns, rows) in range(0, len(turns), 2):
                     columns["_change.op"] = pa.repeat("delete", len(part))
-                if is_full or rows < deletes:
+                if is_full or are_deletes:
                     columns["_change.origin"] = pa.repeat(FULL_LOAD if is_full else DELETED_KEYS, len(part))
                 yield pa.record_batch(columns | {"_row": np.arange(rows, rows + len(part))})
                 rows += len(part)

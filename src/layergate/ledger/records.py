@@ -125,6 +125,8 @@ class ModelResult:
     """The columns of the published table that hold personal data, or `*`. The model's SQL can change before it does."""
     passed: Sequence[str] = ()
     """For an incremental model, the fingerprints of the checks that all its published rows have passed."""
+    complete_before: date | None = None
+    """The first day of the published table that is unfinished."""
     is_idle: bool = False
     """The model is loaded by day, and had no day to write."""
     is_sample: bool = False

@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-REVISION = "0007"
+REVISION = "0008"
 metadata = sa.MetaData()
 
 
@@ -27,12 +27,12 @@ runs = sa.Table(
     metadata,
     sa.Column("id", sa.Integer, primary_key=True),
     sa.Column("target", sa.String(200), nullable=False),
-    sa.Column("invocation_id", sa.String(40), nullable=False),
+    sa.Column("invocation_id", sa.String(40), nullable=False, index=True),
     sa.Column("command", sa.Text, nullable=False),
     sa.Column("business_day", sa.Date, nullable=False),
     sa.Column("started_at", UtcDateTime, nullable=False),
     sa.Column("finished_at", UtcDateTime),
-    sa.Column("status", sa.String(20), nullable=False),
+    sa.Column("status", sa.String(20), nullable=False, index=True),
     sa.Column("is_trial", sa.Boolean, nullable=False),
     sa.Column("incomplete", sa.JSON),
     sa.Column("warehouse", sa.String(40)),
@@ -73,6 +73,7 @@ model_results = sa.Table(
     sa.Column("gate_seconds", sa.Float, nullable=False),
     sa.Column("started_at", UtcDateTime, nullable=False),
     sa.Column("finished_at", UtcDateTime),
+    sa.Column("complete_before", sa.Date),
 )
 
 rule_results = sa.Table(

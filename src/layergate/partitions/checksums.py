@@ -6,18 +6,19 @@ Those of a table that layergate loads by day are recorded, and so cost nothing. 
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, timedelta
 from itertools import accumulate
 from typing import Any
 from uuid import uuid4
 
 from sqlglot import exp
 
+from layergate.partitions import watermarks
 from layergate.partitions.contents import altered_days, count_rows, day_contents, day_of
 from layergate.partitions.known import Known
 from layergate.partitions.model import Table
 from layergate.partitions.sql.calls import Binding
-from layergate.partitions.state import NO_DAY, NO_ROWS, Partition, State, read_states
+from layergate.partitions.state import NO_DAY, NO_ROWS, Partition, State
 from layergate.partitions.window import missing_days
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
@@ -91,10 +92,7 @@ class Checksums:
         return columns.partition(table.declared_partition) if columns else None
 
     def state(self, node: Node) -> State:
-        known = self._known
-        if (state := known.states.get(node.in_sql)) is None:
-            state = known.states[node.in_sql] = read_states(self._warehouse, [node], known.own_tables)[node.in_sql]
-        return state
+        return self._known.state(self._warehouse, node)
 
     def altered_days(self, node: Node, state: State) -> set[date]:
         """The days of a loaded table on which something other than its builds has added or deleted rows."""
@@ -186,11 +184,18 @@ class Checksums:
         return VersionChecksums(days, running)
 
     def days_of_versions(self, table: Table, versions: VersionChecksums) -> list[date]:
-        """Returns the days that a zipper has loaded. For any other table, it is every day from first change to last."""
+        """Returns a zipper's complete days. For any other table, it is every day from first change to last."""
         if table.node and table.node.loads and (partitions := self.state(table.node).partitions):
-            return [*(day for day, p in partitions.items() if p.checksum != NO_DAY), *self._pending_days(table)]
+            days = [day for day, p in partitions.items() if p.checksum != NO_DAY]
+            if days and (watermark := self.watermark(table)):
+                quiet = (days[-1] + timedelta(n) for n in range(1, (watermark - days[-1]).days))
+                days = [*(day for day in days if day < watermark), *quiet]
+            return [*days, *self._pending_days(table)]
         changes = [day for day in versions.days if day.year < date.max.year]
         return [*changes, *missing_days(changes)]
+
+    def watermark(self, table: Table) -> date | None:
+        return watermarks.of_table(self._project, table.node, self.state) if table.node else None
 
     def cutoff(self, node: Node) -> date:
         """Returns a table's retention cutoff. Earlier days have expired from it, or from what it is rebuilt from."""

@@ -5,8 +5,9 @@ from datetime import date
 from typing import Any
 
 from layergate.partitions.renaming import FormerNames
-from layergate.partitions.state import State
-from layergate.project.nodes import Relation
+from layergate.partitions.state import State, read_states
+from layergate.project.nodes import Node, Relation
+from layergate.warehouse.base import Warehouse
 from layergate.warehouse.columns import Columns
 
 
@@ -31,6 +32,11 @@ class Known:
     checksum_version: str = ""
     former_names: dict[str | None, FormerNames] = field(default_factory=dict)
     """By database."""
+
+    def state(self, warehouse: Warehouse, node: Node) -> State:
+        if (state := self.states.get(node.in_sql)) is None:
+            state = self.states[node.in_sql] = read_states(warehouse, [node], self.own_tables)[node.in_sql]
+        return state
 
     def after_hooks(self) -> None:
         """Forgets what a user's statement can change."""

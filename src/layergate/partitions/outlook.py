@@ -6,6 +6,7 @@ from datetime import date, timedelta
 
 from layergate.landing.feed import Feed, Problem
 from layergate.partitions.checksums import Scans
+from layergate.partitions.completion import Completion
 from layergate.partitions.fingerprints import InputDays
 from layergate.partitions.model import Model
 from layergate.partitions.planner import Fingerprints, Plan, expired_inputs
@@ -29,6 +30,7 @@ class Outlook:
     current: Fingerprints
     plan: Plan
     rules: RuleChanges
+    completion: Completion
     landed: Feed | None
     emptied: Sequence[date]
     """The days of the empty snapshots among its changes."""

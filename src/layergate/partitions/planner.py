@@ -14,7 +14,9 @@ from layergate.partitions.state import NO_ROWS, UNDATED, Basis, Partition, State
 from layergate.partitions.window import Window
 from layergate.text import day_list, some
 
-Cause = Literal["new", "inputs", "interrupted", "lost", "sql", "tables", "rules", "hook", "earlier", "asked"]
+Cause = Literal[
+    "new", "inputs", "interrupted", "lost", "sql", "tables", "rules", "hook", "earlier", "asked", "completed"
+]
 Frozen = Literal["restate", "adopted", "expired", "archived"]
 
 
@@ -65,6 +67,8 @@ class Fingerprints:
     """Whether dbt is about to run a hook that writes to the table."""
     altered: Set[date] = frozenset()
     """The days on which the table does not have the rows that its last build left."""
+    completed: Set[date] = frozenset()
+    """The days whose input was unfinished when it was judged, and must be judged again."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +93,7 @@ class Reason:
             "hook": "a hook writes to the table, and would change its old rows a second time",
             "earlier": "an earlier day changed",
             "asked": "asked for",
+            "completed": "now complete, so the rules of its source can judge it",
         }[self.cause]
 
 
@@ -201,6 +206,8 @@ def _reason(day: date, was: Partition | None, now: DayInputs, current: Fingerpri
         return Reason("new")
     if changed := _changed(was.inputs, now.checksums):
         return Reason("inputs", changed)
+    if day in current.completed and not now.is_archived:
+        return Reason("completed")
     if was.is_adopted and not current.is_cumulative:
         return None
     if changed := _changed(was.basis.untraced, current.basis.untraced):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
 
+from layergate.partitions.completion import completion_of
 from layergate.partitions.dependent_days import change_tables_of, with_dependent_days
 from layergate.partitions.mass_deletes import with_days_set_aside
 from layergate.partitions.outlook import Outlook
@@ -24,8 +25,12 @@ class Planner(Surveyor):
         rules = rule_changes(warehouse, self.project, self.rules, model, state, checksums)
         current = replace(found.current, days_affected_by_rules=rules.days, altered=self._altered(found, request))
         planned = plan(node.name, state, current, request)
+        completion, source = completion_of(self.project, found, planned.missing), self.project.file_source(node)
+        if completion.completed and source and self.rules.wait(source):  # which judge the rows as they are read
+            planned = plan(node.name, state, current := replace(current, completed=completion.completed), request)
+        has_overdue_rules = bool(completion.completed) and self.rules.wait(node)
         is_set_up = state.summary is not None and state.summary.settings in (template.settings, "")
-        is_no_op = is_set_up and not (planned.writes or rules.to_audit or request.finds_view)
+        is_no_op = is_set_up and not (planned.writes or rules.to_audit or has_overdue_rules or request.finds_view)
         if not is_no_op and found.hook_writes:
             planned = plan(node.name, state, current := replace(current, runs_hook=True), request)
         if (
@@ -45,6 +50,7 @@ class Planner(Surveyor):
             current=current,
             plan=with_dependent_days(warehouse, node, change_tables, planned, current),
             rules=rules,
+            completion=completion,
             landed=found.landed,
             emptied=found.emptied,
             scans=checksums.scans,

@@ -115,6 +115,8 @@ def _summary(load: Load, moved: MovedInputs) -> Summary:
         settings=outlook.model.template.settings,
         revision=uuid4().hex if not load.is_no_op or plan.given_up or not was.revision else was.revision,
         scans=outlook.scans,
+        complete_before=outlook.completion.before,
+        has_feed=outlook.completion.has_feed,
     )
     if not is_whole:  # The old fingerprints stay, so that the next build still sees the work that is left.
         return summary

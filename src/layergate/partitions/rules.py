@@ -29,6 +29,10 @@ class ProjectRules:
     def of(self, node: Node) -> list[Rule]:
         return [rule for rule in self.suites.get(node.id, Suite()).rules if not rule.after_publish]
 
+    def wait(self, node: Node) -> bool:
+        """Whether any of its rules waits for a day to be complete."""
+        return any(rule.waits for rule in self.of(node))
+
     def setting_aside(self, project: Project, node: Node) -> list[tuple[Node, Rule]]:
         """The rules that decide which rows a model holds, each with the model that it is written for."""
         if node.loads != "keys":

@@ -108,6 +108,10 @@ class Summary:
     checksum_version: str = ""
     """How the checksums were taken: our encoding, and the engine's hash. It is empty for 0.4.0 and earlier."""
     rows: RowCounts | None = None
+    complete_before: date | None = None
+    """The first day that was unfinished in its last build."""
+    has_feed: bool = False
+    """Whether that day is a feed's watermark. If not, it is the day of the build."""
 
 
 @dataclass(frozen=True)

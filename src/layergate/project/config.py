@@ -153,9 +153,15 @@ class Config(Strict):
     def local(self, moment: datetime) -> str:
         return f"{moment.astimezone(ZoneInfo(self.timezone)):%Y-%m-%d %H:%M %Z}"
 
+    def day_of(self, moment: datetime) -> date:
+        return moment.astimezone(ZoneInfo(self.timezone)).date()
+
+    def today(self) -> date:
+        return self.day_of(datetime.now(UTC))
+
     def yesterday(self) -> date:
         """The business day of a build that names none."""
-        return datetime.now(UTC).astimezone(ZoneInfo(self.timezone)).date() - timedelta(1)
+        return self.today() - timedelta(1)
 
 
 def load_config(root: Path, *uses: str) -> Config:

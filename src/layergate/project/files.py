@@ -31,7 +31,12 @@ FULL_LOAD = "full load"
 It is a key of the Parquet metadata, and the rows' `origin`.
 """
 DELETED_KEYS = "deleted keys"
-"""This key of the Parquet metadata says how many of the first rows are deletes. It is also those rows' `origin`."""
+"""A key of the Parquet metadata, and the `origin` of deletes.
+
+`3` says that the first three rows are deletes, and `3,7,2` that two more follow after seven other rows.
+"""
+WATERMARK = ".watermark"
+"""This file of a landing folder holds the moment up to which `ingest` has read the source."""
 SNAPSHOT = "snapshot"
 """The `origin` of a snapshot's rows: those of one day replace all the earlier ones."""
 NO_BAD_ROWS = "for full exports or change logs, where a lost line changes other rows"

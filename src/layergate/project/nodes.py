@@ -66,6 +66,8 @@ class Node:
     all_columns: tuple[str, ...] | None = None
     """Every column, where that is known before the model runs: from a contract or a seed's header."""
     unique_key: tuple[str, ...] = ()
+    row_key: tuple[str, ...] = ()
+    """Its config's `unique_key`, also where dbt makes no use of that, as in a table."""
     unversioned_name: str | None = None
     in_sql: str = ""
     """What dbt writes for it after `from`. For a source that can be a call such as `read_csv(...)`."""

@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from datetime import date, datetime
-from functools import cache
+from datetime import date, datetime, timedelta
+from functools import cache, partial
 from pathlib import Path
 
 import duckdb
 
 from layergate.errors import UserError
+from layergate.partitions import watermarks
+from layergate.partitions.known import Known
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
-from layergate.warehouse.base import ForRules
+from layergate.warehouse.base import ForRules, Warehouse
 from layergate.warehouse.duck import DuckDB
 from layergate.warehouse.sql import literal
 
@@ -22,14 +24,22 @@ DataDates = Mapping[str, date | None]
 """The date of the newest data, by the name of each table in a release."""
 
 
-def data_dates(warehouse: ForRules, project: Project, tables: Mapping[str, Node]) -> DataDates:
-    """Finds each table's newest day. A table without days takes the day of its input that is furthest behind."""
+def data_dates(warehouse: Warehouse, project: Project, tables: Mapping[str, Node]) -> DataDates:
+    """Finds each table's last complete day.
+
+    Where no watermark tells, that is its newest day, or else that of its input that is furthest behind.
+    """
+    state_of = partial(Known().state, warehouse)
 
     @cache
     def of(node_id: str) -> date | None:
         node = project.nodes[node_id]
         if node.kind == "source" and node not in tables.values():  # it may have moved on since it was read
             return None
+        if watermark := watermarks.of_table(project, node, state_of):
+            feeds = (n for n in project.ancestors(node) if not node.loads and n.loads and project.file_source(n))
+            others = (watermarks.of_table(project, feed, state_of) for feed in feeds)
+            return min([watermark, *filter(None, others)]) - timedelta(1)
         zone = project.config.timezone
         own = newest_day(warehouse, node.in_sql, node.partition, zone) if node.holds_rows else None
         return own or min(filter(None, (of(parent.id) for parent in project.parents(node))), default=None)

@@ -1,8 +1,8 @@
 """What a release is, and what every kind of destination can do with one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,9 +11,10 @@ import duckdb
 from layergate.errors import UserError
 from layergate.release.contents import CONTENTS, DataDates
 from layergate.text import digest
-from layergate.warehouse.columns import Column
+from layergate.warehouse.base import QueryError
+from layergate.warehouse.columns import Column, Columns
 from layergate.warehouse.duck import DuckDB
-from layergate.warehouse.sql import quote
+from layergate.warehouse.sql import literal, quote
 
 MARK = "Released by layergate:"
 
@@ -33,18 +34,56 @@ class Table:
     name: str
     columns: Sequence[Column]
 
+    def named(self, names: Sequence[str]) -> list[Column]:
+        """The columns of these names, or none if one is missing."""
+        columns = Columns(self.columns)
+        return [columns[name] for name in names] if all(name in columns for name in names) else []
+
     @property
     def mark(self) -> str:
         """A server stores this with the table, to show that layergate created it and with which columns."""
         return f"{MARK} {digest([(column.name, column.type) for column in self.columns])}"
 
 
+@dataclass(frozen=True)
+class RowKey:
+    """What a table's model says that its rows are found by."""
+
+    unique: Sequence[str] = ()
+    day: str = ""
+
+
 class ReleaseFile:
     def __init__(self, path: Path, database: DuckDB) -> None:
         self.path, self.database = path, database
-        names = database.rows("select table_name from duckdb_tables() where schema_name = 'main' order by 1")
+        names = database.rows(
+            "select table_name from duckdb_tables() where schema_name = 'main' and database_name = current_database() order by 1"
+        )
         self.tables = {name: Table(name, list(database.columns(quote(name)))) for (name,) in names}
         self._contents = self.tables.pop(CONTENTS, None)
+        self.keys: Mapping[str, RowKey] = {}
+        self._earlier: set[str] = set()
+
+    def follow(self, earlier: Path) -> None:
+        """Takes the release that the destination holds, so that only what differs need be sent."""
+        with suppress(QueryError):  # a copy that cannot be read costs a whole release
+            self.database.run(f"attach if not exists {literal(str(earlier))} as earlier (read_only)")
+            tables = "select table_name from duckdb_tables() where database_name = 'earlier'"
+            self._earlier = {name for (name,) in self.database.rows(tables)}
+
+    def earlier(self, table: Table) -> str | None:
+        """SQL for the table in the release that this one follows, if it has the same columns there."""
+        name = f"earlier.main.{quote(table.name)}"
+        return name if table.name in self._earlier and list(self.database.columns(name)) == table.columns else None
+
+    def changed(self, table: Table, earlier: str, key: str) -> str:
+        """A temporary table of the values of `key` whose rows differ. As text, no two different values are equal."""
+        texts = ", ".join(f"{quote(column.name)}::varchar" for column in table.columns)
+        old, new = (
+            f"select row({texts}) as _layergate_row, {key} from {each}" for each in (earlier, quote(table.name))
+        )
+        differing = f"({old} except all {new}) union all ({new} except all {old})"
+        return self.database.create_temp_table(f"select distinct * exclude (_layergate_row) from ({differing})")
 
     @property
     def contents(self) -> Table:
@@ -79,6 +118,9 @@ def release_file(path: Path) -> Iterator[ReleaseFile]:
 
 class Destination(ABC):
     """A file, database or search server that holds one product's released tables."""
+
+    takes_changes = False
+    """Whether it can use `ReleaseFile.follow`."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self.names = names

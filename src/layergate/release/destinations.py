@@ -1,4 +1,4 @@
-"""Where a release goes: the file, a database or a search index."""
+"""Where a release goes: the file, a database, a search index or Redis."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,7 +12,7 @@ from layergate.release.postgresql import PostgreSQL
 from layergate.release.store import ReleaseStore
 from layergate.warehouse.servers import connected, parsed_url
 
-SEARCH = ("opensearch", "opensearch+http")
+SEARCH, REDIS = ("opensearch", "opensearch+http"), ("redis", "rediss")
 
 
 @contextmanager
@@ -20,12 +20,17 @@ def opened(config: Config, store: ReleaseStore, destination: str, tables: Sequen
     if destination == FILE:
         yield (RemoteFile if store.is_remote else File)(store, tables)
         return
-    url = parsed_url(config.destinations[destination], *SEARCH)
+    url = parsed_url(config.destinations[destination], *SEARCH, *REDIS)
     if url.drivername in SEARCH:
         with needs_extra("opensearch", "A release to OpenSearch"):
             from layergate.release.opensearch import search_server
         with search_server(url, tables) as search:
             yield search
+    elif url.drivername in REDIS:
+        with needs_extra("redis", "A release to Redis"):
+            from layergate.release.redis import redis_server
+        with redis_server(url, tables) as cache:
+            yield cache
     else:
         with connected(url) as connection:
             yield (PostgreSQL if url.drivername == "postgresql" else MySQL)(connection, tables)

@@ -75,6 +75,10 @@ class PostgreSQL(Server):
     def can_replace_rows(self, table: Table) -> bool:
         return not self._is_filtered(table) and not self.rows(_LACKS_REPLICA_IDENTITY, quote(table.name))
 
+    def listed(self, width: int, rows: int) -> str:
+        """A long list of rows would exhaust the planner's stack."""
+        return f"(values {super().listed(width, rows)[1:]}"
+
     def copy(self, release: ReleaseFile, select: str, table: Table, into: str, *, is_new: bool) -> None:
         # Without FREEZE, a reader whose snapshot began before the release would find a truncated table empty.
         options = "format csv, encoding 'utf8'" + (", freeze" if is_new else "")

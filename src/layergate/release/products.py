@@ -8,10 +8,16 @@ from layergate.project.config import FILE
 from layergate.project.graph import Project
 from layergate.project.nodes import Node, Product
 from layergate.release.contents import CONTENTS
+from layergate.release.destination import RowKey
+from layergate.rules.metrics.domain import sql_column
 
 
 def tables_of(project: Project, product: Product) -> dict[str, Node]:
     return {node.relation.name: node for node in project.parents(product)}
+
+
+def row_key(node: Node) -> RowKey:
+    return RowKey([sql_column(key) or key for key in node.row_key], node.partition or "dt")
 
 
 def check_products(project: Project) -> None:

@@ -15,11 +15,12 @@ from layergate.project.nodes import Product
 from layergate.release.contents import DataDates, data_dates, newest_day, write_contents
 from layergate.release.destination import Stamp, release_file
 from layergate.release.destinations import opened
+from layergate.release.history import held_message, held_since, not_rolled_back, versions_to_keep
 from layergate.release.ownership import ForeignRelease, Ownership, own_versions, version_of
-from layergate.release.products import tables_of
+from layergate.release.products import row_key, tables_of
 from layergate.release.readiness import BuildState
 from layergate.release.store import ReleaseStore, fingerprint
-from layergate.warehouse.base import ForRules, QueryError
+from layergate.warehouse.base import QueryError, Warehouse
 from layergate.warehouse.downloads import export
 from layergate.warehouse.sql import quote
 
@@ -44,7 +45,10 @@ class Releaser:
     def history(self, destination: str) -> list[Release]:
         return self._ledger.releases.where(product=self._product.name, destination=destination)
 
-    def release(self, warehouse: ForRules, state: BuildState) -> Iterator[Outcome]:
+    def held_since(self) -> datetime | None:
+        return held_since(self._ledger.releases.where(product=self._product.name))
+
+    def release(self, warehouse: Warehouse, state: BuildState, *, resumes: bool = False) -> Iterator[Outcome]:
         """Releases to each destination that has had no release since one of the product's models was built.
 
         A failed release is therefore retried.
@@ -55,7 +59,10 @@ class Releaser:
             for name in product.release_to
         }
         due = [name for name, at in last.items() if not pipeline or any(state.is_built_since(n, at) for n in pipeline)]
-        if not due:
+        if not (due := list(last) if resumes else due):
+            return
+        if not resumes and (since := self.held_since()):
+            yield Outcome(product, "", held_message(product.name, since, self._project.config), "held")
             return
         if held := self._other_target() or state.obstacle(product, max(filter(None, last.values()), default=None)):
             yield Outcome(product, "", f"{product.name} is not released: {held}.", "held")
@@ -88,13 +95,14 @@ class Releaser:
         product, config = self._product, self._project.config
         if why := self._other_target():
             raise UserError(f"Cannot roll {product.name} back: {why}.")
-        live = {name: _not_rolled_back(self.history(name)) for name in product.release_to}
+        live = {name: not_rolled_back(self.history(name)) for name in product.release_to}
         versions = sorted({release.version for releases in live.values() for release in releases})
-        if len(versions) < 2 or not self._store.has(versions[-2]):
+        kept = self._store.versions().intersection(versions[:-1])
+        if not kept:
             is_lost = len(versions) > 1 and not self._store.has(versions[-1])
             why = f" The ledger has one, but {config.releases.folder} does not. {_KEEPING}" if is_lost else ""
             raise UserError(f"No earlier release of {product.name} is kept.{why}")
-        earlier = next(r for releases in live.values() for r in releases if r.version == versions[-2])
+        earlier = next(r for releases in live.values() for r in releases if r.version == max(kept))
         self._add_contents(earlier)
         for name, releases in live.items():
             if releases and releases[-1].version == versions[-1]:
@@ -104,11 +112,12 @@ class Releaser:
                     raise UserError(f"Cannot roll {product.name} back at {name}. {error}") from None
                 except (UserError, OSError) as error:
                     raise UserError(f"Cannot roll {product.name} back at {name}. {error} Run this again.") from None
-                for release in (release for release in releases if release.version == versions[-1]):
+                for release in (release for release in releases if release.version > earlier.version):
                     self._ledger.releases.change(release, rolled_back_at=now())
                 if earlier.version not in [release.version for release in releases]:
                     self._ledger.releases.add(replace(earlier, destination=name))
                 say(f"{product.name} at {name} is back to the release of {config.local(earlier.released_at)}.")
+        say(f"No build releases it until you run: layergate resume {product.name}")
 
     def take_over(self, destinations: Sequence[str], say: Callable[[str], None]) -> None:
         """Stamps each destination with the target's last run, and leaves its rows."""
@@ -129,11 +138,11 @@ class Releaser:
 
     def released_at(self, destination: str) -> datetime | None:
         """When the destination's live release was last made or found to be current."""
-        return next((release.released_at for release in _not_rolled_back(self.history(destination))[::-1]), None)
+        return next((release.released_at for release in not_rolled_back(self.history(destination))[::-1]), None)
 
     def live_file(self, destination: str) -> Path | None:
         """The kept copy of the destination's live release."""
-        for release in _not_rolled_back(self.history(destination))[-1:]:
+        for release in not_rolled_back(self.history(destination))[-1:]:
             if not self._store.has(release.version):
                 raise UserError(f"The copy of its release is not in {self._project.config.releases.folder}. {_KEEPING}")
             return self._store.kept(release.version)
@@ -147,15 +156,12 @@ class Releaser:
         own = self._project.config.releases.target or self._ledger.releases.first_target(product=self._product.name)
         return f"only the target {own} releases it (`releases.target`)" if own and own != self._ledger.target else None
 
-    def _make_release(self, warehouse: ForRules, run: Origin, gate: dict[str, list[str]]) -> Release:
+    def _make_release(self, warehouse: Warehouse, run: Origin, gate: dict[str, list[str]]) -> Release:
         nodes = tables_of(self._project, self._product)
         tables = {name: node.in_sql for name, node in nodes.items()}
         content, dates = fingerprint(warehouse, tables), data_dates(warehouse, self._project, nodes)
         releases = self._ledger.releases.where(product=self._product.name)
-        same = max(_not_rolled_back(releases), key=lambda release: release.version, default=None)
-        undone = {r.content for r in releases if r.rolled_back_at and not (same and r.version < same.version)}
-        if undone and content not in undone and (stored := fingerprint(warehouse, tables, encoding=1)) in undone:
-            content = stored  # 0.4.0 rolled these rows back, and their file is gone
+        same = max(not_rolled_back(releases), key=lambda release: release.version, default=None)
         if same and same.content == content and self._kept_dates(same.version) == dates:
             version = same.version
         else:
@@ -188,12 +194,6 @@ class Releaser:
 
     def _delivered(self, release: Release, run: Origin) -> Outcome:
         product, name = self._product, release.destination
-        everywhere = self._ledger.releases.where(product=product.name)
-        newest = max((live.version for live in _not_rolled_back(everywhere)), default="")
-        if any(r.rolled_back_at and r.content == release.content and r.version >= newest for r in everywhere):
-            return Outcome(
-                product, name, f"{product.name} is not released to {name}: these rows were rolled back.", "held"
-            )
         is_there = not self._deliver(name, release.version, run)
         self._ledger.releases.add(replace(release, released_at=now()))
         said = (
@@ -207,7 +207,7 @@ class Releaser:
 
     def _deliver(self, name: str, version: str, run: Origin | None) -> bool:
         """Returns whether anything was written. A rollback has no `run`, and leaves the owner as it is."""
-        last = next(reversed(_not_rolled_back(self.history(name))), None)
+        last = next(reversed(not_rolled_back(self.history(name))), None)
         ownership = Ownership(self._ledger, self._store, self._product.name, name, last)
         with (
             release_file(self._store.kept(version)) as release,
@@ -222,18 +222,16 @@ class Releaser:
             by = run or max(owners, key=lambda one: one.id, default=None)
             by = by or self._ledger.origins.find(target=self._ledger.target)
             assert by, "a ledger with a release has a run"
+            release.keys = {name: row_key(node) for name, node in tables_of(self._project, self._product).items()}
+            held = {stamp and stamp.version for stamp in map(stamps.get, release.tables)}
+            if place.takes_changes and len(held) == 1 and (earlier := held.pop()) and self._store.has(earlier):
+                release.follow(self._store.kept(earlier))
             place.replace_all(release, Stamp(by.invocation_id, version))
         return True
 
     def _delete_old_files(self) -> None:
         """Another project may share the folder, so only files that this ledger's runs wrote are deleted."""
         releases = self._ledger.releases.where(product=self._product.name)
-        wanted = sorted({release.version for release in _not_rolled_back(releases)})[
-            -self._project.config.releases.keep :
-        ]
+        wanted = versions_to_keep(releases, self._project.config)
         for version in own_versions(self._ledger, self._store, self._product.name).difference(wanted):
             self._store.discard(version)
-
-
-def _not_rolled_back(releases: Sequence[Release]) -> list[Release]:
-    return [release for release in releases if not release.rolled_back_at]

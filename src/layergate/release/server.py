@@ -6,21 +6,27 @@ Each server has its own way to change the columns.
 
 from abc import abstractmethod
 from collections.abc import Collection, Sequence
+from itertools import chain
 from typing import Any, ClassVar
 
 import sqlalchemy as sa
 
 from layergate.errors import UserError
 from layergate.release.contents import CONTENTS
-from layergate.release.destination import MARK, Destination, ReleaseFile, Stamp, Table
+from layergate.release.destination import MARK, Destination, ReleaseFile, RowKey, Stamp, Table
 from layergate.warehouse.columns import Column, Kind
-from layergate.warehouse.sql import quote
+from layergate.warehouse.sql import quote, quote_all
 
+MOST_KEYS = 10_000
+"""With more changed keys or days than this, a table is replaced whole."""
+_MOST_PARAMETERS = 65_535
+_EXACT = (Kind.INTEGER, Kind.DECIMAL, Kind.TEXT, Kind.DATE, Kind.BOOLEAN)
 _WIDE_INTEGERS = ("UBIGINT", "HUGEINT", "UHUGEINT")
 
 
 class Server(Destination):
     TYPES: ClassVar[dict[Kind, str]]
+    takes_changes = True
 
     def __init__(self, connection: sa.Connection, names: Sequence[str]) -> None:
         super().__init__(names)
@@ -66,13 +72,41 @@ class Server(Destination):
         elif not comment.startswith(MARK):
             raise UserError(f"It has a table {CONTENTS} that layergate did not create. Drop or rename that table.")
         if all(comments.get(t.name, "").startswith(t.mark) and self.can_replace_rows(t) for t in tables):
-            for table in tables:
+            for table in (table for table in tables if not self._apply_changes(release, table)):
                 self.cursor.execute(f"delete from {self.quote(table.name)}")
                 self.load(release, table, table.name)
             self.write_contents(release, CONTENTS)
         else:
             self.rebuild(release, comments.keys(), stamp)
         self.restamp(stamp)
+
+    def _apply_changes(self, release: ReleaseFile, table: Table) -> bool:
+        """Replaces just the keys or days that differ. False means that all the rows are still to be replaced."""
+        known = release.keys.get(table.name, RowKey())
+        ways = (table.named(names) for names in (known.unique, [known.day]))
+        key = next((way for way in ways if way and all(column.kind in _EXACT for column in way)), None)
+        if not key or not (earlier := release.earlier(table)):
+            return False
+        names, database = quote_all([column.name for column in key]), release.database
+        changed = release.changed(table, earlier, names)
+        keys = database.rows(f"select * from {changed} limit {MOST_KEYS + 1}")
+        if len(keys) > min(MOST_KEYS, _MOST_PARAMETERS // len(key)) or any(
+            value is None for each in keys for value in each
+        ):
+            return False
+        if keys:
+            target = f"delete from {self.quote(table.name)} where ({', '.join(self.quote(c.name) for c in key)}) in "
+            self.cursor.execute(target.replace("%", "%%") + self.listed(len(key), len(keys)), list(chain(*keys)))
+            values = ", ".join(map(self.value, table.columns))
+            rows = f"select {values} from {quote(table.name)} semi join {changed} using ({names})"
+            self.copy(release, rows, table, table.name, is_new=False)
+        # It differs if someone has changed the table, or if the server takes two keys for equal.
+        return self.rows(f"select count(*) from {self.quote(table.name)}") == [(release.count(table),)]
+
+    def listed(self, width: int, rows: int) -> str:
+        """Placeholders for the list after `in`."""
+        row = ", ".join(["%s"] * width)
+        return f"({', '.join([f'({row})'] * rows)})"
 
     def load(self, release: ReleaseFile, table: Table, into: str, *, is_new: bool = False) -> None:
         """`is_new` says that this release has just created or truncated the table."""

@@ -13,15 +13,15 @@ from layergate.project.graph import Project
 from layergate.project.nodes import Product
 from layergate.release.permissions import restrict_to_readers_of
 from layergate.text import digest
-from layergate.warehouse.base import ENCODING, ForRules
+from layergate.warehouse.base import ForRules
 
 
-def fingerprint(warehouse: ForRules, tables: Mapping[str, str], encoding: int = ENCODING) -> str:
+def fingerprint(warehouse: ForRules, tables: Mapping[str, str]) -> str:
     """A digest of the tables' columns and rows. `tables` maps each name in the release to its SQL."""
     parts = []
     for name, source in sorted(tables.items()):
         columns = warehouse.columns(source)
-        sums = warehouse.rows(f"select count(*), {warehouse.checksum(columns, encoding)} from {source}")
+        sums = warehouse.rows(f"select count(*), {warehouse.checksum(columns)} from {source}")
         parts.append((name, columns.types, sums))
     return digest(*parts)
 

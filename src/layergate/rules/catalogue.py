@@ -121,3 +121,11 @@ RELATING_ROWS = frozenset(
     )
 )
 """The rules under which a row's verdict depends on the other rows."""
+
+GROWING = {
+    "expect_table_row_count_to_be_between",
+    "expect_table_row_count_to_equal",
+    "expect_column_sum_to_be_between",
+    "expect_column_unique_value_count_to_be_between",
+}
+"""They bound a figure that grows as a day's rows come in."""

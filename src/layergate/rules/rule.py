@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from layergate.errors import Location
-from layergate.rules.catalogue import CATALOGUE, RELATING_ROWS, Dimension, Judges
+from layergate.rules.catalogue import CATALOGUE, GROWING, RELATING_ROWS, Dimension, Judges
 from layergate.rules.queries import compares_rows
 from layergate.text import digest
 
@@ -98,6 +98,20 @@ class Rule:
     @property
     def judges_whole_days(self) -> bool:
         return self.judges in ("days", "history")
+
+    @property
+    def waits(self) -> bool:
+        """Whether a day could fail the rule merely for being unfinished."""
+        return self.judges == "history" or (self._lower_bound is not None and not self.table_scope)
+
+    def falls_short(self, observed: Any) -> bool:
+        """Whether a count or a sum that failed was too low, and not too high."""
+        return self._lower_bound is not None and (observed is None or observed <= self._lower_bound)
+
+    @property
+    def _lower_bound(self) -> Any:
+        bound = getattr(self.expectation, "min_value", getattr(self.expectation, "value", None))
+        return bound if self.base_type in GROWING and isinstance(bound, int | float) else None
 
     @property
     def needs_rows(self) -> bool:

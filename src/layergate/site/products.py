@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 from layergate.health.deadlines import Cycle
 from layergate.project.nodes import Node, Product
+from layergate.release.history import held_since
 from layergate.site.charts import Reading
 from layergate.site.findings import Findings
 from layergate.site.incidents import happened
@@ -67,7 +68,7 @@ class ProductView:
         if state == "not released":
             return "Its release failed, so its readers still see an earlier one.", []
         if self._is_rolled_back():
-            return "It was rolled back, so its readers see an earlier release.", []
+            return "It was rolled back, and its readers see an earlier release until `layergate resume`.", []
         if self.timeliness in ("late", "not ready"):
             return "It is not ready for its deadline.", []
         incidents = (one for one in self._site.incidents_of(self.product) if not one.recovered_at)
@@ -87,8 +88,7 @@ class ProductView:
         return result.status == "published" or (was_published and (result.is_idle or node.materialized == "view"))
 
     def _is_rolled_back(self) -> bool:
-        newest = {release.destination: release for release in reversed(self._site.releases(self.product))}
-        return any(release.rolled_back_at for release in newest.values())
+        return held_since(self._site.releases(self.product)) is not None
 
     def behind(self) -> str:
         """Against yesterday, which a night's build brings, or the last day of a feed that has ended.

@@ -99,7 +99,11 @@ class DuckDBEngine(Engine):
                 with super().opened() as warehouse:
                     yield warehouse
             finally:
-                self.adapter.connections.env().close()  # which lets go of the file
+                self.disconnect()
+
+    def disconnect(self) -> None:
+        if environment := self.adapter.connections._ENV:
+            environment.close()
 
     @contextmanager
     def opened_to_read(self) -> Iterator[Warehouse | None]:
