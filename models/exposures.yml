@@ -25,3 +25,12 @@ exposures:
       - ref('app_weather_delays')
     config:
       meta: {asset_level: A4}
+
+  - name: departures_board
+    type: application
+    description: Each flight's status, as it changes. The manual shows how to release it to Redis.
+    owner: {name: flight-ops}
+    depends_on:
+      - ref('app_flights_board')
+    config:
+      meta: {asset_level: A3}

@@ -31,14 +31,16 @@ def killed_and_rerun(project, rng, folder, change, *, rounds, env=None):
     return died
 
 
-def fetcher(project, address, *, key=("id",), kind="parquet", **declared):
+def fetcher(project, address, *, key=("id",), kind="parquet", zone="UTC", **declared):
     """Returns a function that ingests one source into landing/orders, in this process."""
-    project.write("layergate.yml", {"connections": {"db": address}})
+    project.write("layergate.yml", {"connections": {"db": address}, "timezone": zone})
     layout = Layout(Files(folder="landing/orders", format=kind, key=list(key)), [])
 
-    def ingest(*, full=False, **changed):
+    def ingest(*, full=False, appends=False, **changed):
         spec = Ingest(connection="db", **declared | changed)
-        return fetch(project.root, load_config(project.root), FetchRequest(spec, layout, "tests", full))
+        return fetch(
+            project.root, load_config(project.root), FetchRequest(spec, layout, "tests", full, appends=appends)
+        )
 
     return ingest
 

@@ -148,6 +148,25 @@ def database(request):
 
 
 @pytest.fixture(scope="session")
+def redis_port(tmp_path_factory):
+    port = free_port()
+    command = [program("redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+    with running(command, lambda: listens(port), cwd=tmp_path_factory.mktemp("redis"), stdout=subprocess.DEVNULL):
+        yield port
+
+
+@pytest.fixture
+def cache(redis_port):
+    """An empty Redis. `url` is its address."""
+    import redis
+
+    with redis.Redis("127.0.0.1", redis_port, decode_responses=True) as client:
+        client.flushall()
+        client.url = f"redis://127.0.0.1:{redis_port}/0"
+        yield client
+
+
+@pytest.fixture(scope="session")
 def trino_port(tmp_path_factory):
     """With TRINO_WORKER=1, queries run in a worker process of their own."""
     import cluster  # needs the extra

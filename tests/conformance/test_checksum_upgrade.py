@@ -104,7 +104,7 @@ def test_rows_that_0_4_0_rolled_back_stay_held(project, old_release):
         project.model("app_report", f"select {value} as v")
         old_release(project, "dbt", "build")
     old_release(project, "layergate", "rollback", "report")
-    assert "these rows were rolled back" in project.dbt("build").output
+    assert "report is held since its rollback" in project.dbt("build").output
 
 
 def test_under_another_hash_unfrozen_days_are_redone_and_frozen_ones_only_restamped(project, engine):

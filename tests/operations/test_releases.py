@@ -93,7 +93,7 @@ def test_a_release_tells_its_data_date_and_is_judged_by_it_also_after_a_rollback
     assert (done.returncode, "1 of 2 rules passed" in done.stdout) == (1, True)
 
 
-def test_only_changed_rows_make_a_release_and_rolled_back_rows_stay_out(shop):
+def test_only_changed_rows_make_a_release_and_a_rollback_holds_until_it_is_resumed(shop):
     shop.write("layergate.yml", {"releases": {"keep": 2}})
     for amount in (1, 2, 3, 3):
         load(shop, amount)
@@ -101,12 +101,35 @@ def test_only_changed_rows_make_a_release_and_rolled_back_rows_stay_out(shop):
     assert "is up to date" in output
     assert len(kept(shop)) == 2
     shop.layergate("rollback", "sales")
-    assert "rolled back" in shop.build()
+    assert "To release it: layergate resume sales" in shop.build()
     assert released(shop) == (2000, 2000)
     assert "No earlier release" in shop.layergate("rollback", "sales").stderr
+    load(shop, 3, rows=1001)  # the bad rows, and one more
+    shop.build()
+    assert (released(shop), "HELD  sales is held" in shop.layergate("status").stdout) == ((2000, 2000), True)
+
+    load(shop, -1)
+    shop.build(passes=False)
+    done = shop.layergate("resume", "sales")
+    assert (done.returncode, "still held" in done.stdout, released(shop)) == (1, True, (2000, 2000))
     load(shop, 4)
     shop.build()
-    assert released(shop) == (4000, 4000)
+    assert (shop.layergate("resume", "sales").returncode, released(shop)) == (0, (4000, 4000))
+    assert "sales is not held" in shop.layergate("resume", "sales").stdout
+    load(shop, 5)
+    shop.build()
+    assert (released(shop), json.loads(shop.layergate("status", "--json").stdout)["held"]) == ((5000, 5000), {})
+
+
+def test_the_newest_releases_are_kept_and_the_last_of_each_day(shop):
+    shop.write("layergate.yml", {"releases": {"keep": 2}})
+    for amount, moment in enumerate(["01T09", "02T09", "02T10", "03T09", "03T10", "03T11"], start=1):
+        load(shop, amount)
+        shop.build(env={"TEST_CLOCK": f"2024-03-{moment}:00Z"})
+    totals = []
+    while shop.layergate("rollback", "sales").returncode == 0:
+        totals.append(released(shop)[0])
+    assert totals == [5000, 3000]
 
 
 @pytest.mark.parametrize("command", ["build", "run"])

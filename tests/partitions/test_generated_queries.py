@@ -4,9 +4,10 @@ import duckdb
 import pytest
 from sqlglot import exp
 
-from layergate.partitions.sql import syntax, windows
+from layergate.partitions.sql import proof, syntax, windows
 from layergate.warehouse.base import QueryError
 from layergate.warehouse.duck import DuckDB
+from partitions.queries.dimensions import DimensionGrammar
 from partitions.queries.oracle import Oracle, Tally, seeds
 
 
@@ -33,6 +34,18 @@ def test_generated_queries_come_out_the_same_by_day(oracle):
     print(f"\nDuckDB: {tally}")
     assert not tally.differences, "\n\n".join(tally.differences)
     assert tally.accepted > tally.ran / 3
+
+
+def test_generated_joins_of_a_dimension_come_out_the_same_by_day():
+    tally = Oracle(connect, DimensionGrammar).run(*seeds(sample=400))
+    print(f"\nDuckDB, dimensions: {tally}")
+    assert not tally.differences, "\n\n".join(tally.differences)
+    assert tally.spared_by_keys > tally.ran / 20
+
+
+def test_the_generator_finds_a_column_of_a_dimension_that_is_overlooked(monkeypatch):
+    monkeypatch.setattr(proof, "columns_read", lambda select, source: {"k", "n"})
+    assert Oracle(connect, DimensionGrammar).run(0, 400).differences
 
 
 @pytest.mark.parametrize(

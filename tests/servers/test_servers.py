@@ -95,7 +95,7 @@ def test_rows_whose_rollback_stopped_halfway_are_not_released_again(shop, databa
     assert "Run this again" in shop.layergate("rollback", "sales").output
     shop.write("layergate.yml", settings)
 
-    assert "is not released to file: these rows were rolled back" in shop.build()
+    assert "sales is held since its rollback" in shop.build()
     assert shop.layergate("rollback", "sales").returncode == 0
     assert execute(database, "select total from app_totals") == [(1000,)]
 

@@ -243,20 +243,25 @@ class Checksums:
     def _checksum(self, columns: Columns) -> exp.Expr:
         return raw(self._warehouse.transpile(self._warehouse.checksum(columns, self._encoding)))
 
+    def _commit(self, table: Table) -> str | None:
+        is_source = table.node is not None and table.node.kind == "source"
+        return self._warehouse.commit_of(table.node.relation) if table.node and is_source else None
+
     def _scan(self, table: Table, query: exp.Expr) -> list[list[Any]]:
         """Returns a query's rows, with dates as text.
 
-        A loaded table is scanned again only after it has been written to.
+        A table is scanned again only after it has been written to, if its record or the engine can tell.
         """
         sql, state = self._warehouse.sql(query), self._trusted(table)
-        key, revision = digest(sql), state and state.summary and state.summary.revision
+        key, revision = digest(sql), state.summary.revision if state and state.summary else self._commit(table)
         known = self.earlier_scans.get(key)
         if revision and known and known[0] == revision:
             rows = known[1]
-        elif (rows := self._known.scans.get(key)) is None:
+        elif (rows := self._known.scans.get(seen := key if state else f"{key} {revision}")) is None:
             rows = [[str(v) if isinstance(v, date) else v for v in row] for row in self._warehouse.rows(sql)]
             if table.node:  # dbt builds it before any of its readers
-                self._known.scans[key] = rows
+                self._known.scans[seen] = rows
+            revision = revision if state or not revision or revision == self._commit(table) else None
         if revision:
             self.scans[key] = [revision, rows]
         return rows

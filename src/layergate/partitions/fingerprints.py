@@ -1,9 +1,11 @@
 """Takes the current fingerprints of everything that a model's days are built from."""
 
-from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Set
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
+from itertools import pairwise
+from operator import itemgetter
 from uuid import uuid4
 
 from layergate.landing.feed import Delivery, Feed
@@ -13,6 +15,9 @@ from layergate.partitions.planner import DayInputs, Fingerprints
 from layergate.partitions.state import NO_ROWS, Basis
 from layergate.project.graph import Project
 from layergate.text import digest
+
+_Part = tuple[date, str | None, bool, str]
+"""An input's day, its checksum, whether the input has the model's own day, and those three as text."""
 
 
 @dataclass(frozen=True)
@@ -29,9 +34,6 @@ class InputDays:
     """Whether the table is partitioned by day. If not, we cannot tell which rows an expiry upstream removes."""
     moves_rows: bool = False
     """Whether writing one day of this input can change any day of the model."""
-
-    def window(self, day: date) -> list[date]:
-        return [day - timedelta(ago) for ago in range(min(self.read.binding.before + 1, day.toordinal()))]
 
 
 def input_days(model: Model, checksums: Checksums, landed: Feed | None) -> list[InputDays]:
@@ -77,9 +79,10 @@ def fingerprints(
     whole_from = oldest_days_of_whole_tables(model, cutoffs)
     deliveries = landed.deliveries if landed else {}
     undated = [each.undated for each in inputs if each.undated != NO_ROWS]
+    windows = [_Windows(each, sorted(days)) for each in inputs]
     return Fingerprints(
         _basis(model, inputs, checksums, landed, others),
-        {day: _day_inputs(day, inputs, whole_from, day in existing, deliveries.get(day)) for day in sorted(days)},
+        {day: _day_inputs(day, windows, whole_from, day in existing, deliveries.get(day)) for day in sorted(days)},
         cutoffs,
         digest(undated) if undated else NO_ROWS,
         model.knows_all_days,
@@ -134,19 +137,50 @@ def _basis(
     return Basis(model.fingerprint, {**tables, **others}, untraced)
 
 
+class _Windows:
+    """What each day reads of one input. A long window would repeat the work, so each day is looked at once."""
+
+    def __init__(self, each: InputDays, days: Sequence[date]) -> None:
+        self.input, self._before = each, each.read.binding.before
+        spans = pairwise([0, *map(date.toordinal, days)])
+        reached = [
+            date.fromordinal(n) for was, last in spans for n in range(max(last - self._before, was + 1), last + 1)
+        ]
+        found = [(day, checksum) for day in reached if (checksum := each.checksum(day)) not in (None, NO_ROWS)]
+        used = [(day, first) for day in reached if (first := each.oldest(day))]
+        self._found_on, self._used_on = ([day.toordinal() for day, _ in pairs] for pairs in (found, used))
+        self._parts = {own: [(*part, own, repr((*part, own))) for part in found] for own in (False, True)}
+        self._oldest = [first for _, first in used]
+
+    def parts(self, day: date) -> list[_Part]:
+        return self._parts[day in self.input.days][self._window(self._found_on, day)]
+
+    def oldest(self, day: date) -> date | None:
+        return min(self._oldest[self._window(self._used_on, day)], default=None)
+
+    def _window(self, ordinals: Sequence[int], day: date) -> slice:
+        return slice(bisect_left(ordinals, day.toordinal() - self._before), bisect_right(ordinals, day.toordinal()))
+
+
+class _Spelled(str):
+    """A list, as `repr` has spelled it."""
+
+    __repr__ = str.__str__
+
+
 def _day_inputs(
-    day: date, inputs: Collection[InputDays], whole_from: Mapping[str, date], exists: bool, delivery: Delivery | None
+    day: date, inputs: Collection[_Windows], whole_from: Mapping[str, date], exists: bool, delivery: Delivery | None
 ) -> DayInputs:
-    parts: dict[str, set[tuple[date, str | None, bool]]] = defaultdict(set)
+    parts: dict[str, list[_Part]] = {}
     oldest = dict(whole_from)
     for each in inputs:
-        name, window = each.read.table.name, each.window(day)
-        found = [(other, checksum) for other in window if (checksum := each.checksum(other)) not in (None, NO_ROWS)]
-        if found or day in each.days:
-            parts[name] |= {(other, checksum, day in each.days) for other, checksum in found}
-        if used := [first for other in window if (first := each.oldest(other))]:
-            oldest[name] = min([*used, oldest.get(name, date.max)])
-    checksums = {name: digest(sorted(found)) if found else NO_ROWS for name, found in parts.items()}
+        name = each.input.read.table.name
+        if (found := each.parts(day)) or day in each.input.days:
+            parts[name] = sorted({*parts[name], *found}) if name in parts else found
+        if first := each.oldest(day):
+            oldest[name] = min(first, oldest.get(name, date.max))
+    spelled = {name: ", ".join(map(itemgetter(-1), found)) for name, found in parts.items()}
+    checksums = {name: digest(_Spelled(f"[{text}]")) if text else NO_ROWS for name, text in spelled.items()}
     return DayInputs(
         checksums, oldest, exists, bool(delivery and delivery.is_archived), bool(delivery and delivery.carried)
     )

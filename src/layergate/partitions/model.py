@@ -16,7 +16,7 @@ from layergate.partitions.sql.input_days import with_input_days
 from layergate.partitions.sql.keyed import Keyed
 from layergate.partitions.sql.macros import are_plain
 from layergate.partitions.sql.obstacles import MACRO, NO_CALENDAR, NOT_DECLARED, UNREADABLE
-from layergate.partitions.sql.proof import Proof, Read, prove
+from layergate.partitions.sql.proof import Lookup, Proof, Read, prove
 from layergate.partitions.sql.summaries import Mirror
 from layergate.partitions.sql.template import Template, marked_call, marked_rows, placeholder_of
 from layergate.partitions.surroundings import Surroundings, reads_clock, surroundings_of
@@ -55,6 +55,17 @@ class DailyInput:
 
 
 @dataclass(frozen=True)
+class Join:
+    """One way in which the rows of a day look up a table that is read whole."""
+
+    facts: Table
+    binding: Binding
+    foreign_key: str
+    key: str
+    columns: frozenset[str]
+
+
+@dataclass(frozen=True)
 class Model:
     node: Node
     template: Template
@@ -76,6 +87,8 @@ class Model:
     """Whether its SQL could be parsed."""
     hooks: HookEffects
     surroundings: Surroundings
+    joins: Mapping[Table, Sequence[Join]]
+    """The whole tables that are read in no other way."""
 
     @property
     def reads_unknown(self) -> bool:
@@ -180,7 +193,22 @@ def analyse(
         is_parsed=query is not None,
         hooks=hooks,
         surroundings=surroundings,
+        joins=_joins(reads, template.calls, table_of) if knows_all_days and not (keyed or hooks.is_active) else {},
     )
+
+
+def _joins(
+    reads: Sequence[tuple[Table, Read]], calls: Sequence[Call], table_of: Callable[[exp.Table], Table]
+) -> dict[Table, list[Join]]:
+    def join(lookup: Lookup | None) -> Join | None:
+        binding = _through_call(lookup.facts, calls).need.binding if lookup else None
+        if not lookup or not binding or binding.until:
+            return None
+        return Join(table_of(lookup.facts.table), binding, lookup.foreign_key, lookup.key, lookup.columns)
+
+    found = [(table, join(read.lookup)) for table, read in reads]
+    others = {table for table, each in found if not each}
+    return {table: [each for own, each in found if own == table and each] for table, _ in found if table not in others}
 
 
 def _calls_plain_macros(

@@ -69,6 +69,8 @@ class Fingerprints:
     """The days on which the table does not have the rows that its last build left."""
     completed: Set[date] = frozenset()
     """The days whose input was unfinished when it was judged, and must be judged again."""
+    joined: Mapping[date, Mapping[str, str]] = field(default_factory=dict)
+    """What `Partition.joined` would be. It is taken only for the days that would otherwise be redone."""
 
 
 @dataclass(frozen=True)
@@ -216,7 +218,8 @@ def _reason(day: date, was: Partition | None, now: DayInputs, current: Fingerpri
         return Reason("rules")
     if was.basis.sql != current.basis.sql:
         return Reason("sql")
-    if changed := _changed(was.basis.tables, current.basis.tables):
+    same = was.finds_the_same(current.joined.get(day, {}))
+    if changed := tuple(name for name in _changed(was.basis.tables, current.basis.tables) if name not in same):
         return Reason("tables", changed)
     return Reason("hook") if current.runs_hook else None
 

@@ -7,6 +7,7 @@ from functools import partial
 
 from layergate.partitions.completion import completion_of
 from layergate.partitions.dependent_days import change_tables_of, with_dependent_days
+from layergate.partitions.joined_rows import joined_rows
 from layergate.partitions.mass_deletes import with_days_set_aside
 from layergate.partitions.outlook import Outlook
 from layergate.partitions.planner import Request, plan
@@ -25,6 +26,9 @@ class Planner(Surveyor):
         rules = rule_changes(warehouse, self.project, self.rules, model, state, checksums)
         current = replace(found.current, days_affected_by_rules=rules.days, altered=self._altered(found, request))
         planned = plan(node.name, state, current, request)
+        zone = self.project.config.timezone
+        if joined := joined_rows(warehouse, zone, model, checksums, {*planned.redo, *planned.missing}):
+            planned = plan(node.name, state, current := replace(current, joined=joined), request)
         completion, source = completion_of(self.project, found, planned.missing), self.project.file_source(node)
         if completion.completed and source and self.rules.wait(source):  # which judge the rows as they are read
             planned = plan(node.name, state, current := replace(current, completed=completion.completed), request)

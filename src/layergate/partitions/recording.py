@@ -64,6 +64,9 @@ def _refreshed(outlook: Outlook, day: date, was: Partition, found: Written) -> P
     landed, now = outlook.landed, outlook.current.days.get(day)
     if landed and now and now.checksums == was.inputs and day in landed.deliveries:
         was = replace(was, files=landed.deliveries[day].records)
+    if day not in outlook.plan.missing and (same := was.finds_the_same(outlook.current.joined.get(day, {}))):
+        tables = {**was.basis.tables, **{name: outlook.current.basis.tables[name] for name in same}}
+        was = replace(was, basis=replace(was.basis, tables=tables))
     was = replace(was, lacks_rows=True) if day in outlook.plan.given_up else was
     if day in found.restamped:
         return replace(was, restamped=found.restamped[day])
@@ -92,6 +95,7 @@ def _partition(
         is_dirty=load.is_trial,
         lacks_rows=now.carries_rows and (was.lacks_rows or day in outlook.plan.given_up),
         restamped=was.restamped,
+        joined={name: own for name, own in outlook.current.joined.get(day, {}).items() if name not in moved.whole},
     ).holding(checksums.get(day, NO_ROWS if now.exists else NO_DAY))
 
 

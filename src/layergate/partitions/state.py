@@ -59,6 +59,12 @@ class Partition:
     """Whether it has lost rows that can come back only with its archived files."""
     restamped: str = ""
     """The checksum of its rows as it is taken today, where `checksum` was taken in an earlier way."""
+    joined: Mapping[str, str] = field(default_factory=dict)
+    """For each whole table that it looks up by a key, the checksum of the rows that it found."""
+
+    def finds_the_same(self, joined: Mapping[str, str]) -> set[str]:
+        """The tables in which it would find just what it found."""
+        return {name for name, checksum in joined.items() if self.joined.get(name) == checksum}
 
     @property
     def contents(self) -> str:

@@ -56,10 +56,8 @@ class RowKey:
 class ReleaseFile:
     def __init__(self, path: Path, database: DuckDB) -> None:
         self.path, self.database = path, database
-        names = database.rows(
-            "select table_name from duckdb_tables() where schema_name = 'main' and database_name = current_database() order by 1"
-        )
-        self.tables = {name: Table(name, list(database.columns(quote(name)))) for (name,) in names}
+        names = self._names_in("current_database()")
+        self.tables = {name: Table(name, list(database.columns(quote(name)))) for name in names}
         self._contents = self.tables.pop(CONTENTS, None)
         self.keys: Mapping[str, RowKey] = {}
         self._earlier: set[str] = set()
@@ -68,8 +66,11 @@ class ReleaseFile:
         """Takes the release that the destination holds, so that only what differs need be sent."""
         with suppress(QueryError):  # a copy that cannot be read costs a whole release
             self.database.run(f"attach if not exists {literal(str(earlier))} as earlier (read_only)")
-            tables = "select table_name from duckdb_tables() where database_name = 'earlier'"
-            self._earlier = {name for (name,) in self.database.rows(tables)}
+            self._earlier = set(self._names_in("'earlier'"))
+
+    def _names_in(self, database: str) -> list[str]:
+        query = f"select table_name from duckdb_tables() where schema_name = 'main' and database_name = {database}"
+        return sorted(name for (name,) in self.database.rows(query))
 
     def earlier(self, table: Table) -> str | None:
         """SQL for the table in the release that this one follows, if it has the same columns there."""

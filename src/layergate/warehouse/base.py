@@ -269,6 +269,10 @@ class Warehouse(ForRules):
         """Makes rows of the embedded database readable here. Only an engine that reads files needs it."""
         raise NotImplementedError
 
+    def commit_of(self, relation: Relation) -> str | None:
+        """What proves a table unchanged for as long as it stays the same, if the engine has such a thing."""
+        return None
+
     def free_storage(self, relation: Relation) -> int:
         """Drops the old versions that the engine keeps of a table. Returns how many there were."""
         return 0

@@ -9,8 +9,10 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from pathlib import Path
+from types import SimpleNamespace
 
 from layergate.partitions.checksums import day_of as day_in_sql
+from layergate.partitions.joined_rows import joined_rows
 from layergate.partitions.model import analyse
 from layergate.partitions.sql.calls import CallInput, Days
 from layergate.partitions.sql.template import Template, placeholder_of
@@ -40,13 +42,15 @@ class Tally:
     """The queries with an input that is filtered by day."""
     skipped_days: int = 0
     """The queries whose result changed while a day with rows was kept."""
+    spared_by_keys: int = 0
+    """The queries that kept a day although a table that they read whole had changed."""
     differences: list = field(default_factory=list)
 
     def __str__(self):
         return (
             f"{self.ran:,} queries ran, and the engine refused {self.refused:,} more. The proof accepted "
             f"{self.accepted / self.ran:.1%}. In {self.skipped_days / self.ran:.1%} the result changed and a day was "
-            f"kept. Differences: {len(self.differences)}."
+            f"kept, and {self.spared_by_keys:,} kept one past a change to a dimension. Differences: {len(self.differences)}."
         )
 
 
@@ -55,12 +59,12 @@ def _node(name, **fields):
 
 
 class Oracle:
-    def __init__(self, connect):
+    def __init__(self, connect, grammar=Grammar):
         """`connect` opens an empty database, and returns its `Warehouse` and a function.
 
         That sends SQL as it is, and returns the names of the columns and the rows, or raises a `QueryError`.
         """
-        self._connect = connect
+        self._connect, self._grammar = connect, grammar
         self.node = _node("model", parents=tuple(TABLES), loads="days")
         nodes = {node.id: node for node in [self.node, *map(_node, TABLES)]}
         self.project = Project("shop", Path(), Config(timezone=PROJECT_ZONE), nodes)
@@ -86,7 +90,7 @@ class Oracle:
 
     def check(self, seed, tally, containing=""):
         rng = random.Random(seed)
-        grammar = Grammar(rng, is_duckdb=self.warehouse.name == "DuckDB")
+        grammar = self._grammar(rng, is_duckdb=self.warehouse.name == "DuckDB")
         template = Template(grammar.model(), grammar.calls, self.warehouse.dialect)
         if not template.calls or containing not in template.text:
             return
@@ -99,9 +103,11 @@ class Oracle:
         expected = None
         try:
             published = self._by_day(whole)
+            found_before = self._looked_up(model)
             self.execute("; ".join(refill(table, after[table]) for table in touched))
-            expected = self._by_day(whole)
-            redo, filters = self._plan(model, after, published, rng)
+            expected, found_now = self._by_day(whole), self._looked_up(model)
+            same = {(day, name) for day, was in found_before.items() for name in was.items() & found_now[day].items()}
+            redo, filters = self._plan(model, after, published, rng, {(day, name) for day, (name, _) in same})
             sql = self._sql(model, filters)
             built = self._by_day(sql) if filters else expected
         except QueryError as error:
@@ -115,6 +121,7 @@ class Oracle:
         found = kept | {day: rows for day, rows in built.items() if redo is None or day in redo}
         tally.ran += 1
         tally.accepted += bool(model.filters)
+        tally.spared_by_keys += bool(kept) and any(table.name in touched for table in model.joins)
         tally.skipped_days += bool(kept) and published != expected
         if found != expected:
             days = sorted(str(day) for day in {*found, *expected} if found.get(day) != expected.get(day))
@@ -129,11 +136,22 @@ class Oracle:
             return False
         return True
 
-    def _plan(self, model, after, published, rng):
+    def _looked_up(self, model):
+        """These checksums are the product's. On PostgreSQL, its SQL for the day of a text needs a helper function."""
+        if self.warehouse.name != "DuckDB" and any(j.facts.name == "f" for js in model.joins.values() for j in js):
+            return {}
+        tables = SimpleNamespace(columns=self._columns_of, is_pending=lambda table: False)
+        days = {DAYS[0] + timedelta(n) for n in range(-3, 12)}
+        try:
+            return joined_rows(self.warehouse, PROJECT_ZONE, model, tables, days)
+        except QueryError as error:
+            raise AssertionError(f"Only the checksums fail:\n{model.template.text}") from error
+
+    def _plan(self, model, after, published, rng, same):
         """Returns the days to redo, or None for any that the SQL gives, and the filter of each call that has one."""
         names = [table.name.lower() for table in model.whole]
-        is_restated = any(name not in TABLES or after[name] != self.rows[name] for name in names)
-        if is_restated and not model.knows_all_days:
+        restated = [name for name in names if name not in TABLES or after[name] != self.rows[name]]
+        if restated and not model.knows_all_days:
             return None, {}
         known, moved, checks_undated = set(published), set(), False
         for read in model.daily:
@@ -146,7 +164,7 @@ class Oracle:
                 known |= {day + timedelta(n) for day in {*was, *now} for n in reach}
             moved |= {day + timedelta(n) for day in {*was, *now} if was.get(day) != now.get(day) for n in reach}
         asked = {rng.choice(DAYS)} if rng.random() < 0.3 else set()
-        redo = known if is_restated else known & (moved | asked)
+        redo = {day for day in known if day in moved | asked or any((day, name) not in same for name in restated)}
         return redo, {call: self._filter(read, redo, checks_undated) for call, read in model.filters.items()}
 
     def _days_of(self, read, rows):

@@ -1,6 +1,7 @@
 """SQL that nobody chose comes out the same by day as whole, on PostgreSQL too."""
 
 from contextlib import closing
+from functools import partial
 from uuid import uuid4
 
 import psycopg2
@@ -8,6 +9,7 @@ import pytest
 
 from layergate.engines.postgres.warehouse import Postgres
 from layergate.warehouse.base import QueryError
+from partitions.queries.dimensions import DimensionGrammar
 from partitions.queries.oracle import Oracle, seeds
 
 
@@ -31,11 +33,18 @@ def oracle(postgresql):
     ) as connection:
         connection.autocommit = True
         execute("set jit = off")
-        yield Oracle(lambda: (Postgres(connection), execute))
+        yield partial(Oracle, lambda: (Postgres(connection), execute))
 
 
 def test_generated_queries_come_out_the_same_by_day(oracle):
-    tally = oracle.run(*seeds(sample=1200))
+    tally = oracle().run(*seeds(sample=1200))
     print(f"\nPostgreSQL: {tally}")
     assert not tally.differences, "\n\n".join(tally.differences)
     assert tally.accepted > tally.ran / 3
+
+
+def test_generated_joins_of_a_dimension_come_out_the_same_by_day(oracle):
+    tally = oracle(DimensionGrammar).run(*seeds(sample=400))
+    print(f"\nPostgreSQL, dimensions: {tally}")
+    assert not tally.differences, "\n\n".join(tally.differences)
+    assert tally.spared_by_keys > tally.ran / 20

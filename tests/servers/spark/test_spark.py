@@ -8,7 +8,7 @@ from warehouses import OnSpark
 
 from support import Project, between, not_null, run
 
-APP = ["app_flights_daily_report", "app_flights_carrier_ranking", "app_weather_delays"]
+APP = ["app_flights_daily_report", "app_flights_carrier_ranking", "app_weather_delays", "app_flights_board"]
 DAYS = "select * from {{ layergate_days(source('raw', 'input')) }}"
 KILLING = """
 import os

@@ -14,7 +14,7 @@ from nightly import reading
 from partitions import test_change_logs as logs
 from support import Project, run
 
-APP = ["app_flights_daily_report", "app_flights_carrier_ranking", "app_weather_delays"]
+APP = ["app_flights_daily_report", "app_flights_carrier_ranking", "app_weather_delays", "app_flights_board"]
 
 
 def test_the_example_builds_from_source_tables_and_a_reader_never_sees_a_bad_or_empty_table(trino_port, tmp_path):

@@ -17,7 +17,7 @@ from layergate.engines.generic.autocommit import VIEW, Autocommit, Home
 from layergate.engines.trino.dialect import TRINO, our_type, with_text_leaves
 from layergate.errors import UserError
 from layergate.project.nodes import Relation
-from layergate.text import without_secrets
+from layergate.text import digest, without_secrets
 from layergate.warehouse.base import ENCODING, ROW, QueryError
 from layergate.warehouse.columns import FLOATS, Column, Columns
 from layergate.warehouse.duck import DuckDB
@@ -201,6 +201,15 @@ class Trino(Autocommit):
 
     def _travelling(self, columns: Columns, source: str) -> Iterator[list[tuple[Any, ...]]]:
         return self.batches(f"select {', '.join(map(self.text, columns))} from {source}")
+
+    def commit_of(self, relation: Relation) -> str | None:
+        """Replacing a column makes no snapshot, but it shows in the figures of the partitions. A view has neither."""
+        refs, partitions = (table(replace(relation, name=f"{relation.name}${kind}")) for kind in ("refs", "partitions"))
+        with suppress(QueryError):
+            figures = f"select to_hex(checksum(json_format(cast(data as json)))) from {partitions}"
+            found = self.rows(self.raw_sql(f"select snapshot_id, ({figures}) from {refs} where name = 'main'"))
+            return digest(found) if found else None
+        return None
 
     def free_storage(self, relation: Relation) -> int:
         """Expires the snapshots older than the catalog's minimum retention, which is 7 days by default."""

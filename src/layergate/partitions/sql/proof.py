@@ -17,8 +17,9 @@ from sqlglot.schema import MappingSchema
 
 from layergate.partitions.sql.calls import Binding
 from layergate.partitions.sql.column_types import ZONELESS, Holds, annotate, holds, output, parsed_type, second_name
+from layergate.partitions.sql.lookups import columns_read, key_pairs, through
 from layergate.partitions.sql.obstacles import COMPUTED, LIMIT, NOT_JOINED, SUBQUERY, UNREADABLE
-from layergate.partitions.sql.pushdown import Need, push, simplify_using, sources_of
+from layergate.partitions.sql.pushdown import Need, projection, push, simplify_using, sources_of
 from layergate.partitions.sql.syntax import is_understood, mark_conditions
 from layergate.partitions.sql.tables import may_be_a_cte, stored_sources, stored_tables
 from layergate.partitions.sql.template import marked_call
@@ -34,6 +35,18 @@ class Read:
     need: Need
     call: int | None
     """The position of the layer macro call through which the table is read, or None if it is read directly."""
+    lookup: "Lookup | None" = None
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """A day needs only the rows whose `key` equals the `foreign_key` of one of that day's `facts`."""
+
+    facts: Read
+    foreign_key: str
+    key: str
+    columns: frozenset[str]
+    """All that is read of those rows."""
 
 
 @dataclass(frozen=True)
@@ -101,9 +114,9 @@ def _by_day(
     return Proof(walk.reads, walk.traces_day)
 
 
-def _may_be_many_columns(projection: exp.Expr) -> bool:
+def _may_be_many_columns(selected: exp.Expr) -> bool:
     """`unnest` turns a struct into columns, whose names and number `qualify` would get wrong."""
-    value = projection.unalias().unnest()
+    value = selected.unalias().unnest()
     return type(value) is exp.Explode and holds(value.this) is not Holds.LISTS
 
 
@@ -145,7 +158,11 @@ class _Walk:
             call = marked
         parts = self._parts(node, need)
         for part, its_need in parts:
-            self.query(part, ctes, its_need, call)
+            is_joined = self.is_typed and call is None and isinstance(node, exp.Select) and not its_need.binding
+            if is_joined and (found := self._lookup(node, part, parts, ctes)):
+                self.reads.append(Read(found[0], its_need, None, found[1]))
+            else:
+                self.query(part, ctes, its_need, call)
         if isinstance(node, exp.Table):
             self._table(node, ctes, need, call)
         elif not parts:  # as `values` or `unnest`
@@ -168,7 +185,7 @@ class _Walk:
             return [(node.this, need), (node.expression, second)]
         if not isinstance(node, exp.Select):
             return []
-        if self.is_typed and need.binding and any(projection.is_star for projection in node.expressions):
+        if self.is_typed and need.binding and any(each.is_star for each in node.expressions):
             need = need.without_binding(UNREADABLE)  # it stands for columns whose names we do not know
         needs = push(node, need) if need.binding else {}
         rest = (
@@ -177,6 +194,43 @@ class _Walk:
             else need.without_binding(COMPUTED if need.gives_day else NOT_JOINED)
         )
         return [(source, needs.get(source.alias_or_name, rest)) for source in sources_of(node)]
+
+    def _lookup(
+        self, select: Any, source: exp.Expr, parts: Sequence[tuple[exp.Expr, Need]], ctes: Ctes
+    ) -> tuple[exp.Table, Lookup] | None:
+        by_alias = {part.alias_or_name: (part, need) for part, need in parts}
+        for theirs, own in key_pairs(select, source):
+            facts, read = self._origin(*by_alias[theirs.table], ctes, theirs.name, None), columns_read(select, source)
+            if facts and read and (found := self._looked_up(source, ctes, own.name, read)):
+                return found[0], Lookup(*facts, *found[1:])
+        return None
+
+    def _origin(self, node: exp.Expr, need: Need, ctes: Ctes, name: str, call: int | None) -> tuple[Read, str] | None:
+        """The stored column whose values a column takes unchanged, if a day needs only some days of that table."""
+        if not need.binding or need.obstacle or need.binding.until or _is_cut(node):
+            return None
+        ctes = _with(own, ctes) if (own := node.args.get("with_")) else ctes
+        call = call if (marked := marked_call(node)) is None else marked
+        if isinstance(node, exp.Table) and node.name in self.tables:
+            return Read(self.tables[node.name], need, call), name
+        if inner := _inside(node, ctes):
+            return self._origin(inner[0], need, inner[1], name, call)
+        if isinstance(node, exp.Select) and type(found := projection(node, name)) is exp.Column:
+            parts = [part for part in self._parts(node, need) if part[0].alias_or_name == found.table]
+            return self._origin(*parts[0], ctes, found.name, call) if len(parts) == 1 else None
+        return None
+
+    def _looked_up(
+        self, node: exp.Expr, ctes: Ctes, key: str, read: set[str]
+    ) -> tuple[exp.Table, str, frozenset[str]] | None:
+        if _is_cut(node) or node.args.get("with_") or marked_call(node) is not None:
+            return None
+        if isinstance(node, exp.Table) and node.name in self.tables:
+            return self.tables[node.name], key, frozenset(read)
+        if inner := _inside(node, ctes):
+            return self._looked_up(*inner, key, read)
+        found = through(node, key, read) if isinstance(node, exp.Select) else None
+        return self._looked_up(found[0], ctes, *found[1:]) if found else None
 
     def _table(self, table: exp.Table, ctes: Ctes, need: Need, call: int | None) -> None:
         if table.name in self.tables:
@@ -189,6 +243,20 @@ class _Walk:
             self.query(cte.query, cte.ctes, need if is_followed else need.without_binding(UNREADABLE), call)
         else:
             self.traces_day &= not need.gives_day
+
+
+def _is_cut(node: exp.Expr) -> bool:
+    """Whether it has more to it than its rows, under their own names."""
+    clauses = ("limit", "offset", "sample", "pivots", "laterals", *(() if isinstance(node, exp.Select) else ["joins"]))
+    return bool(node.alias_column_names or any(map(node.args.get, clauses)))
+
+
+def _inside(node: exp.Expr, ctes: Ctes) -> tuple[exp.Expr, Ctes] | None:
+    """The query that a subquery or a CTE's name stands for, with the CTEs that it can read."""
+    if isinstance(node, exp.Subquery):
+        return node.this, ctes
+    cte = ctes.get(node.name) if isinstance(node, exp.Table) else None
+    return (cte.query, cte.ctes) if cte and not cte.is_recursive else None
 
 
 def _through_union(union: exp.SetOperation, need: Need, *, is_typed: bool) -> tuple[Need, Need]:

@@ -44,7 +44,7 @@ def sources_of(select: exp.Select) -> list[exp.Expr]:
 def push(select: exp.Select, need: Need) -> Mapping[str, Need]:
     """Returns what the day needs of each source that it reaches, by alias. `need` must have a binding."""
     assert need.binding
-    day = _projection(select, need.binding.column)
+    day = projection(select, need.binding.column)
     if day is None:
         return {}
     if (marked := marked_day(day)) is not None:
@@ -72,19 +72,19 @@ def _joins(select: exp.Select) -> Sequence[exp.Join]:
     return select.args.get("joins") or ()
 
 
-def _projection(select: exp.Select, name: str) -> exp.Expr | None:
+def projection(select: exp.Select, name: str) -> exp.Expr | None:
     """Returns what a column of the result is made of.
 
     An engine that lets a name repeat numbers the later ones, and may not name an expression as sqlglot does.
     """
-    names = [projection.alias_or_name for projection in select.expressions]
+    names = [each.alias_or_name for each in select.expressions]
     if name in names:
         first = select.expressions[names.index(name)].unalias().unnest()
         is_certain = names.count(name) == 1 or isinstance(first, exp.Column)
         may_be_a_repeat = any(name.startswith(f"{other}_") and names.count(other) > 1 for other in names)
         return first if is_certain and not may_be_a_repeat else None
     sources = sources_of(select)  # a star is left only where a table's columns are unknown, as in a review
-    stars = [projection for projection in select.expressions if projection.is_star]
+    stars = [each for each in select.expressions if each.is_star]
     is_changed = any(alias.alias == name for star in stars for alias in star.find_all(exp.Alias))
     return exp.column(name, sources[0].alias_or_name) if len(sources) == 1 and stars and not is_changed else None
 
@@ -135,7 +135,7 @@ def _through_windows(select: exp.Select, need: Need, same: Sequence[Term], day: 
         return any(found.place == known.place for known in same)
 
     def selected(key: exp.Expr) -> exp.Expr:
-        return (_projection(select, key.name) if isinstance(key, exp.Column) and not key.table else None) or key
+        return (projection(select, key.name) if isinstance(key, exp.Column) and not key.table else None) or key
 
     distinct = select.args.get("distinct")
     if distinct and (on := distinct.args.get("on")) and not any(is_day(selected(key)) for key in on.expressions):
@@ -205,7 +205,7 @@ def _uses(select: exp.Select, wanted: exp.Column) -> int:
 def _push_versions(select: exp.Select, need: Need, start: exp.Expr) -> Mapping[str, Need]:
     """Pushes an as-of need down, which is possible only through a SELECT that passes rows on one by one."""
     assert need.binding and need.binding.until
-    end = _projection(select, need.binding.until)
+    end = projection(select, need.binding.until)
     is_plain = not _joins(select) and not any(select.args.get(clause) for clause in ("group", "distinct", "qualify"))
     is_plain = is_plain and not any(windows_of(select))
     if not (is_plain and isinstance(start, exp.Column) and isinstance(end, exp.Column)):
