@@ -147,11 +147,17 @@ def database(request):
     return sa.create_engine(server.url.set(database=name), isolation_level="REPEATABLE READ", poolclass=sa.NullPool)
 
 
-@pytest.fixture(scope="session")
-def redis_port(tmp_path_factory):
+@contextmanager
+def redis_server():
     port = free_port()
     command = [program("redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-    with running(command, lambda: listens(port), cwd=tmp_path_factory.mktemp("redis"), stdout=subprocess.DEVNULL):
+    with running(command, lambda: listens(port), stdout=subprocess.DEVNULL):
+        yield port
+
+
+@pytest.fixture(scope="session")
+def redis_port():
+    with redis_server() as port:
         yield port
 
 

@@ -21,6 +21,7 @@ class Player:
         self.shop = (kind if engine.reads_files else ShopWithoutFiles)(folder, self.world, engine)
         self.story = Story(random, self.world, self.shop)
         self.comparison = checks.Comparison(self.world)
+        self.comparison.may_reorder = engine.name == "spark"  # where a partition column comes last
         self.tables, self.counts = {}, self.shop.counts
 
     def night(self):

@@ -38,7 +38,7 @@ def shop_from(project, database, start):
     execute(database, "create table orders (id int primary key, amount int, changed timestamptz)")
     put(database, 0, 0, start - timedelta(3))
     project.write("layergate.yml", {"timezone": ZONE.key, "connections": {"db": address(database)}})
-    done = project.layergate("new", "shop", "orders", "--from", "db", "--cursor", "changed", "--history", env=clock(start))  # fmt: skip
+    done = project.layergate("new", "shop", "orders", "--files", "landing/orders", "--from", "db", "--cursor", "changed", "--key", "id", "--history", env=clock(start))  # fmt: skip
     assert done.returncode == 0
     for every in ("day", "month"):
         project.model(f"dws_{every}", MIRROR.format(every))

@@ -1,6 +1,5 @@
 """A project that is parsed once, and then built many times by one process."""
 
-import copy
 import pickle
 from collections.abc import Sequence
 from contextlib import suppress
@@ -23,9 +22,8 @@ class WarmProject:
 
     def build(self, flags: Sequence[str]) -> int:
         """dbt compiles into the nodes, so each build gets copies."""
-        parsed = self.parsed.manifest
-        manifest = copy.copy(parsed)
-        manifest.nodes, manifest.layergate_project = pickle.loads(self._nodes), parsed.layergate_project
+        manifest = self.parsed.manifest
+        manifest.nodes = pickle.loads(self._nodes)
         try:
             return invoke.build(self._place, flags, manifest=manifest)
         finally:

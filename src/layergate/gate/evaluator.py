@@ -100,10 +100,15 @@ class Evaluator:
         verdicts = self._judge(_of_days(table, day, {**completed, **days}), by_day)
         return verdicts + self._judge(table, [rule for rule in rules if rule not in by_day])
 
-    def on_completed_days(self, table: Rows, rules: Sequence[Rule]) -> list[Verdict]:
-        day = self.day(table) if rules and self._job.completed else None
-        completed = self._completed_days(table, day) if day else {}
-        return self._judge(_of_days(table, day, completed), rules) if day and completed else []
+    def on_completed_days(self, table: Rows, rules: Sequence[Rule], written: Days) -> list[Verdict]:
+        """Judges lower bounds on the whole of each day that has become complete, and on a night without rows."""
+        job = self._job
+        if not (day := self.day(table) if rules and (job.completed or not written) else None):
+            return []
+        days = {} if written or job.is_loaded else self._days_with_gaps(table, day, written)
+        days = {**days, **self._completed_days(table, day)}
+        verdicts = self._judge(_of_days(table, day, days), rules) if days else []
+        return [replace(v, findings={d: v.findings[d] for d in v.shortfalls}) for v in verdicts]
 
     def _completed_days(self, table: Rows, day: str) -> Days:
         """Only a loaded model knows that a day without rows is one of its days."""
@@ -157,9 +162,7 @@ class Evaluator:
 
     def _without_shortfalls(self, verdict: Verdict) -> Verdict:
         """An unfinished day can already have too many rows, but not yet too few."""
-        failed = ((day, found.result.get("observed_value")) for day, found in verdict.failed.items())
-        short = {day for day, observed in failed if self._is_unfinished(day) and verdict.rule.falls_short(observed)}
-        return replace(verdict, findings={d: f for d, f in verdict.findings.items() if d not in short})
+        return verdict.without(filter(self._is_unfinished, verdict.shortfalls))
 
     def _skippable_days(self, rule: Rule, rows: Rows) -> frozenset[Day]:
         """Returns the days that a rule cannot judge yet, and the unchanged ones that it need not judge again.

@@ -75,6 +75,10 @@ def judge_batch(warehouse: Warehouse, job: Job, audit: Audit, rules: Sequence[Ru
     assert audit.batch
     evaluator, written = audit.evaluator(warehouse, job), audit.days if job.pending is not None else None
     verdicts = evaluator.on_batch(audit.batch, [rule for rule in rules if not rule.judges_whole_days], audit.days)
+    is_part_of_days = not (audit.replaces or job.is_loaded or job.write.microbatch or job.write.snapshot)
+    if is_part_of_days and evaluator.day(audit.batch):  # the second audit counts these days in the table
+        counted = job.completed if audit.days else [None]
+        verdicts = [verdict.without(day for day in verdict.shortfalls if day in counted) for verdict in verdicts]
     verdicts += evaluator.on_whole_days(audit.batch, [rule for rule in rules if rule.judges_whole_days], written)
     return audit.adding(verdicts)
 

@@ -83,7 +83,7 @@ def _judge_addition(warehouse: Warehouse, job: Job, audit: Audit, outcome: Outco
     verdicts = evaluator.on_batch(written, again)
     verdicts += evaluator.on_table(whole, [rule for rule in others if rule.table_scope])
     verdicts += evaluator.on_whole_days(live, [rule for rule in unjudged if rule.judges_whole_days], audit.days)
-    verdicts += evaluator.on_completed_days(live, [rule for rule in others if rule.waits])
+    verdicts += evaluator.on_completed_days(live, [rule for rule in others if rule.waits], audit.days)
     for rule in (rule for rule in rules if rule.judges == "unique"):
         is_narrowed = not rule.table_scope and not missing_column(whole, rule)
         keys = [Domain(warehouse, written).value(name).sql for name in rule.columns] if is_narrowed else []

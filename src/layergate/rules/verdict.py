@@ -1,6 +1,6 @@
 """The result of evaluating a rule."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any
@@ -98,6 +98,15 @@ class Verdict:
     def unexpected(self) -> int | None:
         counts = [finding.unexpected for finding in self.findings.values() if finding.unexpected is not None]
         return sum(counts) if counts else None
+
+    @property
+    def shortfalls(self) -> list[Day]:
+        """The failed days on which a count or a sum is too low."""
+        return [day for day, found in self.failed.items() if self.rule.falls_short(found.result.get("observed_value"))]
+
+    def without(self, days: Iterable[Day]) -> "Verdict":
+        dropped = set(days)
+        return replace(self, findings={day: found for day, found in self.findings.items() if day not in dropped})
 
     def without_mostly(self) -> "Verdict":
         strict = {day: replace(f, success=f.success and not f.unexpected) for day, f in self.findings.items()}
