@@ -81,10 +81,10 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/bench .venv/servers  ## every figure that has a target; about half an hour
-	for name in rules gate scaling nights postgres spark loading; do $(BIN)/python benchmarks/$$name.py || exit; done
+bench: .venv/bench .venv/servers  ## every figure that has a target; about an hour
+	for name in rules gate scaling nights postgres spark loading changes rounds; do $(BIN)/python benchmarks/$$name.py || exit; done
 
-bench-all: bench  ## every figure in docs/performance.md; about 50 minutes
+bench-all: bench  ## every figure in docs/performance.md
 	for name in review large_site one_day detection; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 constraints:  ## record the versions in .venv as the tested ones

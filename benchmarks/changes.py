@@ -7,6 +7,8 @@ import duckdb
 from builds import fresh, run
 
 REPEATS = 5
+SUITE = "expectations: [{type: expect_table_row_count_to_be_between, kwargs: {min_value: 1}}]"
+"""With it, GX and pandas are imported before any model is timed."""
 JOIN = (
     "select f.dt, f.id, f.amount, d.region from {facts} as f left join {{{{ ref('dim_shops') }}}} as d on f.shop = d.id"
 )
@@ -20,6 +22,7 @@ def project(name, tables, **models):
     (folder / "models/sources.yml").write_text(json.dumps({"sources": [source]}))
     for model, sql in models.items():
         (folder / f"models/{model}.sql").write_text(sql)
+    (folder / f"expectations/{next(iter(models))}.yml").write_text(SUITE)
     execute(folder, "; ".join(f"create table {table} as {select}" for table, select in tables.items()))
     run(folder, "dbt", "build")
     return folder

@@ -19,7 +19,11 @@ from serving import postgresql_server, redis_server
 BOARD = "{{ config(unique_key='id') }} select id, amount from {{ ref('ods_shop_orders') }}"
 SUITE = "expectations: [{type: expect_column_values_to_be_between, kwargs: {column: amount, min_value: 0}}]"
 PRODUCT = """exposures:
-  - {name: board, type: application, owner: {name: ops}, depends_on: ["ref('app_board')"], config: {meta: {release_to: [live]}}}
+  - name: board
+    type: application
+    owner: {name: ops}
+    depends_on: ["ref('app_board')"]
+    config: {meta: {release_to: [live]}}
 """
 
 
@@ -27,14 +31,19 @@ def project(source, port):
     """A buffer, current rows and the board."""
     folder = fresh("rounds")
     run(folder, "layergate", "init")
-    source("create table orders as select i as id, 0 as amount, now() - interval '9 days' - i * interval '1 minute' as changed from generate_series(1, 1000) i")  # fmt: skip
+    changed = "now() - interval '9 days' - i * interval '1 minute'"
+    source(f"create table orders as select i as id, 0 as amount, {changed} as changed from generate_series(1, 1000) i")
     source("alter table orders add primary key (id)")
     settings = f"connections: {{db: '{source.url}'}}\ndestinations: {{live: 'redis://127.0.0.1:{port}/0'}}\n"
     (folder / "layergate.yml").write_text(settings)
     run(
         folder, "layergate", "new", "shop", "orders", "--files", "landing/orders", "--from", "db", "--cursor", "changed"
     )
-    for path, text in {"models/app_board.sql": BOARD, "expectations/app_board.yml": SUITE, "models/board.yml": PRODUCT}.items():  # fmt: skip
+    for path, text in {
+        "models/app_board.sql": BOARD,
+        "expectations/app_board.yml": SUITE,
+        "models/board.yml": PRODUCT,
+    }.items():
         (folder / path).write_text(text)
     run(folder, "dbt", "build")
     return folder
@@ -43,7 +52,10 @@ def project(source, port):
 @contextmanager
 def looping(folder, every):
     command = [Path(sys.executable).parent / "layergate", "run", "--every", every]
-    with (folder / "run.log").open("w") as log, subprocess.Popen(command, cwd=folder, env=ENVIRONMENT, stdout=log) as process:  # fmt: skip
+    with (
+        (folder / "run.log").open("w") as log,
+        subprocess.Popen(command, cwd=folder, env=ENVIRONMENT, stdout=log) as process,
+    ):
         try:
             yield process
         finally:
@@ -86,8 +98,8 @@ def main(rounds):
                 ledger = (folder / ".layergate/ledger.db").stat().st_size
                 files = len(list(folder.glob("landing/orders/*/*")))
                 print(
-                    f"After {tenth * (rounds // 10):>5} rounds: {seconds:.2f} s a round, {int(kilobytes) // 1024} MB of "
-                    f"memory, a ledger of {ledger // 1024} kB, {files} landed files",
+                    f"After {tenth * (rounds // 10):>5} rounds: {seconds:.2f} s a round, {int(kilobytes) // 1024} MB "
+                    f"of memory, a ledger of {ledger // 1024} kB, {files} landed files",
                     flush=True,
                 )
 

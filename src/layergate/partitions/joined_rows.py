@@ -37,10 +37,10 @@ def _by_day(
     if not is_known or (day := day_of(facts[binding.column], timezone, is_cast=binding.is_cast)) is None:
         return {}
     windows = {d: [d - timedelta(ago) for ago in range(min(binding.before + 1, d.toordinal()))] for d in days}
-    query = tree(
-        """select facts.day, count(*), sum(looked_up.hashed)::varchar
+    query = tree(  # DuckDB takes ten times as long for an inner join
+        """select facts.day, count(looked_up.found), sum(looked_up.hashed)::varchar
         from (select $day as day, $foreign_key as wanted from $facts where $chosen) as facts
-        join (select $key as found, $hashed as hashed from $table) as looked_up on facts.wanted = looked_up.found
+        left join (select $key as found, $hashed as hashed from $table) as looked_up on facts.wanted = looked_up.found
         group by facts.day""",
         day=day,
         foreign_key=column(facts[join.foreign_key].name),
