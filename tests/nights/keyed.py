@@ -39,8 +39,9 @@ def replay(changes, is_critical=lambda _: False, is_quarantined=lambda _: False)
                 history.blocking.append(upsert)
             elif upsert and (is_critical(upsert) or is_quarantined(upsert)):
                 history.set_aside.append(upsert)
-            elif upsert:
-                day_ends[day], first_day = without(upsert, "dt"), first_day or day
+            good = [one for one in of_day if not (is_delete(one) or is_critical(one) or is_quarantined(one))]
+            if good:
+                day_ends[day], first_day = without(good[-1], "dt"), first_day or day
             if is_delete(of_day[-1]):
                 day_ends[day] = None
         _add_versions(history, day_ends, first_day)

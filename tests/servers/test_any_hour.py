@@ -68,7 +68,8 @@ def test_a_change_after_midnight_is_of_the_new_month_and_a_quiet_table_still_clo
 
     put(database, 1, 5, local("2024-11-30T23:30"))
     put(database, 0, 7, local("2024-12-01T00:30"))
-    play(project, local("2024-12-01T02:00"))
+    output = play(project, local("2024-12-01T02:00"))
+    assert ("No file for" in output, "must have every day" in output) == (False, False)
     assert project.rows("select id, amount from dws_month where month(dt) = 11 order by id") == [(0, 0), (1, 5)]
     assert project.rows("select valid_from from dwd_shop_orders_zip where amount = 7") == [(date(2024, 12, 1),)]
     assert (project.table("app_total"), data_dates(project)) == ([(12,)], {date(2024, 11, 30)})

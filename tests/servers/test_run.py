@@ -1,6 +1,8 @@
 """`layergate run --every`, from a real PostgreSQL to a real Redis."""
 
+import os
 import random
+import signal
 import time
 
 import pytest
@@ -79,7 +81,7 @@ def test_a_change_arrives_a_bad_one_never_does_and_it_goes_on_through_trouble(sh
     until(running, lambda: board(cache) == {0: 20, 1: 10})
     running.process.terminate()
     done = running.wait()
-    assert (done.returncode, done.stdout.endswith("Stopped.\n")) == (0, True)
+    assert (done.returncode, done.stdout.endswith("Stopped.\n"), done.stderr) == (0, True, "")
     assert [incident["title"].split()[0] for incident in shop.incidents("--all")].count("BLOCKED") == 1
     assert shop.incidents() == []
 
@@ -101,3 +103,22 @@ def test_kills_at_any_moment_lose_and_repeat_nothing(shop, database, cache, star
     tally = "select count(*), count(distinct amount) from buffer_shop_orders where _change.op = 'upsert'"
     [(rows, distinct)] = shop.rows(tally)
     assert rows == distinct > 8
+
+
+def test_a_change_that_is_set_aside_leaves_the_days_good_one_and_an_emptied_redis_is_filled(shop, database, cache):
+    shop.suite("ods_shop_orders", between("amount", 0, mostly=0.1, meta={"quarantine": True}))
+    for changes in ({0: 1, 1: 1, 2: 1}, {0: 2}, {0: -1, 1: -1}):
+        for key, amount in changes.items():
+            put(database, key, amount)
+        assert shop.layergate("run").returncode == 0
+    assert board(cache) == {0: 2, 1: 1, 2: 1}
+
+    shop.write("hurry/hurry.py", "from layergate.commands import run\nrun.MONITOR_EVERY /= 200")
+    running = shop.start("layergate", "run", "--every", "0.2s", env={"TEST_INSTALLED": str(shop.root / "hurry"), "TEST_IMPORT": "hurry"})  # fmt: skip
+    try:
+        until(running, lambda: "The build passed" in running.printed_so_far())
+        cache.flushall()
+        until(running, lambda: len(cache.keys("app_board:*")) == 3)
+    finally:
+        os.kill(running.process.pid, signal.SIGINT)
+    assert running.wait().returncode == 0

@@ -1,3 +1,4 @@
+import atexit
 import os
 import signal
 import sys
@@ -52,13 +53,20 @@ def _repeat(place: Place, flags: Sequence[str], seconds: float) -> None:
     from layergate.commands.run import Rounds
 
     stop, rounds, problem = Event(), None, ""
-    signal.signal(signal.SIGTERM, lambda *_: stop.set())
+
+    def finish_round(number: int, _: object) -> None:
+        stop.set()
+        signal.signal(number, signal.SIG_DFL)  # a second one ends it at once
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, finish_round)
     if not os.environ.get(_RESTARTED):  # a mistake at the start is the user's to see at once
         rounds = Rounds(place, flags, _say, repeats=True)
     while not stop.is_set():
         started = monotonic()
         if rounds and rounds.has_changed():
             _say("The project has changed, so it is read again.")
+            atexit._run_exitfuncs()  # which `exec` would skip
             os.execve(
                 sys.executable, [sys.executable, "-m", "layergate", *sys.argv[1:]], os.environ | {_RESTARTED: "1"}
             )

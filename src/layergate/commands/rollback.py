@@ -24,7 +24,7 @@ def resume(place: Place, exposure: str, say: Callable[[str], None]) -> bool:
         if not releaser.held_since():
             say(f"{exposure} is not held.")
             return True
-    selection = [f"exposure:{exposure}", f"1+exposure:{exposure},config.materialized:view"]
+        selection = [f"exposure:{exposure}", *(f"1+exposure:{exposure},{view}" for view in releaser.views)]
     status = build(place, ["--select", *selection, "--indirect-selection", "cautious"], resuming=exposure)
     with _releaser(place, exposure) as releaser:
         if is_held := releaser.held_since():

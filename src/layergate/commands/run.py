@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 from time import monotonic
 
@@ -15,7 +16,9 @@ from layergate.landing.feed import revision
 from layergate.ledger.ledger import Ledger
 from layergate.ledger.pruning import thin
 from layergate.ledger.records import now
+from layergate.project.config import load_config
 from layergate.project.place import Place
+from layergate.release.destinations import is_emptied
 from layergate.release.history import releases_to_keep
 
 BUILD_AT_LEAST_EVERY = timedelta(hours=1)
@@ -33,6 +36,7 @@ class Rounds:
         self._started = self._build_at = self._monitor_at = now()
         self._built_from: object = None
         self._said: dict[str, str] = {}
+        self._has_failed: dict[str, bool] = {}
 
     def has_changed(self) -> bool:
         return self._warm.has_changed()
@@ -49,6 +53,8 @@ class Rounds:
         for done in ingest(self._place, self._project, sources, appends=self._repeats) if sources else ():
             status |= done.has_failed
             is_idle = self._repeats and done.text().endswith(NOTHING_NEW)
+            is_idle &= not self._has_failed.get(done.source.id)  # say that it is back
+            self._has_failed[done.source.id] = done.has_failed
             self._tell(done.source.id, "" if is_idle else done.text(), is_news=not done.has_failed)
         return status
 
@@ -79,9 +85,19 @@ class Rounds:
         if now() < self._monitor_at:
             return 0
         self._monitor_at = now() + MONITOR_EVERY
+        if self._repeats and self._has_lost_a_release():
+            self._build_at = now()
         done = monitor(self._place, self._warm.parsed)
         self._tell("monitor", "\n".join([*(problem.title for problem in done.problems), *done.notes]))
         return int(done.fails)
+
+    def _has_lost_a_release(self) -> bool:
+        """A cache can come back empty, and only a build fills it."""
+        with suppress(UserError):
+            project = replace(self._project, config=load_config(self._place.root, "destinations"))
+            products = (product for product in project.products if not self._warm.selected.isdisjoint(product.parents))
+            return any(is_emptied(project, product, name) for product in products for name in product.release_to)
+        return False
 
     def _tell(self, subject: str, text: str, *, is_news: bool = False) -> None:
         """A problem that lasts is printed once."""

@@ -103,7 +103,8 @@ class Evaluator:
     def on_completed_days(self, table: Rows, rules: Sequence[Rule], written: Days) -> list[Verdict]:
         """Judges lower bounds on the whole of each day that has become complete, and on a night without rows."""
         job = self._job
-        if not (day := self.day(table) if rules and (job.completed or not written) else None):
+        is_due = rules and job.node.loads != "keys" and (job.completed or not written)
+        if not (day := self.day(table) if is_due else None):
             return []
         days = {} if written or job.is_loaded else self._days_with_gaps(table, day, written)
         days = {**days, **self._completed_days(table, day)}

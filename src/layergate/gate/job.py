@@ -134,7 +134,8 @@ class Job:
     def loading(self, load: Load, current_rows_jobs: Sequence[Job]) -> Job:
         completion = load.outlook.completion
         job = replace(self, complete_before=completion.before, completed=completion.completed)
-        return replace(job, load=load, pending=load.expected_days, current_rows_jobs=current_rows_jobs)
+        beside = [replace(other, complete_before=completion.before) for other in current_rows_jobs]
+        return replace(job, load=load, pending=load.expected_days, current_rows_jobs=beside)
 
     def fingerprints(self, columns: Columns) -> dict[Rule | DataTest, str]:
         """Of the checks that can be known to have passed, on a table with these columns."""

@@ -6,7 +6,7 @@ from layergate.gate.audit import Audit, timed
 from layergate.gate.job import Job
 from layergate.gate.mass_deletes import waivers_of
 from layergate.gate.quarantine import QUARANTINE
-from layergate.gate.screening import screen
+from layergate.gate.screening import passing_rows, screen
 from layergate.gate.stage import Candidate
 from layergate.partitions.handover import ReplacedRows, SetAside
 from layergate.partitions.mass_deletes import marks
@@ -29,6 +29,11 @@ def audit_changes(warehouse: Warehouse, job: Job) -> Audit:
     screening = screen(warehouse, job, upserts)
     verdicts = {verdict.rule: verdict for verdict in [*screening.verdicts, *screening.current_rows_blocks]}
     received = f"(select {quote_all(screening.columns.names)} from {upserts.source})"
+    if screening.refused and not any(verdict.blocks for verdict in verdicts.values()):
+        numbered = job.load.upserts_of(warehouse, upserts, screening.refused)
+        if passing := passing_rows(warehouse, job, upserts, numbered):
+            upserts, refused = job.load.falling_back(warehouse, upserts, screening.refused, passing)
+            screening = replace(screening, refused=refused)
     if not any(verdict.error for verdict in verdicts.values()):
         upserts = job.load.with_mass_deletes(warehouse, upserts, screening.refused, waivers_of(job))
     return Audit(verdicts, upserts=upserts, screening=screening, received=received)

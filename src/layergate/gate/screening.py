@@ -81,6 +81,23 @@ def screen(warehouse: Warehouse, job: Job, upserts: Upserts) -> Screening:
     )
 
 
+def passing_rows(warehouse: Warehouse, job: Job, upserts: Upserts, numbered: str) -> str | None:
+    """A query for the rows that no rule would set aside, or None if a row's verdict depends on other rows."""
+    counts = dict(warehouse.rows(f"select {_DAY}, count(*) from {numbered} group by 1 order by 1"))
+    failing = ["select 0 as _lg_row"]
+    for owner in [job, *job.current_rows_jobs]:
+        evaluator = Evaluator(warehouse, replace(owner, load=None))
+        rows = replace(evaluator.rows_like(numbered, _columns(owner, upserts)), day=_DAY, keeps_days_apart=True)
+        rules = [r for r in owner.rules if judges_changes(r) and refuses(r) and not missing_column(rows, r)]
+        if any(rule.relates_rows for rule in rules):
+            return None
+        for verdict in evaluator.on_table(_part(rows, counts), rules):
+            if verdict.error:
+                raise verdict.error
+            failing += [f"select _lg_row from (select * {verdict.offending})"] if verdict.unexpected else []
+    return f"(select * from {numbered} where _lg_row not in ({' union all '.join(failing)}))"
+
+
 def is_screened(rule: Rule, owner: Job) -> bool:
     """Whether a rule judges the changes. A row count does too, because unchanged rows are not written."""
     return judges_changes(rule) or (rule.judges == "count" and not rule.table_scope and not owner.node.is_zipper)

@@ -30,14 +30,14 @@ def all_upserts(warehouse: Warehouse, model: Model) -> str:
     return as_upserts(warehouse, log, own, log.changes)
 
 
-def as_upserts(warehouse: Warehouse, log: Log, own: Columns, changes: exp.Expr) -> str:
+def as_upserts(warehouse: Warehouse, log: Log, own: Columns, changes: exp.Expr, *working: str) -> str:
     day = column("_lg_day")
     added = {log.call.day: day, "_first_dt": day, "valid_from": day, "valid_to": exp.convert(date.max)}
     query = tree(
         "select *, $added from (select $own, $working from $changes where _lg_op = 'upsert')",
         added=[named(value, name) for name, value in added.items() if name not in own],
         own=log.own_columns(),
-        working=[day, *([] if changes is log.changes else [column("_lg_is_newest")])],
+        working=[day, *map(column, working)],
         changes=changes,
     )
     return f"({warehouse.sql(query)})"

@@ -103,7 +103,8 @@ class DayLoad(Load):
     def notes_on_empty(self, days: Sequence[date]) -> list[str]:
         landed, notes = self.outlook.landed, []
         empty = [day for day in days if landed and day in landed.deliveries and landed.deliveries[day].files]
-        if missing := [day for day in days if self.source_rows and day not in empty]:
+        awaits_files = self.source_rows and not (landed and landed.watermark)  # an ingest lands nothing on a quiet day
+        if missing := [day for day in days if awaits_files and day not in empty]:
             what = "file" if landed else "source row"
             notes.append(f"No {what} for {day_list(missing)}: counted as 0 rows, and loaded when it comes.")
         return notes + ([f"The files of {day_list(empty)} hold no rows: counted as 0 rows."] if empty else [])

@@ -38,6 +38,7 @@ class _Replay(Upserts):
     """The changes that a build applies, as far as they can be worked out before the rules have judged them."""
 
     log: Log
+    ordered: exp.Expr
     ends: exp.Expr
     """Each key's last change of each day."""
     before: exp.Expr | None
@@ -74,7 +75,7 @@ class KeyedLoad(Load):
         ordered = _temporary(warehouse, ordered) if log.has_messages else ordered
         ends, recorded = _temporary(warehouse, log.day_ends(ordered)), self.outlook.state.partitions
         return _Replay(
-            source=as_upserts(warehouse, log, own, ends),
+            source=as_upserts(warehouse, log, own, ends, "_lg_is_newest"),
             own=list(own),
             key=self.call.key,
             day=self.call.day,
@@ -83,10 +84,59 @@ class KeyedLoad(Load):
             notes=self._notes_on_dropped(warehouse, ordered) if log.has_messages else [],
             mass_deletes=(),
             log=log,
+            ordered=ordered,
             ends=ends,
             before=before,
             has_loads=has_loads,
         )
+
+    def upserts_of(self, warehouse: Warehouse, replay: Upserts, refused: str) -> str:
+        """A table of all the upserts of each refused key and day, numbered by `_lg_row` in their order."""
+        assert isinstance(replay, _Replay)
+        rows = tree(
+            """select ordered.* from $ordered as ordered join $refused as refused on $same
+            where not _lg_is_redelivered and not _lg_is_stale""",
+            ordered=replay.ordered,
+            refused=parsed(refused),
+            same=self._same_key_and_day("ordered", "refused"),
+        )
+        upserts = as_upserts(warehouse, replay.log, Columns(replay.own), rows, "_lg_place")
+        return warehouse.create_temp_table(
+            f"select *, row_number() over (order by _lg_place) as _lg_row from {upserts}"
+        )
+
+    def falling_back(self, warehouse: Warehouse, replay: Upserts, refused: str, passing: str) -> tuple[Upserts, str]:
+        """Puts the day's last `passing` upsert in the place of a refused one. Also returns those that had none."""
+        assert isinstance(replay, _Replay)
+        ranked = tree(
+            """select * from (
+                select *, row_number() over (partition by $keys, _lg_day order by _lg_row desc) as _lg_rank
+                from $passing
+            ) where _lg_rank = 1""",
+            keys=self.call.keys,
+            passing=parsed(passing),
+        )
+        good, same = _temporary(warehouse, ranked), self._same_key_and_day("these", "good")
+
+        def others(rows: exp.Expr) -> exp.Expr:
+            without = "select * from $rows as these where not exists (select 1 from $good as good where $same)"
+            return tree(without, rows=rows, good=good, same=same)
+
+        ends = tree(
+            """select * from $others union all
+            select $own, these._lg_day, _lg_op, _lg_is_deleted, _lg_is_newest
+            from $ends as these join $good as good on $same""",
+            others=others(replay.ends),
+            own=[column(each.name, "good") for each in replay.own],
+            ends=replay.ends,
+            good=good,
+            same=same,
+        )
+        still_refused = warehouse.create_temp_table(warehouse.sql(others(parsed(refused))))
+        return replace(replay, ends=_temporary(warehouse, ends)), still_refused
+
+    def _same_key_and_day(self, left: str, right: str) -> exp.Expr:
+        return exp.and_(self.call.same_key(left, right), column("_lg_day", left).eq(column("_lg_day", right)))
 
     def with_mass_deletes(
         self, warehouse: Warehouse, replay: Upserts, refused: str | None, waivers: Mapping[date, str]
@@ -187,10 +237,10 @@ class KeyedLoad(Load):
             return call.states(log, ends, is_good=exp.true())
         marked = tree(
             """select ends.*, refused._lg_day is null as _lg_is_good
-            from $ends as ends left join $refused as refused on $same_key and ends._lg_day = refused._lg_day""",
+            from $ends as ends left join $refused as refused on $same""",
             ends=ends,
             refused=parsed(refused),
-            same_key=call.same_key("ends", "refused"),
+            same=self._same_key_and_day("ends", "refused"),
         )
         return call.states(log, marked, is_good=column("_lg_is_good"))
 

@@ -95,7 +95,7 @@ class Reason:
             "hook": "a hook writes to the table, and would change its old rows a second time",
             "earlier": "an earlier day changed",
             "asked": "asked for",
-            "completed": "now complete, so the rules of its source can judge it",
+            "completed": "now complete, so the rules that waited can judge it",
         }[self.cause]
 
 

@@ -30,7 +30,8 @@ class Planner(Surveyor):
         if joined := joined_rows(warehouse, zone, model, checksums, {*planned.redo, *planned.missing}):
             planned = plan(node.name, state, current := replace(current, joined=joined), request)
         completion, source = completion_of(self.project, found, planned.missing), self.project.file_source(node)
-        if completion.completed and source and self.rules.wait(source):  # which judge the rows as they are read
+        judged_as_read = node if model.keyed else source  # and not in the table
+        if completion.completed and judged_as_read and self.rules.wait(judged_as_read):
             planned = plan(node.name, state, current := replace(current, completed=completion.completed), request)
         has_overdue_rules = bool(completion.completed) and self.rules.wait(node)
         is_set_up = state.summary is not None and state.summary.settings in (template.settings, "")

@@ -125,5 +125,9 @@ def _summary(load: Load, moved: MovedInputs) -> Summary:
     if not is_whole:  # The old fingerprints stay, so that the next build still sees the work that is left.
         return summary
     return replace(
-        summary, basis=_as_read(outlook.current.basis, moved), set_aside=rules.set_aside, lookups=rules.lookups
+        summary,
+        basis=_as_read(outlook.current.basis, moved),
+        set_aside=rules.set_aside,
+        lookups=rules.lookups,
+        falls_back=True,
     )

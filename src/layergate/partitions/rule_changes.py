@@ -71,6 +71,8 @@ def rule_changes(
             days = _days_affected(probe, rules, model, state, checksums, is_same_rules=is_same_rules)
         except (QueryError, _CannotTell):
             days = state.partitions.keys()
+    if model.keyed and not summary.falls_back:
+        days = {*days, *(day for day, p in state.partitions.items() if p.refused)}
     return RuleChanges(fingerprints, set_aside, lookups, to_audit, days)
 
 

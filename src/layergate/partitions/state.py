@@ -116,6 +116,8 @@ class Summary:
     rows: RowCounts | None = None
     complete_before: date | None = None
     """The first day that was unfinished in its last build."""
+    falls_back: bool = False
+    """Whether a key whose change was set aside has an earlier change of the same day. Up to 0.6.0 it had not."""
     has_feed: bool = False
     """Whether that day is a feed's watermark. If not, it is the day of the build."""
 

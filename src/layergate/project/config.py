@@ -150,8 +150,8 @@ class Config(Strict):
                     raise ValueError(f"has `{name}` reading `{read}`, which is no layer.{did_you_mean(read, known)}")
         return layers
 
-    def local(self, moment: datetime) -> str:
-        return f"{moment.astimezone(ZoneInfo(self.timezone)):%Y-%m-%d %H:%M %Z}"
+    def local(self, moment: datetime, *, to_the_second: bool = False) -> str:
+        return moment.astimezone(ZoneInfo(self.timezone)).strftime(f"%Y-%m-%d %H:%M{':%S' * to_the_second} %Z")
 
     def day_of(self, moment: datetime) -> date:
         return moment.astimezone(ZoneInfo(self.timezone)).date()

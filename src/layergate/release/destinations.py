@@ -5,10 +5,13 @@ from contextlib import contextmanager
 
 from layergate.errors import needs_extra
 from layergate.project.config import FILE, Config
+from layergate.project.graph import Project
+from layergate.project.nodes import Product
 from layergate.release.destination import Destination
 from layergate.release.file import File, RemoteFile
 from layergate.release.mysql import MySQL
 from layergate.release.postgresql import PostgreSQL
+from layergate.release.products import tables_of
 from layergate.release.store import ReleaseStore
 from layergate.warehouse.servers import connected, parsed_url
 
@@ -34,3 +37,12 @@ def opened(config: Config, store: ReleaseStore, destination: str, tables: Sequen
     else:
         with connected(url) as connection:
             yield (PostgreSQL if url.drivername == "postgresql" else MySQL)(connection, tables)
+
+
+def is_emptied(project: Project, product: Product, destination: str) -> bool:
+    """Whether it is a Redis that lacks one of the product's tables."""
+    config, tables = project.config, list(tables_of(project, product))
+    if destination == FILE or parsed_url(config.destinations[destination], *SEARCH, *REDIS).drivername not in REDIS:
+        return False
+    with opened(config, ReleaseStore(project, product), destination, tables) as cache:
+        return len(cache.stamps()) < len(tables)

@@ -127,7 +127,8 @@ def _key_of(release: ReleaseFile, table: Table) -> str:
         raise UserError(f"{table.name} has more than {MOST_ROWS:,} rows, which is the limit for Redis.")
     key = " || ':' || ".join([literal(table.name), *map(_text, columns)])
     if release.database.value(f"select count(distinct {key}) from {quote(table.name)}") != release.count(table):
-        raise UserError(f"The `unique_key` of {table.name} is NULL in some rows, or is the same in several.")
+        joined = " once its columns are joined by `:`" if len(columns) > 1 else ""
+        raise UserError(f"The `unique_key` of {table.name} is NULL in some rows, or is the same in several{joined}.")
     return key
 
 

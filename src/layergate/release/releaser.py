@@ -45,6 +45,10 @@ class Releaser:
     def history(self, destination: str) -> list[Release]:
         return self._ledger.releases.where(product=self._product.name, destination=destination)
 
+    @property
+    def views(self) -> list[str]:
+        return [node.name for node in self._project.parents(self._product) if node.materialized == "view"]
+
     def held_since(self) -> datetime | None:
         return held_since(self._ledger.releases.where(product=self._product.name))
 
@@ -116,7 +120,8 @@ class Releaser:
                     self._ledger.releases.change(release, rolled_back_at=now())
                 if earlier.version not in [release.version for release in releases]:
                     self._ledger.releases.add(replace(earlier, destination=name))
-                say(f"{product.name} at {name} is back to the release of {config.local(earlier.released_at)}.")
+                made = config.local(earlier.released_at, to_the_second=True)
+                say(f"{product.name} at {name} is back to the release of {made}.")
         say(f"No build releases it until you run: layergate resume {product.name}")
 
     def take_over(self, destinations: Sequence[str], say: Callable[[str], None]) -> None:

@@ -115,6 +115,7 @@ class Business:
         key = [self.columns[name].standard for name in self.spec.key]
         facts = names | {"new": self, "day": day, "key": key, "is_log": self.spec.format in LOGS}
         facts |= {"columns": columns, "business_date": self.columns.get(self.date_column or "")}
+        facts["skips_quiet_days"] = bool(self.ingest and (self.ingest.cursor or self.ingest.topic))
         flag = delete_flag(self.inferred.fields)
         facts["is_delete"] = flag and _IS_DELETE[_own_name(flag)].format(self._sql(self.columns[flag.name].standard))
         stated = {"separator"} if self.spec.format == "csv" else set()
