@@ -62,12 +62,13 @@ def test_a_block_is_shown_stored_alerted_and_can_be_waived(project, inbox):
     assert "cast('2024-01-03' as date)" in project.read("target/run/shop/models/ods/ods_orders.sql")
 
 
-def test_an_append_is_rehearsed_on_no_old_row_and_its_tests_see_them_all(project):
+def test_an_append_is_rehearsed_on_few_old_rows_and_its_tests_see_them_all(project):
     project.model("ods_orders", APPEND, materialized="incremental")
     with_tests(project, "ods_orders", "unique", "not_null")
     build(project, id=1, amount=1)
     build(project, id=2, amount=2)
-    assert "where 1 = 0" in project.read("logs/dbt.log").lower()
+    copied = "is null or" if project.adapter.startswith("other") else "where 1 = 0"  # its strategy is unknown
+    assert copied in project.read("logs/dbt.log").lower()
     assert "where 1 = 1" not in project.read("logs/dbt.log").lower()
     build(project, id=3, amount=1, passes=False)
     project.write("tests/small.sql", "select sum(amount) as total from {{ ref('ods_orders') }} having sum(amount) > 5")

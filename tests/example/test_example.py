@@ -33,10 +33,10 @@ def test_daily_flights_and_cancellations_equal_those_counted_with_pandas(example
     assert (len(expected), len(raw)) == (45, 39_226)
 
 
-def test_every_model_is_gated_and_all_seven_layers_and_three_levels_are_used(example):
+def test_every_model_is_gated_and_all_seven_layers_and_four_levels_are_used(example):
     models = [model for model in example.results().values() if model["layer"] not in ("seed", "source")]
     assert {model["layer"] for model in models} == {"buffer", "ods", "dim", "dwd", "tmp", "dws", "app"}
-    assert {model["level"] for model in models} == {"A1", "A2", "A4", "Ax"}
+    assert {model["level"] for model in models} == {"A1", "A2", "A3", "A4", "Ax"}
     assert all(
         model["guarded"] and (REPOSITORY / "expectations" / model["layer"] / f"{model['name']}.yml").exists()
         for model in models
@@ -115,7 +115,7 @@ ORDERS = {
 def test_however_the_days_land_the_tables_equal_those_built_in_one_go(example, tmp_path, steps):
     project = landed_in_steps(tmp_path, steps)
     names = [name for name in example.tables() if "." not in name]
-    assert len(names) == 25
+    assert len(names) == 26
     assert [name for name in names if project.table(name) != example.table(name)] == []
     if steps[-1] == DAYS[-1:]:  # a healthy morning
         rules = [(name, rule) for name, model in project.results().items() for rule in model["rules"]]

@@ -14,7 +14,7 @@ ALLOWED = {
     "postgres|psycopg": ("ingest/", "release/", "warehouse/servers.py", "project/config.py", "landing/", "ledger/", "partitions/unchanged_values.py"),
     # The embedded database, which reads files and writes releases on every engine, and whose dialect is ours.
     "duck": (
-        *("warehouse/duck", "warehouse/downloads.py", "project/graph.py", "landing/", "partitions/unchanged_values.py", "partitions/buffer.py"),
+        *("warehouse/duck", "warehouse/downloads.py", "warehouse/transpiler.py", "project/graph.py", "landing/", "partitions/unchanged_values.py", "partitions/buffer.py"),
         *("release/", "commands/monitor.py", "commands/new.py", "scaffold/"),
     ),
 }  # fmt: skip
