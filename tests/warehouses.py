@@ -157,9 +157,8 @@ class OnSnowflake(OnAdapter):
     def listed(self, project):
         """The emulator keeps temporary tables."""
         own = f"table_schema ilike '{project.schema}%' and table_name not ilike '%dbt_tmp'"
-        return self.send(
-            project, f"select lower(table_schema), lower(table_name) from information_schema.tables where {own}"
-        )[1]
+        listing = "select lower(table_schema), lower(table_name) from information_schema.{} where " + own
+        return [row for kind in ("tables", "views") for row in self.send(project, listing.format(kind))[1]]
 
 
 class AdapterProject(Project):

@@ -29,6 +29,7 @@ class OnAnyAdapter(Project):
         done = self.dbt("run-operation", "listed", "--quiet")
         assert done.returncode == 0, done.output
         names = {line.split()[1].lower() for line in done.stdout.splitlines() if line.startswith("listed ")}
+        names.discard("identity_v1")
         # The emulator keeps temporary tables.
         return {name for name in names if self.adapter != "snowflake" or not name.endswith("__dbt_tmp")}
 

@@ -59,6 +59,8 @@ def test_a_gated_test_fails_exactly_when_plain_dbts_does_and_the_table_is_then_u
             project.write(f"tests/t{n}.sql", f"select w from {{{{ ref('dwd_{n}') }}}} group by w having sum(v) > 6")
         else:
             test = random_test(rng, casts_text=engine.name != "trino")
+            if engine.name == "clickhouse" and "relationships" in test:  # whose adapter writes no valid SQL for it
+                test["relationships"]["config"].pop("limit", None)
             named = {name: settings | {"name": f"t{n}"} for name, settings in test.items()}
             schema.append({"name": f"dwd_{n}", "columns": [{"name": "v", "data_tests": [named]}]})
     project.write("models/schema.yml", {"models": schema})

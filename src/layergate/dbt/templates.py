@@ -55,7 +55,7 @@ def compile_with_layer_macros(
         )
         setattr(node, _ATTRIBUTE, template)
         if node.is_ephemeral_model:
-            node.compiled_code = template.standalone()
+            node.compiled_code = template.standalone(is_run=True)
     return node
 
 
@@ -70,7 +70,7 @@ def fill_in(node: Any, config: Any) -> None:
             if node.resource_type == "unit_test":
                 node.compiled_code = template.on_fixtures(partial(_fixture_columns, node, config))
             else:
-                node.compiled_code = template.standalone()
+                node.compiled_code = template.standalone(is_run=not _is_loaded(node))
 
 
 def _fixture_columns(unit_test: Any, config: Any, call: Any) -> Columns:

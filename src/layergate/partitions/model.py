@@ -236,7 +236,7 @@ def _parsed(template: Template) -> exp.Expr | None:
             bare.set("with_", None)
             if bare.sql(comments=False).lower() != placeholder_of(0):
                 raise UserError(_ALONE)
-        query = sqlglot.parse_one(template.filled(outline), dialect=template.dialect.name)
+        query = sqlglot.parse_one(template.sketched(outline), dialect=template.dialect.name)
     except (SqlglotError, RecursionError):
         return None
     return query if isinstance(query, exp.Query | exp.Pivot) else None

@@ -1,8 +1,12 @@
 """How our SQL, which is written once in DuckDB's dialect, becomes an engine's."""
 
+from contextvars import ContextVar
 from typing import Self
 
 from layergate.project.graph import OUR_DIALECT
+
+is_only_read: ContextVar[bool] = ContextVar("is_only_read", default=False)
+"""It is set while SQL is written that layergate will not run, and which may hold what an engine lacks."""
 
 
 class Dialect:

@@ -8,14 +8,12 @@ from sqlglot.dialects import DuckDB
 from sqlglot.errors import ParseError, UnsupportedError
 
 from layergate.warehouse.base import QueryError
-from layergate.warehouse.dialect import Dialect
+from layergate.warehouse.dialect import Dialect, is_only_read
 
 Rewrite = Callable[..., exp.Expr | None]
 """Returns the node's replacement, or None to keep the node."""
 
 RAW = "layergate_raw_"
-_MARKS = "layergate_"
-"""How the functions begin that stand for something in an outline, which is analysed and never run."""
 
 
 class Untranslatable(QueryError):
@@ -69,8 +67,10 @@ class Transpiler(Dialect):
 
     def _written(self, node: exp.Expr) -> str:
         """sqlglot would pass on a function that it does not know, which can be a user's own or mean something else."""
+        if is_only_read.get():
+            return node.sql(self.name, unsupported_level=sqlglot.ErrorLevel.IGNORE)
         for call in node.find_all(exp.Anonymous):
-            if construct_of(call) not in self._same and not call.name.lower().startswith(_MARKS):
+            if construct_of(call) not in self._same:
                 raise Untranslatable(f"layergate has no `{call.name}` for {self.name}.")
         try:
             return node.sql(self.name, unsupported_level=sqlglot.ErrorLevel.RAISE)

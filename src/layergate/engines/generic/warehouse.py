@@ -3,7 +3,7 @@
 import copy
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from datetime import date
 from typing import Any, NoReturn
@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 from dbt_common.exceptions import DbtRuntimeError
 
 from layergate.dbt.levels import lacks
+from layergate.dbt.redaction import redacting
 from layergate.dbt.stages.aside import Materializer
 from layergate.engines.generic.autocommit import Autocommit, Home
 from layergate.engines.generic.capabilities import Capabilities, Rows
@@ -68,6 +69,10 @@ class OnAdapter(Autocommit):
         except DbtRuntimeError as error:
             raise self._query_error(str(error.msg).strip()) from None
 
+    def _unredacted(self) -> AbstractContextManager[None]:
+        """For asking the catalog. Its errors quote no row, and their words tell that a table is missing."""
+        return redacting(self._adapter, lambda message: True)
+
     def _query_error(self, message: str) -> QueryError:
         return QueryError(message)
 
@@ -103,7 +108,7 @@ class OnAdapter(Autocommit):
             if source
             else self.dialect.relation(relation)
         )
-        with self._as_query_errors():
+        with self._as_query_errors(), self._unredacted():
             return [(column.name, column.data_type) for column in self._adapter.get_columns_in_relation(own)]
 
     def exists(self, relation: Relation) -> bool:

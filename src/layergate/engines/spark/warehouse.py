@@ -8,7 +8,6 @@ from typing import Any
 
 from sqlglot.dialects.spark import Spark as Syntax
 
-from layergate.dbt.redaction import redacting
 from layergate.engines.generic.dialect import named_by
 from layergate.engines.generic.second_level import SecondLevel, no_rows
 from layergate.engines.spark.journal import Journal
@@ -36,7 +35,7 @@ class Spark(SecondLevel):
 
     def exists(self, relation: Relation) -> bool:
         """It also makes this session see the files that others have written since it last read the table."""
-        with suppress(Missing), redacting(self._adapter, lambda message: True):  # its error quotes no row
+        with suppress(Missing), self._unredacted():
             self._send(f"refresh table {self.name_of(relation)}")
             return True
         return False

@@ -1,6 +1,7 @@
 """A model's compiled SQL, with a placeholder for the query of each layer macro that it calls."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import copy_context
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,7 +15,7 @@ from layergate.partitions.sql.summaries import Breakdown, Mirror, Rolling
 from layergate.project.nodes import Node, Relation
 from layergate.project.yaml_file import explain
 from layergate.warehouse.columns import Columns
-from layergate.warehouse.dialect import Dialect
+from layergate.warehouse.dialect import Dialect, is_only_read
 from layergate.warehouse.tree import raw, transpiled, tree
 
 _MACROS: dict[str, type[Call]] = {
@@ -92,9 +93,15 @@ class Template:
             text = text.replace(placeholder_of(position), transpiled(query_of(position, call), self.dialect))
         return self.dialect.assembled(text)
 
-    def standalone(self) -> str:
+    def sketched(self, query_of: Callable[[int, Call], exp.Expr]) -> str:
+        """Like `filled`, for SQL that is only shown or analysed."""
+        context = copy_context()
+        context.run(is_only_read.set, True)
+        return context.run(self.filled, query_of)
+
+    def standalone(self, *, is_run: bool) -> str:
         """Returns the model's SQL for all days, which is what `dbt compile` writes."""
-        return self.filled(lambda _, call: call.query(CallInput(call.all_rows)))
+        return (self.filled if is_run else self.sketched)(lambda _, call: call.query(CallInput(call.all_rows)))
 
     def on_fixtures(self, columns_of: Callable[[Call], Columns]) -> str:
         """Like `standalone`, but names the columns of each input, without which only some engines can run it."""
@@ -107,4 +114,4 @@ class Template:
         return self.filled(query)
 
     def outline(self) -> str:
-        return self.filled(lambda position, call: call.outline(marked_rows(call, position)))
+        return self.sketched(lambda position, call: call.outline(marked_rows(call, position)))
