@@ -115,7 +115,7 @@ def test_a_full_load_and_a_cursor_both_carry_deletes(shop, database):
         )
         assert done.returncode == 0
     assert night(1) == [[1, 2, 3], [1, 2, 3]]
-    assert len(shop.table("buffer_shop_whole")) == 3
+    assert shop.rows("select day(dt), count(*) from buffer_shop_whole group by 1 order by 1") == [(1, 3), (31, 3)]
     execute(database, "delete from orders where id = 1")
     assert night(2) == [[2, 3], [2, 3]]
     assert night(2, "--full") == [[2, 3], [2, 3]]
@@ -160,10 +160,11 @@ def test_a_source_that_fails_names_the_cause_keeps_its_secret_and_opens_an_incid
 @pytest.mark.parametrize("database", ["postgresql"], indirect=True)
 def test_files_archived_in_mid_day_keep_their_rows(shop, database):
     execute(database, "create table orders (id int primary key, qty int)")
-    execute(database, "insert into orders values (1, 1), (2, 1)")
+    execute(database, "insert into orders values (2, 1)")
     shop.new("orders", "--from", "db", "--cursor", "id")
-    shop.build()
-    [file] = (shop.root / "landing/orders").glob("*/*")
+    execute(database, "insert into orders values (1, 1)")
+    shop.layergate("run")
+    file = max((shop.root / "landing/orders").glob("*/*"))
     file.unlink()
     execute(database, "update orders set qty = 2 where id = 2")
     assert "shop.orders: 1 row in" in shop.layergate("ingest").stdout

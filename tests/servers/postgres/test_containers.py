@@ -235,4 +235,4 @@ def test_a_project_of_0_4_0_moves_its_ledger_and_rolls_back(project, tmp_path):
     assert (project.layergate("rollback", "sales").returncode, total_in(project, served)) == (0, 1)
     project.replace("input", "select 4 as n")
     assert "ledger" not in InContainers(project).build()
-    assert total_in(project, served) == 4
+    assert (InContainers(project).layergate("resume", "sales").returncode, total_in(project, served)) == (0, 4)

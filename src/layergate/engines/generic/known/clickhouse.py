@@ -30,7 +30,7 @@ CLICKHOUSE = Capabilities(
         **{name: f"{name}OrNull({{}})" for name in ("min", "max", "sum", "avg")},
         "logicaland": "minOrNull({})",
         "logicalor": "maxOrNull({})",
-        "stddevsamp": "if(count({0}) > 1, stddevSampStableOrNull({0}), null)",
+        "stddevsamp": "stddevSampStableOrNull(toFloat64({}))",
         "without_nan": "if(isNaN({0}), null, {0})",
         "isinf": "isInfinite({})",
         "isfinite": "isFinite({})",
