@@ -108,7 +108,7 @@ def median(domain: Domain, *, column: str, **_: Any) -> Measure:
 def deviation(domain: Domain, *, column: str, **_: Any) -> Measure:
     value = f"({number(domain, column)})::double"
     finite = f"stddev_samp(case when isfinite({value}) then {value} end)"  # DuckDB raises on infinity
-    return Measure(f"case when not bool_or(isinf({value})) then {finite} end")
+    return Measure(f"case when count({value}) > 1 and not bool_or(isinf({value})) then {finite} end")
 
 
 @aggregate("column.quantile_values")

@@ -190,7 +190,8 @@ def _finite_number(domain: Domain, value: Value) -> str:
 @unexpected_rows("column_values.z_score.under_threshold", window=True)
 def high_z_score(domain: Domain, value: Value, *, threshold: float, double_sided: bool, **_: Any) -> str:
     number, over = _finite_number(domain, value), domain.over()
-    score = f"({number} - avg({number}) {over}) / nullif(stddev_samp({number}) {over}, 0)"
+    deviation = f"case when count({number}) {over} > 1 then nullif(stddev_samp({number}) {over}, 0) end"
+    score = f"({number} - avg({number}) {over}) / {deviation}"
     return f"abs({score}) >= {literal(abs(threshold))}" if double_sided else f"{score} >= {literal(threshold)}"
 
 
