@@ -1,7 +1,7 @@
 """`layergate run --every 1s` from PostgreSQL to Redis: the delay of a change, and the cost of many rounds."""
 
 import argparse
-import re
+import os
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -62,6 +62,13 @@ def looping(folder, every):
             process.terminate()
 
 
+def usage(process):
+    """Its seconds of CPU so far, and its resident memory in MB, on Linux."""
+    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+    seconds = (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    return seconds, int(fields[21]) * os.sysconf("SC_PAGE_SIZE") >> 20
+
+
 def main(rounds):
     with postgresql_server() as server, server.connect() as connection, redis_server() as port:
 
@@ -92,14 +99,16 @@ def main(rounds):
         print(f"From a change to Redis: {warm:.2f} s against {cold:.2f} s cold: {warm / cold:.2f}x; target 0.33x")
 
         with looping(folder, "0s") as process:
+            delay()
             for tenth in range(1, 11):
+                before = usage(process)[0]
                 seconds = median(delay() for _ in range(rounds // 10))
-                [kilobytes] = re.findall(r"VmRSS:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())
-                ledger = (folder / ".layergate/ledger.db").stat().st_size
-                files = len(list(folder.glob("landing/orders/*/*")))
+                (cpu, megabytes), ledger = usage(process), (folder / ".layergate/ledger.db").stat().st_size // 1024
+                cpu = (cpu - before) / (rounds // 10)
                 print(
-                    f"After {tenth * (rounds // 10):>5} rounds: {seconds:.2f} s a round, {int(kilobytes) // 1024} MB "
-                    f"of memory, a ledger of {ledger // 1024} kB, {files} landed files",
+                    f"After {tenth * (rounds // 10):>5} rounds: {seconds:.2f} s and {cpu:.2f} s "
+                    f"of CPU each, {megabytes} MB of memory, a ledger of {ledger} kB, "
+                    f"{len(list(folder.glob('landing/orders/*/*')))} landed files",
                     flush=True,
                 )
 
