@@ -30,7 +30,7 @@ class _Postgres(Transpiler):
         return with_aliases(sql)
 
 
-POSTGRES = _Postgres("postgres", same={"now", "row", "timezone", "current_setting"})
+POSTGRES = _Postgres("postgres", same={"now", "row", "timezone", "current_setting", "hash_record_extended"})
 _native = POSTGRES.native
 
 
