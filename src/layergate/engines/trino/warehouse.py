@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 import duckdb
+from sqlglot import exp
 from trino import exceptions
 
 from layergate.engines.generic.autocommit import VIEW, Autocommit, Home
@@ -23,6 +24,7 @@ from layergate.warehouse.columns import FLOATS, Column, Columns
 from layergate.warehouse.duck import DuckDB
 from layergate.warehouse.scratch_names import ScratchNames
 from layergate.warehouse.sql import all_of, literal, quote, quote_all, table
+from layergate.warehouse.transpiler import parsed
 
 CHARACTERS_PER_STATEMENT = 400_000
 """The most characters of data to put in one statement. Trino accepts statements of up to a million."""
@@ -170,6 +172,10 @@ class Trino(Autocommit):
 
     def replace_rows(self, target: str, condition: str, rows: str) -> None:
         """Another process may write our tables at the same time. A commit that loses changes nothing."""
+        if parsed(condition).find(exp.Exists):  # which a `merge` cannot hold
+            names = quote_all(self.columns(rows).names)
+            self.delete(target, condition)
+            return self.run(f"insert into {target} ({names}) select {names} from {rows}")
         for attempt in range(1, COMMIT_ATTEMPTS + 1):
             try:
                 with _ONE_WRITER:
