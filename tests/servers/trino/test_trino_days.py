@@ -164,20 +164,20 @@ def test_expiry_and_a_cleared_source_lose_no_history_and_a_new_column_arrives(st
     assert stock.table("ods_shop_stock", "shop") == [(1,), (3,)]
 
 
-def test_a_source_is_scanned_only_after_a_commit_or_a_new_column_under_an_old_name(project):
+def test_a_source_is_scanned_only_after_a_commit_or_a_new_column_under_an_old_name(lake):
     def scans():
-        project.build()
+        lake.build()
         asked = "select count(*) from system.runtime.queries where query like '%checksum(xxhash64%' and query like "
-        return project.rows(f"{asked} '%{project.schema}%input%GROUP BY%' and query not like '%runtime%'")[0][0]
+        return lake.rows(f"{asked} '%{lake.schema}%input%GROUP BY%' and query not like '%runtime%'")[0][0]
 
-    project.source({"name": "input"})
-    project.replace("input", "select 1 as n, date '2024-03-01' as dt")
-    project.model("dwd_orders", "select n, dt from {{ layergate_days(source('raw', 'input')) }}")
+    lake.source({"name": "input"})
+    lake.replace("input", "select 1 as n, date '2024-03-01' as dt")
+    lake.model("dwd_orders", "select n, dt from {{ layergate_days(source('raw', 'input')) }}")
     first = scans()
     assert scans() == first > 0
-    project.rows("insert into input values (2, date '2024-03-01')")
-    assert (scans() > first, project.table("dwd_orders", "n")) == (True, [(1,), (2,)])
-    project.rows("alter table input drop column n")
-    project.rows("alter table input add column n integer")
-    project.build()
-    assert project.table("dwd_orders", "n") == [(None,), (None,)]
+    lake.rows("insert into input values (2, date '2024-03-01')")
+    assert (scans() > first, lake.table("dwd_orders", "n")) == (True, [(1,), (2,)])
+    lake.rows("alter table input drop column n")
+    lake.rows("alter table input add column n integer")
+    lake.build()
+    assert lake.table("dwd_orders", "n") == [(None,), (None,)]
