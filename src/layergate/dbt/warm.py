@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from dbt.adapters.base.impl import DEFAULT_BASE_BEHAVIOR_FLAGS
+
 from layergate.dbt import invoke
 from layergate.dbt.connection import last_engine
 from layergate.project.config import load_config
@@ -24,10 +26,12 @@ class WarmProject:
         """dbt compiles into the nodes, so each build gets copies."""
         manifest = self.parsed.manifest
         manifest.nodes = pickle.loads(self._nodes)
+        defaults = list(DEFAULT_BASE_BEHAVIOR_FLAGS)
         try:
             return invoke.build(self._place, flags, manifest=manifest)
         finally:
             last_engine().disconnect()
+            DEFAULT_BASE_BEHAVIOR_FLAGS[:] = defaults  # each new adapter adds to this list, and is slower for it
 
     def has_changed(self) -> bool:
         return self._file_versions() != self._files

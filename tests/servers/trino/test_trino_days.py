@@ -166,17 +166,17 @@ def test_expiry_and_a_cleared_source_lose_no_history_and_a_new_column_arrives(st
 
 def test_a_source_is_scanned_only_after_a_commit_or_a_new_column_under_an_old_name(lake):
     def scans():
+        [(start,)] = lake.rows("select to_unixtime(now())")
         lake.build()
-        asked = "select count(*) from system.runtime.queries where query like '%checksum(xxhash64%' and query like "
-        return lake.rows(f"{asked} '%{lake.schema}%input%GROUP BY%' and query not like '%runtime%'")[0][0]
+        asked = f"select count(*) from system.runtime.queries where to_unixtime(created) > {start} and query like "
+        return lake.rows(f"{asked} '%checksum(xxhash64%input%GROUP BY%' and query not like '%runtime%'")[0][0]
 
     lake.source({"name": "input"})
     lake.replace("input", "select 1 as n, date '2024-03-01' as dt")
     lake.model("dwd_orders", "select n, dt from {{ layergate_days(source('raw', 'input')) }}")
-    first = scans()
-    assert scans() == first > 0
+    assert (scans() > 0, scans()) == (True, 0)
     lake.rows("insert into input values (2, date '2024-03-01')")
-    assert (scans() > first, lake.table("dwd_orders", "n")) == (True, [(1,), (2,)])
+    assert (scans() > 0, lake.table("dwd_orders", "n")) == (True, [(1,), (2,)])
     lake.rows("alter table input drop column n")
     lake.rows("alter table input add column n integer")
     lake.build()

@@ -231,7 +231,11 @@ def test_a_lakehouse_catalog_is_accepted_only_for_iceberg_tables(default, existi
             return [(answer,) for asked, answer in answers.items() if asked in self.transpile(sql)]
 
     tables = [Relation("lake", "wh", name) for name in ("orders", "not_built_yet")]
-    problems = list(not_iceberg(Lakehouse(SimpleNamespace(catalog="lake", schema="wh")), Relation("lake", "wh__layergate", ""), tables))
+    problems = list(
+        not_iceberg(
+            Lakehouse(SimpleNamespace(catalog="lake", schema="wh")), Relation("lake", "wh__layergate", ""), tables
+        )
+    )
     assert [says in problem for problem in problems] == [True] * bool(says)
 
 
