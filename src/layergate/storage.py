@@ -106,3 +106,22 @@ def put(file: Path, path: UPath) -> None:
     """Uploads a file, which readers then see whole or not at all."""
     with reaching(path):
         path.fs.put_file(str(file), path.path)
+
+
+@contextmanager
+def replacing(path: UPath) -> Iterator[Path]:
+    """Yields where to write a file that then takes this one's place in one step."""
+    final = local_copy(path)
+    final.parent.mkdir(parents=True, exist_ok=True)
+    (draft := final.with_name(f".next-{digest(final.name)}")).unlink(missing_ok=True)
+    try:
+        yield draft
+        if final.exists():
+            shutil.copymode(final, draft)
+        with draft.open("r+b") as file:
+            os.fsync(file.fileno())
+        draft.replace(final)
+    finally:
+        draft.unlink(missing_ok=True)
+    if is_remote(path):
+        put(final, path)

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from datetime import date
 
+from nights.decisions import is_erased
 from nights.keyed import grouped, without
 from nights.models import from_scratch, judged_events, order_history, with_inputs
 from nights.world import DAY
@@ -46,6 +47,16 @@ def check_nothing_leaked(world, before, after):
             failing = [row for row in after[name] if row["qty"] < world.limits[RULED[name]].lowest]
             leaked += [row for row in failing if (row[key], row["qty"]) not in known]
         assert not leaked, f"{name} shows rows that fail a critical rule:\n{_listed(map(_comparable, leaked))}"
+
+
+def check_decisions(world, tables):
+    """These hold after any command, whatever came of it."""
+    for name, (through, booked) in world.closed.items():
+        difference = _difference(name, booked, [row for row in tables[name] if row[world.models[name].day] <= through])
+        assert not difference, f"closed days have changed\n{difference}"
+    for name, rows in tables.items():
+        back = [row for row in rows if is_erased(world, name.removesuffix("__quarantine"), row)]
+        assert not back, f"{name} shows erased rows:\n{_listed(map(_comparable, back))}"
 
 
 def check_expiry(world, before, after, *, is_caught_up):

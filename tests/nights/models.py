@@ -407,6 +407,9 @@ def from_scratch(world):
     tables = dict(world.loaded_seeds)
     for name, found in world.models.items():
         tables[name] = found.rows(world, tables)
+        if name in world.closed:
+            through, booked = world.closed[name]
+            tables[name] = booked + [row for row in tables[name] if row[found.day] > through]
     tables = {name: tables[name] for name, found in world.models.items() if not found.is_ephemeral}
     if "ods_events" in tables:
         held = judged_events(world)[1]

@@ -1,12 +1,13 @@
 """Plays one seed's nights. It changes the folder and the clock, and loads dbt, so it needs a process of its own."""
 
+import os
 from datetime import UTC, datetime, time
 from functools import partial
 from random import Random
 
 import time_machine
 
-from nights import checks
+from nights import checks, decisions
 from nights.scheduled import ShopInContainers
 from nights.shop import Shop, ShopWithoutFiles
 from nights.story import Story, new_world
@@ -23,6 +24,8 @@ class Player:
         self.comparison = checks.Comparison(self.world)
         self.comparison.may_reorder = engine.name == "spark"  # where a partition column comes last
         self.tables, self.counts = {}, self.shop.counts
+        self._deciding = Random(-seed - 1)  # its own, so that each seed keeps its story
+        os.environ["LAYERGATE_ERASURE_KEY"] = "a secret of the test"
 
     def night(self):
         self.story.day(checks.blocking_rows(self.world) if self.tables else {})
@@ -34,9 +37,23 @@ class Player:
             self.comparison.check(self.tables)
             self.story.is_edited = False
             self.counts["green comparisons"] += 1
+            self._decide()
         if self.story.expires(is_caught_up):
             self._expire(is_caught_up)
         self.counts["nights"] += 1
+
+    def _decide(self):
+        events = {decisions.close: 3, decisions.reopen: 2, decisions.erase: 1, None: 4}
+        [event] = self._deciding.choices(list(events), list(events.values()))
+        if not (command := event and event(self._deciding, self.world, self.tables)):
+            return
+        status = self._run("layergate", *command)
+        self.counts[command[0]] += 1
+        self.comparison.may_reorder |= bool(self.world.closed)
+        if event is decisions.erase:  # which exits with 1 for the landed files, and builds what it reaches
+            self.comparison.check(self.tables)
+        else:
+            assert status == 0
 
     def _build(self, build):
         """Whether it was green."""
@@ -65,6 +82,7 @@ class Player:
         assert "Traceback" not in self.shop.output
         assert "Unhandled error" not in self.shop.output
         self.tables = self.shop.everything()
+        checks.check_decisions(self.world, self.tables)
         return status
 
 

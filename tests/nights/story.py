@@ -116,7 +116,7 @@ class Story:
         world, random = self.world, Random(len(self.lines))  # its own, so that each seed keeps its story
         archived = {feed.buffer for feed in world.feeds.values() if feed.archived or feed.is_undated}
         loaded = (name for name, model in world.models.items() if "days(" in model.sql or "layergate_" in model.sql)
-        names = [name for name in loaded if tables.get(name) and name not in archived]
+        names = [name for name in loaded if tables.get(name) and name not in {*archived, *world.closed}]
         if names and not world.lifecycles and random.random() < 0.4:
             name = random.choice(names)
             column = world.models[name].day

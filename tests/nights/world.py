@@ -27,6 +27,7 @@ COLUMNS = {
     },
     "customers": {"id": "bigint", "tier": "varchar", "export": "bigint"},
 }
+PERSON = {"events": "visitor", "orders": "id", "customers": "id"}
 
 
 def days_from(first, last):
@@ -46,6 +47,9 @@ class Feed:
     ever_deleted: set = field(default_factory=set)
     open_from: date = FIRST_DAY
     """Earlier days may have expired. Where they were empty, the tables do not show whether they did."""
+
+    erased: set = field(default_factory=set)
+    """Values of its column in PERSON."""
 
     @property
     def buffer(self):
@@ -68,6 +72,7 @@ class Feed:
             for position, rows in enumerate(files)
             if rows not in files[:position]
             for row in rows
+            if row[PERSON[self.name]] not in self.erased
         ]
 
     def days(self):
@@ -104,6 +109,9 @@ class World:
     """By table, the last day that `expire` has dropped."""
     frozen_events: tuple = ((), ())
     """The rows of ods_events and of its quarantine, as they were when their buffer days expired."""
+
+    closed: dict = field(default_factory=dict)
+    """By model, its last closed day and the rows that were booked."""
 
     def has_expired(self, name, day):
         return day <= self.expired.get(name, date.min)

@@ -112,3 +112,67 @@ def test_a_header_is_rolled_back_and_nested_types_compare(project):
     assert counts(diff(project, "dwd_orders", "--key", "id")) == (0, 0, 1)
     project.model("dwd_orders", "select 1 as id", sql_header="delete from dwd_other; commit;")
     assert (project.layergate("diff", "dwd_orders").returncode, project.table("dwd_other")) == (2, [(1,)])
+
+
+def chain(project):
+    for day, rows in (("01", "1,10\n2,20\n"), ("02", "2,25\n"), ("05", "3,5\n")):
+        project.land(f"orders/2024-03-{day}.csv", f"id,amount\n{rows}")
+    project.new("orders", "--key", "id")
+    project.write("seeds/rates.csv", "rate\n1\n")
+    project.model(
+        "tmp_rated",
+        "select o.*, rate from {{ ref('buffer_shop_orders') }} as o, {{ ref('rates') }}",
+        materialized="ephemeral",
+    )
+    project.model("dwd_orders", "select dt, id, amount * rate as amount from {{ layergate_days(ref('tmp_rated')) }}")
+    project.model("dwd_zip", "{{ layergate_zipper(ref('ods_shop_orders_changes'), key=['id']) }}")
+    project.model("dws_mirror", "{{ layergate_mirror(ref('dwd_zip'), every='day') }}")
+    project.model("dws_rolling", "{{ layergate_rolling(ref('dwd_orders'), sums=['amount'], windows=[2]) }}")
+    project.model("app_total", "select sum(amount) as total from {{ ref('dwd_orders') }}", between("total", 0, 100))
+    project.products(sales=("app_total", {"asset_level": "A1"}))
+    project.build()
+
+
+def by_model(found):
+    return {each["model"]: (each["new_rows"], *counts(each)) for each in found["models"] if any(counts(each))}
+
+
+def test_a_selection_is_built_in_order_and_says_what_the_build_then_does(project):
+    chain(project)
+    (project.root / "landing/orders/2024-03-01.csv").unlink()
+    assert by_model(diff(project, "-s", "*", "--exit-code")) == {}
+    project.write("seeds/rates.csv", "rate\n2\n")
+    project.land("orders/2024-03-06.csv", "id,amount\n4,1\n")
+    found = diff(project, "-s", "*", passes=False)
+    assert ([each["model"] for each in found["models"] if not each["passes"]], found["products"]) == (
+        ["app_total"],
+        ["sales"],
+    )
+    text = project.layergate("diff", "-s", "rates+", "--format", "markdown").stdout
+    assert "| `app_total` | `total` | 60 | 120 | +60 |" in text
+    assert "- `app_total`: `total must be between 0 and 100`, in 1 row" in text
+    assert "| `sales` | A1 | `sales-team` |" in text
+
+    before = project.contents()
+    project.suite("app_total", between("total", 0))
+    project.build()
+    after = project.contents()
+    changed = {name: len(rows) for name, rows in after.items() if "." not in name and rows != before[name]}
+    assert {name: facts[0] for name, facts in by_model(found).items()} == changed | {"buffer_shop_orders": 3}
+
+
+def test_production_stands_in_for_what_a_pull_requests_target_lacks(project):
+    chain(project)
+    project.dbt("parse", "--target-path", "production", "--write-json")
+    assert (
+        project.layergate("close", "-s", "dwd_orders", "--through", "2024-03-01", "--reason", "Booked").returncode == 0
+    )
+    project.set_target("ci", project.target("dev") | {"schema": "ci"})
+    project.edit("models/dwd/dwd_orders.sql", "amount * rate", "amount + 1")
+    found = {each["model"]: each for each in diff(project, "-s", "state:modified+", "--state", "production")["models"]}
+    assert found.keys() == {"dwd_orders", "dws_rolling", "app_total"}
+    assert found["dwd_orders"]["closed"]["days"] == ["2024-03-01"]
+    assert found["app_total"]["totals"] == [{"name": "total", "published": 60, "new": 62}]
+    project.edit("models/dwd/dwd_orders.sql", "amount + 1", "amont")
+    done = project.layergate("diff", "-s", "dwd_orders+", "--state", "production")
+    assert done.returncode == 1 and "Not built, since dwd_orders does not build" in done.stdout

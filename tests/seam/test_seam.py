@@ -15,7 +15,7 @@ ALLOWED = {
     # The embedded database, which reads files and writes releases on every engine, and whose dialect is ours.
     "duck": (
         *("warehouse/duck", "warehouse/downloads.py", "warehouse/transpiler.py", "project/graph.py", "landing/", "partitions/unchanged_values.py", "partitions/buffer.py"),
-        *("release/", "commands/monitor.py", "commands/new.py", "scaffold/"),
+        *("release/", "erasure/", "commands/monitor.py", "commands/new.py", "scaffold/"),
     ),
 }  # fmt: skip
 ASKS_FOR_THE_ADAPTER = re.compile(

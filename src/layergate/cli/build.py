@@ -85,5 +85,6 @@ def _work(outlook: Outlook) -> list[str]:
         )
     lines += ["any other day that its SQL returns"] if outlook.plan.discovery_window else []
     lines += [f"the days of the rows that change in {name}, once that is built" for name in outlook.awaited]
+    lines += [f"closed, so left as they are: {day_list(outlook.plan.withheld, 8)}"] if outlook.plan.withheld else []
     rules = [rule.id for rule in outlook.rules.to_audit]
     return lines + ([f"its published days are audited again, by {some(rules)}"] if rules else [])

@@ -1,12 +1,12 @@
 from __future__ import annotations
 
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.table import Table
 
+from layergate.cli.markdown import code
 from layergate.cli.options import Json, ProfilesDir, ProjectDir, Target, console, print_json
 from layergate.errors import UserError
 from layergate.project.place import Place
@@ -75,10 +75,6 @@ def _print_text(subject: str, project: Project, found: Impact) -> None:
 
 
 def _markdown(project: Project, found: Impact) -> str:
-    def cell(text: str | None) -> str:
-        """Code, so that no name can be markup or a mention."""
-        return f"`{re.sub(r'[`|]', ' ', shown(text, 200))}`" if text else ""
-
     if not found.changed:
         return "## Impact\n\nNo model or source has changed."
     changed = {node.id for node in found.changed}
@@ -91,10 +87,10 @@ def _markdown(project: Project, found: Impact) -> str:
     ]
     if found.products:
         lines += ["", "| Product | Level | Owner | Due |", "|---|---|---|---|"]
-        lines += [f"| {cell(p.name)} | {p.level} | {cell(p.owner)} | {p.deadline or ''} |" for p in found.products]
+        lines += [f"| {code(p.name)} | {p.level} | {code(p.owner)} | {p.deadline or ''} |" for p in found.products]
     lines += ["", "| Model | Level | Owner | |", "|---|---|---|---|"]
     for node in nodes[:ROWS_IN_MARKDOWN]:
         why = "changed" if node.id in changed else "downstream"
-        lines.append(f"| {cell(node.name)} | {project.level(node)} | {cell(node.owner)} | {why} |")
+        lines.append(f"| {code(node.name)} | {project.level(node)} | {code(node.owner)} | {why} |")
     lines += ["", f"And {len(nodes) - ROWS_IN_MARKDOWN:,} more."] if len(nodes) > ROWS_IN_MARKDOWN else []
-    return "\n".join([*lines, "", f"Owners to tell: {', '.join(map(cell, found.owners)) or 'none'}"])
+    return "\n".join([*lines, "", f"Owners to tell: {', '.join(map(code, found.owners)) or 'none'}"])

@@ -9,8 +9,10 @@ import typer
 from layergate import __version__
 from layergate.cli import (
     build,
+    close,
     diff,
     docs,
+    erase,
     expire,
     impact,
     incidents,
@@ -20,6 +22,7 @@ from layergate.cli import (
     new,
     profile,
     quarantine,
+    releases,
     review,
     rollback,
     run,
@@ -33,7 +36,7 @@ from layergate.errors import UserError
 app = typer.Typer(
     cls=Group, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown"
 )
-for with_dbt_flags in (build.build, run.run):
+for with_dbt_flags in (build.build, run.run, diff.diff, close.close, close.reopen):
     app.command(cls=Command, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(
         with_dbt_flags
     )
@@ -47,11 +50,12 @@ for command in (
     waive.waive,
     quarantine.quarantine,
     expire.expire,
+    erase.erase,
     review.review,
     impact.impact,
-    diff.diff,
     monitor.monitor,
     incidents.incidents,
+    releases.releases,
     rollback.rollback,
     rollback.resume,
     rollback.take_over,

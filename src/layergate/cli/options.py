@@ -1,6 +1,7 @@
 """Options and output that every command shares."""
 
 import json
+from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,11 +9,23 @@ from typing import Annotated, Any
 import typer
 from rich.console import Console
 
+from layergate.errors import UserError
+
 _DBT = "As in dbt"
 ProjectDir = Annotated[Path | None, typer.Option(help="The dbt project's folder.", rich_help_panel=_DBT)]
 ProfilesDir = Annotated[Path | None, typer.Option(help="The folder of profiles.yml.", rich_help_panel=_DBT)]
 Target = Annotated[str | None, typer.Option("--target", "-t", help="The profile's target.", rich_help_panel=_DBT)]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON and nothing else.")]
+Reason = Annotated[str, typer.Option(help="Why. It stays on record.")]
+SELECT = typer.Option("--select", "-s", metavar="SELECTION", help="The models, as in dbt. `--exclude` works too.")
+Select = Annotated[list[str], SELECT]
+
+
+def selection(selected: Sequence[str], rest: Sequence[str]) -> list[str]:
+    """dbt's flags for `-s a b --exclude c`, of which only `a` reaches our option."""
+    for flag in (each for each in rest if each.startswith("-") and each.partition("=")[0] != "--exclude"):
+        raise UserError(f"There is no option {flag}. See --help.")
+    return ["--select", *selected, *rest]
 
 
 def console() -> Console:

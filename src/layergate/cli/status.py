@@ -9,12 +9,13 @@ from rich.text import Text
 from layergate.cli.options import Json, ProfilesDir, ProjectDir, Target, console, print_json
 from layergate.gate.message import exceptions
 from layergate.health.problems import is_skipped
-from layergate.health.wording import left_alone
+from layergate.health.wording import decided, left_alone
 from layergate.project.place import Place
 from layergate.text import count, day_list, shown, some
 
 if TYPE_CHECKING:
     from layergate.commands.status import ModelStatus, Status
+    from layergate.project.config import Config
 
 COLOURS = {
     "published": "green",
@@ -55,7 +56,7 @@ def status(
             typer.echo(f"FAILED  {check.name}: {check.result and check.result.detail}")
         if model:
             for version in found.models:
-                _print_model(version)
+                _print_model(version, found.config)
         elif found.models:
             _print_models(found)
         scores = [
@@ -126,13 +127,19 @@ def _note(model: ModelStatus) -> str:
     notes += exceptions(result, result.rules)
     notes += [f"stale: waits for {some(result.stale_from)}"] if result.stale_from else []
     notes += [count(len(result.notes), "note")] if result.notes else []
-    notes += [f"{count(len(days), 'day')} frozen ({reason})" for reason, days in coverage.frozen.items()]
+    notes += [f"closed through {coverage.closed_through}"] if coverage.closed_through else []
+    notes += [
+        f"changes wait for {day_list(days, 2)}"
+        if reason == "closed"
+        else f"{count(len(days), 'day')} frozen ({reason})"
+        for reason, days in coverage.frozen.items()
+    ]
     notes += [f"{count(len(coverage.spared), 'rule')} not applied to older days"] if coverage.spared else []
     notes += ["checked, not guarded"] if result.rules and not result.guarded else []
     return "; ".join(notes)
 
 
-def _print_model(model: ModelStatus) -> None:
+def _print_model(model: ModelStatus, config: Config) -> None:
     entry, result = model.entry, model.result
     facts = [
         _state(model),
@@ -153,6 +160,8 @@ def _print_model(model: ModelStatus) -> None:
         console().print(table)
     for sentence in [*model.gaps(), *left_alone(entry.name, model.coverage)]:
         typer.echo(sentence)
+    for decision in model.coverage.decisions:
+        typer.echo(decided(decision, config))
     for waiver in model.waivers:
         typer.echo(f"Waiver: {waiver.rule_id} on {waiver.day}, by {waiver.given_by}: {shown(waiver.reason, 500)}")
     for note in result.notes:

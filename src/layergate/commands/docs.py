@@ -18,6 +18,7 @@ from layergate.gate.quarantine import QUARANTINE
 from layergate.ledger.ledger import Ledger
 from layergate.lineage.models import Lineage
 from layergate.project.config import STATE_DIR, load_config
+from layergate.project.graph import Project
 from layergate.project.pii import Withheld
 from layergate.project.place import Place
 from layergate.review.reviewer import review
@@ -29,6 +30,14 @@ from layergate.site.pages import write_site
 from layergate.site.profiles import Sketch, sketches
 from layergate.site.record import Record, read_record
 from layergate.warehouse.base import QueryError, Warehouse
+
+
+def site_folder(root: Path) -> Path:
+    return root / "target" / "site"
+
+
+def profiles_file(project: Project, target: str) -> Path:
+    return project.root / STATE_DIR / f"{quote(target, safe='')}.profiles.json"
 
 
 def write_docs(place: Place) -> Path:
@@ -60,7 +69,7 @@ def write_docs(place: Place) -> Path:
         parsed.audit_table,
         ["--target", place.target] if place.target else [],
     )
-    return write_site(site, place.root / "target" / "site")
+    return write_site(site, site_folder(place.root))
 
 
 @contextmanager
@@ -109,7 +118,7 @@ def _profiles(
         for node in sorted(built, key=project.level)
         if node.id in record.results
     ]
-    return sketches(project.root / STATE_DIR / f"{quote(record.target, safe='')}.profiles.json", wanted, warehouse)
+    return sketches(profiles_file(project, record.target), wanted, warehouse)
 
 
 def site_server(folder: Path, port: int) -> ThreadingHTTPServer:

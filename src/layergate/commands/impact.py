@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from layergate.dbt.invoke import parse_project, selected_ids
-from layergate.errors import UserError
+from layergate.dbt.invoke import parse_project, selected_ids, state_folder
 from layergate.lineage.models import Lineage
 from layergate.project.config import load_config
 from layergate.project.graph import Project
@@ -27,11 +26,7 @@ def impact_of(place: Place, subject: str) -> tuple[Project, Impact]:
 
 
 def impact_since(place: Place, state: Path) -> tuple[Project, Impact]:
-    folder = (state.parent if state.name == "manifest.json" else state).resolve()
-    if not (folder / "manifest.json").is_file():
-        raise UserError(
-            f"There is no manifest.json in {folder}. Run `dbt parse` on the earlier version, and keep its target/."
-        )
+    folder = state_folder(state)
     parsed = parse_project(place, load_config(place.root))
     changed = selected_ids(place, ["--select", "state:modified", "--state", str(folder)], parsed)
     return parsed.project, of_models(

@@ -14,7 +14,10 @@ from layergate.health.outage import stand_in
 from layergate.health.problems import audience, problem
 from layergate.ingest.fetching import fetch
 from layergate.ingest.request import FetchRequest, FetchResult
+from layergate.landing.erasures import ErasureKey, read_erasures
+from layergate.landing.feed import folder_of
 from layergate.landing.fields import Field, Layout
+from layergate.landing.scrubbing import scrub_ingested
 from layergate.ledger.database import LedgerError
 from layergate.ledger.ledger import Ledger
 from layergate.project.config import load_config
@@ -139,7 +142,11 @@ def _fetched(project: Project, source: Node, incidents: Incidents, **asked: Any)
         on_schema_change=on_schema_change,
         **asked,
     )
+    erasures = read_erasures(folder_of(project, source))
+    key = ErasureKey(source, erasures) if erasures else None
     result = fetch(project.root, project.config, request)
+    if key and result.files and (rows := scrub_ingested(project, source, result.files, key, erasures)):
+        notes.append(f"{count(rows, 'row')} of those that were erased came again. Delete them at the source too.")
     if result.set_aside:
         kept = some([f"{source.files.folder}/{name}" for name in result.set_aside_files])
         notes.append(f"{count(result.set_aside, 'malformed message')} set aside, in {kept}.")

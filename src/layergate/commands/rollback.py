@@ -5,11 +5,10 @@ from contextlib import contextmanager
 
 from layergate.dbt.identity import location_of
 from layergate.dbt.invoke import build, parse_project
-from layergate.errors import UserError, did_you_mean
 from layergate.ledger.ledger import Ledger
 from layergate.project.config import load_config
 from layergate.project.place import Place
-from layergate.release.products import check_products
+from layergate.release.products import released_product
 from layergate.release.releaser import Releaser
 
 
@@ -41,11 +40,7 @@ def take_over(place: Place, exposure: str, destinations: Sequence[str], say: Cal
 def _releaser(place: Place, exposure: str) -> Iterator[Releaser]:
     config = load_config(place.root, "destinations")
     parsed = parse_project(place, config)
-    project = parsed.project
-    check_products(project)
-    released = {product.name: product for product in project.products if product.release_to}
-    if exposure not in released:
-        raise UserError(f"There is no exposure `{exposure}` with `release_to`.{did_you_mean(exposure, released)}")
+    product = released_product(parsed.project, exposure)
     with Ledger.of(place, config) as ledger, ledger.locks.closing():
         here = location_of(parsed.runtime_config.credentials, ledger) if ledger.is_in_warehouse else None
-        yield Releaser(project, ledger, released[exposure], here)
+        yield Releaser(parsed.project, ledger, product, here)

@@ -67,6 +67,8 @@ class ModelStatus:
             "missing_upstream": {name: as_spans(days) for name, days in self.missing_upstream.items()},
             "frozen": {reason: as_spans(days) for reason, days in coverage.frozen.items()},
             "spared": coverage.spared,
+            "closed_through": coverage.closed_through,
+            "decisions": [vars(decision) for decision in coverage.decisions],
             "late_feed": feed and {"source": feed.source, "rhythm": feed.rhythm, "days": as_spans(feed.late)},
             "advice": [*self.gaps(), *wording.left_alone(self.entry.name, coverage)],
         }

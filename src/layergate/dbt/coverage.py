@@ -39,9 +39,11 @@ def coverage(session: Session, warehouse: Warehouse) -> dict[str, Coverage]:
             missing = plan.missing if is_published else plan.redo.keys()
             found[node.id] = Coverage(
                 frozenset(missing if has_table else ()),
-                {why: {day for day in plan.frozen if plan.frozen[day] == why} for why in set(plan.frozen.values())},
+                plan.frozen_by_reason(),
                 {rule.id: rule.since for rule in session.run.rules.of(node) if rule.since},
                 _delivered(session, outlook),
+                closed_through=outlook.state.decisions.closed_through,
+                decisions=outlook.decisions,
             )
     return found
 

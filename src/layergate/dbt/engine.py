@@ -175,6 +175,11 @@ class Engine(ABC):
         is_lowered = self.lowers_unquoted_names
         return Relation(*(p.lower() if p and is_lowered and relation.quoted(p) not in written else p for p in parts))
 
+    def tables_in(self, database: str | None, schema: str | None) -> list[Relation]:
+        """The stored tables of a schema. Call it inside `opened`."""
+        listed = self.adapter.list_relations_without_caching(self.adapter.Relation.create(database, schema))
+        return [Relation(database, each.schema, each.identifier) for each in listed if each.is_table]
+
     def suffixed(self, name: str, suffix: str) -> str:
         return suffixed(name, suffix, self.longest_name)
 

@@ -126,6 +126,8 @@ def _loading(session: Session, warehouse: Warehouse, job: Job, dbt: Materializat
     may_replace = load.plan.starts_empty or (load.plan.replaces_table and warehouse.can_be_replaced(job.target))
     if may_replace and dbt.model.config.full_refresh is not False:
         dbt.context["should_full_refresh"] = lambda: True  # which is faster, and gives the columns their order
+    elif load.outlook.state.decisions.closed_through:
+        dbt.context["should_full_refresh"] = lambda: False
     if read := load.source_rows:
         run.unloaded[read.source.id] = load.unloaded
         if run.gates(read.source.id) and load.plan.redo and not load.problems:

@@ -6,12 +6,14 @@ import os
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from contextvars import ContextVar, copy_context
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from layergate.errors import UserError
 from layergate.partitions.window import Window
 from layergate.project.config import Config
 from layergate.project.graph import Project
+from layergate.project.nodes import Relation
 from layergate.project.place import Place
 
 if TYPE_CHECKING:
@@ -83,14 +85,12 @@ def parse_unconfigured(place: Place) -> tuple[Project, set[str]]:
 
 
 def selected_ids(place: Place, flags: Sequence[str], parsed: "Parsed") -> set[str]:
-    from layergate.dbt.connection import last_engine
-
     with redirect_stdout(io.StringIO()):
         listed = _quietly(
             place, "ls", "--output", "json", "--output-keys", "unique_id", *flags, manifest=parsed.manifest
         )
-    # dbt has registered a new adapter. Having parsed nothing, it lacks the packages in which macros are looked up.
-    last_engine().adapter.config.load_dependencies()
+    parsed.follow_dbt()
+    parsed.runtime_config.load_dependencies()  # having parsed nothing, it lacks the packages that hold macros
     return {json.loads(line)["unique_id"] for line in listed}
 
 
@@ -99,3 +99,18 @@ def _quietly(place: Place, *arguments: str, manifest: Any = None) -> Any:
     if not outcome.success:
         raise UserError(f"dbt cannot read the project. {outcome.exception}")
     return outcome.result
+
+
+def state_folder(state: Path) -> Path:
+    folder = (state.parent if state.name == "manifest.json" else state).resolve()
+    if not (folder / "manifest.json").is_file():
+        raise UserError(
+            f"There is no manifest.json in {folder}. Run `dbt parse` on the earlier version, and keep its target/."
+        )
+    return folder
+
+
+def tables_in_state(folder: Path) -> dict[str, Relation]:
+    """Where each node is in the target that wrote this manifest. Call it after dbt has accepted that."""
+    nodes = json.loads((folder / "manifest.json").read_bytes())["nodes"]
+    return {i: Relation(n["database"], n["schema"], n["alias"]) for i, n in nodes.items() if n.get("relation_name")}

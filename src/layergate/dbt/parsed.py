@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -11,13 +11,14 @@ from typing import Any
 
 from dbt.compilation import Compiler
 from dbt.context.providers import generate_runtime_model_context
+from dbt.flags import get_flags
 from dbt_common.exceptions import DbtRuntimeError
 
 from layergate.dbt.connection import last_engine
 from layergate.dbt.data_tests import read_tests
 from layergate.dbt.engine import Engine
 from layergate.dbt.jobs import audit_table_of
-from layergate.dbt.manifest import read_project
+from layergate.dbt.manifest import read_project, relation_of
 from layergate.dbt.privacy import is_safe_error, privacy_of
 from layergate.dbt.redaction import engine_message, redacting
 from layergate.dbt.rendering import template_to_plan
@@ -34,18 +35,21 @@ from layergate.project.nodes import Node, Relation
 from layergate.rules.suites.loading import load_suites
 from layergate.text import without_secrets
 from layergate.warehouse.base import Warehouse
-from layergate.warehouse.sql import table
 
 
 class Parsed:
     def __init__(self, manifest: Any, root: Path, config: Config) -> None:
         self.manifest = manifest
-        self.engine = last_engine()
-        self._adapter = self.engine.adapter
-        self.runtime_config = self._adapter.config
+        self.follow_dbt()
         self.project = read_project(manifest, self.runtime_config, root, config, read_tests(manifest), locate=True)
         self._known_full_refresh_sql: dict[str, tuple[str, bool]] = {}
         """The result of `full_refresh_sql` for each model whose ordinary SQL is also its full-refresh SQL."""
+
+    def follow_dbt(self) -> None:
+        """Each invocation of dbt registers a new adapter."""
+        self.engine = last_engine()
+        self._adapter = self.engine.adapter
+        self.runtime_config = self._adapter.config
 
     @cached_property
     def privacy(self) -> Privacy:
@@ -53,6 +57,23 @@ class Parsed:
 
     def audit_table(self, node: Node, suffix: str) -> Relation:
         return audit_table_of(self.manifest, self.runtime_config, node, suffix)
+
+    @property
+    def schemas(self) -> set[tuple[str | None, str | None]]:
+        """Each database and schema in which the project builds, or stores the failures of tests."""
+        return {
+            (node.database, node.schema) for node in self.manifest.nodes.values() if node.resource_type != "operation"
+        }
+
+    @property
+    def logs(self) -> list[Path]:
+        """The files in which dbt keeps what it has printed."""
+        root, config = self.project.root, self.runtime_config
+        files = [*(root / get_flags().LOG_PATH).rglob("*"), *(root / config.target_path).glob("run_results.json")]
+        return [file for file in files if file.is_file()]
+
+    def selector(self, node: Node) -> str:
+        return f"fqn:{'.'.join(self.manifest.nodes[node.id].fqn)}"
 
     def planner(self, warehouse: Warehouse, waivers: Waivers) -> Planner:
         """Returns a planner, and first creates the partition state tables if the warehouse has none."""
@@ -102,28 +123,55 @@ class Parsed:
         """dbt opens a node's connection only when it is first used."""
         return bool(self._adapter.connections.get_thread_connection().state == "open")
 
+    def move(self, places: Mapping[str, Relation]) -> None:
+        """From now on, whatever refers to these nodes reads those tables instead."""
+        nodes = dict(self.project.nodes)
+        for node_id, place in places.items():
+            model = self.manifest.nodes[node_id]
+            model.database, model.schema, model.alias = place.database, place.schema, place.name
+            model.relation_name = str(self._adapter.Relation.create_from(self.runtime_config, model))
+            stored = relation_of(self.engine, model)
+            nodes[node_id] = replace(nodes[node_id], relation=stored, in_sql=model.relation_name)
+        for node in self.project.downstream(nodes[node_id] for node_id in places):
+            if (model := self.manifest.nodes[node.id]).is_ephemeral_model:  # dbt keeps its SQL
+                model.compiled, model.compiled_code, model.extra_ctes, model.extra_ctes_injected = (
+                    False,
+                    None,
+                    [],
+                    False,
+                )
+        self.project = replace(self.project, nodes=nodes)
+
     @contextmanager
-    def working_copy(self, warehouse: Warehouse, node: Node) -> Iterator[tuple[str, str]]:
-        """Yields the model's `sql_header` and a query for the rows that a full refresh would build. No hook runs."""
+    def working_copy(self, warehouse: Warehouse, node: Node, aside: Relation) -> Iterator[tuple[str, str]]:
+        """Yields the node's `sql_header` and a query for the rows that a full refresh would build. No hook runs.
+
+        A seed or a Python model cannot write in our transaction, so its rows are stored in `aside` meanwhile.
+        """
         model = copy.deepcopy(self.manifest.nodes[node.id])
-        with _as_user_error(self.engine), self._redacting(node):
-            model = Compiler(self.runtime_config).compile_node(
-                model, self.manifest, {"is_incremental": lambda: False}, write=False
-            )
-        if node.language == "sql":
-            yield model.config.get("sql_header") or "", model.compiled_code
-            return
-        aside = replace(node.relation, name=f"{node.relation.name}__dbt_diff")  # Python cannot write in our transaction
+        if node.kind == "model":
+            with _as_user_error(self.engine), self._redacting(node):
+                whole = {"is_incremental": lambda: False}
+                model = Compiler(self.runtime_config).compile_node(model, self.manifest, whole, write=False)
+            if node.language == "sql":
+                yield model.config.get("sql_header") or "", model.compiled_code
+                return
+        model.schema, model.alias = aside.schema, aside.name
         context = generate_runtime_model_context(model, self.runtime_config, self.manifest)
-        code = model.compiled_code.replace("self.is_incremental = True", "self.is_incremental = False")
+        warehouse.create_schema(aside)
         warehouse.drop(aside)
         try:
             with _as_user_error(self.engine), self._redacting(node):
-                relation = context["this"].incorporate(path={"identifier": aside.name})
-                self._adapter.submit_python_job(
-                    context["model"], context["create_table_as"](False, relation, code, "python")
-                )
-            yield "", f"select * from {table(aside)}"
+                if node.kind == "seed":
+                    context["create_csv_table"](context["model"], rows := context["load_agate_table"]())
+                    context["load_csv_rows"](context["model"], rows)
+                    if self._adapter.connections.get_thread_connection().transaction_open:
+                        self._adapter.connections.commit()
+                else:
+                    code = model.compiled_code.replace("self.is_incremental = True", "self.is_incremental = False")
+                    creating = context["create_table_as"](False, context["this"], code, "python")
+                    self._adapter.submit_python_job(context["model"], creating)
+            yield "", f"select * from {context['this']}"
         finally:
             warehouse.drop(aside)
 

@@ -70,12 +70,8 @@ class Renaming:
         return next(iter(found.values()), None)
 
     def _is_table(self, relation: Relation) -> bool:
-        if not self.warehouse.exists(relation):
-            return False
-        adapter = self.engine.adapter
-        schema = adapter.Relation.create(database=relation.database, schema=relation.schema)
-        listed = adapter.list_relations_without_caching(schema)
-        return any(each.is_table and each.identifier.lower() == relation.name.lower() for each in listed)
+        listed = self.engine.tables_in(relation.database, relation.schema) if self.warehouse.exists(relation) else ()
+        return any(each.name.lower() == relation.name.lower() for each in listed)
 
     def _move(self, node: Node, old: Relation | None) -> None:
         """Where the engine has no transactions, a build that stops after any step is completed by the next one."""

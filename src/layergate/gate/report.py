@@ -8,6 +8,7 @@ from datetime import date
 from layergate.errors import UserError
 from layergate.gate import message
 from layergate.gate.audit import Audit
+from layergate.gate.closed_days import closed_day_results
 from layergate.gate.data_test_results import test_result
 from layergate.gate.data_tests import TestVerdict
 from layergate.gate.disclosure import disclosure_of
@@ -53,6 +54,7 @@ def report(warehouse: Warehouse, job: Job, audit: Audit) -> Report:
         rules[:0] = files_results(landed.source, job.load.problems, bad_rows, disclosure_of(job))
     if audit.mass_deletes:
         rules.insert(0, mass_delete_result(job, audit.mass_deletes))
+    rules += closed_day_results(job)
     is_blocked, days = any(rule.blocks for rule in rules), [day for day in audit.days if day]
     is_incremental = job.node.materialized == "incremental"
     points = (point for verdict in verdicts for point in history_points(verdict))

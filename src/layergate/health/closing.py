@@ -97,6 +97,7 @@ def _record_gaps(build: Build, warehouse: Warehouse) -> _Gaps:
     project, ledger, journal = build.run.project, build.ledger, build.run.journal
     loaded, covered = {node.id for node in project.nodes.values() if node.loads}, build.coverage()
     records = {node_id: record for node_id, record in ledger.coverage.latest().items() if node_id in loaded}
+    withheld = _newly_withheld(covered, records)
     records |= {node_id: with_age(record, records.get(node_id)) for node_id, record in covered.items()}
     holes = Holes(project, records)
     is_backfill = build.window is not None and build.business_day < project.config.yesterday()
@@ -111,7 +112,18 @@ def _record_gaps(build: Build, warehouse: Warehouse) -> _Gaps:
         build.warn(f"MISSING DAYS  {wording.hole(node.name, holes.missing[node.id])}")
     for node_id in sorted(covered.keys() & late):
         build.warn(f"LATE FEED  {wording.late_feed(feeds[node_id])}")
+    for node_id, days in withheld.items():
+        build.warn(f"CLOSED DAYS  {wording.withheld(project.names[node_id], days)}")
     return _Gaps(holes, feeds, revocations.settle(build.run, ledger, warehouse))
+
+
+def _newly_withheld(now: Mapping[str, Coverage], before: Mapping[str, Coverage]) -> dict[str, set[date]]:
+    """The closed days that have got a change since the last build, by node id."""
+    found = {
+        node_id: {*record.frozen.get("closed", ())}.difference(before.get(node_id, Coverage()).frozen.get("closed", ()))
+        for node_id, record in now.items()
+    }
+    return {node_id: days for node_id, days in found.items() if days}
 
 
 def _release(build: Build, warehouse: Warehouse, gaps: _Gaps | None) -> Iterator[Outcome]:

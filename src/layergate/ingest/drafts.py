@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from layergate.ingest.writer import LandingWriter
-from layergate.project.files import DELETED_KEYS, FULL_LOAD
+from layergate.project.files import DELETED_KEYS, ERASED_ROWS, FULL_LOAD
 
 Drafts = dict[Path, str]
 """Each draft, with the name that it is to get."""
@@ -52,7 +52,8 @@ def changes(
 def _append(landed: Path, draft: Path, joined: Path) -> bool:
     with pq.ParquetFile(landed) as old, pq.ParquetFile(draft) as new:
         marks = old.schema_arrow.metadata or {}
-        if DELETED_KEYS.encode() not in marks or not old.schema_arrow.equals(new.schema_arrow):
+        is_plain = DELETED_KEYS.encode() in marks and ERASED_ROWS.encode() not in marks
+        if not is_plain or not old.schema_arrow.equals(new.schema_arrow):
             return False
         runs = list(map(int, marks[DELETED_KEYS.encode()].split(b",")))
         if deletes := int(new.schema_arrow.metadata[DELETED_KEYS.encode()]):

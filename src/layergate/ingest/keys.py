@@ -59,6 +59,11 @@ class LandedKeys:
         ):
             self._database.execute(statement)
 
+    def forget(self, place: int, texts: Iterable[str]) -> None:
+        """Deletes the keys that have one of these values in their column number `place`."""
+        found = "delete from keys where json_extract(key, ?) in (select value from json_each(?))"
+        self._database.execute(found, [f"$[{place}]", json.dumps(list(texts))])
+
     def count_gone(self) -> int:
         return int(self._database.execute("select count(*) from gone").fetchone()[0])
 

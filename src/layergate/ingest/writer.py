@@ -141,6 +141,13 @@ class LandingWriter:
         if is_last:
             self._move_watermark()
 
+    def compact(self) -> None:
+        """Saves the keys, and leaves no trace in the file of those that have gone."""
+        self._database.commit()
+        self._database.execute("vacuum")
+        if self.is_remote:
+            storage.put(self._desk / _POSITION, self._folder / _POSITION)
+
     def _move_watermark(self) -> None:
         """A build reads it before it lists the files, so it never counts on a file that it does not see."""
         (draft := self.draft()).write_text(self._started.isoformat(timespec="seconds"))

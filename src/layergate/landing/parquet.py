@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from layergate.landing.fields import Layout
 from layergate.landing.folder import LandedFile
 from layergate.landing.problems import BadFile
-from layergate.project.files import DELETED_KEYS, FULL_LOAD
+from layergate.project.files import DELETED_KEYS, ERASED_ROWS, FULL_LOAD
 
 MAGIC = b"PAR1"
 """A Parquet file starts and ends with it. The footer's length stands before the last one."""
@@ -60,12 +60,17 @@ def is_full_load(file: LandedFile) -> bool:
         return FULL_LOAD.encode() in (parquet.schema_arrow.metadata or {})
 
 
+def erased_rows(parquet: pq.ParquetFile) -> list[int]:
+    return list(map(int, (parquet.schema_arrow.metadata or {}).get(ERASED_ROWS.encode(), b"").split()))
+
+
 def read_parquet(file: LandedFile, layout: Layout) -> Iterator[pa.RecordBatch]:
     """A batch that holds deletes holds nothing else."""
     with open_parquet(file) as parquet:
         named, marks = layout.match(parquet.schema_arrow.names), parquet.schema_arrow.metadata or {}
         rows, is_full = 0, FULL_LOAD.encode() in marks
         turns = list(accumulate(map(int, marks.get(DELETED_KEYS.encode(), b"0").split(b","))))
+        erased = erased_rows(parquet)
         for batch in parquet.iter_batches(batch_size=250_000):
             splits = sorted({0, len(batch), *(turn - rows for turn in turns if 0 < turn - rows < len(batch))})
             for part in (batch[start:end] for start, end in pairwise(splits)):
@@ -74,7 +79,8 @@ def read_parquet(file: LandedFile, layout: Layout) -> Iterator[pa.RecordBatch]:
                     columns["_change.op"] = pa.repeat("delete", len(part))
                 if is_full or are_deletes:
                     columns["_change.origin"] = pa.repeat(FULL_LOAD if is_full else DELETED_KEYS, len(part))
-                yield pa.record_batch(columns | {"_row": np.arange(rows, rows + len(part))})
+                read = pa.record_batch(columns | {"_row": (places := np.arange(rows, rows + len(part)))})
+                yield read.filter(np.isin(places, erased, invert=True)) if erased else read
                 rows += len(part)
-        if is_full and not rows and layout.spec.key:  # there is no row to say so
+        if is_full and rows == len(erased) and layout.spec.key:  # there is no row to say so
             yield pa.record_batch({"_row": [0], "_change.op": ["truncate"]})

@@ -1,15 +1,19 @@
 """Stores each loaded model's current coverage and each feed's current state. Days are stored as ranges."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import date, timedelta
 from typing import Any
 
 import sqlalchemy as sa
+from pydantic import TypeAdapter
 
 from layergate.ledger.database import Database
-from layergate.ledger.records import Coverage, Feed
+from layergate.ledger.records import Coverage, Decision, Feed
 from layergate.ledger.tables import coverage, feeds
 from layergate.text import spans
+
+_DECISIONS = TypeAdapter(list[Decision])
 
 
 class _RowPerNode:
@@ -40,6 +44,8 @@ class CoverageStore(_RowPerNode):
                 {rule_id: date.fromisoformat(since) for rule_id, since in row.spared.items()},
                 _days(row.delivered),
                 row.missing_since,
+                row.closed_through,
+                _DECISIONS.validate_python(row.decisions),
             )
             for row in self._read(coverage)
         }
@@ -57,11 +63,19 @@ class CoverageStore(_RowPerNode):
                 "spared": {rule_id: str(since) for rule_id, since in record.spared.items()},
                 "delivered": as_spans(record.delivered),
                 "missing_since": record.missing_since,
+                "closed_through": record.closed_through,
+                "decisions": _DECISIONS.dump_python(list(record.decisions), mode="json"),
                 "readers": readers.get(node_id, []),
             }
             for node_id, record in records.items()
         ]
         self._write(coverage, rows)
+
+    def change(self, changes: Mapping[str, Mapping[str, Any]]) -> None:
+        """Sets some fields of some nodes' records. Call it inside `locks.closing`."""
+        records = self.latest()
+        records |= {i: replace(records.get(i, Coverage()), **values) for i, values in changes.items()}
+        self.replace(records, self.readers())
 
 
 class FeedStore(_RowPerNode):

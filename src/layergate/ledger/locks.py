@@ -122,6 +122,10 @@ class Locks:
         """It is held while holes are recorded and products are released or rolled back."""
         return self._held(self._ledger, ["closing"])
 
+    def diffing(self) -> AbstractContextManager[None]:
+        """It is held by a `diff` that stores tables."""
+        return self._held(self._models, ["diffing"])
+
     def ingesting(self, source: str) -> AbstractContextManager[None]:
         return self._held(self._ledger, [f"ingest-{source}"])
 

@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime
 from typing import Any, Literal, TypeVar
 
 Status = Literal["published", "blocked", "skipped", "error", "interrupted"]
-FrozenReason = Literal["restate", "adopted", "expired", "archived"]
+FrozenReason = Literal["restate", "adopted", "expired", "archived", "closed"]
 
 
 def now() -> datetime:
@@ -178,6 +178,21 @@ class Origin:
 
 
 @dataclass(frozen=True)
+class Decision:
+    """Who closed, reopened or erased what, when and why. The warehouse has the original."""
+
+    action: Literal["close", "reopen", "erase"]
+    reason: str
+    by: str
+    at: datetime
+    day: date | None = None
+    """The last day that was closed, or the first that was reopened."""
+    column: str = ""
+    values: int = 0
+    """How many values of that column were erased."""
+
+
+@dataclass(frozen=True)
 class Coverage:
     """Which days are missing from a model that layergate loads, and which days builds do not redo."""
 
@@ -191,6 +206,8 @@ class Coverage:
     """For a buffer, the days on which a dated file came, whether or not it is loaded or still there."""
     missing_since: datetime | None = None
     """When a build first found the hole."""
+    closed_through: date | None = None
+    decisions: Sequence[Decision] = ()
 
 
 @dataclass(frozen=True)
@@ -257,6 +274,13 @@ class Release:
     released_at: datetime = field(default_factory=now)
     rolled_back_at: datetime | None = None
     id: int = 0
+    data_date: date | None = None
+    commit: str = ""
+    checks: int | None = None
+    """How many rules and tests its pipeline had. It is None for a release of 0.6.0 or earlier."""
+    waivers: Sequence[str] = ()
+    kept_for: str = ""
+    """The close at which it was current. It is then kept for good."""
 
 
 @dataclass(frozen=True)

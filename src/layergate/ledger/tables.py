@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-REVISION = "0008"
+REVISION = "0009"
 metadata = sa.MetaData()
 
 
@@ -156,6 +156,8 @@ coverage = sa.Table(
     sa.Column("node_id", sa.String(500), primary_key=True),
     *(sa.Column(name, sa.JSON, nullable=False) for name in ("missing", "frozen", "spared", "delivered", "readers")),
     sa.Column("missing_since", UtcDateTime),
+    sa.Column("closed_through", sa.Date),
+    sa.Column("decisions", sa.JSON, nullable=False, server_default="[]"),
 )
 
 feeds = sa.Table(
@@ -184,6 +186,10 @@ releases = sa.Table(
     sa.Column("gate", sa.JSON, nullable=False),
     sa.Column("released_at", UtcDateTime, nullable=False),
     sa.Column("rolled_back_at", UtcDateTime),
+    sa.Column("data_date", sa.Date),
+    sa.Column("checks", sa.Integer),
+    sa.Column("waivers", sa.JSON, nullable=False, server_default="[]"),
+    *(sa.Column(name, sa.Text, nullable=False, server_default="") for name in ("commit", "kept_for")),
 )
 
 incidents = sa.Table(

@@ -83,7 +83,9 @@ class Evaluator:
         origins = origins_of([*parts, *(self(name, guards) for name in names if not is_key or name is not node.this)])
         counts_rows = isinstance(node, _COUNTS_ROWS) and not origins
         basis = basis_of(parts) or (self._counted() if counts_rows else frozenset())
-        return Value(origins, null=self._null(node, parts), sign=self._sign(node, parts), copies=copies, basis=basis)
+        value = Value(origins, null=self._null(node, parts), sign=self._sign(node, parts), copies=copies, basis=basis)
+        respells = isinstance(node, exp.Lower | exp.Upper | exp.Trim) and len(parts) == 1
+        return replace(value, respelled=parts[0].cast_of or parts[0].respelled) if respells else value
 
     def _choice(self, node: exp.Case | exp.If, guards: Guards) -> Value:
         subject = node.this if isinstance(node, exp.Case) else None

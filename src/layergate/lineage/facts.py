@@ -33,6 +33,8 @@ class Value:
     """The input column, if the value is that column unchanged."""
     cast_of: Origin | None = None
     """The input column, if the value is that column or a cast of it."""
+    respelled: Origin | None = None
+    """The input column, if the value is that column trimmed or in another letter case."""
     null: Null = "unknown"
     """`known` is for a value that the SQL itself can make NULL, as an outer join does."""
     sign: Sign = "unknown"

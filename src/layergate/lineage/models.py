@@ -79,7 +79,8 @@ class Lineage:
             value = Value(type=value.type)
         declared = next((column.type for column in node.columns if column.name.lower() == name), None)
         value = replace(value, origins=frozenset({(node.id, name)}), same=(node.id, name), cast_of=(node.id, name))
-        value = replace(value, copies=value.origins, basis=frozenset(), type=declared_type(declared) or value.type)
+        kind = declared_type(declared) or value.type
+        value = replace(value, copies=value.origins, respelled=None, basis=frozenset(), type=kind)
         for rule in self.suites.get(node.id, Suite()).rules:
             if [column.strip('"').lower() for column in rule.columns] != [name] or getattr(
                 rule.expectation, "row_condition", None

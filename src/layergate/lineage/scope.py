@@ -71,7 +71,11 @@ class Scope:
         if name in self.sources:  # the whole row
             return Value(self.possibly(name))
         if unlisted := [shape.unlisted(name) for shape in shapes if shape.is_open]:
-            value = unlisted[0] if len(unlisted) == 1 else replace(_merged(unlisted), same=None, cast_of=None)
+            value = (
+                unlisted[0]
+                if len(unlisted) == 1
+                else replace(_merged(unlisted), same=None, cast_of=None, respelled=None)
+            )
             return value.also(self.possibly(name))
         outer = self.outer._unqualified(name) if self.outer else None
         return outer and outer.also(self.possibly(name))

@@ -37,6 +37,7 @@ class DailyChecksums:
     oldest: Mapping[date, date] | None = None
     """For each day, the oldest partition that holds its rows. It is None if the days are the partitions."""
     undated: str = NO_ROWS
+    rows: Mapping[date, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,8 @@ class Checksums:
             return DailyChecksums(pending)
         is_partition = partition is not None and day == day_of(partition, timezone)
         if is_partition and (recorded := self._recorded(table)) is not None:
-            return DailyChecksums(recorded | pending)
+            summary = table.node and self.state(table.node).summary
+            return DailyChecksums(recorded | pending, rows=summary.rows.by_day if summary and summary.rows else {})
         query = tree(
             "select $day, min($partition), count(*), $checksum from $table where $chosen group by 1",
             chosen=exp.true() if only is None else among_days(day, only),
@@ -145,7 +147,8 @@ class Checksums:
         if table.node and table.node.files:  # as among files, a day that is missing between two others has no rows
             checksums |= dict.fromkeys(missing_days(sorted(checksums)), NO_ROWS)
         oldest = {date.fromisoformat(day): date.fromisoformat(row[0]) for day, row in rows.items() if row[0]}
-        return DailyChecksums(checksums | pending, None if is_partition else oldest, undated)
+        counts = {date.fromisoformat(day): row[1] for day, row in rows.items()}
+        return DailyChecksums(checksums | pending, None if is_partition else oldest, undated, counts)
 
     def versions(self, table: Table, binding: Binding) -> VersionChecksums:
         """Checksums the rows that are valid on each day.

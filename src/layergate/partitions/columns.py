@@ -18,16 +18,18 @@ def follow_renames(warehouse: Warehouse, node: Node, source: Node) -> None:
             warehouse.run(f"alter table {node.in_sql} rename column {quote(old)} to {quote(column.name)}")
 
 
-def refuse_lost_values(warehouse: Warehouse, node: Node, batch: Columns, kept: str, *, from_files: bool) -> None:
+def refuse_lost_values(
+    warehouse: Warehouse, node: Node, batch: Columns, kept: str, *, from_files: bool, is_closed: bool = False
+) -> None:
     """Refuses a change of columns that would lose values in the rows that meet the condition `kept`.
 
-    Dropping a column counts as intended, except in a buffer or when another column is added at the same time.
+    Dropping a column counts as intended, except in a buffer, on closed days, or when another is added.
     """
     held = warehouse.columns(node.in_sql)
     may_be_renamed = any(name not in held for name in batch.names)
     for column in held:
         name, new = quote(column.name), batch.get(column.name)
-        if new is None and (from_files or may_be_renamed):
+        if new is None and (from_files or is_closed or may_be_renamed):
             lost, harm, change = f"{name} is not null", "erase", f"drop column {name}"
         elif new and new.type != column.type:
             lost = f"try_cast(try_cast({name} as {new.type}) as {column.type}) is distinct from {name}"
@@ -36,6 +38,7 @@ def refuse_lost_values(warehouse: Warehouse, node: Node, batch: Columns, kept: s
             continue
         if warehouse.rows(f"select 1 from {node.in_sql} where ({kept}) and {lost} limit 1"):
             first = "Put their files back" if from_files else "Rebuild them with `layergate build --from` if you can"
+            first = "Reopen the closed ones with `layergate reopen`" if is_closed else first
             raise UserError(
                 f"This change to `{column.name}` would {harm} its values on days that are not being rebuilt. {first}, "
                 f"or undo the change, or accept the loss by running: alter table {node.relation} {change}"

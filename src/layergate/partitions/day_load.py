@@ -9,6 +9,7 @@ from sqlglot import exp
 from layergate.errors import UserError
 from layergate.partitions.columns import follow_renames, refuse_lost_values
 from layergate.partitions.contents import Contents, day_contents, day_of, equal_days
+from layergate.partitions.decisions import reopening
 from layergate.partitions.handover import BAD_ROWS, NEEDS_A_DAY, LoadQuery, ReplacedRows, Upserts
 from layergate.partitions.load import Load, Written
 from layergate.partitions.model import DailyInput
@@ -31,7 +32,13 @@ class DayLoad(Load):
         """The model's SELECT, filtered to the days that this build writes."""
         plan, template = self.plan, self.outlook.model.template
         sql = template.filled(lambda position, call: call.query(self._given(warehouse, position, call)))
-        if plan.kept or self.outlook.state.cutoff > date.min or self.outlook.is_windowed or not plan.redo:
+        state = self.outlook.state
+        if (
+            plan.kept
+            or max(state.cutoff, state.decisions.first_open) > date.min
+            or self.outlook.is_windowed
+            or not plan.redo
+        ):
             day = self._day(warehouse.columns(f"({warehouse.raw_sql(sql + chr(10))})"))
             chosen = exp.or_(self._written(day), day.is_(exp.null()))  # the gate refuses a row without a day
             query = tree("select * from $model as built where $chosen", model=raw(f"(\n{sql}\n)"), chosen=chosen)
@@ -60,7 +67,10 @@ class DayLoad(Load):
         day = self._day(warehouse.columns(self.node.in_sql))
         written = self._written(day)
         replaced = warehouse.sql(exp.or_(written, day.is_(exp.null())) if self.plan.checks_undated else written)
-        refuse_lost_values(warehouse, self.node, batch, f"not ({replaced})", from_files=bool(landed))
+        is_closed = self.outlook.state.decisions.closed_through is not None
+        refuse_lost_values(
+            warehouse, self.node, batch, f"not ({replaced})", from_files=bool(landed), is_closed=is_closed
+        )
         return ReplacedRows(replaced)
 
     def written(self, warehouse: Warehouse, table: str) -> Written:
@@ -92,6 +102,11 @@ class DayLoad(Load):
             if now.rows != rows or (is_comparable and now.checksum != recorded[day].contents):
                 changed.add(day)
                 refused += [day] if now.rows >= rows else []
+        if closed := [day for day in changed if self.outlook.state.decisions.is_closed(day)]:
+            raise UserError(
+                f"A hook, or something before this build, has changed rows of {day_list(closed)}, which are closed. "
+                f"Nothing was published. Limit the hook to later days, or run: {reopening(self.node.name, min(closed))}"
+            )
         if refused and not self.outlook.accepts_loss:
             raise UserError(
                 f"A hook, or something before this build, has changed rows of {day_list(refused)}, which the build "

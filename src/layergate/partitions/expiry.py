@@ -53,6 +53,9 @@ class Expirer:
         day = _day(Checksums(self.warehouse, self.project), self.project, node)
         if node.loads == "keys":
             expiry.notes.append("keeps every row: its rows are a state, and an old one can still be current")
+        elif through := StateStore(self.warehouse, node).read().decisions.closed_through:
+            expiry.notes.append(f"keeps every day: those through {through} are closed")
+            return expiry
         elif day:
             self._partitions(expiry, day)
         else:
@@ -163,9 +166,9 @@ class Expirer:
             return date.min, unread
         if any(table.name in tables for table in tables_needed_whole(outlook.model)):
             return date.min, f"keeps every day: {reader.name} reads all of them, unless it has `restate: none`"
-        days = outlook.current.days
-        pending = [days[day].oldest for day in outlook.plan.redo if day in days]
-        pending += [outlook.state.partitions.get(day, Partition()).oldest for day in outlook.plan.redo]
+        days, due = outlook.current.days, {*outlook.plan.redo, *outlook.plan.withheld}
+        pending = [days[day].oldest for day in due if day in days]
+        pending += [outlook.state.partitions.get(day, Partition()).oldest for day in due]
         pending += [outlook.model.oldest_used(newest + timedelta(1))]
         used = [day for oldest in pending for name, day in oldest.items() if name in tables]
         unknown = [each for each in outlook.inputs if each.read.table.name in tables and not each.is_partitioned_by_day]

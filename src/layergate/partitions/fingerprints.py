@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Mapping, Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 from itertools import pairwise
 from operator import itemgetter
@@ -34,10 +34,20 @@ class InputDays:
     """Whether the table is partitioned by day. If not, we cannot tell which rows an expiry upstream removes."""
     moves_rows: bool = False
     """Whether writing one day of this input can change any day of the model."""
+    rows: Mapping[date, int] = field(default_factory=dict)
 
 
 def input_days(model: Model, checksums: Checksums, landed: Feed | None) -> list[InputDays]:
     return [days_of(model, read, checksums, landed) for read in model.daily]
+
+
+def input_rows(inputs: Collection[InputDays]) -> dict[date, dict[str, int]]:
+    """How many rows of each input are proven to belong to each day."""
+    found: dict[date, dict[str, int]] = {}
+    for each in (each for each in inputs if each.read.gives_days):
+        for day, rows in each.rows.items():
+            found.setdefault(day, {})[each.read.table.name] = rows
+    return found
 
 
 def days_of(
@@ -61,7 +71,7 @@ def days_of(
     is_partitioned_by_day = checksums.partition(table) is not None
     moves_rows = daily.oldest is not None or (table.node is not None and table.node.loads == "keys")
     return InputDays(
-        read, daily.checksums, daily.checksums.get, oldest, daily.undated, is_partitioned_by_day, moves_rows
+        read, daily.checksums, daily.checksums.get, oldest, daily.undated, is_partitioned_by_day, moves_rows, daily.rows
     )
 
 

@@ -19,8 +19,8 @@ class Known:
     """The rows per day of loaded tables, by the table and its revision."""
     states: dict[str, State] = field(default_factory=dict)
     """The records of loaded tables, by the table. Whoever writes one takes it out."""
-    own_tables: set[Relation] = field(default_factory=set)
-    """Those of our tables that exist."""
+    own_tables: dict[Relation, bool] = field(default_factory=dict)
+    """Whether each of our tables exists."""
     columns: dict[str, Columns] = field(default_factory=dict)
     """Of the tables that this build has published."""
     intact: set[str] = field(default_factory=set)

@@ -77,4 +77,4 @@ def _lost_days(outlook: Outlook, orphan: State, today: dict[str, str]) -> list[d
         )
         return has_expired or is_kept_as_loaded
 
-    return [day for day, was in days.items() if is_lost(day, was)]
+    return [day for day, was in days.items() if orphan.decisions.is_closed(day) or is_lost(day, was)]

@@ -1,13 +1,14 @@
 """One model's plan, with everything that it was made from."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
 from layergate.landing.feed import Feed, Problem
+from layergate.ledger.records import Decision
 from layergate.partitions.checksums import Scans
 from layergate.partitions.completion import Completion
-from layergate.partitions.fingerprints import InputDays
+from layergate.partitions.fingerprints import InputDays, input_rows
 from layergate.partitions.model import Model
 from layergate.partitions.planner import Fingerprints, Plan, expired_inputs
 from layergate.partitions.rule_changes import RuleChanges
@@ -56,6 +57,16 @@ class Outlook:
         recorded = self.state.partitions if self.state.has_table else {}
         return {day for day in self.plan.redo if day in recorded and recorded[day].has_rows}
 
+    @property
+    def decisions(self) -> list[Decision]:
+        own = self.state.decisions
+        return (replace(own, erasures=self.landed.erasures) if self.landed else own).history
+
+    @property
+    def rows_gone(self) -> dict[date, int]:
+        """How many input rows have left each closed day, to be deleted or to count on another day too."""
+        return self.state.decisions.rows_gone(input_rows(self.inputs), self.current.cutoffs)
+
     def needed_days(self, position: int) -> set[date] | None:
         """The days for which a macro call must produce rows, or None if it must produce them all."""
         read = self.model.filters.get(position)
@@ -90,4 +101,6 @@ class Outlook:
             notes.append(
                 f"Cannot build {day_list(differing)}, or load late rows into them: the days of {expired} have expired."
             )
+        if self.is_windowed and (through := self.state.decisions.closed_through):
+            notes.append(f"Its days through {through} are closed, and stay as they are.")
         return notes

@@ -10,14 +10,15 @@ from datetime import date, timedelta
 from typing import Literal
 
 from layergate.errors import UserError
+from layergate.partitions.decisions import reopening
 from layergate.partitions.state import NO_ROWS, UNDATED, Basis, Partition, State
 from layergate.partitions.window import Window
 from layergate.text import day_list, some
 
 Cause = Literal[
-    "new", "inputs", "interrupted", "lost", "sql", "tables", "rules", "hook", "earlier", "asked", "completed"
+    "new", "inputs", "interrupted", "lost", "sql", "tables", "rules", "hook", "earlier", "asked", "completed", "erased"
 ]
-Frozen = Literal["restate", "adopted", "expired", "archived"]
+Frozen = Literal["restate", "adopted", "expired", "archived", "closed"]
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ class Reason:
     @property
     def is_restatement(self) -> bool:
         """Whether the day is rebuilt although its own input rows have not changed."""
-        return self.cause in ("sql", "tables", "rules", "hook")
+        return self.cause in ("sql", "tables", "rules", "hook", "erased")
 
     def __str__(self) -> str:
         return {
@@ -96,6 +97,7 @@ class Reason:
             "earlier": "an earlier day changed",
             "asked": "asked for",
             "completed": "now complete, so the rules that waited can judge it",
+            "erased": "rows were erased",
         }[self.cause]
 
 
@@ -125,6 +127,14 @@ class Plan:
     def writes(self) -> bool:
         return bool(self.redo or self.discovery_window or self.checks_undated or self.starts_empty)
 
+    @property
+    def withheld(self) -> set[date]:
+        """The closed days that a build would otherwise change."""
+        return {day for day, why in self.frozen.items() if why == "closed"}
+
+    def frozen_by_reason(self) -> dict[Frozen, set[date]]:
+        return {why: {day for day, own in self.frozen.items() if own == why} for why in set(self.frozen.values())}
+
     def by_reason(self) -> dict[Reason, list[date]]:
         days = defaultdict(list)
         for day, reason in self.redo.items():
@@ -134,7 +144,8 @@ class Plan:
 
 def plan(name: str, state: State, current: Fingerprints, request: Request) -> Plan:
     """Plans one build. `name` is the model's name, for the error that refuses a request which would lose rows."""
-    recorded = state.partitions if state.has_table else {}
+    _refuse_lost_closed_days(name, state, current)
+    recorded, first_open = state.partitions if state.has_table else {}, state.decisions.first_open
     days = sorted(day for day in {*recorded, *current.days, *(current.altered - {UNDATED})} if day >= state.cutoff)
     window = request.window
     asked = Window(window.first) if window and current.is_cumulative else window
@@ -145,10 +156,12 @@ def plan(name: str, state: State, current: Fingerprints, request: Request) -> Pl
     for day in days:
         was, now = recorded.get(day), current.days.get(day, DayInputs())
         reason = _reason(day, was, now, current)
-        is_asked = day in asked if asked else request.full_refresh
+        is_asked = (day in asked if asked else request.full_refresh) and day >= first_open
         has_rows = was is not None and was.has_rows
         held_back = _reason_to_keep(was, reason, current, may_restate=day >= restated_from)
         gone = _why_unbuildable(was, now, current.cutoffs)
+        if reason and reason.cause == "erased" and (gone or day < first_open):  # the rows have been taken out
+            reason = held_back = None
         if day in current.altered and (gone or now.carries_rows):
             given_up.add(day)
         if gone:
@@ -164,6 +177,9 @@ def plan(name: str, state: State, current: Fingerprints, request: Request) -> Pl
             )
         elif held_back:
             frozen[day] = held_back
+        elif day < first_open:
+            if reason and reason.cause not in ("hook", "completed") and (has_rows or now.has_rows):
+                frozen[day] = "closed"
         elif reason and window and not (current.is_cumulative or current.runs_hook):
             missing.add(day)
         elif reason:
@@ -179,9 +195,8 @@ def plan(name: str, state: State, current: Fingerprints, request: Request) -> Pl
     starts_empty, kept = request.full_refresh or not state.has_table, set(days) - set(redo)
     has_looked = state.summary is not None and state.summary.basis == current.basis
     looks = not current.knows_all_days and (not has_looked or starts_empty or window is not None)
-    discovery_window = (
-        Window(max(asked.first if asked else date.min, state.cutoff), asked.last if asked else None) if looks else None
-    )
+    first = max(asked.first if asked else date.min, state.cutoff, first_open)
+    discovery_window = Window(first, asked.last if asked else None) if looks else None
     was_checked = has_looked and state.summary is not None and state.summary.undated == current.undated
     checks_undated = (current.undated != NO_ROWS and not was_checked) or UNDATED in current.altered
     writes = bool(redo or discovery_window)
@@ -199,6 +214,20 @@ def plan(name: str, state: State, current: Fingerprints, request: Request) -> Pl
     )
 
 
+def _refuse_lost_closed_days(name: str, state: State, current: Fingerprints) -> None:
+    """Nothing proves that building a closed day again would give what was booked."""
+    is_closed = state.decisions.is_closed
+    closed = [day for day, was in state.partitions.items() if is_closed(day) and was.has_rows and day >= state.cutoff]
+    if closed and current.is_cumulative:
+        problem = f"{name} has closed days, so it cannot become current rows or a zipper. Undo that, or run"
+        raise UserError(f"{problem}: {reopening(name, min(closed))}")
+    if lost := [day for day in current.altered - {UNDATED} if is_closed(day)] if state.has_table else closed:
+        raise UserError(
+            f"Something other than a build deleted or added rows of {name} on {day_list(lost)}, which are closed. "
+            f"Restore the table. Or, to build them from today's inputs: {reopening(name, min(lost))}"
+        )
+
+
 def _reason(day: date, was: Partition | None, now: DayInputs, current: Fingerprints) -> Reason | None:
     if was and was.is_dirty:
         return Reason("interrupted")
@@ -214,14 +243,14 @@ def _reason(day: date, was: Partition | None, now: DayInputs, current: Fingerpri
         return None
     if changed := _changed(was.basis.untraced, current.basis.untraced):
         return Reason("inputs", changed)
-    if day in current.days_affected_by_rules:
+    if day in current.days_affected_by_rules or was.due == "rules":
         return Reason("rules")
     if was.basis.sql != current.basis.sql:
         return Reason("sql")
     same = was.finds_the_same(current.joined.get(day, {}))
     if changed := tuple(name for name in _changed(was.basis.tables, current.basis.tables) if name not in same):
         return Reason("tables", changed)
-    return Reason("hook") if current.runs_hook else None
+    return Reason("hook") if current.runs_hook else Reason("erased") if was.due else None
 
 
 def _changed(was: Mapping[str, str], now: Mapping[str, str]) -> tuple[str, ...]:
@@ -232,7 +261,7 @@ def _reason_to_keep(
     was: Partition | None, reason: Reason | None, current: Fingerprints, *, may_restate: bool
 ) -> Frozen | None:
     """Why a day stays as it was loaded, though it may differ from a build from scratch."""
-    if reason and reason.cause in ("sql", "tables", "hook") and not may_restate:
+    if reason and reason.cause in ("sql", "tables", "hook", "erased") and not may_restate:
         return "restate"
     return "adopted" if was and was.is_adopted and not reason else None
 

@@ -14,6 +14,7 @@ from layergate.partitions.planner import Request, plan
 from layergate.partitions.rule_changes import rule_changes
 from layergate.partitions.sql.template import Template
 from layergate.partitions.survey import Survey, Surveyor
+from layergate.partitions.window import Window
 from layergate.project.nodes import Node
 
 
@@ -21,13 +22,18 @@ from layergate.project.nodes import Node
 class Planner(Surveyor):
     def outlook(self, node: Node, template: Template, request: Request, *, from_scratch: bool = False) -> Outlook:
         """`from_scratch` plans as if the model had never been built."""
+        decisions = self.known.state(self.warehouse, node).decisions
+        if request.full_refresh and decisions.closed_through and not from_scratch:  # of the open days, then
+            request = replace(request, window=request.window or Window(decisions.first_open), full_refresh=False)
         warehouse, found = self.warehouse, self.survey(node, template, request, from_scratch=from_scratch)
         model, state, checksums = found.model, found.state, found.checksums
         rules = rule_changes(warehouse, self.project, self.rules, model, state, checksums)
         current = replace(found.current, days_affected_by_rules=rules.days, altered=self._altered(found, request))
         planned = plan(node.name, state, current, request)
         zone = self.project.config.timezone
-        if joined := joined_rows(warehouse, zone, model, checksums, {*planned.redo, *planned.missing}):
+        if joined := joined_rows(
+            warehouse, zone, model, checksums, {*planned.redo, *planned.missing, *planned.withheld}
+        ):
             planned = plan(node.name, state, current := replace(current, joined=joined), request)
         completion, source = completion_of(self.project, found, planned.missing), self.project.file_source(node)
         judged_as_read = node if model.keyed else source  # and not in the table

@@ -67,6 +67,8 @@ def _refreshed(outlook: Outlook, day: date, was: Partition, found: Written) -> P
     if day not in outlook.plan.missing and (same := was.finds_the_same(outlook.current.joined.get(day, {}))):
         tables = {**was.basis.tables, **{name: outlook.current.basis.tables[name] for name in same}}
         was = replace(was, basis=replace(was.basis, tables=tables))
+    if day in outlook.plan.withheld and day in outlook.current.days_affected_by_rules:
+        was = replace(was, due="rules")
     was = replace(was, lacks_rows=True) if day in outlook.plan.given_up else was
     if day in found.restamped:
         return replace(was, restamped=found.restamped[day])

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from layergate.partitions.state import EXPIRED, PARTITIONS, model_key
+from layergate.partitions.state import DECISIONS, EXPIRED, PARTITIONS, model_key
 from layergate.project.nodes import Node, Relation
 from layergate.warehouse.base import Warehouse
 from layergate.warehouse.sql import among, literal, quote_all, table
@@ -38,9 +38,9 @@ def add_former_name(warehouse: Warehouse, node: Node, name: str) -> None:
 
 
 def move_record(warehouse: Warehouse, old: Relation, node: Node) -> None:
-    """Gives `node` the days, the retention cutoff and the former names of `old`. Doing it again changes nothing."""
+    """Gives `node` all that is on record of `old`. Doing it again changes nothing."""
     was, now = literal(str(old).lower()), literal(model_key(node))
-    for relation in (warehouse.own_table(old.database, name) for name in (PARTITIONS, EXPIRED, RENAMES)):
+    for relation in (warehouse.own_table(old.database, name) for name in (PARTITIONS, EXPIRED, DECISIONS, RENAMES)):
         held = f"from {table(relation)} where model = {was}"
         if was != now and warehouse.exists(relation) and warehouse.rows(f"select 1 {held} limit 1"):
             others = quote_all(name for name in warehouse.columns(table(relation)).names if name != "model")

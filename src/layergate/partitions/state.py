@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import TypeAdapter
 
+from layergate.errors import UserError
 from layergate.landing.feed import FileRecord
+from layergate.partitions.decisions import Decisions, reopening
 from layergate.project.nodes import Node, Relation
 from layergate.warehouse.base import Warehouse
 from layergate.warehouse.sql import all_of, among, any_of, literal, on_days, table
@@ -19,7 +21,7 @@ NO_DAY = ""
 """The checksum of a day that was looked for, and that neither the model nor its inputs have."""
 UNDATED = date.min
 """Stands for the day of the rows that have none, where rows are counted."""
-PARTITIONS, EXPIRED = "partitions_v2", "expired_v1"
+PARTITIONS, EXPIRED, DECISIONS = "partitions_v2", "expired_v1", "decisions_v1"
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ class Partition:
     """The checksum of its rows as it is taken today, where `checksum` was taken in an earlier way."""
     joined: Mapping[str, str] = field(default_factory=dict)
     """For each whole table that it looks up by a key, the checksum of the rows that it found."""
+    due: Literal["rules", "erased"] | None = None
+    """Why it is to be redone once it may be, where no fingerprint shows that."""
 
     def finds_the_same(self, joined: Mapping[str, str]) -> set[str]:
         """The tables in which it would find just what it found."""
@@ -129,9 +133,10 @@ class State:
     cutoff: date = date.min
     """The days before this one have expired."""
     has_table: bool = True
+    decisions: Decisions = field(default_factory=Decisions)
 
 
-PARTITION_JSON, _SUMMARY_JSON = TypeAdapter(Partition), TypeAdapter(Summary)
+PARTITION_JSON, _SUMMARY_JSON, _DECISIONS_JSON = TypeAdapter(Partition), TypeAdapter(Summary), TypeAdapter(Decisions)
 
 
 def model_key(node: Node) -> str:
@@ -149,7 +154,7 @@ class StateStore:
         self._model = literal(model_key(node))
 
     def read(self) -> State:
-        return read_states(self._warehouse, [self._node], set())[self._node.in_sql]
+        return read_states(self._warehouse, [self._node], {})[self._node.in_sql]
 
     def write(self, partitions: Mapping[date, Partition], summary: Summary, *, dropping: Collection[date] = ()) -> None:
         states = [PARTITION_JSON.dump_json(partition, exclude_defaults=True) for partition in partitions.values()]
@@ -163,30 +168,44 @@ class StateStore:
         row = f"(select {self._model} as model, {literal(before)} as before)"
         self._warehouse.replace_rows(table(self._expired), f"model = {self._model}", row)
 
+    def decide(self, decisions: Decisions) -> None:
+        relation = self._warehouse.own_table(self._node.relation.database, DECISIONS)
+        held = self._warehouse.register(state=[_DECISIONS_JSON.dump_json(decisions, exclude_defaults=True).decode()])
+        row = f"(select {self._model} as model, state from {held})"
+        self._warehouse.replace_rows(table(relation), f"model = {self._model}", row)
 
-def read_states(warehouse: Warehouse, nodes: Sequence[Node], existing: set[Relation]) -> dict[str, State]:
+
+def read_states(warehouse: Warehouse, nodes: Sequence[Node], existing: dict[Relation, bool]) -> dict[str, State]:
     """The records of these models, by their tables, in one statement for each database.
 
-    `existing` holds those of our tables that are known to exist, and gets those that are found to.
+    `existing` says which of our tables exist, and gets those that had to be asked for.
     """
     rows = defaultdict(list)
+    cells = {PARTITIONS: "day, state", EXPIRED: "before, null::varchar", DECISIONS: "null::date, state"}
     for database in {node.relation.database for node in nodes}:
-        partitions, expired = (warehouse.own_table(database, name) for name in (PARTITIONS, EXPIRED))
-        cells = {partitions: "day, state", expired: "before, null::varchar"}
-        existing |= {each for each in cells.keys() - existing if warehouse.exists(each)}
+        tables = {name: warehouse.own_table(database, name) for name in cells}
+        for each in {*tables.values()} - existing.keys():
+            existing.setdefault(each, warehouse.exists(each))
         own = among("model", (literal(model_key(node)) for node in nodes if node.relation.database == database))
-        queries = [f"select model, {cells[each]} from {table(each)} where {own}" for each in cells if each in existing]
+        queries = [
+            f"select model, {literal(name)}::varchar, {cells[name]} from {table(each)} where {own}"
+            for name, each in tables.items()
+            if existing[each]
+        ]
         for model, *rest in warehouse.rows(" union all ".join(queries)) if queries else ():
             rows[database, model].append(rest)
     return {node.in_sql: _state(rows[node.relation.database, model_key(node)]) for node in nodes}
 
 
 def _state(rows: Sequence[Sequence[Any]]) -> State:
-    """A row without a state is a cutoff."""
-    found = {day: state for day, state in rows if state is not None}
-    summary, cutoff = found.pop(None, None), max((day for day, state in rows if state is None), default=date.min)
-    partitions = {day: PARTITION_JSON.validate_json(found[day]) for day in sorted(found)}
-    return State(partitions, _SUMMARY_JSON.validate_json(summary) if summary else None, cutoff)
+    found = {day: state for name, day, state in rows if name == PARTITIONS}
+    summary, decisions = found.pop(None, None), next((state for name, _, state in rows if name == DECISIONS), None)
+    return State(
+        {day: PARTITION_JSON.validate_json(found[day]) for day in sorted(found)},
+        _SUMMARY_JSON.validate_json(summary) if summary else None,
+        max((day for name, day, _ in rows if name == EXPIRED), default=date.min),
+        decisions=_DECISIONS_JSON.validate_json(decisions) if decisions else Decisions(),
+    )
 
 
 def models_with_other_checksums(warehouse: Warehouse, database: str | None, version: str) -> set[str]:
@@ -204,5 +223,12 @@ def delete_state(warehouse: Warehouse, database: str | None, nodes: Collection[N
     partitions = warehouse.own_table(database, PARTITIONS)
     if nodes and warehouse.exists(partitions):
         recorded = {model for (model,) in warehouse.rows(f"select distinct model from {table(partitions)}")}
-        if gone := recorded & set(map(model_key, nodes)):
-            warehouse.delete(table(partitions), among("model", map(literal, gone)))
+        if not (gone := [node for node in nodes if model_key(node) in recorded]):
+            return
+        states = read_states(warehouse, gone, {})
+        for node in (node for node in gone if states[node.in_sql].decisions.closed_through):
+            raise UserError(
+                f"{node.name} has closed days, which it would lose without its layer macro. Put that back, or run: "
+                f"{reopening(node.name, min(states[node.in_sql].partitions, default=date.today()))}"
+            )
+        warehouse.delete(table(partitions), among("model", (literal(model_key(node)) for node in gone)))

@@ -3,7 +3,7 @@
 import json
 
 from layergate.landing.feed import FileRecord
-from layergate.partitions.state import EXPIRED, PARTITION_JSON, PARTITIONS, Partition
+from layergate.partitions.state import DECISIONS, EXPIRED, PARTITION_JSON, PARTITIONS, Partition
 from layergate.warehouse.base import Warehouse
 from layergate.warehouse.sql import table
 
@@ -31,6 +31,11 @@ def create_state_tables(warehouse: Warehouse, database: str | None) -> bool:
         )
         warehouse.run(f"create table {table(partitions)} as select model, day::date as day, state from {held}")
     return False
+
+
+def create_decisions_table(warehouse: Warehouse, database: str | None) -> None:
+    if not warehouse.exists(decisions := warehouse.own_table(database, DECISIONS)):
+        warehouse.create_table(decisions, "model varchar, state varchar")
 
 
 def _converted(inputs: str, checksum: str, files: str) -> str:

@@ -10,6 +10,7 @@ from layergate.partitions.adoption import adopted, digests_v1
 from layergate.partitions.arguments import check_arguments, check_buffer
 from layergate.partitions.checksums import Checksums, table_of
 from layergate.partitions.contents import checksum_version
+from layergate.partitions.decisions import Decisions
 from layergate.partitions.fingerprints import InputDays, empty_snapshots, fingerprints, input_days, with_empty_snapshots
 from layergate.partitions.known import Known
 from layergate.partitions.model import Model, analyse
@@ -92,6 +93,8 @@ class Surveyor:
         check_arguments(model, checksums)
         has_table = not from_scratch and bool(checksums.columns(table_of(node)) or warehouse.exists(node.relation))
         stored = replace(checksums.state(node), has_table=has_table)
+        if from_scratch:
+            stored = replace(stored, decisions=Decisions(erasures=stored.decisions.erasures))
         state = completed(warehouse, project, self._respelled(stored, model, checksums), model, checksums)
         model = with_proof_on_record(project, model, state)
         is_up_to_date = state.summary is not None and state.summary.checksum_version == self.checksum_version
@@ -131,6 +134,8 @@ class Surveyor:
         declared = {(column.type or "").upper() for column in (landed.source.columns if landed else ())}
         if any("TIMESTAMPTZ" in kind or "WITH TIME ZONE" in kind for kind in declared):  # local times are read in it
             found[f"{SETTINGS} of layergate.yml"] = self.project.config.timezone
+        if landed and landed.erased:
+            found[f"what is erased from {landed.source.name}"] = landed.erased
         return found, hooks.writes or not all(function.is_pure for function in of_hooks.values())
 
     def _migrated(self, found: Survey) -> State:
@@ -191,4 +196,4 @@ def _feed(project: Project, source: Node, state: State, request: Request) -> Fee
         request.full_refresh,
         lambda day: request.window is not None and day in request.window,
     )
-    return Feed.scan(project, source, loading)
+    return Feed.scan(project, source, loading, state.decisions.erasures)

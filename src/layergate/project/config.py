@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -23,6 +24,7 @@ INPUTS = ("source", "seed", "snapshot")
 """What a layer can read besides other layers."""
 HOLD_THE_LEDGER = ("postgres",)
 """The types of target whose warehouse is the default place of the ledger."""
+KEPT_RELEASES = 5
 _SECRET = ("alerts", "destinations", "connections")
 
 
@@ -88,9 +90,16 @@ class AlertRoute(Strict):
         return is_for_owner and (not self.levels or any(level in self.levels for level in levels))
 
 
+def _count_or_time(value: object) -> int | timedelta:
+    with suppress(ValueError):
+        if (kept := int(str(value)) if str(value).isdecimal() else parse_duration(value)) not in (0, 1):
+            return kept
+    raise ValueError("should be a number of releases from 2 up, or a length of time such as 400d")
+
+
 class ReleaseSettings(Strict):
     folder: str = "releases"
-    keep: int = Field(default=5, ge=2)
+    keep: Annotated[int | timedelta, BeforeValidator(_count_or_time)] = KEPT_RELEASES
     target: str | None = None
 
 

@@ -35,6 +35,8 @@ DELETED_KEYS = "deleted keys"
 
 `3` says that the first three rows are deletes, and `3,7,2` that two more follow after seven other rows.
 """
+ERASED_ROWS = "erased rows"
+"""A key of the Parquet metadata. It lists the rows that `erase` has emptied, so that the others keep their places."""
 WATERMARK = ".watermark"
 """This file of a landing folder holds the moment up to which `ingest` has read the source."""
 SNAPSHOT = "snapshot"

@@ -60,13 +60,19 @@ class ReleaseFile:
         self.tables = {name: Table(name, list(database.columns(quote(name)))) for name in names}
         self._contents = self.tables.pop(CONTENTS, None)
         self.keys: Mapping[str, RowKey] = {}
-        self._earlier: set[str] = set()
+        self._earlier: Mapping[str, str] = {}
 
     def follow(self, earlier: Path) -> None:
         """Takes the release that the destination holds, so that only what differs need be sent."""
         with suppress(QueryError):  # a copy that cannot be read costs a whole release
-            self.database.run(f"attach if not exists {literal(str(earlier))} as earlier (read_only)")
-            self._earlier = set(self._names_in("'earlier'"))
+            self._earlier = self.beside(earlier)
+
+    def beside(self, other: Path) -> dict[str, str]:
+        """Opens another release, and returns the SQL for each of its tables."""
+        if other == self.path:
+            return {name: quote(name) for name in self.tables}
+        self.database.run(f"attach if not exists {literal(str(other))} as earlier (read_only)")
+        return {name: f"earlier.main.{quote(name)}" for name in self._names_in("'earlier'") if name != CONTENTS}
 
     def _names_in(self, database: str) -> list[str]:
         query = f"select table_name from duckdb_tables() where schema_name = 'main' and database_name = {database}"
@@ -74,8 +80,8 @@ class ReleaseFile:
 
     def earlier(self, table: Table) -> str | None:
         """SQL for the table in the release that this one follows, if it has the same columns there."""
-        name = f"earlier.main.{quote(table.name)}"
-        return name if table.name in self._earlier and list(self.database.columns(name)) == table.columns else None
+        name = self._earlier.get(table.name)
+        return name if name and list(self.database.columns(name)) == table.columns else None
 
     def changed(self, table: Table, earlier: str, key: str) -> str:
         """A temporary table of the values of `key` whose rows differ. As text, no two different values are equal."""
@@ -144,3 +150,7 @@ class Destination(ABC):
     @abstractmethod
     def replace_all(self, release: ReleaseFile, stamp: Stamp) -> None:
         """Replaces the tables atomically, together with the product's rows of the shared table `_layergate_release`."""
+
+    def overwrite(self, release: ReleaseFile, stamp: Stamp) -> None:
+        """As `replace_all`, and leaves no copy of the rows that were there."""
+        self.replace_all(release, stamp)

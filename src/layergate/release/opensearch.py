@@ -103,6 +103,10 @@ class Search(Destination):
         actions += self._next_index(release, release.contents, about, is_replaced)
         self._client.indices.update_aliases(body={"actions": actions})
 
+    def overwrite(self, release: ReleaseFile, stamp: Stamp) -> None:
+        for _ in range(2):  # a release leaves the indexes of the one before
+            self.replace_all(release, stamp)
+
     def _next_index(
         self, release: ReleaseFile, table: Table, about: dict[str, Any], replaces: Callable[[dict[str, Any]], bool]
     ) -> list[dict[str, Any]]:

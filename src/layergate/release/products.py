@@ -16,6 +16,14 @@ def tables_of(project: Project, product: Product) -> dict[str, Node]:
     return {node.relation.name: node for node in project.parents(product)}
 
 
+def released_product(project: Project, exposure: str) -> Product:
+    check_products(project)
+    released = {product.name: product for product in project.products if product.release_to}
+    if exposure not in released:
+        raise UserError(f"There is no exposure `{exposure}` with `release_to`.{did_you_mean(exposure, released)}")
+    return released[exposure]
+
+
 def row_key(node: Node) -> RowKey:
     return RowKey([sql_column(key) or key for key in node.row_key], node.partition or "dt")
 

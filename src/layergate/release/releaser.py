@@ -9,6 +9,7 @@ from layergate.errors import UserError, did_you_mean
 from layergate.gate.outcomes import without_values
 from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import Origin, Release, now
+from layergate.project.commit import commit_of
 from layergate.project.config import FILE
 from layergate.project.graph import Project
 from layergate.project.nodes import Product
@@ -71,15 +72,10 @@ class Releaser:
         if held := self._other_target() or state.obstacle(product, max(filter(None, last.values()), default=None)):
             yield Outcome(product, "", f"{product.name} is not released: {held}.", "held")
             return
-        gate = {
-            node.name: [rule.id for rule in state.last[node.id].rules if not rule.success]
-            for node in pipeline
-            if node.id in state.last
-        }
         made: list[Release] = []
         for name in due:
             try:
-                made = made or [self._make_release(warehouse, state.run, gate)]
+                made = made or [self._make_release(warehouse, state)]
                 yield self._delivered(replace(made[0], destination=name), state.run)
             except ForeignRelease as error:
                 yield Outcome(product, name, f"The release of {product.name} to {name} is refused. {error}", "failed")
@@ -141,6 +137,22 @@ class Releaser:
                 raise UserError(f"Cannot take {product.name} over at {name}. {error}") from None
             say(f"This project now releases {product.name} to {name}. Its next release replaces what is there.")
 
+    def deliver_again(self, destination: str) -> bool:
+        """Replaces a destination's rows with the kept copy of its release, if it holds one."""
+        tables = list(tables_of(self._project, self._product))
+        last = next(reversed(not_rolled_back(self.history(destination))), None)
+        with opened(self._project.config, self._store, destination, tables) as place:
+            stamps = place.stamps()
+            owners = Ownership(self._ledger, self._store, self._product.name, destination, last).owners(place, stamps)
+        if not owners:
+            return False
+        if why := self._other_target():
+            raise UserError(f"This target may not change it: {why}.")
+        if not (last and self._store.has(last.version)):
+            raise UserError("The copy of its release is not kept here. Its next release replaces it.")
+        self._add_contents(last)
+        return self._deliver(destination, last.version, None, whole=True)
+
     def released_at(self, destination: str) -> datetime | None:
         """When the destination's live release was last made or found to be current."""
         return next((release.released_at for release in not_rolled_back(self.history(destination))[::-1]), None)
@@ -161,8 +173,8 @@ class Releaser:
         own = self._project.config.releases.target or self._ledger.releases.first_target(product=self._product.name)
         return f"only the target {own} releases it (`releases.target`)" if own and own != self._ledger.target else None
 
-    def _make_release(self, warehouse: Warehouse, run: Origin, gate: dict[str, list[str]]) -> Release:
-        nodes = tables_of(self._project, self._product)
+    def _make_release(self, warehouse: Warehouse, state: BuildState) -> Release:
+        nodes, run = tables_of(self._project, self._product), state.run
         tables = {name: node.in_sql for name, node in nodes.items()}
         content, dates = fingerprint(warehouse, tables), data_dates(warehouse, self._project, nodes)
         releases = self._ledger.releases.where(product=self._product.name)
@@ -174,7 +186,20 @@ class Releaser:
             with self._store.writing(version) as file:
                 export(warehouse, tables, file)
                 write_contents(file, self._product.name, dates, now(), run.invocation_id)
-        return Release(self._product.name, "", version, content, run.id, gate)
+        results = {node.id: state.last[node.id] for node in state.pipeline(self._product) if node.id in state.last}
+        names, waivers = self._project.names, (w for w in self._ledger.history.waivers() if w.node_id in results)
+        return Release(
+            self._product.name,
+            "",
+            version,
+            content,
+            run.id,
+            {names[i]: [rule.id for rule in result.rules if not rule.success] for i, result in results.items()},
+            data_date=min(filter(None, dates.values()), default=None),
+            commit=commit_of(self._project.root),
+            checks=sum(len(result.rules) for result in results.values()),
+            waivers=[f"{w.rule_id} on {names[w.node_id]} for {w.day}, by {w.given_by}: {w.reason}" for w in waivers],
+        )
 
     def _kept_dates(self, version: str) -> DataDates | None:
         if not self._store.has(version):
@@ -210,7 +235,7 @@ class Releaser:
             said += f" It will be lost, since this is a temporary copy of the project. {_KEEPING}"
         return Outcome(product, name, said, "released")
 
-    def _deliver(self, name: str, version: str, run: Origin | None) -> bool:
+    def _deliver(self, name: str, version: str, run: Origin | None, *, whole: bool = False) -> bool:
         """Returns whether anything was written. A rollback has no `run`, and leaves the owner as it is."""
         last = next(reversed(not_rolled_back(self.history(name))), None)
         ownership = Ownership(self._ledger, self._store, self._product.name, name, last)
@@ -222,12 +247,15 @@ class Releaser:
             owners = ownership.owners(place, stamps)
             for owner in owners if run or self._location else ():
                 ownership.check_warehouse(owner, run or replace(owner, warehouse=None, location=self._location))
-            if [stamp and stamp.version for stamp in stamps.values()] == [version] * len(release.tables):
+            if not whole and [stamp and stamp.version for stamp in stamps.values()] == [version] * len(release.tables):
                 return False
             by = run or max(owners, key=lambda one: one.id, default=None)
             by = by or self._ledger.origins.find(target=self._ledger.target)
             assert by, "a ledger with a release has a run"
             release.keys = {name: row_key(node) for name, node in tables_of(self._project, self._product).items()}
+            if whole:
+                place.overwrite(release, Stamp(by.invocation_id, version))
+                return True
             held = {stamp and stamp.version for stamp in map(stamps.get, release.tables)}
             if place.takes_changes and len(held) == 1 and (earlier := held.pop()) and self._store.has(earlier):
                 release.follow(self._store.kept(earlier))

@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from math import isclose
+from typing import Any
 
 from layergate.gate.disclosure import HIDDEN, LEFT_OUT, Disclosure
 from layergate.warehouse.base import ForRules
-from layergate.warehouse.columns import FLOATS, Columns, Kind, schema_changes
+from layergate.warehouse.columns import FLOATS, NUMBERS, Columns, Kind, schema_changes
 from layergate.warehouse.sql import all_of, any_of, differences, literal, quote, quote_all
 
 EXAMPLES = 3
@@ -20,6 +23,13 @@ class ColumnDiff:
 
 
 @dataclass(frozen=True)
+class Total:
+    name: str
+    published: float | Decimal
+    new: float | Decimal
+
+
+@dataclass(frozen=True)
 class Diff:
     published_rows: int | None
     """It is None if nothing is published."""
@@ -31,9 +41,37 @@ class Diff:
     removed: int = 0
     changed: int = 0
     columns: Sequence[ColumnDiff] = field(default_factory=list)
+    totals: Sequence[Total] = ()
+    """The sums that differ."""
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.added or self.removed or self.changed or self.schema or self.published_rows is None)
 
 
 def compare(warehouse: ForRules, old: str | None, new: str, key: Sequence[str], disclosure: Disclosure) -> Diff:
+    diff = _rows(warehouse, old, new, key, disclosure)
+    return replace(diff, totals=_totals(warehouse, old, new, key, disclosure)) if old and not diff.is_empty else diff
+
+
+def _totals(warehouse: ForRules, old: str, new: str, key: Sequence[str], disclosure: Disclosure) -> list[Total]:
+    sides = {source: warehouse.columns(source) for source in (old, new)}
+    names = [
+        name
+        for name in sides[new].names
+        if all(name in columns and columns[name].kind in NUMBERS for columns in sides.values())
+        if not (name in key or name in disclosure.withheld or name.lower().split("_")[-1] in ("id", "key"))
+    ]
+
+    def sums(source: str) -> Sequence[Any]:
+        cells = (quote(name) + "::double" * (sides[source][name].kind is not Kind.DECIMAL) for name in names)
+        return warehouse.rows(f"select {', '.join(f'coalesce(sum({cell}), 0)' for cell in cells)} from {source}")[0]
+
+    found = map(Total, names, sums(old), sums(new)) if names else ()
+    return [total for total in found if not isclose(total.published, total.new, rel_tol=1e-12)]
+
+
+def _rows(warehouse: ForRules, old: str | None, new: str, key: Sequence[str], disclosure: Disclosure) -> Diff:
     new_rows = warehouse.value(f"select count(*) from {new}")
     if old is None:
         return Diff(None, new_rows, added=new_rows)
@@ -57,6 +95,10 @@ def compare(warehouse: ForRules, old: str | None, new: str, key: Sequence[str], 
     ):
         return _by_key(warehouse, replace(diff, key=key), old, new, shared, disclosure)
     added, removed = map(int, warehouse.rows(differences(new, old, shared))[0])
+    exact = [name for name in shared if after[name].kind not in FLOATS]
+    if added and exact and exact != shared and all(_is_unique(warehouse, side, exact) for side in (old, new)):
+        near = _by_key(warehouse, replace(diff, key=exact), old, new, shared, replace(disclosure, samples="none"))
+        added, removed = near.added + near.changed, near.removed + near.changed  # without the floats' noise
     return replace(diff, added=added, removed=removed)
 
 

@@ -118,6 +118,7 @@ class DuckDBEngine(Engine):
     def compiling(self) -> Iterator[None]:
         """The file is opened read-only. If there is none yet, an empty database stands in."""
         credentials = self.adapter.config.credentials
+        path, options = credentials.path, credentials.config_options
         if self.is_absent:
             credentials.path = ":memory:"
         elif self._file:
@@ -127,6 +128,7 @@ class DuckDBEngine(Engine):
                 yield
         finally:
             self.adapter.connections.close_all_connections()
+            credentials.path, credentials.config_options = path, options
 
     @property
     def _file(self) -> Path | None:
