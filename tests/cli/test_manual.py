@@ -64,6 +64,17 @@ def test_the_tutorial_runs_and_prints_what_it_says(tmp_path):
     assert (tmp_path / "shop/target/site/index.html").exists()
 
 
+def test_the_recipes_for_closing_erasing_and_reviewing_run_on_the_example(tmp_path, monkeypatch):
+    found = blocks("docs/controls.md")
+    script = "layergate init --example\ndbt build\n" + "".join(code for kind, code in found if kind == "bash")
+    monkeypatch.setenv("LAYERGATE_ERASURE_KEY", re.search(r'ERASURE_KEY="(.*)"', script)[1])
+    monkeypatch.delenv("DBT_WRITE_JSON")
+    output = typed(script, tmp_path)
+    shown = [" ".join(line.split()) for kind, code in found if kind == "text" for line in code.splitlines()]
+    assert [line for line in shown if line not in output] == []
+    assert Project(tmp_path).rows("select count(*) from dwd_flights_departures where tail_number = 'N14228'") == [(0,)]
+
+
 def test_the_readmes_commands_run(tmp_path):
     """This suite is `make test`, tests/example/test_installed.py installs the package, and the demo has its own test."""
     lines = [

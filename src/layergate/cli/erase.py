@@ -43,6 +43,7 @@ def erase(
         values = [line.strip() for line in sys.stdin.read().removeprefix("\ufeff").splitlines()]
     if not (values := [value for value in values or () if value.strip()]):
         raise UserError("There is no value to erase.")
+    del sys.argv[2:]  # dbt writes the command line to its log
     from layergate.commands.erase import erase_values, plan_erasure
 
     place, subject = Place(project_dir, profiles_dir, target), f"{count(len(set(values)), 'value')} of {shown(column)}"

@@ -1,4 +1,4 @@
-"""`layergate expire`: the only command that deletes."""
+"""`layergate expire`."""
 
 from collections.abc import Iterator
 
