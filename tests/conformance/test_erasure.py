@@ -189,8 +189,42 @@ def test_what_cannot_be_reached_is_named_and_no_other_row_goes(project):
         (project.root / f"models/dwd/{name}.sql").unlink()
         project.rows(f"drop table {name}")
     done = erase(project, ANN, "--yes")
-    assert done.returncode == 0 and "Nothing is left there" in done.stdout
+    assert done.returncode == 0 and "None has the values" in done.stdout
     assert len(project.results()["buffer_shop_people"]["decisions"]) == 1
+
+
+@in_depth
+def test_rows_that_looked_the_person_up_stay_without_what_they_took(project):
+    project.land(
+        "people/2024-03-01.csv",
+        f"id,email,name,referrer,boss\n1,{ANN},Annabel,,\n2,bob@example.com,Bob,1,3\n3,kim@example.com,Kim,2,1\n",
+    )
+    project.land("orders/2024-03-01.csv", "order_id,person,amount\n1,1,5\n2,2,6\n")
+    project.new("people", "--key", "id")
+    project.new("orders")
+    people, days = "{{ ref('ods_shop_people') }}", "{{{{ layergate_days(ref('buffer_shop_{}')) }}}}".format
+    project.model(
+        "dwd_referred",
+        f"select p.dt, p.id, p.name, r.email as referred_by, b.email as led_by from {days('people')} as p "
+        f"left join {people} as r on r.id = p.referrer left join {people} as b on b.id = p.boss",
+    )
+    orders = "select o.dt, o.person, o.amount * p.id as due, 'Order ' || o.order_id || ' of ' || p.name as memo"
+    project.model("dwd_joined", f"{orders} from {days('orders')} as o join {people} as p on p.id = o.person")
+    project.model("dws_names", f"select dt, min(email) as first, count(*) as n from {days('people')} group by dt")
+    project.build()
+    closing = ("close", "-s", "dwd_referred", "dwd_joined", "dws_names", "--through", "2024-03-01", "--reason", "x")
+    assert project.layergate(*closing).returncode == 0
+
+    planned = erase(project, ANN, "--dry-run").stdout
+    assert "1 row deleted; 2 rows kept, with NULL in led_by, referred_by" in planned
+    done = erase(project, ANN, "--yes").stdout
+    assert project.table("dwd_referred", "id, name, referred_by, led_by") == [
+        (2, "Bob", None, "kim@example.com"),
+        (3, "Kim", "bob@example.com", None),
+    ]
+    assert project.table("dwd_joined", "person, due, memo") == [(1, 5, None), (2, 12, "Order 2 of Bob")]
+    assert "Its text in first may come from an erased row" in done
+    assert "dws_names.first still holds such a value" in done
 
 
 @pytest.mark.engines("duckdb")

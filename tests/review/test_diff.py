@@ -176,3 +176,18 @@ def test_production_stands_in_for_what_a_pull_requests_target_lacks(project):
     project.edit("models/dwd/dwd_orders.sql", "amount + 1", "amont")
     done = project.layergate("diff", "-s", "dwd_orders+", "--state", "production")
     assert done.returncode == 1 and "Not built, since dwd_orders does not build" in done.stdout
+
+
+@pytest.mark.engines("duckdb")
+def test_production_is_only_read(project):
+    chain(project)
+    project.suite("dwd_orders", between("amount", 0, 15, severity="warning", meta={"quarantine": True}))
+    project.dbt("parse", "--target-path", "production", "--write-json")
+    own = project.target("dev")
+    elsewhere = own | {"path": str(project.root / "ci.duckdb")}
+    project.set_target("ci", elsewhere)
+    done = project.layergate("diff", "-s", "dwd_orders+", "--state", "production")
+    assert done.returncode == 1 and "Traceback" not in done.output
+    project.set_target("ci", elsewhere | {"attach": [{"path": own["path"], "read_only": True}]})
+    found = diff(project, "-s", "dwd_orders+", "--state", "production")["models"]
+    assert [each["totals"] != [] for each in found] == [True] * 3

@@ -59,7 +59,7 @@ def test_a_topic_is_erased_from_its_files_and_a_redelivery_does_not_bring_it_bac
     send = mock_broker(project)
     people = [{"id": 7, "email": "old@example.com"}, {"id": 8, "email": "bob@example.com"}, {"id": 7, "email": ANN}]
     send("people", *people)
-    project.new("people", "--from", "bus", "--key", "id")
+    project.new("people", "--from", "bus", "--format", "jsonl", "--key", "id")
     project.build()
     erase(project)
     send("people", *people)

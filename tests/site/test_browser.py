@@ -69,7 +69,7 @@ def test_search_finds_models_columns_and_descriptions_from_any_page(page):
     search.fill("shop_sales")
     expect(found).to_have_text(["app_shop_salesmodel"])
     search.fill("no such thing")
-    expect(page.locator("#site-matches")).to_have_text("No model, column or description matches.")
+    expect(page.locator("#site-matches")).to_have_text("No model, column, description, owner or incident matches.")
     search.press("Escape")
     page.keyboard.press("/")
     search.fill("shop_orders.Sal")

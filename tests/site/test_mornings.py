@@ -243,7 +243,7 @@ def test_only_a_pii_columns_values_are_withheld_from_a_rule(good, bad):
 
 
 def test_rules_that_did_not_run_are_counted(good, bad):
-    assert good.facts("index", "#scores")["consistency"] == "1 of 1, 1 not judged"
+    assert good.facts("index", "#scores")["consistency"] == "1 of 2, 1 not judged"
     assert bad.facts("index", "#scores")["consistency"] == "1 of 2, 1 not run"
     assert "consistency 50% (1/2, 1 not run)" in bad.project.layergate("status").stdout
 

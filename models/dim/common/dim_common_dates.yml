@@ -1,6 +1,6 @@
 models:
   - name: dim_common_dates
-    description: One row per day from 2010 to 2039.
+    description: One row per day from 2009-12-28 to 2037-05-14.
     config:
       meta: {owner: reference-data, lifecycle: forever}
     columns:

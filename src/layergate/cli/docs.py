@@ -8,6 +8,9 @@ from layergate.project.place import Place
 
 def docs(
     serve: Annotated[bool, typer.Option("--serve", help="Then serve it to this machine only.")] = False,
+    edit: Annotated[
+        bool, typer.Option("--edit", help="With --serve: add, try and change rules on each model's page.")
+    ] = False,
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port for --serve.")] = 8580,
     project_dir: ProjectDir = None,
     profiles_dir: ProfilesDir = None,
@@ -17,11 +20,14 @@ def docs(
 
     Example: `layergate docs --serve`
     """
-    from layergate.commands.docs import site_server, write_docs
+    from layergate.commands.docs import serving, write_docs
 
-    index = write_docs(Place(project_dir, profiles_dir, target))
-    typer.echo(f"The site is at {index}")
-    if serve:
-        with site_server(index.parent, port) as server:
-            typer.echo(f"Serving it at http://127.0.0.1:{server.server_port}/ until you press Ctrl-C")
-            server.serve_forever()
+    place = Place(project_dir, profiles_dir, target)
+    if not (serve or edit):
+        typer.echo(f"The site is at {write_docs(place)}")
+        return
+    with serving(place, port, edit=edit) as (server, link):
+        typer.echo(f"Serving the site at {link} until you press Ctrl-C")
+        if edit:
+            typer.echo("Whoever has that link on this machine can change the files in expectations/.")
+        server.serve_forever()

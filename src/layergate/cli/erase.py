@@ -40,7 +40,10 @@ def erase(
     if values in (None, [], ["-"]):
         if not (yes or dry_run):
             raise UserError("Give the values. Or send them to standard input, one a line, with --yes or --dry-run.")
-        values = [line.strip() for line in sys.stdin.read().removeprefix("\ufeff").splitlines()]
+        try:
+            values = [line.strip() for line in sys.stdin.buffer.read().decode("utf-8-sig").splitlines()]
+        except UnicodeDecodeError:
+            raise UserError("Standard input is not UTF-8. Save the values in that encoding.") from None
     if not (values := [value for value in values or () if value.strip()]):
         raise UserError("There is no value to erase.")
     del sys.argv[2:]  # dbt writes the command line to its log
@@ -48,16 +51,14 @@ def erase(
 
     place, subject = Place(project_dir, profiles_dir, target), f"{count(len(set(values)), 'value')} of {shown(column)}"
     if dry_run or not yes:
-        _print(
-            f"Erasing {subject} would take out:", plan_erasure(place, column, values, reason), "Would not be reached"
-        )
+        _print(f"Erasing {subject} would change:", plan_erasure(place, column, values, reason), "Would not be reached")
         if dry_run:
             return
         typer.confirm("This cannot be undone. Erase them?", abort=True)
     receipt = erase_values(place, column, values, reason)
     _print(f"\nErased {subject}:", receipt, "NOT REACHED")
     typer.echo(
-        f"Searched: {', '.join(receipt.searched)}. {'' if receipt.unreached else 'Nothing is left there.'}".strip()
+        f"Searched: {', '.join(receipt.searched)}. {'' if receipt.unreached else 'None has the values.'}".strip()
     )
     typer.echo(NOT_CHECKED)
     raise typer.Exit(1 if receipt.unreached else 0)
@@ -66,7 +67,7 @@ def erase(
 def _print(heading: str, receipt: Receipt, label: str) -> None:
     width = max(map(len, receipt.rows), default=0)
     typer.echo(heading)
-    for line in [f"{place:<{width}}  {count(rows, 'row')}" for place, rows in receipt.rows.items()] or ["no row"]:
+    for line in [f"{place:<{width}}  {rows}" for place, rows in receipt.rows.items()] or ["no row"]:
         typer.echo(f"  {line}")
     for note in receipt.notes:
         typer.echo(shown(note, 600))

@@ -58,7 +58,7 @@ def _print_one(config: Config, incident: Incident) -> None:
     facts = {
         "State": incident.state + (" (a fault)" if incident.is_fault else ""),
         "Opened": config.local(incident.opened_at),
-        "Recovered": incident.recovered_at and config.local(incident.recovered_at),
+        incident.ending.capitalize(): incident.recovered_at and config.local(incident.recovered_at),
         "Acknowledged": incident.acknowledged_at
         and f"{config.local(incident.acknowledged_at)} by {incident.acknowledged_by}",
         "Cause": incident.cause,
@@ -78,7 +78,8 @@ def _print_list(config: Config, listed: list[Incident], totals: Summary) -> None
     if listed:
         console().print(table)
     repair = f" Median time to repair: {in_words(totals.time_to_repair)}." if totals.time_to_repair is not None else ""
-    typer.echo(f"{count(totals.total, 'incident')}, {totals.open} open, {count(totals.faults, 'fault')}.{repair}")
+    states = totals.by_state and f": {totals.by_state}"
+    typer.echo(f"{count(totals.total, 'incident')}{states}. {count(totals.faults, 'fault')}.{repair}")
     if totals.noisiest:
         typer.echo(
             "\n".join(["Noisiest rules:", *(f"  {times:>3}  {shown(rule, 200)}" for rule, times in totals.noisiest)])

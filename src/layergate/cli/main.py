@@ -25,6 +25,7 @@ from layergate.cli import (
     releases,
     review,
     rollback,
+    rule,
     run,
     selftest,
     status,
@@ -62,6 +63,7 @@ for command in (
     selftest.selftest,
 ):
     app.command(cls=Command)(command)
+app.add_typer(rule.app, name="rule")
 
 
 def _print_version(wanted: bool) -> None:

@@ -46,5 +46,5 @@ def parse_day(text: str) -> date:
     except ValueError:
         day = date.min
     if not 1900 <= day.year < 2100:
-        raise typer.BadParameter(f"{text} is not a day such as 2024-06-01.")
+        raise typer.BadParameter(f"{text} is not a day such as 2024-06-01, between 1900 and 2099.")
     return day

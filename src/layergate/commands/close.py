@@ -140,6 +140,6 @@ def _keep_releases(books: _Books, nodes: Sequence[Node], through: date) -> list[
     for product in by_level(product for node in nodes for product in books.parsed.project.products_of(node)):
         live = current(releases.where(product=product.name))
         for release in live:
-            releases.change(release, kept_for=f"the close through {through}")
+            releases.change(release, kept_for=release.kept_for or f"the close through {through}")
         said += [f"The current release of {product.name} is kept for good."] if live else []
     return said

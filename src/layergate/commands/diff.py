@@ -1,6 +1,6 @@
 """`layergate diff`. Nothing that it writes stays."""
 
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from datetime import date
@@ -18,7 +18,7 @@ from layergate.gate.job import Command, History, Job
 from layergate.gate.journal import past_of, waivers_by_node
 from layergate.gate.loading import audit_changes, with_query
 from layergate.gate.quarantine import QUARANTINE
-from layergate.gate.report import report
+from layergate.gate.report import REJECTED, report
 from layergate.gate.results import disclosed_error
 from layergate.gate.second_audit import audit_outcome
 from layergate.gate.stage import Candidate, Outcome
@@ -41,6 +41,7 @@ from layergate.warehouse.sql import table
 from layergate.warehouse.statements import statements
 
 _NO_HISTORY = "Its first changes have expired, so it cannot be built from scratch. Its readers get the published table."
+_INCREMENTAL = "It is incremental, so a build may make less of this change. `--full-refresh` makes all of it."
 
 
 @dataclass(frozen=True)
@@ -83,13 +84,15 @@ def diff_models(
         if len(chosen) > 1:
             stack.enter_context(ledger.locks.diffing())
         warehouse = stack.enter_context(opened_warehouse())
+        audits = {(each.id, s): parsed.audit_table(each, s) for each in chosen for s in (QUARANTINE, REJECTED)}
         if folder:
-            nodes, elsewhere = parsed.project.nodes, tables_in_state(folder)
+            nodes = parsed.project.nodes
+            elsewhere = {i: relation for i, relation in tables_in_state(folder).items() if warehouse.exists(relation)}
             lacking = [
                 i for i in nodes if i in elsewhere and nodes[i].holds_rows and not warehouse.exists(nodes[i].relation)
             ]
             parsed.move({node_id: elsewhere[node_id] for node_id in lacking})
-        found = list(_Differ(parsed, ledger, warehouse, stack, key).of_all([each.id for each in chosen]))
+        found = list(_Differ(parsed, ledger, warehouse, stack, key, audits).of_all([each.id for each in chosen]))
     reached = (each.node for each in found if each.differs or not each.passes)
     return found, by_level(product for each in reached for product in parsed.project.products_of(each))
 
@@ -98,8 +101,16 @@ class _Differ:
     """A model that comes out otherwise than it is published is stored aside, where the later ones then read it."""
 
     def __init__(
-        self, parsed: Parsed, ledger: Ledger, warehouse: Warehouse, stack: ExitStack, key: Sequence[str]
+        self,
+        parsed: Parsed,
+        ledger: Ledger,
+        warehouse: Warehouse,
+        stack: ExitStack,
+        key: Sequence[str],
+        audits: Mapping[tuple[str, str], Relation],
     ) -> None:
+        """`audits` are this target's audit tables by node and suffix, so that those of `--state` are not touched."""
+        self._audits = audits
         self._parsed, self._ledger, self._warehouse, self._stack, self._key = parsed, ledger, warehouse, stack, key
         self._last, self._waivers = ledger.latest(), waivers_by_node(ledger)
         self._planner, self._privacy = parsed.planner(warehouse, self._waivers), parsed.privacy
@@ -193,7 +204,7 @@ class _Differ:
             replace(self._planner.rules.suites.get(node.id, Suite()), pattern=None),
             project.gating.tests.get(node.id, ()),
             History(past, self._waivers.get(node.id, {})),
-            partial(parsed.audit_table, node),
+            lambda suffix: self._audits[node.id, suffix],
         )
 
     def _loading(self, job: Job, template: Template) -> Job:
@@ -217,7 +228,7 @@ class _Differ:
         """Also returns the candidate, without the rows that go to quarantine."""
         warehouse = self._warehouse
         if self._planner.rules.setting_aside(job.project, job.node):
-            warehouse.create_schema(self._parsed.audit_table(job.node, QUARANTINE))
+            warehouse.create_schema(self._audits[job.node.id, QUARANTINE])
         audit = audit_changes(warehouse, job)
         shown = replace(audit, screening=None) if audit.blocks else audit  # of blocked changes, what they would do
         audit = replace(audit, query=with_query(warehouse, job, shown).query)
@@ -234,14 +245,18 @@ class _Differ:
         own_keys = [*unique_columns(job.suite.rules, job.tests), list(node.unique_key)]
         key = [columns[name].name for name in self._key] or [sql_column(name) or name for name in own_keys[0]]
         old = node.in_sql if warehouse.exists(node.relation) else None
+        untotalled = disclosure.withheld if node.id in self._last else job.withheld()
+        compared = partial(compare, warehouse, key=key, disclosure=disclosure, untotalled=untotalled)
         if not (old and kept):
-            return ModelDiff(node, diff=compare(warehouse, old, new, key, disclosure))
-        diff = compare(warehouse, kept.open_rows(warehouse, old), kept.open_rows(warehouse, new), key, disclosure)
+            diff = compared(old, new)
+            is_partial = old and not diff.is_empty and node.materialized == "incremental" and not node.loads
+            return ModelDiff(node, diff=diff, notes=[_INCREMENTAL] if is_partial else [])
+        diff = compared(kept.open_rows(warehouse, old), kept.open_rows(warehouse, new))
         found = ModelDiff(node, diff=diff, notes=list(kept.notes()))
         if not kept.closed_through:
             return found
         old, new = kept.closed_rows(warehouse, old), kept.closed_rows(warehouse, new)
-        closed = replace(compare(warehouse, old, new, key, disclosure), schema=())
+        closed = replace(compared(old, new), schema=())
         return (
             found if closed.is_empty else replace(found, closed=closed, closed_days=kept.differing(warehouse, old, new))
         )

@@ -6,6 +6,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 from urllib.parse import quote
 
 from layergate.dbt.compiled_sql import compiled_sql
@@ -25,6 +27,7 @@ from layergate.review.reviewer import review
 from layergate.rules.quarantined import Quarantined, read_quarantine
 from layergate.rules.rule import Suite
 from layergate.rules.suites.loading import load_suites
+from layergate.site.editor import Editor
 from layergate.site.overview import Site
 from layergate.site.pages import write_site
 from layergate.site.profiles import Sketch, sketches
@@ -40,7 +43,7 @@ def profiles_file(project: Project, target: str) -> Path:
     return project.root / STATE_DIR / f"{quote(target, safe='')}.profiles.json"
 
 
-def write_docs(place: Place) -> Path:
+def write_docs(place: Place, editable_in: Path | None = None) -> Path:
     config = load_config(place.root)
     parsed = parse_project(place, config)
     project, findings = parsed.project, defaultdict(list)
@@ -68,8 +71,9 @@ def write_docs(place: Place) -> Path:
         quarantines,
         parsed.audit_table,
         ["--target", place.target] if place.target else [],
+        is_editable=editable_in is not None,
     )
-    return write_site(site, site_folder(place.root))
+    return write_site(site, editable_in or site_folder(place.root))
 
 
 @contextmanager
@@ -121,8 +125,21 @@ def _profiles(
     return sketches(profiles_file(project, record.target), wanted, warehouse)
 
 
-def site_server(folder: Path, port: int) -> ThreadingHTTPServer:
-    try:
-        return ThreadingHTTPServer(("127.0.0.1", port), partial(SimpleHTTPRequestHandler, directory=str(folder)))
-    except OSError as error:
-        raise UserError(f"Cannot serve on port {port}: {error.strerror}. Pass another with --port.") from None
+@contextmanager
+def serving(place: Place, port: int, *, edit: bool) -> Iterator[tuple[ThreadingHTTPServer, str]]:
+    """Also gives the link to open. The site with the editor is a copy of its own, which ends with the server."""
+    with TemporaryDirectory() as temporary:
+        folder = write_docs(place, Path(temporary, "site") if edit else None).parent
+        handler: Any = partial(SimpleHTTPRequestHandler, directory=str(folder))
+        page = ""
+        if edit:
+            from layergate.commands.editing import answer  # imports GX
+
+            editor = Editor(folder, partial(answer, place))
+            handler, page = editor.handler, f"{editor.token}/index.html"
+        try:
+            server = ThreadingHTTPServer(("127.0.0.1", port), handler)
+        except OSError as error:
+            raise UserError(f"Cannot serve on port {port}: {error.strerror}. Pass another with --port.") from None
+        with server:
+            yield server, f"http://127.0.0.1:{server.server_port}/{page}"

@@ -94,7 +94,7 @@ def _check(place: Place, column: str, values: Sequence[str], reason: str, receip
         )
         checking.check_files(eraser, subject, needles, receipt, dry_run=False)
         for releases in opened.releases:
-            releases.search(needles, receipt)
+            releases.search(needles, opened.ledger, receipt)
         if any(search.in_ledger(each, needles) for each in opened.ledgers):
             receipt.unreached.append("The ledger quotes such a value again, from the build.")
         logs = parsed.logs

@@ -66,7 +66,7 @@ def diff_releases(place: Place, exposure: str, names: Sequence[str]) -> dict[str
             rules, tests = suites.get(node.id, Suite()).rules, project.gating.tests.get(node.id, ())
             key = [each.strip('"') for each in [*unique_columns(rules, tests), row_key(node).unique][0]]
             shown = disclosure(project, node, rules, withheld.get(name, Withheld(everything=True)))
-            found[name] = compare(new.database, earlier.get(name), quote(name), key, shown)
+            found[name] = compare(new.database, earlier.get(name), quote(name), key, shown, shown.withheld)
     return found
 
 

@@ -23,12 +23,11 @@ def check_lineage(eraser: Eraser, subject: Subject, coverage: Mapping[str, Cover
     warehouse, traces = eraser.finder.warehouse, subject.traces
     for node in traces.nodes[1:]:
         frozen = {day for days in coverage.get(node.id, Coverage()).frozen.values() for day in days}
-        why = "no column is known to hold the erased column or the source's key"
-        why = why if traces.is_readable(node) else "its lineage is unknown"
         for relation in eraser.tables(node):
             with warehouse.scratch():
-                if eraser.edit(node, relation).is_complete:
+                if (edit := eraser.edit(node, relation)).is_complete:
                     continue
+            why = edit.obstacle if traces.is_readable(node) else "its lineage is unknown"
             is_own, is_detailed = relation == node.relation, node.id in traces.detailed
             if is_own and is_kept_by_dbt(node):
                 cure = (
@@ -38,7 +37,9 @@ def check_lineage(eraser: Eraser, subject: Subject, coverage: Mapping[str, Cover
             elif is_own and frozen and is_detailed:
                 receipt.unreached.append(f"{relation}: {why}, and {day_list(frozen)} cannot be redone.")
             elif is_own and frozen:
-                receipt.notes.append(f"The summary {node.name} stays as it was on {day_list(frozen)}.")
+                quoting = traces.quoting(node, warehouse.columns(table(relation)))
+                stays = f"{relation} is a summary, and stays as it was on {day_list(frozen)}"
+                receipt.add_summary(stays, quoting, "Reopen or redo those days to be sure.")
             elif not is_own and is_detailed and warehouse.rows(f"select 1 from {table(relation)} limit 1"):
                 receipt.unreached.append(f"{relation}: {why}. Look through it, or drop it.")
 
@@ -50,13 +51,16 @@ def check_tables(
     for node in subject.traces.nodes[1:]:
         for relation in eraser.tables(node):
             with warehouse.scratch():
-                if rows := eraser.edit(node, relation).count(warehouse):
-                    receipt.unreached.append(f"{relation} has {count(rows, 'such row')} again, from another input.")
+                if rows := len(eraser.edit(node, relation).count(warehouse)):
+                    receipt.unreached.append(
+                        f"{relation} has {count(rows, 'such row')} again after the build, so its SQL makes them "
+                        "from another input. Erase them there too."
+                    )
             searched.add(str(relation).lower())
     for relation in every if needles.values else ():
         searched.add(str(relation).lower())
         for column in search.in_table(warehouse, eraser.finder.embedded, table(relation), needles):
-            receipt.unreached.append(f"{relation}.{column} holds such a value, from elsewhere or spelled otherwise.")
+            receipt.unreached.append(f"{relation}.{column} still holds such a value.")
     receipt.searched.append(count(len(searched), "table"))
 
 

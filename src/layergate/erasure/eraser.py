@@ -9,7 +9,7 @@ from itertools import groupby
 from operator import or_
 from zoneinfo import ZoneInfo
 
-from layergate.erasure.receipt import Receipt
+from layergate.erasure.receipt import Receipt, Rows
 from layergate.erasure.records import Removed, restamp
 from layergate.erasure.tables import Edit, Finder
 from layergate.erasure.traces import Traces
@@ -95,7 +95,7 @@ class Eraser:
             for relation in self.tables(node):
                 with self._warehouse.scratch():
                     receipt.add(str(relation), self.edit(node, relation).count(self._warehouse))
-        receipt.add("files that ingest landed", sum(holder.rows for holder in self.holders if holder.places))
+        receipt.add("files that ingest landed", Rows(sum(holder.rows for holder in self.holders if holder.places)))
 
     def erase(self, receipt: Receipt) -> None:
         """The rows and the record of their erasure change in one transaction, and the files after it."""
@@ -127,7 +127,7 @@ class Eraser:
         before = [self._survey(node) for node in self._subject.buffers]
         for holder in (holder for holder in self.holders if holder.places):
             scrub(holder)
-            receipt.add("files that ingest landed", holder.rows)
+            receipt.add("files that ingest landed", Rows(holder.rows))
         for survey in before:
             with self._warehouse.scratch(), self._warehouse.transaction():
                 self._restamp(survey, Removed())
@@ -201,7 +201,7 @@ class Eraser:
         keys = set()
         for node in (node for buffer in self._subject.buffers for node in project.readers_by_key(buffer)):
             own = [name.strip('"') for name in (node.unique_key[:-1] if node.is_zipper else node.unique_key)]
-            copied = [names.get(folded(copy.of)) for copy in traces.copies(node, own).values() if not copy.is_joined]
+            copied = [names.get(folded(copy.of)) for _, copy in traces.copies(node, own) if not copy.is_joined]
             keys.add(tuple(sorted(filter(None, copied))) if len(copied) == len(own) and all(copied) else ())
         if len(keys) > 1 or () in keys:
             problem = f"It is not clear which changes of {source.name} belong together. Give its `files` a `key`."

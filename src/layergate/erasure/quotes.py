@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from layergate.erasure.receipt import Receipt
+from layergate.erasure.receipt import Receipt, Rows
 from layergate.erasure.tables import Finder, ways
 from layergate.erasure.wording import Needles
 from layergate.gate.disclosure import HIDDEN, LEFT_OUT
@@ -40,7 +40,7 @@ def erase_quotes(
         rewrite(ledger, str, collect)
     rows = {(node_id, tuple(names), tuple(row)) for node_id, (names, *listed) in samples for row in listed}
     erased = _erased(finder, erasure, rows, Needles(values))
-    receipt.add("samples in the ledger", len(erased))
+    receipt.add("samples in the ledger", Rows(len(erased)))
     if dry_run:
         return
 
@@ -80,7 +80,7 @@ def _cells(finder: Finder, node: Node, row: Row, hashes: Hashes) -> Iterator[lis
     """What a row shows, whole, of these columns of the source."""
     cells = dict(zip(row[1], row[2], strict=True))
     whole = [name for name, cell in cells.items() if cell not in (HIDDEN, LEFT_OUT) and not cell.endswith("…")]
-    return ([cells[name] for name in names] for names in ways(finder.traces.copies(node, whole), hashes.columns))
+    return ([cells[name] for name, _ in way] for way in ways(finder.traces.copies(node, whole), hashes.columns))
 
 
 def _lines(sample: Sample, kept: Sample) -> Iterator[str]:

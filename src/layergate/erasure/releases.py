@@ -11,7 +11,7 @@ import duckdb
 
 from layergate import storage
 from layergate.erasure import search
-from layergate.erasure.receipt import Receipt
+from layergate.erasure.receipt import Receipt, Rows
 from layergate.erasure.tables import Edit, Finder
 from layergate.erasure.traces import Traces
 from layergate.erasure.wording import Needles
@@ -42,9 +42,9 @@ class Releases:
 
     def erase(self, ledger: Ledger, receipt: Receipt, *, dry_run: bool) -> None:
         for version in sorted(self._store.versions()):
-            with self._noting(receipt, f"The release {version}"):
+            with self._noting(receipt, f"The release {_number(version)}"):
                 with release_file(self._store.kept(version)) as release:
-                    rows = sum(edit.count(release.database) for _, edit in self._edits(release))
+                    rows = sum((edit.count(release.database) for _, edit in self._edits(release)), Rows())
                 if rows and not dry_run:
                     self._rewrite(version)
                 receipt.add(f"kept releases of {self.product.name}", rows)
@@ -53,19 +53,26 @@ class Releases:
                 if Releaser(self.project, ledger, self.product).deliver_again(destination):
                     receipt.notes.append(f"{self.product.name} at {destination} was replaced from its kept release.")
 
-    def search(self, needles: Needles, receipt: Receipt) -> None:
+    def search(self, needles: Needles, ledger: Ledger, receipt: Receipt) -> None:
+        made = ledger.releases.where(product=self.product.name)
+        later = {each.version for each in made} - {e.version for e in made if e.released_at < self.erasure.decision.at}
         versions, nodes = sorted(self._store.versions()), {node.relation.name: node for node in self.traces.nodes}
         for version in versions:
-            with self._noting(receipt, f"The release {version}"), release_file(self._store.kept(version)) as release:
-                database, of = release.database, f"in the release {version} of {self.product.name}"
+            with (
+                self._noting(receipt, f"The release {_number(version)}"),
+                release_file(self._store.kept(version)) as release,
+            ):
+                database, of = release.database, f"in the release {_number(version)} of {self.product.name}"
                 for name, edit in self._edits(release):
+                    cure = f"Delete {release.path} to be sure."
+                    quoting = self.traces.quoting(nodes[name], database.columns(quote(name)))
                     if edit.count(database) or (not edit.is_complete and nodes[name].id in self.traces.detailed):
-                        receipt.unreached.append(
-                            f"{name}, {of}: no column tells which rows to remove. Delete {release.path}."
-                        )
+                        receipt.unreached.append(f"{name}, {of}: {edit.obstacle}. {cure}")
+                    elif quoting and not edit.is_complete and version not in later:
+                        receipt.add_summary(f"{name}, {of}, is a summary, and stays", quoting, cure)
                 for name in release.tables:
                     for column in search.in_table(database, database, quote(name), needles):
-                        receipt.unreached.append(f"{name}.{column}, {of}, holds an erased value.")
+                        receipt.unreached.append(f"{name}.{column}, {of}, holds such a value. Delete {release.path}.")
         receipt.searched += [f"{count(len(versions), 'release')} of {self.product.name}"] if versions else []
 
     def _edits(self, release: ReleaseFile) -> Iterator[tuple[str, Edit]]:
@@ -90,3 +97,7 @@ class Releases:
             yield
         except (UserError, OSError) as error:
             receipt.unreached.append(f"{place} of {self.product.name}. {error}")
+
+
+def _number(version: str) -> str:
+    return version.partition("-")[0].lstrip("0")

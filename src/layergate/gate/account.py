@@ -13,7 +13,7 @@ from layergate.rules.evaluation.keys import is_implicit
 from layergate.rules.rule import Rule, Suite
 from layergate.text import count, some
 
-ON_A_VIEW = "a view stores no rows"
+ON_A_VIEW, ONLY_WARNS = "a view stores no rows", "the severity only warns"
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def can_block(project: Project, node: Node, suite: Suite) -> bool:
 
 def _why_not(node: Node, rule: Rule) -> str:
     if rule.severity != "critical":
-        return "the severity only warns"
+        return ONLY_WARNS
     if rule.after_publish:
         return "the monitor runs it, after publishing"
     return ON_A_VIEW if node.materialized == "view" else ""

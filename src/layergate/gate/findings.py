@@ -15,17 +15,17 @@ def described(verdict: Verdict, disclosed: Callable[[Any], Any] | None) -> str:
     if not verdict.findings:
         return "skipped: there are no new rows"
     if failed := list(verdict.days_to_report.items()):
-        dated = (f"{_found(f, disclosed)}{f' on {day}' if day else ''}" for day, f in failed[:DAYS_DETAILED])
+        dated = (f"{found_in(f, disclosed)}{f' on {day}' if day else ''}" for day, f in failed[:DAYS_DETAILED])
         more = f"; and on {count(len(failed) - DAYS_DETAILED, 'more day')}" if len(failed) > DAYS_DETAILED else ""
         return "; ".join(dated) + more
     findings = list(verdict.findings.values())
     if findings[-1].considered is None:
-        return _found(findings[-1], disclosed)
+        return found_in(findings[-1], disclosed)
     overall = {"unexpected_count": verdict.unexpected, "element_count": sum(f.considered or 0 for f in findings)}
-    return _found(Finding(True, overall), disclosed)
+    return found_in(Finding(True, overall), disclosed)
 
 
-def _found(finding: Finding, disclosed: Callable[[Any], Any] | None) -> str:
+def found_in(finding: Finding, disclosed: Callable[[Any], Any] | None) -> str:
     def said(value: Any) -> str:
         return shown(disclosed(value), 120) if disclosed else HIDDEN
 

@@ -10,14 +10,14 @@ from layergate.project.nodes import Node
 from layergate.text import count, shown
 
 FILES_RULE = "landed_files"
+FILES_SENTENCE = "every file must be whole, and every value must fit its declared type"
 PROBLEMS_SHOWN = 5
 
 
 def files_results(
     source: Node, problems: Sequence[Problem], bad_rows: Sequence[Problem], disclosure: Disclosure
 ) -> list[RuleResult]:
-    sentence = "every file must be whole, and every value must fit its declared type"
-    results = [_result(FILES_RULE, "critical", sentence, source, problems, disclosure)]
+    results = [_result(FILES_RULE, "critical", FILES_SENTENCE, source, problems, disclosure)]
     if source.files and source.files.bad_rows and not problems:
         sentence = f"lines that cannot be read go to quarantine, up to {source.files.bad_rows} of a file"
         results.append(_result(BAD_ROWS, "warning", sentence, source, bad_rows, disclosure))

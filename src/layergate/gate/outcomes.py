@@ -47,6 +47,10 @@ class Score:
         return self.passed + self.failed + self.unrun
 
     @property
+    def all(self) -> int:
+        return self.total + self.unjudged
+
+    @property
     def asides(self) -> list[str]:
         return [f"{n} {what}" for what, n in {"not run": self.unrun, "not judged": self.unjudged}.items() if n]
 

@@ -25,7 +25,7 @@ from layergate.warehouse.columns import MissingColumn
 
 def rule_result(warehouse: Warehouse, verdict: Verdict, disclosure: Disclosure) -> RuleResult:
     rule, withheld = verdict.rule, disclosure.withheld
-    disclosed = _disclosing(rule, disclosure) if shows_observed(rule, withheld, verdict.rows.columns.names) else None
+    disclosed = disclosing(verdict, disclosure)
     is_private = has_private_arguments(rule, withheld, verdict.rows.columns.names)
     telling = next(iter([*verdict.failed.values(), *list(verdict.findings.values())[-1:]]), None)
     observed = telling.result.get("observed_value") if telling else None
@@ -53,8 +53,11 @@ def rule_result(warehouse: Warehouse, verdict: Verdict, disclosure: Disclosure) 
     )
 
 
-def _disclosing(rule: Rule, disclosure: Disclosure) -> Callable[[Any], Any]:
-    entry = CATALOGUE.get(rule.type)
+def disclosing(verdict: Verdict, disclosure: Disclosure) -> Callable[[Any], Any] | None:
+    """Gives what may be shown of a value that the rule observed. It is None if nothing may."""
+    rule, entry = verdict.rule, CATALOGUE.get(verdict.rule.type)
+    if not shows_observed(rule, disclosure.withheld, verdict.rows.columns.names):
+        return None
     if entry and (rule.judges_schema or entry.shows_observed):  # it observes no value of a row
         return lambda value: value
     return partial(disclosure.observed, rule.columns[0] if rule.columns else "" if entry else None)

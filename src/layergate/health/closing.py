@@ -15,7 +15,16 @@ from layergate.health.feeds import FEED, Feeds, late_problems
 from layergate.health.holes import HOLE, Holes, with_age
 from layergate.health.incidents import Incidents
 from layergate.health.lateness import BUILD, Lateness
-from layergate.health.problems import audience, is_skipped, of_build, problem, skipped_below, skipped_lines, still_warns
+from layergate.health.problems import (
+    audience,
+    days_still_bad,
+    is_skipped,
+    of_build,
+    problem,
+    skipped_below,
+    skipped_lines,
+    still_warns,
+)
 from layergate.health.setbacks import release_key
 from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import Coverage, Feed, Incident, Waiver
@@ -198,6 +207,12 @@ def _reconcile(build: Build, incidents: Incidents, outcomes: Sequence[Outcome], 
             return not lateness().unfinished()
         return family not in ("check", "ingest") and lateness().is_over(incident)
 
+    for incident in build.ledger.incidents.where(recovered_at=None):
+        family, _, node_id = incident.key.partition(":")
+        if family == "warning" and node_id in recorded and node_id in passed:
+            is_whole = project.nodes[node_id].materialized != "incremental"
+            if (days := days_still_bad(incident, recorded[node_id], is_whole=is_whole)) != incident.days:
+                build.ledger.incidents.change(incident, days=days)
     incidents.reconcile(problems, is_settled)
 
 

@@ -1,7 +1,7 @@
 """A problem opens an incident and sends one alert. Recovery closes it, and sends another."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from statistics import median
@@ -11,6 +11,7 @@ from layergate.ledger.ledger import Ledger
 from layergate.ledger.records import Incident, now
 from layergate.project.config import Config
 from layergate.project.durations import in_words
+from layergate.text import some
 
 FAULT_LEVELS = ("A1", "A2")
 WARNING_KINDS = ("warning", "at risk")
@@ -39,6 +40,7 @@ class Incidents:
         settled = list(filter(is_settled, open_.values()))
         for incident in {one.subject: one for one in settled}.values():  # a warning and the miss after it end together
             body = f"After {in_words(now() - incident.opened_at)}, this is over: {incident.title}"
+            body += f"\nThe rows of {some(incident.days, 3)} are still as they were." if incident.days else ""
             alike = [one for one in settled if one.subject == incident.subject]
             levels, owners = (
                 [level for one in alike for level in one.levels],
@@ -90,18 +92,27 @@ def _name(incident: Incident) -> str:
 class Summary:
     total: int
     open: int
+    """Those that are not closed."""
+    states: Mapping[str, int]
     faults: int
     time_to_repair: timedelta | None
-    """The median time from an incident's opening to its recovery."""
+    """The median time from an incident's opening to its repair. One that only ended does not count."""
     noisiest: Sequence[tuple[str, int]]
+
+    @property
+    def by_state(self) -> str:
+        return ", ".join(f"{number:,} {state}" for state, number in self.states.items())
 
 
 def summary(incidents: Sequence[Incident]) -> Summary:
-    repairs = [(one.recovered_at - one.opened_at).total_seconds() for one in incidents if one.recovered_at]
+    repaired = (one for one in incidents if one.ending == "repaired")
+    repairs = [(one.recovered_at - one.opened_at).total_seconds() for one in repaired if one.recovered_at]
+    states = Counter(incident.state for incident in incidents)
     rules = Counter(f"{incident.subject} {rule}" for incident in incidents for rule in incident.rules)
     return Summary(
         len(incidents),
         sum(incident.state != "closed" for incident in incidents),
+        {state: states[state] for state in ("open", "acknowledged", "to review", "closed") if states[state]},
         sum(incident.is_fault for incident in incidents),
         timedelta(seconds=median(repairs)) if repairs else None,
         rules.most_common(5),

@@ -6,7 +6,7 @@ Offending rows are left out, because alerts go to outside services.
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 
 from layergate.ledger.records import DeclaredCheck, Incident, ModelResult, RuleResult
@@ -102,7 +102,15 @@ def of_build(
 
 def _warning(subject_id: str, subject: str, name: str, rules: Sequence[RuleResult], who: Audience) -> Incident:
     ids = [rule.id for rule in rules]
-    return problem(f"warning:{subject_id}", "warning", subject, f"WARNING {name}", rule_lines(rules), who, ids)
+    found = problem(f"warning:{subject_id}", "warning", subject, f"WARNING {name}", rule_lines(rules), who, ids)
+    return replace(found, days=sorted({day for rule in rules for day in rule.failed_days}))
+
+
+def days_still_bad(incident: Incident, result: ModelResult, *, is_whole: bool) -> list[str]:
+    """The days of a warning, after a build that has published the model whole or has written `result.days`."""
+    written = [(first, last) for first, last in result.days]
+    left = (day for day in incident.days if not (is_whole or any(first <= day <= last for first, last in written)))
+    return sorted({*left, *(day for rule in result.rules if rule.warns for day in rule.failed_days)})
 
 
 def still_warns(incident: Incident, result: ModelResult) -> bool:

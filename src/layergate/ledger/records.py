@@ -304,7 +304,14 @@ class Incident:
     prevention: str = ""
     escalated_at: datetime | None = None
     """When the incident became a failure, if it began as a warning."""
+    days: Sequence[str] = ()
+    """The days that a build has warned about, and that none has found good since."""
     id: int = 0
+
+    @property
+    def ending(self) -> str:
+        """A warning ends with the first good day, which mends no earlier one."""
+        return "ended" if self.days else "repaired"
 
     @property
     def state(self) -> str:

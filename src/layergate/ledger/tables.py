@@ -202,6 +202,7 @@ incidents = sa.Table(
     sa.Column("opened_at", UtcDateTime, nullable=False),
     sa.Column("escalated_at", UtcDateTime),
     sa.Column("recovered_at", UtcDateTime),
+    sa.Column("days", sa.JSON, nullable=False, server_default="[]"),
     sa.Column("is_fault", sa.Boolean, nullable=False),
     sa.Column("acknowledged_at", UtcDateTime),
     *(sa.Column(name, sa.Text, nullable=False) for name in ("acknowledged_by", "cause", "prevention")),

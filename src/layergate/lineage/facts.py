@@ -94,6 +94,7 @@ class Shape:
     """The origins of the unlisted columns that cannot be traced by name."""
     rows: frozenset[Origin] = frozenset()
     """The columns that decide which rows it has: in filters, inner joins and groups."""
+    grouped_by: frozenset[Origin] = frozenset()
     joined_on: frozenset[Origin] = frozenset()
     """The columns in the conditions of outer joins, which decide only the values from the optional side."""
     rows_from: frozenset[str] = frozenset()

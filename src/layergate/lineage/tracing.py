@@ -77,7 +77,8 @@ class Tracer:
         shape = combined(left, right, by_name=bool(query.args.get("by_name")) or lines_up)
         rows |= shape.everything() if query.args.get("distinct") else frozenset()
         rows_from = left.rows_from | (frozenset() if isinstance(query, exp.Except) else right.rows_from)
-        return replace(shape, rows=rows, joined_on=left.joined_on | right.joined_on, rows_from=rows_from)
+        joined_on, grouped_by = left.joined_on | right.joined_on, left.grouped_by | right.grouped_by
+        return replace(shape, rows=rows, joined_on=joined_on, grouped_by=grouped_by, rows_from=rows_from)
 
     def _source(self, source: exp.Expr, scope: Scope) -> Shape:
         if source.args.get("joins"):  # in brackets
@@ -138,13 +139,16 @@ class Tracer:
                 add_output(output, evaluate(output, guards), scope, shape, is_strict=self._is_strict)
 
         deciding = [evaluate(condition, guards) for condition in filters]
-        for key in [*(group.iter_expressions() if group else ()), *_ordering(select)]:
+
+        def value_of(key: exp.Expr) -> Value:
             position = int(key.name) if isinstance(key, exp.Literal) and key.is_int else 0
-            deciding.append(
-                shape.columns[position - 1][1] if 0 < position <= len(shape.columns) else evaluate(key, guards)
-            )
+            return shape.columns[position - 1][1] if 0 < position <= len(shape.columns) else evaluate(key, guards)
+
+        grouping = list(map(value_of, group.iter_expressions() if group else ()))
         if group and group.args.get("all"):
-            deciding += [self.values.get(id(e), Value()) for e in select.expressions if not e.find(exp.AggFunc)]
+            grouping += [self.values.get(id(e), Value()) for e in select.expressions if not e.find(exp.AggFunc)]
+        deciding += [*grouping, *map(value_of, _ordering(select))]
+        shape.grouped_by |= frozenset(o for value in grouping for o in value.copies or value.origins)
         shape.rows |= origins_of(deciding) | (shape.everything() if select.args.get("distinct") else frozenset())
         shape.keeps_rows &= (not filters or marked_call(select) is not None) and not select.args.get("limit")
         shape.is_grouped |= bool(group)
@@ -162,6 +166,7 @@ class Tracer:
             scope.sources[alias] = source
             shape.rows, shape.joined_on = shape.rows | source.rows, shape.joined_on | source.joined_on
             shape.keeps_rows &= source.keeps_rows
+            shape.grouped_by |= source.grouped_by
             if not isinstance(join, exp.Join):
                 shape.is_grouped = source.is_grouped
                 continue

@@ -77,13 +77,17 @@ def read_document(file: Path, root: Path, *, repeats_allowed: bool = False) -> D
         if file.stat().st_size > MAX_BYTES:
             raise UserError(f"The file is over the limit of {MAX_BYTES:,} bytes. Split it.", Location(path))
         text = file.read_text(encoding="utf-8-sig")
-        if file.suffix.lower() == ".json":
-            text = _json_as_yaml(text)
-        node = yaml.compose(text, _Loader)
     except OSError as error:
         raise UserError(f"Cannot read the file: {error.strerror}.", Location(path)) from None
     except UnicodeDecodeError:
         raise UserError("The file is not UTF-8 text. Save it as UTF-8.", Location(path)) from None
+    return parse_document(text, path, repeats_allowed=repeats_allowed)
+
+
+def parse_document(text: str, path: str, *, repeats_allowed: bool = False) -> Document:
+    text = _json_as_yaml(text) if path.lower().endswith(".json") else text
+    try:
+        node = yaml.compose(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         near = "".join(text.splitlines()[max(line - 2, 0) : line])

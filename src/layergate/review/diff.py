@@ -7,6 +7,7 @@ from math import isclose
 from typing import Any
 
 from layergate.gate.disclosure import HIDDEN, LEFT_OUT, Disclosure
+from layergate.project.pii import Withheld
 from layergate.warehouse.base import ForRules
 from layergate.warehouse.columns import FLOATS, NUMBERS, Columns, Kind, schema_changes
 from layergate.warehouse.sql import all_of, any_of, differences, literal, quote, quote_all
@@ -49,18 +50,20 @@ class Diff:
         return not (self.added or self.removed or self.changed or self.schema or self.published_rows is None)
 
 
-def compare(warehouse: ForRules, old: str | None, new: str, key: Sequence[str], disclosure: Disclosure) -> Diff:
+def compare(
+    warehouse: ForRules, old: str | None, new: str, key: Sequence[str], disclosure: Disclosure, untotalled: Withheld
+) -> Diff:
     diff = _rows(warehouse, old, new, key, disclosure)
-    return replace(diff, totals=_totals(warehouse, old, new, key, disclosure)) if old and not diff.is_empty else diff
+    return replace(diff, totals=_totals(warehouse, old, new, key, untotalled)) if old and not diff.is_empty else diff
 
 
-def _totals(warehouse: ForRules, old: str, new: str, key: Sequence[str], disclosure: Disclosure) -> list[Total]:
+def _totals(warehouse: ForRules, old: str, new: str, key: Sequence[str], withheld: Withheld) -> list[Total]:
     sides = {source: warehouse.columns(source) for source in (old, new)}
     names = [
         name
         for name in sides[new].names
         if all(name in columns and columns[name].kind in NUMBERS for columns in sides.values())
-        if not (name in key or name in disclosure.withheld or name.lower().split("_")[-1] in ("id", "key"))
+        if not (name in key or name in withheld or name.lower().split("_")[-1] in ("id", "key"))
     ]
 
     def sums(source: str) -> Sequence[Any]:

@@ -2,15 +2,20 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import astuple
 from typing import Any, NamedTuple
 
-from layergate.lineage.columns import Columns
+from layergate.gate.landed import FILES_SENTENCE
+from layergate.lineage.columns import OTHER, Columns
 from layergate.lineage.facts import ANY, Origin
+from layergate.partitions.rules import ProjectRules
 from layergate.project.data_tests import DataTest
 from layergate.project.nodes import Node, Product
 from layergate.project.pii import Withheld
-from layergate.rules.rule import Suite
+from layergate.rules.evaluation.keys import is_implicit
+from layergate.rules.rule import Rule, Suite
 from layergate.rules.sentences import sentence
+from layergate.site.freshness import Freshness, freshness
 from layergate.site.overview import Site
 from layergate.text import digest, without_secrets
 
@@ -24,6 +29,9 @@ class _Check(NamedTuple):
     """It stays off the page, since a digest of withheld values would let them be guessed."""
 
 
+_OF_FILES = _Check(FILES_SENTENCE, "critical")
+
+
 def graph_script(site: Site) -> str:
     things: list[Node | Product] = [*site.nodes, *site.products]
     index = {thing.id: position for position, thing in enumerate(things)}
@@ -31,14 +39,26 @@ def graph_script(site: Site) -> str:
     columns = Columns(site.lineage, {node_id: types[node_id] for node_id in _built_as_written(site) if types[node_id]})
     tests = {test.id: test for test in site.project.tests}
     checks: dict[_Check, int] = {}
+    rules = ProjectRules(site.lineage.suites, {}, lambda node: node.relation)
 
     def listed(origins: Iterable[Origin]) -> list[tuple[int, str]]:
         return sorted((index[node_id], column) for node_id, column in origins)
 
+    def numbered(found: Iterable[_Check]) -> list[int]:
+        return [checks.setdefault(check, len(checks)) for check in dict.fromkeys(found)]
+
+    def of_age(found: Freshness) -> dict[str, Any]:
+        at = found.updated
+        hours = round((site.written_at - at).total_seconds() / 3600, 1) if at else None
+        return {"freshness": found.tone, "hours": hours, "updated": at and site.project.config.local(at)}
+
     def of_node(node: Node) -> dict[str, Any]:
-        model, updated, own = site.lineage[node], site.record.updated_at.get(node.id), columns.of(node)
+        model, own = site.lineage[node], columns.of(node)
+        aside = [(owner, rule) for owner, rule in rules.setting_aside(site.project, node) if not is_implicit(rule)]
+        owners = [node, *site.buffers(node)]
         declared = {column.name.lower(): column.type for column in node.columns}
         read = {parent.id for _, parent in model.tables} if model.query else set(node.parents)
+        untracked = [name.strip('"').lower() for name in (*node.unique_key, "valid_to")]
         # A macro can read a source in a way that does not show in the SQL as a table.
         unseen = {(p.id, ANY) for p in site.project.parents(node) if p.kind == "source" and p.id not in read}
         return {
@@ -46,9 +66,13 @@ def graph_script(site: Site) -> str:
             "level": site.project.level(node),
             "state": site.state(node),
             "kind": node.materialized,
-            "updated": site.project.config.local(updated) if updated else None,
-            "hours": round((site.written_at - updated).total_seconds() / 3600, 1) if updated else None,
-            "rules": [checks.setdefault(check, len(checks)) for check in _checks(site, node, own, tests)],
+            "table": ".".join(filter(None, astuple(node.relation))),
+            "rules": numbered(
+                [*[_OF_FILES] * bool(node.files), *(c for each in owners for c in _checks(site, each, own, tests))]
+            ),
+            "removing": numbered(_of_rule(site, owner, rule, own) for owner, rule in aside),
+            "groupedBy": listed(columns.existing(model.shape.grouped_by)),
+            "tracked": [name for name in own if name not in (*untracked, OTHER)] if node.is_zipper else [],
             "columns": [
                 {"name": name, "type": types[node.id].get(name) or declared.get(name), "inputs": listed(links.inputs)}
                 | ({"joinKeys": listed(links.join_keys)} if links.join_keys else {})
@@ -64,18 +88,19 @@ def graph_script(site: Site) -> str:
 
     def of_product(product: Product) -> dict[str, Any]:
         own = {"layer": "products", "level": product.level, "state": site.product_state(product), "kind": "product"}
-        empty: dict[str, Any] = {key: [] for key in ("rules", "columns", "reads", "rowsFrom", "deciding", "joinedOn")}
-        return own | empty | {"hours": None, "isComplete": True}
+        lists = ("rules", "removing", "groupedBy", "tracked", "columns", "reads", "rowsFrom", "deciding", "joinedOn")
+        return own | {key: list[Any]() for key in lists} | {"isComplete": True}
 
     nodes = [
         {"key": thing.name if site.by_name[thing.name] is thing else thing.id, "name": thing.name}
         | {"page": site.page(thing), "owner": thing.owner, "day": site.data_date(thing)}
         | {"parents": [index[parent.id] for parent in site.project.parents(thing)]}
+        | of_age(freshness(site, thing))
         | (of_node(thing) if isinstance(thing, Node) else of_product(thing))
         for thing in things
     ]
-    rules = [{"sentence": without_secrets(check.sentence), "severity": check.severity} for check in checks]
-    graph = {"layers": [*site.project.layers(), "products"], "nodes": nodes, "rules": rules}
+    listed_rules = [{"sentence": without_secrets(check.sentence), "severity": check.severity} for check in checks]
+    graph = {"layers": [*site.project.layers(), "products"], "nodes": nodes, "rules": listed_rules}
     return f"const GRAPH = {json.dumps(graph, separators=(',', ':'), default=str)};\n"
 
 
@@ -100,22 +125,19 @@ def _built_as_written(site: Site) -> set[str]:
     return {node.id for node in site.nodes if node.kind != "seed" and not node.files} - edited
 
 
-def _checks(site: Site, node: Node, columns: Iterable[str], tests: Mapping[str, DataTest]) -> Iterator[_Check]:
+def _of_rule(site: Site, node: Node, rule: Rule, columns: Iterable[str]) -> _Check:
     withheld = _withheld(site, node)
     private = [name for name in [*withheld.names, *columns] if name in withheld]
+    arguments = str(list(rule.kwargs.values())).lower()
+    withhold = withheld.everything or any(n in arguments for n in private) or any(n in withheld for n in rule.columns)
+    notes = {", quarantines": rule.quarantine, ", whole table": rule.table_scope, f", since {rule.since}": rule.since}
+    severity = rule.severity + "".join(note for note, applies in notes.items() if applies)
+    return _Check(sentence(rule, withhold=withhold), severity, rule.fingerprint)
 
-    def is_private(arguments: object) -> bool:
-        return withheld.everything or any(name in str(arguments).lower() for name in private)
 
-    for rule in site.lineage.suites.get(node.id, Suite()).rules:
-        withhold = is_private(list(rule.kwargs.values())) or any(name in withheld for name in rule.columns)
-        notes = {
-            ", quarantines": rule.quarantine,
-            ", whole table": rule.table_scope,
-            f", since {rule.since}": rule.since,
-        }
-        severity = rule.severity + "".join(note for note, applies in notes.items() if applies)
-        yield _Check(sentence(rule, withhold=withhold), severity, rule.fingerprint)
+def _checks(site: Site, node: Node, columns: Iterable[str], tests: Mapping[str, DataTest]) -> Iterator[_Check]:
+    withheld = _withheld(site, node)
+    yield from (_of_rule(site, node, rule, columns) for rule in site.lineage.suites.get(node.id, Suite()).rules)
     for check in site.checks.get(node.id, {}).values():
         if test := tests.get(check.test_id):
             holds_values = test.has_where or test.kind == "accepted_values"

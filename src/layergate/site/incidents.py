@@ -1,20 +1,23 @@
 """One incident's page: what was found then, what it led to, and how it ended."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, replace
+from datetime import date, datetime
 from functools import cached_property
 
 from layergate.health.feeds import FEED
 from layergate.health.incidents import WARNING_KINDS
 from layergate.ledger.records import Incident, RuleResult
 from layergate.project.nodes import Node, Product
+from layergate.site.deadlines import missed
 from layergate.site.findings import Findings
 from layergate.site.overview import Site
 from layergate.site.record import first_failures, spans_during
 from layergate.site.rules import state_of
+from layergate.text import day_list
 
 DEADLINE_KINDS = ("miss", "at risk")
+STOPS_LISTED = 5
 _HAPPENED = {
     "block": "was blocked",
     "error": "failed",
@@ -81,6 +84,10 @@ class IncidentView:
         return [product for product in self._site.products if product.name in self.incident.products]
 
     @property
+    def days(self) -> str:
+        return day_list(map(date.fromisoformat, self.incident.days))
+
+    @property
     def is_hidden(self) -> bool:
         """Whether its text can hold values of a column that has become `pii`."""
         if not self._findings or not (self.incident.rules or self.incident.key.startswith("model:")):
@@ -108,7 +115,12 @@ class IncidentView:
         return [said.get(rule_id, rule_id) for rule_id in self.incident.rules]
 
     def lines(self) -> list[str]:
-        """What its alert said, without the products and owners."""
+        """What its alert said, without the products and owners. A missed deadline is told as we know it today."""
+        if self.incident.kind == "miss" and isinstance(product := self.subject, Product):
+            incident = self.incident
+            return missed(
+                self._site, product, incident.opened_at, incident.recovered_at, is_explained=bool(self.causes())
+            )
         lines = [] if self.is_hidden else self.incident.body.splitlines()
         return [line for line in lines if line.strip() and not line.startswith(("Products: ", "Owners: "))]
 
@@ -130,12 +142,15 @@ class IncidentView:
         is_of_a_run = opening and incident.kind not in (*DEADLINE_KINDS, "check")
         events = [Event(incident.opened_at, "Opened", opening.id if opening and is_of_a_run else None)]
         stops = [span for span in self._spans if span.status in ("blocked", "error") and incident.kind != "warning"]
-        events += [Event(s.started_at, "Stopped again", s.run_id) for s in stops if s.started_at > incident.opened_at]
+        again = [Event(s.started_at, "Stopped again", s.run_id) for s in stops if s.started_at > incident.opened_at]
+        if len(again) > STOPS_LISTED:
+            again = [again[0], replace(again[-1], what=f"Stopped {len(again) - 1:,} more times, the last")]
+        events += again
         events += [Event(one.opened_at, f"{one.subject} missed its deadline", incident=one) for one in self.misses()]
         if incident.acknowledged_at:
             events.append(Event(incident.acknowledged_at, f"Acknowledged by {incident.acknowledged_by}"))
         if incident.recovered_at:
-            events.append(Event(incident.recovered_at, "Repaired", closing.id if closing else None))
+            events.append(Event(incident.recovered_at, incident.ending.capitalize(), closing.id if closing else None))
         return sorted(events, key=lambda event: event.at)
 
 

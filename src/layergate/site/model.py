@@ -1,26 +1,24 @@
 """What one model's page shows beyond its state and its rules: why it was skipped, its columns and its past."""
 
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import date, datetime, timedelta
 from functools import cached_property
 from itertools import pairwise
-from textwrap import indent
-
-import yaml
+from typing import Any
 
 from layergate.gate.quarantine import QUARANTINE
 from layergate.health import wording
 from layergate.ledger.records import Coverage, Incident, Span
 from layergate.project.nodes import ColumnDoc, Node
-from layergate.rules.suites.loading import SUITES_DIR
 from layergate.site.charts import Axis
 from layergate.site.findings import Findings
+from layergate.site.offers import offers
 from layergate.site.overview import Site
 from layergate.site.rules import Rules, RuleView
-from layergate.warehouse.columns import schema_changes
+from layergate.warehouse.columns import Column, schema_changes
 from layergate.warehouse.sql import table
 
-RECENT_BUILDS = 7
+RECENT_BUILDS, EARLIER_STOPS = 7, 20
 
 
 @dataclass(frozen=True)
@@ -39,6 +37,7 @@ class ModelView:
         self.findings = Findings(site, node)
         self.result, self.withheld = self.findings.last, self.findings.withheld
         self.spans, self._schemas = record.spans.get(node.id, ()), record.schemas.get(node.id, ())
+        self.coverage = record.coverage.get(node.id, Coverage())
 
     @property
     def was_marked_since(self) -> bool:
@@ -60,9 +59,10 @@ class ModelView:
         return next((span for span in reversed(self.spans) if span.status != "skipped"), None)
 
     def builds(self) -> list[Span]:
-        """The last few, and every earlier one that stopped at this model. Newest first."""
+        """The last few, and the last that stopped at this model before those. Newest first."""
         spans = list(reversed(self.spans))
-        return [*spans[:RECENT_BUILDS], *(s for s in spans[RECENT_BUILDS:] if s.status not in ("published", "skipped"))]
+        stops = [span for span in spans[RECENT_BUILDS:] if span.status not in ("published", "skipped")]
+        return [*spans[:RECENT_BUILDS], *stops[:EARLIER_STOPS]]
 
     def failed_in(self, span: Span) -> list[str]:
         """The rules that a build did not meet, without what they found."""
@@ -113,19 +113,35 @@ class ModelView:
         return max((new.seen_at for old, new in pairwise(self._schemas) if old.code != new.code), default=None)
 
     def left_alone(self) -> list[str]:
-        return list(wording.left_alone(self.node.name, self._site.record.coverage.get(self.node.id, Coverage())))
+        return list(wording.left_alone(self.node.name, self.coverage))
 
-    def suite_path(self) -> str:
-        own = (rule.where.path for rule in self.findings.rules.values() if rule.where and not rule.is_shared)
-        return next(
-            (path for path in own if path.startswith(SUITES_DIR)),
-            f"{SUITES_DIR}/{self.node.layer}/{self.node.name}.yml",
+    def decisions(self) -> list[str]:
+        """Newest first. A source has the erasures of its buffers."""
+        site = self._site
+        of_buffers = (site.record.coverage.get(buffer.id, Coverage()).decisions for buffer in site.buffers(self.node))
+        found = {*self.coverage.decisions, *(each for own in of_buffers for each in own if each.action == "erase")}
+        return [wording.decided(each, site.project.config) for each in sorted(found, key=lambda d: d.at, reverse=True)]
+
+    def complete_through(self) -> date | None:
+        """The day before its watermark, where a feed gives it one."""
+        feeds, published = self._site.feeds[self.node.id], self.findings.published
+        is_counted = any(not feed.files or not feed.files.ended for feed in feeds if self.node.loads or feed.ingest)
+        return (
+            published.complete_before - timedelta(1) if is_counted and published and published.complete_before else None
         )
 
-    def snippet(self) -> str:
+    def rule_command(self, action: str) -> str:
         rules = self.findings.rules.values()
         checked = {name.lower() for rule in rules if rule.type.endswith("not_be_null") for name in rule.columns}
         column = next((column.name for column in self.columns if column.name.lower() not in checked), "a_column")
-        rule = {"type": "expect_column_values_to_not_be_null", "kwargs": {"column": column}}
-        entry = indent(yaml.safe_dump([rule], sort_keys=False, allow_unicode=True), "  ")
-        return entry if (self._site.project.root / self.suite_path()).exists() else f"expectations:\n{entry}"
+        words = ("rule", action, self.node.name, "expect_column_values_to_not_be_null", f"column={column}")
+        return self._site.command("layergate", *words)
+
+    def offers(self) -> list[tuple[str, list[dict[str, Any]]]]:
+        """For each column, and last for the table."""
+        profiles = sketch.columns if (sketch := self._site.sketches.get(self.node.id)) else {}
+        columns = (Column(each.name, (each.type or "VARCHAR").upper()) for each in self.columns)
+        return [
+            *((c.name, offers(c, profiles.get(c.name, {}).get("hints", {}))) for c in columns),
+            ("", offers(None, {})),
+        ]

@@ -3,25 +3,27 @@
 import hashlib
 import re
 import shlex
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from datetime import date, datetime
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from layergate.gate.account import Account, declared_checks
+from layergate.gate.account import ONLY_WARNS, Account, declared_checks
 from layergate.gate.outcomes import Score, scores
 from layergate.health import wording
 from layergate.health.feeds import FEED
 from layergate.health.holes import Holes
 from layergate.health.problems import is_skipped
-from layergate.ledger.records import DeclaredCheck, Incident, Release, Run, Waiver, now
+from layergate.ledger.records import DeclaredCheck, Incident, ModelResult, Release, Run, Waiver, now
 from layergate.lineage.models import Lineage
 from layergate.project.data_tests import DataTest
 from layergate.project.graph import Project
 from layergate.project.nodes import LEVELS, NO_LEVEL, Node, Product, Relation, by_level
 from layergate.project.pii import Withheld
+from layergate.release.history import held_since
 from layergate.review.findings import Finding
 from layergate.rules.quarantined import Quarantined
 from layergate.site.profiles import Sketch
@@ -75,6 +77,7 @@ class Site:
     audit_table: Callable[[Node, str], Relation]
     flags: Sequence[str]
     """What a command needs to reach the same target."""
+    is_editable: bool = False
     written_at: datetime = field(default_factory=now)
 
     def page(self, thing: Node | Product) -> str:
@@ -133,11 +136,6 @@ class Site:
         """A sentence for each of its `revocations`."""
         return list(dict.fromkeys(wording.revoked(node.name, waiver) for waiver in self.revocations(node)))
 
-    def rules_met(self, node: Node) -> int:
-        """A rule is not met while rows that a revoked waiver let past it are still published."""
-        result, unmet = self.record.results.get(node.id), {waiver.rule_id for waiver in self.revocations(node)}
-        return sum(rule.passed and rule.id not in unmet for rule in (result.rules if result else ()))
-
     def buffers(self, source: Node) -> list[Node]:
         """The models that load a source's files."""
         return [child for child in self.project.children(source) if child.loads] if source.files else []
@@ -191,7 +189,7 @@ class Site:
             for one in self.record.incidents
         ):
             return "not released"
-        return state
+        return "held" if held_since(self.releases(product)) else state
 
     def timeliness(self, product: Product) -> str | None:
         return self.record.lateness.state(product) if self.record.lateness and product.deadline else None
@@ -283,19 +281,56 @@ class Site:
 
     def run_at(self, moment: datetime | None) -> Run | None:
         """The run that was going on."""
-        run = next((run for run in self.runs.values() if moment and run.started_at <= moment), None)
+        place = bisect_right(self._by_start, moment, key=lambda run: run.started_at) if moment else 0
+        run = self._by_start[place - 1] if place else None
         return run if run and moment and moment <= (run.finished_at or run.started_at) else None
+
+    @cached_property
+    def _by_start(self) -> list[Run]:
+        return sorted(self.record.runs.values(), key=lambda run: run.started_at)
 
     def command(self, *words: str) -> str:
         return shlex.join([*words, *self.flags])
 
     def scores(self) -> dict[str, Score]:
-        results = (self.record.results[node.id] for node in self.nodes if node.id in self.record.results)
-        return scores(results, self.account.checks)
+        return scores(self._standing.values(), self.account.checks)
+
+    def score(self, node: Node) -> Score:
+        """Those of all nodes add up to `scores`, but for a test that belongs to none."""
+        own = [self._standing[node.id]] if node.id in self._standing else []
+        parts = scores(own, list(self.checks.get(node.id, {}).values())).values()
+        return Score(*map(sum, zip(*map(astuple, parts), strict=True)))
+
+    @cached_property
+    def _standing(self) -> dict[str, ModelResult]:
+        """The last results. A rule is not met while rows that a revoked waiver let past it are still published."""
+        found = {}
+        for node in (node for node in self.nodes if node.id in self.record.results):
+            result, unmet = self.record.results[node.id], {waiver.rule_id for waiver in self.revocations(node)}
+            rules = [replace(rule, success=False) if rule.id in unmet else rule for rule in result.rules]
+            found[node.id] = replace(result, rules=rules)
+        return found
 
     @cached_property
     def account(self) -> Account:
-        return Account(declared_checks(self.project, self.lineage.suites))
+        """With the checks that layergate adds, such as those of landed files, since the pages list them too."""
+        checks = {check.key: check for check in declared_checks(self.project, self.lineage.suites)}
+        for node_id, rule in ((i, rule) for i, result in self._standing.items() for rule in result.rules):
+            why_not = "" if rule.severity == "critical" else ONLY_WARNS
+            name = f"{self.project.names[node_id]}:{rule.id}"
+            checks.setdefault(
+                (node_id, rule.id), DeclaredCheck(node_id, rule.id, name, why_not, dimension=rule.dimension)
+            )
+        return Account(list(checks.values()))
+
+    @cached_property
+    def feeds(self) -> dict[str, list[Node]]:
+        """By node id, the sources of files that it is made from."""
+        found: dict[str, list[Node]] = {}
+        for node in self.project.in_order():
+            inherited = {feed.id: feed for parent in self.project.parents(node) for feed in found[parent.id]}
+            found[node.id] = [node] if node.files else list(inherited.values())
+        return found
 
     @cached_property
     def checks(self) -> dict[str, dict[str, DeclaredCheck]]:

@@ -14,9 +14,10 @@ from layergate.site import charts, markup
 from layergate.site.graph import graph_script
 from layergate.site.incidents import IncidentView, happened, named_rules, worst_first
 from layergate.site.model import ModelView
+from layergate.site.offers import FIELDS
 from layergate.site.overview import STATES, Site
 from layergate.site.products import ProductView
-from layergate.site.runs import run_views
+from layergate.site.runs import earlier_days, run_views
 from layergate.site.search import search_script
 from layergate.site.tasks import Tasks
 from layergate.site.terms import Glossary
@@ -37,7 +38,12 @@ def write_site(site: Site, folder: Path) -> Path:
     jinja.globals.update(site=site, project=site.project, charts=charts, count=text.count, shown=text.shown)
     incidents = {incident.id: IncidentView(site, incident) for incident in site.record.incidents}
     jinja.globals.update(
-        incident_views=incidents, glossary=Glossary(), happened=happened, worst_first=worst_first, STATES=STATES
+        incident_views=incidents,
+        glossary=Glossary(),
+        happened=happened,
+        worst_first=worst_first,
+        STATES=STATES,
+        FIELDS=FIELDS,
     )
     jinja.filters.update(markdown=markup.markdown, highlighted=markup.highlighted, words=in_words)
     jinja.filters.update(local=site.project.config.local, number=text.figure, masked=text.without_secrets)
@@ -51,7 +57,8 @@ def write_site(site: Site, folder: Path) -> Path:
 
     try:
         shutil.rmtree(draft, ignore_errors=True)
-        shutil.copytree(HERE / "static", draft / "static")
+        left_out = shutil.ignore_patterns(*[] if site.is_editable else ["editor"])
+        shutil.copytree(HERE / "static", draft / "static", ignore=left_out)
         (draft / "static" / "graph.js").write_text(graph_script(site), encoding="utf-8")
         models, runs, tasks = {node.id: ModelView(site, node) for node in site.nodes}, run_views(site), Tasks(site)
         products = [ProductView(site, product) for product in site.products]
@@ -66,7 +73,7 @@ def write_site(site: Site, folder: Path) -> Path:
         for view in incidents.values():
             incident, task = view.incident, tasks.of(view.incident)
             render("incident.html", f"incidents/{incident.id}.html", incident=incident, view=view, task=task)
-        render("runs.html", "runs.html", views=runs)
+        render("runs.html", "runs.html", views=runs, days=earlier_days(site))
         totals = summary(site.record.incidents)
         render("incidents.html", "incidents.html", totals=totals, named_rules=named_rules(incidents.values()))
         render("models.html", "models.html")

@@ -5,8 +5,9 @@ from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from layergate.health.deadlines import Cycle
+from layergate.health.feeds import FEED
 from layergate.project.nodes import Node, Product
-from layergate.release.history import held_since
+from layergate.release.history import Version, held_since, versions
 from layergate.site.charts import Reading
 from layergate.site.findings import Findings
 from layergate.site.incidents import happened
@@ -14,6 +15,8 @@ from layergate.site.markup import to_the_minute
 from layergate.site.overview import TROUBLED, Site
 from layergate.site.record import DAYS
 from layergate.text import count
+
+RELEASES = 20
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,20 @@ class ProductView:
         incidents = (one for one in self._site.incidents_of(self.product) if not one.recovered_at)
         stop = next((one for one in incidents if one.kind in ("no build", "error")), None)
         return (f"Newer data is held up, because {stop.subject} {happened(stop)}.", []) if stop else None
+
+    def acknowledgement(self) -> str:
+        incidents = (one for one in self._site.incidents_of(self.product) if not one.recovered_at)
+        names = {
+            one.acknowledged_by
+            for one in incidents
+            if one.acknowledged_at and (one.kind != "warning" or one.key.startswith(FEED))
+        }
+        return f"Acknowledged by {', '.join(sorted(names))}." if names else "Nobody has acknowledged this."
+
+    def versions(self) -> list[Version]:
+        """The newest, and all that a close keeps."""
+        found = versions(self._site.releases(self.product)[::-1])
+        return [version for place, version in enumerate(found) if place < RELEASES or version.kept_for]
 
     def _shows_failing_rows(self, node: Node) -> bool:
         """A blocked view shows them all the same, and an idle model is blocked for rows that it published before."""

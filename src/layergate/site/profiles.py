@@ -1,6 +1,7 @@
 """Profiles for the site. They are kept between runs, and made only for tables that have changed."""
 
 import json
+import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -8,14 +9,16 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from layergate import __version__
 from layergate.gate.disclosure import Disclosure
 from layergate.project.nodes import Node
 from layergate.rules.metrics.domain import Domain, Rows
 from layergate.rules.profiling.columns import ColumnProfile, profile_table
+from layergate.rules.profiling.suggesting import roomy
 from layergate.site.charts import scaled
 from layergate.text import shown
 from layergate.warehouse.base import ForRules, QueryError
-from layergate.warehouse.columns import NUMBERS, Column
+from layergate.warehouse.columns import MOMENTS, NUMBERS, Column, Kind
 from layergate.warehouse.sql import literal
 
 SECONDS = 5
@@ -45,7 +48,7 @@ def sketches(
     found, until = {}, time.monotonic() + SECONDS
     for node, built, disclosure in wanted:
         withheld, named = disclosure.withheld, sorted(disclosure.identifying | disclosure.checked)
-        version = f"{built} {withheld.listed} {disclosure.samples} {named}"
+        version = f"{__version__} {built} {withheld.listed} {disclosure.samples} {named}"
         if node.id in kept and kept[node.id].version == version:
             found[node.id] = kept[node.id]
         elif not withheld.everything and time.monotonic() < until and (opened := warehouse()):
@@ -62,7 +65,11 @@ def _sketch(warehouse: ForRules, node: Node, version: str, disclosure: Disclosur
         source = warehouse.sample(source, SAMPLE_ROWS)
     rows = Rows(source, warehouse.columns(source))
     profile = profile_table(warehouse, rows, disclosure.withheld)
-    columns = {c.name: _column(Domain(warehouse, rows), _disclosed(c, disclosure)) for c in profile.columns}
+    columns = {
+        c.name: _column(Domain(warehouse, rows), _disclosed(c, disclosure))
+        | {"hints": _hints(c, profile.rows, disclosure)}
+        for c in profile.columns
+    }
     return Sketch(version, total, profile.rows, columns)
 
 
@@ -71,6 +78,23 @@ def _disclosed(column: ColumnProfile, disclosure: Disclosure) -> ColumnProfile:
     if any(disclosure.conceals(column.name, value) for value in values):
         return replace(column, quartiles=(), top_values=())
     return column if disclosure.lists(Column(column.name, column.type)) else replace(column, top_values=())
+
+
+def _hints(column: ColumnProfile, rows: int, disclosure: Disclosure) -> dict[str, Any]:
+    """What the editor suggests. The static site has none of it."""
+    found: dict[str, Any] = {"lengths": column.lengths[::2]}
+    found["mostly"] = math.floor(100 * (rows - column.nulls) / rows) / 100 if column.nulls else None
+    members, kind = [value for value, _ in column.top_values], Column(column.name, column.type).kind
+    if disclosure.samples == "none" or any(disclosure.conceals(column.name, v) for v in [*column.quartiles, *members]):
+        return found
+    if kind in (Kind.TEXT, Kind.INTEGER) and column.distinct == len(members):
+        found["members"] = sorted(members)
+    if kind in NUMBERS and column.quartiles and all(map(math.isfinite, column.quartiles)):
+        low, lower, _, upper, high = map(float, column.quartiles)
+        found |= {"bounds": roomy(low, high), "middle": roomy(lower, upper)}
+    elif kind in MOMENTS and column.quartiles:
+        found["bounds"] = str(column.quartiles[0])[:10], None
+    return found
 
 
 def _column(domain: Domain, column: ColumnProfile) -> dict[str, Any]:

@@ -1,13 +1,13 @@
 """A model's rules: what each last found, on which days it held, and how to see all the rows that fail it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from textwrap import indent
 
 from layergate.gate.report import REJECTED
 from layergate.gate.results import shows_observed
-from layergate.gate.row_queries import JUDGED
+from layergate.gate.row_queries import FAILED_DAYS, JUDGED
 from layergate.ledger.records import HistoryPoint, RuleResult, Span
 from layergate.project.nodes import Node
 from layergate.rules.rule import Rule, Suite
@@ -15,7 +15,7 @@ from layergate.site.charts import Reading
 from layergate.site.findings import Findings
 from layergate.site.overview import Site
 from layergate.site.record import DAYS
-from layergate.text import day_list
+from layergate.text import count, day_list
 from layergate.warehouse.sql import table
 
 _ORDER = ["failed", "warning", "quarantined", "waived", "noted", "not judged", "passed", "not run"]
@@ -59,15 +59,16 @@ class Rules:
                 detail = f"its waiver for {day_list(revoked)} is revoked, and those rows are still published"
                 state, result = "failed", replace(result or self._unrun(rule_id), detail=detail)
             is_set_aside = state == "passed" and rule and rule.quarantine and result and result.unexpected_count
+            verdicts = self._verdicts(rule_id, ran_last=rule_id in last and not last[rule_id].skipped)
             views.append(
                 RuleView(
                     result or self._unrun(rule_id),
                     "quarantined" if is_set_aside else state,
                     result is not None and rule_id not in last,
-                    self._verdicts(rule_id, ran_last=rule_id in last and not last[rule_id].skipped),
+                    verdicts,
                     self._readings(rule) if rule else (),
                     checks[rule_id].why_not if rule_id in checks else "",
-                    self._query(result, is_standing=rule_id not in last) if result and result.rows_query else None,
+                    self._query(result, verdicts, is_standing=rule_id not in last) if result else None,
                 )
             )
         return sorted(views, key=lambda view: _ORDER.index(view.state))
@@ -75,10 +76,14 @@ class Rules:
     def _revoked_days(self, rule_id: str) -> set[date]:
         return {waiver.day for waiver in self._site.revocations(self._node) if waiver.rule_id == rule_id}
 
-    def _query(self, result: RuleResult, *, is_standing: bool) -> Query | None:
+    def _query(self, result: RuleResult, verdicts: Mapping[date, str], *, is_standing: bool) -> Query | None:
         site, node, last = self._site, self._node, self._findings.last
+        days = set(map(date.fromisoformat, result.failed_days))
+        if not result.rows_query:
+            return None
         if is_standing or (last and last.status == "published") or node.kind == "source":
             rows, reads = f"select * from {node.in_sql}", "the published table"
+            days |= {day for day, verdict in verdicts.items() if verdict in ("warning", "noted", "waived")}
         elif site.lineage.suites.get(node.id, Suite()).keeps_rejected and last and last.rows:
             rows, reads = f"select * from {table(site.audit_table(node, REJECTED))}", "the batch that was rejected"
         elif node.id in site.compiled and not any(parent.files for parent in site.project.inputs(node)):
@@ -86,7 +91,11 @@ class Rules:
         else:
             return None
         rows = rows if "\n" in rows else indent(rows, "    ")  # indenting more lines could change a string
-        return Query(f"with {JUDGED} as (\n{rows}\n)\n{result.rows_query}", reads)
+        if FAILED_DAYS not in result.rows_query:
+            return Query(f"with {JUDGED} as (\n{rows}\n)\n{result.rows_query}", reads)
+        listed = " union all ".join(f"select date '{day}' as failed_day" for day in sorted(days))
+        sql = f"with {JUDGED} as (\n{rows}\n),\n{FAILED_DAYS} as ({listed})\n{result.rows_query}"
+        return Query(sql, f"{reads}, on the {count(len(days), 'day')} on which the rule is not met")
 
     def _unrun(self, rule_id: str) -> RuleResult:
         rule = self._findings.rules.get(rule_id)

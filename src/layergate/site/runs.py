@@ -1,9 +1,9 @@
 """Each run's timeline: its critical path, and the gate's share."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 
 from layergate.ledger.records import Incident, Release, Run, Span
 from layergate.project.nodes import Node
@@ -48,6 +48,14 @@ def run_views(site: Site) -> list[RunView]:
         for span in spans if node_id in site.project.nodes else ():
             by_run[span.run_id][node_id] = span
     return [_view(site, run, by_run[run.id]) for run in site.runs.values()]
+
+
+def earlier_days(site: Site) -> list[tuple[date, Counter[str]]]:
+    """For each day, newest first, the results of its runs that are too old to have a page."""
+    days: dict[date, Counter[str]] = defaultdict(Counter)
+    for run in (run for run in site.record.runs.values() if run.id not in site.runs):
+        days[site.project.config.day_of(run.started_at)][run.status] += 1
+    return sorted(days.items(), key=lambda item: item[0], reverse=True)
 
 
 def _view(site: Site, run: Run, spans: Mapping[str, Span]) -> RunView:

@@ -12,6 +12,8 @@ from layergate.health.problems import audience
 from layergate.health.revocations import WAIVER
 from layergate.ledger.records import Incident
 from layergate.project.nodes import NO_LEVEL, Node, Product
+from layergate.release.history import held_since
+from layergate.site.deadlines import missed
 from layergate.site.findings import Findings, in_words
 from layergate.site.incidents import DEADLINE_KINDS, IncidentView, happened
 from layergate.site.overview import TROUBLED, Site
@@ -45,7 +47,7 @@ class Tasks:
         stops = list(self._stops())
         stopped = [task.subject for task in stops if isinstance(task.subject, Node)]
         tasks = [*stops, *self._failed_checks(), *self._holes(stopped), *self._late_feeds(), *self._warnings()]
-        tasks += self._other_incidents()
+        tasks += [*self._other_incidents(), *self._held()]
         tasks += self._waiting(tasks)
         self.listed = sorted([*self._with_deadlines(tasks), *self._reviews()], key=self._place)
 
@@ -57,7 +59,7 @@ class Tasks:
         troubled = [
             product
             for product in site.products
-            if site.product_state(product) in (*TROUBLED, "not released") or site.timeliness(product) in BEHIND
+            if site.product_state(product) in (*TROUBLED, "not released", "held") or site.timeliness(product) in BEHIND
         ]
         if not site.record.run:
             return "No build yet"
@@ -146,6 +148,14 @@ class Tasks:
                 keys = [check.key] if check and check.kind == "warning" else []
                 yield self._task(task, [node], f"warning:{node.id}", *keys)
 
+    def _held(self) -> Iterator[Task]:
+        site = self._site
+        for product in site.products:
+            if since := held_since(site.releases(product)):
+                causes, owners = ["It was rolled back, and no build releases it."], [*filter(None, [product.owner])]
+                steps = ["Repair the data and build. Then run:", site.command("layergate", "resume", product.name)]
+                yield Task("held", product, "is held", causes, steps, [product], owners, product.level, since)
+
     def _other_incidents(self) -> list[Task]:
         site, tasks = self._site, []
         for incident in (one for one in self._unclaimed.values() if one.kind not in DEADLINE_KINDS):
@@ -164,6 +174,7 @@ class Tasks:
     def _of_incident(self, incident: Incident, state: str, steps: Sequence[str]) -> Task:
         view = IncidentView(self._site, incident)
         causes = [f"It was held up because {one.subject} {happened(one)}." for one in view.causes()]
+        causes += view.lines() if causes else []
         causes = causes or [in_words(rule) for rule, _, _ in view.rules()] or view.lines()[:3]
         task = Task(state, view.subject or incident.subject, happened(incident), causes, steps, view.products)
         level = min(incident.levels)
@@ -199,7 +210,10 @@ class Tasks:
         lateness = self._site.record.lateness
         assert lateness and state
         cycle = lateness.outlook(product).cycle.shifted(-1 if state == "late" else 0)
-        task = Task(state, product, f"is {state}", lateness.why(cycle), [self._build], [product], level=product.level)
+        causes = (
+            missed(self._site, product, cycle.due, None, is_explained=False) if state == "late" else lateness.why(cycle)
+        )
+        task = Task(state, product, f"is {state}", causes, [self._build], [product], level=product.level)
         since = min((one.opened_at for one in incidents), default=cycle.due if state == "late" else None)
         return replace(task, owners=[product.owner] if product.owner else [], since=since, incidents=incidents)
 

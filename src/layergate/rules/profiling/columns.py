@@ -1,7 +1,9 @@
 """Describes a table's columns. Of a `pii` column it reads only counts and lengths."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any
 
 from layergate.project.pii import Withheld
@@ -23,7 +25,7 @@ class ColumnProfile:
     pii: bool
     quartiles: Sequence[Any] = ()
     """The smallest value, the three quartiles and the largest."""
-    lengths: Sequence[int] = ()
+    lengths: Sequence[float] = ()
     """The shortest, the median and the longest."""
     top_values: Sequence[tuple[Any, int]] = ()
     patterns: Sequence[tuple[str, int]] = ()
@@ -43,6 +45,15 @@ def profile_table(warehouse: ForRules, rows: Rows, withheld: Withheld) -> Profil
     )
 
 
+def _interpolated(low: Any, high: Any, position: float) -> Any:
+    """So the median of an even number of values is the mean of the middle two."""
+    share = position % 1
+    if not share or low == high or (isinstance(low, float) and not math.isfinite(high - low)):
+        return low
+    found = low + (high - low) * (Decimal(share) if isinstance(low, Decimal) else share)
+    return int(found) if isinstance(low, int) and found.is_integer() else found
+
+
 def _column(domain: Domain, column: Column, rows: int, is_pii: bool) -> ColumnProfile:
     warehouse, value = domain.warehouse, domain.value(column.name)
     values = f"(select {value} as v from {domain.rows.source} where {value} is not null)"
@@ -52,7 +63,7 @@ def _column(domain: Domain, column: Column, rows: int, is_pii: bool) -> ColumnPr
         return warehouse.rows(f"select {sql}, count(*) from {values} group by 1 order by 2 desc, 1 limit {TOP}")
 
     def ranked(sql: str, *shares: float) -> list[Any]:
-        measure = quantiles_of(domain, sql, shares, lambda low, *_: low)
+        measure = quantiles_of(domain, sql, shares, _interpolated)
         return measure.finish(warehouse.rows(str(measure.sql))[0][1:])
 
     found: dict[str, Any] = {}

@@ -96,12 +96,14 @@ def _range(domain: Domain, column: ColumnProfile, day: str | None) -> Iterator[S
     drift = f"select abs(corr({domain.value(column.name)}::double, epoch({day}))) from {domain.rows.source}"
     if day and (domain.warehouse.value(drift) or 0) > 0.9:  # it grows with time, and would outgrow any bound
         return
-    bounds = {
-        "min_value": 0 if low >= 0 else -_rounded_up(-3 * low),
-        "max_value": _rounded_up(3 * high) if high > 0 else 0,
-    }
+    bounds = dict(zip(("min_value", "max_value"), roomy(low, high), strict=True))
     why = f"From {low:.6g} to {high:.6g} so far. This allows three times as much, and still catches a change of unit."
     yield Suggestion(why, "expect_column_values_to_be_between", {"column": column.name, **bounds, "mostly": 0.99})
+
+
+def roomy(low: float, high: float) -> tuple[float, float]:
+    """Bounds that include zero, and three times as much as has been seen."""
+    return 0 if low >= 0 else -_rounded_up(-3 * low), _rounded_up(3 * high) if high > 0 else 0
 
 
 def _rounded_up(value: float) -> float:

@@ -11,12 +11,13 @@
     (loading ??= new Promise((resolve) => {
       document.head.append(element("script", { src: `${root}static/search-index.js`, onload: resolve }));
     }).then(() =>
-      SEARCH_INDEX.flatMap(([name, kind, page, description, columns]) => [
-        { name, own: name, kind, page, description },
+      SEARCH_INDEX.flatMap(([name, kind, page, description, columns, table, owner]) => [
+        { name, own: name, kind, page, description, table, owner },
         ...columns.map(([column, description]) => ({
           name: `${name}.${column}`,
           own: column,
           kind: "column",
+          table: table.replace(/( |$)/g, () => `.${column} `),
           page: `${page}#column-${encodeURIComponent(column)}`,
           description,
         })),
@@ -27,6 +28,10 @@
   function rank(entry, words) {
     const [own, name, description] = [entry.own, entry.name, entry.description].map((text) => text.toLowerCase());
     const isColumn = entry.kind === "column";
+    if (entry.kind === "incident") return words.join("") === own ? 0 : words[0].startsWith("#") && own.startsWith(words.join("")) ? 2 : null;
+    const isQualified = (word) => word.includes(".") && entry.table.toLowerCase().split(" ").some((full) => `.${full}`.endsWith(`.${word}`));
+    if (words.every(isQualified)) return 0;
+    if (words.every((word) => entry.owner?.toLowerCase().includes(word)) && !name.includes(words[0])) return 3;
     const isOwn = (word) => own.includes(word) || (word.includes(".") && name.lastIndexOf(word) + word.length >= name.length - own.length);
     if (!words.every((word) => name.includes(word) || description.includes(word))) return null;
     if (isColumn && !words.some((word) => isOwn(word) || description.includes(word))) return null;
@@ -52,16 +57,16 @@
 
   async function search() {
     const all = await entries();
-    const words = input.value.toLowerCase().split(/\s+/).filter(Boolean);
+    const words = input.value.toLowerCase().replace(/["`]/g, "").split(/\s+/).filter(Boolean);
     const ranked = words.length ? all.map((entry) => [rank(entry, words), entry]) : [];
     const found = ranked.filter(([place]) => place !== null).sort(([a], [b]) => a - b);
-    const options = found.slice(0, SHOWN).map(([, { name, kind, page, description }], position) => {
+    const options = found.slice(0, SHOWN).map(([, { name, kind, page, description, owner }], position) => {
       const option = element("a", { href: root + page, id: `site-match-${position}`, role: "option", tabIndex: -1 });
-      const said = [kind, excerpt(description, words)].filter(Boolean).join(" · ");
+      const said = [kind, owner, excerpt(description, words)].filter(Boolean).join(" · ");
       option.append(name, element("span", { className: "quiet", textContent: said }));
       return option;
     });
-    const note = !found.length ? "No model, column or description matches." : found.length > SHOWN ? `And ${found.length - SHOWN} more.` : "";
+    const note = !found.length ? "No model, column, description, owner or incident matches." : found.length > SHOWN ? `And ${found.length - SHOWN} more.` : "";
     list.replaceChildren(...options, ...(note ? [element("p", { className: "quiet", textContent: note })] : []));
     open(words.length > 0);
     select(options[0]);

@@ -67,6 +67,14 @@ headings.forEach((heading, column) => {
   });
 });
 
+// The arrow keys lead from the box through the models that it has left.
+addEventListener("keydown", (event) => {
+  const stops = [form.elements.Model, ...table.querySelectorAll("tbody tr:not([hidden]) .lead a")];
+  const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+  if (!step || !stops.includes(event.target)) return;
+  event.preventDefault();
+  stops.at((stops.indexOf(event.target) + step) % stops.length).focus();
+});
 form.addEventListener("submit", (event) => event.preventDefault());
 form.addEventListener("reset", (event) => {
   event.preventDefault();

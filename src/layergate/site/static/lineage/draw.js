@@ -1,7 +1,7 @@
 // Draws a trace as SVG. Names reach the page only as text nodes, and are wrapped but never cut.
 const TONES = {
   good: ["published", "loaded"],
-  warn: ["warning", "stale", "interrupted", "late feed", "not loaded"],
+  warn: ["warning", "stale", "interrupted", "late feed", "not loaded", "held"],
   bad: ["blocked", "error", "failed", "not released", "missing days", "incomplete"],
 };
 const MARKS = { good: "✓", warn: "!", bad: "✕", none: "–" };
@@ -26,7 +26,7 @@ function age(node) {
 // A class, and the same in words.
 function colourOf(node, colour) {
   if (colour === "level") return [node.level, node.level];
-  if (colour === "freshness") return [node.hours === null ? "none" : node.hours <= 26 ? "good" : node.hours <= 72 ? "warn" : "bad", age(node)];
+  if (colour === "freshness") return [node.freshness, age(node)];
   const tone = Object.keys(TONES).find((name) => TONES[name].includes(node.state)) ?? "none";
   return [tone, `${MARKS[tone]} ${node.state}`];
 }

@@ -2,12 +2,16 @@
 const MATCHES = 12;
 
 function matchesFor(text, go) {
-  const wanted = text.trim().toLowerCase();
+  const wanted = text.trim().toLowerCase().replace(/["`]/g, "");
   if (!wanted) return [];
+  const isNamed = ({ focus, column, own, label }) =>
+    wanted.includes(".")
+      ? [label, `${focus.table}${column && "."}${column}`].some((name) => name.toLowerCase().includes(wanted) && (!column || !focus.table.toLowerCase().endsWith(wanted)))
+      : own.includes(wanted) || (!column && focus.owner?.toLowerCase().includes(wanted));
   const found = NODES.flatMap((focus) => [
     { focus, column: WHOLE, own: focus.name.toLowerCase(), label: focus.name },
     ...focus.names.map((column) => ({ focus, column, own: column, label: `${focus.name}.${column}` })),
-  ]).filter(({ own, label }) => (wanted.includes(".") ? label.toLowerCase() : own).includes(wanted));
+  ]).filter(isNamed);
   const rank = ({ own, column }) => 2 * (own !== wanted) + Boolean(column);
   const best = found.sort((a, b) => rank(a) - rank(b)).slice(0, MATCHES);
   const rest = found.length ? found.length > MATCHES && `${found.length - MATCHES} more. Type table.column to narrow.` : "Nothing matches.";

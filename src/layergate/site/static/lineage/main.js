@@ -92,6 +92,13 @@ canvas.addEventListener("pointerleave", (event) => event.pointerType === "mouse"
 byId("panel").addEventListener("click", (event) => event.target.closest("a[href^='#']") && scrollTo(0, 0)); // on a phone the drawing is above
 finder.addEventListener("input", () => byId("matches").replaceChildren(...matchesFor(finder.value, go)));
 finder.addEventListener("keydown", (event) => event.key === "Enter" && byId("matches").querySelector("button")?.click());
+finder.parentNode.addEventListener("keydown", (event) => {
+  const [stops, step] = [[finder, ...byId("matches").querySelectorAll("button")], { ArrowDown: 1, ArrowUp: -1 }[event.key]];
+  if (event.key === "Escape") finder.focus();
+  if (!step) return;
+  event.preventDefault();
+  stops.at((stops.indexOf(event.target) + step) % stops.length).focus();
+});
 byId("direction").onchange = (event) => go({ direction: event.target.value });
 byId("colour").onchange = (event) => restyle({ colour: event.target.value });
 byId("zoom-in").onclick = () => camera.zoom(1.25);

@@ -65,6 +65,20 @@ function rootLines(view) {
   return [element("h3", {}, "Comes from"), ...rootsOf(view.focus, view.column).map(line)];
 }
 
+// What decides the rows of each table on a column's way, besides the columns that give it its values.
+function shapingLines(view, above) {
+  const line = (node, ...said) => element("li", {}, traceLink(view, node, WHOLE, node.name), ...said);
+  const listed = (links) => links.flatMap((link, position) => [position > 0 && ", ", link]);
+  const lines = [...above.names.keys()].flatMap((node) => [
+    node.groupedBy.length > 0 &&
+      line(node, " groups by ", ...listed(node.groupedBy.map(([index, name]) => stepLine("span", view, { node: NODES[index], name }, ["", ""])))),
+    node.tracked.length > 0 &&
+      line(node, " starts a version when one of these changes: ", ...listed(node.tracked.map((name) => traceLink(view, node, name, name)))),
+    ...node.removing.map((rule) => line(node, ` sets rows aside by the rule: ${rule.sentence}`)),
+  ]);
+  return lines.some(Boolean) ? [element("h3", {}, "What shapes its rows"), element("ul", { id: "shaping" }, ...lines)] : [];
+}
+
 function columnChoices(view) {
   const { focus, column } = view;
   const choice = (name) => traceLink(view, focus, name, name, { ariaCurrent: name === column });
@@ -98,6 +112,6 @@ function panelFor(view, { above, below, hidden }, go, restyle) {
       column && button("Whole table", () => go({ column: WHOLE })),
       hidden > 0 && button(`Draw ${hidden} more`, () => go({ all: true })),
     ),
-    ...(column ? [...(above?.steps.length > 1 ? rootLines(view) : []), ...lists, element("h3", {}, "The table"), ...about] : [...about, ...lists]),
+    ...(column ? [...(above?.steps.length > 1 ? rootLines(view) : []), ...lists, ...(above ? shapingLines(view, above) : []), element("h3", {}, "The table"), ...about] : [...about, ...lists]),
   ].filter(Boolean);
 }

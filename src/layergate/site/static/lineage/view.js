@@ -7,7 +7,7 @@ for (const node of NODES) {
   for (const list of ["parents", "reads", "rowsFrom"]) node[list] = node[list].map((index) => NODES[index]);
   node.names = node.columns.map(({ name }) => name).filter((name) => name !== OTHER);
   node.columns = new Map(node.columns.map((column) => [column.name, { joinKeys: [], ...column }]));
-  node.rules = node.rules.map((index) => GRAPH.rules[index]);
+  for (const list of ["rules", "removing"]) node[list] = node[list].map((index) => GRAPH.rules[index]);
   node.children = [];
 }
 for (const node of NODES) for (const parent of node.parents) parent.children.push(node);
