@@ -139,6 +139,6 @@ def test_an_incident_that_lasts_is_a_fault_until_it_is_reviewed(shop):
     block(shop, TEST_CLOCK="2024-03-02T02:00Z")
     shop.build(env={"TEST_CLOCK": "2024-03-02T04:01Z"})
     output = shop.layergate("incidents").stdout
-    assert "2 incidents, 0 open, 1 fault. Median time to repair: 4h" in output
+    assert "2 incidents: 2 closed. 1 fault. Median time to repair: 4h" in output
     assert "2  ods_orders expect_column_values_to_be_between:amount" in output
     assert "no incident 9" in shop.layergate("incidents", "9").stderr

@@ -275,6 +275,13 @@ def test_a_comparison_marks_the_columns_and_rules_that_differ(visit):
     expect(page.locator("#comparison .differs").first).to_be_in_viewport()
 
 
+def test_a_trace_shows_what_shapes_the_rows(visit):
+    shaping = visit("focus=app_sales&column=revenue").locator("#shaping")
+    expect(shaping).to_contain_text("dws_days groups by")
+    visit(f"focus={ZIPPER}&column=amt")
+    expect(shaping).to_contain_text(f"{ZIPPER} starts a version when one of these changes: shop, amt")
+
+
 def test_a_link_reopens_the_same_view(visit):
     def view(page):
         return (

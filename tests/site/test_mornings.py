@@ -3,54 +3,17 @@
 import json
 import re
 import shutil
+from collections import Counter
 from urllib.parse import unquote, urlsplit
 
 import pytest
 from bs4 import BeautifulSoup
+from pages import Site, at, text
 
 from support import Project, between, given, not_null, rule, unique
 
 ODS, DWD = "models/ods_shop_orders", "models/dwd_shop_orders"
 NO_BASELINE = "the row count must not drop by over 50% from 30 days before"
-
-
-class Site:
-    def __init__(self, project, name, env):
-        assert project.layergate("docs", env=env).returncode == 0
-        self.project = project
-        self.folder = shutil.copytree(project.root / "target" / "site", project.root.parent / name)
-
-    def page(self, name):
-        return BeautifulSoup((self.folder / f"{name}.html").read_text(encoding="utf-8"), "html.parser")
-
-    def texts(self, name, selector):
-        return [text(element) for element in self.page(name).select(selector)]
-
-    def facts(self, name, within="main"):
-        return {text(term): text(term.find_next_sibling("dd")) for term in self.page(name).select(f"{within} dt")}
-
-    def rule(self, name, sentence):
-        [found] = [one for one in self.page(name).select(".rule") if sentence in text(one)]
-        return found
-
-    def links(self, name):
-        page = self.folder / f"{name}.html"
-        addresses = (urlsplit(link["href"]).path for link in self.page(name).select("main a"))
-        return {str((page.parent / path).resolve().relative_to(self.folder))[:-5] for path in addresses if path}
-
-    def run(self, element):
-        """The rows of the query in an element."""
-        return sorted(self.project.rows(element.select_one(".copyable > :first-child").text))
-
-
-def text(element):
-    if element.name == "tr":
-        return " ".join(map(text, element.select("td"))).strip()
-    return " ".join(re.sub("[✓✕!–] |Copy", "", element.text).split())
-
-
-def at(day, time):
-    return {"TEST_CLOCK": f"2024-03-{day:02}T{time}Z", "LOGNAME": "ada"}
 
 
 def land(project, day, *more):
@@ -157,9 +120,12 @@ def test_before_the_nights_build_a_product_is_not_built_yet(mornings):
 
 
 def test_a_deadline_that_passes_with_no_build_is_a_task_before_the_monitor_has_run(mornings):
-    assert mornings["with no build"].texts("index", ".task :is(h3, code), .task .cause:first-of-type, .verdict") == [
+    assert mornings["with no build"].texts(
+        "index", ".task :is(h3, code), .task .cause:nth-of-type(-n+2), .verdict"
+    ) == [
         "late sales is late A1",
-        "No build has started since 2024-03-09 21:00 UTC.",
+        "It was due at 2024-03-10 09:00 UTC, and is still not ready.",
+        "No build ran that night. The last one before it started at 2024-03-09 03:00 UTC.",
         "dbt build",
         "Checked, but out of date",
     ]
@@ -174,7 +140,38 @@ def test_an_incident_shows_what_was_found_then_and_how_it_ended(bad):
         "2024-03-10 10:15 UTC": "Repaired in run 3",
     }
     assert bad.texts("incidents/1", ".lede") == ["It was repaired at 2024-03-10 10:15 UTC, after 7h 15m."]
-    assert bad.texts("incidents/2", "#found p")[0] == "It was held up because ods_shop_orders was blocked (#1)."
+    cause, outcome, slowest = bad.texts("incidents/2", "#found p")
+    assert cause == "It was held up because ods_shop_orders was blocked (#1)."
+    assert outcome == "It was due at 2024-03-10 09:00 UTC, and was ready 1h 15m later."
+    assert re.fullmatch(r"Its slowest model was \w+, which took \S+\.", slowest)
+
+
+def test_a_stale_product_says_who_has_acknowledged_it(mornings, bad):
+    assert bad.texts("index", ".acknowledgement") == ["Acknowledged by ada."]
+    assert mornings["with no build"].texts("index", ".acknowledgement") == ["Nobody has acknowledged this."]
+
+
+def test_counts_agree_with_their_rows_and_with_each_other(bad):
+    states = Counter(bad.texts("incidents", ".incidents tbody .badge"))
+    said = {
+        s: n for n, s in re.findall(r"(\d+) (open|acknowledged|to review|closed)", bad.texts("incidents", ".lede")[0])
+    }
+    assert {state: int(number) for state, number in said.items()} == states
+    by_dimension, by_model = (
+        [
+            sum(int(found[n]) for each in bad.texts(*cells) if (found := re.match(r"(\d+) of (\d+)", each)))
+            for n in (1, 2)
+        ]
+        for cells in (("index", "#scores dd"), ("models", "[data-label='Rules met']"))
+    )
+    assert by_dimension == by_model != [0, 0]
+
+
+def test_compiled_sql_says_that_it_includes_held_rows(bad):
+    assert ["rows that are held" in text(bad.page(name).select_one("#compiled")) for name in (ODS, DWD)] == [
+        True,
+        False,
+    ]
 
 
 def test_the_page_of_a_warning_says_how_to_acknowledge_it(bad):

@@ -207,7 +207,7 @@ class Coverage:
     missing_since: datetime | None = None
     """When a build first found the hole."""
     closed_through: date | None = None
-    decisions: Sequence[Decision] = ()
+    decisions: Sequence[Decision] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
