@@ -28,7 +28,7 @@ def validate(file):
     import great_expectations as gx
 
     import layergate
-    from layergate.rules.suites.registry import expectation_class
+    from layergate.rules.registry import expectation_class
 
     suite = gx.ExpectationSuite(
         "rules", expectations=[expectation_class(f"expect_{k}")(**kwargs) for k, kwargs, _ in RULES]

@@ -6,7 +6,7 @@ from typing import Any
 
 from layergate.project.config import Config
 from layergate.rules.catalogue import CATALOGUE
-from layergate.rules.suites.registry import expectation_class
+from layergate.rules.registry import expectation_class
 from layergate.rules.suites.suite_file import SEVERITIES, RuleEntry, RuleMeta, SuiteEntry, SuiteMeta
 
 FOLDER = Path(__file__).parents[1] / ".schemas"

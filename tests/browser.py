@@ -12,6 +12,6 @@ MARKUP = "<img src=x onerror=alert(1)></script><b id=planted>"
 
 @contextmanager
 def chromium():
-    arguments = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"]
+    arguments = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
     with sync_playwright() as playwright:  # as root, Chromium starts only without its sandbox
         yield playwright.chromium.launch(executable_path=PROGRAM, args=arguments, chromium_sandbox=os.geteuid() != 0)

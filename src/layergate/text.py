@@ -27,8 +27,8 @@ def some(items: Sequence[object], limit: int = 5) -> str:
 
 def without_secrets(text: str) -> str:
     """Masks passwords in URLs and connection strings, and the values of dbt's DBT_ENV_SECRET variables."""
-    for name, secret in os.environ.items():
-        if name.startswith("DBT_ENV_SECRET") and secret.strip():
+    for name in os.environ:
+        if name.startswith("DBT_ENV_SECRET") and (secret := os.environ[name]).strip():
             text = text.replace(secret, "*****")
     return re.sub(r"(://[^\s/:@]*:)[^\s/]+(?=@)|(password=)[^\s&']+", r"\1\2*****", text, flags=re.I)
 

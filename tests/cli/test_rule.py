@@ -63,3 +63,18 @@ def test_a_rule_is_tried_by_day_added_and_removed(project):
     assert "amount must be at most 100" in project.build(passes=False)
     assert project.layergate("rule", "remove", *rule[:3]).returncode == 0
     assert project.read(SUITE) == text
+
+    waiver = ("waive", "dwd_orders", "expect_column_values_to_be_between:amount", "--date", "2024-03-02")
+    project.layergate("rule", "add", *rule)
+    project.layergate(*waiver, "--reason", "Known")
+    tried = project.layergate("rule", "try", *rule)
+    assert (tried.returncode, "waived" in tried.stdout) == (0, True)
+    assert project.layergate("rule", "add", *rule[:3], "min_value=0").returncode == 0
+    assert "cannot be evaluated" in project.layergate("rule", "add", *rule, "row_condition=idd > 1").stderr
+    project.build()
+
+
+def test_a_list_keeps_the_comments_of_its_members():
+    splicer = Splicer("kwargs:\n  value_set:\n  - paid  # settled\n  - lost\n  - open  # awaiting\n", is_json=False)
+    splicer.put(("kwargs",), "value_set", ["paid", "open", "void"], ["paid", "lost", "open"])
+    assert splicer.text == "kwargs:\n  value_set:\n  - paid  # settled\n  - open  # awaiting\n  - void\n"

@@ -199,6 +199,12 @@ def test_json_keeps_strings_as_text_and_nested_numbers_as_written(tmp_path):
     assert rows == [("12", '{"a":[1.10,null]}', None, "[1.10,null]"), ("13", None, 1, None)]
 
 
+def test_quoted_cells_keep_their_quotes_separators_and_line_breaks(tmp_path):
+    content = 'a,b\r\n"say ""hi""","one\r\ntwo"\r\n"x,y","{""k"": [1, 2]}"\r\nʤ,007\r\n'
+    rows = as_declared(tmp_path, content, {"a": "varchar", "b": "varchar"})
+    assert rows == [('say "hi"', "one\r\ntwo"), ("x,y", '{"k": [1, 2]}'), ("ʤ", "007")]
+
+
 @pytest.mark.skipif(not FORMATS.is_dir(), reason="the csv-spectrum files are not here")
 def test_csv_spectrum(tmp_path):
     samples = sorted((FORMATS / "csv").glob("*.csv"))

@@ -40,6 +40,35 @@ def same(ours, expected):
     return Decimal(str(ours)) == Decimal(expected) if isinstance(ours, int | float | Decimal) else ours == expected
 
 
+def test_a_log_of_each_kind_is_recognised_and_reaches_its_state(project):
+    changes = [("INSERT", "c", 1, "a"), ("INSERT", "c", 2, "b"), ("UPDATE", "u", 1, "c"), ("DELETE", "d", 2, "b")]
+    logs = {"canal": [], "debezium": []}
+    for n, (canal, op, key, value) in enumerate(changes):
+        row, at = {"id": key, "v": value}, 1_709_251_200_000 + 1000 * n
+        logs["canal"].append(
+            {
+                "type": canal,
+                "data": [row | {"id": str(key)}],
+                "database": "d",
+                "table": "t",
+                "es": at,
+                "ts": at,
+                "id": n,
+                "isDdl": False,
+                "mysqlType": {"id": "int", "v": "varchar(9)"},
+            }
+        )
+        source = {"connector": "postgresql", "table": "t", "ts_ms": at, "lsn": n + 1}
+        logs["debezium"].append(
+            {"op": op, "source": source, "before": None, "after": None} | {"before" if op == "d" else "after": row}
+        )
+    for kind, messages in logs.items():
+        project.land(f"{kind}/2024-03-01.jsonl", lines(*messages))
+        project.new(kind, "--key", "id")
+    project.build()
+    assert [project.table(f"ods_shop_{kind}", "id, v") for kind in logs] == [[(1, "c")]] * 2
+
+
 @pytest.mark.skipif(not SAMPLES.is_dir(), reason="the sample logs are not here")
 def test_every_sample_log_reaches_its_expected_state_and_the_keyless_delete_is_refused(project):
     names = sorted({file.name.split(".")[0] for file in SAMPLES.glob("*.jsonl")})

@@ -178,7 +178,6 @@ def test_production_stands_in_for_what_a_pull_requests_target_lacks(project):
     assert done.returncode == 1 and "Not built, since dwd_orders does not build" in done.stdout
 
 
-@pytest.mark.engines("duckdb")
 def test_production_is_only_read(project):
     chain(project)
     project.suite("dwd_orders", between("amount", 0, 15, severity="warning", meta={"quarantine": True}))

@@ -49,6 +49,7 @@ def test_a_table_is_erased_from_its_files_and_from_a_held_release(project, datab
     assert project.table("dwd_frozen", "spent, factor") == [(2, 1), (20, 1)]
     assert "is not set" in project.layergate("ingest").output
     assert "came again" in project.layergate("ingest", "--full", env=KEY).stdout
+    assert ANN not in landed(project)
     execute(database, f"delete from people where email = '{ANN}'")
     assert project.layergate("run", env=KEY).returncode == 0
     assert ANN not in landed(project)

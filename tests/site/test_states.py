@@ -23,16 +23,19 @@ def site(tmp_path_factory):
     project = Project.create(tmp_path_factory.mktemp("states") / "shop")
     for day in range(1, 10):
         land(project, day, 1, 2)
+    for day in range(1, 30):
+        project.land(f"orders/2024-02-{day:02}.csv", f"id,amount,email\n{day},2,x@example.com\n")
     land(project, 10, 1, 500, -7)
     for monday in ("01-15", "01-22", "01-29", "02-05", "02-12", "02-19", "02-26", "03-04", "03-11"):
         project.land(f"prices/2024-{monday}.csv", "sku,price\n1,5\n")
     for feed in ("orders", "prices"):
         project.new(feed)
+    project.write("layergate.yml", {"samples": "rows"})
     project.write("seeds/sizes.csv", "size\n1\n2\n4\n10\n")
     email = {"name": "email", "config": {"meta": {"pii": True}}}
     project.write("models/schema.yml", {"models": [{"name": "dwd_orders", "columns": [email]}]})
     rules = [between("amount", 0), between("amount", None, 100, severity="warning", meta={"id": "large"})]
-    rules.append(between("id", 0, meta={"quarantine": True}))
+    rules.append(between("id", 0, mostly=0.9, meta={"quarantine": True}))
     project.model("dwd_orders", f"select dt, id, amount, email from {ORDERS}", *rules, meta={"owner": "treasury"})
     project.model("dwd_ones", f"select dt, id, amount from {ORDERS}", between("amount", 2, severity="info"))
     project.model("app_sales", "select sum(amount) as revenue from {{ ref('dwd_orders') }}", not_null("revenue"))
@@ -50,7 +53,7 @@ def site(tmp_path_factory):
     closing = ("close", "-s", "dwd_orders", "--through", "2024-03-05", "--reason", "Booked")
     assert project.layergate(*closing, env=at(12, "03:00")).returncode == 0
     assert project.layergate("rollback", "sales", env=at(12, "04:00")).returncode == 0
-    project.layergate("monitor", env=at(14, "22:00"))
+    project.build(env=at(14, "22:00"))
     return Site(project, "site", at(14, "23:00"))
 
 
@@ -65,15 +68,15 @@ def visit(browser, site):
 
 
 def test_a_warning_about_a_day_ends_with_a_good_day_and_is_not_repaired(site):
-    assert site.texts("incidents/1", ".lede") == [
+    assert site.texts("incidents/2", ".lede") == [
         "It ended at 2024-03-12 02:00 UTC, after 1d. A later day was good, but no build has changed 2024-03-10."
     ]
     assert "time to repair" not in site.texts("incidents", ".lede")[0]
 
 
 def test_a_sample_masks_personal_data(site):
-    [row] = site.rule("incidents/1", "at most 100").select("tbody tr")
-    assert "500" in text(row) and "<pii>" in text(row) and "@" not in text(row)
+    [row] = site.rule("incidents/2", "at most 100").select("tbody tr")
+    assert text(row) == "500 2024-03-10 1001 <pii>"
 
 
 def test_all_offending_rows_are_those_of_every_day_that_failed(site):
@@ -81,7 +84,7 @@ def test_all_offending_rows_are_those_of_every_day_that_failed(site):
 
 
 def test_a_median_is_the_mean_of_the_middle_two(site):
-    assert "median 3.0" in site.texts("models/sizes", "figcaption span")
+    assert "median 3" in site.texts("models/sizes", "figcaption span")
 
 
 def test_a_seed_shows_its_file_and_no_unknown_date(site):
@@ -98,8 +101,8 @@ def test_a_model_shows_its_waiver_its_watermark_and_its_close(site):
 
 def test_a_late_feed_and_a_held_product_are_tasks(site):
     assert [task.split(" A")[0] for task in site.texts("index", ".task h3")] == [
-        "late feed shop.orders is late",
         "held sales is held",
+        "late feed shop.orders is late",
     ]
     assert "layergate resume sales" in site.texts("index", ".task code")
 
@@ -137,7 +140,7 @@ def test_two_sources_are_compared_with_their_rules(visit):
 
 @pytest.mark.parametrize(
     ("typed", "found"),
-    [("main.dwd_orders", "models/dwd_orders"), ("treasury", "models/dwd_orders"), ("#1", "incidents/1")],
+    [("main.dwd_orders", "models/dwd_orders"), ("treasury", "models/dwd_orders"), ("#2", "incidents/2")],
 )
 def test_search_takes_qualified_names_owners_and_incidents(visit, site, typed, found):
     page = visit("index.html")
@@ -148,7 +151,7 @@ def test_search_takes_qualified_names_owners_and_incidents(visit, site, typed, f
 
 def test_the_lineage_finder_follows_the_arrow_keys(visit):
     page = visit("lineage.html")
-    page.locator("#find").fill("main.dwd_o")
+    page.locator("#finder").fill("main.dwd_o")
     for key in ("ArrowDown", "ArrowDown", "ArrowUp"):
         page.keyboard.press(key)
     expect(page.locator("#matches button").first).to_be_focused()

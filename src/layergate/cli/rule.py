@@ -47,7 +47,7 @@ def try_(
     if json:
         days = [{"day": day, **vars(verdict)} for day, verdict in trial.days.items()]
         print_json({"summary": trial.summary, "rule": vars(trial.result), "days": days})
-        raise typer.Exit(int(trial.result.blocks))
+        raise typer.Exit(int(trial.blocks))
     recent = list(trial.days)[-DAYS_SHOWN:]
     listed = {day: found for day, found in trial.days.items() if day in recent or found.verdict == "failed"}
     table = Table("Day", "Verdict", "Found", box=None, pad_edge=False)
@@ -61,7 +61,7 @@ def try_(
     if others := len(trial.days) - len(listed):
         typer.echo(f"It does not fail on the {count(others, 'earlier day')} that only --json lists.")
     typer.echo("\n".join([*(sample_lines(trial.result) if trial.result.sample else ()), trial.summary]))
-    raise typer.Exit(int(trial.result.blocks))
+    raise typer.Exit(int(trial.blocks))
 
 
 @app.command(cls=Command)
@@ -78,7 +78,8 @@ def add(
 
     with rules_of(Place(project_dir, profiles_dir, target), model) as rules:
         rules.save(edit := rules.adding(kind, _read(settings)))
-    typer.echo(f"{edit.diff}\nAdded {edit.rule.id}. The next build checks the published rows against it too.")
+    runner = "`layergate monitor`" if edit.rule.after_publish or edit.rule.judges == "health" else "build"
+    typer.echo(f"{edit.diff}\nAdded {edit.rule.id}. The next {runner} checks the published rows against it too.")
 
 
 @app.command(cls=Command)

@@ -19,6 +19,7 @@ from layergate.gate.disclosure import disclosure
 from layergate.gate.quarantine import QUARANTINE
 from layergate.ledger.ledger import Ledger
 from layergate.lineage.models import Lineage
+from layergate.memory import building_up
 from layergate.project.config import STATE_DIR, load_config
 from layergate.project.graph import Project
 from layergate.project.pii import Withheld
@@ -43,6 +44,7 @@ def profiles_file(project: Project, target: str) -> Path:
     return project.root / STATE_DIR / f"{quote(target, safe='')}.profiles.json"
 
 
+@building_up()
 def write_docs(place: Place, editable_in: Path | None = None) -> Path:
     config = load_config(place.root)
     parsed = parse_project(place, config)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from datetime import date
 from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
 
 from layergate.dbt.invoke import parse_project
 from layergate.errors import Location, Unreachable, UserError, did_you_mean
@@ -14,6 +15,7 @@ from layergate.health.outage import stand_in
 from layergate.health.problems import audience, problem
 from layergate.ingest.fetching import fetch
 from layergate.ingest.request import FetchRequest, FetchResult
+from layergate.ingest.writer import forget_keys
 from layergate.landing.erasures import ErasureKey, read_erasures
 from layergate.landing.feed import folder_of
 from layergate.landing.fields import Field, Layout
@@ -145,7 +147,10 @@ def _fetched(project: Project, source: Node, incidents: Incidents, **asked: Any)
     erasures = read_erasures(folder_of(project, source))
     key = ErasureKey(source, erasures) if erasures else None
     result = fetch(project.root, project.config, request)
-    if key and result.files and (rows := scrub_ingested(project, source, result.files, key, erasures)):
+    rows, keys = scrub_ingested(project, source, result.files, key, erasures) if key and result.files else (0, {})
+    if any(keys.values()):
+        forget_keys(folder_of(project, source), ZoneInfo(project.config.timezone), keys)
+    if rows:
         notes.append(f"{count(rows, 'row')} of those that were erased came again. Delete them at the source too.")
     if result.set_aside:
         kept = some([f"{source.files.folder}/{name}" for name in result.set_aside_files])

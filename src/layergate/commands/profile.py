@@ -62,7 +62,7 @@ def profile_model(place: Place, model: str, *, with_suite: bool) -> tuple[Profil
 
 def _passing(evaluator: Evaluator, job: Job, suggestions: Sequence[Suggestion]) -> list[Suggestion]:
     """The suggestions that the gate would pass today, and that would not replace a rule which the model has."""
-    from layergate.rules.suites.registry import expectation_class  # imports GX
+    from layergate.rules.registry import expectation_class  # imports GX
 
     expectations = [expectation_class(suggestion.type)(**suggestion.kwargs) for suggestion in suggestions]
     rules = [Rule(default_id(expectation), expectation) for expectation in expectations]

@@ -9,17 +9,18 @@ from layergate.dbt.connection import opened_warehouse
 from layergate.dbt.invoke import parse_project
 from layergate.dbt.parsed import Parsed
 from layergate.errors import UserError, did_you_mean
-from layergate.gate.job import Command, Job
-from layergate.gate.trial import Trial, try_rule
+from layergate.gate.job import Command, History, Job
+from layergate.gate.journal import waivers_by_node
+from layergate.gate.trial import CannotBeEvaluated, Trial, try_rule
 from layergate.ledger.ledger import Ledger
 from layergate.project.config import load_config
 from layergate.project.nodes import Node
 from layergate.project.pii import Withheld
 from layergate.project.place import Place
 from layergate.project.words import words
+from layergate.rules.registry import expectation_types
 from layergate.rules.rule import Rule, Suite
 from layergate.rules.suites.loading import load_suites
-from layergate.rules.suites.registry import expectation_types
 from layergate.scaffold.suite_edits import Edit, Settings, SuiteFile
 
 
@@ -65,18 +66,25 @@ class ModelRules:
                     self.node.relation,
                     lambda: withheld,
                     Suite((*self.suite.rules, rule)),
+                    history=History(waivers=waivers_by_node(ledger).get(self.node.id, {})),
                     complete_before=(last and last.complete_before) or date.max,
                 )
                 return try_rule(warehouse, job, rule)
 
     def save(self, edit: Edit, *, is_removal: bool = False) -> None:
-        """A rule on a column that does not exist would block the next build."""
+        """Refuses a rule that would block the next build because it cannot be evaluated."""
         project, schemas = self.parsed.project, self.ledger.schemas.where(node_id=self.node.id)
         known = [*schemas[-1].columns] if schemas and not is_removal else []
         written = {word for node in [self.node, *project.ancestors(self.node)] for word in words(node.code)}
         for name in edit.rule.columns if known and edit.rule.type != "expect_column_to_exist" else ():
             if name.lower() not in map(str.lower, known) and not written.issuperset(words(name)):
                 raise UserError(f"{self.node.name} has no column `{name}`.{did_you_mean(name, known)}")
+        if known and {name.lower() for name in edit.rule.columns} <= {name.lower() for name in known}:
+            try:
+                self.tried(edit.rule)
+            except UserError as error:  # any other means that it cannot be tried just now
+                if isinstance(error, CannotBeEvaluated):
+                    raise
         self.file.save(edit)
 
 

@@ -14,8 +14,8 @@ from dbt.context.providers import generate_runtime_model_context
 from dbt.flags import get_flags
 from dbt_common.exceptions import DbtRuntimeError
 
+from layergate.dbt.materialization import MethodOverrides
 from layergate.dbt.overrides import own_macros
-from layergate.dbt.stages.materialization import MethodOverrides
 from layergate.gate.job import CompiledTest
 from layergate.project.data_tests import OF_WRITTEN_ROWS, DataTest
 from layergate.project.jinja import is_literal, rendered

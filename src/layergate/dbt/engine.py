@@ -16,7 +16,7 @@ from layergate.warehouse.dialect import Dialect
 from layergate.warehouse.scratch_names import ScratchNames
 
 if TYPE_CHECKING:
-    from layergate.dbt.stages.materialization import Materialization
+    from layergate.dbt.materialization import Materialization
     from layergate.gate.job import Job
     from layergate.gate.stage import Stage
     from layergate.warehouse.base import QueryError, Warehouse

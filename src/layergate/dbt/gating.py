@@ -8,10 +8,10 @@ from typing import Any
 from layergate.dbt.connection import warehouse_of
 from layergate.dbt.jobs import audit_tables, write_of
 from layergate.dbt.manifest import relation_of
+from layergate.dbt.materialization import Materialization, NotBuilt
 from layergate.dbt.output import GateError
 from layergate.dbt.session import Session
 from layergate.dbt.sources import check_source
-from layergate.dbt.stages.materialization import Materialization, NotBuilt
 from layergate.dbt.stages.no_op import NoOp
 from layergate.dbt.suite_tests import suite_test_id
 from layergate.errors import Location, UserError

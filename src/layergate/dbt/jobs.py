@@ -32,7 +32,7 @@ def write_of(engine: Engine, node: Node, model: Any, own_macros: OwnMacros) -> W
         stores_select=config.materialized in ("table", "incremental")
         and config.materialized in own_macros.materializations,
         syncs_columns=bool(node.loads) or config.on_schema_change == "sync_all_columns",
-        has_post_hooks=bool(config.post_hook),
+        has_post_hooks=bool(config.post_hook) and config.materialized != "external",  # which is a file
         is_published_separately=bool(getattr(model, "batch", None)) and not model.alias.endswith(REFRESH_SUFFIX),
         microbatch=_microbatch(engine, model),
         snapshot=_snapshot(model) if model.resource_type == "snapshot" else None,

@@ -296,7 +296,7 @@ def _gate(
     if not _session:
         return materialize(macro)
     from layergate.dbt.gating import build_gated
-    from layergate.dbt.stages.materialization import Materialization
+    from layergate.dbt.materialization import Materialization
 
     _session.ledger.locks.check()
     with _session.engine.building(context):

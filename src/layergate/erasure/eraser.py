@@ -16,7 +16,7 @@ from layergate.erasure.traces import Traces
 from layergate.errors import Location, UserError
 from layergate.gate.quarantine import QUARANTINE
 from layergate.gate.report import REJECTED
-from layergate.ingest.writer import landing_writer
+from layergate.ingest.writer import forget_keys
 from layergate.landing.erasures import Erasure, ErasureKey, Hashes, merged, read_erasures, write_erasures
 from layergate.landing.feed import folder_of
 from layergate.landing.scrubbing import Holder, LandedRows, scrub
@@ -133,9 +133,7 @@ class Eraser:
                 self._restamp(survey, Removed())
         key = [folded(name) for name in source.files.key] if source.files and source.ingest else []
         if (name := folded(self._subject.column)) in key:
-            with landing_writer(folder, ZoneInfo(project.config.timezone)) as writer:
-                writer.keys.forget(key.index(name), self._subject.values)
-                writer.compact()
+            forget_keys(folder, ZoneInfo(project.config.timezone), {key.index(name): self._subject.values})
 
     def _remove(self, node: Node, survey: Survey | None, receipt: Receipt) -> Removed:
         warehouse, removed, zone = self._warehouse, Removed(), self._subject.project.config.timezone

@@ -49,7 +49,7 @@ def _needs_second_audit(rule: Rule, job: Job, audit: Audit) -> bool:
     """
     assert audit.batch
     is_whole_table = audit.replaces and not job.write.snapshot
-    gains_columns = not is_whole_table or (job.write.has_post_hooks and job.node.materialized != "external")
+    gains_columns = not is_whole_table or job.write.has_post_hooks
     needs_table = (rule.table_scope and not is_whole_table) or (rule.judges_whole_days and not audit.replaces)
     return needs_table or (gains_columns and missing_column(audit.batch, rule) is not None)
 

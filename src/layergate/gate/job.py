@@ -101,6 +101,7 @@ class Write:
     """Whether a table that is replaced holds just what the SELECT returned."""
     syncs_columns: bool = False
     has_post_hooks: bool = False
+    """Whether a post-hook can alter the table."""
     is_published_separately: bool = False
     """Whether this is one batch of a microbatch model, and is published without waiting for the others."""
     microbatch: str | None = None

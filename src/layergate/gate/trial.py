@@ -16,10 +16,14 @@ from layergate.text import count
 from layergate.warehouse.base import QueryError, Warehouse
 
 
+class CannotBeEvaluated(UserError):
+    """Such a rule would block every build."""
+
+
 @dataclass(frozen=True)
 class DayVerdict:
     verdict: str
-    """`passed`, `failed` or `not judged`."""
+    """`passed`, `failed`, `waived` or `not judged`."""
     detail: str
 
 
@@ -32,14 +36,20 @@ class Trial:
     """Whether the gate would judge the table whole. Its days then only show where the rule fails."""
     sets_aside: int
     """How many rows would go to quarantine."""
+    holds_back: bool
+    """Whether a failure keeps rows from readers. It does not on a view, or after publishing."""
+
+    @property
+    def blocks(self) -> bool:
+        return self.result.blocks and self.holds_back
 
     @property
     def summary(self) -> str:
         result, failed = self.result, sum(day.verdict == "failed" for day in self.days.values())
         aside = f" It would set {count(self.sets_aside, 'row')} aside." if self.sets_aside else ""
-        would = "block" if result.blocks else "warn about" if result.warns else "note"
+        would = "block" if self.blocks else "fail on" if result.blocks else "warn about" if result.warns else "note"
         if self.is_whole:
-            said = "The table passes it" if result.success else f"It would {would} the table"
+            said = "The table passes it" if result.success or result.waiver else f"It would {would} the table"
             return f"{said}{result.detail and f': {result.detail}'}.{aside}"
         days = count(len(self.days), "day")
         return f"It would {would} {failed:,} of {days}.{aside}" if failed else f"It fails on none of {days}.{aside}"
@@ -55,14 +65,19 @@ def try_rule(warehouse: Warehouse, job: Job, rule: Rule) -> Trial:
         raise UserError(f"{node.name} has no table to try a rule on. Build it: dbt build -s +{node.name}") from None
     has_days = evaluator.day(rows) and not (rule.table_scope or rule.judges_schema or rule.judges == "query")
     is_daily = rule.judges == "history" or (node.materialized == "incremental" and rule.judges != "unique")
+    has_days = has_days and (is_daily or rule.judges_values)
     by_day = Evaluator(warehouse, replace(job, pending=frozenset())).on_whole_days(rows, [rule]) if has_days else []
     [verdict] = by_day if by_day and is_daily else evaluator.on_table(rows, [rule])
     result = rule_result(warehouse, verdict, disclosure)
     if result.errored:
-        raise UserError(f"The rule cannot be evaluated. {result.detail}")
+        raise CannotBeEvaluated(f"The rule cannot be evaluated. {result.detail}")
     days = {
         day: DayVerdict(
-            "failed" if not found.success else "not judged" if found.has_no_baseline else "passed",
+            ("waived" if day in each.waived else "failed")
+            if not found.success
+            else "not judged"
+            if found.has_no_baseline
+            else "passed",
             found_in(found, disclosing(each, disclosure)),
         )
         for each in by_day
@@ -70,4 +85,10 @@ def try_rule(warehouse: Warehouse, job: Job, rule: Rule) -> Trial:
         if day
     }
     aside = (verdict.unexpected or 0) if rule.quarantine else 0
-    return Trial(result, dict(sorted(days.items())), not (by_day and is_daily), aside)
+    return Trial(
+        result,
+        dict(sorted(days.items())),
+        not (by_day and is_daily),
+        aside,
+        not rule.after_publish and node.materialized != "view",
+    )

@@ -1,13 +1,14 @@
 """Sends one alert through Apprise, with what its service needs and Apprise does not do by itself."""
 
+import inspect
 import json
 import logging
 import re
 import sys
 from bisect import bisect_right
 from collections.abc import Callable
-from contextvars import ContextVar
-from functools import cache
+from functools import partial, update_wrapper
+from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any
 from urllib.parse import quote
 
@@ -40,7 +41,6 @@ _BYTE_LIMITS: dict[str, tuple[int, Callable[[str], int]]] = {
     "lark": (19_000, _as_json),
 }
 """Apprise counts characters. These services count the bytes of the text, or of the whole request."""
-_last_response: ContextVar[list[Any]] = ContextVar("last_response")
 
 
 class DeliveryFailed(Exception):
@@ -58,7 +58,6 @@ class Service:
         self._apprise, self._target = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False)), target
         self.is_known = bool(self._apprise.add(url))
         self._plugins = [_Plugin(plugin, url) for plugin in self._apprise]  # one `url` can list several
-        _capture_responses()
 
     def send(self, alert: Alert) -> None:
         """Raises `DeliveryFailed` unless the service accepted the alert."""
@@ -82,6 +81,8 @@ class _Plugin:
 
         self._plugin, self._name = plugin, type(plugin).__module__.rpartition(".")[2]
         self._apprise = apprise.Apprise(plugin, asset=plugin.asset)
+        self._answers: list[Any] = []
+        _keep_answers(plugin, self._answers)
         if "map" in plugin.template_args.get("action", {}).get("values", ()) and not re.search("[?&]action=", url):
             plugin.action = "map"  # PagerDuty's default is to open an incident even for a success
         self._follows_kind = getattr(plugin, "action", None) == "map"
@@ -101,9 +102,9 @@ class _Plugin:
         for key in keys if self._key_setting else keys[:1]:
             if self._key_setting:
                 setattr(self._plugin, self._key_setting, key)
-            answers: list[Any] = []
-            _last_response.set(answers)
+            self._answers.clear()
             is_sent = self._close(alert) if self._closes_by_alias(alert) else self._notify(alert)
+            answers = self._answers[-1:]
             if answers and answers[0].ok and (refusal := _refusal(answers[0])):
                 raise DeliveryFailed(refusal)
             if not is_sent:
@@ -120,12 +121,10 @@ class _Plugin:
         return self._name in _ALERT_APIS and self._follows_kind and self._plugin.mapping[alert.kind] == "close"
 
     def _close(self, alert: Alert) -> bool:
-        import requests
-
         plugin = self._plugin
         api = getattr(sys.modules[type(plugin).__module__], _ALERT_APIS[self._name])[plugin.region_name]
         url, note = f"{api}/{quote(plugin.alias, safe='')}/close", {"source": plugin.app_desc, "note": alert.body}
-        return plugin._fetch(requests.post, url, note, {"identifierType": "alias"})[0]
+        return plugin._fetch(plugin.requests.post, url, note, {"identifierType": "alias"})[0]
 
 
 def _shortened(text: str, limit: int, size: Callable[[str], int]) -> str:
@@ -149,16 +148,17 @@ def _refusal(answer: Any) -> str:
     return "an error" if is_refused else ""
 
 
-@cache
-def _capture_responses() -> None:
-    """Apprise does not hand back what a service answered. Requests of any other thread pass through unseen."""
+def _keep_answers(plugin: Any, answers: list[Any]) -> None:
+    """Apprise does not hand back what a service answered, so this one plugin gets a `requests` that keeps it."""
     import requests
 
-    send = requests.Session.send
-
-    def watched(session: Any, request: Any, **options: Any) -> Any:
-        answer = send(session, request, **options)
-        _last_response.get([])[:] = [answer]
-        return answer
-
-    requests.Session.send = watched  # type: ignore[method-assign,assignment]
+    hooks = {"response": lambda answer, **_: answers.append(answer)}
+    verbs = (requests.request, requests.get, requests.post, requests.put, requests.patch, requests.delete)
+    keeping = {verb.__name__: update_wrapper(partial(verb, hooks=hooks), verb) for verb in verbs}
+    plugin.requests = SimpleNamespace(**vars(requests) | keeping)
+    for name, method in inspect.getmembers_static(type(plugin), inspect.isfunction):
+        if method.__globals__.get("requests") is requests:
+            names = method.__globals__ | {"requests": plugin.requests}
+            own = FunctionType(method.__code__, names, name, method.__defaults__, method.__closure__)
+            own.__kwdefaults__ = method.__kwdefaults__
+            setattr(plugin, name, MethodType(own, plugin))

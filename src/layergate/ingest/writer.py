@@ -9,7 +9,7 @@ import os
 import shutil
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from datetime import date, datetime, timedelta
 from pathlib import Path
@@ -197,3 +197,11 @@ def _sync(path: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def forget_keys(folder: UPath, zone: ZoneInfo, values: Mapping[int, Sequence[str]]) -> None:
+    """Deletes the landed keys with one of these values, which are listed by the place of their column."""
+    with landing_writer(folder, zone) as writer:
+        for place, texts in values.items():
+            writer.keys.forget(place, texts)
+        writer.compact()

@@ -1,6 +1,7 @@
 """Finds erased rows in landed files, and takes them out of those that `ingest` wrote."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Sequence, Set
 from dataclasses import dataclass
 from datetime import date
@@ -21,7 +22,9 @@ from layergate.landing.rows import own_database
 from layergate.project.files import ERASED_ROWS
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
+from layergate.text import folded
 from layergate.warehouse.duck import DuckDB
+from layergate.warehouse.sql import quote
 
 _INGESTED = re.compile(r"\d{4}-\d\d-\d\d/\d+\.(parquet|jsonl)")
 
@@ -68,6 +71,22 @@ class LandedRows:
             holders.append(Holder(self._files[name], sum(row[2] for row in rows), places, len(places) == len(rows)))
         return holders
 
+    def erased_keys(self, key: ErasureKey, erasures: Sequence[Erasure]) -> dict[int, list[str]]:
+        """The erased values that these rows have in the source's key, by the place of their column in it."""
+        assert self._source.files
+        places, found = (
+            {folded(name): n for n, name in enumerate(self._source.files.key)},
+            defaultdict[int, list[str]](list),
+        )
+        for hashes in (each.values for each in erasures if folded(each.values.columns[0]) in places):
+            column = self._database.columns(self.table)[hashes.columns[0]]
+            holds = key.matches(self._database, [column], hashes, is_loose=False)
+            texts = self._database.rows(
+                f"select distinct {quote(column.name)}::varchar from {self.table} where {holds}"
+            )
+            found[places[folded(column.name)]] += [text for (text,) in texts]
+        return found
+
 
 def scrub(holder: Holder) -> None:
     """Every other row keeps its place, from which a buffer takes its `_change.seq`."""
@@ -78,13 +97,14 @@ def scrub(holder: Holder) -> None:
 
 def scrub_ingested(
     project: Project, source: Node, names: Collection[str], key: ErasureKey, erasures: Sequence[Erasure]
-) -> int:
-    """Returns how many erased rows these files had."""
+) -> tuple[int, dict[int, list[str]]]:
+    """Returns how many erased rows these files had, and their `erased_keys`."""
     with own_database() as database:
-        holders = LandedRows(database, project, source, names).holders(key, erasures)
+        landed = LandedRows(database, project, source, names)
+        holders, keys = landed.holders(key, erasures), landed.erased_keys(key, erasures)
     for holder in holders:
         scrub(holder)
-    return sum(holder.rows for holder in holders)
+    return sum(holder.rows for holder in holders), keys
 
 
 def _empty_lines(file: LandedFile, lines: Set[int], draft: Path) -> None:

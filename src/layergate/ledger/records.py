@@ -1,7 +1,7 @@
 """What the ledger stores. Nothing here holds a `pii` value or a secret: those are removed before a record is made."""
 
 from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from typing import Any, Literal, TypeVar
 
@@ -355,4 +355,5 @@ Record = TypeVar(
 
 
 def as_record(kind: type[Record], row: Mapping[Any, Any]) -> Record:
-    return kind(**{member.name: row[member.name] for member in fields(kind) if member.name in row})
+    members = kind.__dataclass_fields__
+    return kind(**{name: value for name, value in row.items() if name in members})

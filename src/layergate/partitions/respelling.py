@@ -8,9 +8,9 @@ from dataclasses import replace
 from typing import TypeVar
 
 from layergate.partitions.checksums import Checksums
+from layergate.partitions.migrations.restamping import sql_fingerprint_v2
 from layergate.partitions.model import Model
 from layergate.partitions.renaming import FormerNames
-from layergate.partitions.restamping import sql_fingerprint_v2
 from layergate.partitions.rule_changes import rule_fingerprints
 from layergate.partitions.rules import ProjectRules
 from layergate.partitions.sql.fingerprint import sql_fingerprint

@@ -6,18 +6,24 @@ from datetime import date
 
 from layergate.landing.feed import Feed, Loading
 from layergate.partitions import source_table
-from layergate.partitions.adoption import adopted, digests_v1
 from layergate.partitions.arguments import check_arguments, check_buffer
 from layergate.partitions.checksums import Checksums, table_of
 from layergate.partitions.contents import checksum_version
 from layergate.partitions.decisions import Decisions
 from layergate.partitions.fingerprints import InputDays, empty_snapshots, fingerprints, input_days, with_empty_snapshots
 from layergate.partitions.known import Known
+from layergate.partitions.migrations.format_1 import adopted, digests_v1
+from layergate.partitions.migrations.restamping import (
+    Taken,
+    sql_fingerprint_v2,
+    with_inputs,
+    with_own_rows,
+    with_proof_on_record,
+)
 from layergate.partitions.model import Model, analyse
 from layergate.partitions.planner import Fingerprints, Request
 from layergate.partitions.renaming import former_names
 from layergate.partitions.respelling import respelled
-from layergate.partitions.restamping import Taken, sql_fingerprint_v2, with_inputs, with_own_rows, with_proof_on_record
 from layergate.partitions.rule_changes import rule_fingerprints
 from layergate.partitions.rules import ProjectRules
 from layergate.partitions.sql.template import Template

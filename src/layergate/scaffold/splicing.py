@@ -14,10 +14,16 @@ class Splicer:
         self.text, self._is_json = text, is_json
         self._newline = "\r\n" if "\r\n" in text else "\n"
 
-    def put(self, path: tuple[Key, ...], key: str, value: Any) -> None:
-        """Sets a key of the mapping at `path`."""
+    def put(self, path: tuple[Key, ...], key: str, value: Any, was: Any = None) -> None:
+        """Sets a key of the mapping at `path`. Of a list that `was` there, the members that remain are not touched."""
         mapping = self._node(path)
-        if old := next((node for name, node in mapping.value if name.value == key), None):
+        kept = [each for each in was if each in value] if isinstance(was, list) and isinstance(value, list) else []
+        if kept and value[: len(kept)] == kept:
+            for place in reversed([place for place, each in enumerate(was) if each not in kept]):
+                self.delete((*path, key), place)
+            for text in map(self._spelled, value[len(kept) :]):
+                self._add(self._node((*path, key)), text, [f"- {text}"])
+        elif old := next((node for name, node in mapping.value if name.value == key), None):
             name = next(name for name, _ in mapping.value if name.value == key)
             is_beside = old.start_mark.line == name.end_mark.line and old.start_mark.index < _end(old)
             start = old.start_mark.index if is_beside else name.end_mark.index

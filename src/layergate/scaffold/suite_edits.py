@@ -71,8 +71,11 @@ class SuiteFile:
             splicer.append(_RULES, entry)
 
         text, rules = self._edited(splice, [*entries, entry])
-        if len(rules) == len(self.rules):  # it is there already
+        if len(rules) == len(self.rules) or rules[-1].fingerprint in (rule.fingerprint for rule in self.rules):
             return Edit(self.path, self._text, self._text, self._read_alone(entry))
+        renames = [rule.id for rule in rules[:-1]] != [rule.id for rule in self.rules]
+        if renames and not settings.get("id"):  # waivers and history go by the other rule's id
+            return self.adding(kind, {**settings, "id": f"{rules[-1].shared_id}:{rules[-1].fingerprint[:6]}"})
         return Edit(self.path, self._text, text, rules[-1])
 
     def changing(self, rule: Rule, settings: Settings) -> Edit:
@@ -90,8 +93,8 @@ class SuiteFile:
                     entry[parents[0]] = {key: value}
                     splicer.put(path[:-1], parents[0], {key: value})
                 elif value is not None:
-                    holder[key] = value
-                    splicer.put(path, key, value)
+                    holder[key], was = value, holder.get(key)
+                    splicer.put(path, key, value, was)
                 elif len(holder) == 1:
                     splicer.delete(path[:-1], parents[0])
                     del entry[parents[0]]

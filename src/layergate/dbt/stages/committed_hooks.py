@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from layergate.dbt.materialization import MethodOverrides
 from layergate.dbt.stages.guard import EXEMPT
 from layergate.dbt.stages.hooks import outline
-from layergate.dbt.stages.materialization import MethodOverrides
 from layergate.errors import UserError
 from layergate.project.nodes import Relation
 from layergate.warehouse.statements import statements

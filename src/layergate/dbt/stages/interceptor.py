@@ -14,9 +14,9 @@ from dbt_common.exceptions import DbtRuntimeError
 
 from layergate.dbt.data_tests import is_builtin_package
 from layergate.dbt.engine import engine_of
+from layergate.dbt.materialization import Materialization, MethodOverrides
 from layergate.dbt.stages.guard import EXEMPT, NOTHING, WAS_ROLLED_BACK, Guard
 from layergate.dbt.stages.hooks import Outline, outline
-from layergate.dbt.stages.materialization import Materialization, MethodOverrides
 from layergate.dbt.stages.paused import Pausable
 from layergate.errors import UserError
 from layergate.gate.job import Job

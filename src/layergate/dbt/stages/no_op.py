@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from layergate.dbt.stages.materialization import Materialization
+from layergate.dbt.materialization import Materialization
 from layergate.gate.job import Job
 from layergate.gate.stage import Outcome, Stage
 from layergate.partitions.handover import ReplacedRows

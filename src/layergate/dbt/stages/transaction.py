@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
+from layergate.dbt.materialization import NotBuilt
 from layergate.dbt.stages.interceptor import BEFORE_SELECT, NOT_PASSED, Interceptor
-from layergate.dbt.stages.materialization import NotBuilt
 from layergate.gate.stage import Candidate, Outcome, Stage
 from layergate.partitions.handover import ReplacedRows
 

@@ -22,7 +22,7 @@ from layergate.warehouse.duck import DuckDB
 from layergate.warehouse.sql import table
 
 if TYPE_CHECKING:
-    from layergate.dbt.stages.materialization import Materialization
+    from layergate.dbt.materialization import Materialization
     from layergate.gate.job import Job
     from layergate.gate.stage import Stage
 

@@ -5,9 +5,9 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
+from layergate.dbt.materialization import Materialization
 from layergate.dbt.stages.guard import EXEMPT
 from layergate.dbt.stages.interceptor import CANDIDATE, Interceptor
-from layergate.dbt.stages.materialization import Materialization
 from layergate.dbt.stages.transaction import Transaction
 from layergate.engines.duckdb.external import read_back
 from layergate.errors import UserError

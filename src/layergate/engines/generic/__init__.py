@@ -16,7 +16,7 @@ from layergate.project.nodes import Relation
 from layergate.warehouse.sql import literal
 
 if TYPE_CHECKING:
-    from layergate.dbt.stages.materialization import Materialization
+    from layergate.dbt.materialization import Materialization
     from layergate.engines.generic.autocommit import Home
     from layergate.engines.generic.capabilities import Capabilities
     from layergate.engines.generic.configs import Configs

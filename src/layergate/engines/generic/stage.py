@@ -5,9 +5,9 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
+from layergate.dbt.materialization import Materialization, NotBuilt
 from layergate.dbt.stages.aside import Materializer, aside, use_sql
 from layergate.dbt.stages.committed_hooks import run_hooks
-from layergate.dbt.stages.materialization import Materialization, NotBuilt
 from layergate.engines.generic.autocommit import Autocommit
 from layergate.engines.generic.reach import ALL, NONE, reached_rows
 from layergate.errors import UserError

@@ -12,7 +12,7 @@ from layergate.errors import UserError
 from layergate.text import without_secrets
 
 if TYPE_CHECKING:
-    from layergate.dbt.stages.materialization import Materialization
+    from layergate.dbt.materialization import Materialization
     from layergate.engines.postgres.warehouse import Postgres, Types
     from layergate.gate.job import Job
     from layergate.gate.stage import Stage

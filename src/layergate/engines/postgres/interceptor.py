@@ -5,8 +5,8 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
+from layergate.dbt.materialization import Materialization, MethodOverrides
 from layergate.dbt.stages.interceptor import NOT_PASSED, Hooks, Interceptor
-from layergate.dbt.stages.materialization import Materialization, MethodOverrides
 from layergate.engines.postgres.columns import alterations
 from layergate.engines.postgres.postponing import PostponingAdapter
 from layergate.engines.postgres.reach import stays_in_named_tables

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from layergate.dbt.data_tests import is_builtin_package
+from layergate.dbt.materialization import MethodOverrides
 from layergate.dbt.stages.guard import unguarded
-from layergate.dbt.stages.materialization import MethodOverrides
 from layergate.engines.postgres.connection import Connection
 from layergate.warehouse.base import QueryError
 from layergate.warehouse.sql import literal

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from layergate.engines.generic import GenericEngine
 
 if TYPE_CHECKING:
-    from layergate.dbt.stages.materialization import Materialization
+    from layergate.dbt.materialization import Materialization
     from layergate.engines.spark.warehouse import Spark
     from layergate.gate.job import Job
     from layergate.gate.stage import Stage

@@ -9,7 +9,7 @@ from layergate.dbt.engine import Engine
 from layergate.project.nodes import Relation
 
 if TYPE_CHECKING:
-    from layergate.dbt.stages.materialization import Materialization
+    from layergate.dbt.materialization import Materialization
     from layergate.engines.trino.warehouse import Trino
     from layergate.gate.job import Job
     from layergate.gate.stage import Stage

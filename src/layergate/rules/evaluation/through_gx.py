@@ -5,17 +5,17 @@ from datetime import date
 from typing import Any
 
 from layergate.errors import UserError
+from layergate.rules.evaluation.coercion import coerced, in_stored_case
+from layergate.rules.evaluation.measuring import MetricValues
 from layergate.rules.evaluation.on_pandas import judge_on_pandas
+from layergate.rules.evaluation.plan import Plan, plan
 from layergate.rules.evaluation.query_rules import judge_query
 from layergate.rules.evaluation.type_rules import judge_type
 from layergate.rules.history.baselines import Point, State
-from layergate.rules.metrics.coercion import coerced, in_stored_case
+from layergate.rules.instances import time_bounds
 from layergate.rules.metrics.domain import Day, Rows, Unsupported
-from layergate.rules.metrics.measuring import MetricValues
-from layergate.rules.metrics.plan import Plan, plan
 from layergate.rules.ours.base import LayergateExpectation
 from layergate.rules.rule import Rule
-from layergate.rules.suites.instances import time_bounds
 from layergate.rules.verdict import Finding, Verdict, missing_column
 from layergate.warehouse.base import ForRules
 

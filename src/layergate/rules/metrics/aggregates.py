@@ -5,8 +5,8 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
-from layergate.rules.metrics.coercion import member_of
 from layergate.rules.metrics.domain import Domain, Measure, Unsupported, Value, counted, known, listed
+from layergate.rules.metrics.operands import member_of
 from layergate.rules.metrics.quantiles import between, nearest, quantiles_of
 from layergate.warehouse.columns import MOMENTS, NUMBERS, Kind
 from layergate.warehouse.sql import all_of

@@ -8,8 +8,8 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from layergate.errors import UserError
-from layergate.rules.metrics.coercion import moment
 from layergate.rules.metrics.domain import Rows, Unsupported
+from layergate.rules.metrics.operands import moment
 from layergate.warehouse.columns import MOMENTS, Kind
 
 MAX_LENGTH, MAX_DEPTH = 20_000, 40

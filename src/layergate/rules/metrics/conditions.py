@@ -3,9 +3,9 @@
 from typing import Any
 
 from layergate.errors import UserError
-from layergate.rules.metrics.coercion import member_of, moment, operand
 from layergate.rules.metrics.condition_text import comparisons_in, condition_from_text
 from layergate.rules.metrics.domain import Domain, Unsupported, comparable
+from layergate.rules.metrics.operands import member_of, moment, operand
 from layergate.warehouse.columns import NUMBERS, Kind
 from layergate.warehouse.sql import all_of, any_of
 

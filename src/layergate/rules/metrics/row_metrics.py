@@ -6,8 +6,8 @@ from itertools import combinations
 from typing import Any
 
 from layergate.errors import UserError
-from layergate.rules.metrics.coercion import member_of, moment, operand
 from layergate.rules.metrics.domain import POSITION, Domain, Unsupported, Value, comparable, sql_column
+from layergate.rules.metrics.operands import member_of, moment, operand
 from layergate.rules.metrics.quantiles import fences
 from layergate.rules.metrics.regex import to_re2
 from layergate.rules.metrics.row_tests import RowTest, fails, outside

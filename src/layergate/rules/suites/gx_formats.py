@@ -6,7 +6,7 @@ from typing import Any
 
 from layergate.project.yaml_file import Document, Key
 from layergate.rules.catalogue import DIMENSIONS
-from layergate.rules.suites.registry import expectation_class, expectation_types
+from layergate.rules.registry import expectation_class, expectation_types
 
 _SUITE_KEYS = {
     "expectation_suite_name": "name",

@@ -15,12 +15,12 @@ from layergate.errors import Location, UserError, did_you_mean
 from layergate.project.config import Strict
 from layergate.project.yaml_file import Document, Key
 from layergate.rules.catalogue import CATALOGUE, Dimension
+from layergate.rules.instances import instantiate
 from layergate.rules.metrics.condition_text import read_condition_text
+from layergate.rules.registry import expectation_class, expectation_types
 from layergate.rules.rule import Rule, Suite, default_id
 from layergate.rules.suites.gx_formats import AS_DATES, in_current_format
 from layergate.rules.suites.ids import told_apart
-from layergate.rules.suites.instances import instantiate
-from layergate.rules.suites.registry import expectation_class, expectation_types
 from layergate.text import shown
 
 MAX_RULES = 2_000

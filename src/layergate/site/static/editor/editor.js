@@ -48,7 +48,9 @@ function start(editor) {
     const [severity, quarantine] = effect.value.split(" ");
     const typed = [...values.querySelectorAll("input")].map((input) => [input.name, input.name === "regex" ? input.value : input.value.trim()]);
     const settings = { ...Object.fromEntries(typed), severity, quarantine: quarantine ? "true" : "" };
-    return changing ? { rule: changing.id, settings } : { type: type.value, column: column.value, settings };
+    if (!changing) return { type: type.value, column: column.value, settings };
+    const shown = { ...changing.fields, severity: changing.severity, quarantine: changing.quarantine ? "true" : "" };
+    return { rule: changing.id, settings: Object.fromEntries(Object.entries(settings).filter(([name, text]) => text !== shown[name])) };
   }
 
   function table(headings, rows, className) {

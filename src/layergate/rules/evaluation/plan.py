@@ -5,12 +5,12 @@ from typing import Any
 
 from great_expectations.expectations import Expectation
 
+from layergate.rules.instances import as_timestamps, time_bounds
 from layergate.rules.metrics.aggregates import AGGREGATES
 from layergate.rules.metrics.conditions import condition_sql
 from layergate.rules.metrics.domain import Domain, Rows, Unsupported, counted, known
 from layergate.rules.metrics.row_metrics import ROW_METRICS, considered_rows, row_test
 from layergate.rules.ours.base import LayergateExpectation, Needs
-from layergate.rules.suites.instances import as_timestamps, time_bounds
 from layergate.warehouse.base import ForRules
 
 
