@@ -10,6 +10,7 @@ QUICK := tests/ledger tests/lineage tests/project tests/rules tests/seam tests/r
 SEEDS ?= 0-49
 DUCKDB_QUERIES ?= 70000
 POSTGRES_QUERIES ?= 30000
+OLDEST ?= $(QUICK)
 NEWEST ?= tests/gate
 DBT ?= 1.13
 SERVER_TESTS ?= tests/conformance tests/servers tests/site tests/adapters
@@ -28,13 +29,13 @@ test: .venv/installed
 test-quick: .venv/installed  ## for the inner loop: mostly decisions, tested in process
 	$(BIN)/pytest -n 2 --dist loadfile $(QUICK)
 
-test-oldest:  ## the same tests on the lowest version that pyproject.toml allows of each dependency
+test-oldest:  ## the quick tests, or with OLDEST=tests all, on the lowest version that pyproject.toml allows of each dependency
 	$(PYTHON) -m venv --clear .venv/oldest
 	.venv/oldest/bin/pip install --quiet uv aiosmtpd build hatchling pytest pytest-xdist time-machine xlsxwriter
 	.venv/oldest/bin/uv pip compile --quiet --python .venv/oldest --resolution lowest-direct \
 	    --extra kafka --extra opensearch pyproject.toml --output-file .venv/oldest/versions.txt
 	.venv/oldest/bin/uv pip install --quiet --python .venv/oldest -r .venv/oldest/versions.txt -e .
-	.venv/oldest/bin/$(TESTS)
+	.venv/oldest/bin/$(TESTS) $(OLDEST)
 
 test-newest:  ## the gate's tests on dbt-core 1.13, or with DBT=1.12 on that, without the parser whose install needs GitHub
 	$(PYTHON) -m venv --clear .venv/newest
@@ -81,7 +82,7 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/bench .venv/servers  ## every figure that has a target; about an hour
+bench: .venv/bench .venv/servers  ## the figures of rules, builds and loading; about an hour
 	for name in rules gate scaling nights postgres spark loading changes rounds; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 bench-all: bench  ## every figure in docs/performance.md
