@@ -57,6 +57,11 @@ def test_the_datas_real_defects_are_quarantined_or_reported(example):
     assert (gaps["unexpected_count"], gaps["failed_days"]) == (6 + 1, ["2013-01-01", "2013-01-06", "2013-02-12"])
 
 
+def test_the_calendars_description_agrees_with_its_rows(example):
+    [(first, last)] = example.rows("select min(calendar_date), max(calendar_date) from dim_common_dates")
+    assert f"from {first} to {last}." in example.read("models/dim/common/dim_common_dates.yml")
+
+
 def test_every_flight_has_its_airport(example):
     assert example.rules("dwd_flights_departures")["expect_column_values_to_exist_in:destination"]["success"]
     named = "select count(*), count(destination_name) from dwd_flights_departures"
