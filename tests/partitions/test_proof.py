@@ -189,7 +189,7 @@ def test_a_day_comes_out_the_same_from_only_the_rows_that_it_is_proven_to_need(w
     for _ in range(4):
         fill(warehouse, rng)
         day = f"date '{FIRST + timedelta(rng.randrange(DAYS))}'"
-        query = f"select * from ({model.template.standalone()}) where dt = {day} order by all"
+        query = f"select * from ({model.template.standalone(is_run=True)}) where dt = {day} order by all"
         expected = warehouse.rows(query)
         for read in (read for read in model.daily if read.table not in model.whole):
             found = read.binding

@@ -18,7 +18,7 @@ def rename_every_model(project):
         file.with_name(file.name.replace("people", "staff")).write_text(text)
 
 
-def test_nothing_is_redone_and_a_replay_keeps_the_deletes(project, tmp_path):
+def test_nothing_is_loaded_again_and_a_replay_keeps_the_deletes(project, tmp_path):
     old_release = released(COMMIT_OF_0_4_0, tmp_path / "old")
     for file in (project.root / "macros/layergate").iterdir():
         file.unlink()
@@ -33,7 +33,8 @@ def test_nothing_is_redone_and_a_replay_keeps_the_deletes(project, tmp_path):
 
     assert project.layergate("init").returncode == 0
     rename_every_model(project)
-    assert project.build().count("nothing new") == 3
+    assert project.build().count("nothing new") == 1  # the others replay once, since a change was set aside
+    assert project.table("dwd_shop_staff_zip") == versions
 
     # What a build leaves that is killed between two steps, on an engine without transactions.
     project.rows("delete from _layergate.renames_v1")

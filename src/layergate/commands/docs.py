@@ -15,13 +15,14 @@ from layergate.dbt.connection import read_only_warehouse
 from layergate.dbt.invoke import parse_project
 from layergate.dbt.parsed import Parsed
 from layergate.errors import UserError
-from layergate.gate.disclosure import disclosure
+from layergate.gate.disclosure import Disclosure, disclosure
 from layergate.gate.quarantine import QUARANTINE
 from layergate.ledger.ledger import Ledger
 from layergate.lineage.models import Lineage
 from layergate.memory import building_up
 from layergate.project.config import STATE_DIR, load_config
 from layergate.project.graph import Project
+from layergate.project.nodes import Node
 from layergate.project.pii import Withheld
 from layergate.project.place import Place
 from layergate.review.reviewer import review
@@ -31,7 +32,7 @@ from layergate.rules.suites.loading import load_suites
 from layergate.site.editor import Editor
 from layergate.site.overview import Site
 from layergate.site.pages import write_site
-from layergate.site.profiles import Sketch, sketches
+from layergate.site.profiles import sketches
 from layergate.site.record import Record, read_record
 from layergate.warehouse.base import QueryError, Warehouse
 
@@ -61,7 +62,9 @@ def write_docs(place: Place, editable_in: Path | None = None) -> Path:
         record = read_record(project, lineage.suites, ledger)
         with _reading(ledger) as warehouse:
             quarantines = _quarantines(parsed, lineage.suites, record, warehouse)
-            profiles = _profiles(parsed, lineage.suites, record, warehouse) if record.run and project.runs_rules else {}
+            wanted = _to_profile(parsed, lineage.suites, record) if record.run and project.runs_rules else []
+            file = profiles_file(project, record.target)
+            profiles = sketches(file, wanted, warehouse, with_hints=editable_in is not None) if wanted else {}
     site = Site(
         project,
         record,
@@ -105,12 +108,10 @@ def _quarantines(
     return found
 
 
-def _profiles(
-    parsed: Parsed, suites: Mapping[str, Suite], record: Record, warehouse: Callable[[], Warehouse | None]
-) -> dict[str, Sketch]:
+def _to_profile(parsed: Parsed, suites: Mapping[str, Suite], record: Record) -> list[tuple[Node, str, Disclosure]]:
     project = parsed.project
     built = [node for node in project.nodes.values() if node.id in record.updated_at and node.kind != "source"]
-    wanted = [
+    return [
         (
             node,
             str(record.updated_at[node.id]),
@@ -124,7 +125,6 @@ def _profiles(
         for node in sorted(built, key=project.level)
         if node.id in record.results
     ]
-    return sketches(profiles_file(project, record.target), wanted, warehouse)
 
 
 @contextmanager

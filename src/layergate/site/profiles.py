@@ -40,8 +40,13 @@ def sketches(
     cache: Path,
     wanted: Iterable[tuple[Node, str, Disclosure]],
     warehouse: Callable[[], ForRules | None],
+    *,
+    with_hints: bool,
 ) -> dict[str, Sketch]:
-    """`wanted` has each node's version, most important first. `warehouse` gives None while a build needs it."""
+    """`wanted` has each node's version, most important first. `warehouse` gives None while a build needs it.
+
+    The editor's hints have values that the site leaves out, so they are never stored.
+    """
     kept: dict[str, Sketch] = {}
     with suppress(OSError, ValueError, TypeError, AttributeError):  # it is only a cache
         kept = {node_id: Sketch(**values) for node_id, values in json.loads(cache.read_text(encoding="utf-8")).items()}
@@ -51,15 +56,18 @@ def sketches(
         version = f"{__version__} {built} {withheld.listed} {disclosure.samples} {named}"
         if node.id in kept and kept[node.id].version == version:
             found[node.id] = kept[node.id]
-        elif not withheld.everything and time.monotonic() < until and (opened := warehouse()):
+        is_due = (with_hints or node.id not in found) and not withheld.everything
+        if is_due and time.monotonic() < until and (opened := warehouse()):
             with suppress(QueryError), opened.scratch():  # such as a view of a database that only dbt attaches
-                found[node.id] = _sketch(opened, node, version, disclosure)
+                found[node.id] = _sketch(opened, node, version, disclosure, with_hints=with_hints)
+    if with_hints:
+        return found
     with suppress(OSError):
         cache.write_text(json.dumps({node_id: asdict(sketch) for node_id, sketch in found.items()}), encoding="utf-8")
     return found
 
 
-def _sketch(warehouse: ForRules, node: Node, version: str, disclosure: Disclosure) -> Sketch:
+def _sketch(warehouse: ForRules, node: Node, version: str, disclosure: Disclosure, *, with_hints: bool) -> Sketch:
     total, source = warehouse.value(f"select count(*) from {node.in_sql}"), node.in_sql
     if total > SAMPLE_ROWS or node.materialized == "view":
         source = warehouse.sample(source, SAMPLE_ROWS)
@@ -67,7 +75,7 @@ def _sketch(warehouse: ForRules, node: Node, version: str, disclosure: Disclosur
     profile = profile_table(warehouse, rows, disclosure.withheld)
     columns = {
         c.name: _column(Domain(warehouse, rows), _disclosed(c, disclosure))
-        | {"hints": _hints(c, profile.rows, disclosure)}
+        | ({"hints": _hints(c, profile.rows, disclosure)} if with_hints else {})
         for c in profile.columns
     }
     return Sketch(version, total, profile.rows, columns)
