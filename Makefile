@@ -33,7 +33,7 @@ test-oldest:  ## the quick tests, or with OLDEST=tests all, on the lowest versio
 	$(PYTHON) -m venv --clear .venv/oldest
 	.venv/oldest/bin/pip install --quiet uv aiosmtpd build hatchling pytest pytest-xdist time-machine xlsxwriter
 	.venv/oldest/bin/uv pip compile --quiet --python .venv/oldest --resolution lowest-direct \
-	    --extra kafka --extra opensearch pyproject.toml --output-file .venv/oldest/versions.txt
+	    --extra kafka --extra opensearch --extra postgres pyproject.toml --output-file .venv/oldest/versions.txt
 	.venv/oldest/bin/uv pip install --quiet --python .venv/oldest -r .venv/oldest/versions.txt -e .
 	.venv/oldest/bin/$(TESTS) $(OLDEST)
 

@@ -101,7 +101,7 @@ def pgbouncer(postgresql):
         settings |= {"auth_type": "trust", "auth_file": "users", "server_round_robin": 1, "min_pool_size": 8}
         lines = ["[databases]", f"* = host=127.0.0.1 port={postgresql.url.port}", "[pgbouncer]"]
         Path(folder, "ini").write_text("\n".join([*lines, *(f"{name} = {value}" for name, value in settings.items())]))
-        with running([program("pgbouncer"), "-q", "ini"], lambda: listens(port), signal.SIGQUIT, user=user, cwd=folder):
+        with running([program("pgbouncer"), "-q", "ini"], lambda: listens(port), signal.SIGKILL, user=user, cwd=folder):
             yield port
 
 
