@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from itertools import product
 from pathlib import Path
 from statistics import median
 
@@ -62,8 +63,12 @@ def lineitem(name, *, gated=False, tested=False):
 def examples():
     """Three copies of the example. Its change-log models are left out, since merging by key always brings a rule."""
     gated = example("example-gated")
-    for file in [*gated.glob("models/**/*_flights_status*"), *gated.glob("expectations/**/*_flights_status*")]:
-        file.unlink()
+    for folder, name in product(("models", "expectations"), ("*_flights_status*", "app_flights_board*")):
+        for file in gated.glob(f"{folder}/**/{name}"):
+            file.unlink()
+    products = yaml.safe_load((gated / "models/exposures.yml").read_text())["exposures"]
+    others = [each for each in products if "flights_board" not in str(each) and "flights_status" not in str(each)]
+    (gated / "models/exposures.yml").write_text(yaml.safe_dump({"exposures": others}))
     bare, tested = (
         Path(shutil.copytree(gated, fresh(name), dirs_exist_ok=True)) for name in ("example-bare", "example-tests")
     )

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def building_up() -> Iterator[None]:
-    """For a step whose objects all stay in use, such as an import, so that a search for garbage is wasted."""
+    """For a step whose objects all stay in use, such as writing the site, so that a search for garbage is wasted."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

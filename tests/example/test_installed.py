@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support import REPOSITORY, Project
+from support import REPOSITORY, Project, rule
 
 
 def shell(*command, cwd):
@@ -42,7 +42,17 @@ def test_the_example_builds_from_the_wheel(python, tmp_path):
     shell(Path(python).parent / "layergate", "init", "new", "--example", cwd=tmp_path)
     output = dbt_build(python, tmp_path / "new")
     assert "rules passed" in output
+    assert not {"scipy", "altair"} & set(output.split())
     assert (tmp_path / "new" / ".schemas" / "suite.json").exists()
+
+    project = Project(tmp_path / "new")  # the one rule that needs scipy still finds it
+    shares = {"values": ["Monday", "Sunday"], "weights": [0.5, 0.5]}
+    project.model(
+        "dim_two",
+        "select unnest(['Monday', 'Sunday']) as day",
+        rule("column_kl_divergence_to_be_less_than", column="day", partition_object=shares, threshold=0.01),
+    )
+    assert "OK 2, 2 rules passed" in dbt_build(python, project.root)
 
 
 def test_a_project_without_layergate_yml_is_left_alone(python, tmp_path):

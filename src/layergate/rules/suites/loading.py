@@ -9,13 +9,13 @@ from functools import cached_property
 from pathlib import Path
 
 from layergate.errors import Location, UserError, did_you_mean
-from layergate.memory import building_up
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
 from layergate.project.yaml_file import read_document
 from layergate.rules.rule import Suite
 from layergate.rules.suites.assembly import assemble
 from layergate.rules.suites.custom import load_custom_expectations
+from layergate.rules.suites.importing import cheaply
 
 SUITES_DIR = "expectations"
 LAYER_SUITE = "_layer"
@@ -111,7 +111,7 @@ def _read(project: Project, folder: _Folder, errors: list[UserError]) -> dict[st
     _refuse_misnamed(project, folder)
     if not folder.suites:
         return {}
-    with building_up():
+    with cheaply():
         from layergate.rules.suites.suite_file import read_suite
 
     load_custom_expectations(folder.path, project.root)
