@@ -12,7 +12,7 @@ from layergate.project.config import Config, load_config
 from layergate.project.pii import Withheld
 from layergate.project.place import Place
 from layergate.release.destination import release_file
-from layergate.release.history import Version, versions
+from layergate.release.history import Version, number_of, versions
 from layergate.release.products import released_product, row_key, tables_of
 from layergate.release.store import ReleaseStore
 from layergate.review.diff import Diff, compare
@@ -72,6 +72,6 @@ def diff_releases(place: Place, exposure: str, names: Sequence[str]) -> dict[str
 
 def _version(name: str, kept: set[str], exposure: str) -> str:
     for version in kept:
-        if name.lstrip("#").lstrip("0") in (version.lstrip("0"), version.partition("-")[0].lstrip("0")):
+        if name.lstrip("#").lstrip("0") in (version.lstrip("0"), number_of(version)):
             return version
     raise UserError(f"No release {name} of {exposure} is kept. For their numbers, run `layergate releases {exposure}`.")

@@ -82,9 +82,10 @@ class ModelRules:
         if known and {name.lower() for name in edit.rule.columns} <= {name.lower() for name in known}:
             try:
                 self.tried(edit.rule)
-            except UserError as error:  # any other means that it cannot be tried just now
-                if isinstance(error, CannotBeEvaluated):
-                    raise
+            except CannotBeEvaluated:
+                raise
+            except UserError:  # it cannot be tried just now
+                pass
         self.file.save(edit)
 
 

@@ -21,6 +21,7 @@ from layergate.ledger.ledger import Ledger
 from layergate.project.graph import Project
 from layergate.project.nodes import Product
 from layergate.release.destination import ReleaseFile, release_file
+from layergate.release.history import number_of
 from layergate.release.releaser import Releaser
 from layergate.release.store import ReleaseStore
 from layergate.text import count
@@ -42,7 +43,7 @@ class Releases:
 
     def erase(self, ledger: Ledger, receipt: Receipt, *, dry_run: bool) -> None:
         for version in sorted(self._store.versions()):
-            with self._noting(receipt, f"The release {_number(version)}"):
+            with self._noting(receipt, f"The release {number_of(version)}"):
                 with release_file(self._store.kept(version)) as release:
                     rows = sum((edit.count(release.database) for _, edit in self._edits(release)), Rows())
                 if rows and not dry_run:
@@ -59,10 +60,10 @@ class Releases:
         versions, nodes = sorted(self._store.versions()), {node.relation.name: node for node in self.traces.nodes}
         for version in versions:
             with (
-                self._noting(receipt, f"The release {_number(version)}"),
+                self._noting(receipt, f"The release {number_of(version)}"),
                 release_file(self._store.kept(version)) as release,
             ):
-                database, of = release.database, f"in the release {_number(version)} of {self.product.name}"
+                database, of = release.database, f"in the release {number_of(version)} of {self.product.name}"
                 for name, edit in self._edits(release):
                     cure = f"Delete {release.path} to be sure."
                     quoting = self.traces.quoting(nodes[name], database.columns(quote(name)))
@@ -97,7 +98,3 @@ class Releases:
             yield
         except (UserError, OSError) as error:
             receipt.unreached.append(f"{place} of {self.product.name}. {error}")
-
-
-def _number(version: str) -> str:
-    return version.partition("-")[0].lstrip("0")

@@ -42,10 +42,12 @@ class Edit:
         return any_of(self.to_delete, *self.to_blank.values())
 
     def count(self, warehouse: Warehouse) -> Rows:
-        deleted, edited = (
-            0 if condition == "false" else warehouse.value(f"select count(*) from {self.table} where {condition}")
-            for condition in (self.to_delete, self.condition)
-        )
+        def rows(condition: str) -> int:
+            query = f"select count(*) from {self.table} where {condition}"
+            return 0 if condition == "false" else warehouse.value(query)
+
+        deleted = rows(self.to_delete)
+        edited = rows(self.condition) if self.to_blank else deleted
         return Rows(deleted, edited - deleted, frozenset(name for names in self.to_blank for name in names))
 
     def apply(self, warehouse: Warehouse) -> None:

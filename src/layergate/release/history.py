@@ -22,7 +22,7 @@ class Version:
 
     @property
     def number(self) -> str:
-        return self.first.version.partition("-")[0].lstrip("0")
+        return number_of(self.first.version)
 
     @property
     def failed(self) -> list[str]:
@@ -95,3 +95,8 @@ def releases_to_keep(releases: Sequence[Release], config: Config) -> set[int]:
 
 def held_message(product: str, since: datetime, config: Config) -> str:
     return f"{product} is held since its rollback at {config.local(since)}. To release it: layergate resume {product}"
+
+
+def number_of(version: str) -> str:
+    """The number by which users know a release."""
+    return version.partition("-")[0].lstrip("0")
