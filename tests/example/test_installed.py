@@ -42,10 +42,9 @@ def test_the_example_builds_from_the_wheel(python, tmp_path):
     shell(Path(python).parent / "layergate", "init", "new", "--example", cwd=tmp_path)
     output = dbt_build(python, tmp_path / "new")
     assert "rules passed" in output
-    assert not {"scipy", "altair"} & set(output.split())
     assert (tmp_path / "new" / ".schemas" / "suite.json").exists()
 
-    project = Project(tmp_path / "new")  # the one rule that needs scipy still finds it
+    project = Project(tmp_path / "new")  # the one rule that needs scipy
     shares = {"values": ["Monday", "Sunday"], "weights": [0.5, 0.5]}
     project.model(
         "dim_two",

@@ -82,15 +82,12 @@ def _job(session: Session, warehouse: Warehouse, node: Node, dbt: Materializatio
     for read in {node.id, *(parent for test in job.tests for parent in test.parents)} & session.project.nodes.keys():
         # This can compile models, which must not happen inside the model's transaction.
         session.run.privacy.withheld(session.project.nodes[read])
-    if points := missing_history(warehouse, job):
+    if job.suite.prepares and (points := missing_history(warehouse, job)):
         session.run.journal.add_history(node, points)
         job = replace(job, history=replace(job.history, past={**job.history.past, **past_of(points)}))
     has_bad_rows = job.load and job.load.source_rows and job.load.source_rows.loaded.bad_rows
-    if (
-        job.audit_table
-        and not job.is_no_op
-        and (has_bad_rows or session.run.rules.setting_aside(session.project, node))
-    ):
+    sets_aside = (node.loads or job.suite.prepares) and session.run.rules.setting_aside(session.project, node)
+    if job.audit_table and not job.is_no_op and (has_bad_rows or sets_aside):
         # Create the schema before the transaction, in which two threads would conflict over it.
         with session.schema_lock:
             warehouse.create_schema(job.audit_table(QUARANTINE))

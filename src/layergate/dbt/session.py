@@ -45,6 +45,8 @@ from layergate.project.copies import home_of
 from layergate.project.nodes import Node, Product, Relation
 from layergate.project.place import Place
 from layergate.release.products import check_products
+from layergate.rules.rule import Suite
+from layergate.rules.suites.ahead import load_ahead
 from layergate.rules.suites.loading import load_suites
 from layergate.scaffold.macros import check_macros
 from layergate.warehouse.base import Warehouse
@@ -73,7 +75,7 @@ class Session:
         self._check_macros()
         check_products(self.project)
         check_level(self.project)
-        self.suites = load_suites(self.project)
+        self.suites = self._load_suites()
         self.own_macros = own_macros(task.manifest)
         self.business_day = (window and window.last) or config.yesterday()
         self.is_empty = bool(getattr(task.args, "EMPTY", False))
@@ -111,8 +113,16 @@ class Session:
                 raise
             finally:
                 self.finish_all(results)
-                self.run.save_checks()
-                self.run.journal.close(status)
+                self._close_run(status)
+
+    def _close_run(self, status: str) -> None:
+        try:
+            self.run.save_checks()
+        except UserError:  # from suites that were loaded ahead
+            status = "failed"
+            raise
+        finally:
+            self.run.journal.close(status)
 
     def _open_run(self) -> None:
         was_built, self.run = self._prepare_warehouse(), self._start_run()
@@ -161,7 +171,8 @@ class Session:
         if node and node.materialized != "ephemeral":
             self.run.finish(node, _STATUSES.get(str(result.status), "error"), result.message or "")
         elif (test := self._tests.get(result.node.unique_id)) and result.status != "skipped":
-            self.run.finish_test(test, str(result.status), result.failures)
+            with suppress(UserError):  # dbt would hang on it here, and `save_checks` raises it again
+                self.run.finish_test(test, str(result.status), result.failures)
 
     def summarise(self, node: Node, result: Any) -> None:
         """Adds the gate's words to the result that dbt is about to print."""
@@ -197,6 +208,12 @@ class Session:
             if (moment := getattr(self._args, name, None)) and not self.window:
                 flags += [f"--{name.lower().replace('_', '-')}", str(moment).removesuffix(" 00:00:00")]
         return flags + (["--full-refresh"] if getattr(self._args, "FULL_REFRESH", False) else [])
+
+    def _load_suites(self) -> dict[str, Suite]:
+        """A loaded model is planned by its rules, and a Python model could race with GX to import the same modules."""
+        if any(n.loads or n.language != "sql" for n in self.project.nodes.values() if n.id in self.selected):
+            return load_suites(self.project)
+        return load_ahead(self.project, Path(self.dbt_config.project_target_path, "layergate_suites.json"))
 
     def _start_run(self) -> Run:
         flags, journal = get_flags(), Journal(self.project, self.ledger, warn)

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import date
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from layergate.gate import message
@@ -42,19 +42,25 @@ class Run:
         """The ids of the tests that have blocked a node."""
         self.unloaded: dict[str, Sequence[str]] = {}
         """For each source id, the columns that are in its files but are not declared."""
-        self._declared = declared_checks(self.project, rules.suites)
-        self._tested = {check.test_id: check for check in self._declared}
         self._outside: dict[tuple[str, str], RuleResult | None] = {}
         """The results of checks on published tables, by node and check. None means that the gate's result applies."""
         self._results: dict[str, list[ModelResult]] = defaultdict(list)
         """The results by node id. Most nodes have one, and a microbatch model has one for each batch."""
+
+    @cached_property
+    def _declared(self) -> list[DeclaredCheck]:
+        return declared_checks(self.project, self.rules.suites)
+
+    @cached_property
+    def _tested(self) -> dict[str | None, DeclaredCheck]:
+        return {check.test_id: check for check in self._declared}
 
     def gates(self, node_id: str) -> bool:
         return node_id in self.rules.suites
 
     def job(self, node: Node) -> Job:
         suite, last = self.rules.suites.get(node.id, Suite()), self.journal.last.get(node.id)
-        points = self.journal.history(node) if any(rule.series for rule in suite.rules) else []
+        points = self.journal.history(node) if suite.prepares and any(rule.series for rule in suite.rules) else []
         points += [point for batch in self._results.get(node.id, ()) for point in batch.history]
         is_revoked = any(waiver.node_id == node.id for waiver in self.journal.revoked)
         passed = set(last.passed if last and not is_revoked else ())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
@@ -134,8 +134,10 @@ class Rule:
 
 @dataclass(frozen=True)
 class Suite:
-    rules: tuple[Rule, ...] = ()
+    rules: Sequence[Rule] = ()
     pattern: str | None = None
+    prepares: bool = True
+    """Whether a rule may need something before the model's SQL runs: its history, or a place for quarantined rows."""
 
     @property
     def keeps_rejected(self) -> bool:

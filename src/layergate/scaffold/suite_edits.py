@@ -1,7 +1,7 @@
 """Adds, changes and removes a rule in a model's own suite file."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from difflib import unified_diff
@@ -132,7 +132,7 @@ class SuiteFile:
             raise UserError("A rule is given twice here. Remove one of the two first.", Location(self.path))
         return self.rules.index(rule)
 
-    def _edited(self, splice: Callable[[Splicer], None], entries: list[Any]) -> tuple[str, tuple[Rule, ...]]:
+    def _edited(self, splice: Callable[[Splicer], None], entries: list[Any]) -> tuple[str, Sequence[Rule]]:
         """The new text must be a sound suite, and read as these `entries`, which an alias can prevent."""
         mark = "\ufeff" * self._text.startswith("\ufeff")
         splicer = Splicer(self._text.removeprefix(mark), is_json=self.path.lower().endswith(".json"))

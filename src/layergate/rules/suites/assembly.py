@@ -27,7 +27,7 @@ def assemble(project: Project, node: Node, suites: Sequence[Suite]) -> Suite:
             rule = replace(rule, id=f"unique_key:{key}") if twin else rule
             rules[rule.id] = rule
     pattern = next((suite.pattern for suite in reversed(suites) if suite.pattern), None)
-    return Suite(tuple(rules.values()), pattern)
+    return Suite(tuple(rules.values()), pattern, any(rule.series or rule.quarantine for rule in rules.values()))
 
 
 def _mistakes(project: Project, node: Node, rule: Rule) -> Iterator[UserError]:

@@ -1,21 +1,24 @@
 """Finds a project's suite files and gives each node its rules. Imports GX only if there is a file."""
 
+import gc
 import os
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 
 from layergate.errors import Location, UserError, did_you_mean
+from layergate.memory import building_up
 from layergate.project.graph import Project
 from layergate.project.nodes import Node
 from layergate.project.yaml_file import read_document
 from layergate.rules.rule import Suite
 from layergate.rules.suites.assembly import assemble
 from layergate.rules.suites.custom import load_custom_expectations
-from layergate.rules.suites.importing import cheaply
 
 SUITES_DIR = "expectations"
 LAYER_SUITE = "_layer"
@@ -67,6 +70,18 @@ def load_suites(project: Project) -> dict[str, Suite]:
     return suites
 
 
+def import_gx() -> None:
+    if "great_expectations" not in sys.modules:
+        with building_up():
+            import_module("great_expectations")
+            gc.freeze()  # what an import creates lives as long as the process
+
+
+def all_files(project: Project) -> list[Path]:
+    """Every file in the folders that hold a suite."""
+    return [file for folder in _folders(project) if folder.suites for file in folder.all_files]
+
+
 def suite_files(project: Project) -> dict[str, list[Path]]:
     """By node id, the files that hold its rules, its own last. Their mistakes are left for `load_suites` to find."""
     found = defaultdict(list)
@@ -111,8 +126,8 @@ def _read(project: Project, folder: _Folder, errors: list[UserError]) -> dict[st
     _refuse_misnamed(project, folder)
     if not folder.suites:
         return {}
-    with cheaply():
-        from layergate.rules.suites.suite_file import read_suite
+    import_gx()
+    from layergate.rules.suites.suite_file import read_suite
 
     load_custom_expectations(folder.path, project.root)
     by_name = defaultdict(list)
