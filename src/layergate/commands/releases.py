@@ -1,7 +1,6 @@
 """`layergate releases`. It reads the ledger and the kept files, and never the warehouse's tables."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from layergate.dbt.invoke import parse_project
@@ -13,6 +12,7 @@ from layergate.project.pii import Withheld
 from layergate.project.place import Place
 from layergate.release.destination import release_file
 from layergate.release.history import Version, number_of, versions
+from layergate.release.migrations import with_data_date
 from layergate.release.products import released_product, row_key, tables_of
 from layergate.release.store import ReleaseStore
 from layergate.review.diff import Diff, compare
@@ -37,10 +37,7 @@ def list_releases(place: Place, exposure: str) -> tuple[Config, list[Listed]]:
     with Ledger.of(place, project.config) as ledger:
         for version in versions(ledger.releases.where(product=exposure)):
             run, first = ledger.origins.find(id=version.first.run_id), version.first
-            if first.version in kept and first.checks is None:  # 0.6.0 did not record its date
-                with suppress(UserError), release_file(store.kept(first.version)) as file:
-                    date = min(filter(None, (file.data_dates() or {}).values()), default=None)
-                    version = replace(version, first=replace(first, data_date=date))
+            version = replace(version, first=with_data_date(store, first) if first.version in kept else first)
             listed.append(Listed(version, run.invocation_id if run else "", first.version in kept))
     return project.config, listed
 

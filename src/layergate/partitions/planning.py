@@ -13,7 +13,8 @@ from layergate.partitions.outlook import Outlook
 from layergate.partitions.planner import Request, plan
 from layergate.partitions.rule_changes import rule_changes
 from layergate.partitions.sql.template import Template
-from layergate.partitions.survey import Survey, Surveyor
+from layergate.partitions.survey import Survey
+from layergate.partitions.surveyor import Surveyor
 from layergate.partitions.window import Window
 from layergate.project.nodes import Node
 

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import pairwise
 
-from layergate.ledger.records import Release, now
+from layergate.ledger.ledger import Ledger
+from layergate.ledger.records import Origin, Release, now
 from layergate.project.config import KEPT_RELEASES, Config
+from layergate.release.store import ReleaseStore
 
 
 @dataclass(frozen=True)
@@ -100,3 +102,15 @@ def held_message(product: str, since: datetime, config: Config) -> str:
 def number_of(version: str) -> str:
     """The number by which users know a release."""
     return version.partition("-")[0].lstrip("0")
+
+
+def version_of(run: Origin) -> str:
+    return f"{run.id:08}-{run.invocation_id[:8]}"
+
+
+def own_versions(ledger: Ledger, store: ReleaseStore, product: str) -> set[str]:
+    """The kept releases that this ledger's target wrote, whether or not they reached a destination."""
+    kept, own = store.versions(), {release.version for release in ledger.releases.where(product=product)}
+    numbers = (version.partition("-")[0] for version in kept - own)
+    runs = [ledger.origins.find(id=int(number), target=ledger.target) for number in numbers if number.isdecimal()]
+    return kept & (own | {version_of(run) for run in runs if run})

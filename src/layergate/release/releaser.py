@@ -13,17 +13,24 @@ from layergate.project.commit import commit_of
 from layergate.project.config import FILE
 from layergate.project.graph import Project
 from layergate.project.nodes import Product
-from layergate.release.contents import DataDates, data_dates, newest_day, write_contents
+from layergate.release.contents import DataDates, data_dates, write_contents
 from layergate.release.destination import Stamp, release_file
 from layergate.release.destinations import opened
-from layergate.release.history import held_message, held_since, not_rolled_back, versions_to_keep
-from layergate.release.ownership import ForeignRelease, Ownership, own_versions, version_of
+from layergate.release.history import (
+    held_message,
+    held_since,
+    not_rolled_back,
+    own_versions,
+    version_of,
+    versions_to_keep,
+)
+from layergate.release.migrations import add_contents
+from layergate.release.ownership import ForeignRelease, Ownership
 from layergate.release.products import row_key, tables_of
 from layergate.release.readiness import BuildState
 from layergate.release.store import ReleaseStore, fingerprint
 from layergate.warehouse.base import QueryError, Warehouse
 from layergate.warehouse.downloads import export
-from layergate.warehouse.sql import quote
 
 _KEEPING = "Set `releases.folder` to a place that every machine shares, such as an s3:// URL."
 
@@ -103,7 +110,7 @@ class Releaser:
             why = f" The ledger has one, but {config.releases.folder} does not. {_KEEPING}" if is_lost else ""
             raise UserError(f"No earlier release of {product.name} is kept.{why}")
         earlier = next(r for releases in live.values() for r in releases if r.version == max(kept))
-        self._add_contents(earlier)
+        add_contents(self._project, self._ledger, product, earlier)
         for name, releases in live.items():
             if releases and releases[-1].version == versions[-1]:
                 try:
@@ -150,7 +157,7 @@ class Releaser:
             raise UserError(f"This target may not change it: {why}.")
         if not (last and self._store.has(last.version)):
             raise UserError("The copy of its release is not kept here. Its next release replaces it.")
-        self._add_contents(last)
+        add_contents(self._project, self._ledger, self._product, last)
         return self._deliver(destination, last.version, None, whole=True)
 
     def released_at(self, destination: str) -> datetime | None:
@@ -206,21 +213,6 @@ class Releaser:
             return None
         with release_file(self._store.kept(version)) as release:
             return release.data_dates()
-
-    def _add_contents(self, release: Release) -> None:
-        """Adds `_layergate_release` to a release of layergate 0.3.0 or earlier.
-
-        Only a table with its own days gets a date.
-        """
-        file, zone = self._store.kept(release.version), self._project.config.timezone
-        partitions = {name: node.partition for name, node in tables_of(self._project, self._product).items()}
-        with release_file(file) as old:
-            if old.data_dates() is not None:
-                return
-            dates = {name: newest_day(old.database, quote(name), partitions.get(name), zone) for name in old.tables}
-        run = self._ledger.origins.find(id=release.run_id)
-        assert run, "a release has a run"
-        write_contents(file, self._product.name, dates, release.released_at, run.invocation_id)
 
     def _delivered(self, release: Release, run: Origin) -> Outcome:
         product, name = self._product, release.destination
