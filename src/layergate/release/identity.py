@@ -30,8 +30,8 @@ def identify(
     if keeps_up or not its_last:
         name = name if its_last and _continues(origins, run, name, its_last) else uuid4().hex
         # The warehouse comes first: if the build is killed in between, it names a run that the ledger has.
+        row = f"(select {literal(key)} as built_by, {literal(name)} as warehouse, {literal(run.invocation_id)} as run)"
         with warehouse.scratch(), warehouse.transaction():
-            row = warehouse.register(built_by=[key], warehouse=[name], run=[run.invocation_id])
             warehouse.replace_rows(table(relation), own, row)
     origins.record(replace(run, warehouse=name))
     return last
