@@ -141,6 +141,12 @@ def main():
     }
     compare("dbt build of lineitem with 20 rules", builds)
 
+    for folder, *_ in builds.values():  # as a warehouse on another machine leaves this one idle
+        write(folder / "models" / "lineitem.sql", "select 1 as id, count(sleep_ms(3000)) as waited")
+    rule = "expectations: [{type: expect_column_values_to_not_be_null, kwargs: {column: id}}]"
+    write(builds["gated"][0] / "expectations" / "lineitem.yml", rule)
+    compare("dbt build of a model that waits 3 s", {name: builds[name] for name in ("gated", "no checks")})
+
     gated, tested, bare, count = examples()
     builds = {"gated": (gated, *dbt_build), "as dbt tests": (tested, *dbt_build), "no checks": (bare, *dbt_build)}
     least = Path(shutil.copytree(bare, fresh("example-one-rule"), dirs_exist_ok=True))  # the price of importing GX
