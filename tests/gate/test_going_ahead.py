@@ -1,5 +1,6 @@
 """A build starts its SQL before it has GX, if its suites are known to be sound. These builds import GX themselves."""
 
+import json
 import os
 import subprocess
 import sys
@@ -41,6 +42,14 @@ def test_the_rules_still_block_and_a_new_mistake_stops_the_build_before_any_mode
     output, _ = build(built, 2, passes=False)
     assert "takes no argument `mostli`" in output
     assert "START" not in output
+    assert built.table("dwd_orders") == [(1,)]
+
+
+def test_a_model_that_is_lost_from_the_outline_is_still_gated(built):
+    outline = json.loads(built.read("target/layergate_suites.json"))
+    del outline["suites"]["model.shop.dwd_orders"]
+    built.write("target/layergate_suites.json", json.dumps(outline))
+    assert "BLOCKED" in build(built, 0, passes=False)[0]
     assert built.table("dwd_orders") == [(1,)]
 
 

@@ -27,14 +27,14 @@ from layergate.text import digest
 class _Outline:
     """What a build must know of sound suites before it has their rules."""
 
-    origin: str
-    """A digest of all that they were made from."""
     suites: dict[str, tuple[str | None, bool]]
     """By gated node, its suite's `pattern` and `prepares`."""
+    seal: str
+    """A digest of those, and of all that they were made from. A node that was lost from them would go ungated."""
 
-    @classmethod
-    def of(cls, origin: str, suites: dict[str, Suite]) -> "_Outline":
-        return cls(origin, {node_id: (suite.pattern, suite.prepares) for node_id, suite in suites.items()})
+
+def _outlined(suites: dict[str, Suite]) -> dict[str, tuple[str | None, bool]]:
+    return {node_id: (suite.pattern, suite.prepares) for node_id, suite in suites.items()}
 
 
 _JSON = TypeAdapter(_Outline)
@@ -51,12 +51,13 @@ def load_ahead(project: Project, memo: Path) -> dict[str, Suite]:
     versions = version("layergate"), version("great_expectations")
     origin = digest(versions, texts, sorted(project.nodes.items()), sorted(project.gating.tests), project.config.layers)
     with suppress(OSError, ValidationError):
-        if (outline := _JSON.validate_json(memo.read_bytes())).origin == origin:
+        outline = _JSON.validate_json(memo.read_bytes())
+        if outline.seal == digest(origin, outline.suites):
             loading = _Loading(project, outline, memo)
             return {i: Suite(_Awaited(partial(loading.rules, i)), *rest) for i, rest in outline.suites.items()}
     suites = load_suites(project)
     with suppress(OSError):
-        memo.write_bytes(_JSON.dump_json(_Outline.of(origin, suites)))
+        memo.write_bytes(_JSON.dump_json(_Outline(_outlined(suites), digest(origin, _outlined(suites)))))
     return suites
 
 
@@ -78,7 +79,7 @@ class _Loading:
         """A suite can still differ, as when it is edited meanwhile, or a custom expectation imports what is gone."""
         try:
             suites = load_suites(self._project)
-            if _Outline.of(self._outline.origin, suites) != self._outline:
+            if _outlined(suites) != self._outline.suites:
                 raise UserError("A suite changed while this build was starting. Run it again.")
         except UserError:
             self._memo.unlink(missing_ok=True)
