@@ -31,7 +31,6 @@ def load(warehouse, scale):
         for name in ("clean", "spoiled"):
             with warehouse.scratch():
                 warehouse.run(f"create table {name} as select * from {warehouse.upload(DuckDB(local), name)}")
-    warehouse.server.execute("vacuum analyze")
 
 
 def rules_alone(connection, table, repeats):
@@ -51,6 +50,7 @@ def main(scale, repeats):
         with closing(psycopg2.connect(host="127.0.0.1", port=port, user="tester", dbname="postgres")) as connection:
             connection.autocommit = True
             load(warehouse := Postgres(connection), scale)
+            connection.cursor().execute("vacuum analyze")
             print(f"Version {connection.server_version}, {warehouse.value('select count(*) from clean'):,} rows")
             for table in ("clean", "spoiled"):
                 rules_alone(connection, table, repeats)
