@@ -1,6 +1,7 @@
 """How a table is published on PostgreSQL: who waits, what stays standing, and what else can write to it."""
 
 import shutil
+import time
 
 import pytest
 
@@ -188,6 +189,26 @@ def test_a_swap_that_waits_for_a_long_reader_lets_other_readers_by(project):
         cursor.execute("commit")
     assert build.wait().returncode == 0
     assert project.table("dwd_orders") == [(2,)]
+
+
+def test_a_swap_interrupts_an_autovacuum_of_the_old_table(project):
+    def set_naptime(value):
+        project.rows(f"alter system set autovacuum_naptime = {value}", user="tester")
+        project.rows("select pg_reload_conf()", user="tester")
+
+    project.model("dwd_orders", "select 1 as id", not_null("id"))
+    project.build()
+    project.rows("alter table dwd_orders set (autovacuum_vacuum_cost_delay = 100, autovacuum_vacuum_cost_limit = 1)")
+    project.rows("insert into dwd_orders select generate_series(2, 500000)")  # which it will take many minutes over
+    project.rows(f"alter database {project.database} set lock_timeout = '5s'")
+    vacuuming = "select 1 from pg_locks where relation = 'dwd_orders'::regclass and mode = 'ShareUpdateExclusiveLock'"
+    set_naptime(1)
+    try:
+        assert any(time.sleep(0.2) or project.rows(vacuuming) for _ in range(600))
+    finally:
+        set_naptime("default")
+    project.build()
+    assert project.table("dwd_orders") == [(1,)]
 
 
 def test_a_lost_lock_stops_the_build(project):

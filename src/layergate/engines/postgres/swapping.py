@@ -35,6 +35,10 @@ from readers join pg_class using (oid) join pg_namespace on pg_namespace.oid = r
 where relpersistence <> 't'
 group by pg_class.oid, nspname order by 6 desc, 1
 """
+_IS_VACUUMED = """
+select 1 from pg_locks where relation = {} and mode = 'ShareUpdateExclusiveLock' and pid <> pg_backend_pid()
+    and database = (select oid from pg_database where datname = current_database())
+"""
 
 
 @dataclass(frozen=True)
@@ -190,6 +194,9 @@ class Swapper:
             except QueryError as error:
                 if is_last or not str(error).startswith(("Lock", "Transaction")):
                     raise
+                if table.kind == "r" and server.execute(_IS_VACUUMED.format(table.oid)):
+                    # Autovacuum yields only to a wait of `deadlock_timeout`. No reader queues behind this one.
+                    server.execute(f"lock table only {table.sql} in share update exclusive mode")
                 time.sleep(wait * (len(views) + 1) / 1000)
         for view in views:
             [(query,)] = server.execute(f"select pg_get_viewdef({view.oid})")
