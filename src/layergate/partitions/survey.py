@@ -9,9 +9,7 @@ from layergate.partitions.checksums import Checksums
 from layergate.partitions.fingerprints import InputDays
 from layergate.partitions.model import Model
 from layergate.partitions.planner import Fingerprints
-from layergate.partitions.state import (
-    State,
-)
+from layergate.partitions.state import State
 
 
 @dataclass(frozen=True)

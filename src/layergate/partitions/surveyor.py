@@ -90,7 +90,8 @@ class Surveyor:
         current = with_empty_snapshots(fingerprints(model, inputs, checksums, landed, others), emptied)
         found = Survey(model, checksums, stored, state, landed, inputs, emptied, current, others, hook_writes)
         if not is_up_to_date:
-            state = migrated(warehouse, project, self.rules, found, partial(self._checksums, node, 1), version)
+            first = partial(self._checksums, node, encoding=1)
+            state = migrated(warehouse, project, self.rules, found, first, version)
         return replace(found, state=state if request.full_refresh else with_misread_days(state, landed))
 
     def _respelled(self, stored: State, model: Model, checksums: Checksums) -> State:

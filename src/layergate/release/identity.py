@@ -29,8 +29,8 @@ def identify(
     its_last = last and origins.find(invocation_id=last)
     if keeps_up or not its_last:
         name = name if its_last and _continues(origins, run, name, its_last) else uuid4().hex
-        # The warehouse comes first: if the build is killed in between, it names a run that the ledger has.
         row = f"(select {literal(key)} as built_by, {literal(name)} as warehouse, {literal(run.invocation_id)} as run)"
+        # The warehouse comes first: if the build is killed in between, it names a run that the ledger has.
         with warehouse.scratch(), warehouse.transaction():
             warehouse.replace_rows(table(relation), own, row)
     origins.record(replace(run, warehouse=name))

@@ -15,11 +15,7 @@ from layergate.partitions.migrations.restamping import (
 )
 from layergate.partitions.rule_changes import rule_fingerprints
 from layergate.partitions.rules import ProjectRules
-from layergate.partitions.state import (
-    NO_ROWS,
-    State,
-    Summary,
-)
+from layergate.partitions.state import NO_ROWS, State, Summary
 from layergate.partitions.survey import Survey
 from layergate.project.graph import Project
 from layergate.warehouse.base import Warehouse

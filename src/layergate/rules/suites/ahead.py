@@ -56,8 +56,9 @@ def load_ahead(project: Project, memo: Path) -> dict[str, Suite]:
             loading = _Loading(project, outline, memo)
             return {i: Suite(_Awaited(partial(loading.rules, i)), *rest) for i, rest in outline.suites.items()}
     suites = load_suites(project)
+    outlined = _outlined(suites)
     with suppress(OSError):
-        memo.write_bytes(_JSON.dump_json(_Outline(_outlined(suites), digest(origin, _outlined(suites)))))
+        memo.write_bytes(_JSON.dump_json(_Outline(outlined, digest(origin, outlined))))
     return suites
 
 
